@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: Apache-2.0
+# `make help` lists the targets. The module's own rules are in Kbuild.
+
+BUILD ?= build
+VERSION := $(shell sed -n 's/^PACKAGE_VERSION="\(.*\)"/\1/p' dkms.conf)
+
+CFLAGS ?= -O2 -g -fstack-protector-strong -D_FORTIFY_SOURCE=2
+PACKAGES := libdw libelf liblzma libnl-genl-3.0 libprotobuf-c jansson zlib
+COMPILE_FLAGS = -std=gnu11 -Wall -Wextra $(WERROR) -D_GNU_SOURCE \
+	-DPYROPROF_VERSION='"$(VERSION)"' -Idaemon -Iinclude -isystem $(BUILD)/gen \
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES))) $(CPPFLAGS)
+LIBS = $(shell pkg-config --libs $(PACKAGES)) -liberty -lunistring $(LDLIBS)
+
+SOURCES := $(wildcard daemon/*/*.c)
+GENERATED := $(patsubst daemon/%.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard daemon/*/*.proto))
+OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o) $(GENERATED:.c=.o)
+
+.PHONY: all check-libraries clean help
+.DELETE_ON_ERROR:
+.SECONDARY: $(GENERATED)
+
+all: $(BUILD)/pyroprof ## build build/pyroprof
+
+$(BUILD)/pyroprof: $(OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+$(BUILD)/obj/%.o: %.c dkms.conf | $(GENERATED)
+	@mkdir -p $(@D)
+	$(CC) $(COMPILE_FLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/gen/%.o: $(BUILD)/gen/%.c
+	$(CC) $(COMPILE_FLAGS) $(CFLAGS) -c -o $@ $<
+
+$(BUILD)/gen/%.pb-c.c: daemon/%.proto | check-libraries
+	@mkdir -p $(BUILD)/gen
+	protoc-c --proto_path=daemon --c_out=$(BUILD)/gen $<
+
+# The assembler embeds the page's parts, which the compiler's dependency list does not show.
+$(BUILD)/obj/daemon/profile/flamegraph.o: $(wildcard daemon/profile/flamegraph/*)
+
+check-libraries:
+	@pkg-config --print-errors --exists $(PACKAGES) && command -v protoc-c >/dev/null && \
+		printf '#include <%s>\n' unistr.h libiberty/demangle.h | $(CC) -E - >/dev/null || \
+		{ echo "A library or protoc-c is missing (on Debian or Ubuntu, run: make deps)" >&2; exit 1; }
+
+clean: ## remove build/
+	rm -rf $(BUILD)
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile tests/tests.mk | expand -t 12
+
+-include $(OBJECTS:.o=.d)
+-include tests/tests.mk

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The arena: many small allocations that end together. A zeroed one is empty. Not thread-safe. */
+#pragma once
+
+#include <stddef.h>
+
+struct arena {
+	struct arena_block *blocks;
+	char *next;
+	size_t left;
+};
+
+/* Returns zeroed memory, aligned for 64-bit values. */
+void *arena_alloc(struct arena *arena, size_t size) __attribute__((returns_nonnull));
+void *arena_copy(struct arena *arena, const void *bytes, size_t size)
+	__attribute__((returns_nonnull));
+void arena_free(struct arena *arena);

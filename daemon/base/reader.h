@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * The bounds-checked reader for foreign bytes, in the host's byte order. A read past the end
+ * gives zeros and sets @failed for good, so a parser checks once, after its last read.
+ */
+#pragma once
+
+#include <string.h>
+
+#include "base/util.h"
+
+struct reader {
+	const uint8_t *at;
+	size_t left;
+	bool failed;
+};
+
+static inline struct reader reader_of(const void *bytes, size_t size)
+{
+	return (struct reader){ .at = bytes, .left = size };
+}
+
+/* Returns the next @size bytes, or NULL. */
+static inline const void *reader_take(struct reader *reader, uint64_t size)
+{
+	if (reader->failed || !reader->at || size > reader->left) {
+		reader->failed = true;
+		reader->left = 0;
+		return NULL;
+	}
+	reader->at += size;
+	reader->left -= size;
+	return reader->at - size;
+}
+
+static inline const void *reader_array(struct reader *reader, uint64_t count, size_t size)
+{
+	return reader_take(reader, count > reader->left / size ? UINT64_MAX : count * size);
+}
+
+/* Returns a reader that starts @offset bytes further on. */
+static inline struct reader reader_from(struct reader reader, uint64_t offset)
+{
+	reader_take(&reader, offset);
+	return reader;
+}
+
+/* Reads an unsigned number of @size bytes, at most 8. Every supported host is little-endian. */
+static inline uint64_t reader_uint(struct reader *reader, size_t size)
+{
+	const void *bytes = reader_take(reader, size);
+	uint64_t value = 0;
+
+	if (bytes)
+		memcpy(&value, bytes, size);
+	return value;
+}
+
+static inline uint32_t reader_u32(struct reader *reader)
+{
+	return (uint32_t)reader_uint(reader, sizeof(uint32_t));
+}
+
+static inline uint64_t reader_u64(struct reader *reader)
+{
+	return reader_uint(reader, sizeof(uint64_t));
+}
+
+/* Reads a string that ends in NUL. Gives "" on failure. */
+static inline const char *reader_string(struct reader *reader)
+{
+	size_t length = reader->left ? strnlen((const char *)reader->at, reader->left) : 0;
+	const char *text = reader_take(reader, length + 1);
+
+	return text ? text : "";
+}

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * The hash table: from a run of bytes to a pointer that is not NULL. A zeroed one is empty. Keys
+ * are borrowed, so they usually live inside their values, and must have no uninitialised padding.
+ * Not thread-safe.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct table_slot {
+	const void *key;
+	void *value;
+	uint32_t key_size;
+	uint32_t hash;
+};
+
+struct table {
+	struct table_slot *slots;
+	size_t count, cap;
+};
+
+void *table_get(const struct table *table, const void *key, size_t key_size);
+
+/* Adds the entry, or replaces the one with an equal key. */
+void table_put(struct table *table, const void *key, size_t key_size, void *value);
+
+/* Returns the value that was removed, or NULL. Not for use inside table_for_each(). */
+void *table_remove(struct table *table, const void *key, size_t key_size);
+
+void table_free(struct table *table);
+
+/* Returns the next value at or after *@cursor, which starts at 0, or NULL. */
+void *table_next(const struct table *table, size_t *cursor);
+
+/* Sets @value, which the caller declares, to each value in no particular order. */
+#define table_for_each(value, table) \
+	for (size_t cursor = 0; ((value) = table_next(table, &cursor));)

@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "base/text.h"
+
+#include <stdbool.h>
+#include <string.h>
+#include <unistr.h>
+
+#define REPLACEMENT 0xfffd
+
+static bool is_control(ucs4_t c)
+{
+	return c < 0x20 || (c >= 0x7f && c < 0xa0) || c == 0x2028 || c == 0x2029;
+}
+
+static void convert(char *text, size_t size, const char *bytes, bool printable)
+{
+	const char *end = bytes + strlen(bytes);
+	size_t used = 0;
+
+	while (bytes < end) {
+		ucs4_t c;
+		int length;
+
+		bytes += u8_mbtouc(&c, (const uint8_t *)bytes, end - bytes);
+		if (printable && is_control(c))
+			c = REPLACEMENT;
+		length = u8_uctomb((uint8_t *)text + used, c, (int)(size - 1 - used));
+		if (length < 0)
+			break;
+		used += length;
+	}
+	text[used] = '\0';
+}
+
+void text_valid(char *text, size_t size, const char *bytes)
+{
+	convert(text, size, bytes, false);
+}
+
+void text_printable(char *text, size_t size, const char *bytes)
+{
+	convert(text, size, bytes, true);
+}

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Turns foreign bytes, such as thread and symbol names, into text. Any thread. */
+#pragma once
+
+#include <stddef.h>
+
+/* Copies @bytes as valid UTF-8, with U+FFFD for what is not, cut at a character to fit @size. */
+void text_valid(char *text, size_t size, const char *bytes);
+
+/* The same, and replaces control characters too: for terminals and line-based formats. */
+void text_printable(char *text, size_t size, const char *bytes);

@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "base/util.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+
+static void *checked(void *memory)
+{
+	if (!memory) {
+		log_error("out of memory");
+		_exit(EXIT_FAILURE);
+	}
+	return memory;
+}
+
+void *xzalloc(size_t size)
+{
+	return checked(calloc(1, MAX(size, 1)));
+}
+
+void *xrealloc(void *memory, size_t count, size_t size)
+{
+	if (size && count > SIZE_MAX / size)
+		return checked(NULL);
+	return checked(realloc(memory, MAX(count * size, 1)));
+}
+
+void *xmemdup(const void *bytes, size_t size)
+{
+	void *copy = xrealloc(NULL, size, 1);
+
+	return size ? memcpy(copy, bytes, size) : copy;
+}
+
+char *xasprintf(const char *format, ...)
+{
+	va_list args;
+	char *text;
+
+	va_start(args, format);
+	if (vasprintf(&text, format, args) < 0)
+		text = NULL;
+	va_end(args);
+	return checked(text);
+}
+
+bool starts_with(const char *text, const char *prefix)
+{
+	return !strncmp(text, prefix, strlen(prefix));
+}
+
+bool ends_with(const char *text, const char *suffix)
+{
+	size_t length = strlen(text), tail = strlen(suffix);
+
+	return length >= tail && !strcmp(text + length - tail, suffix);
+}
+
+void close_fd(int *fd)
+{
+	if (*fd >= 0)
+		close(*fd);
+	*fd = -1;
+}
+
+uint64_t timespec_ns(struct timespec time)
+{
+	return (uint64_t)time.tv_sec * NS_PER_SEC + time.tv_nsec;
+}
+
+uint64_t clock_ns(clockid_t clock)
+{
+	struct timespec time;
+
+	clock_gettime(clock, &time);
+	return timespec_ns(time);
+}

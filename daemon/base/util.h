@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Small helpers that every stage uses. Allocation ends the process when memory runs out. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/param.h>
+#include <time.h>
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define PRINTF_LIKE(at) __attribute__((format(printf, at, (at) + 1)))
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+#define NS_PER_MS UINT64_C(1000000)
+#define NS_PER_SEC UINT64_C(1000000000)
+
+void *xzalloc(size_t size) __attribute__((returns_nonnull));
+void *xrealloc(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
+void *xmemdup(const void *bytes, size_t size) __attribute__((returns_nonnull));
+char *xasprintf(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));
+
+bool starts_with(const char *text, const char *prefix);
+bool ends_with(const char *text, const char *suffix);
+
+/* Three-way comparison, for qsort(). */
+static inline int compare_u64(uint64_t a, uint64_t b)
+{
+	return (a > b) - (a < b);
+}
+
+/* Closes *@fd unless it is negative, and leaves -1 there. */
+void close_fd(int *fd);
+
+uint64_t timespec_ns(struct timespec time);
+uint64_t clock_ns(clockid_t clock);
+
+/* The clock of every sample and side-band record. */
+static inline uint64_t now_ns(void)
+{
+	return clock_ns(CLOCK_MONOTONIC);
+}

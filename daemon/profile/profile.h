@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * A named profile: pprof's tables, built with interning, so that equal things share an entry and
+ * equal samples add up. An id is its entry's index plus one. Strings are copied, and made valid
+ * UTF-8; NULL reads as "". One thread at a time.
+ */
+#pragma once
+
+#include "base/util.h"
+#include "profile/pprof.pb-c.h"
+
+/* What `record` writes, and the views know. */
+#define PROFILE_KERNEL_FILE "[kernel.kallsyms]" /* the mapping of every kernel frame */
+#define PROFILE_LABEL_PROCESS "comm" /* absent for kernel threads, whose root frame names them */
+#define PROFILE_LABEL_THREAD "thread_name"
+#define PROFILE_LABEL_PID "pid"
+#define PROFILE_FRAME_TRUNCATED "[truncated]"
+#define PROFILE_FRAME_LOST "[lost]"
+
+struct profile;
+
+struct profile_mapping {
+	const char *file, *build_id;
+	uint64_t start, limit, file_offset;
+	bool has_lines;
+};
+
+struct profile_line {
+	const char *name, *system_name, *file;
+	int64_t line, start_line;
+};
+
+struct profile_label {
+	const char *key;
+	const char *text; /* or NULL, for a number */
+	int64_t number;
+	const char *unit;
+};
+
+struct profile *profile_new(void);
+void profile_free(struct profile *profile);
+
+/* All types come before the first sample. The last is the default. */
+void profile_add_type(struct profile *profile, const char *type, const char *unit);
+void profile_set_period(struct profile *profile, const char *type, const char *unit,
+			int64_t period);
+void profile_set_time(struct profile *profile, int64_t start_ns, int64_t duration_ns);
+void profile_add_comment(struct profile *profile, const char *comment);
+
+uint64_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping);
+
+/* @lines has the innermost inlined function first. @mapping_id is 0 for none. */
+uint64_t profile_add_location(struct profile *profile, uint64_t mapping_id, uint64_t address,
+			      const struct profile_line *lines, size_t line_count);
+
+/* @location_ids has the leaf first. @values has one value for each type. */
+void profile_add_sample(struct profile *profile, const uint64_t *location_ids, size_t depth,
+			const int64_t *values, const struct profile_label *labels,
+			size_t label_count);
+
+/* The profile as a message, valid until the next change. */
+const Pprof__Profile *profile_message(struct profile *profile);

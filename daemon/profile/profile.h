@@ -16,6 +16,7 @@
 #define PROFILE_LABEL_PID "pid"
 #define PROFILE_FRAME_TRUNCATED "[truncated]"
 #define PROFILE_FRAME_LOST "[lost]"
+#define PROFILE_FRAME_UNKNOWN "[unknown]" /* stands for an empty name or an empty stack */
 
 struct profile;
 
@@ -42,14 +43,20 @@ void profile_free(struct profile *profile);
 
 /* All types come before the first sample. The last is the default. */
 void profile_add_type(struct profile *profile, const char *type, const char *unit);
+void profile_set_default_type(struct profile *profile, const char *type);
 void profile_set_period(struct profile *profile, const char *type, const char *unit,
 			int64_t period);
 void profile_set_time(struct profile *profile, int64_t start_ns, int64_t duration_ns);
+
+/* A comment that is already there is not repeated. */
 void profile_add_comment(struct profile *profile, const char *comment);
 
 uint64_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping);
 
-/* @lines has the innermost inlined function first. @mapping_id is 0 for none. */
+/*
+ * @lines has the innermost inlined function first; with none, the location is named
+ * "file+0xoffset". @mapping_id is 0 for none.
+ */
 uint64_t profile_add_location(struct profile *profile, uint64_t mapping_id, uint64_t address,
 			      const struct profile_line *lines, size_t line_count);
 

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* pprof files: the gzip wrapping and the wire format. Any thread. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/arena.h"
+#include "base/log.h"
+#include "profile/pprof.pb-c.h"
+
+/* Writes @message gzipped. A failed write shows in ferror(). */
+int pprof_write(FILE *out, const Pprof__Profile *message, struct error *error);
+
+/*
+ * Reads a gzipped or bare file of any origin into @arena. The result has passed pprof_validate().
+ * Returns NULL on failure.
+ */
+const Pprof__Profile *pprof_read(const char *path, struct arena *arena, struct error *error);

@@ -1,0 +1,335 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "profile/profile.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <unistr.h>
+
+#include "base/arena.h"
+#include "base/table.h"
+#include "base/text.h"
+#include "base/vec.h"
+
+#define REPLACEMENT_SIZE 3 /* U+FFFD in UTF-8 */
+
+struct profile {
+	Pprof__Profile message;
+	Pprof__ValueType period_type;
+	struct arena arena; /* every entry and every key */
+
+	VEC(char *) strings;
+	VEC(int64_t) comments;
+	VEC(Pprof__ValueType *) types;
+	VEC(Pprof__Mapping *) mappings;
+	VEC(Pprof__Function *) functions;
+	VEC(Pprof__Location *) locations;
+	VEC(Pprof__Sample *) samples;
+
+	struct table string_index, comment_index;
+	struct table mapping_index, function_index, location_index, sample_index;
+	VEC(uint64_t) key; /* of the location or sample being added */
+};
+
+/* Finds the entry for @key. A new one is zeroed, and *@stored is then the lasting copy of @key. */
+static void *intern(struct profile *profile, struct table *index, const void *key, size_t key_size,
+		    size_t entry_size, void **stored)
+{
+	void *entry = table_get(index, key, key_size);
+
+	*stored = NULL;
+	if (entry)
+		return entry;
+	entry = arena_alloc(&profile->arena, entry_size);
+	*stored = arena_copy(&profile->arena, key, key_size);
+	table_put(index, *stored, key_size, entry);
+	return entry;
+}
+
+static int64_t add_valid_string(struct profile *profile, const char *text, size_t size)
+{
+	void *stored;
+	int64_t *index =
+		intern(profile, &profile->string_index, text, size, sizeof(*index), &stored);
+
+	if (stored) {
+		*index = (int64_t)profile->strings.len;
+		vec_push(&profile->strings, stored);
+	}
+	return *index;
+}
+
+static int64_t add_string(struct profile *profile, const char *bytes)
+{
+	const int64_t *known;
+	int64_t index;
+	size_t size;
+	char *text;
+
+	if (!bytes || !*bytes)
+		return 0;
+	size = strlen(bytes) + 1;
+	known = table_get(&profile->string_index, bytes, size);
+	if (known)
+		return *known;
+	if (!u8_check((const uint8_t *)bytes, size))
+		return add_valid_string(profile, bytes, size);
+	text = xrealloc(NULL, size, REPLACEMENT_SIZE);
+	text_valid(text, size * REPLACEMENT_SIZE, bytes);
+	index = add_valid_string(profile, text, strlen(text) + 1);
+	free(text);
+	return index;
+}
+
+struct profile *profile_new(void)
+{
+	struct profile *profile = xzalloc(sizeof(*profile));
+
+	pprof__profile__init(&profile->message);
+	add_valid_string(profile, "", 1);
+	return profile;
+}
+
+void profile_free(struct profile *profile)
+{
+	if (!profile)
+		return;
+	vec_free(&profile->strings);
+	vec_free(&profile->comments);
+	vec_free(&profile->types);
+	vec_free(&profile->mappings);
+	vec_free(&profile->functions);
+	vec_free(&profile->locations);
+	vec_free(&profile->samples);
+	vec_free(&profile->key);
+	table_free(&profile->string_index);
+	table_free(&profile->comment_index);
+	table_free(&profile->mapping_index);
+	table_free(&profile->function_index);
+	table_free(&profile->location_index);
+	table_free(&profile->sample_index);
+	arena_free(&profile->arena);
+	free(profile);
+}
+
+static Pprof__ValueType *fill_type(struct profile *profile, Pprof__ValueType *entry,
+				   const char *type, const char *unit)
+{
+	pprof__value_type__init(entry);
+	entry->type = add_string(profile, type);
+	entry->unit = add_string(profile, unit);
+	return entry;
+}
+
+void profile_add_type(struct profile *profile, const char *type, const char *unit)
+{
+	Pprof__ValueType *entry = arena_alloc(&profile->arena, sizeof(*entry));
+
+	vec_push(&profile->types, fill_type(profile, entry, type, unit));
+}
+
+void profile_set_default_type(struct profile *profile, const char *type)
+{
+	profile->message.default_sample_type = add_string(profile, type);
+}
+
+void profile_set_period(struct profile *profile, const char *type, const char *unit, int64_t period)
+{
+	profile->message.period_type = fill_type(profile, &profile->period_type, type, unit);
+	profile->message.period = period;
+}
+
+void profile_set_time(struct profile *profile, int64_t start_ns, int64_t duration_ns)
+{
+	profile->message.time_nanos = start_ns;
+	profile->message.duration_nanos = duration_ns;
+}
+
+void profile_add_comment(struct profile *profile, const char *comment)
+{
+	int64_t text = add_string(profile, comment);
+	void *stored;
+
+	intern(profile, &profile->comment_index, &text, sizeof(text), 0, &stored);
+	if (stored)
+		vec_push(&profile->comments, text);
+}
+
+uint64_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping)
+{
+	int64_t file = add_string(profile, mapping->file);
+	int64_t build_id = add_string(profile, mapping->build_id);
+	uint64_t key[] = { file, build_id, mapping->start, mapping->limit, mapping->file_offset };
+	void *stored;
+	Pprof__Mapping *entry =
+		intern(profile, &profile->mapping_index, key, sizeof(key), sizeof(*entry), &stored);
+
+	if (stored) {
+		pprof__mapping__init(entry);
+		vec_push(&profile->mappings, entry);
+		entry->id = profile->mappings.len;
+		entry->filename = file;
+		entry->build_id = build_id;
+		entry->memory_start = mapping->start;
+		entry->memory_limit = mapping->limit;
+		entry->file_offset = mapping->file_offset;
+		entry->has_functions = true;
+	}
+	if (mapping->has_lines)
+		entry->has_filenames = entry->has_line_numbers = entry->has_inline_frames = true;
+	return entry->id;
+}
+
+static uint64_t add_function(struct profile *profile, const struct profile_line *line)
+{
+	int64_t name = add_string(profile, line->name);
+	int64_t system_name = add_string(profile, line->system_name);
+	int64_t file = add_string(profile, line->file);
+	int64_t key[] = { name, system_name, file, line->start_line };
+	void *stored;
+	Pprof__Function *entry = intern(profile, &profile->function_index, key, sizeof(key),
+					sizeof(*entry), &stored);
+
+	if (stored) {
+		pprof__function__init(entry);
+		vec_push(&profile->functions, entry);
+		entry->id = profile->functions.len;
+		entry->name = name;
+		entry->system_name = system_name;
+		entry->filename = file;
+		entry->start_line = line->start_line;
+	}
+	return entry->id;
+}
+
+static void name_address(const struct profile *profile, uint64_t mapping_id, uint64_t address,
+			 char *name, size_t size)
+{
+	const Pprof__Mapping *mapping = mapping_id ? profile->mappings.at[mapping_id - 1] : NULL;
+
+	if (mapping && mapping->filename)
+		snprintf(name, size, "%.*s+0x%" PRIx64, NAME_MAX,
+			 basename(profile->strings.at[mapping->filename]),
+			 address - mapping->memory_start + mapping->file_offset);
+	else
+		snprintf(name, size, "0x%" PRIx64, address);
+}
+
+/* @words has a function id and a line number for each line. */
+static void fill_lines(struct profile *profile, Pprof__Location *entry, const uint64_t *words,
+		       size_t count)
+{
+	Pprof__Line *lines = arena_alloc(&profile->arena, count * sizeof(*lines));
+
+	entry->n_line = count;
+	entry->line = arena_alloc(&profile->arena, count * sizeof(Pprof__Line *));
+	for (size_t i = 0; i < count; i++) {
+		pprof__line__init(&lines[i]);
+		lines[i].function_id = *words++;
+		lines[i].line = (int64_t)*words++;
+		entry->line[i] = &lines[i];
+	}
+}
+
+uint64_t profile_add_location(struct profile *profile, uint64_t mapping_id, uint64_t address,
+			      const struct profile_line *lines, size_t line_count)
+{
+	char name[NAME_MAX + sizeof("+0x0123456789abcdef")];
+	struct profile_line unnamed = { .name = name };
+	Pprof__Location *entry;
+	void *stored;
+
+	if (!line_count) {
+		name_address(profile, mapping_id, address, name, sizeof(name));
+		lines = &unnamed;
+		line_count = 1;
+	}
+	profile->key.len = 0;
+	for (size_t i = 0; i < line_count; i++) {
+		vec_push(&profile->key, add_function(profile, &lines[i]));
+		vec_push(&profile->key, lines[i].line);
+	}
+	vec_push(&profile->key, mapping_id);
+	vec_push(&profile->key, address);
+	entry = intern(profile, &profile->location_index, profile->key.at,
+		       profile->key.len * sizeof(uint64_t), sizeof(*entry), &stored);
+	if (stored) {
+		pprof__location__init(entry);
+		vec_push(&profile->locations, entry);
+		entry->id = profile->locations.len;
+		entry->mapping_id = mapping_id;
+		entry->address = address;
+		fill_lines(profile, entry, stored, line_count);
+	}
+	return entry->id;
+}
+
+static void push_label(struct profile *profile, const struct profile_label *label)
+{
+	vec_push(&profile->key, add_string(profile, label->key));
+	vec_push(&profile->key, add_string(profile, label->text));
+	vec_push(&profile->key, label->text ? 0 : label->number);
+	vec_push(&profile->key, label->text ? 0 : add_string(profile, label->unit));
+}
+
+/* @words is what push_label() made of each label. */
+static void fill_labels(struct profile *profile, Pprof__Sample *entry, const uint64_t *words,
+			size_t count)
+{
+	Pprof__Label *labels = arena_alloc(&profile->arena, count * sizeof(*labels));
+
+	entry->n_label = count;
+	entry->label = arena_alloc(&profile->arena, count * sizeof(Pprof__Label *));
+	for (size_t i = 0; i < count; i++) {
+		pprof__label__init(&labels[i]);
+		labels[i].key = (int64_t)*words++;
+		labels[i].str = (int64_t)*words++;
+		labels[i].num = (int64_t)*words++;
+		labels[i].num_unit = (int64_t)*words++;
+		entry->label[i] = &labels[i];
+	}
+}
+
+void profile_add_sample(struct profile *profile, const uint64_t *location_ids, size_t depth,
+			const int64_t *values, const struct profile_label *labels,
+			size_t label_count)
+{
+	Pprof__Sample *entry;
+	void *stored;
+
+	/* The key starts with the stack, so that the entry needs no copy of its own. */
+	profile->key.len = 0;
+	vec_append(&profile->key, location_ids, depth);
+	for (size_t i = 0; i < label_count; i++)
+		push_label(profile, &labels[i]);
+	vec_push(&profile->key, depth);
+	entry = intern(profile, &profile->sample_index, profile->key.at,
+		       profile->key.len * sizeof(uint64_t), sizeof(*entry), &stored);
+	if (stored) {
+		pprof__sample__init(entry);
+		vec_push(&profile->samples, entry);
+		entry->n_location_id = depth;
+		entry->location_id = stored;
+		entry->n_value = profile->types.len;
+		entry->value = arena_alloc(&profile->arena, entry->n_value * sizeof(int64_t));
+		fill_labels(profile, entry, entry->location_id + depth, label_count);
+	}
+	for (size_t i = 0; i < entry->n_value; i++)
+		entry->value[i] += values[i];
+}
+
+const Pprof__Profile *profile_message(struct profile *profile)
+{
+	Pprof__Profile *message = &profile->message;
+
+#define LEND(field, vec) (message->field = (vec).at, message->n_##field = (vec).len)
+	LEND(string_table, profile->strings);
+	LEND(comment, profile->comments);
+	LEND(sample_type, profile->types);
+	LEND(mapping, profile->mappings);
+	LEND(function, profile->functions);
+	LEND(location, profile->locations);
+	LEND(sample, profile->samples);
+#undef LEND
+	return message;
+}

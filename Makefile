@@ -15,7 +15,7 @@ SOURCES := $(wildcard daemon/*/*.c)
 GENERATED := $(patsubst daemon/%.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard daemon/*/*.proto))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o) $(GENERATED:.c=.o)
 
-.PHONY: all check-libraries clean help
+.PHONY: all check-libraries clean deps help module
 .DELETE_ON_ERROR:
 .SECONDARY: $(GENERATED)
 
@@ -42,6 +42,18 @@ check-libraries:
 	@pkg-config --print-errors --exists $(PACKAGES) && command -v protoc-c >/dev/null && \
 		printf '#include <%s>\n' unistr.h libiberty/demangle.h | $(CC) -E - >/dev/null || \
 		{ echo "A library or protoc-c is missing (on Debian or Ubuntu, run: make deps)" >&2; exit 1; }
+
+deps: ## install the Debian packages that the build needs
+	tools/install-deps build
+
+# Before 6.13, kbuild writes beside the sources, so each kernel gets a copy of them.
+KDIR ?= /lib/modules/$(shell uname -r)/build
+KOUT ?= $(BUILD)/kmod/$(shell uname -r)
+module: ## build pyroprof.ko for the running kernel, or the one in KDIR
+	@test -d '$(KDIR)' || { echo "$(KDIR) is missing (install this kernel's headers)" >&2; exit 1; }
+	mkdir -p '$(KOUT)'
+	cp -pR Kbuild dkms.conf include kmod '$(KOUT)'
+	$(MAKE) -j$(shell nproc) -C '$(KDIR)' M='$(abspath $(KOUT))' CONFIG_DEBUG_INFO_BTF_MODULES= modules
 
 clean: ## remove build/
 	rm -rf $(BUILD)

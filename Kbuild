@@ -1,0 +1,16 @@
+# SPDX-License-Identifier: GPL-2.0-only
+
+obj-m := pyroprof.o
+pyroprof-y := $(addprefix kmod/,main.o device.o netlink.o session.o timer.o target.o sample.o \
+	user_stack.o ring.o arch/$(SRCARCH).o compat/compat.o)
+
+pyroprof-version := $(shell sed -n 's/^PACKAGE_VERSION="\(.*\)"/\1/p' $(src)/dkms.conf)
+ccflags-y := -I$(src)/include -I$(src)/kmod -I$(obj) -DPYROPROF_VERSION='"$(pyroprof-version)"'
+
+# The probes run with the module's own flags, and rewrite their answers only when those change.
+$(addprefix $(obj)/,$(pyroprof-y)): $(obj)/probed.h
+$(obj)/probed.h: FORCE
+	$(Q)$(CONFIG_SHELL) $(src)/kmod/compat/probe.sh $@ $(objtree)/Module.symvers \
+		$(CC) $(filter-out -Wp$(comma)-M%,$(c_flags))
+
+clean-files := probed.h

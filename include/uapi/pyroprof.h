@@ -1,0 +1,172 @@
+/* SPDX-License-Identifier: GPL-2.0-only WITH Linux-syscall-note */
+/*
+ * The whole interface of the pyroprof kernel module.
+ *
+ * Sessions
+ * --------
+ * Each open of /dev/pyroprof is a session, with its own rate, targets, rings and counters. Opening
+ * takes CAP_SYS_ADMIN in the initial user namespace, and fails with EPERM under confidentiality
+ * lockdown and with EBUSY past PYROPROF_MAX_SESSIONS. When the last descriptor and mapping go,
+ * everything that the session started stops. Process ids are those of the opener's PID namespace.
+ *
+ * A reader opens the device, sends CONFIGURE, any ADD_TARGETs and START, maps the rings, and polls.
+ *
+ * Versions
+ * --------
+ * A reader must know the major version. Within one, things are only added, and the minor version
+ * counts the additions: commands, attributes, counters, flags, record types, and fields at the end
+ * of a record's fixed part. A reader skips what it does not know, and treats a field past
+ * @fixed_size as zero. The module refuses a command or attribute that it does not know. GET_INFO
+ * and its attributes stay the same in every major version.
+ */
+#ifndef _UAPI_PYROPROF_H
+#define _UAPI_PYROPROF_H
+
+#include <linux/types.h>
+
+#define PYROPROF_ABI_MAJOR 1
+#define PYROPROF_ABI_MINOR 0
+
+#define PYROPROF_DEVICE "/dev/pyroprof"
+#define PYROPROF_GENL_NAME "pyroprof"
+
+#define PYROPROF_MAX_SESSIONS 16
+#define PYROPROF_MAX_CGROUPS 16 /* targets in one session */
+#define PYROPROF_MAX_KERNEL_FRAMES 128
+#define PYROPROF_MAX_CHAIN_FRAMES 1024
+#define PYROPROF_MIN_PERIOD_NS 100000ULL
+#define PYROPROF_MAX_PERIOD_NS 1000000000ULL
+#define PYROPROF_MIN_RING_SIZE (1U << 16)
+#define PYROPROF_MAX_RING_SIZE (1U << 28)
+#define PYROPROF_MAX_STACK_SIZE (1U << 20)
+
+/*
+ * Control: generic netlink, from any network namespace. Every command but GET_INFO carries
+ * SESSION_FD, which names the session and is the sender's authority. Errors come with a message
+ * in the extended acknowledgement.
+ */
+enum pyroprof_command {
+	PYROPROF_CMD_UNSPEC,
+	/* Replies with ABI_MAJOR, ABI_MINOR and RELEASE. Anyone may ask. */
+	PYROPROF_CMD_GET_INFO,
+	/*
+	 * Takes PERIOD_NS, RING_SIZE, WATERMARK, STACK_SIZE and BLIND_STACK_SIZE. Only while
+	 * stopped, and RING_SIZE cannot change after the first START.
+	 */
+	PYROPROF_CMD_CONFIGURE,
+	/*
+	 * Takes PID or CGROUP_FD. Only while stopped. A task is sampled if it matches any target,
+	 * or if there is none.
+	 */
+	PYROPROF_CMD_ADD_TARGET,
+	PYROPROF_CMD_START,
+	/* After the reply, nothing more is written to the rings. START may follow. */
+	PYROPROF_CMD_STOP,
+	/* Replies with COUNTERS. */
+	PYROPROF_CMD_GET_COUNTERS,
+};
+
+enum pyroprof_attribute {
+	PYROPROF_A_UNSPEC,
+	PYROPROF_A_SESSION_FD, /* u32: the sender's descriptor of the device */
+	PYROPROF_A_ABI_MAJOR, /* u32 */
+	PYROPROF_A_ABI_MINOR, /* u32 */
+	PYROPROF_A_RELEASE, /* string, for people */
+	PYROPROF_A_PERIOD_NS, /* u64: between one CPU's ticks */
+	PYROPROF_A_RING_SIZE, /* u32: data bytes in each ring; a power of two */
+	PYROPROF_A_WATERMARK, /* u32: poll() reports a ring this full; 1 to half of RING_SIZE */
+	PYROPROF_A_STACK_SIZE, /* u32: the most user stack to copy; at most 1/4 of RING_SIZE */
+	PYROPROF_A_BLIND_STACK_SIZE, /* u32: what to copy when no top is within STACK_SIZE */
+	PYROPROF_A_PID, /* u32: this process, its threads and its descendants, now and later */
+	PYROPROF_A_CGROUP_FD, /* u32: a v2 or v1 controller's directory; it and all below it */
+	PYROPROF_A_COUNTERS, /* array of u64, by enum pyroprof_counter, summed over CPUs */
+	__PYROPROF_A_COUNT,
+};
+
+/* Counters run from the session's opening. */
+enum pyroprof_counter {
+	PYROPROF_COUNT_SAMPLES, /* written to a ring */
+	PYROPROF_COUNT_STACK_BYTES, /* of user stack in them */
+	PYROPROF_COUNT_DROP_RING_FULL,
+	PYROPROF_COUNT_DROP_BAD_TAIL, /* the reader stored an impossible tail */
+	PYROPROF_COUNT_DROP_NESTED, /* the CPU was already taking a sample */
+	PYROPROF_COUNT_DROPPED_NS, /* the weight of all dropped samples */
+	PYROPROF_COUNT_CPU_FAILURES, /* a CPU came online and could not be sampled */
+	__PYROPROF_COUNT_MAX,
+};
+
+/*
+ * Rings
+ * -----
+ * A CPU has a ring from the first moment that it is online in a started session. Map it with
+ * MAP_SHARED, at an offset of the CPU's number in pages, and a length of one page plus RING_SIZE.
+ * ENXIO means that it has none yet. The page holds this header, and the data follow it. Mappings
+ * are left out of fork() and core dumps.
+ *
+ * @head and @tail count bytes and never wrap; a position in the data is either one modulo
+ * RING_SIZE. The reader loads @head with acquire ordering, reads the records before it, and stores
+ * @tail with release ordering. The module reads nothing from the mapping but @tail.
+ */
+struct pyroprof_ring_header {
+	__u64 head;
+	__u64 reserved[15]; /* keeps the two writers on separate cache lines */
+	__u64 tail;
+};
+
+enum pyroprof_record_type {
+	PYROPROF_RECORD_PADDING, /* fills the end of the data, so that no record wraps */
+	PYROPROF_RECORD_CPU_SAMPLE, /* struct pyroprof_sample */
+};
+
+struct pyroprof_record {
+	__u32 size; /* of the whole record; a multiple of 8 */
+	__u16 type;
+	__u16 fixed_size; /* of the structure that starts with this one */
+};
+
+/* A part of variable length. @offset counts from the start of the record, in multiples of 8. */
+struct pyroprof_span {
+	__u32 offset;
+	__u32 size;
+};
+
+#define PYROPROF_SAMPLE_KERNEL_THREAD (1U << 0)
+#define PYROPROF_SAMPLE_32BIT (1U << 1) /* the user code is 32-bit */
+#define PYROPROF_SAMPLE_STACK_BLIND (1U << 2) /* the copy may stop short of the stack's top */
+#define PYROPROF_SAMPLE_STACK_HOLES (1U << 3) /* absent pages of the copy read as zeros */
+#define PYROPROF_SAMPLE_KERNEL_CUT (1U << 4) /* the kernel stack lacks its root end */
+
+/*
+ * @time: CLOCK_MONOTONIC of the initial time namespace, in nanoseconds.
+ * @weight: the nanoseconds of CPU that the sample stands for. The timer skips ticks that it
+ *	missed, so this is the time since the CPU's last tick; but one period after an idle tick.
+ * @pid, @tid: 0 for a task outside the session's PID namespace, whose user state is left out.
+ * @comm: the thread's name, padded with NULs.
+ * @valid_registers: bit N is set if register N is valid. The others are zero.
+ * @stack_address: where @stack was copied from; below the stack pointer by the ABI's red zone.
+ * @kernel_frames: u64s; the interrupted address, then return addresses. Empty in user mode.
+ * @registers: u64s, by the 64-bit architecture's DWARF numbers. On x86-64 those are rax, rdx, rcx,
+ *	rbx, rsi, rdi, rbp, rsp, r8 to r15 and rip. Empty, as are @chain and @stack, in a kernel
+ *	thread and inside exec and exit.
+ * @chain: u64s; the return addresses along the frame pointers, innermost first. Unchecked: code
+ *	without frame pointers gives noise.
+ * @stack: the live part of the user stack. It holds the target's secrets.
+ */
+struct pyroprof_sample {
+	struct pyroprof_record record;
+	__u64 time;
+	__u64 weight;
+	__u32 pid;
+	__u32 tid;
+	char comm[16];
+	__u32 flags;
+	__u32 reserved;
+	__u64 valid_registers;
+	__u64 stack_address;
+	struct pyroprof_span kernel_frames;
+	struct pyroprof_span registers;
+	struct pyroprof_span chain;
+	struct pyroprof_span stack;
+};
+
+#endif

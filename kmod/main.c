@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/module.h>
+
+#include "device.h"
+#include "netlink.h"
+#include "timer.h"
+
+/* The device comes last and goes first: no session exists without the rest. */
+static int __init pyroprof_init(void)
+{
+	int err;
+
+	err = pp_timer_init();
+	if (err)
+		return err;
+	err = pp_netlink_init();
+	if (err)
+		goto err_timer;
+	err = pp_device_init();
+	if (err)
+		goto err_netlink;
+	return 0;
+
+err_netlink:
+	pp_netlink_uninit();
+err_timer:
+	pp_timer_uninit();
+	return err;
+}
+
+static void __exit pyroprof_exit(void)
+{
+	pp_device_uninit();
+	pp_netlink_uninit();
+	pp_timer_uninit();
+}
+
+module_init(pyroprof_init);
+module_exit(pyroprof_exit);
+
+MODULE_DESCRIPTION("Samples kernel and user stacks for the pyroprof profiler");
+MODULE_LICENSE("GPL");
+MODULE_VERSION(PYROPROF_VERSION);

@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "netlink.h"
+
+#include <linux/file.h>
+#include <linux/module.h>
+#include <net/genetlink.h>
+
+#include "device.h"
+#include "session.h"
+
+static struct genl_family family;
+
+static const struct nla_policy policy[__PYROPROF_A_COUNT] = {
+	[PYROPROF_A_SESSION_FD] = { .type = NLA_U32 },
+	[PYROPROF_A_PERIOD_NS] = { .type = NLA_U64 },
+	[PYROPROF_A_RING_SIZE] = { .type = NLA_U32 },
+	[PYROPROF_A_WATERMARK] = { .type = NLA_U32 },
+	[PYROPROF_A_STACK_SIZE] = { .type = NLA_U32 },
+	[PYROPROF_A_BLIND_STACK_SIZE] = { .type = NLA_U32 },
+	[PYROPROF_A_PID] = { .type = NLA_U32 },
+	[PYROPROF_A_CGROUP_FD] = { .type = NLA_U32 },
+};
+
+static int reply(struct genl_info *info, int (*fill)(struct sk_buff *, struct pp_session *),
+		 struct pp_session *session)
+{
+	struct sk_buff *message = genlmsg_new(NLMSG_DEFAULT_SIZE, GFP_KERNEL);
+	void *header;
+
+	if (!message)
+		return -ENOMEM;
+	header = genlmsg_put_reply(message, info, &family, 0, info->genlhdr->cmd);
+	if (!header || fill(message, session)) {
+		nlmsg_free(message);
+		return -EMSGSIZE;
+	}
+	genlmsg_end(message, header);
+	return genlmsg_reply(message, info);
+}
+
+static int fill_info(struct sk_buff *message, struct pp_session *session)
+{
+	return nla_put_u32(message, PYROPROF_A_ABI_MAJOR, PYROPROF_ABI_MAJOR) ||
+	       nla_put_u32(message, PYROPROF_A_ABI_MINOR, PYROPROF_ABI_MINOR) ||
+	       nla_put_string(message, PYROPROF_A_RELEASE, PYROPROF_VERSION);
+}
+
+static int fill_counters(struct sk_buff *message, struct pp_session *session)
+{
+	u64 totals[__PYROPROF_COUNT_MAX];
+
+	pp_session_read_counters(session, totals);
+	return nla_put(message, PYROPROF_A_COUNTERS, sizeof(totals), totals);
+}
+
+static int configure(struct pp_session *session, struct genl_info *info)
+{
+	struct nlattr **attrs = info->attrs;
+	struct pp_config config;
+
+	if (!attrs[PYROPROF_A_PERIOD_NS] || !attrs[PYROPROF_A_RING_SIZE] ||
+	    !attrs[PYROPROF_A_WATERMARK] || !attrs[PYROPROF_A_STACK_SIZE] ||
+	    !attrs[PYROPROF_A_BLIND_STACK_SIZE]) {
+		GENL_SET_ERR_MSG(info, "a setting is missing");
+		return -EINVAL;
+	}
+	config.period_ns = nla_get_u64(attrs[PYROPROF_A_PERIOD_NS]);
+	config.ring_size = nla_get_u32(attrs[PYROPROF_A_RING_SIZE]);
+	config.watermark = nla_get_u32(attrs[PYROPROF_A_WATERMARK]);
+	config.stack_size = nla_get_u32(attrs[PYROPROF_A_STACK_SIZE]);
+	config.blind_stack_size = nla_get_u32(attrs[PYROPROF_A_BLIND_STACK_SIZE]);
+	return pp_session_configure(session, &config, info->extack);
+}
+
+static int add_target(struct pp_session *session, struct genl_info *info)
+{
+	struct nlattr *pid = info->attrs[PYROPROF_A_PID];
+	struct nlattr *cgroup = info->attrs[PYROPROF_A_CGROUP_FD];
+
+	if (!pid == !cgroup) {
+		GENL_SET_ERR_MSG(info, "a target is one process or one cgroup");
+		return -EINVAL;
+	}
+	if (pid)
+		return pp_targets_add_tree(&session->targets, nla_get_u32(pid),
+					   session->pid_namespace);
+	return pp_targets_add_cgroup(&session->targets, nla_get_u32(cgroup));
+}
+
+static int run_command(struct pp_session *session, struct genl_info *info)
+{
+	u8 command = info->genlhdr->cmd;
+
+	if (command == PYROPROF_CMD_GET_COUNTERS)
+		return reply(info, fill_counters, session);
+	if (command == PYROPROF_CMD_STOP) {
+		pp_session_stop(session);
+		return 0;
+	}
+
+	/* The rest change what the sample path reads without a lock. */
+	if (session->running) {
+		GENL_SET_ERR_MSG(info, "the session is running");
+		return -EBUSY;
+	}
+	if (command == PYROPROF_CMD_CONFIGURE)
+		return configure(session, info);
+	if (command == PYROPROF_CMD_ADD_TARGET)
+		return add_target(session, info);
+	return pp_session_start(session, info->extack);
+}
+
+static int on_session_command(struct sk_buff *request, struct genl_info *info)
+{
+	struct nlattr *fd = info->attrs[PYROPROF_A_SESSION_FD];
+	struct file *file = fd ? fget(nla_get_u32(fd)) : NULL;
+	struct pp_session *session = file ? pp_device_session(file) : NULL;
+	int err = -EBADF;
+
+	if (session) {
+		mutex_lock(&session->lock);
+		err = run_command(session, info);
+		mutex_unlock(&session->lock);
+	} else {
+		GENL_SET_ERR_MSG(info, "the request names no open " PYROPROF_DEVICE);
+	}
+	if (file)
+		fput(file);
+	return err;
+}
+
+static int on_get_info(struct sk_buff *request, struct genl_info *info)
+{
+	return reply(info, fill_info, NULL);
+}
+
+static const struct genl_ops operations[] = {
+	{ .cmd = PYROPROF_CMD_GET_INFO, .doit = on_get_info },
+	{ .cmd = PYROPROF_CMD_CONFIGURE, .doit = on_session_command },
+	{ .cmd = PYROPROF_CMD_ADD_TARGET, .doit = on_session_command },
+	{ .cmd = PYROPROF_CMD_START, .doit = on_session_command },
+	{ .cmd = PYROPROF_CMD_STOP, .doit = on_session_command },
+	{ .cmd = PYROPROF_CMD_GET_COUNTERS, .doit = on_session_command },
+};
+
+static struct genl_family family __ro_after_init = {
+	.name = PYROPROF_GENL_NAME,
+	.version = PYROPROF_ABI_MAJOR,
+	.maxattr = __PYROPROF_A_COUNT - 1,
+	.policy = policy,
+	.netnsok = true,
+	.parallel_ops = true,
+	.module = THIS_MODULE,
+	.ops = operations,
+	.n_ops = ARRAY_SIZE(operations),
+};
+
+int pp_netlink_init(void)
+{
+	return genl_register_family(&family);
+}
+
+void pp_netlink_uninit(void)
+{
+	genl_unregister_family(&family);
+}

@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "ring.h"
+
+#include <linux/vmalloc.h>
+#include <uapi/pyroprof.h>
+
+#include "compat/compat.h"
+
+/* Waking takes locks, which the sample path may not. */
+static void wake_readers(struct irq_work *work)
+{
+	wake_up_interruptible(container_of(work, struct pp_ring, wakeup)->readers);
+}
+
+int pp_ring_init(struct pp_ring *ring, u32 size, wait_queue_head_t *readers)
+{
+	ring->shared = vmalloc_user(PAGE_SIZE + size);
+	if (!ring->shared)
+		return -ENOMEM;
+	ring->data = (u8 *)ring->shared + PAGE_SIZE;
+	ring->size = size;
+	ring->readers = readers;
+	init_irq_work(&ring->wakeup, wake_readers);
+	return 0;
+}
+
+void pp_ring_uninit(struct pp_ring *ring)
+{
+	irq_work_sync(&ring->wakeup);
+	vfree(ring->shared);
+}
+
+u64 pp_ring_used(const struct pp_ring *ring)
+{
+	/* Pairs with the reader's release: it is done with all that lies before the tail. */
+	u64 tail = smp_load_acquire(&ring->shared->tail);
+
+	return READ_ONCE(ring->head) - tail;
+}
+
+void *pp_ring_reserve(struct pp_ring *ring, u32 size)
+{
+	u32 offset = ring->head & (ring->size - 1);
+	u32 padding = size > ring->size - offset ? ring->size - offset : 0;
+	u64 used = pp_ring_used(ring);
+
+	if (used > ring->size)
+		return ERR_PTR(-EINVAL);
+	if (used + padding + size > ring->size)
+		return ERR_PTR(-ENOSPC);
+
+	ring->reserved = padding + size;
+	if (!padding)
+		return ring->data + offset;
+	*(struct pyroprof_record *)(ring->data + offset) = (struct pyroprof_record){
+		.size = padding,
+		.type = PYROPROF_RECORD_PADDING,
+		.fixed_size = sizeof(struct pyroprof_record),
+	};
+	return ring->data;
+}
+
+void pp_ring_commit(struct pp_ring *ring, u32 watermark)
+{
+	WRITE_ONCE(ring->head, ring->head + ring->reserved);
+	/* Pairs with the reader's acquire: the record is whole before the head passes it. */
+	smp_store_release(&ring->shared->head, ring->head);
+
+	if (pp_ring_used(ring) >= watermark && wq_has_sleeper(ring->readers))
+		irq_work_queue(&ring->wakeup);
+}
+
+int pp_ring_map(struct pp_ring *ring, struct vm_area_struct *vma)
+{
+	if (!(vma->vm_flags & VM_SHARED) || vma->vm_end - vma->vm_start != PAGE_SIZE + ring->size)
+		return -EINVAL;
+	vm_flags_set(vma, VM_DONTCOPY | VM_DONTDUMP | VM_DONTEXPAND);
+	return remap_vmalloc_range(vma, ring->shared, 0);
+}

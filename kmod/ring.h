@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * One CPU's ring in one session. Its only writer is that CPU's sample path, with interrupts off.
+ * The reader can scribble on every mapped byte, so the ring keeps its own head and size.
+ */
+#ifndef PYROPROF_RING_H
+#define PYROPROF_RING_H
+
+#include <linux/irq_work.h>
+#include <linux/mm_types.h>
+#include <linux/wait.h>
+
+struct pp_ring {
+	struct pyroprof_ring_header *shared;
+	u8 *data;
+	u64 head;
+	u32 size;
+	u32 reserved; /* what the next commit publishes, padding included */
+	struct irq_work wakeup;
+	wait_queue_head_t *readers;
+};
+
+int pp_ring_init(struct pp_ring *ring, u32 size, wait_queue_head_t *readers);
+
+/* The writer has stopped, and no mapping is left. */
+void pp_ring_uninit(struct pp_ring *ring);
+
+/* Returns @size contiguous bytes, a multiple of 8; or -ENOSPC, or -EINVAL for a bad tail. */
+void *pp_ring_reserve(struct pp_ring *ring, u32 size);
+void pp_ring_commit(struct pp_ring *ring, u32 watermark);
+
+/* These two may be called at any time from process context. */
+u64 pp_ring_used(const struct pp_ring *ring);
+int pp_ring_map(struct pp_ring *ring, struct vm_area_struct *vma);
+
+#endif

@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "session.h"
+
+#include <linux/log2.h>
+#include <linux/slab.h>
+
+#include "timer.h"
+
+static atomic_t session_count = ATOMIC_INIT(0);
+
+struct pp_session *pp_session_create(void)
+{
+	struct pp_session *session;
+
+	if (!atomic_add_unless(&session_count, 1, PYROPROF_MAX_SESSIONS))
+		return ERR_PTR(-EBUSY);
+	session = kzalloc(struct_size(session, cpus, nr_cpu_ids), GFP_KERNEL);
+	if (!session) {
+		atomic_dec(&session_count);
+		return ERR_PTR(-ENOMEM);
+	}
+	mutex_init(&session->lock);
+	init_waitqueue_head(&session->readers);
+	session->pid_namespace = get_pid_ns(task_active_pid_ns(current));
+	return session;
+}
+
+/*
+ * The file's last reference is gone, so there is no request, poll or mapping. That leaves, in the
+ * order in which they are ended: the hotplug callbacks and tick handlers (stop), the fork probe
+ * (targets), and the wake-ups that handlers queued (rings).
+ */
+void pp_session_destroy(struct pp_session *session)
+{
+	unsigned int cpu;
+
+	pp_session_stop(session);
+	pp_targets_uninit(&session->targets);
+	for_each_possible_cpu(cpu) {
+		if (session->cpus[cpu]) {
+			pp_ring_uninit(&session->cpus[cpu]->ring);
+			kfree(session->cpus[cpu]);
+		}
+	}
+	put_pid_ns(session->pid_namespace);
+	mutex_destroy(&session->lock);
+	kfree(session);
+	atomic_dec(&session_count);
+}
+
+int pp_session_configure(struct pp_session *session, const struct pp_config *config,
+			 struct netlink_ext_ack *extack)
+{
+	if (config->period_ns < PYROPROF_MIN_PERIOD_NS ||
+	    config->period_ns > PYROPROF_MAX_PERIOD_NS) {
+		NL_SET_ERR_MSG(extack, "the period is out of range");
+		return -EINVAL;
+	}
+	if (!is_power_of_2(config->ring_size) || config->ring_size < PYROPROF_MIN_RING_SIZE ||
+	    config->ring_size > PYROPROF_MAX_RING_SIZE) {
+		NL_SET_ERR_MSG(extack, "the ring size is out of range or not a power of two");
+		return -EINVAL;
+	}
+	if (!config->watermark || config->watermark > config->ring_size / 2) {
+		NL_SET_ERR_MSG(extack, "the watermark is not between 1 and half of the ring");
+		return -EINVAL;
+	}
+	if (config->stack_size > min(config->ring_size / 4, PYROPROF_MAX_STACK_SIZE) ||
+	    config->blind_stack_size > config->stack_size) {
+		NL_SET_ERR_MSG(extack, "a stack size is too large");
+		return -EINVAL;
+	}
+	if (session->has_run && config->ring_size != session->config.ring_size) {
+		NL_SET_ERR_MSG(extack, "the rings already have another size");
+		return -EBUSY;
+	}
+	session->config = *config;
+	return 0;
+}
+
+int pp_session_start(struct pp_session *session, struct netlink_ext_ack *extack)
+{
+	int err;
+
+	if (!session->config.period_ns) {
+		NL_SET_ERR_MSG(extack, "the session is not configured");
+		return -EINVAL;
+	}
+	session->has_run = true;
+	err = pp_timer_start(session);
+	if (err)
+		NL_SET_ERR_MSG(extack, "a CPU's ring or counter could not be made");
+	session->running = !err;
+	return err;
+}
+
+void pp_session_stop(struct pp_session *session)
+{
+	if (session->running)
+		pp_timer_stop(session);
+	session->running = false;
+}
+
+struct pp_cpu *pp_session_prepare_cpu(struct pp_session *session, unsigned int cpu)
+{
+	struct pp_cpu *state = session->cpus[cpu];
+
+	if (state)
+		return state;
+	state = kzalloc_node(sizeof(*state), GFP_KERNEL, cpu_to_node(cpu));
+	if (!state)
+		return NULL;
+	if (pp_ring_init(&state->ring, session->config.ring_size, &session->readers)) {
+		kfree(state);
+		return NULL;
+	}
+	state->session = session;
+	/* Pairs with the acquire in pp_session_cpu(). */
+	smp_store_release(&session->cpus[cpu], state);
+	return state;
+}
+
+bool pp_session_readable(struct pp_session *session)
+{
+	unsigned int cpu;
+
+	for_each_possible_cpu(cpu) {
+		struct pp_cpu *state = pp_session_cpu(session, cpu);
+
+		if (state && pp_ring_used(&state->ring) >= READ_ONCE(session->config.watermark))
+			return true;
+	}
+	return false;
+}
+
+void pp_session_read_counters(struct pp_session *session, u64 totals[__PYROPROF_COUNT_MAX])
+{
+	unsigned int cpu, i;
+
+	memset(totals, 0, __PYROPROF_COUNT_MAX * sizeof(*totals));
+	for_each_possible_cpu(cpu) {
+		struct pp_cpu *state = pp_session_cpu(session, cpu);
+
+		for (i = 0; state && i < __PYROPROF_COUNT_MAX; i++)
+			totals[i] += local64_read(&state->counters[i]);
+	}
+	totals[PYROPROF_COUNT_CPU_FAILURES] = atomic_read(&session->cpu_failures);
+}

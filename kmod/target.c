@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "target.h"
+
+#include <linux/sched/signal.h>
+#include <linux/vmalloc.h>
+
+#include "compat/compat.h"
+
+/*
+ * Every process passes through here before it first runs. That keeps orphans in their tree, and
+ * clears the bit of a reused id, so exits need no hook.
+ */
+static void on_fork(void *data, struct task_struct *parent, struct task_struct *child)
+{
+	struct pp_targets *targets = data;
+	/* Pairs with the release in mark_tree(): once it is over, the parent's bit is final. */
+	bool seeding = smp_load_acquire(&targets->seeding);
+
+	if (!thread_group_leader(child))
+		return;
+	if (test_bit(parent->tgid, targets->processes))
+		set_bit(child->tgid, targets->processes);
+	else if (!seeding && test_bit(child->tgid, targets->processes))
+		clear_bit(child->tgid, targets->processes);
+}
+
+static int follow_forks(struct pp_targets *targets)
+{
+	int err;
+
+	targets->fork = pp_compat_find_tracepoint("sched_process_fork");
+	if (!targets->fork)
+		return -EOPNOTSUPP;
+	targets->processes = vzalloc(BITS_TO_LONGS(PID_MAX_LIMIT) * sizeof(long));
+	if (!targets->processes)
+		return -ENOMEM;
+	err = tracepoint_probe_register(targets->fork, on_fork, targets);
+	if (err) {
+		/* A failed registration may have been visible for a moment. */
+		tracepoint_synchronize_unregister();
+		vfree(targets->processes);
+		targets->processes = NULL;
+	}
+	return err;
+}
+
+/*
+ * The task list has parents before their children, so one pass finds a whole tree. A child joins
+ * the list before on_fork() sees it: if that finds the parent unmarked, the pass is yet to reach
+ * both, and @seeding keeps on_fork() from undoing its work.
+ */
+static void mark_tree(struct pp_targets *targets, pid_t root)
+{
+	struct task_struct *task;
+
+	WRITE_ONCE(targets->seeding, true);
+	tracepoint_synchronize_unregister();
+
+	rcu_read_lock();
+	set_bit(root, targets->processes);
+	for_each_process(task) {
+		/* Orders each bit that was set before the next step along the list. */
+		smp_mb();
+		if (pid_alive(task) &&
+		    test_bit(rcu_dereference(task->real_parent)->tgid, targets->processes))
+			set_bit(task->tgid, targets->processes);
+	}
+	rcu_read_unlock();
+	/* Pairs with the acquire in on_fork(). */
+	smp_store_release(&targets->seeding, false);
+}
+
+int pp_targets_add_tree(struct pp_targets *targets, pid_t pid, struct pid_namespace *namespace)
+{
+	struct task_struct *task;
+	pid_t root;
+	int err;
+
+	rcu_read_lock();
+	task = pid_task(find_pid_ns(pid, namespace), PIDTYPE_PID);
+	root = task ? task->tgid : 0;
+	rcu_read_unlock();
+	if (!root)
+		return -ESRCH;
+
+	err = targets->processes ? 0 : follow_forks(targets);
+	if (!err)
+		mark_tree(targets, root);
+	return err;
+}
+
+int pp_targets_add_cgroup(struct pp_targets *targets, unsigned int fd)
+{
+	struct cgroup *cgroup;
+
+	if (targets->cgroup_count == ARRAY_SIZE(targets->cgroups))
+		return -ENOSPC;
+	cgroup = pp_compat_cgroup_get(fd);
+	if (IS_ERR(cgroup))
+		return PTR_ERR(cgroup);
+	targets->cgroups[targets->cgroup_count++] = cgroup;
+	return 0;
+}
+
+bool pp_targets_match(const struct pp_targets *targets, struct task_struct *task)
+{
+	bool match = false;
+	unsigned int i;
+
+	if (!targets->processes && !targets->cgroup_count)
+		return true;
+	if (targets->processes && test_bit(task->tgid, targets->processes))
+		return true;
+
+	rcu_read_lock();
+	for (i = 0; i < targets->cgroup_count && !match; i++)
+		match = pp_compat_cgroup_holds(targets->cgroups[i], task);
+	rcu_read_unlock();
+	return match;
+}
+
+void pp_targets_uninit(struct pp_targets *targets)
+{
+	if (targets->processes) {
+		tracepoint_probe_unregister(targets->fork, on_fork, targets);
+		tracepoint_synchronize_unregister();
+		vfree(targets->processes);
+	}
+	while (targets->cgroup_count)
+		cgroup_put(targets->cgroups[--targets->cgroup_count]);
+}

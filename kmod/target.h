@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Which tasks a session samples. Targets are added under the session's lock while it is stopped,
+ * so the sample path sees a fixed set of cgroups, and a bitmap that only forks change.
+ */
+#ifndef PYROPROF_TARGET_H
+#define PYROPROF_TARGET_H
+
+#include <linux/pid_namespace.h>
+#include <uapi/pyroprof.h>
+
+struct pp_targets {
+	unsigned long *processes; /* a bit for each global process id, or NULL */
+	struct tracepoint *fork;
+	bool seeding;
+	struct cgroup *cgroups[PYROPROF_MAX_CGROUPS];
+	unsigned int cgroup_count;
+};
+
+int pp_targets_add_tree(struct pp_targets *targets, pid_t pid, struct pid_namespace *namespace);
+int pp_targets_add_cgroup(struct pp_targets *targets, unsigned int fd);
+
+/* Sample path. */
+bool pp_targets_match(const struct pp_targets *targets, struct task_struct *task);
+
+/* The sample path has stopped. */
+void pp_targets_uninit(struct pp_targets *targets);
+
+#endif

@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "user_stack.h"
+
+#include <linux/sched/signal.h>
+#include <linux/sched/task_stack.h>
+#include <linux/sizes.h>
+
+#include "compat/compat.h"
+
+/* A chain climbs, except where it moves to another stack. The limit ends a cycle early. */
+#define MAX_STACK_SWITCHES 4
+
+struct pt_regs *pp_user_regs(void)
+{
+	struct pt_regs *regs = task_pt_regs(current);
+
+	/* Inside exec, the registers are the old program's and the memory may be the new one's. */
+	if (!current->mm || current->in_execve ||
+	    current->flags & (PF_KTHREAD | PF_USER_WORKER | PF_EXITING))
+		return NULL;
+	return user_mode(regs) ? regs : NULL;
+}
+
+/*
+ * The distance from @sp to the nearest known top above it. The pid cannot tell which applies: a
+ * child forked from a thread runs on that thread's stack.
+ */
+static unsigned long distance_to_top(unsigned long sp)
+{
+	const unsigned long tops[] = {
+		READ_ONCE(current->mm->start_stack),
+		pp_arch_thread_pointer(),
+		on_sig_stack(sp) ? current->sas_ss_sp + current->sas_ss_size : 0,
+	};
+	unsigned long nearest = ULONG_MAX;
+	unsigned int i;
+
+	for (i = 0; i < ARRAY_SIZE(tops); i++) {
+		if (tops[i] && tops[i] >= sp)
+			nearest = min(nearest, tops[i] - sp);
+	}
+	return nearest;
+}
+
+struct pp_user_stack pp_user_stack_plan(struct pt_regs *regs, const struct pp_config *config)
+{
+	unsigned long sp = user_stack_pointer(regs), live = distance_to_top(sp);
+	struct pp_user_stack stack = { .blind = live > config->stack_size };
+
+	if (stack.blind)
+		live = config->blind_stack_size;
+	stack.address = ALIGN_DOWN(sp - PP_ARCH_RED_ZONE, 8);
+	stack.size = ALIGN(sp - stack.address + live, 8);
+
+	/*
+	 * A chain that starts in the copy can still lead to another stack, as Go's does. One that
+	 * starts outside a whole copy is some other pointer, and is left alone.
+	 */
+	stack.follow_chain = stack.blind || on_sig_stack(sp) || frame_pointer(regs) - sp < live ||
+			     pp_arch_user_is_32bit(regs);
+	return stack;
+}
+
+bool pp_user_stack_copy(const struct pp_user_stack *stack, u8 *to)
+{
+	bool whole = true;
+	u32 done, step;
+
+	for (done = 0; done < stack->size; done += step) {
+		unsigned long from = stack->address + done;
+
+		step = min_t(u32, stack->size - done, PAGE_SIZE - offset_in_page(from));
+		if (!pp_arch_read_user(to + done, from, step)) {
+			memset(to + done, 0, step);
+			whole = false;
+		}
+	}
+	return whole;
+}
+
+/* Reads the caller's frame pointer and the return address that @fp points at. */
+static bool read_frame(unsigned long fp, bool narrow, u64 frame[2])
+{
+	u32 words[2];
+
+	/* Nothing is mapped this low, and a failed read costs a fault. */
+	if (fp < SZ_64K || !IS_ALIGNED(fp, narrow ? sizeof(u32) : sizeof(u64)))
+		return false;
+	if (!narrow)
+		return pp_arch_read_user(frame, fp, 2 * sizeof(u64));
+	if (!pp_arch_read_user(words, fp, sizeof(words)))
+		return false;
+	frame[0] = words[0];
+	frame[1] = words[1];
+	return true;
+}
+
+unsigned int pp_user_stack_chain(struct pt_regs *regs, u64 *chain, unsigned int max)
+{
+	bool narrow = pp_arch_user_is_32bit(regs);
+	unsigned long fp = frame_pointer(regs);
+	unsigned int count = 0, switches = 0;
+	u64 frame[2];
+
+	while (count < max && switches <= MAX_STACK_SWITCHES && read_frame(fp, narrow, frame) &&
+	       frame[1] >= SZ_64K) {
+		chain[count++] = frame[1];
+		switches += frame[0] <= fp;
+		fp = frame[0];
+	}
+	return count;
+}

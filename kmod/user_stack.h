@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Reads the current task's user stack, on the sample path. Everything that it reads is under the
+ * task's control: it decides only where the next bounded read goes.
+ */
+#ifndef PYROPROF_USER_STACK_H
+#define PYROPROF_USER_STACK_H
+
+#include "session.h"
+
+/* What to copy. */
+struct pp_user_stack {
+	unsigned long address;
+	u32 size; /* a multiple of 8 */
+	bool blind; /* no top was found */
+	bool follow_chain;
+};
+
+/* The registers that the task left in user mode, or NULL if they or its memory mean nothing. */
+struct pt_regs *pp_user_regs(void);
+
+struct pp_user_stack pp_user_stack_plan(struct pt_regs *regs, const struct pp_config *config);
+
+/* Fills all @stack->size bytes. Returns false if some were absent, and are zeros. */
+bool pp_user_stack_copy(const struct pp_user_stack *stack, u8 *to);
+
+/* Stores the return addresses along the frame pointers, and returns their number. */
+unsigned int pp_user_stack_chain(struct pt_regs *regs, u64 *chain, unsigned int max);
+
+#endif

@@ -1,0 +1,156 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Builds the initramfs, runs QEMU, and relays the command's streams over virtio ports."""
+
+import os
+import re
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernel import HarnessError, Kernel, output
+
+TIMED_OUT = 124
+FAILED = 125
+
+BOOT_MODULES = ["virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay"]
+PASSED_VARIABLES = re.compile(r"PATH|HOME|LANG|TERM|CI|PYROPROF.*")
+KERNEL_TROUBLE = re.compile(
+    r"WARNING:|BUG:|Oops|Call Trace:|Kernel panic|UBSAN:|INFO: (task|rcu|possible)|detected stall"
+)
+
+
+@dataclass
+class Machine:
+    cpus: int
+    memory_mib: int
+    timeout: int
+    parameters: str
+
+
+def boot_modules(kernel: Kernel) -> list[Path]:
+    """The files that the guest needs to reach the host's root, in loading order."""
+    base = kernel.modules.parents[2]
+    listing = output("modprobe", "-d", base, "-S", kernel.release, "-aD", *BOOT_MODULES)
+    return [Path(path) for path in dict.fromkeys(re.findall(r"^insmod (\S+)", listing, re.M))]
+
+
+def command_script(command: list[str]) -> str:
+    variables = {k: v for k, v in os.environ.items() if PASSED_VARIABLES.fullmatch(k)}
+    variables["PATH"] = variables.get("PATH", os.defpath) + ":/usr/sbin:/sbin"
+    words = ["/usr/bin/env", "-i", *(f"{k}={v}" for k, v in variables.items()), *command]
+    return f"cd {shlex.quote(os.getcwd())} && exec {shlex.join(words)}\n"
+
+
+def make_initramfs(kernel: Kernel, module: Path, command: list[str], scratch: Path) -> Path:
+    root = scratch / "root"
+    (root / "modules").mkdir(parents=True)
+    shutil.copy("/bin/busybox", root)
+    shutil.copy(Path(__file__).with_name("init"), root)
+    shutil.copy(module, root)
+    for number, path in enumerate(boot_modules(kernel)):
+        shutil.copy(path, root / "modules" / f"{number:02}-{path.name}")
+    (root / "command").write_text(command_script(command), errors="surrogateescape")
+    settings = {"workdir": os.getcwd(), "module_tree": str(kernel.modules)}
+    (root / "settings").write_text("".join(f"{k}={shlex.quote(v)}\n" for k, v in settings.items()))
+    output("sh", "-c", "find . | cpio --quiet -o -H newc >../initramfs", cwd=root)
+    return scratch / "initramfs"
+
+
+def accelerator() -> list[str]:
+    """Inside a VM, /dev/kvm can open and yet hang the guest, so KVM is used only when asked for."""
+    if os.environ.get("PYROPROF_VM_KVM") == "1":
+        return ["-accel", "kvm", "-cpu", "host"]
+    return ["-accel", "tcg,thread=multi", "-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+smap"]
+
+
+def escape(path: object) -> str:
+    return str(path).replace(",", ",,")
+
+
+def qemu_command(kernel: Kernel, machine: Machine, initramfs: Path, scratch: Path) -> list[str]:
+    share = "local,security_model=none,multidevs=remap"
+    parameters = f"console=ttyS0 loglevel=5 panic=-1 oops=panic tsc=reliable {machine.parameters}"
+    return [
+        *("qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none", "-nic", "none"),
+        *accelerator(),
+        *("-smp", str(machine.cpus), "-m", str(machine.memory_mib)),
+        *("-kernel", str(kernel.image), "-initrd", str(initramfs), "-append", parameters),
+        *("-virtfs", f"{share},mount_tag=root,path=/,readonly=on"),
+        *("-virtfs", f"{share},mount_tag=work,path={escape(os.getcwd())}"),
+        *("-serial", f"file:{scratch / 'console'}"),
+        *("-device", "virtio-serial-pci"),
+        *("-chardev", f"file,id=status,path={escape(scratch / 'status')}"),
+        *("-device", "virtserialport,chardev=status,name=status"),
+    ]
+
+
+def relay_output(port: socket.socket, fd: int) -> None:
+    while data := port.recv(65536):
+        with suppress(BrokenPipeError):
+            while data:
+                data = data[os.write(fd, data) :]
+
+
+def relay_input(port: socket.socket) -> None:
+    """Waits for the guest to listen. A port that closes drops data, so chunks carry lengths."""
+    with suppress(OSError):
+        port.recv(1)
+        while data := os.read(0, 65536):
+            port.sendall(b"%d\n" % len(data) + data)
+    with suppress(OSError):
+        port.sendall(b"0\n")
+
+
+def boot(command: list[str], timeout: int) -> None:
+    with ExitStack() as stack:
+        ours, theirs = {}, {}
+        for name in ("stdin", "stdout", "stderr"):
+            ours[name], theirs[name] = socket.socketpair()
+            command += ["-chardev", f"socket,id={name},fd={theirs[name].fileno()}"]
+            command += ["-device", f"virtserialport,chardev={name},name={name}"]
+        fds = [end.fileno() for end in theirs.values()]
+        qemu = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=fds)
+        for end in theirs.values():
+            end.close()
+        threading.Thread(target=relay_input, args=[ours["stdin"]], daemon=True).start()
+        for name, fd in (("stdout", 1), ("stderr", 2)):
+            relay = threading.Thread(target=relay_output, args=[ours[name], fd], daemon=True)
+            relay.start()
+            stack.callback(relay.join)
+        stack.callback(qemu.wait)
+        stack.callback(qemu.kill)
+        if qemu.wait(timeout):
+            raise HarnessError(f"QEMU ended with status {qemu.returncode}")
+
+
+def run(kernel: Kernel, module: Path, machine: Machine, command: list[str]) -> int:
+    with tempfile.TemporaryDirectory(prefix="pyroprof-vm-") as directory:
+        scratch = Path(directory)
+        initramfs = make_initramfs(kernel, module, command, scratch)
+        timed_out = False
+        try:
+            boot(qemu_command(kernel, machine, initramfs, scratch), machine.timeout)
+        except subprocess.TimeoutExpired:
+            timed_out = True
+        console = (scratch / "console").read_text(errors="replace")
+        status = (scratch / "status").read_text().strip()
+
+    # What the kernel says of the emulated hardware while it boots is not the command's doing.
+    since_boot = console.partition("pyroprof-vm: booted")[2]
+    if timed_out:
+        problem = f"the guest ran past its {machine.timeout} s (see --timeout)"
+    elif KERNEL_TROUBLE.search(since_boot):
+        problem = "the guest's kernel logged a warning"
+    elif not status:
+        problem = "the guest stopped before the command ended"
+    else:
+        return int(status)
+    print(f"{since_boot or console}\ntests/vm/run: {problem}", file=sys.stderr)
+    return TIMED_OUT if timed_out else FAILED

@@ -174,6 +174,17 @@ static int merge_inputs(struct merge *merge, const struct report *report, struct
 	return 0;
 }
 
+/* Names a page after its input, since it may be opened far from where it was made. */
+static int show(struct output *output, struct profile *profile, const struct report *report,
+		struct error *error)
+{
+	struct view_options view = report->view;
+
+	if (!view.title && report->output && report->input_count == 1)
+		view.title = basename(report->inputs[0]);
+	return output_write(output, profile, &view, error);
+}
+
 static int run(const struct report *report)
 {
 	struct merge merge = {
@@ -184,7 +195,7 @@ static int run(const struct report *report)
 	struct error error;
 	struct output *output = output_open(report->output, &error);
 	bool failed = !output || merge_inputs(&merge, report, &error) ||
-		      output_write(output, merge.profile, &report->view, &error);
+		      show(output, merge.profile, report, &error);
 
 	if (failed)
 		log_error("%s", error.text);

@@ -31,7 +31,7 @@ static void discard(struct destination *destination)
 {
 	if (destination->stream)
 		fclose(destination->stream);
-	if (destination->linked)
+	if (destination->temporary && destination->linked)
 		unlink(destination->temporary);
 	destination->stream = NULL;
 	destination->linked = false;

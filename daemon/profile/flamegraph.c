@@ -16,7 +16,7 @@
 #define EMBED(name, file)                                                                \
 	__asm__(".pushsection .rodata\n" #name ":\n"                                     \
 		".incbin \"daemon/profile/flamegraph/" file "\"\n.byte 0\n.popsection"); \
-	extern const char name[] __attribute__((visibility("hidden")))
+	extern const char(name)[] __attribute__((visibility("hidden")))
 
 EMBED(page_html, "page.html");
 EMBED(page_css, "page.css");

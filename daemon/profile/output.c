@@ -13,7 +13,7 @@ static int write_message(FILE *out, struct view *view, struct error *error)
 	Pprof__Profile message = *view->message;
 
 	if (view->options->sample_type)
-		message.default_sample_type = message.sample_type[view->type]->type;
+		PPROF_SET(&message, default_sample_type, message.sample_type[view->type]->type);
 	return pprof_write(out, &message, error);
 }
 

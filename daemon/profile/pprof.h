@@ -8,6 +8,10 @@
 #include "base/log.h"
 #include "profile/pprof.pb-c.h"
 
+/* Sets a number or a flag in a message. As in proto3, a zero is left off the wire. */
+#define PPROF_SET(message, field, value) \
+	((message)->field = (value), (message)->has_##field = (message)->field != 0)
+
 /* Writes @message gzipped. A failed write shows in ferror(). */
 int pprof_write(FILE *out, const Pprof__Profile *message, struct error *error);
 

@@ -10,6 +10,7 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "base/vec.h"
+#include "profile/pprof.h"
 
 #define REPLACEMENT_SIZE 3 /* U+FFFD in UTF-8 */
 
@@ -116,8 +117,8 @@ static Pprof__ValueType *fill_type(struct profile *profile, Pprof__ValueType *en
 				   const char *type, const char *unit)
 {
 	pprof__value_type__init(entry);
-	entry->type = add_string(profile, type);
-	entry->unit = add_string(profile, unit);
+	PPROF_SET(entry, type, add_string(profile, type));
+	PPROF_SET(entry, unit, add_string(profile, unit));
 	return entry;
 }
 
@@ -130,19 +131,19 @@ void profile_add_type(struct profile *profile, const char *type, const char *uni
 
 void profile_set_default_type(struct profile *profile, const char *type)
 {
-	profile->message.default_sample_type = add_string(profile, type);
+	PPROF_SET(&profile->message, default_sample_type, add_string(profile, type));
 }
 
 void profile_set_period(struct profile *profile, const char *type, const char *unit, int64_t period)
 {
 	profile->message.period_type = fill_type(profile, &profile->period_type, type, unit);
-	profile->message.period = period;
+	PPROF_SET(&profile->message, period, period);
 }
 
 void profile_set_time(struct profile *profile, int64_t start_ns, int64_t duration_ns)
 {
-	profile->message.time_nanos = start_ns;
-	profile->message.duration_nanos = duration_ns;
+	PPROF_SET(&profile->message, time_nanos, start_ns);
+	PPROF_SET(&profile->message, duration_nanos, duration_ns);
 }
 
 void profile_add_comment(struct profile *profile, const char *comment)
@@ -167,16 +168,19 @@ uint64_t profile_add_mapping(struct profile *profile, const struct profile_mappi
 	if (stored) {
 		pprof__mapping__init(entry);
 		vec_push(&profile->mappings, entry);
-		entry->id = profile->mappings.len;
-		entry->filename = file;
-		entry->build_id = build_id;
-		entry->memory_start = mapping->start;
-		entry->memory_limit = mapping->limit;
-		entry->file_offset = mapping->file_offset;
-		entry->has_functions = true;
+		PPROF_SET(entry, id, profile->mappings.len);
+		PPROF_SET(entry, filename, file);
+		PPROF_SET(entry, build_id, build_id);
+		PPROF_SET(entry, memory_start, mapping->start);
+		PPROF_SET(entry, memory_limit, mapping->limit);
+		PPROF_SET(entry, file_offset, mapping->file_offset);
+		PPROF_SET(entry, has_functions, true);
 	}
-	if (mapping->has_lines)
-		entry->has_filenames = entry->has_line_numbers = entry->has_inline_frames = true;
+	if (mapping->has_lines) {
+		PPROF_SET(entry, has_filenames, true);
+		PPROF_SET(entry, has_line_numbers, true);
+		PPROF_SET(entry, has_inline_frames, true);
+	}
 	return entry->id;
 }
 
@@ -193,11 +197,11 @@ static uint64_t add_function(struct profile *profile, const struct profile_line 
 	if (stored) {
 		pprof__function__init(entry);
 		vec_push(&profile->functions, entry);
-		entry->id = profile->functions.len;
-		entry->name = name;
-		entry->system_name = system_name;
-		entry->filename = file;
-		entry->start_line = line->start_line;
+		PPROF_SET(entry, id, profile->functions.len);
+		PPROF_SET(entry, name, name);
+		PPROF_SET(entry, system_name, system_name);
+		PPROF_SET(entry, filename, file);
+		PPROF_SET(entry, start_line, line->start_line);
 	}
 	return entry->id;
 }
@@ -225,8 +229,8 @@ static void fill_lines(struct profile *profile, Pprof__Location *entry, const ui
 	entry->line = arena_alloc(&profile->arena, count * sizeof(Pprof__Line *));
 	for (size_t i = 0; i < count; i++) {
 		pprof__line__init(&lines[i]);
-		lines[i].function_id = *words++;
-		lines[i].line = (int64_t)*words++;
+		PPROF_SET(&lines[i], function_id, *words++);
+		PPROF_SET(&lines[i], line, (int64_t)*words++);
 		entry->line[i] = &lines[i];
 	}
 }
@@ -256,9 +260,9 @@ uint64_t profile_add_location(struct profile *profile, uint64_t mapping_id, uint
 	if (stored) {
 		pprof__location__init(entry);
 		vec_push(&profile->locations, entry);
-		entry->id = profile->locations.len;
-		entry->mapping_id = mapping_id;
-		entry->address = address;
+		PPROF_SET(entry, id, profile->locations.len);
+		PPROF_SET(entry, mapping_id, mapping_id);
+		PPROF_SET(entry, address, address);
 		fill_lines(profile, entry, stored, line_count);
 	}
 	return entry->id;
@@ -282,10 +286,10 @@ static void fill_labels(struct profile *profile, Pprof__Sample *entry, const uin
 	entry->label = arena_alloc(&profile->arena, count * sizeof(Pprof__Label *));
 	for (size_t i = 0; i < count; i++) {
 		pprof__label__init(&labels[i]);
-		labels[i].key = (int64_t)*words++;
-		labels[i].str = (int64_t)*words++;
-		labels[i].num = (int64_t)*words++;
-		labels[i].num_unit = (int64_t)*words++;
+		PPROF_SET(&labels[i], key, (int64_t)*words++);
+		PPROF_SET(&labels[i], str, (int64_t)*words++);
+		PPROF_SET(&labels[i], num, (int64_t)*words++);
+		PPROF_SET(&labels[i], num_unit, (int64_t)*words++);
 		entry->label[i] = &labels[i];
 	}
 }

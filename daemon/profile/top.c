@@ -24,6 +24,7 @@ static void add_sample(struct top *top, struct view *view, const Pprof__Sample *
 	int64_t value = view_value(sample, view->type);
 
 	view_load_stack(view, sample);
+	vec_reserve(&top->rows, view->frames.len - top->rows.len);
 	while (top->rows.len < view->frames.len)
 		vec_push(&top->rows, (struct row){ .frame = view->frames.at[top->rows.len] });
 	vec_for_each(call, &view->stack) {

@@ -80,6 +80,11 @@ static uint32_t unknown_frame(struct view *view)
 	return add_frame(view, FRAME_MARKER, intern_text(view, PROFILE_FRAME_UNKNOWN), 0, 0);
 }
 
+static bool is_kernel(struct view *view, int64_t file)
+{
+	return starts_with(view_text(view, file), PROFILE_KERNEL_FILE);
+}
+
 static uint32_t function_frame(struct view *view, const Pprof__Function *function, int64_t file)
 {
 	const char *name = view_text(view, function->name);
@@ -87,57 +92,94 @@ static uint32_t function_frame(struct view *view, const Pprof__Function *functio
 
 	if (!*name)
 		return unknown_frame(view);
-	if (starts_with(view_text(view, file), PROFILE_KERNEL_FILE))
+	if (is_kernel(view, file))
 		kind = FRAME_KERNEL;
 	else if (!file && *name == '[' && ends_with(name, "]"))
 		kind = FRAME_MARKER;
 	return add_frame(view, kind, name, file, function->filename);
 }
 
-static struct view_call *expand(struct view *view, const Pprof__Location *location)
+static int64_t file_of(const struct view *view, const Pprof__Location *location)
 {
-	const Pprof__Profile *message = view->message;
-	struct view_call *calls = arena_alloc(&view->arena, location->n_line * sizeof(*calls));
-	int64_t file =
-		location->mapping_id ? message->mapping[location->mapping_id - 1]->filename : 0;
+	uint64_t id = location->mapping_id;
 
+	return id ? view->message->mapping[id - 1]->filename : 0;
+}
+
+static const struct view_call *expand(struct view *view, const Pprof__Location *location)
+{
+	struct view_call **calls = &view->calls[location->id - 1];
+
+	if (*calls)
+		return *calls;
+	*calls = arena_alloc(&view->arena, location->n_line * sizeof(**calls));
 	for (size_t i = 0; i < location->n_line; i++) {
 		uint64_t id = location->line[location->n_line - 1 - i]->function_id;
 
-		calls[i].frame = function_frame(view, message->function[id - 1], file);
-		calls[i].inlined = i > 0;
+		(*calls)[i].frame = function_frame(view, view->message->function[id - 1],
+						   file_of(view, location));
+		(*calls)[i].inlined = i > 0;
 	}
-	return calls;
+	return *calls;
 }
 
-static void push_label(struct view *view, const Pprof__Sample *sample, const char *key)
+static const Pprof__Location *location_at(const struct view *view, const Pprof__Sample *sample,
+					  size_t from_root)
+{
+	uint64_t id = sample->location_id[sample->n_location_id - 1 - from_root];
+
+	return view->message->location[id - 1];
+}
+
+/* Returns the text of the sample's label @key, or NULL. */
+static const char *find_label(struct view *view, const Pprof__Sample *sample, const char *key)
 {
 	for (size_t i = 0; i < sample->n_label; i++) {
 		const Pprof__Label *label = sample->label[i];
 
-		if (label->str && !strcmp(view->message->string_table[label->key], key)) {
-			uint32_t frame =
-				add_frame(view, FRAME_PROCESS, view_text(view, label->str), 0, 0);
-
-			vec_push(&view->stack, (struct view_call){ .frame = frame });
-			return;
-		}
+		if (label->str && !strcmp(view->message->string_table[label->key], key))
+			return view_text(view, label->str);
 	}
+	return NULL;
+}
+
+/* A kernel thread has no label: its name is a root frame, of no file, over kernel frames. */
+static const char *find_kernel_thread(struct view *view, const Pprof__Sample *sample)
+{
+	const Pprof__Location *root;
+	const char *name;
+
+	if (sample->n_location_id < 2 ||
+	    !is_kernel(view, file_of(view, location_at(view, sample, 1))))
+		return NULL;
+	root = location_at(view, sample, 0);
+	name = view_text(view, view->message->function[root->line[0]->function_id - 1]->name);
+	if (root->mapping_id || root->n_line > 1 || !*name ||
+	    !strcmp(name, PROFILE_FRAME_TRUNCATED))
+		return NULL;
+	return name;
+}
+
+static void push_process(struct view *view, const char *name)
+{
+	if (name)
+		vec_push(&view->stack,
+			 (struct view_call){ .frame = add_frame(view, FRAME_PROCESS, name, 0, 0) });
 }
 
 void view_load_stack(struct view *view, const Pprof__Sample *sample)
 {
-	view->stack.len = 0;
-	push_label(view, sample, PROFILE_LABEL_PROCESS);
-	if (view->options->threads)
-		push_label(view, sample, PROFILE_LABEL_THREAD);
-	for (size_t i = sample->n_location_id; i--;) {
-		size_t index = sample->location_id[i] - 1;
-		const Pprof__Location *location = view->message->location[index];
+	const char *process = find_label(view, sample, PROFILE_LABEL_PROCESS);
+	const char *kernel_thread = process ? NULL : find_kernel_thread(view, sample);
 
-		if (!view->calls[index])
-			view->calls[index] = expand(view, location);
-		vec_append(&view->stack, view->calls[index], location->n_line);
+	view->stack.len = 0;
+	push_process(view, process ? process : kernel_thread);
+	if (view->options->threads && !kernel_thread)
+		push_process(view, find_label(view, sample, PROFILE_LABEL_THREAD));
+	for (size_t i = kernel_thread ? 1 : 0; i < sample->n_location_id; i++) {
+		const Pprof__Location *location = location_at(view, sample, i);
+
+		vec_append(&view->stack, expand(view, location), location->n_line);
 	}
 	if (!sample->n_location_id)
 		vec_push(&view->stack, (struct view_call){ .frame = unknown_frame(view) });

@@ -24,6 +24,13 @@ function shadeOf(frame) {
   return frame.shade;
 }
 
+// Returns ever shorter ways to name a frame. A package or a namespace is the first to go.
+function spellingsOf({ name, source }) {
+  if (!source.endsWith(".go")) return [name, name.replace(/^(\w+::)+/, "")];
+  const local = name.replace(/^[\w./-]*\//, "");
+  return [name, local, local.replace(/^\w+\.(\(\*\w+\)\.)?/, "")];
+}
+
 class Chart {
   constructor(scroller, extent, canvas) {
     Object.assign(this, { scroller, extent, canvas });
@@ -153,8 +160,8 @@ class Chart {
     if (width < NARROWEST_LABEL) return;
     if (above || !box.parent) context.fillStyle = colours.text;
     else context.fillStyle = this.isFaded(box) ? colours.muted : colours.label;
-    context.fillText(this.shorten(box.frame.name, width - 2 * LABEL_PADDING),
-      x + LABEL_PADDING, y + ROW_HEIGHT / 2);
+    context.fillText(this.shorten(box.frame, width - 2 * LABEL_PADDING),
+      x + LABEL_PADDING, y + Math.ceil(ROW_HEIGHT / 2));
   }
 
   // Without this strip, time in many small callees would look like the box's own.
@@ -174,13 +181,12 @@ class Chart {
     this.context.strokeRect(x + 0.75, y + 0.75, Math.max(width - 2.5, 1), ROW_HEIGHT - 2.5);
   }
 
-  shorten(name, room) {
-    const fits = (text) => this.context.measureText(text).width <= room;
-    if (name.length < room && fits(name)) return name;
-    // A Go import path says less than the package and function that follow it.
-    const text = name.replace(/^[\w.-]+(\/[\w.-]+)*\/(?=[\w-]+\.)/, "");
-    if (text !== name && fits(text)) return text;
-    const letters = Array.from(text.slice(0, room));
+  shorten(frame, room) {
+    const fits = (text) => text.length < room && this.context.measureText(text).width <= room;
+    const spellings = spellingsOf(frame);
+    const whole = spellings.find(fits);
+    if (whole) return whole;
+    const letters = Array.from(spellings.pop().slice(0, room));
     const cut = (length) => `${letters.slice(0, length).join("")}…`;
     let low = 0;
     for (let high = letters.length; low < high;) {

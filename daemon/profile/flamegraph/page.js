@@ -257,10 +257,10 @@ function listen() {
     rebuild(true);
   });
   document.addEventListener("keydown", onKey);
-  new ResizeObserver(() => {
-    if (chart.marked && !chart.isWide(chart.marked)) mark(null);
+  addEventListener("resize", () => {
+    mark(null);
     chart.show(chart.tree, chart.focus);
-  }).observe(chart.scroller);
+  });
 }
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");

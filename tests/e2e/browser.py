@@ -109,7 +109,7 @@ class Browser:
             "return tip.hidden ? [] : [...tip.querySelectorAll('strong, dt, dd')]"
             "  .map((part) => part.textContent)"
         )
-        return dict(zip(["Name", *lines[1::2]], lines[::2]))
+        return dict(zip(["Name", *lines[1::2]], lines[::2], strict=False))
 
     def colour(self, row, across):
         """Returns the red, green, blue and alpha of a box, from above its label."""

@@ -124,7 +124,7 @@ class Profile:
         text = self.strings
         return Sample(
             [frame for at in reversed(sample.location_id) for frame in self._frames[at]],
-            {name: value for (name, _), value in zip(self.types, sample.value)},
+            {name: value for (name, _), value in zip(self.types, sample.value, strict=True)},
             {text[one.key]: text[one.str] if one.str else one.num for one in sample.label},
         )
 

@@ -27,15 +27,30 @@ int pp_ring_init(struct pp_ring *ring, u32 size, wait_queue_head_t *readers)
 void pp_ring_uninit(struct pp_ring *ring)
 {
 	irq_work_sync(&ring->wakeup);
+	/* There the work runs in a thread, which many releases let touch it after the sync. */
+	if (IS_ENABLED(CONFIG_PREEMPT_RT))
+		synchronize_rcu_expedited();
 	vfree(ring->shared);
 }
 
-u64 pp_ring_used(const struct pp_ring *ring)
+static u64 pp_ring_used(const struct pp_ring *ring)
 {
 	/* Pairs with the reader's release: it is done with all that lies before the tail. */
 	u64 tail = smp_load_acquire(&ring->shared->tail);
 
 	return READ_ONCE(ring->head) - tail;
+}
+
+/* A large record, with its padding, can be refused below the watermark. */
+bool pp_ring_readable(const struct pp_ring *ring, u32 watermark)
+{
+	return pp_ring_used(ring) >= (READ_ONCE(ring->refusing) ? 1 : watermark);
+}
+
+static void notify(struct pp_ring *ring, u32 watermark)
+{
+	if (pp_ring_readable(ring, watermark) && wq_has_sleeper(ring->readers))
+		irq_work_queue(&ring->wakeup);
 }
 
 void *pp_ring_reserve(struct pp_ring *ring, u32 size)
@@ -46,8 +61,11 @@ void *pp_ring_reserve(struct pp_ring *ring, u32 size)
 
 	if (used > ring->size)
 		return ERR_PTR(-EINVAL);
-	if (used + padding + size > ring->size)
+	WRITE_ONCE(ring->refusing, used + padding + size > ring->size);
+	if (ring->refusing) {
+		notify(ring, 1);
 		return ERR_PTR(-ENOSPC);
+	}
 
 	ring->reserved = padding + size;
 	if (!padding)
@@ -65,9 +83,7 @@ void pp_ring_commit(struct pp_ring *ring, u32 watermark)
 	WRITE_ONCE(ring->head, ring->head + ring->reserved);
 	/* Pairs with the reader's acquire: the record is whole before the head passes it. */
 	smp_store_release(&ring->shared->head, ring->head);
-
-	if (pp_ring_used(ring) >= watermark && wq_has_sleeper(ring->readers))
-		irq_work_queue(&ring->wakeup);
+	notify(ring, watermark);
 }
 
 int pp_ring_map(struct pp_ring *ring, struct vm_area_struct *vma)

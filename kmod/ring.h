@@ -16,6 +16,7 @@ struct pp_ring {
 	u64 head;
 	u32 size;
 	u32 reserved; /* what the next commit publishes, padding included */
+	bool refusing; /* the last record found no room */
 	struct irq_work wakeup;
 	wait_queue_head_t *readers;
 };
@@ -30,7 +31,7 @@ void *pp_ring_reserve(struct pp_ring *ring, u32 size);
 void pp_ring_commit(struct pp_ring *ring, u32 watermark);
 
 /* These two may be called at any time from process context. */
-u64 pp_ring_used(const struct pp_ring *ring);
+bool pp_ring_readable(const struct pp_ring *ring, u32 watermark);
 int pp_ring_map(struct pp_ring *ring, struct vm_area_struct *vma);
 
 #endif

@@ -2,11 +2,13 @@
 #include "session.h"
 
 #include <linux/log2.h>
+#include <linux/mm.h>
 #include <linux/slab.h>
 
 #include "timer.h"
 
 static atomic_t session_count = ATOMIC_INIT(0);
+static atomic_long_t ring_pages = ATOMIC_LONG_INIT(0);
 
 struct pp_session *pp_session_create(void)
 {
@@ -42,6 +44,7 @@ void pp_session_destroy(struct pp_session *session)
 			kfree(session->cpus[cpu]);
 		}
 	}
+	atomic_long_sub(session->ring_pages, &ring_pages);
 	put_pid_ns(session->pid_namespace);
 	mutex_destroy(&session->lock);
 	kfree(session);
@@ -70,12 +73,25 @@ int pp_session_configure(struct pp_session *session, const struct pp_config *con
 		NL_SET_ERR_MSG(extack, "a stack size is too large");
 		return -EINVAL;
 	}
-	if (session->has_run && config->ring_size != session->config.ring_size) {
+	if (session->ring_pages && config->ring_size != session->config.ring_size) {
 		NL_SET_ERR_MSG(extack, "the rings already have another size");
 		return -EBUSY;
 	}
 	session->config = *config;
 	return 0;
+}
+
+/* Rings are made in the hotplug threads, where nothing limits an allocation or can kill it. */
+static bool reserve_ring_pages(struct pp_session *session)
+{
+	long pages = (long)DIV_ROUND_UP(session->config.ring_size, PAGE_SIZE) * num_present_cpus();
+
+	if (atomic_long_add_return(pages, &ring_pages) > totalram_pages() / PYROPROF_RAM_DIVISOR) {
+		atomic_long_sub(pages, &ring_pages);
+		return false;
+	}
+	session->ring_pages = pages;
+	return true;
 }
 
 int pp_session_start(struct pp_session *session, struct netlink_ext_ack *extack)
@@ -86,7 +102,10 @@ int pp_session_start(struct pp_session *session, struct netlink_ext_ack *extack)
 		NL_SET_ERR_MSG(extack, "the session is not configured");
 		return -EINVAL;
 	}
-	session->has_run = true;
+	if (!session->ring_pages && !reserve_ring_pages(session)) {
+		NL_SET_ERR_MSG(extack, "the rings would take too much of the host's memory");
+		return -ENOMEM;
+	}
 	err = pp_timer_start(session);
 	if (err)
 		NL_SET_ERR_MSG(extack, "a CPU's ring or counter could not be made");
@@ -127,7 +146,7 @@ bool pp_session_readable(struct pp_session *session)
 	for_each_possible_cpu(cpu) {
 		struct pp_cpu *state = pp_session_cpu(session, cpu);
 
-		if (state && pp_ring_used(&state->ring) >= READ_ONCE(session->config.watermark))
+		if (state && pp_ring_readable(&state->ring, READ_ONCE(session->config.watermark)))
 			return true;
 	}
 	return false;

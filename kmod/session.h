@@ -46,7 +46,7 @@ struct pp_session {
 	struct pid_namespace *pid_namespace;
 	wait_queue_head_t readers;
 	bool running;
-	bool has_run;
+	long ring_pages; /* its part of the module's budget, from the first start */
 
 	/* Written by hotplug callbacks, which never run at the same time as one another. */
 	struct hlist_node hotplug;

@@ -13,15 +13,14 @@
 static void on_fork(void *data, struct task_struct *parent, struct task_struct *child)
 {
 	struct pp_targets *targets = data;
-	/* Pairs with the release in mark_tree(): once it is over, the parent's bit is final. */
-	bool seeding = smp_load_acquire(&targets->seeding);
 
 	if (!thread_group_leader(child))
 		return;
+	clear_bit(child->tgid, targets->processes);
+	/* If that undid the work of mark_tree(), the parent was marked first, and is seen to be. */
+	smp_mb__after_atomic();
 	if (test_bit(parent->tgid, targets->processes))
 		set_bit(child->tgid, targets->processes);
-	else if (!seeding && test_bit(child->tgid, targets->processes))
-		clear_bit(child->tgid, targets->processes);
 }
 
 static int follow_forks(struct pp_targets *targets)
@@ -44,49 +43,43 @@ static int follow_forks(struct pp_targets *targets)
 	return err;
 }
 
+static void mark(struct pp_targets *targets, struct task_struct *task)
+{
+	set_bit(task->tgid, targets->processes);
+	/* Pairs with on_fork(): a new child is either marked there, or found further on. */
+	smp_mb__after_atomic();
+}
+
 /*
- * The task list has parents before their children, so one pass finds a whole tree. A child joins
- * the list before on_fork() sees it: if that finds the parent unmarked, the pass is yet to reach
- * both, and @seeding keeps on_fork() from undoing its work.
+ * The task list has parents before their children, so one pass finds a whole tree. A task that is
+ * reached under RCU has a parent that outlasts the pass, even if both have just been released.
  */
-static void mark_tree(struct pp_targets *targets, pid_t root)
+static void mark_tree(struct pp_targets *targets, struct task_struct *root)
 {
 	struct task_struct *task;
 
-	WRITE_ONCE(targets->seeding, true);
-	tracepoint_synchronize_unregister();
-
-	rcu_read_lock();
-	set_bit(root, targets->processes);
+	mark(targets, root);
 	for_each_process(task) {
-		/* Orders each bit that was set before the next step along the list. */
-		smp_mb();
-		if (pid_alive(task) &&
-		    test_bit(rcu_dereference(task->real_parent)->tgid, targets->processes))
-			set_bit(task->tgid, targets->processes);
+		if (test_bit(rcu_dereference(task->real_parent)->tgid, targets->processes))
+			mark(targets, task);
 	}
-	rcu_read_unlock();
-	/* Pairs with the acquire in on_fork(). */
-	smp_store_release(&targets->seeding, false);
 }
 
 int pp_targets_add_tree(struct pp_targets *targets, pid_t pid, struct pid_namespace *namespace)
 {
-	struct task_struct *task;
-	pid_t root;
-	int err;
+	struct task_struct *root;
+	int err = targets->processes ? 0 : follow_forks(targets);
 
+	if (err)
+		return err;
 	rcu_read_lock();
-	task = pid_task(find_pid_ns(pid, namespace), PIDTYPE_PID);
-	root = task ? task->tgid : 0;
-	rcu_read_unlock();
-	if (!root)
-		return -ESRCH;
-
-	err = targets->processes ? 0 : follow_forks(targets);
-	if (!err)
+	root = pid_task(find_pid_ns(pid, namespace), PIDTYPE_PID);
+	if (root) {
 		mark_tree(targets, root);
-	return err;
+		targets->has_tree = true;
+	}
+	rcu_read_unlock();
+	return root ? 0 : -ESRCH;
 }
 
 int pp_targets_add_cgroup(struct pp_targets *targets, unsigned int fd)
@@ -107,9 +100,9 @@ bool pp_targets_match(const struct pp_targets *targets, struct task_struct *task
 	bool match = false;
 	unsigned int i;
 
-	if (!targets->processes && !targets->cgroup_count)
+	if (!targets->has_tree && !targets->cgroup_count)
 		return true;
-	if (targets->processes && test_bit(task->tgid, targets->processes))
+	if (targets->has_tree && test_bit(task->tgid, targets->processes))
 		return true;
 
 	rcu_read_lock();

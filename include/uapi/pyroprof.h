@@ -39,6 +39,7 @@
 #define PYROPROF_MIN_RING_SIZE (1U << 16)
 #define PYROPROF_MAX_RING_SIZE (1U << 28)
 #define PYROPROF_MAX_STACK_SIZE (1U << 20)
+#define PYROPROF_RAM_DIVISOR 4 /* all sessions' rings together get at most RAM divided by this */
 
 /*
  * Control: generic netlink, from any network namespace. Every command but GET_INFO carries
@@ -56,9 +57,11 @@ enum pyroprof_command {
 	PYROPROF_CMD_CONFIGURE,
 	/*
 	 * Takes PID or CGROUP_FD. Only while stopped. A task is sampled if it matches any target,
-	 * or if there is none.
+	 * or if there is none. The root of a v1 hierarchy, once unmounted, cannot be mounted again
+	 * while a session has it as a target.
 	 */
 	PYROPROF_CMD_ADD_TARGET,
+	/* Fails with ENOMEM if the rings are past the budget; a smaller size may then be set. */
 	PYROPROF_CMD_START,
 	/* After the reply, nothing more is written to the rings. START may follow. */
 	PYROPROF_CMD_STOP,
@@ -74,7 +77,8 @@ enum pyroprof_attribute {
 	PYROPROF_A_RELEASE, /* string, for people */
 	PYROPROF_A_PERIOD_NS, /* u64: between one CPU's ticks */
 	PYROPROF_A_RING_SIZE, /* u32: data bytes in each ring; a power of two */
-	PYROPROF_A_WATERMARK, /* u32: poll() reports a ring this full; 1 to half of RING_SIZE */
+	PYROPROF_A_WATERMARK, /* u32: poll() reports a ring this full, or dropping; 1 to RING_SIZE/2
+			       */
 	PYROPROF_A_STACK_SIZE, /* u32: the most user stack to copy; at most 1/4 of RING_SIZE */
 	PYROPROF_A_BLIND_STACK_SIZE, /* u32: what to copy when no top is within STACK_SIZE */
 	PYROPROF_A_PID, /* u32: this process, its threads and its descendants, now and later */

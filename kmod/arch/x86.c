@@ -24,6 +24,9 @@ unsigned int pp_arch_kernel_frames(struct pt_regs *regs, u64 *frames, unsigned i
 		}
 		frames[count++] = address;
 	}
+	/* The unwinder also reports a guess as an error, though it may reach the entry after it. */
+	if (unwind_error(&state) && !(state.regs && user_mode(state.regs)))
+		*cut = true;
 	return count;
 }
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -23,16 +24,16 @@ void *xzalloc(size_t size)
 	return checked(calloc(1, MAX(size, 1)));
 }
 
-void *xrealloc(void *memory, size_t count, size_t size)
+void *xreallocarray(void *memory, size_t count, size_t size)
 {
 	if (size && count > SIZE_MAX / size)
 		return checked(NULL);
 	return checked(realloc(memory, MAX(count * size, 1)));
 }
 
-void *xmemdup(const void *bytes, size_t size)
+void *xduplicate(const void *bytes, size_t size)
 {
-	void *copy = xrealloc(NULL, size, 1);
+	void *copy = xreallocarray(NULL, size, 1);
 
 	return size ? memcpy(copy, bytes, size) : copy;
 }
@@ -66,6 +67,15 @@ void close_fd(int *fd)
 	if (*fd >= 0)
 		close(*fd);
 	*fd = -1;
+}
+
+void *map_file(int fd, size_t *size)
+{
+	off_t end = lseek(fd, 0, SEEK_END);
+	void *map = end > 0 ? mmap(NULL, end, PROT_READ, MAP_PRIVATE, fd, 0) : MAP_FAILED;
+
+	*size = map == MAP_FAILED ? 0 : end;
+	return *size ? map : NULL;
 }
 
 uint64_t timespec_ns(struct timespec time)

@@ -17,8 +17,8 @@
 #define NS_PER_SEC UINT64_C(1000000000)
 
 void *xzalloc(size_t size) __attribute__((returns_nonnull));
-void *xrealloc(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
-void *xmemdup(const void *bytes, size_t size) __attribute__((returns_nonnull));
+void *xreallocarray(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
+void *xduplicate(const void *bytes, size_t size) __attribute__((returns_nonnull));
 char *xasprintf(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));
 
 bool starts_with(const char *text, const char *prefix);
@@ -32,6 +32,9 @@ static inline int compare_u64(uint64_t a, uint64_t b)
 
 /* Closes *@fd unless it is negative, and leaves -1 there. */
 void close_fd(int *fd);
+
+/* Maps the whole of a file for reading. Returns NULL if that fails, or if the file is empty. */
+void *map_file(int fd, size_t *size);
 
 uint64_t timespec_ns(struct timespec time);
 uint64_t clock_ns(clockid_t clock);

@@ -18,7 +18,7 @@ static inline void *vec_grow(void *at, size_t *cap, size_t needed, size_t size)
 	if (at && needed <= *cap)
 		return at;
 	*cap = MAX(needed, MAX(*cap * 2, 4));
-	return xrealloc(at, *cap, size);
+	return xreallocarray(at, *cap, size);
 }
 
 #define vec_item_size(vec) sizeof(typeof(*(vec)->at))
@@ -48,6 +48,6 @@ static inline void *vec_grow(void *at, size_t *cap, size_t needed, size_t size)
 
 /* Declares @item as a pointer to each element in turn. */
 #define vec_for_each(item, vec) \
-	for (typeof((vec)->at) item = (vec)->at; item && item < (vec)->at + (vec)->len; item++)
+	for (typeof(&*(vec)->at) item = (vec)->at; item && item < (vec)->at + (vec)->len; item++)
 
 #define vec_free(vec) (free((vec)->at), (vec)->at = NULL, (vec)->len = (vec)->cap = 0)

@@ -3,6 +3,8 @@
 #pragma once
 
 #define EXIT_USAGE 2
+#define PROCEED (-1) /* from a step that has not settled the exit status */
 
+int helper_main(int argc, char **argv);
 int record_main(int argc, char **argv);
 int report_main(int argc, char **argv);

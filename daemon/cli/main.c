@@ -11,6 +11,8 @@ static const struct command {
 	int (*main)(int argc, char **argv);
 	const char *summary; /* NULL for one that users do not run */
 } commands[] = {
+	{ "record", record_main, "profile a command, a process, a cgroup or the host" },
+	{ "helper", helper_main, NULL },
 	{ "report", report_main, "show pprof files as a table, a flame graph or folded stacks" },
 };
 

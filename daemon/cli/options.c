@@ -50,6 +50,24 @@ bool parse_number(const char *option, const char *text, uint64_t min, uint64_t m
 	return false;
 }
 
+bool parse_size(const char *option, const char *text, uint64_t min, uint64_t max, uint64_t *size)
+{
+	static const char prefixes[] = "KMGT";
+	char *end;
+	uint64_t number = strtoull(text, &end, 10);
+	const char *prefix = *end ? strchr(prefixes, toupper((uint8_t)*end)) : NULL;
+	unsigned int shift = prefix ? 10 * (prefix - prefixes + 1) : 0;
+
+	end += prefix != NULL;
+	*size = number << shift;
+	if (isdigit((uint8_t)*text) && number <= max >> shift && *size >= min &&
+	    (!*end || !strcasecmp(end, "B") || (prefix && !strcasecmp(end, "iB"))))
+		return true;
+	log_error("%s takes a size from %" PRIu64 "K to %" PRIu64 "M, not '%s'", option, min / KIB,
+		  max / MIB, text);
+	return false;
+}
+
 /* Consumes one number with its unit, and returns it in nanoseconds; negative if there is none. */
 static double duration_term(const char **text, bool first)
 {

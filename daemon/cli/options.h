@@ -13,5 +13,8 @@ int usage_bad_option(const char *command, int result, char **argv);
 bool parse_number(const char *option, const char *text, uint64_t min, uint64_t max,
 		  uint64_t *number);
 
+/* Takes bytes, or a number with K, M or G, which count in 1024s; "64KiB" and "64kB" also do. */
+bool parse_size(const char *option, const char *text, uint64_t min, uint64_t max, uint64_t *size);
+
 /* Takes "30" (seconds), "1.5s", "250ms", "2m30s", "1h" or "7d". */
 bool parse_duration(const char *option, const char *text, uint64_t *ns);

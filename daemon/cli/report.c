@@ -13,8 +13,6 @@
 #include "profile/merge.h"
 #include "profile/output.h"
 
-#define PROCEED (-1) /* not an exit status */
-
 static const char help[] =
 	"Usage: pyroprof report [OPTION...] FILE|DIR...\n"
 	"\n"

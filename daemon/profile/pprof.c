@@ -27,7 +27,7 @@ int pprof_write(FILE *out, const Pprof__Profile *message, struct error *error)
 	if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, DEFLATE_MEMORY_LEVEL,
 			 Z_DEFAULT_STRATEGY) != Z_OK)
 		return fail(error, "out of memory");
-	stream.next_in = packed = xrealloc(NULL, size, 1);
+	stream.next_in = packed = xreallocarray(NULL, size, 1);
 	pprof__profile__pack(message, packed);
 	do {
 		stream.next_out = chunk;

@@ -75,7 +75,7 @@ static int64_t add_string(struct profile *profile, const char *bytes)
 		return *known;
 	if (!u8_check((const uint8_t *)bytes, size))
 		return add_valid_string(profile, bytes, size);
-	text = xrealloc(NULL, size, REPLACEMENT_SIZE);
+	text = xreallocarray(NULL, size, REPLACEMENT_SIZE);
 	text_valid(text, size * REPLACEMENT_SIZE, bytes);
 	index = add_valid_string(profile, text, strlen(text) + 1);
 	free(text);

@@ -1,0 +1,227 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "binary/registry.h"
+
+#include <stdio.h>
+
+#define IMAGE_QUOTA_MIB 2048
+#define FIRST_RETRY_NS (10 * NS_PER_MS)
+
+/* Containers of one image have the same contents in many files, and share this. */
+struct known_image {
+	struct image_key {
+		uint64_t size, checksum;
+		char build_id[sizeof(((struct identity *)0)->build_id)];
+	} key;
+	struct image *image;
+};
+
+static struct binary *intern(struct binaries *binaries, enum binary_kind kind,
+			     const struct file_id *id, const char *path)
+{
+	struct binary *binary;
+
+	binaries->key.len = 0;
+	vec_append(&binaries->key, id, sizeof(*id));
+	vec_append(&binaries->key, path, strlen(path) + 1);
+	binary = table_get(&binaries->by_key, binaries->key.at, binaries->key.len);
+	if (binary)
+		return binary;
+	binary = xzalloc(sizeof(*binary) + strlen(path) + 1);
+	binary->registry = binaries;
+	binary->kind = kind;
+	binary->bare.binary = binary;
+	binary->newest = &binary->bare;
+	binary->id = *id;
+	binary->key_size = binaries->key.len;
+	memcpy(binary->path, path, strlen(path) + 1);
+	table_put(&binaries->by_key, (char *)binary + offsetof(struct binary, id), binary->key_size,
+		  binary);
+	return binary;
+}
+
+void binaries_init(struct binaries *binaries, struct pool *pool)
+{
+	*binaries = (struct binaries){ .pool = pool };
+	binaries->kernel = intern(binaries, BINARY_KERNEL, &(struct file_id){ 0 }, "[kernel]");
+	binaries->anonymous =
+		intern(binaries, BINARY_ANONYMOUS, &(struct file_id){ 0 }, "[anonymous]");
+}
+
+static void drop_editions(struct edition **from)
+{
+	while ((*from)->older) {
+		struct edition *edition = *from;
+
+		*from = edition->older;
+		image_release(edition->image);
+		free(edition);
+	}
+}
+
+static void binary_free(struct binary *binary)
+{
+	drop_editions(&binary->newest);
+	free(binary->problem);
+	free(binary);
+}
+
+void binaries_free(struct binaries *binaries)
+{
+	struct known_image *known;
+	struct binary *binary;
+
+	table_for_each(binary, &binaries->by_key)
+		binary_free(binary);
+	table_for_each(known, &binaries->images) {
+		image_release(known->image);
+		free(known);
+	}
+	table_free(&binaries->by_key);
+	table_free(&binaries->images);
+	vec_free(&binaries->key);
+	free(binaries->kernel_wanted);
+}
+
+struct binary *binaries_intern(struct binaries *binaries, const struct mapped *mapped)
+{
+	const char *path = mapped->path;
+
+	/* A 32-bit process has another vDSO, which a helper cannot get at. */
+	if (!strcmp(path, "[vdso]") && mapped->start > UINT32_MAX)
+		return intern(binaries, BINARY_VDSO, &(struct file_id){ 0 }, path);
+	if (path[0] != '/' || !mapped->id.inode || starts_with(path, "/dev/zero") ||
+	    starts_with(path, "/SYSV") || starts_with(path, "/anon_hugepage"))
+		return binaries->anonymous;
+	return intern(binaries, BINARY_FILE, &mapped->id, path);
+}
+
+void binary_ask(struct binary *binary, job_done *done)
+{
+	struct request request = {
+		.type = JOB_LOAD,
+		.kind = binary->kind,
+		.where = binary->where,
+		.stamp = binary->stamp,
+	};
+
+	snprintf(request.path, sizeof(request.path), "%s", binary->path);
+	binary->busy = true;
+	binary->asked_at = now_ns();
+	pool_submit(binary->registry->pool, &request, -1, done, binary);
+}
+
+/* Takes @image, and returns it or an equal one, held. */
+static struct image *adopt(struct binaries *binaries, struct image *image, uint32_t checksum,
+			   struct error *problem)
+{
+	struct known_image fresh, *known;
+
+	memset(&fresh, 0, sizeof(fresh));
+	fresh.key.size = image->size;
+	fresh.key.checksum = checksum;
+	snprintf(fresh.key.build_id, sizeof(fresh.key.build_id), "%s",
+		 image->info.identity.build_id);
+	/* With no build id, equal tables need not mean equal lines. */
+	if (!fresh.key.build_id[0])
+		fresh.key.checksum |= (uint64_t)(binaries->last_serial + 1) << 32;
+	known = table_get(&binaries->images, &fresh.key, sizeof(fresh.key));
+	if (known || binaries->image_bytes + image->size > IMAGE_QUOTA_MIB * MIB) {
+		if (!known)
+			fail(problem,
+			     "the tables of all mapped files pass %d MiB (profile fewer processes)",
+			     IMAGE_QUOTA_MIB);
+		image_release(image);
+		return known ? image_hold(known->image) : NULL;
+	}
+	image->serial = ++binaries->last_serial;
+	binaries->image_bytes += image->size;
+	fresh.image = image;
+	known = xduplicate(&fresh, sizeof(fresh));
+	table_put(&binaries->images, &known->key, sizeof(known->key), known);
+	return image_hold(image);
+}
+
+struct image *binary_take_reply(struct binary *binary, const struct reply *reply, int fd)
+{
+	struct image *image = fd < 0 ? NULL : image_open(fd);
+	struct error problem = reply->problem;
+
+	binary->busy = false;
+	if (image)
+		image = adopt(binary->registry, image, reply->checksum, &problem);
+	else if (reply->outcome == OUTCOME_DONE)
+		fail(&problem, "the copy of its tables cannot be opened (raise ulimit -n and -v)");
+	/* A file that has gone since it was read is no problem. */
+	if (reply->outcome == OUTCOME_UNCHANGED ||
+	    (reply->outcome == OUTCOME_MISSING && binary->newest->image))
+		return NULL;
+	free(binary->problem);
+	binary->problem = problem.text[0] ? xasprintf("%s", problem.text) : NULL;
+	return image;
+}
+
+/*
+ * From when the contents that were just read can be trusted. A file's times are coarse, but never
+ * ahead of the write; one in the future comes from another clock, and says nothing.
+ */
+static uint64_t written_at(const struct binary *binary, const struct stamp *stamp)
+{
+	uint64_t age = clock_ns(CLOCK_REALTIME) - stamp->ctime, now = now_ns();
+	uint64_t changed = age < now ? now - age : 0;
+
+	if (binary->stamp.ctime)
+		return MAX(changed, binary->checked_at);
+	/* A rename or an unlink also moves ctime, and leaves the contents alone. */
+	return stamp->mtime == stamp->ctime && !binary->id.from_proc ? changed : 0;
+}
+
+static void on_loaded(void *context, const struct reply *reply, int fd)
+{
+	struct binary *binary = context;
+	struct image *image = binary_take_reply(binary, reply, fd);
+
+	if (reply->outcome == OUTCOME_MISSING) {
+		binary->pause = MIN(MAX(2 * binary->pause, FIRST_RETRY_NS), LONGEST_PAUSE_NS);
+		/* One that cost a helper its deadline is not worth another soon. */
+		binary->pause = MAX(binary->pause, 10 * (now_ns() - binary->asked_at));
+		return;
+	}
+	if (reply->outcome != OUTCOME_UNCHANGED) {
+		struct edition edition = { binary, image, reply->stamp,
+					   written_at(binary, &reply->stamp), binary->newest };
+
+		binary->newest = xduplicate(&edition, sizeof(edition));
+	}
+	binary->stamp = reply->stamp;
+	binary->checked_at = binary->kind == BINARY_VDSO ? UINT64_MAX : binary->asked_at;
+	binary->pause = 0;
+}
+
+bool binaries_pending(const struct mapping *mapping, uint32_t task)
+{
+	struct binary *binary = mapping->binary;
+
+	if (mapping->time <= binary->checked_at || binary->kind == BINARY_ANONYMOUS)
+		return false;
+	if (!binary->busy && (!binary->pause || now_ns() > binary->asked_at + binary->pause)) {
+		binary->where =
+			(struct whereabouts){ binary->id, mapping->start, mapping->end, task };
+		binary_ask(binary, on_loaded);
+	}
+	return binary->busy;
+}
+
+void binaries_prefetch(const struct mapping *mapping, uint32_t task)
+{
+	if (!mapping->binary->checked_at)
+		binaries_pending(mapping, task);
+}
+
+const struct edition *binaries_edition(const struct mapping *mapping)
+{
+	const struct edition *edition = mapping->binary->newest;
+
+	while (edition->since > mapping->time)
+		edition = edition->older;
+	return edition;
+}

@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Every file that some process has mapped for execution, and the images that helpers made of it.
+ * Nothing here waits: what is not yet known is asked for, and comes with a later pool_run().
+ * Drain thread.
+ */
+#pragma once
+
+#include "binary/image.h"
+#include "helper/pool.h"
+#include "process/space.h"
+
+/* A binary's contents from one moment on. A file can be rewritten, and a kernel gains modules. */
+struct edition {
+	struct binary *binary;
+	struct image *image; /* or NULL */
+	struct stamp stamp;
+	uint64_t since;
+	struct edition *older;
+};
+
+struct binary {
+	struct binaries *registry;
+	enum binary_kind kind;
+	struct whereabouts where;
+	char *problem; /* why it has no image, or only part of one */
+	bool problem_told;
+	bool busy; /* a helper has it */
+	struct edition *newest;
+
+	/* Private. */
+	struct edition bare; /* the oldest, which has no image */
+	struct stamp stamp; /* when a helper last saw the file */
+	uint64_t asked_at, checked_at, pause;
+	size_t key_size;
+	struct file_id id; /* the key is this and the path */
+	char path[];
+};
+
+struct binaries {
+	struct pool *pool;
+	struct binary *kernel, *anonymous;
+
+	/* Private. */
+	struct table by_key, images;
+	VEC(char) key;
+	uint64_t image_bytes;
+	uint32_t last_serial;
+	struct edition *kernel_wanted; /* takes the samples that the newest image cannot name */
+	bool kernel_stale; /* a module was loaded since it was read */
+};
+
+void binaries_init(struct binaries *binaries, struct pool *pool);
+void binaries_free(struct binaries *binaries);
+
+struct binary *binaries_intern(struct binaries *binaries, const struct mapped *mapped);
+
+/* Has a new file read now, while @task is still there to lead to it. */
+void binaries_prefetch(const struct mapping *mapping, uint32_t task);
+
+/* Whether a helper is looking at the file, as one is asked to if @mapping is newer than its look.
+ */
+bool binaries_pending(const struct mapping *mapping, uint32_t task);
+
+/* What @mapping held, as far as is known. */
+const struct edition *binaries_edition(const struct mapping *mapping);
+
+/* The edition that will name a kernel @address. Its image may come later. */
+const struct edition *binaries_kernel_edition(struct binaries *binaries, uint64_t address);
+void binaries_kernel_changed(struct binaries *binaries);
+
+/* Rereads the kernel's names if that is wanted and, unless @urgent, was not done lately. */
+void binaries_refresh_kernel(struct binaries *binaries, bool urgent);

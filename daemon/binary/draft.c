@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "binary/draft.h"
+
+#include <gelf.h>
+#include <zlib.h>
+
+/* In a symbol's size: the rest is only the most that it can be. */
+#define UNSIZED (UINT32_C(1) << 31)
+
+void draft_add_symbol(struct draft *draft, uint64_t start, uint64_t size, uint64_t limit,
+		      const char *name, enum rank rank)
+{
+	struct symbol symbol = { start, MIN(size ?: limit - start, UNSIZED - 1), 0 };
+
+	if (!size)
+		symbol.size |= UNSIZED;
+	if (!draft->names.len)
+		vec_push(&draft->names, '\0');
+	if (*name) {
+		symbol.name = draft->names.len;
+		vec_append(&draft->names, name,
+			   rank == RANK_DERIVED ? strlen(name) : strcspn(name, "@"));
+		vec_push(&draft->names, '\0');
+	}
+	vec_push(&draft->symbols, { symbol, rank });
+}
+
+const struct segment *draft_segment(const struct draft *draft, uint64_t address)
+{
+	for (size_t i = 0; i < draft->info.segment_count; i++) {
+		if (address - draft->info.segments[i].address < draft->info.segments[i].size)
+			return &draft->info.segments[i];
+	}
+	return NULL;
+}
+
+/* Among aliases, the name that a programmer would write: malloc, and not __libc_malloc. */
+static int compare_symbols(const void *left, const void *right, void *names)
+{
+	const struct draft_symbol *a = left, *b = right;
+	const char *a_name = (char *)names + a->symbol.name,
+		   *b_name = (char *)names + b->symbol.name;
+
+	return compare_u64(a->symbol.start, b->symbol.start) ?:
+		       compare_u64(MAX(a->rank, RANK_LOCAL), MAX(b->rank, RANK_LOCAL)) ?:
+		       compare_u64(strspn(a_name, "_"), strspn(b_name, "_")) ?:
+		       compare_u64(a->rank, b->rank) ?:
+		       compare_u64(strlen(a_name), strlen(b_name)) ?:
+		       strcmp(a_name, b_name);
+}
+
+/* Leaves one symbol for each address, in the same memory. Returns their number. */
+static size_t settle_symbols(struct draft *draft)
+{
+	struct draft_symbol *all = draft->symbols.at;
+	struct symbol *kept = (struct symbol *)all;
+	size_t total = draft->symbols.len, count = 0;
+
+	if (total)
+		qsort_r(all, total, sizeof(*all), compare_symbols, draft->names.at);
+	for (size_t i = 0, next; i < total; i = next) {
+		struct symbol symbol = all[i].symbol, *last = count ? &kept[count - 1] : NULL;
+		bool sized;
+
+		for (next = i + 1; next < total && all[next].symbol.start == symbol.start; next++) {
+			if (symbol.size & UNSIZED)
+				symbol.size = MIN(symbol.size, all[next].symbol.size);
+		}
+		sized = !(symbol.size & UNSIZED);
+		if (last && symbol.start - last->start < (last->size & ~UNSIZED)) {
+			/* A label, or a piece of unwind table, inside a function that has a name.
+			 */
+			if (last->name && !(last->size & UNSIZED) && (!sized || !symbol.name))
+				continue;
+			last->size = symbol.start - last->start;
+		}
+		kept[count++] = symbol;
+	}
+	for (size_t i = 0; i < count; i++)
+		kept[i].size &= ~UNSIZED;
+	return count;
+}
+
+static bool add_section(Elf *elf, size_t name, const struct draft_part *part, Elf64_Word type)
+{
+	Elf_Scn *section = elf_newscn(elf);
+	Elf_Data *data = elf_newdata(section);
+	Elf64_Shdr *header = elf64_getshdr(section);
+
+	if (!data || !header)
+		return false;
+	data->d_buf = (void *)part->bytes;
+	data->d_size = part->size;
+	data->d_align = sizeof(uint64_t);
+	header->sh_name = name;
+	header->sh_type = type;
+	header->sh_addr = part->address;
+	return true;
+}
+
+int draft_write(struct draft *draft, int fd, uint32_t *checksum, struct error *error)
+{
+	Elf *elf = elf_begin(fd, ELF_C_WRITE, NULL);
+	Elf64_Ehdr *header = elf64_newehdr(elf);
+	struct draft_part *parts = draft->parts;
+	VEC(char) titles = { 0 };
+	bool made = header;
+
+	parts[PART_INFO] = (struct draft_part){ &draft->info, sizeof(draft->info), 0 };
+	parts[PART_NAMES] = (struct draft_part){ draft->names.at, draft->names.len, 0 };
+	parts[PART_SYMBOLS] =
+		(struct draft_part){ draft->symbols.at,
+				     settle_symbols(draft) * sizeof(struct symbol), 0 };
+	*checksum = 0;
+	vec_push(&titles, '\0');
+	for (size_t i = 0; i < PART_COUNT && made; i++) {
+		if (!parts[i].size)
+			continue;
+		made = add_section(elf, titles.len, &parts[i], SHT_PROGBITS);
+		vec_append(&titles, part_names[i], strlen(part_names[i]) + 1);
+		*checksum = crc32(*checksum, parts[i].bytes, parts[i].size);
+		header->e_shstrndx++;
+	}
+	if (made) {
+		header->e_shstrndx++;
+		header->e_machine = ELF_MACHINE;
+		header->e_type = ET_DYN;
+		made = add_section(elf, 0, &(struct draft_part){ titles.at, titles.len, 0 },
+				   SHT_STRTAB) &&
+		       elf_update(elf, ELF_C_WRITE) >= 0;
+	}
+	vec_free(&titles);
+	if (!made)
+		return fail(error,
+			    "cannot copy its tables: %s (free space in /var/tmp, or set TMPDIR)",
+			    elf_errmsg(-1));
+	return 0;
+}

@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "binary/elf_file.h"
+
+#include <elfutils/libdwelf.h>
+#include <stdio.h>
+#include <sys/auxv.h>
+#include <zlib.h>
+
+static Elf *checked(Elf *elf, struct error *error)
+{
+	GElf_Ehdr header;
+
+	if (elf && elf_kind(elf) == ELF_K_ELF && gelf_getehdr(elf, &header))
+		return elf;
+	if (elf)
+		fail(error,
+		     "it is not an ELF file, or its header is corrupt (if it should be one, reinstall it)");
+	else
+		fail(error, "it is a corrupt ELF file: %s (reinstall it)", elf_errmsg(-1));
+	return NULL;
+}
+
+Elf *elf_file_open(int fd, struct error *error)
+{
+	return checked(elf_begin(fd, ELF_C_READ_MMAP, NULL), error);
+}
+
+Elf *elf_file_vdso(struct error *error)
+{
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+	const Elf64_Ehdr *header = (const void *)getauxval(AT_SYSINFO_EHDR);
+	size_t size = header ? header->e_shoff + (size_t)header->e_shnum * header->e_shentsize : 0;
+
+	return checked(size ? elf_memory(xduplicate(header, size), size) : NULL, error);
+}
+
+void elf_file_identify(Elf *elf, struct identity *identity)
+{
+	const uint8_t *id;
+	ssize_t size = dwelf_elf_gnu_build_id(elf, (const void **)&id);
+	const char *link;
+
+	memset(identity, 0, sizeof(*identity));
+	for (ssize_t i = 0; i < size && size <= BUILD_ID_MAX; i++)
+		snprintf(identity->build_id + 2 * i, 3, "%02x", id[i]);
+	link = dwelf_elf_gnu_debuglink(elf, &identity->link_crc);
+	snprintf(identity->link, sizeof(identity->link), "%s", link ?: "");
+}
+
+static bool matches(Elf *elf, const struct identity *wanted)
+{
+	struct identity found;
+	const char *bytes;
+	uLong crc = 0;
+	size_t size;
+
+	elf_file_identify(elf, &found);
+	/* A link may lead back to the stripped file itself. */
+	if (!elf_file_section(elf, ".symtab") && !elf_file_section(elf, ".debug_info"))
+		return false;
+	if (wanted->build_id[0])
+		return !strcmp(found.build_id, wanted->build_id);
+	bytes = elf_rawfile(elf, &size);
+	for (size_t done = 0; bytes && done < size; done += MIB)
+		crc = crc32(crc, (const Bytef *)bytes + done, MIN(MIB, size - done));
+	return crc == wanted->link_crc;
+}
+
+Elf *elf_file_choose(const int *fds, size_t count, const struct identity *identity)
+{
+	for (size_t i = 0; i < count; i++) {
+		struct error ignored;
+		Elf *elf = elf_file_open(fds[i], &ignored);
+
+		if (elf && matches(elf, identity))
+			return elf;
+		elf_end(elf);
+	}
+	return NULL;
+}
+
+const char *elf_file_section_name(Elf *elf, const GElf_Shdr *header)
+{
+	size_t names;
+
+	return (elf_getshdrstrndx(elf, &names) ? NULL : elf_strptr(elf, names, header->sh_name))
+		       ?: "";
+}
+
+Elf_Scn *elf_file_section(Elf *elf, const char *name)
+{
+	Elf_Scn *section = NULL;
+	GElf_Shdr header;
+
+	while ((section = elf_nextscn(elf, section))) {
+		if (gelf_getshdr(section, &header) && header.sh_type != SHT_NOBITS &&
+		    !strcmp(elf_file_section_name(elf, &header), name))
+			break;
+	}
+	return section;
+}
+
+struct reader elf_file_contents(Elf_Scn *section, uint64_t *address)
+{
+	GElf_Shdr header = { 0 };
+	Elf_Data *data = NULL;
+
+	if (gelf_getshdr(section, &header) &&
+	    (!(header.sh_flags & SHF_COMPRESSED) || elf_compress(section, 0, 0) >= 0))
+		data = elf_getdata(section, NULL);
+	*address = header.sh_addr;
+	return data && data->d_buf ? reader_of(data->d_buf, data->d_size) : reader_of(NULL, 0);
+}
+
+struct reader elf_file_at(Elf *elf, uint64_t address)
+{
+	size_t size = 0;
+	const char *bytes = elf_rawfile(elf, &size);
+	GElf_Phdr header;
+
+	for (int i = 0; gelf_getphdr(elf, i, &header); i++) {
+		uint64_t skipped = address - header.p_vaddr;
+		struct reader rest;
+
+		if (header.p_type != PT_LOAD || skipped >= header.p_filesz)
+			continue;
+		rest = reader_from(reader_of(bytes, size), header.p_offset + skipped);
+		rest.left = MIN(rest.left, header.p_filesz - skipped);
+		return rest;
+	}
+	return reader_of(NULL, 0);
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * An image: what unwinding and naming need of one file, copied out so that the file can be closed.
+ * It is a small ELF file, because libdw reads unwind tables from nothing else. It lasts one run.
+ */
+#pragma once
+
+#include "helper/protocol.h"
+
+#define MAX_SEGMENTS 16
+
+enum part {
+	PART_INFO, /* struct image_info */
+	PART_SYMBOLS, /* struct symbol, ascending and disjoint */
+	PART_NAMES,
+	PART_EH_FRAME_HDR,
+	PART_EH_FRAME,
+	PART_DEBUG_FRAME,
+	PART_PCLNTAB,
+	PART_COUNT,
+};
+
+static const char *const part_names[PART_COUNT] = {
+	".info", ".symbols", ".names", ".eh_frame_hdr", ".eh_frame", ".debug_frame", ".gopclntab",
+};
+
+struct segment {
+	uint64_t address, offset, size;
+};
+
+struct image_info {
+	struct identity identity;
+	uint64_t entry;
+	uint64_t go_text; /* what the addresses in pclntab count from */
+	uint32_t has_dwarf;
+	uint32_t segment_count;
+	struct segment
+		segments[MAX_SEGMENTS]; /* the executable ones; for the kernel, its own text */
+};
+
+struct symbol {
+	uint64_t start;
+	uint32_t size;
+	uint32_t name; /* an offset into the names; 0 for a function known only by its extent */
+};

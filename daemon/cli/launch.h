@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The command that `record` runs: forked early, held until sampling has begun. Main thread. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/util.h"
+
+struct launch {
+	pid_t pid; /* 0 if there is no command, or once it has ended */
+	int gate;
+	int status; /* as a shell would give it */
+};
+
+/* Returns PROCEED, or reports why the command cannot run and returns the exit status for that. */
+int launch_prepare(struct launch *launch, char **argv);
+
+/* Lets the command run. Returns false, having said why, if it could not be executed. */
+bool launch_release(struct launch *launch, const char *name);
+
+/* Returns whether the command has ended. */
+bool launch_reap(struct launch *launch);
+
+/* Sends @signal, which may be 0, to a command that is still there, and waits for its end. */
+void launch_end(struct launch *launch, int signal);

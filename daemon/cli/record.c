@@ -1,0 +1,351 @@
+// SPDX-License-Identifier: Apache-2.0
+/* pyroprof record: samples for a while, and writes one profile. */
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "cli/launch.h"
+#include "cli/options.h"
+#include "cli/sampling.h"
+#include "collect/collector.h"
+#include "process/procfs.h"
+#include "profile/output.h"
+#include "symbol/naming.h"
+
+#define PROGRESS_NS (250 * NS_PER_MS)
+#define TITLE_MAX 200
+
+static const char help[] =
+	"Usage: pyroprof record [OPTION...] [-- COMMAND...]\n"
+	"\n"
+	"Profiles COMMAND, a process or a cgroup, with all its threads and children, or else\n"
+	"the whole host. It ends with its target, after --duration, or on Ctrl-C.\n"
+	"\n"
+	"  -o, --output FILE      .html (flame graph), .folded, or .pb.gz (pprof); with none,\n"
+	"                         a table of top functions is printed\n"
+	"  -d, --duration TIME    such as 30s or 2m; a COMMAND that is still running is ended\n"
+	"  -p, --pid PID          profile this process; COMMAND then only sets the time\n"
+	"      --cgroup PATH      profile this cgroup and those below it; likewise\n"
+	"  -a, --all              profile the whole host; likewise\n"
+	"  -t, --type TYPE        cpu (default)\n"
+	"      --threads          show each thread under its process\n" SAMPLING_HELP
+	"  -h, --help             print this help\n"
+	"\n"
+	"Example: pyroprof record -o make.html -- make -j8\n";
+
+struct record {
+	struct sampling sampling;
+	const char *output_path, *cgroup;
+	struct view_options view;
+	uint64_t duration_ns, pid;
+	bool all;
+	char **command; /* or NULL */
+
+	struct launch launch;
+	int signals;
+	int stop_signal; /* one that a command has not had from the terminal already */
+	bool timed_out;
+};
+
+enum {
+	OPTION_CGROUP = UCHAR_MAX + 1,
+	OPTION_THREADS
+};
+
+static int take_option(struct record *record, int option, char **argv)
+{
+	switch (option) {
+	case 'o':
+		record->output_path = optarg;
+		return PROCEED;
+	case 'd':
+		return parse_duration("-d", optarg, &record->duration_ns) ? PROCEED : EXIT_USAGE;
+	case 'p':
+		if (record->pid)
+			return usage_error(
+				"record",
+				"-p takes one process; for several, use their parent or --cgroup");
+		return parse_number("-p", optarg, 1, INT_MAX, &record->pid) ? PROCEED : EXIT_USAGE;
+	case OPTION_CGROUP:
+		record->cgroup = optarg;
+		return PROCEED;
+	case 'a':
+		record->all = true;
+		return PROCEED;
+	case 't':
+		if (strcmp(optarg, "cpu") != 0)
+			return usage_error("record", "-t takes cpu, not '%s'", optarg);
+		return PROCEED;
+	case OPTION_THREADS:
+		record->view.threads = true;
+		return PROCEED;
+	case 'h':
+		fputs(help, stdout);
+		return EXIT_SUCCESS;
+	default:
+		return sampling_option(&record->sampling, "record", option, argv);
+	}
+}
+
+static int parse(struct record *record, int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "output", required_argument, NULL, 'o' },
+		{ "duration", required_argument, NULL, 'd' },
+		{ "pid", required_argument, NULL, 'p' },
+		{ "cgroup", required_argument, NULL, OPTION_CGROUP },
+		{ "all", no_argument, NULL, 'a' },
+		{ "type", required_argument, NULL, 't' },
+		{ "threads", no_argument, NULL, OPTION_THREADS },
+		{ "help", no_argument, NULL, 'h' },
+		SAMPLING_OPTIONS,
+		{ 0 },
+	};
+	struct error error;
+	int option;
+
+	while ((option = getopt_long(argc, argv, "+:o:d:p:at:F:h", options, NULL)) != -1) {
+		int status = take_option(record, option, argv);
+
+		if (status != PROCEED)
+			return status;
+	}
+	record->command = optind < argc ? argv + optind : NULL;
+	if (!record->command && !strcmp(argv[argc - 1], "--"))
+		return usage_error("record", "no command follows --");
+	if (!!record->pid + !!record->cgroup + record->all > 1)
+		return usage_error("record", "give only one of -p, --cgroup and -a");
+	if (output_check_name(record->output_path, &error))
+		return usage_error("record", "%s", error.text);
+	return PROCEED;
+}
+
+static int choose_target(struct record *record)
+{
+	struct sampling *sampling = &record->sampling;
+	int status = PROCEED;
+
+	if ((record->pid && !sampling_select_process(sampling, (pid_t)record->pid)) ||
+	    (record->cgroup && !sampling_select_cgroup(sampling, record->cgroup)))
+		return EXIT_FAILURE;
+	if (record->command)
+		status = launch_prepare(&record->launch, record->command);
+	if (record->command && !record->all && sampling->source.scope == SCOPE_HOST) {
+		sampling->source.scope = SCOPE_COMMAND;
+		sampling->source.pid = record->launch.pid;
+	}
+	return status;
+}
+
+static char *make_title(const struct record *record)
+{
+	const struct source_config *source = &record->sampling.source;
+	struct procfs_stat stat = { 0 };
+	char text[TITLE_MAX] = "";
+
+	if (source->scope == SCOPE_CGROUP)
+		return xasprintf("cgroup %s", source->cgroup_path);
+	if (source->scope == SCOPE_TREE) {
+		procfs_stat(source->pid, &stat);
+		return xasprintf("%s (process %d)", stat.comm, source->pid);
+	}
+	if (source->scope == SCOPE_HOST) {
+		gethostname(text, sizeof(text) - 1);
+		return xasprintf("host %s", text);
+	}
+	/* Arguments may hold secrets, and a profile gets passed around. */
+	return xasprintf("%s", basename(record->command[0]));
+}
+
+static int open_signals(void)
+{
+	static const int wanted[] = { SIGINT, SIGTERM, SIGHUP, SIGCHLD };
+	sigset_t set;
+
+	sigemptyset(&set);
+	for (size_t i = 0; i < ARRAY_SIZE(wanted); i++) {
+		struct sigaction action;
+
+		/* Under nohup, a hang-up is not to end the recording. */
+		sigaction(wanted[i], NULL, &action);
+		if (wanted[i] != SIGHUP || action.sa_handler != SIG_IGN)
+			sigaddset(&set, wanted[i]);
+	}
+	sigprocmask(SIG_BLOCK, &set, NULL);
+	return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+/* Returns whether the user asked to stop. */
+static bool read_signals(struct record *record)
+{
+	struct signalfd_siginfo info;
+	bool stop = false;
+
+	while (read(record->signals, &info, sizeof(info)) == sizeof(info)) {
+		if (info.ssi_signo == SIGCHLD)
+			continue;
+		stop = true;
+		if (info.ssi_code != SI_KERNEL)
+			record->stop_signal = (int)info.ssi_signo;
+	}
+	return stop;
+}
+
+static bool target_ended(struct record *record)
+{
+	struct procfs_stat stat;
+
+	if (record->command)
+		return launch_reap(&record->launch);
+	return record->pid && (!procfs_stat(record->sampling.source.pid, &stat) || stat.ended);
+}
+
+static void sample_until_done(struct record *record, struct collector *collector)
+{
+	uint64_t start = now_ns(), checked = 0;
+
+	for (;;) {
+		uint64_t elapsed = now_ns() - start;
+		uint64_t left = record->duration_ns ? record->duration_ns - elapsed : UINT64_MAX;
+		bool signalled;
+
+		record->timed_out = record->duration_ns && elapsed >= record->duration_ns;
+		if (record->timed_out)
+			return;
+		signalled = collector_poll(collector, record->signals, left);
+		if (signalled && read_signals(record))
+			return;
+		if (!signalled && elapsed - checked < PROGRESS_NS)
+			continue;
+		if (target_ended(record))
+			return;
+		checked = elapsed;
+		log_progress("recording: %.1f s, %" PRIu64 " samples (Ctrl-C to finish)",
+			     (double)elapsed / NS_PER_SEC, collector_tally(collector)->samples);
+	}
+}
+
+/* After this, a signal hurries the end: samples stop waiting for their files. */
+static void ignore_children(int signals)
+{
+	sigset_t set;
+
+	sigprocmask(SIG_BLOCK, NULL, &set);
+	sigdelset(&set, SIGCHLD);
+	signalfd(signals, &set, 0);
+}
+
+/* Returns NULL, with the exit status in *@status, if nothing could be recorded. */
+static struct interval *collect(struct record *record, int *status)
+{
+	struct sampling *sampling = &record->sampling;
+	struct interval *interval = NULL;
+	struct collector *collector;
+	struct error error;
+
+	*status = EXIT_FAILURE;
+	sampling_prepare_process();
+	collector = collector_open(&sampling->source, &sampling->debug_directories, &error);
+	if (!collector) {
+		log_error("%s", error.text);
+		return NULL;
+	}
+	record->signals = open_signals();
+	if (!record->command || launch_release(&record->launch, record->command[0])) {
+		sample_until_done(record, collector);
+		log_progress("naming frames");
+		ignore_children(record->signals);
+		collector_stop(collector, record->signals);
+		interval = collector_take(collector);
+	} else {
+		*status = record->launch.status;
+	}
+	collector_close(collector);
+	close_fd(&record->signals);
+	return interval;
+}
+
+static void sum_up(const struct record *record, const struct interval *interval)
+{
+	const struct losses *losses = &interval->tally.losses;
+	char *tally = tally_describe(&interval->tally);
+
+	if (losses->samples[LOSS_RING_FULL])
+		log_warning(
+			"samples came faster than they were read, and show as " PROFILE_FRAME_LOST
+			" (lower -F, or raise --ring-size)");
+	if (losses->cpu_failures)
+		log_warning(
+			"a CPU came online and could not be sampled, so its time is missing (see dmesg)");
+	if (losses->throttles)
+		log_warning(
+			"the kernel throttled sampling, so totals are low (lower -F, or raise the sysctl kernel.perf_event_max_sample_rate)");
+	if (!interval->tally.samples && !losses->ns)
+		log_warning("the target was never found on a CPU (record for longer, or raise -F)");
+	log_info("%s%s%s%s; %s source", record->output_path ? "wrote " : "",
+		 record->output_path ?: "", record->output_path ? ": " : "", tally,
+		 interval->source);
+	free(tally);
+}
+
+static bool write_profile(struct record *record, struct output *output, struct interval *interval)
+{
+	struct pool *pool = pool_new(&record->sampling.debug_directories);
+	struct profile *profile = name_interval(interval, pool, record->sampling.with_lines);
+	struct error error;
+	bool written;
+
+	pool_free(pool);
+	log_progress("writing");
+	written = !output_write(output, profile, &record->view, &error);
+	if (written)
+		sum_up(record, interval);
+	else
+		log_error("%s", error.text);
+	profile_free(profile);
+	return written;
+}
+
+static int run(struct record *record, struct output *output)
+{
+	int status = choose_target(record);
+	struct interval *interval = NULL;
+	bool written;
+
+	if (status == PROCEED) {
+		record->view.title = make_title(record);
+		interval = collect(record, &status);
+	}
+	if (!interval) {
+		launch_end(&record->launch, SIGKILL);
+		return status;
+	}
+	written = write_profile(record, output, interval);
+	interval_free(interval);
+	record->timed_out &= !launch_reap(&record->launch);
+	launch_end(&record->launch, record->timed_out ? SIGTERM : record->stop_signal);
+	if (!written)
+		return EXIT_FAILURE;
+	return record->timed_out ? EXIT_SUCCESS : record->launch.status;
+}
+
+int record_main(int argc, char **argv)
+{
+	struct record record = { .sampling = sampling_defaults() };
+	int status = parse(&record, argc, argv);
+
+	if (status == PROCEED) {
+		struct error error;
+		struct output *output = output_open(record.output_path, &error);
+
+		if (!output)
+			log_error("%s", error.text);
+		status = output ? run(&record, output) : EXIT_FAILURE;
+		output_close(output);
+	}
+	free((char *)record.view.title);
+	sampling_free(&record.sampling);
+	return status;
+}

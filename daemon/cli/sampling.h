@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The options that say how to sample, and what to: for every subcommand that samples. */
+#pragma once
+
+#include <getopt.h>
+
+#include "helper/pool.h"
+#include "source/source.h"
+
+struct sampling {
+	struct source_config source;
+	directory_list debug_directories;
+	bool with_lines;
+};
+
+enum {
+	OPTION_SOURCE = 0x200,
+	OPTION_STACK_SIZE,
+	OPTION_RING_SIZE,
+	OPTION_DEBUG_DIR,
+	OPTION_NO_LINES,
+};
+
+/* clang-format off */
+#define SAMPLING_OPTIONS                                              \
+	{ "frequency", required_argument, NULL, 'F' },                \
+	{ "source", required_argument, NULL, OPTION_SOURCE },         \
+	{ "stack-size", required_argument, NULL, OPTION_STACK_SIZE }, \
+	{ "ring-size", required_argument, NULL, OPTION_RING_SIZE },   \
+	{ "debug-dir", required_argument, NULL, OPTION_DEBUG_DIR },   \
+	{ "no-lines", no_argument, NULL, OPTION_NO_LINES }
+/* clang-format on */
+
+#define SAMPLING_HELP                                                                          \
+	"  -F, --frequency HZ     samples a second on each CPU, 1 to 10000 (default: 99)\n"    \
+	"      --source NAME      auto (default), module or perf\n"                            \
+	"      --stack-size SIZE  the most user stack to copy, up to 1M (default: 256K)\n"     \
+	"      --ring-size SIZE   each CPU's buffer, up to 256M (default: to suit the rate)\n" \
+	"      --debug-dir DIR    look for debug files in DIR too; may be repeated\n"          \
+	"      --no-lines         leave out source lines and inlined calls\n"
+
+struct sampling sampling_defaults(void);
+
+/* Takes any result of getopt_long() that @command has no case for. Returns PROCEED or a status. */
+int sampling_option(struct sampling *sampling, const char *command, int option, char **argv);
+
+/* These select a target, or report why not and return false. */
+bool sampling_select_process(struct sampling *sampling, pid_t task);
+bool sampling_select_cgroup(struct sampling *sampling, const char *path);
+
+/* Keeps stack bytes out of core dumps, and allows many descriptors. Children inherit both. */
+void sampling_prepare_process(void);
+
+void sampling_free(struct sampling *sampling);

@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: Apache-2.0
+/*
+ * pyroprof helper [DEBUG_DIRECTORY...]: serves the jobs of one pool on its standard input. It
+ * opens files with the daemon's privileges, and leaves all parsing to sandboxed children.
+ */
+#include <fcntl.h>
+#include <libelf.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "binary/extract.h"
+#include "cli/commands.h"
+#include "helper/locate.h"
+#include "helper/sandbox.h"
+#include "symbol/kallsyms.h"
+#include "symbol/lines.h"
+
+struct work {
+	/* What a sandbox may change. */
+	struct results {
+		struct identity identity;
+		uint32_t checksum;
+	} results;
+
+	const struct request *request;
+	const directory_list *debug_directories;
+	struct located located;
+	int input, output;
+};
+
+static int identify(void *state, struct error *error)
+{
+	struct work *work = state;
+	Elf *elf = elf_file_open(work->located.fd, error);
+
+	if (elf)
+		elf_file_identify(elf, &work->results.identity);
+	return elf ? 0 : -1;
+}
+
+static int fill_draft(struct work *work, struct draft *draft, struct error *error)
+{
+	const struct located *located = &work->located;
+	Elf *elf;
+
+	if (work->request->kind == BINARY_KERNEL)
+		return kallsyms_read(located->fd, draft, error);
+	elf = work->request->kind == BINARY_VDSO ? elf_file_vdso(error)
+						 : elf_file_open(located->fd, error);
+	if (!elf)
+		return -1;
+	return extract(
+		elf,
+		elf_file_choose(located->debug_fds, located->debug_count, &work->results.identity),
+		draft, error);
+}
+
+static int make_image(void *state, struct error *error)
+{
+	struct work *work = state;
+	struct draft draft = { 0 };
+
+	return fill_draft(work, &draft, error)
+		       ?: draft_write(&draft, work->output, &work->results.checksum, error);
+}
+
+static int run_sandboxed(sandboxed *function, struct work *work, struct reply *reply)
+{
+	return sandbox_run(function, work, sizeof(work->results), &reply->problem);
+}
+
+/* These go into paths that are opened with privileges. */
+static void distrust(struct identity *identity)
+{
+	identity->build_id[sizeof(identity->build_id) - 1] = '\0';
+	identity->build_id[strspn(identity->build_id, "0123456789abcdef")] = '\0';
+	identity->link[sizeof(identity->link) - 1] = '\0';
+	if (strchr(identity->link, '/'))
+		identity->link[0] = '\0';
+}
+
+static enum outcome load(struct work *work, struct reply *reply)
+{
+	const struct request *request = work->request;
+
+	if (request->kind == BINARY_KERNEL) {
+		work->located.fd = open(KALLSYMS_PATH, O_RDONLY | O_CLOEXEC);
+	} else if (request->kind == BINARY_FILE) {
+		if (locate_file(request, &work->located, &reply->problem))
+			return OUTCOME_MISSING;
+		reply->stamp = work->located.stamp;
+		if (!memcmp(&reply->stamp, &request->stamp, sizeof(reply->stamp)))
+			return OUTCOME_UNCHANGED;
+		if (run_sandboxed(identify, work, reply))
+			return OUTCOME_FAILED;
+		distrust(&work->results.identity);
+		locate_debug_files(request->path, &work->results.identity, work->debug_directories,
+				   &work->located);
+	}
+	work->output = scratch_open(&reply->problem);
+	if (work->output < 0)
+		return OUTCOME_MISSING;
+	if (run_sandboxed(make_image, work, reply))
+		return OUTCOME_FAILED;
+	reply->checksum = work->results.checksum;
+	return OUTCOME_DONE;
+}
+
+static int describe(void *state, struct error *error)
+{
+	struct work *work = state;
+	const struct located *located = &work->located;
+	struct error ignored;
+	Elf *elf = elf_file_open(located->fd, &ignored);
+
+	if (!elf_file_section(elf, ".debug_info"))
+		elf = elf_file_choose(located->debug_fds, located->debug_count,
+				      &work->results.identity);
+	return lines_answer(elf, work->input, work->output, error);
+}
+
+static enum outcome name(struct work *work, struct reply *reply)
+{
+	const struct request *request = work->request;
+	struct located *located = &work->located;
+	struct error ignored;
+
+	if (request->with_dwarf) {
+		work->results.identity = request->identity;
+		distrust(&work->results.identity);
+		if (!locate_file(request, located, &ignored) &&
+		    (located->stamp.size != request->stamp.size ||
+		     located->stamp.mtime != request->stamp.mtime))
+			close_fd(&located->fd);
+		locate_debug_files(request->path, &work->results.identity, work->debug_directories,
+				   located);
+	}
+	work->output = scratch_open(&reply->problem);
+	return work->output < 0 || run_sandboxed(describe, work, reply) ? OUTCOME_FAILED
+									: OUTCOME_DONE;
+}
+
+int helper_main(int argc, char **argv)
+{
+	const directory_list directories = { (const char **)argv + 1, argc - 1, 0 };
+	struct request request;
+	int input;
+
+	prctl(PR_SET_NAME, "pyroprof-helper");
+	elf_version(EV_CURRENT);
+	while (message_receive(STDIN_FILENO, &request, sizeof(request), &input)) {
+		struct work work = {
+			.request = &request,
+			.debug_directories = &directories,
+			.located.fd = -1,
+			.input = input,
+			.output = -1,
+		};
+		struct reply reply = { 0 };
+
+		reply.outcome =
+			request.type == JOB_LOAD ? load(&work, &reply) : name(&work, &reply);
+		located_close(&work.located);
+		message_send(STDIN_FILENO, &reply, sizeof(reply),
+			     reply.outcome == OUTCOME_DONE ? work.output : -1);
+		close_fd(&work.input);
+		close_fd(&work.output);
+	}
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "helper/locate.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "helper/same_file.h"
+#include "process/procfs.h"
+
+#define DELETED " (deleted)"
+#define SYSTEM_DEBUG_DIRECTORY "/usr/lib/debug"
+
+/* A target chooses what its paths lead to, and merely opening a device or a FIFO has effects. */
+static int open_regular(struct stat *status, const char *format, va_list args)
+{
+	char path[2 * PATH_MAX];
+	int handle, fd = -1;
+
+	vsnprintf(path, sizeof(path), format, args);
+	handle = open(path, O_PATH | O_CLOEXEC);
+	if (handle < 0)
+		return -1;
+	errno = ENOENT;
+	if (!fstat(handle, status) && S_ISREG(status->st_mode)) {
+		snprintf(path, sizeof(path), "/proc/self/fd/%d", handle);
+		fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	}
+	close(handle);
+	return fd;
+}
+
+static bool PRINTF_LIKE(3)
+	try_path(const struct request *request, struct located *located, const char *format, ...)
+{
+	struct stat status;
+	va_list args;
+
+	va_start(args, format);
+	located->fd = open_regular(&status, format, args);
+	va_end(args);
+	if (located->fd < 0)
+		return false;
+	if (!same_file(located->fd, &status, &request->where.id)) {
+		close_fd(&located->fd);
+		errno = ENOENT;
+		return false;
+	}
+	located->stamp = (struct stamp){ status.st_size, timespec_ns(status.st_mtim),
+					 timespec_ns(status.st_ctim) };
+	return true;
+}
+
+/* The process has gone, but another may share its root. */
+static bool try_every_root(const struct request *request, struct located *located)
+{
+	VEC(struct stat) tried = { 0 };
+	pid_list pids = { 0 };
+	bool found = false;
+
+	procfs_processes(&pids);
+	for (size_t i = 0; i < pids.len && !found; i++) {
+		struct stat namespace;
+		bool seen = false;
+		char path[48];
+
+		snprintf(path, sizeof(path), "/proc/%d/ns/mnt", pids.at[i]);
+		if (stat(path, &namespace))
+			continue;
+		vec_for_each(other, &tried)
+			seen |= other->st_ino == namespace.st_ino;
+		if (seen)
+			continue;
+		vec_push(&tried, namespace);
+		snprintf(located->root, sizeof(located->root), "/proc/%d/root", pids.at[i]);
+		found = try_path(request, located, "%s%s", located->root, request->path);
+	}
+	vec_free(&pids);
+	vec_free(&tried);
+	return found;
+}
+
+int locate_file(const struct request *request, struct located *located, struct error *error)
+{
+	const struct whereabouts *where = &request->where;
+	bool denied, worth_a_search = !ends_with(request->path, DELETED) &&
+				      (request->type == JOB_NAME || !request->stamp.ctime);
+
+	snprintf(located->root, sizeof(located->root), "/proc/%u/root", where->task);
+	if (try_path(request, located, "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, where->task,
+		     where->start, where->end) ||
+	    try_path(request, located, "%s%s", located->root, request->path) ||
+	    try_path(request, located, "/proc/%u/exe", where->task))
+		return 0;
+	located->root[0] = '\0';
+	if (try_path(request, located, "%s", request->path))
+		return 0;
+	denied = errno == EACCES;
+	if (worth_a_search && try_every_root(request, located))
+		return 0;
+	located->root[0] = '\0';
+	return fail(
+		error, "%s",
+		denied ? "permission denied (run as root)"
+		       : "it was deleted, replaced or unmounted before it could be opened (keep it in place while profiling)");
+}
+
+static void PRINTF_LIKE(2) add_debug_file(struct located *located, const char *format, ...)
+{
+	struct stat status;
+	va_list args;
+	int fd;
+
+	if (located->debug_count == MAX_DEBUG_FILES)
+		return;
+	va_start(args, format);
+	fd = open_regular(&status, format, args);
+	va_end(args);
+	if (fd >= 0)
+		located->debug_fds[located->debug_count++] = fd;
+}
+
+/* The places where gdb looks, and a directory of debug files with no tree. */
+static void search(struct located *located, const char *root, const char *directory,
+		   const char *beside, const struct identity *identity)
+{
+	const char *id = identity->build_id;
+
+	if (strlen(id) > 2)
+		add_debug_file(located, "%s%s/.build-id/%.2s/%s.debug", root, directory, id,
+			       id + 2);
+	if (identity->link[0]) {
+		add_debug_file(located, "%s%s%s/%s", root, directory, beside, identity->link);
+		add_debug_file(located, "%s%s/%s", root, directory, identity->link);
+	}
+}
+
+void locate_debug_files(const char *path, const struct identity *identity,
+			const directory_list *directories, struct located *located)
+{
+	const char *slash = strrchr(path, '/') ?: path;
+	char *beside = xasprintf("%.*s", (int)(slash - path), path);
+
+	vec_for_each(directory, directories)
+		search(located, "", *directory, beside, identity);
+	if (identity->link[0]) {
+		add_debug_file(located, "%s%s/%s", located->root, beside, identity->link);
+		add_debug_file(located, "%s%s/.debug/%s", located->root, beside, identity->link);
+	}
+	search(located, located->root, SYSTEM_DEBUG_DIRECTORY, beside, identity);
+	if (located->root[0])
+		search(located, "", SYSTEM_DEBUG_DIRECTORY, beside, identity);
+	free(beside);
+}
+
+void located_close(struct located *located)
+{
+	close_fd(&located->fd);
+	while (located->debug_count)
+		close(located->debug_fds[--located->debug_count]);
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Finds and opens a target's files, and parses nothing. Any call may hang. Helper only. */
+#pragma once
+
+#include "helper/pool.h"
+
+#define MAX_DEBUG_FILES 8
+
+struct located {
+	int fd; /* or -1 */
+	struct stamp stamp;
+	char root[32]; /* the root that the file was found under; "" for our own */
+	int debug_fds[MAX_DEBUG_FILES]; /* by name only: the parser checks that they match */
+	size_t debug_count;
+};
+
+/* Opens the very file that was mapped, wherever it can still be reached. */
+int locate_file(const struct request *request, struct located *located, struct error *error);
+
+/* Works whether or not the file itself was found. */
+void locate_debug_files(const char *path, const struct identity *identity,
+			const directory_list *directories, struct located *located);
+
+void located_close(struct located *located);

@@ -1,0 +1,270 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "helper/pool.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define MAX_HELPERS 8
+#define STUCK_AFTER_NS (250 * NS_PER_MS)
+#define DEADLINE_SECONDS 20
+
+struct job {
+	struct job *next;
+	struct request request;
+	int fd;
+	job_done *done;
+	void *context;
+};
+
+struct helper {
+	pid_t pid; /* 0 for a free slot */
+	int socket;
+	struct job *job;
+	uint64_t started;
+};
+
+struct pool {
+	const directory_list *debug_directories;
+	int epoll_fd;
+	struct helper helpers[MAX_HELPERS];
+	struct job *queue, **queue_end;
+	size_t jobs;
+	VEC(pid_t) killed; /* one that waits on a dead mount may take any time to end */
+};
+
+struct pool *pool_new(const directory_list *debug_directories)
+{
+	struct pool *pool = xzalloc(sizeof(*pool));
+
+	pool->debug_directories = debug_directories;
+	pool->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	pool->queue_end = &pool->queue;
+	return pool;
+}
+
+/* Its own process group keeps a helper from the terminal's Ctrl-C, and holds its children. */
+static int spawn(const struct pool *pool, int socket, pid_t *pid)
+{
+	VEC(const char *) argv = { 0 };
+	posix_spawn_file_actions_t actions;
+	posix_spawnattr_t attributes;
+	sigset_t none;
+	int result;
+
+	vec_push(&argv, "pyroprof");
+	vec_push(&argv, "helper");
+	vec_append(&argv, pool->debug_directories->at, pool->debug_directories->len);
+	vec_push(&argv, NULL);
+	sigemptyset(&none);
+	posix_spawnattr_init(&attributes);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
+	posix_spawnattr_setsigmask(&attributes, &none);
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
+	posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+	posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+	result = posix_spawn(pid, "/proc/self/exe", &actions, &attributes, (char **)argv.at,
+			     environ);
+	posix_spawn_file_actions_destroy(&actions);
+	posix_spawnattr_destroy(&attributes);
+	vec_free(&argv);
+	return result;
+}
+
+static int start_helper(struct pool *pool, struct helper *helper, struct error *error)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = helper };
+	int sockets[2], result;
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets))
+		return fail(error, "cannot make a socket for a helper: %m (raise ulimit -n)");
+	result = spawn(pool, sockets[1], &helper->pid);
+	close(sockets[1]);
+	if (result) {
+		helper->pid = 0;
+		close(sockets[0]);
+		return fail(error, "cannot start a helper from /proc/self/exe: %s",
+			    strerror(result));
+	}
+	helper->socket = sockets[0];
+	epoll_ctl(pool->epoll_fd, EPOLL_CTL_ADD, helper->socket, &event);
+	return 0;
+}
+
+static void end_helper(struct pool *pool, struct helper *helper)
+{
+	epoll_ctl(pool->epoll_fd, EPOLL_CTL_DEL, helper->socket, NULL);
+	close_fd(&helper->socket);
+	kill(-helper->pid, SIGKILL);
+	vec_push(&pool->killed, helper->pid);
+	helper->pid = 0;
+}
+
+static void reap(struct pool *pool)
+{
+	for (size_t i = pool->killed.len; i--;) {
+		if (waitpid(pool->killed.at[i], NULL, WNOHANG))
+			pool->killed.at[i] = pool->killed.at[--pool->killed.len];
+	}
+}
+
+static void job_free(struct job *job)
+{
+	if (job)
+		close_fd(&job->fd);
+	free(job);
+}
+
+static struct job *dequeue(struct pool *pool)
+{
+	struct job *job = pool->queue;
+
+	pool->queue = job->next;
+	if (!pool->queue)
+		pool->queue_end = &pool->queue;
+	return job;
+}
+
+void pool_free(struct pool *pool)
+{
+	if (!pool)
+		return;
+	for (struct helper *helper = pool->helpers; helper < pool->helpers + MAX_HELPERS;
+	     helper++) {
+		if (helper->pid)
+			end_helper(pool, helper);
+		job_free(helper->job);
+	}
+	while (pool->queue)
+		job_free(dequeue(pool));
+	for (int ms = 0; pool->killed.len && ms < 1000; ms++) {
+		usleep(1000);
+		reap(pool);
+	}
+	vec_free(&pool->killed);
+	close_fd(&pool->epoll_fd);
+	free(pool);
+}
+
+void pool_submit(struct pool *pool, const struct request *request, int fd, job_done *done,
+		 void *context)
+{
+	struct job *job = xzalloc(sizeof(*job));
+
+	*job = (struct job){ NULL, *request, fd, done, context };
+	*pool->queue_end = job;
+	pool->queue_end = &job->next;
+	pool->jobs++;
+}
+
+static void finish(struct pool *pool, struct helper *helper, const struct reply *reply, int fd)
+{
+	struct job *job = helper->job;
+
+	helper->job = NULL;
+	if (job) {
+		pool->jobs--;
+		job->done(job->context, reply, fd);
+	}
+	job_free(job);
+	close_fd(&fd);
+}
+
+static void abandon(struct pool *pool, struct helper *helper, const char *why)
+{
+	struct reply reply = { .outcome = OUTCOME_MISSING };
+
+	fail(&reply.problem, "%s", why);
+	end_helper(pool, helper);
+	finish(pool, helper, &reply, -1);
+}
+
+static void collect(struct pool *pool, struct helper *helper)
+{
+	struct reply reply;
+	int fd;
+
+	if (!message_receive(helper->socket, &reply, sizeof(reply), &fd)) {
+		abandon(pool, helper, "the helper that read it was ended (check the memory limit)");
+		return;
+	}
+	reply.problem.text[sizeof(reply.problem.text) - 1] = '\0';
+	finish(pool, helper, &reply, fd);
+}
+
+/* An idle helper; or a free slot, if every helper is stuck; or NULL. */
+static struct helper *choose_helper(struct pool *pool, uint64_t now)
+{
+	struct helper *vacant = NULL;
+	bool all_stuck = true;
+
+	for (struct helper *helper = pool->helpers; helper < pool->helpers + MAX_HELPERS;
+	     helper++) {
+		if (!helper->pid)
+			vacant = helper;
+		else if (!helper->job)
+			return helper;
+		else
+			all_stuck &= now - helper->started > STUCK_AFTER_NS;
+	}
+	return all_stuck ? vacant : NULL;
+}
+
+static void dispatch(struct pool *pool, uint64_t now)
+{
+	struct helper *helper;
+
+	while (pool->queue && (helper = choose_helper(pool, now))) {
+		struct reply refusal = { .outcome = OUTCOME_MISSING };
+		struct job *job = dequeue(pool);
+
+		helper->job = job;
+		helper->started = now;
+		if (!helper->pid && start_helper(pool, helper, &refusal.problem))
+			finish(pool, helper, &refusal, -1);
+		else if (!message_send(helper->socket, &job->request, sizeof(job->request),
+				       job->fd))
+			abandon(pool, helper, "its helper has gone (check the memory limit)");
+	}
+}
+
+void pool_run(struct pool *pool, int timeout_ms)
+{
+	struct epoll_event ready[MAX_HELPERS];
+	uint64_t now = now_ns();
+	size_t idle = 0;
+	int count;
+
+	dispatch(pool, now);
+	count = epoll_wait(pool->epoll_fd, ready, MAX_HELPERS, pool->jobs ? timeout_ms : 0);
+	for (int i = 0; i < count; i++)
+		collect(pool, ready[i].data.ptr);
+
+	/* @now is from before the wait: a reply that came while we were stopped is not late. */
+	for (struct helper *helper = pool->helpers; helper < pool->helpers + MAX_HELPERS;
+	     helper++) {
+		if (helper->job && count >= 0 &&
+		    now > helper->started + DEADLINE_SECONDS * NS_PER_SEC)
+			abandon(pool, helper, "reading it took too long (check its file system)");
+		else if (helper->pid && !helper->job && !pool->queue && idle++)
+			end_helper(pool, helper);
+	}
+	dispatch(pool, now_ns());
+	reap(pool);
+}
+
+int pool_fd(const struct pool *pool)
+{
+	return pool->epoll_fd;
+}
+
+bool pool_busy(const struct pool *pool)
+{
+	return pool->jobs;
+}

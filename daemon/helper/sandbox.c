@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "helper/sandbox.h"
+
+#include <grp.h>
+#include <linux/capability.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define NOBODY 65534
+#define MEMORY_MIB 1024
+#define OUTPUT_MIB 1024
+#define CPU_SECONDS 15
+
+struct shared {
+	bool returned;
+	int result;
+	struct error error;
+	char state[];
+};
+
+static void lower_limit(int resource, rlim_t most)
+{
+	struct rlimit limit;
+
+	getrlimit(resource, &limit);
+	limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_max, most);
+	setrlimit(resource, &limit);
+}
+
+static int confine(struct error *error)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	close(STDIN_FILENO); /* the daemon's socket */
+	/* Root without CAP_SETUID, or in a namespace with no such user, keeps only its id. */
+	if (!geteuid() && !setgroups(0, NULL) && !setresgid(NOBODY, NOBODY, NOBODY))
+		(void)!setresuid(NOBODY, NOBODY, NOBODY);
+	if (syscall(SYS_capset, &header, none) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+		return fail(error, "its reader cannot drop its privileges: %m");
+	prctl(PR_SET_DUMPABLE, 0);
+	lower_limit(RLIMIT_DATA, MEMORY_MIB * MIB);
+	lower_limit(RLIMIT_FSIZE, OUTPUT_MIB * MIB);
+	lower_limit(RLIMIT_CPU, CPU_SECONDS);
+	lower_limit(RLIMIT_NPROC, 0);
+	return 0;
+}
+
+static int explain(int status, struct error *error)
+{
+	int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+
+	if (signal == SIGSEGV || signal == SIGBUS)
+		return fail(error,
+			    "it is corrupt, or was cut short while it was read (reinstall it)");
+	return fail(
+		error,
+		"reading it takes more than %d MiB or %d s of CPU (strip it, or use --no-lines)",
+		MEMORY_MIB, CPU_SECONDS);
+}
+
+int sandbox_run(sandboxed *function, void *state, size_t result_size, struct error *error)
+{
+	size_t size = sizeof(struct shared) + result_size;
+	struct shared *shared =
+		mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	pid_t child = shared == MAP_FAILED ? -1 : fork();
+	int status, result;
+
+	if (!child) {
+		shared->result = confine(&shared->error) ?: function(state, &shared->error);
+		memcpy(shared->state, state, result_size);
+		shared->returned = true;
+		_exit(EXIT_SUCCESS);
+	}
+	if (child < 0 || waitpid(child, &status, 0) < 0) {
+		result = fail(error, "cannot start its reader: %m (raise the limit on processes)");
+	} else if (!shared->returned) {
+		result = explain(status, error);
+	} else {
+		memcpy(state, shared->state, result_size);
+		if (shared->error.text[0])
+			fail(error, "%.*s", (int)sizeof(error->text) - 1, shared->error.text);
+		result = shared->result;
+	}
+	if (shared != MAP_FAILED)
+		munmap(shared, size);
+	return result;
+}

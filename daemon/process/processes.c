@@ -1,0 +1,271 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "process/processes.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "process/procfs.h"
+
+struct thread_name {
+	uint32_t tid;
+	char comm[COMM_SIZE];
+};
+
+struct reading {
+	struct binaries *binaries;
+	uint64_t time;
+	VEC(struct mapping) mappings;
+};
+
+static void set_comm(char *to, const char *comm)
+{
+	snprintf(to, COMM_SIZE, "%s", comm);
+}
+
+static struct process *find(struct processes *processes, uint32_t pid)
+{
+	return table_get(&processes->by_pid, &pid, sizeof(pid));
+}
+
+static struct process *find_or_add(struct processes *processes, uint32_t pid)
+{
+	struct process *process = find(processes, pid);
+
+	if (!process) {
+		process = xzalloc(sizeof(*process));
+		process->pid = pid;
+		process->wanted = processes->want_all;
+		table_put(&processes->by_pid, &process->pid, sizeof(pid), process);
+	}
+	return process;
+}
+
+static void forget(struct processes *processes, uint32_t pid)
+{
+	struct process *process = table_remove(&processes->by_pid, &pid, sizeof(pid));
+
+	if (process)
+		space_release(process->space);
+	free(process);
+}
+
+static void empty_space(struct processes *processes, struct process *process)
+{
+	space_release(process->space);
+	process->space = NULL;
+	process->epoch = processes->epoch;
+}
+
+static struct mapping make_mapping(struct binaries *binaries, const struct mapped *mapped,
+				   uint64_t time)
+{
+	return (struct mapping){ mapped->start, mapped->end, mapped->offset, time,
+				 binaries_intern(binaries, mapped) };
+}
+
+static void collect_mapping(void *context, const struct mapped *mapped, bool executable)
+{
+	struct reading *reading = context;
+
+	if (executable)
+		vec_push(&reading->mappings,
+			 make_mapping(reading->binaries, mapped, reading->time));
+}
+
+/* A leader that has exited shows no mappings, while its threads still do. */
+static void read_maps(struct process *process, struct reading *reading)
+{
+	pid_list threads = { 0 };
+
+	if (procfs_maps((pid_t)process->pid, collect_mapping, reading) || process->kernel_thread)
+		return;
+	procfs_threads((pid_t)process->pid, &threads);
+	if (threads.len > 1)
+		procfs_maps(threads.at[threads.len - 1], collect_mapping, reading);
+	vec_free(&threads);
+}
+
+/* What was known may be stale, so a process that is gone is left with no mappings at all. */
+static void read_process(struct processes *processes, struct process *process)
+{
+	struct reading reading = { .binaries = processes->binaries, .time = now_ns() };
+	struct procfs_stat stat;
+
+	empty_space(processes, process);
+	if (!procfs_stat((pid_t)process->pid, &stat)) {
+		process->leader_exited = true;
+		return;
+	}
+	set_comm(process->comm, stat.comm);
+	process->kernel_thread = stat.kernel_thread;
+	read_maps(process, &reading);
+	while (reading.mappings.len)
+		space_map(&process->space, &reading.mappings.at[--reading.mappings.len]);
+	vec_free(&reading.mappings);
+}
+
+void processes_init(struct processes *processes, struct binaries *binaries,
+		    const struct source_config *config)
+{
+	pid_list pids = { 0 };
+
+	*processes = (struct processes){
+		.binaries = binaries,
+		.epoch = 1,
+		.want_all = config->scope == SCOPE_HOST,
+	};
+	procfs_scope(config, &pids);
+	vec_for_each(pid, &pids) {
+		struct process *process = find_or_add(processes, *pid);
+
+		process->wanted = config->scope != SCOPE_CGROUP;
+		read_process(processes, process);
+	}
+	vec_free(&pids);
+}
+
+static void forget_thread_names(struct processes *processes)
+{
+	struct thread_name *name;
+
+	table_for_each(name, &processes->thread_names)
+		free(name);
+	table_free(&processes->thread_names);
+}
+
+void processes_free(struct processes *processes)
+{
+	struct process *process;
+
+	table_for_each(process, &processes->by_pid) {
+		space_release(process->space);
+		free(process);
+	}
+	table_free(&processes->by_pid);
+	forget_thread_names(processes);
+}
+
+static const char *name_thread(struct processes *processes, uint32_t tid, const char *comm)
+{
+	struct thread_name *name = xzalloc(sizeof(*name));
+	struct thread_name *old = table_remove(&processes->thread_names, &tid, sizeof(tid));
+
+	name->tid = tid;
+	set_comm(name->comm, comm);
+	table_put(&processes->thread_names, &name->tid, sizeof(tid), name);
+	free(old);
+	return name->comm;
+}
+
+const char *processes_thread_name(struct processes *processes, uint32_t tid)
+{
+	struct thread_name *name = table_get(&processes->thread_names, &tid, sizeof(tid));
+	struct procfs_stat stat;
+
+	if (name)
+		return name->comm;
+	return procfs_stat((pid_t)tid, &stat) ? name_thread(processes, tid, stat.comm) : "";
+}
+
+static void on_fork(struct processes *processes, const struct event *event)
+{
+	const char *comm = processes_thread_name(processes, event->parent.tid);
+	struct process *parent, *child;
+
+	comm = name_thread(processes, event->tid, comm);
+	if (event->pid != event->tid)
+		return;
+	forget(processes, event->pid);
+	parent = find(processes, event->parent.pid);
+	child = find_or_add(processes, event->pid);
+	set_comm(child->comm, comm);
+	if (parent) {
+		child->space = space_hold(parent->space);
+		child->epoch = parent->epoch;
+		child->wanted = parent->wanted;
+		child->kernel_thread = parent->kernel_thread;
+	}
+}
+
+static void on_comm(struct processes *processes, const struct event *event)
+{
+	struct process *process = find_or_add(processes, event->pid);
+
+	name_thread(processes, event->tid, event->comm);
+	if (event->pid == event->tid)
+		set_comm(process->comm, event->comm);
+	if (event->type == EVENT_EXEC) {
+		empty_space(processes, process);
+		process->kernel_thread = false;
+		process->leader_exited = false;
+	}
+}
+
+static void on_mmap(struct processes *processes, const struct event *event)
+{
+	struct process *process = find_or_add(processes, event->pid);
+	struct mapping mapping = make_mapping(processes->binaries, &event->mapped, event->time);
+
+	space_map(&process->space, &mapping);
+	if (process->wanted)
+		binaries_prefetch(&mapping, event->tid);
+}
+
+/* Other threads may outlive the leader, so its exit only makes the process worth checking. */
+static void on_exit_event(struct processes *processes, const struct event *event)
+{
+	struct process *process = find(processes, event->pid);
+
+	free(table_remove(&processes->thread_names, &event->tid, sizeof(event->tid)));
+	if (process && event->pid == event->tid)
+		process->leader_exited = true;
+}
+
+void processes_apply(struct processes *processes, const struct event *event)
+{
+	if (event->type == EVENT_GAP) {
+		processes->epoch++;
+		forget_thread_names(processes);
+	} else if (!event->pid) {
+		/* It is outside our PID namespace, where every process has this id. */
+	} else if (event->type == EVENT_FORK) {
+		on_fork(processes, event);
+	} else if (event->type == EVENT_COMM || event->type == EVENT_EXEC) {
+		on_comm(processes, event);
+	} else if (event->type == EVENT_MMAP) {
+		on_mmap(processes, event);
+	} else if (event->type == EVENT_EXIT) {
+		on_exit_event(processes, event);
+	}
+}
+
+const struct process *processes_sampled(struct processes *processes, uint32_t pid)
+{
+	struct process *process = find_or_add(processes, pid);
+
+	process->wanted = true;
+	if (process->epoch != processes->epoch)
+		read_process(processes, process);
+	return process;
+}
+
+void processes_sweep(struct processes *processes, uint64_t drained_until)
+{
+	VEC(uint32_t) ended = { 0 };
+	struct process *process;
+
+	table_for_each(process, &processes->by_pid) {
+		bool doubtful = process->leader_exited || process->epoch != processes->epoch;
+
+		if (!doubtful || !kill((pid_t)process->pid, 0) || errno != ESRCH)
+			process->gone_at = 0;
+		else if (!process->gone_at)
+			process->gone_at = now_ns();
+		else if (process->gone_at < drained_until)
+			vec_push(&ended, process->pid);
+	}
+	vec_for_each(pid, &ended)
+		forget(processes, *pid);
+	vec_free(&ended);
+}

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Every known process as of the last event: its name and its address space. Drain thread. */
+#pragma once
+
+#include "base/table.h"
+#include "binary/binaries.h"
+#include "process/space.h"
+#include "source/source.h"
+
+struct process {
+	uint32_t pid;
+	char comm[COMM_SIZE];
+	struct space *space;
+	uint64_t epoch; /* if it is not the table's, @space must be read again */
+	uint64_t gone_at; /* when it was first found missing */
+	bool leader_exited;
+	bool kernel_thread;
+	bool wanted; /* likely to be sampled, so its files are opened as it maps them */
+};
+
+struct processes {
+	struct binaries *binaries;
+	struct table by_pid;
+	struct table thread_names; /* by tid, for a source whose samples carry none */
+	uint64_t epoch; /* counts gaps in the side-band */
+	bool want_all;
+};
+
+/* Reads what @config selects from /proc. The source is already open, so no change is missed. */
+void processes_init(struct processes *processes, struct binaries *binaries,
+		    const struct source_config *config);
+void processes_free(struct processes *processes);
+
+/* Takes any event but a sample. */
+void processes_apply(struct processes *processes, const struct event *event);
+
+/* The process that a sample came from. One that is unknown and gone has an empty space. */
+const struct process *processes_sampled(struct processes *processes, uint32_t pid);
+
+/* Gives "" if the name is not known. */
+const char *processes_thread_name(struct processes *processes, uint32_t tid);
+
+/* Forgets the processes that had ended by @drained_until. */
+void processes_sweep(struct processes *processes, uint64_t drained_until);

@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "process/procfs.h"
+
+#include <dirent.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/table.h"
+
+#define PF_KTHREAD 0x00200000
+
+static FILE *open_entry(pid_t task, const char *name)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/%s", task, name);
+	return fopen(path, "re");
+}
+
+bool procfs_stat(pid_t task, struct procfs_stat *stat)
+{
+	FILE *file = open_entry(task, "stat");
+	char text[1024] = "", state, *name, *rest;
+	unsigned int flags;
+	long threads;
+
+	if (!file)
+		return false;
+	text[fread(text, 1, sizeof(text) - 1, file)] = '\0';
+	fclose(file);
+
+	/* The name may hold any byte, brackets too. */
+	name = strchr(text, '(');
+	rest = strrchr(text, ')');
+	if (!name || !rest ||
+	    sscanf(rest, ") %c %d %*s %*s %*s %*s %u %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %ld",
+		   &state, &stat->parent, &flags, &threads) != 4)
+		return false;
+	*rest = '\0';
+	snprintf(stat->comm, sizeof(stat->comm), "%s", name + 1);
+	stat->kernel_thread = flags & PF_KTHREAD;
+	stat->ended = (state == 'Z' || state == 'X') && threads <= 1;
+	return true;
+}
+
+static void list_numbers(const char *path, pid_list *numbers)
+{
+	DIR *directory = opendir(path);
+	struct dirent *entry;
+
+	if (!directory)
+		return;
+	while ((entry = readdir(directory))) {
+		pid_t number = (pid_t)strtol(entry->d_name, NULL, 10);
+
+		if (number > 0)
+			vec_push(numbers, number);
+	}
+	closedir(directory);
+}
+
+void procfs_processes(pid_list *pids)
+{
+	list_numbers("/proc", pids);
+}
+
+void procfs_threads(pid_t pid, pid_list *tids)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/task", pid);
+	list_numbers(path, tids);
+}
+
+static void add_descendants(pid_t root, pid_list *pids)
+{
+	pid_list all = { 0 }, parents = { 0 };
+	struct table found = { 0 };
+	size_t before;
+
+	procfs_processes(&all);
+	vec_for_each(pid, &all) {
+		struct procfs_stat stat;
+
+		vec_push(&parents, procfs_stat(*pid, &stat) ? stat.parent : 0);
+	}
+	table_put(&found, &root, sizeof(root), &root);
+	/* Ids wrap, so a child can be listed before its parent. */
+	do {
+		before = found.count;
+		for (size_t i = 0; i < all.len; i++) {
+			if (table_get(&found, &parents.at[i], sizeof(pid_t)) &&
+			    !table_get(&found, &all.at[i], sizeof(pid_t))) {
+				table_put(&found, &all.at[i], sizeof(pid_t), &all.at[i]);
+				vec_push(pids, all.at[i]);
+			}
+		}
+	} while (found.count != before);
+	table_free(&found);
+	vec_free(&parents);
+	vec_free(&all);
+}
+
+void procfs_scope(const struct source_config *config, pid_list *pids)
+{
+	if (config->scope == SCOPE_HOST || config->scope == SCOPE_CGROUP)
+		procfs_processes(pids);
+	else
+		vec_push(pids, config->pid);
+	if (config->scope == SCOPE_TREE)
+		add_descendants(config->pid, pids);
+}
+
+/* The kernel escapes a newline in a path, and nothing else. */
+static void unescape_path(char *path)
+{
+	static const char escape[] = "\\012";
+
+	path[strcspn(path, "\n")] = '\0';
+	while ((path = strstr(path, escape))) {
+		*path++ = '\n';
+		memmove(path, path + strlen(escape) - 1, strlen(path + strlen(escape) - 1) + 1);
+	}
+}
+
+bool procfs_maps(pid_t pid, procfs_visitor *visit, void *context)
+{
+	FILE *file = open_entry(pid, "maps");
+	char *line = NULL;
+	size_t size = 0;
+	bool any = false;
+
+	while (file && getline(&line, &size, file) > 0) {
+		struct mapped mapped = { .id.from_proc = true };
+		char access[5];
+		int path_at;
+
+		if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n",
+			   &mapped.start, &mapped.end, access, &mapped.offset, &mapped.id.major,
+			   &mapped.id.minor, &mapped.id.inode, &path_at) != 7)
+			continue;
+		unescape_path(line + path_at);
+		mapped.path = line + path_at;
+		visit(context, &mapped, strchr(access, 'x'));
+		any = true;
+	}
+	free(line);
+	if (file)
+		fclose(file);
+	return any;
+}
+
+/* Closes @file. */
+static long find_number(FILE *file, const char *prefix)
+{
+	char line[256];
+	long number = 0;
+
+	while (file && !number && fgets(line, sizeof(line), file)) {
+		if (starts_with(line, prefix))
+			number = strtol(line + strlen(prefix), NULL, 10);
+	}
+	if (file)
+		fclose(file);
+	return number;
+}
+
+pid_t procfs_leader(pid_t task)
+{
+	return (pid_t)find_number(open_entry(task, "status"), "Tgid:");
+}
+
+long procfs_number(const char *path)
+{
+	return find_number(fopen(path, "re"), "");
+}

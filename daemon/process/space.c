@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "process/space.h"
+
+struct space *space_hold(struct space *space)
+{
+	if (space)
+		space->references++;
+	return space;
+}
+
+void space_release(struct space *space)
+{
+	if (space && !--space->references) {
+		vec_free(&space->mappings);
+		free(space);
+	}
+}
+
+static struct space *unshare(struct space *space)
+{
+	struct space *own;
+
+	if (space && space->references == 1)
+		return space;
+	own = space_hold(xzalloc(sizeof(*own)));
+	if (space)
+		vec_append(&own->mappings, space->mappings.at, space->mappings.len);
+	space_release(space);
+	return own;
+}
+
+/* The index of the first mapping that starts at or below @address. */
+static size_t first_from(const struct space *space, uint64_t address)
+{
+	size_t low = 0, high = space->mappings.len;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (space->mappings.at[middle].start > address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+const struct mapping *space_find(const struct space *space, uint64_t address)
+{
+	size_t at = space ? first_from(space, address) : 0;
+
+	if (!space || at == space->mappings.len || address >= space->mappings.at[at].end)
+		return NULL;
+	return &space->mappings.at[at];
+}
+
+static void splice(struct space *space, size_t first, size_t end, const struct mapping *pieces,
+		   size_t count)
+{
+	size_t after = space->mappings.len - end;
+	struct mapping *at = vec_reserve(&space->mappings, count);
+
+	memmove(at + first + count, at + end, after * sizeof(*at));
+	memcpy(at + first, pieces, count * sizeof(*at));
+	space->mappings.len = first + count + after;
+}
+
+void space_map(struct space **shared, const struct mapping *mapping)
+{
+	struct mapping pieces[3];
+	size_t first, end, count = 0;
+	const struct mapping *old;
+	struct space *space;
+
+	if (mapping->start >= mapping->end)
+		return;
+	*shared = space = unshare(*shared);
+	old = space->mappings.at;
+	first = first_from(space, mapping->end - 1);
+	for (end = first; end < space->mappings.len && old[end].end > mapping->start;)
+		end++;
+
+	if (first < end && old[first].end > mapping->end) {
+		pieces[count] = old[first];
+		pieces[count].offset += mapping->end - old[first].start;
+		pieces[count++].start = mapping->end;
+	}
+	pieces[count++] = *mapping;
+	if (first < end && old[end - 1].start < mapping->start) {
+		pieces[count] = old[end - 1];
+		pieces[count++].end = mapping->start;
+	}
+	splice(space, first, end, pieces, count);
+}

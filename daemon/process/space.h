@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * A process's executable mappings at one moment. A space is shared, by forks and by samples that
+ * wait, and is copied before a change, so every holder keeps its own moment. NULL is the empty
+ * space. Drain thread.
+ */
+#pragma once
+
+#include "base/vec.h"
+
+struct mapping {
+	uint64_t start, end, offset;
+	uint64_t time; /* when it was mapped, or first seen */
+	struct binary *binary;
+};
+
+struct space {
+	unsigned int references;
+	VEC(struct mapping) mappings; /* from the highest down, as the kernel hands addresses out */
+};
+
+struct space *space_hold(struct space *space);
+void space_release(struct space *space);
+
+/* Adds @mapping in place of whatever it overlaps. */
+void space_map(struct space **space, const struct mapping *mapping);
+
+const struct mapping *space_find(const struct space *space, uint64_t address);

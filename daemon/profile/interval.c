@@ -1,0 +1,168 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "profile/interval.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define MAX_WARNINGS 10
+
+static struct origin *intern_origin(struct interval *interval, const struct edition *edition)
+{
+	struct origin *origin = table_get(&interval->origin_index, &edition, sizeof(void *));
+
+	if (!origin) {
+		origin = arena_alloc(&interval->arena, sizeof(*origin));
+		origin->edition = edition;
+		origin->index = interval->origins.len;
+		vec_push(&interval->origins, origin);
+		table_put(&interval->origin_index, &origin->edition, sizeof(void *), origin);
+	}
+	return origin;
+}
+
+static uint32_t intern_place(struct interval *interval, const struct frame *frame)
+{
+	struct place *place = table_get(&interval->place_index, frame, sizeof(*frame));
+
+	if (!place) {
+		place = arena_alloc(&interval->arena, sizeof(*place));
+		*place = (struct place){ *frame, intern_origin(interval, frame->edition),
+					 interval->places.len };
+		vec_push(&interval->places, place);
+		table_put(&interval->place_index, &place->frame, sizeof(*frame), place);
+	}
+	return place->index;
+}
+
+void interval_add(struct interval *interval, const struct owner *owner, const struct sample *sample,
+		  const frame_list *frames, enum walk_end end)
+{
+	const struct stack_key key = { *owner, frames->len, sample->kernel_depth,
+				       sample->kernel_cut, end >= END_COPY };
+	struct stack *stack;
+	size_t size;
+
+	interval->key.len = 0;
+	vec_append(&interval->key, &key, sizeof(key) / sizeof(uint32_t));
+	vec_for_each(frame, frames)
+		vec_push(&interval->key, intern_place(interval, frame));
+	size = interval->key.len * sizeof(uint32_t);
+	stack = table_get(&interval->stack_index, interval->key.at, size);
+	if (!stack) {
+		stack = arena_alloc(&interval->arena,
+				    offsetof(struct stack, key) + size + sizeof(uint32_t));
+		table_put(
+			&interval->stack_index,
+			memcpy((char *)stack + offsetof(struct stack, key), interval->key.at, size),
+			size, stack);
+		vec_push(&interval->stacks, stack);
+	}
+	stack->count++;
+	stack->ns += sample->weight_ns;
+	interval->tally.samples++;
+	interval->tally.ends[end]++;
+}
+
+static void tell_problem(const struct edition *edition, unsigned int *told)
+{
+	struct binary *binary = edition->binary;
+	const char *problem = binary->problem;
+
+	if (!problem && !edition->image && binary->kind == BINARY_FILE)
+		problem = binary->busy || binary->newest == edition
+				  ? "it is still being read (check its file system)"
+				  : "it was rewritten, or read too late for some samples";
+	if (!problem || binary->problem_told)
+		return;
+	binary->problem_told = true;
+	if (++*told <= MAX_WARNINGS)
+		log_warning("cannot name frames in %s: %s",
+			    binary->kind == BINARY_KERNEL ? "the kernel" : binary->path, problem);
+}
+
+void interval_seal(struct interval *interval)
+{
+	unsigned int told = 0;
+
+	vec_for_each(at, &interval->origins) {
+		struct origin *origin = *at;
+		const struct edition *edition = origin->edition;
+		const struct binary *binary = edition->binary;
+
+		tell_problem(edition, &told);
+		origin->kind = binary->kind;
+		origin->path = arena_copy(&interval->arena, binary->path, strlen(binary->path) + 1);
+		origin->image = image_hold(edition->image);
+		origin->where = binary->where;
+		origin->stamp = edition->stamp;
+		origin->edition = NULL;
+	}
+	if (told > MAX_WARNINGS)
+		log_warning("cannot name frames in %u more files", told - MAX_WARNINGS);
+	table_free(&interval->origin_index);
+	table_free(&interval->place_index);
+	table_free(&interval->stack_index);
+	vec_free(&interval->key);
+}
+
+void interval_free(struct interval *interval)
+{
+	if (!interval)
+		return;
+	vec_for_each(origin, &interval->origins)
+		image_release((*origin)->image);
+	table_free(&interval->origin_index);
+	table_free(&interval->place_index);
+	table_free(&interval->stack_index);
+	vec_free(&interval->key);
+	vec_free(&interval->origins);
+	vec_free(&interval->places);
+	vec_free(&interval->stacks);
+	arena_free(&interval->arena);
+	free(interval);
+}
+
+/* Writes " (LEAD3 this, 1 that)", leaving out what is zero. */
+static void list_causes(FILE *out, const char *lead, const uint64_t *counts,
+			const char *const *causes, size_t size)
+{
+	bool any = false;
+
+	for (size_t i = 0; i < size; i++) {
+		if (!counts[i] || !causes[i])
+			continue;
+		fprintf(out, "%s%s%" PRIu64 " %s", any ? ", " : " (", any ? "" : lead, counts[i],
+			causes[i]);
+		any = true;
+	}
+	fputs(any ? ")" : "", out);
+}
+
+char *tally_describe(const struct tally *tally)
+{
+	static const char *const loss_causes[LOSS_CAUSES] = {
+		[LOSS_RING_FULL] = "to a full ring",
+		[LOSS_BAD_TAIL] = "to a corrupt ring",
+		[LOSS_NESTED] = "inside another sample",
+	};
+	uint64_t with_stack = tally->samples - tally->ends[END_NO_STACK];
+	char *text = NULL;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	if (!out)
+		return xasprintf("%" PRIu64 " samples", tally->samples);
+	fprintf(out, "%" PRIu64 " sample%s", tally->samples, tally->samples == 1 ? "" : "s");
+	if (with_stack) {
+		/* Rounded down, so that 100% means all. */
+		uint64_t tenths = tally->ends[END_ROOT] * 1000 / with_stack;
+
+		fprintf(out, ", %" PRIu64 ".%" PRIu64 "%% of user stacks whole", tenths / 10,
+			tenths % 10);
+		list_causes(out, "cut: ", tally->ends, walk_end_causes, END_COUNT);
+	}
+	fprintf(out, ", %" PRIu64 " lost", losses_total(&tally->losses));
+	list_causes(out, "", tally->losses.samples, loss_causes, LOSS_CAUSES);
+	fclose(out);
+	return text;
+}

@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * The samples of one span of time, added up by stack and not yet named. The drain thread fills
+ * one. Once sealed it refers to nothing of that thread's, and any one thread may have it.
+ */
+#pragma once
+
+#include "source/source.h"
+#include "unwind/unwind.h"
+
+/* One edition of a binary. */
+struct origin {
+	const struct edition *edition; /* the key; NULL once sealed */
+	uint32_t index;
+	enum binary_kind kind;
+	const char *path;
+	struct image *image; /* held, or NULL */
+	struct whereabouts where;
+	struct stamp stamp;
+};
+
+struct place {
+	struct frame frame; /* the key; only its offset holds once sealed */
+	struct origin *origin;
+	uint32_t index;
+};
+
+/* Whose sample it was. */
+struct owner {
+	uint32_t pid;
+	char process[COMM_SIZE], thread[COMM_SIZE]; /* padded with NULs */
+	uint32_t kernel_thread;
+};
+
+struct stack {
+	uint64_t count, ns;
+	struct stack_key {
+		struct owner owner;
+		uint16_t depth, kernel_depth;
+		uint16_t kernel_cut, user_cut;
+	} key;
+	uint32_t places[]; /* indexes, the leaf first; part of the key */
+};
+
+struct tally {
+	uint64_t samples;
+	uint64_t ends[END_COUNT];
+	struct losses losses;
+};
+
+struct interval {
+	const char *source;
+	uint64_t period_ns;
+	uint64_t start_ns, duration_ns; /* the start is by the wall clock */
+	struct tally tally;
+	VEC(struct origin *) origins;
+	VEC(struct place *) places;
+	VEC(struct stack *) stacks;
+
+	/* Private. */
+	struct arena arena;
+	struct table origin_index, place_index, stack_index;
+	VEC(uint32_t) key;
+};
+
+/* @frames has the sample's kernel frames, and then the result of a walk that ended in @end. */
+void interval_add(struct interval *interval, const struct owner *owner, const struct sample *sample,
+		  const frame_list *frames, enum walk_end end);
+
+/* Takes each origin's image, and warns of those that could not be read. */
+void interval_seal(struct interval *interval);
+
+void interval_free(struct interval *interval);
+
+/* One line for people: samples, the share of whole stacks, and losses. The caller frees it. */
+char *tally_describe(const struct tally *tally);

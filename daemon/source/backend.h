@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What a source of samples implements. source.c has the table of them. Drain thread. */
+#pragma once
+
+#include "source/source.h"
+#include "source/streams.h"
+
+struct backend {
+	const char *name;
+	const char *limits; /* told to a user who gets it as a fallback */
+
+	/* Adds its rings to @streams, and starts. Returns its state, or NULL. */
+	void *(*open)(const struct source_config *config, struct streams *streams,
+		      struct error *error);
+	void (*cpu_online)(void *state, unsigned int cpu);
+	void (*stop)(void *state);
+	void (*losses)(void *state, struct losses *losses);
+	void (*close)(void *state);
+};
+
+extern const struct backend module_backend, perf_backend;

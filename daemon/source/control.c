@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "source/control.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <netlink/genl/ctrl.h>
+#include <netlink/genl/genl.h>
+#include <unistd.h>
+
+#define MODULE_IN_SYSFS "/sys/module/pyroprof"
+
+struct reply {
+	int error;
+	uint32_t major;
+	char release[32];
+	uint64_t counters[__PYROPROF_COUNT_MAX];
+};
+
+static int on_reply(struct nl_msg *message, void *context)
+{
+	struct nlattr *attrs[__PYROPROF_A_COUNT];
+	struct reply *reply = context;
+
+	if (genlmsg_parse(nlmsg_hdr(message), 0, attrs, __PYROPROF_A_COUNT - 1, NULL))
+		return NL_SKIP;
+	nla_memcpy(&reply->major, attrs[PYROPROF_A_ABI_MAJOR], sizeof(reply->major));
+	nla_memcpy(reply->release, attrs[PYROPROF_A_RELEASE], sizeof(reply->release) - 1);
+	nla_memcpy(reply->counters, attrs[PYROPROF_A_COUNTERS], sizeof(reply->counters));
+	return NL_OK;
+}
+
+/* libnl's own codes blur the kernel's. */
+static int on_error(struct sockaddr_nl *from, struct nlmsgerr *error, void *context)
+{
+	(void)from;
+	((struct reply *)context)->error = error->error;
+	return NL_STOP;
+}
+
+static int request(struct control *control, enum pyroprof_command command,
+		   const struct control_setting *settings, size_t count, struct reply *reply)
+{
+	bool answered = command == PYROPROF_CMD_GET_INFO || command == PYROPROF_CMD_GET_COUNTERS;
+	struct nl_msg *message = nlmsg_alloc();
+	int result;
+
+	if (!message)
+		return -ENOMEM;
+	genlmsg_put(message, NL_AUTO_PORT, NL_AUTO_SEQ, control->family, 0, 0, command,
+		    PYROPROF_ABI_MAJOR);
+	if (command != PYROPROF_CMD_GET_INFO)
+		nla_put_u32(message, PYROPROF_A_SESSION_FD, control->device);
+	for (const struct control_setting *setting = settings; count--; setting++) {
+		if (setting->attribute == PYROPROF_A_PERIOD_NS)
+			nla_put_u64(message, setting->attribute, setting->value);
+		else
+			nla_put_u32(message, setting->attribute, (uint32_t)setting->value);
+	}
+
+	nl_socket_modify_cb(control->socket, NL_CB_VALID, NL_CB_CUSTOM, on_reply, reply);
+	nl_socket_modify_err_cb(control->socket, NL_CB_CUSTOM, on_error, reply);
+	result = nl_send_auto(control->socket, message);
+	nlmsg_free(message);
+	if (result >= 0 && answered)
+		result = nl_recvmsgs_default(control->socket);
+	if (result >= 0)
+		result = nl_wait_for_ack(control->socket);
+	return result < 0 && !reply->error ? -EIO : reply->error;
+}
+
+int control_send(struct control *control, enum pyroprof_command command,
+		 const struct control_setting *settings, size_t count)
+{
+	struct reply reply = { 0 };
+
+	return request(control, command, settings, count, &reply);
+}
+
+int control_counters(struct control *control, uint64_t counters[__PYROPROF_COUNT_MAX])
+{
+	struct reply reply = { 0 };
+	int result = request(control, PYROPROF_CMD_GET_COUNTERS, NULL, 0, &reply);
+
+	memcpy(counters, reply.counters, sizeof(reply.counters));
+	return result;
+}
+
+static const char *open_advice(int number)
+{
+	switch (number) {
+	case ENOENT:
+	case ENODEV:
+	case ENXIO:
+		if (access(MODULE_IN_SYSFS, F_OK))
+			return "module not loaded (run: modprobe pyroprof)";
+		return "the module is loaded, but its device is not here (in a container, pass it in)";
+	case EACCES:
+		return "permission denied (run as root: the module needs CAP_SYS_ADMIN)";
+	case EPERM:
+		return "not permitted (it needs CAP_SYS_ADMIN on the host, and no confidentiality lockdown)";
+	case EBUSY:
+		return "the module has all the sessions that it allows (end another pyroprof)";
+	default:
+		return strerror(number);
+	}
+}
+
+int control_open(struct control *control, struct error *error)
+{
+	struct reply info = { 0 };
+	int result;
+
+	control->device = open(PYROPROF_DEVICE, O_RDWR | O_CLOEXEC);
+	if (control->device < 0)
+		return fail(error, "cannot open " PYROPROF_DEVICE ": %s", open_advice(errno));
+
+	control->socket = nl_socket_alloc();
+	result = control->socket ? genl_connect(control->socket) : -NLE_NOMEM;
+	if (!result)
+		result = genl_ctrl_resolve(control->socket, PYROPROF_GENL_NAME);
+	if (result < 0)
+		return fail(error, "cannot reach the module over netlink: %s (allow AF_NETLINK)",
+			    nl_geterror(result));
+	control->family = result;
+
+	result = request(control, PYROPROF_CMD_GET_INFO, NULL, 0, &info);
+	if (result)
+		return fail(error, "cannot ask the module its version: %s", strerror(-result));
+	if (info.major != PYROPROF_ABI_MAJOR)
+		return fail(
+			error,
+			"version mismatch: the loaded module (%s) has interface %u, and this program (%s) needs %u (install matching versions, then run: rmmod pyroprof; modprobe pyroprof)",
+			info.release, info.major, PYROPROF_VERSION, PYROPROF_ABI_MAJOR);
+	return 0;
+}
+
+void control_close(struct control *control)
+{
+	if (control->socket)
+		nl_socket_free(control->socket);
+	close_fd(&control->device);
+}

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* One session of the module: the open device, and the netlink requests about it. Drain thread. */
+#pragma once
+
+#include <uapi/pyroprof.h>
+
+#include "base/log.h"
+
+struct control {
+	int device;
+	struct nl_sock *socket;
+	int family;
+};
+
+struct control_setting {
+	enum pyroprof_attribute attribute;
+	uint64_t value;
+};
+
+/* Opens a session, and checks the module's version. Close @control even after a failure. */
+int control_open(struct control *control, struct error *error);
+void control_close(struct control *control);
+
+/* These return 0 or a negative errno. */
+int control_send(struct control *control, enum pyroprof_command command,
+		 const struct control_setting *settings, size_t count);
+int control_counters(struct control *control, uint64_t counters[__PYROPROF_COUNT_MAX]);

@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What a source gives. An event points into a ring, so it lasts only until its handler returns. */
+#pragma once
+
+#include "base/util.h"
+#include "unwind/arch.h"
+
+#define COMM_SIZE 16
+
+/* A file, as the kernel reported its mapping. */
+struct file_id {
+	uint64_t inode;
+	uint64_t generation;
+	uint32_t major, minor;
+	uint64_t
+		from_proc; /* /proc gives no generation, and may name another layer of an overlay */
+};
+
+struct sample {
+	uint64_t weight_ns;
+	char comm[COMM_SIZE]; /* empty if the source does not know */
+	bool kernel_thread;
+	bool kernel_cut;
+	bool is_32bit;
+	bool stack_holes; /* some zeros in @stack stand for absent pages */
+	bool maybe_in_exec; /* the source cannot tell whether the registers are a former program's
+			     */
+
+	const uint64_t *kernel_frames; /* the leaf first */
+	size_t kernel_depth;
+
+	struct registers registers; /* none is valid if there is no user stack */
+	const uint64_t *chain; /* return addresses along the frame pointers */
+	size_t chain_depth;
+	const uint8_t *stack; /* secret: never to reach a file, a log or a socket */
+	size_t stack_size;
+	uint64_t stack_address;
+};
+
+/* An executable mapping. */
+struct mapped {
+	uint64_t start, end, offset;
+	struct file_id id;
+	const char *path;
+};
+
+enum event_type {
+	EVENT_NONE, /* a record of no interest */
+	EVENT_SAMPLE,
+	EVENT_MMAP,
+	EVENT_COMM,
+	EVENT_EXEC,
+	EVENT_FORK,
+	EVENT_EXIT,
+	EVENT_GAP, /* some of the five above may have been missed */
+	EVENT_MODULE_LOADED,
+};
+
+struct event {
+	enum event_type type;
+	uint64_t time;
+	uint32_t pid, tid;
+	union {
+		struct sample sample;
+		struct mapped mapped;
+		const char *comm;
+		struct {
+			uint32_t pid, tid;
+		} parent;
+	};
+};
+
+typedef void event_handler(void *context, const struct event *event);

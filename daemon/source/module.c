@@ -1,0 +1,239 @@
+// SPDX-License-Identifier: Apache-2.0
+/* Samples from the kernel module, beside perf's side-band for the whole host. */
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/reader.h"
+#include "source/backend.h"
+#include "source/control.h"
+#include "source/sideband.h"
+
+#define BLIND_STACK_SIZE (32 * KIB)
+#define TYPICAL_RECORD_SIZE (8 * KIB)
+#define AUTOMATIC_RING_MAX (16 * MIB)
+
+struct module {
+	struct control control;
+	struct streams *streams;
+	struct perf_set *sideband;
+	size_t ring_size;
+	VEC(bool) mapped; /* by CPU */
+};
+
+static const void *span(struct reader *record, struct pyroprof_span part, size_t unit,
+			size_t *count)
+{
+	struct reader rest = reader_from(*record, part.offset);
+	const void *bytes = reader_take(&rest, part.size);
+
+	record->failed |= rest.failed;
+	*count = part.size / unit;
+	return bytes;
+}
+
+static bool decode_sample(struct reader record, size_t fixed_size, struct event *event)
+{
+	struct sample *sample = &event->sample;
+	struct pyroprof_sample raw = { 0 };
+	const uint64_t *registers;
+	size_t count;
+
+	memcpy(&raw, record.at, MIN(fixed_size, sizeof(raw)));
+	event->type = EVENT_SAMPLE;
+	event->time = raw.time;
+	event->pid = raw.pid;
+	event->tid = raw.tid;
+	*sample = (struct sample){
+		.weight_ns = raw.weight,
+		.kernel_thread = raw.flags & PYROPROF_SAMPLE_KERNEL_THREAD,
+		.kernel_cut = raw.flags & PYROPROF_SAMPLE_KERNEL_CUT,
+		.is_32bit = raw.flags & PYROPROF_SAMPLE_32BIT,
+		.stack_holes = raw.flags & PYROPROF_SAMPLE_STACK_HOLES,
+		.stack_address = raw.stack_address,
+	};
+	memcpy(sample->comm, raw.comm, sizeof(sample->comm) - 1);
+	sample->kernel_frames = span(&record, raw.kernel_frames, WORD_SIZE, &sample->kernel_depth);
+	sample->chain = span(&record, raw.chain, WORD_SIZE, &sample->chain_depth);
+	sample->stack = span(&record, raw.stack, 1, &sample->stack_size);
+	registers = span(&record, raw.registers, WORD_SIZE, &count);
+	if (registers && count >= REGISTER_COUNT) {
+		memcpy(sample->registers.value, registers, sizeof(sample->registers.value));
+		sample->registers.valid = raw.valid_registers;
+	}
+	return !record.failed;
+}
+
+static size_t decode(struct stream *stream)
+{
+	size_t offset = stream->tail & (stream->size - 1);
+	const struct pyroprof_record *header = (const void *)(stream->data + offset);
+
+	if (header->size % WORD_SIZE || header->size > stream->size - offset ||
+	    header->fixed_size > header->size)
+		return 0;
+	if (header->type == PYROPROF_RECORD_CPU_SAMPLE &&
+	    !decode_sample(reader_of(header, header->size), header->fixed_size, &stream->event))
+		return 0;
+	return header->size;
+}
+
+/* A CPU that has not been online has no ring, and that is no failure. */
+static int map_ring(struct module *module, unsigned int cpu)
+{
+	struct pyroprof_ring_header *header;
+	struct stream *stream;
+
+	while (module->mapped.len <= cpu)
+		vec_push(&module->mapped, false);
+	if (module->mapped.at[cpu])
+		return 0;
+	stream = streams_map(module->streams, module->control.device, module->ring_size,
+			     (off_t)cpu * getpagesize());
+	if (!stream)
+		return errno == ENXIO ? 0 : -1;
+	header = stream->map;
+	stream->shared_head = (const uint64_t *)&header->head;
+	stream->shared_tail = (uint64_t *)&header->tail;
+	stream->decode = decode;
+	module->mapped.at[cpu] = true;
+	return 0;
+}
+
+static int map_rings(struct module *module)
+{
+	for (unsigned int cpu = 0; cpu < cpu_count(); cpu++) {
+		if (map_ring(module, cpu))
+			return -1;
+	}
+	return 0;
+}
+
+/* A power of two, by default with room for half a second. */
+static size_t choose_ring_size(const struct source_config *config)
+{
+	size_t half_second = TYPICAL_RECORD_SIZE * (NS_PER_SEC / 2 / config->period_ns);
+	size_t wanted = config->ring_size ?: MIN(half_second, AUTOMATIC_RING_MAX);
+	size_t size = PYROPROF_MIN_RING_SIZE;
+
+	while (size < wanted || size < 4 * config->stack_size)
+		size *= 2;
+	return size;
+}
+
+static int add_target(struct control *control, const struct source_config *config,
+		      struct error *error)
+{
+	struct control_setting tree = { PYROPROF_A_PID, config->pid };
+	struct control_setting cgroup = { PYROPROF_A_CGROUP_FD, config->cgroup_fd };
+	bool by_cgroup = config->scope == SCOPE_CGROUP;
+	int result;
+
+	if (config->scope == SCOPE_HOST)
+		return 0;
+	result = control_send(control, PYROPROF_CMD_ADD_TARGET, by_cgroup ? &cgroup : &tree, 1);
+	if (!result)
+		return 0;
+	if (!by_cgroup)
+		return fail(error, "the module cannot follow process %d: %s", config->pid,
+			    strerror(-result));
+	return fail(error, "the module cannot follow cgroup %s: %s", config->cgroup_path,
+		    result == -EOPNOTSUPP
+			    ? "its hierarchy has no controller (use the same cgroup under cpu)"
+			    : strerror(-result));
+}
+
+static int start(struct module *module, const struct source_config *config, struct error *error)
+{
+	const struct source_config host = { .scope = SCOPE_HOST };
+	const struct control_setting settings[] = {
+		{ PYROPROF_A_PERIOD_NS, config->period_ns },
+		{ PYROPROF_A_RING_SIZE, module->ring_size },
+		{ PYROPROF_A_WATERMARK, module->ring_size / 4 },
+		{ PYROPROF_A_STACK_SIZE, config->stack_size },
+		{ PYROPROF_A_BLIND_STACK_SIZE, MIN(BLIND_STACK_SIZE, config->stack_size) },
+	};
+	struct control *control = &module->control;
+	int result;
+
+	if (control_open(control, error) || add_target(control, config, error))
+		return -1;
+	/* Events on the target alone would end at a setuid exec, while the module goes on. */
+	module->sideband = sideband_open(&host, module->streams, error);
+	if (!module->sideband)
+		return -1;
+	result = control_send(control, PYROPROF_CMD_CONFIGURE, settings, ARRAY_SIZE(settings));
+	if (!result)
+		result = control_send(control, PYROPROF_CMD_START, NULL, 0);
+	if (!result && map_rings(module))
+		result = -errno;
+	if (result)
+		return fail(error, "the module cannot start: %s%s", strerror(-result),
+			    result == -ENOMEM ? " (try a smaller --ring-size)" : "");
+	streams_watch(module->streams, control->device);
+	return 0;
+}
+
+static void module_close(void *state)
+{
+	struct module *module = state;
+
+	perf_set_close(module->sideband);
+	control_close(&module->control);
+	vec_free(&module->mapped);
+	free(module);
+}
+
+static void *module_open(const struct source_config *config, struct streams *streams,
+			 struct error *error)
+{
+	struct module *module = xzalloc(sizeof(*module));
+
+	module->streams = streams;
+	module->ring_size = choose_ring_size(config);
+	if (!start(module, config, error))
+		return module;
+	module_close(module);
+	return NULL;
+}
+
+static void module_cpu_online(void *state, unsigned int cpu)
+{
+	struct module *module = state;
+
+	perf_set_cpu_online(module->sideband, cpu);
+	if (map_ring(module, cpu))
+		log_warning("cannot map the ring of CPU %u: %m; its samples will be lost", cpu);
+}
+
+static void module_stop(void *state)
+{
+	struct module *module = state;
+
+	control_send(&module->control, PYROPROF_CMD_STOP, NULL, 0);
+	perf_set_stop(module->sideband);
+	map_rings(module);
+}
+
+static void module_losses(void *state, struct losses *losses)
+{
+	struct module *module = state;
+	uint64_t counters[__PYROPROF_COUNT_MAX];
+	int result = control_counters(&module->control, counters);
+
+	if (result)
+		log_warning("cannot read the module's losses: %s", strerror(-result));
+	losses->samples[LOSS_RING_FULL] = counters[PYROPROF_COUNT_DROP_RING_FULL];
+	losses->samples[LOSS_BAD_TAIL] = counters[PYROPROF_COUNT_DROP_BAD_TAIL];
+	losses->samples[LOSS_NESTED] = counters[PYROPROF_COUNT_DROP_NESTED];
+	losses->ns = counters[PYROPROF_COUNT_DROPPED_NS];
+	losses->cpu_failures = counters[PYROPROF_COUNT_CPU_FAILURES];
+}
+
+const struct backend module_backend = {
+	.name = "module",
+	.open = module_open,
+	.cpu_online = module_cpu_online,
+	.stop = module_stop,
+	.losses = module_losses,
+	.close = module_close,
+};

@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: Apache-2.0
+/* Samples from perf_event_open, for hosts and users that do not have the module. */
+#include <errno.h>
+
+#include "source/backend.h"
+#include "source/sideband.h"
+
+/* A record's size has 16 bits, and every record takes the whole of what was asked for. */
+#define STACK_MAX (60 * KIB)
+#define RING_MIN (128 * KIB)
+#define RING_MAX (8 * MIB)
+#define RING_MIN_RECORDS 8
+#define FORMAT_LOST (1U << 4) /* PERF_FORMAT_LOST, from Linux 6.0 */
+
+struct perf {
+	struct perf_set *samples, *sideband;
+};
+
+/* The call chain has a marker before its kernel part, and one before its user part. */
+static void split_chain(const uint64_t *entries, size_t count, struct sample *sample)
+{
+	size_t user = 0;
+
+	while (user < count && entries[user] != PERF_CONTEXT_USER)
+		user++;
+	if (user && entries[0] == PERF_CONTEXT_KERNEL) {
+		sample->kernel_frames = entries + 1;
+		sample->kernel_depth = user - 1;
+		sample->kernel_cut = sample->kernel_depth >= PERF_MAX_STACK_DEPTH;
+	}
+	/* The user part starts with the interrupted address, which the registers also have. */
+	if (user + 2 < count) {
+		sample->chain = entries + user + 2;
+		sample->chain_depth = count - user - 2;
+	}
+}
+
+static void read_sample(struct reader *body, struct sample *sample)
+{
+	uint64_t count = reader_u64(body), abi, size;
+	const uint64_t *entries = reader_array(body, count, sizeof(*entries));
+
+	if (entries)
+		split_chain(entries, count, sample);
+	abi = reader_u64(body);
+	if (abi != PERF_SAMPLE_REGS_ABI_NONE) {
+		for (size_t i = 0; i < REGISTER_COUNT; i++)
+			sample->registers.value[perf_registers[i]] = reader_u64(body);
+		sample->registers.valid = (1U << REGISTER_COUNT) - 1;
+	}
+	sample->is_32bit = abi == PERF_SAMPLE_REGS_ABI_32;
+	sample->maybe_in_exec = sample->kernel_depth;
+	sample->stack_address = sample->registers.value[REGISTER_SP];
+	size = reader_u64(body);
+	if (size) {
+		sample->stack = reader_take(body, size);
+		sample->stack_size = reader_u64(body);
+		body->failed |= sample->stack_size > size;
+	}
+}
+
+static bool decode(struct perf_set *set, const struct perf_event_header *header, struct reader body,
+		   struct event *event)
+{
+	if (header->type == PERF_RECORD_SAMPLE) {
+		event->type = EVENT_SAMPLE;
+		event->pid = reader_u32(&body);
+		event->tid = reader_u32(&body);
+		event->time = reader_u64(&body);
+		event->sample = (struct sample){ .weight_ns = set->attr.sample_period };
+		read_sample(&body, &event->sample);
+	} else if (header->type == PERF_RECORD_LOST) {
+		reader_u64(&body); /* the event's id */
+		set->lost += reader_u64(&body);
+	} else if (header->type == PERF_RECORD_THROTTLE && set->attr.inherit) {
+		/* A CPU's own counter is throttled whenever it idles, which loses nothing. */
+		set->throttles++;
+	}
+	return !body.failed;
+}
+
+/* Asks for less, if that could cure @result. Returns false when there is nothing left to try. */
+static bool settle_for_less(struct perf_set *set, int result)
+{
+	if (set->ring_refused && set->ring_size > RING_MIN)
+		set->ring_size /= 2;
+	else if ((result == -EACCES || result == -EPERM) && !set->attr.exclude_kernel)
+		set->attr.exclude_kernel = 1;
+	else if (result == -EINVAL && set->attr.read_format)
+		set->attr.read_format = 0;
+	else
+		return false;
+	return true;
+}
+
+static int start_samples(struct perf_set *set, const struct source_config *config,
+			 struct streams *streams, struct error *error)
+{
+	size_t half_second = STACK_MAX * (NS_PER_SEC / 2 / config->period_ns);
+	int result;
+
+	set->attr = (struct perf_event_attr){
+		.config = PERF_COUNT_SW_CPU_CLOCK,
+		.sample_period = config->period_ns,
+		.sample_type =
+			PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+		.sample_regs_user = PERF_REGISTER_MASK,
+		.read_format = FORMAT_LOST,
+		.exclude_idle = 1,
+	};
+	set->decode = decode;
+	set->ring_size = RING_MIN;
+	while (set->ring_size < (config->ring_size ?: MIN(MAX(half_second, MIB), RING_MAX)))
+		set->ring_size *= 2;
+	do {
+		set->attr.sample_stack_user =
+			MIN(MIN(config->stack_size, STACK_MAX), set->ring_size / RING_MIN_RECORDS);
+		set->attr.wakeup_watermark = set->ring_size / 4;
+		result = perf_set_start(set, config, streams);
+	} while (result && settle_for_less(set, result));
+
+	if (result)
+		return perf_set_explain(set, result, error);
+	if (set->attr.exclude_kernel)
+		log_warning(
+			"time in the kernel is left out (it needs the sysctl kernel.perf_event_paranoid at 1 or less, or CAP_PERFMON)");
+	return 0;
+}
+
+static void perf_close(void *state)
+{
+	struct perf *perf = state;
+
+	perf_set_close(perf->samples);
+	perf_set_close(perf->sideband);
+	free(perf);
+}
+
+static void *perf_open(const struct source_config *config, struct streams *streams,
+		       struct error *error)
+{
+	struct perf *perf = xzalloc(sizeof(*perf));
+	struct source_config watched = *config;
+
+	/* A process may map its files first and join the cgroup later. */
+	if (config->scope == SCOPE_CGROUP)
+		watched.scope = SCOPE_HOST;
+	perf->samples = xzalloc(sizeof(*perf->samples));
+	perf->sideband = sideband_open(&watched, streams, error);
+	if (perf->sideband && !start_samples(perf->samples, config, streams, error))
+		return perf;
+	perf_close(perf);
+	return NULL;
+}
+
+static void perf_cpu_online(void *state, unsigned int cpu)
+{
+	struct perf *perf = state;
+
+	perf_set_cpu_online(perf->sideband, cpu);
+	perf_set_cpu_online(perf->samples, cpu);
+}
+
+static void perf_stop(void *state)
+{
+	struct perf *perf = state;
+
+	perf_set_stop(perf->samples);
+	perf_set_stop(perf->sideband);
+}
+
+static void perf_losses(void *state, struct losses *losses)
+{
+	struct perf_set *samples = ((struct perf *)state)->samples;
+	/* The ring tells of a loss only with the next record, and there may never be one. */
+	uint64_t counted = samples->attr.read_format ? perf_set_read_lost(samples) : 0;
+
+	losses->samples[LOSS_RING_FULL] = MAX(samples->lost, counted);
+	losses->ns = losses->samples[LOSS_RING_FULL] * samples->attr.sample_period;
+	losses->cpu_failures = samples->cpu_failures;
+	losses->throttles = samples->throttles;
+}
+
+const struct backend perf_backend = {
+	.name = "perf",
+	.limits = "copies at most 60 KiB of a stack and undercounts short-lived processes",
+	.open = perf_open,
+	.cpu_online = perf_cpu_online,
+	.stop = perf_stop,
+	.losses = perf_losses,
+	.close = perf_close,
+};

@@ -1,0 +1,219 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "source/perf_set.h"
+
+#include <errno.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "process/procfs.h"
+
+struct perf_cpu {
+	struct stream *stream;
+	VEC(int) fds; /* the first owns the ring */
+};
+
+int perf_event_open(struct perf_event_attr *attr, pid_t pid, int cpu, unsigned long flags)
+{
+	attr->size = sizeof(*attr);
+	return (int)syscall(SYS_perf_event_open, attr, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
+}
+
+static size_t decode(struct stream *stream)
+{
+	size_t offset = stream->tail & (stream->size - 1);
+	const struct perf_event_header *header = (const void *)(stream->data + offset);
+	struct perf_set *set = stream->owner;
+	size_t size = header->size;
+	struct reader body;
+
+	if (size < sizeof(*header) || size % WORD_SIZE || size > stream->size)
+		return 0;
+	if (size > stream->size - offset) {
+		stream->unwrapped.len = 0;
+		vec_append(&stream->unwrapped, header, stream->size - offset);
+		vec_append(&stream->unwrapped, stream->data, size - stream->unwrapped.len);
+		header = (const void *)stream->unwrapped.at;
+	}
+	body = reader_of(header + 1, size - sizeof(*header));
+	return set->decode(set, header, body, &stream->event) ? size : 0;
+}
+
+static int map_ring(struct perf_set *set, struct perf_cpu *cpu, int fd)
+{
+	struct perf_event_mmap_page *header;
+
+	cpu->stream = streams_map(set->streams, fd, set->ring_size, 0);
+	set->ring_refused = !cpu->stream;
+	if (!cpu->stream)
+		return -errno;
+	header = cpu->stream->map;
+	cpu->stream->shared_head = (const uint64_t *)&header->data_head;
+	cpu->stream->shared_tail = (uint64_t *)&header->data_tail;
+	cpu->stream->decode = decode;
+	cpu->stream->owner = set;
+	cpu->stream->gap_below = set->gap_below;
+	streams_watch(set->streams, fd);
+	return 0;
+}
+
+static int open_event(struct perf_set *set, unsigned int number, pid_t task)
+{
+	bool by_cgroup = set->config.scope == SCOPE_CGROUP;
+	struct perf_cpu *cpu;
+	int fd;
+
+	while (set->cpus.len <= number)
+		vec_push(&set->cpus, { 0 });
+	cpu = &set->cpus.at[number];
+	fd = perf_event_open(&set->attr, by_cgroup ? set->config.cgroup_fd : task, (int)number,
+			     by_cgroup ? PERF_FLAG_PID_CGROUP : 0);
+	if (fd < 0) /* An offline CPU, and a task that has just ended, have nothing to give. */
+		return errno == ENODEV || errno == ESRCH ? 0 : -errno;
+	vec_push(&cpu->fds, fd);
+	if (!cpu->stream)
+		return map_ring(set, cpu, fd);
+	return ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, cpu->fds.at[0]) ? -errno : 0;
+}
+
+static void disable(struct perf_cpu *cpu)
+{
+	vec_for_each(fd, &cpu->fds)
+		ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
+}
+
+/* The ring's mapping keeps its event alive, until what it holds has been drained. */
+static void retire(struct perf_cpu *cpu)
+{
+	disable(cpu);
+	vec_for_each(fd, &cpu->fds)
+		close(*fd);
+	vec_free(&cpu->fds);
+	if (cpu->stream)
+		cpu->stream->retired = true;
+	cpu->stream = NULL;
+}
+
+static bool follows_tasks(const struct perf_set *set)
+{
+	return set->config.scope == SCOPE_COMMAND || set->config.scope == SCOPE_TREE;
+}
+
+static int open_events(struct perf_set *set)
+{
+	pid_list tasks = { 0 }, processes = { 0 };
+	int result = 0;
+
+	if (follows_tasks(set))
+		procfs_scope(&set->config, &processes);
+	else
+		vec_push(&tasks, -1);
+	vec_for_each(pid, &processes)
+		procfs_threads(*pid, &tasks);
+
+	vec_for_each(task, &tasks) {
+		for (unsigned int cpu = 0, end = cpu_count(); cpu < end && !result; cpu++)
+			result = open_event(set, cpu, *task);
+	}
+	vec_free(&tasks);
+	vec_free(&processes);
+	return result;
+}
+
+int perf_set_start(struct perf_set *set, const struct source_config *config,
+		   struct streams *streams)
+{
+	size_t stream_count = streams->all.len;
+	int result;
+
+	set->config = *config;
+	set->streams = streams;
+	set->ring_refused = false;
+	set->attr.type = PERF_TYPE_SOFTWARE;
+	set->attr.sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+	set->attr.sample_id_all = 1;
+	set->attr.use_clockid = 1;
+	set->attr.clockid = CLOCK_MONOTONIC;
+	set->attr.watermark = 1;
+	set->attr.exclude_hv = 1;
+	set->attr.inherit = follows_tasks(set);
+	set->attr.disabled = config->scope == SCOPE_COMMAND;
+	set->attr.enable_on_exec = config->scope == SCOPE_COMMAND;
+
+	result = open_events(set);
+	if (result) {
+		vec_for_each(cpu, &set->cpus)
+			retire(cpu);
+		streams_truncate(streams, stream_count);
+	}
+	return result;
+}
+
+int perf_set_explain(const struct perf_set *set, int result, struct error *error)
+{
+	const char *cause = strerror(-result);
+
+	if (set->ring_refused)
+		return fail(
+			error,
+			"cannot map perf's rings: %s (raise the sysctl kernel.perf_event_mlock_kb or ulimit -l, or grant CAP_IPC_LOCK)",
+			cause);
+	if (result == -EMFILE)
+		return fail(
+			error,
+			"cannot open a perf event for each thread and CPU: %s (raise ulimit -n)",
+			cause);
+	if (result != -EACCES && result != -EPERM)
+		return fail(
+			error,
+			"perf_event_open failed: %s (check that the kernel has CONFIG_PERF_EVENTS%s)",
+			cause,
+			set->config.scope == SCOPE_CGROUP
+				? ", and the cgroup its perf_event controller"
+				: "");
+	return fail(
+		error,
+		"perf_event_open is not permitted: the sysctl kernel.perf_event_paranoid is %ld, and must be at most %s (lower it, or run as root or with CAP_PERFMON; in a container, seccomp must allow the call)",
+		procfs_number("/proc/sys/kernel/perf_event_paranoid"),
+		follows_tasks(set) ? "2 for a process of your own" : "0 for a host or a cgroup");
+}
+
+void perf_set_cpu_online(struct perf_set *set, unsigned int cpu)
+{
+	/* A task's events survive hotplug. A CPU's own do not. */
+	if (follows_tasks(set))
+		return;
+	if (cpu < set->cpus.len)
+		retire(&set->cpus.at[cpu]);
+	set->cpu_failures += open_event(set, cpu, -1) != 0;
+}
+
+void perf_set_stop(struct perf_set *set)
+{
+	vec_for_each(cpu, &set->cpus)
+		disable(cpu);
+}
+
+uint64_t perf_set_read_lost(struct perf_set *set)
+{
+	uint64_t lost = 0, count_and_lost[2];
+
+	vec_for_each(cpu, &set->cpus) {
+		vec_for_each(fd, &cpu->fds) {
+			if (read(*fd, count_and_lost, sizeof(count_and_lost)) ==
+			    sizeof(count_and_lost))
+				lost += count_and_lost[1];
+		}
+	}
+	return lost;
+}
+
+void perf_set_close(struct perf_set *set)
+{
+	if (!set)
+		return;
+	vec_for_each(cpu, &set->cpus)
+		retire(cpu);
+	vec_free(&set->cpus);
+	free(set);
+}

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * One kind of perf event, opened on every CPU and on every task of a scope, with a ring for each
+ * CPU. Drain thread.
+ */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "base/reader.h"
+#include "source/source.h"
+#include "source/streams.h"
+
+struct perf_set {
+	/* The caller's. Every record ends with, or for a sample starts with, the ids and time. */
+	struct perf_event_attr attr;
+	size_t ring_size;
+	size_t gap_below;
+	bool (*decode)(struct perf_set *set, const struct perf_event_header *header,
+		       struct reader body, struct event *event);
+	uint64_t lost, throttles;
+
+	struct source_config config;
+	struct streams *streams;
+	VEC(struct perf_cpu) cpus;
+	uint64_t cpu_failures;
+	bool ring_refused;
+};
+
+/* Returns 0 or a negative errno. After a failure the set may be changed and started again. */
+int perf_set_start(struct perf_set *set, const struct source_config *config,
+		   struct streams *streams);
+
+/* Turns what perf_set_start() returned into a cause and a remedy. Returns -1. */
+int perf_set_explain(const struct perf_set *set, int result, struct error *error);
+
+void perf_set_cpu_online(struct perf_set *set, unsigned int cpu);
+void perf_set_stop(struct perf_set *set);
+
+/* The lost records that the kernel counts, if attr.read_format asks for them. */
+uint64_t perf_set_read_lost(struct perf_set *set);
+
+/* Frees @set too. */
+void perf_set_close(struct perf_set *set);
+
+int perf_event_open(struct perf_event_attr *attr, pid_t pid, int cpu, unsigned long flags);

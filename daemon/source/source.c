@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "source/source.h"
+
+#include <errno.h>
+#include <linux/netlink.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+#include "source/backend.h"
+
+#define UEVENT_GROUP_KERNEL 1
+#define UEVENT_CPU_ONLINE "online@/devices/system/cpu/cpu"
+#define UEVENT_MODULE_LOADED "add@/module/"
+
+/* In the order that "auto" tries them. */
+static const struct backend *const backends[] = { &module_backend, &perf_backend };
+
+struct source {
+	const struct backend *backend;
+	void *state;
+	struct source_config config;
+	struct streams streams;
+	int uevent_fd;
+	bool stopped;
+};
+
+bool source_name_known(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(backends); i++) {
+		if (!strcmp(name, backends[i]->name))
+			return true;
+	}
+	return !strcmp(name, "auto");
+}
+
+/* The kernel's announcements tell of new CPUs and modules. */
+static int open_uevents(void)
+{
+	struct sockaddr_nl address = { .nl_family = AF_NETLINK, .nl_groups = UEVENT_GROUP_KERNEL };
+	int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK,
+			NETLINK_KOBJECT_UEVENT);
+
+	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address))) {
+		log_warning(
+			"cannot listen for uevents: %m; CPUs and modules that appear later will be missed");
+		close_fd(&fd);
+	}
+	return fd;
+}
+
+static int open_backend(struct source *source, struct error *error)
+{
+	bool automatic = !strcmp(source->config.name, "auto");
+
+	for (size_t i = 0; i < ARRAY_SIZE(backends); i++) {
+		source->backend = backends[i];
+		if (!automatic && strcmp(source->config.name, backends[i]->name) != 0)
+			continue;
+		if (automatic && i)
+			log_warning("%s; falling back to the %s source, which %s", error->text,
+				    backends[i]->name, backends[i]->limits);
+		source->state = backends[i]->open(&source->config, &source->streams, error);
+		if (source->state)
+			return 0;
+		streams_clear(&source->streams);
+	}
+	return -1;
+}
+
+struct source *source_open(const struct source_config *config, struct error *error)
+{
+	struct source *source = xzalloc(sizeof(*source));
+
+	source->config = *config;
+	source->uevent_fd = open_uevents();
+	source->streams.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (source->streams.epoll_fd < 0)
+		fail(error, "cannot create an epoll descriptor: %m");
+	if (source->streams.epoll_fd < 0 || open_backend(source, error)) {
+		source_close(source);
+		return NULL;
+	}
+	streams_watch(&source->streams, source->uevent_fd);
+	return source;
+}
+
+void source_close(struct source *source)
+{
+	if (!source)
+		return;
+	if (source->state)
+		source->backend->close(source->state);
+	streams_clear(&source->streams);
+	close_fd(&source->streams.epoll_fd);
+	close_fd(&source->uevent_fd);
+	free(source);
+}
+
+const char *source_name(const struct source *source)
+{
+	return source->backend->name;
+}
+
+int source_fd(const struct source *source)
+{
+	return source->streams.epoll_fd;
+}
+
+static void announce(enum event_type type, event_handler *handler, void *context)
+{
+	handler(context, &(struct event){ .type = type, .time = now_ns() });
+}
+
+/* Going offline ends a CPU's perf events, so it ran unwatched until now. */
+static void restart_cpus(struct source *source, unsigned int first, unsigned int end)
+{
+	for (unsigned int cpu = first; cpu < end; cpu++)
+		source->backend->cpu_online(source->state, cpu);
+}
+
+/* Returns whether side-band may have been missed. */
+static bool read_uevents(struct source *source, event_handler *handler, void *context)
+{
+	bool gap = false;
+
+	while (!source->stopped) {
+		char text[256] = "";
+		bool got = recv(source->uevent_fd, text, sizeof(text) - 1, 0) >= 0;
+		bool missed = !got && errno == ENOBUFS;
+
+		if (!got && !missed)
+			break;
+		if (missed || starts_with(text, UEVENT_MODULE_LOADED))
+			announce(EVENT_MODULE_LOADED, handler, context);
+		if (missed) {
+			restart_cpus(source, 0, cpu_count());
+			gap = true;
+		} else if (starts_with(text, UEVENT_CPU_ONLINE)) {
+			unsigned int cpu = strtoul(text + strlen(UEVENT_CPU_ONLINE), NULL, 10);
+
+			restart_cpus(source, cpu, cpu + 1);
+			gap = true;
+		}
+	}
+	return gap;
+}
+
+void source_drain(struct source *source, event_handler *handler, void *context)
+{
+	struct epoll_event ready[64];
+	bool gap;
+
+	while (epoll_wait(source_fd(source), ready, ARRAY_SIZE(ready), 0) == ARRAY_SIZE(ready))
+		;
+	gap = read_uevents(source, handler, context);
+	streams_drain(&source->streams, source->stopped ? UINT64_MAX : now_ns(), handler, context);
+	if (gap)
+		announce(EVENT_GAP, handler, context);
+}
+
+void source_stop(struct source *source)
+{
+	source->backend->stop(source->state);
+	source->stopped = true;
+}
+
+struct losses source_losses(struct source *source)
+{
+	struct losses losses = { 0 };
+
+	source->backend->losses(source->state, &losses);
+	return losses;
+}
+
+uint64_t losses_total(const struct losses *losses)
+{
+	uint64_t total = 0;
+
+	for (size_t i = 0; i < LOSS_CAUSES; i++)
+		total += losses->samples[i];
+	return total;
+}

@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Where samples and address-space changes come from, merged by time. It belongs to the drain
+ * thread.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/log.h"
+#include "source/event.h"
+
+enum scope {
+	SCOPE_HOST,
+	SCOPE_COMMAND, /* @pid, which is about to exec, and its descendants */
+	SCOPE_TREE, /* @pid and its descendants */
+	SCOPE_CGROUP,
+};
+
+struct source_config {
+	const char *name; /* "auto", or a source's */
+	enum scope scope;
+	pid_t pid;
+	const char *cgroup_path;
+	int cgroup_fd;
+	uint64_t period_ns;
+	size_t stack_size;
+	size_t ring_size; /* for each CPU; 0 to suit the rate */
+};
+
+enum loss_cause {
+	LOSS_RING_FULL,
+	LOSS_BAD_TAIL,
+	LOSS_NESTED,
+	LOSS_CAUSES
+};
+
+/* Totals since the source was opened. */
+struct losses {
+	uint64_t samples[LOSS_CAUSES];
+	uint64_t ns;
+	uint64_t cpu_failures;
+	uint64_t throttles;
+};
+
+struct source;
+
+bool source_name_known(const char *name);
+
+/* Starts sampling. "auto" takes the first source that opens, and warns of those that did not. */
+struct source *source_open(const struct source_config *config, struct error *error);
+void source_close(struct source *source);
+
+const char *source_name(const struct source *source);
+
+/* Readable when a drain is due. Samples below the watermark wait for the caller's own timeout. */
+int source_fd(const struct source *source);
+
+/* Hands over everything that has happened until now. */
+void source_drain(struct source *source, event_handler *handler, void *context);
+
+/* Stops sampling. What was taken is left for a last drain. */
+void source_stop(struct source *source);
+
+struct losses source_losses(struct source *source);
+uint64_t losses_total(const struct losses *losses);

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Mapped rings, each in time order, and their merge. Drain thread. */
+#pragma once
+
+#include "base/vec.h"
+#include "source/event.h"
+
+struct stream {
+	void *map;
+	size_t map_size;
+	const uint64_t *shared_head;
+	uint64_t *shared_tail;
+	const uint8_t *data;
+	size_t size;
+	uint64_t head, tail;
+
+	/* Fills @event from the record at @tail, and returns its size, or 0 if it is corrupt. */
+	size_t (*decode)(struct stream *stream);
+	void *owner;
+	struct event event;
+	size_t event_size;
+	VEC(uint8_t) unwrapped; /* for a record that crosses the ring's end */
+
+	size_t gap_below; /* with less room than this, the kernel may have dropped side-band */
+	bool overflowed;
+	bool retired; /* nothing more will come: it is freed once it is empty */
+};
+
+struct streams {
+	int epoll_fd;
+	VEC(struct stream *) all;
+	VEC(struct stream *) heap;
+};
+
+/* Maps a header page and @size bytes of data. The caller fills in the rest. NULL sets errno. */
+struct stream *streams_map(struct streams *streams, int fd, size_t size, off_t offset);
+
+/* Makes @epoll_fd readable each time that @fd is signalled. */
+void streams_watch(struct streams *streams, int fd);
+
+/* Hands over the events up to @until, oldest first. */
+void streams_drain(struct streams *streams, uint64_t until, event_handler *handler, void *context);
+
+/* Unmaps the rings that were mapped after the first @count, with no drain in between. */
+void streams_truncate(struct streams *streams, size_t count);
+
+/* Unmaps every ring. */
+void streams_clear(struct streams *streams);
+
+unsigned int cpu_count(void);

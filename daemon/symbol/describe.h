@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * What helpers say about addresses in an image: readable names, lines and inlined calls. Each
+ * address is asked about once in an image's life. Naming thread.
+ */
+#pragma once
+
+#include "helper/pool.h"
+#include "profile/interval.h"
+#include "profile/profile.h"
+
+typedef VEC(uint64_t) address_list;
+
+struct description {
+	uint64_t address;
+	size_t count;
+	struct profile_line lines[]; /* the innermost first; a name may be empty */
+};
+
+/* Waits for a helper, if any of @addresses needs one. Reorders and shortens the list. */
+void describe_addresses(struct pool *pool, const struct origin *origin, address_list *addresses,
+			bool with_lines);
+
+/* Returns NULL where the symbol's name says all that is known. */
+const struct description *description_of(const struct image *image, uint64_t address);

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The function names that an ELF file holds or implies. Sandbox only. */
+#pragma once
+
+#include "binary/draft.h"
+#include "binary/elf_file.h"
+
+/* From symbol tables: the file's own, its MiniDebugInfo's, and those of @debug if there is one. */
+void elf_symbols_read(Elf *elf, Elf *debug, struct draft *draft);
+
+/* From x86-64 jumps: the stubs of the PLT, and the functions that the vDSO's entries lead to. */
+void elf_symbols_derive(Elf *elf, struct draft *draft);

@@ -1,0 +1,231 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "symbol/naming.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "symbol/describe.h"
+
+#define DELETED " (deleted)"
+#define UNKNOWN_EXTENT (UINT64_C(1) << 40)
+
+struct namer {
+	const struct interval *interval;
+	struct profile *profile;
+	bool with_lines;
+	uint64_t *location_ids; /* by place */
+	VEC(struct profile_line) lines;
+	VEC(uint64_t) stack;
+};
+
+static uint64_t add_marker(struct profile *profile, uint64_t mapping, const char *name)
+{
+	return profile_add_location(profile, mapping, 0, &(struct profile_line){ .name = name }, 1);
+}
+
+/* Addresses count from the start of its text, and a module has none: where they lie is secret. */
+static uint64_t add_kernel_place(struct profile *profile, const struct image *image,
+				 uint64_t address)
+{
+	const struct profile_mapping mapping = { .file = PROFILE_KERNEL_FILE,
+						 .limit = UNKNOWN_EXTENT };
+	uint64_t id = profile_add_mapping(profile, &mapping), start, offset;
+	const char *name = image ? image_function(image, address, &start) : NULL;
+
+	if (!name)
+		return add_marker(profile, id, "[kernel]");
+	offset = address - image->info.segments[0].address;
+	return profile_add_location(profile, id, offset < image->info.segments[0].size ? offset : 0,
+				    &(struct profile_line){ .name = name, .system_name = name }, 1);
+}
+
+static uint64_t add_mapping(struct namer *namer, const struct origin *origin, const char *path,
+			    const struct segment *segment)
+{
+	struct profile_mapping mapping = { .file = path, .limit = UNKNOWN_EXTENT };
+
+	if (segment) {
+		mapping.build_id = origin->image->info.identity.build_id;
+		mapping.start = segment->address;
+		mapping.limit = segment->address + segment->size;
+		mapping.file_offset = segment->offset;
+		mapping.has_lines = namer->with_lines && origin->image->info.has_dwarf &&
+				    !origin->image->dwarf_failed;
+	}
+	return profile_add_mapping(namer->profile, &mapping);
+}
+
+/* Addresses are the file's own, as addr2line takes them. With no image, they are offsets. */
+static uint64_t add_file_place(struct namer *namer, const struct origin *origin, const char *path,
+			       uint64_t offset)
+{
+	const struct segment *segment = image_segment(origin->image, offset);
+	uint64_t address = segment ? segment_address(segment, offset) : offset, start = address;
+	const char *symbol = segment ? image_function(origin->image, address, &start) : NULL;
+	const struct description *known = segment ? description_of(origin->image, address) : NULL;
+	char nameless[NAME_MAX + 32];
+
+	namer->lines.len = 0;
+	if (known)
+		vec_append(&namer->lines, known->lines, known->count);
+	else
+		vec_push(&namer->lines, { .name = symbol ?: "", .system_name = symbol });
+	vec_for_each(line, &namer->lines) {
+		if (*line->name)
+			continue;
+		snprintf(nameless, sizeof(nameless), "%.*s+0x%" PRIx64, NAME_MAX, basename(path),
+			 offset - (address - start));
+		line->name = nameless;
+	}
+	return profile_add_location(namer->profile, add_mapping(namer, origin, path, segment),
+				    address, namer->lines.at, namer->lines.len);
+}
+
+static void describe_origin(struct namer *namer, struct pool *pool, struct place *const *places,
+			    size_t count)
+{
+	const struct origin *origin = places[0]->origin;
+	address_list addresses = { 0 };
+
+	for (size_t i = 0; i < count && origin->kind == BINARY_FILE; i++) {
+		uint64_t offset = places[i]->frame.offset;
+		const struct segment *segment = image_segment(origin->image, offset);
+
+		if (segment)
+			vec_push(&addresses, segment_address(segment, offset));
+	}
+	if (addresses.len)
+		describe_addresses(pool, origin, &addresses, namer->with_lines);
+	vec_free(&addresses);
+}
+
+/* @places all have one origin. */
+static void add_places(struct namer *namer, struct place *const *places, size_t count)
+{
+	const struct origin *origin = places[0]->origin;
+	size_t length =
+		strlen(origin->path) - (ends_with(origin->path, DELETED) ? strlen(DELETED) : 0);
+	char *path = xasprintf("%.*s", (int)length, origin->path);
+
+	for (size_t i = 0; i < count; i++) {
+		uint64_t offset = places[i]->frame.offset,
+			 *id = &namer->location_ids[places[i]->index];
+
+		if (origin->kind == BINARY_KERNEL)
+			*id = add_kernel_place(namer->profile, origin->image, offset);
+		else if (origin->kind == BINARY_ANONYMOUS)
+			*id = add_marker(namer->profile, add_mapping(namer, origin, path, NULL),
+					 path);
+		else
+			*id = add_file_place(namer, origin, path, offset);
+	}
+	free(path);
+}
+
+/* pprof takes the first mapping for the main program, so libraries and the kernel go last. */
+static int compare_places(const void *left, const void *right)
+{
+	const struct place *a = *(struct place *const *)left, *b = *(struct place *const *)right;
+
+	if (a->origin == b->origin)
+		return compare_u64(a->frame.offset, b->frame.offset);
+	return compare_u64(a->origin->kind, b->origin->kind) ?:
+		       compare_u64(!!strstr(a->origin->path, ".so"), !!strstr(b->origin->path, ".so")) ?:
+		       compare_u64(a->origin->index, b->origin->index);
+}
+
+static void add_locations(struct namer *namer, struct pool *pool)
+{
+	VEC(struct place *) places = { 0 };
+
+	vec_append(&places, namer->interval->places.at, namer->interval->places.len);
+	vec_sort(&places, compare_places);
+	for (size_t first = 0, end = 0; first < places.len; first = end) {
+		while (end < places.len && places.at[end]->origin == places.at[first]->origin)
+			end++;
+		describe_origin(namer, pool, places.at + first, end - first);
+		add_places(namer, places.at + first, end - first);
+	}
+	vec_free(&places);
+}
+
+static void push_marker(struct namer *namer, const char *name)
+{
+	vec_push(&namer->stack, add_marker(namer->profile, 0, name));
+}
+
+static void add_stack(struct namer *namer, const struct stack *stack)
+{
+	const struct stack_key *key = &stack->key;
+	const struct owner *owner = &key->owner;
+	const int64_t values[] = { (int64_t)stack->count, (int64_t)stack->ns };
+	const struct profile_label labels[] = {
+		{ .key = PROFILE_LABEL_PID, .number = owner->pid },
+		{ .key = PROFILE_LABEL_THREAD,
+		  .text = *owner->thread ? owner->thread : PROFILE_FRAME_UNKNOWN },
+		{ .key = PROFILE_LABEL_PROCESS,
+		  .text = *owner->process ? owner->process : PROFILE_FRAME_UNKNOWN },
+	};
+
+	namer->stack.len = 0;
+	for (size_t i = 0; i < key->depth; i++) {
+		uint64_t id = namer->location_ids[stack->places[i]];
+		const struct origin *origin = namer->interval->places.at[stack->places[i]]->origin;
+
+		/* A kernel that hides its names gets one frame. */
+		if (!i || i >= key->kernel_depth || origin->image)
+			vec_push(&namer->stack, id);
+		if (i + 1 == key->kernel_depth && key->kernel_cut)
+			push_marker(namer, PROFILE_FRAME_TRUNCATED);
+	}
+	if (key->user_cut && key->depth == key->kernel_depth)
+		push_marker(namer, PROFILE_FRAME_UNKNOWN);
+	if (key->user_cut)
+		push_marker(namer, PROFILE_FRAME_TRUNCATED);
+	if (owner->kernel_thread || !namer->stack.len)
+		push_marker(namer, labels[1].text);
+	profile_add_sample(namer->profile, namer->stack.at, namer->stack.len, values,
+			   labels + !owner->pid,
+			   ARRAY_SIZE(labels) - !owner->pid - owner->kernel_thread);
+}
+
+static void add_losses(struct namer *namer)
+{
+	const struct losses *losses = &namer->interval->tally.losses;
+	const int64_t values[] = { (int64_t)losses_total(losses), (int64_t)losses->ns };
+	uint64_t id = values[0] ? add_marker(namer->profile, 0, PROFILE_FRAME_LOST) : 0;
+
+	if (id)
+		profile_add_sample(namer->profile, &id, 1, values, NULL, 0);
+}
+
+struct profile *name_interval(const struct interval *interval, struct pool *pool, bool with_lines)
+{
+	struct namer namer = {
+		.interval = interval,
+		.profile = profile_new(),
+		.with_lines = with_lines,
+		.location_ids = xreallocarray(NULL, interval->places.len + 1, sizeof(uint64_t)),
+	};
+	char *tally = tally_describe(&interval->tally);
+	char *comment =
+		xasprintf("pyroprof %s, %s source: %s", PYROPROF_VERSION, interval->source, tally);
+
+	profile_add_type(namer.profile, "samples", "count");
+	profile_add_type(namer.profile, "cpu", "nanoseconds");
+	profile_set_period(namer.profile, "cpu", "nanoseconds", (int64_t)interval->period_ns);
+	profile_set_time(namer.profile, (int64_t)interval->start_ns,
+			 (int64_t)interval->duration_ns);
+	profile_add_comment(namer.profile, comment);
+	add_locations(&namer, pool);
+	vec_for_each(stack, &interval->stacks)
+		add_stack(&namer, *stack);
+	add_losses(&namer);
+
+	free(comment);
+	free(tally);
+	free(namer.location_ids);
+	vec_free(&namer.lines);
+	vec_free(&namer.stack);
+	return namer.profile;
+}

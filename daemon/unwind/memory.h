@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Reads of a sample's copy of the stack. */
+#pragma once
+
+#include <string.h>
+
+#include "source/event.h"
+
+static inline bool stack_read(const struct sample *sample, uint64_t address, uint64_t *value)
+{
+	uint64_t offset = address - sample->stack_address;
+
+	if (offset > sample->stack_size || sample->stack_size - offset < sizeof(*value))
+		return false;
+	memcpy(value, sample->stack + offset, sizeof(*value));
+	return true;
+}
+
+static inline bool register_read(const struct registers *registers, uint64_t number,
+				 uint64_t *value)
+{
+	if (number >= REGISTER_COUNT || !(registers->valid & UINT64_C(1) << number))
+		return false;
+	*value = registers->value[number];
+	return true;
+}
+
+static inline void register_write(struct registers *registers, unsigned int number, uint64_t value)
+{
+	registers->value[number] = value;
+	registers->valid |= UINT64_C(1) << number;
+}

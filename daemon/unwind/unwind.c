@@ -1,0 +1,261 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "unwind/unwind.h"
+
+#include "unwind/general.h"
+#include "unwind/memory.h"
+
+#define GO_ON END_COUNT
+
+struct cursor {
+	struct walk *walk;
+	size_t first; /* the leaf's index in the frames */
+	struct registers registers;
+	bool exact; /* the pc is of the next instruction to run, and is no return address */
+	bool may_guess_leaf, guessed_leaf;
+
+	/* The frame that was last visited. */
+	const struct mapping *mapping;
+	const struct edition *edition;
+	const struct segment *segment;
+	uint64_t address;
+	const struct rule *rule;
+};
+
+static const struct rule no_rule;
+
+static bool at_leaf(const struct cursor *cursor)
+{
+	return cursor->walk->frames->len == cursor->first + 1;
+}
+
+static enum walk_end enter_mapping(struct cursor *cursor, uint64_t pc)
+{
+	struct walk *walk = cursor->walk;
+	const struct mapping *mapping = cursor->mapping;
+
+	if (mapping && pc >= mapping->start && pc < mapping->end)
+		return GO_ON;
+	cursor->mapping = mapping = space_find(walk->space, pc);
+	if (!mapping)
+		return END_UNMAPPED;
+	walk->awaited = mapping->binary;
+	if (binaries_pending(mapping, walk->task) && walk->may_wait)
+		return END_WAITING;
+	cursor->edition = binaries_edition(mapping);
+	return GO_ON;
+}
+
+static void find_rule(struct cursor *cursor, uint64_t offset)
+{
+	const struct image *image = cursor->edition->image;
+
+	cursor->rule = &no_rule;
+	cursor->segment = image_segment(image, offset);
+	if (cursor->segment) {
+		cursor->address = segment_address(cursor->segment, offset);
+		cursor->rule = rules_find(cursor->walk->rules, image, cursor->address);
+	}
+}
+
+/* Adds the frame at @pc, and finds its rule. A call may be a function's last instruction. */
+static enum walk_end visit(struct cursor *cursor, uint64_t pc)
+{
+	frame_list *frames = cursor->walk->frames;
+	uint64_t inside = pc - !cursor->exact;
+	enum walk_end end = enter_mapping(cursor, inside);
+	struct frame frame = { cursor->edition, 0 };
+	bool in_call;
+
+	if (end != GO_ON)
+		return end;
+	if (frames->len - cursor->first == MAX_USER_FRAMES)
+		return END_DEPTH;
+	if (cursor->mapping->binary->kind != BINARY_ANONYMOUS)
+		frame.offset = inside - cursor->mapping->start + cursor->mapping->offset;
+	find_rule(cursor, frame.offset);
+
+	/* So may a system call be. */
+	in_call = frames->len == cursor->first && cursor->walk->sample->kernel_depth;
+	if (cursor->rule->kind == RULE_NONE && in_call && frame.offset) {
+		find_rule(cursor, frame.offset - 1);
+		frame.offset -= cursor->rule->kind != RULE_NONE;
+	}
+	/* The kernel enters a signal's trampoline at its start, with no call before it. */
+	if (cursor->rule->kind == RULE_GENERAL && cursor->rule->interrupted_caller &&
+	    !cursor->exact)
+		frame.offset++;
+	vec_push(frames, frame);
+	return cursor->rule->kind == RULE_ROOT ? END_ROOT : GO_ON;
+}
+
+static enum walk_end step_by_offsets(struct cursor *cursor)
+{
+	struct registers *registers = &cursor->registers;
+	const struct sample *sample = cursor->walk->sample;
+	const struct rule *rule = cursor->rule;
+	uint64_t cfa, value;
+
+	if (!register_read(registers, rule->cfa_register, &cfa))
+		return END_NO_TABLE;
+	cfa += rule->cfa_offset;
+	if (cfa < registers->value[REGISTER_SP])
+		return END_NO_TABLE;
+	if (!stack_read(sample, cfa + rule->saved[SAVED_PC], &value))
+		return END_COPY;
+
+	/* A slot below the copy was popped in an epilogue: the register has that value already. */
+	for (size_t i = 0; i < SAVED_COUNT; i++) {
+		if (rule->saved[i] && stack_read(sample, cfa + rule->saved[i], &value))
+			register_write(registers, saved_registers[i], value);
+	}
+	registers->value[REGISTER_SP] = cfa;
+	return GO_ON;
+}
+
+static enum walk_end step_in_general(struct cursor *cursor)
+{
+	Dwarf_Frame *frame = rules_frame(cursor->edition->image, cursor->address);
+	bool stepped = frame && general_step(frame, cursor->walk->sample, &cursor->registers);
+
+	free(frame);
+	return stepped ? GO_ON : END_COPY;
+}
+
+static enum walk_end step_by_frame_pointer(struct cursor *cursor)
+{
+	struct registers *registers = &cursor->registers;
+	const struct sample *sample = cursor->walk->sample;
+	uint64_t fp, caller_fp, pc;
+
+	if (!register_read(registers, REGISTER_FP, &fp) || fp % WORD_SIZE ||
+	    fp < registers->value[REGISTER_SP] || !stack_read(sample, fp, &caller_fp) ||
+	    !stack_read(sample, fp + WORD_SIZE, &pc))
+		return END_COPY;
+	registers->value[REGISTER_FP] = caller_fp;
+	registers->value[REGISTER_SP] = fp + 2 * (uint64_t)WORD_SIZE;
+	registers->value[REGISTER_PC] = pc;
+	return GO_ON;
+}
+
+/* Stubs and hand-written leaves often touch no stack, so their return address is on top of it. */
+static bool step_from_bare_leaf(struct cursor *cursor)
+{
+	uint64_t *values = cursor->registers.value, pc;
+
+	if (!cursor->may_guess_leaf || !at_leaf(cursor) ||
+	    !stack_read(cursor->walk->sample, values[REGISTER_SP], &pc) ||
+	    !space_find(cursor->walk->space, pc))
+		return false;
+	values[REGISTER_SP] += WORD_SIZE;
+	values[REGISTER_PC] = pc;
+	cursor->guessed_leaf = true;
+	return true;
+}
+
+static enum walk_end step(struct cursor *cursor)
+{
+	switch (cursor->rule->kind) {
+	case RULE_OFFSETS:
+		return step_by_offsets(cursor);
+	case RULE_GENERAL:
+		return step_in_general(cursor);
+	case RULE_FRAME_POINTER:
+		return step_by_frame_pointer(cursor);
+	default:
+		return step_from_bare_leaf(cursor) ? GO_ON : step_by_frame_pointer(cursor);
+	}
+}
+
+static enum walk_end lacking(const struct cursor *cursor)
+{
+	return cursor->edition->image || cursor->edition->binary->kind == BINARY_ANONYMOUS
+		       ? END_NO_TABLE
+		       : END_NO_FILE;
+}
+
+/* The chain's link at the current frame pointer, found by retracing it through the copy. */
+static size_t place_in_chain(const struct cursor *cursor)
+{
+	const struct sample *sample = cursor->walk->sample;
+	uint64_t fp = sample->registers.value[REGISTER_FP];
+	size_t link = 0;
+
+	while (link < sample->chain_depth && fp != cursor->registers.value[REGISTER_FP])
+		link = stack_read(sample, fp, &fp) ? link + 1 : sample->chain_depth;
+	return link;
+}
+
+/* Goes on past the copy, for as long as no table says that a function keeps no frame pointer. */
+static enum walk_end follow_chain(struct cursor *cursor, size_t link)
+{
+	const struct sample *sample = cursor->walk->sample;
+	enum walk_end fallback = cursor->rule->kind == RULE_NONE ? lacking(cursor) : END_COPY;
+
+	cursor->exact = false;
+	for (; link < sample->chain_depth &&
+	       (cursor->rule->framed || cursor->rule->kind == RULE_NONE);
+	     link++) {
+		enum walk_end end = visit(cursor, sample->chain[link]);
+
+		if (end != GO_ON)
+			return end == END_UNMAPPED ? fallback : end;
+	}
+	return fallback;
+}
+
+static enum walk_end walk_frames(struct cursor *cursor)
+{
+	const struct sample *sample = cursor->walk->sample;
+	enum walk_end guess = GO_ON; /* what was lacking, if the last step was a guess */
+
+	for (;;) {
+		enum walk_end end = visit(cursor, cursor->registers.value[REGISTER_PC]);
+
+		if (end != GO_ON)
+			return end == END_UNMAPPED && guess != GO_ON ? guess : end;
+		if (sample->is_32bit)
+			return follow_chain(cursor, 0);
+		guess = cursor->rule->kind == RULE_NONE ? lacking(cursor) : GO_ON;
+		end = step(cursor);
+		if (end != GO_ON)
+			return end == END_COPY ? follow_chain(cursor, place_in_chain(cursor)) : end;
+		cursor->exact = cursor->rule->interrupted_caller;
+
+		/* Coroutine libraries end a stack this way. So does a page that could not be read.
+		 */
+		if (!cursor->registers.value[REGISTER_PC] && guess == GO_ON)
+			return sample->stack_holes ? END_COPY : END_ROOT;
+	}
+}
+
+enum walk_end unwind(struct walk *walk)
+{
+	const struct sample *sample = walk->sample;
+	const struct cursor start = {
+		.walk = walk,
+		.first = walk->frames->len,
+		.registers = sample->registers,
+		.exact = true,
+	};
+	struct cursor cursor = start;
+	enum walk_end end;
+
+	if (!sample->registers.valid)
+		return END_NO_STACK;
+	cursor.may_guess_leaf = true;
+	end = walk_frames(&cursor);
+	if (cursor.guessed_leaf && end != END_ROOT && end != END_WAITING) {
+		cursor = start;
+		walk->frames->len = start.first;
+		end = walk_frames(&cursor);
+	}
+	return walk->frames->len == start.first && end == END_UNMAPPED && sample->maybe_in_exec
+		       ? END_NO_STACK
+		       : end;
+}
+
+const char *const walk_end_causes[END_COUNT] = {
+	[END_COPY] = "past the copied stack",	  [END_DEPTH] = "past the depth limit",
+	[END_NO_FILE] = "in unread files",	  [END_NO_TABLE] = "in code with no unwind table",
+	[END_UNMAPPED] = "at unmapped addresses",
+};

@@ -15,7 +15,7 @@ SOURCES := $(wildcard daemon/*/*.c)
 GENERATED := $(patsubst daemon/%.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard daemon/*/*.proto))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o) $(GENERATED:.c=.o)
 
-.PHONY: all check-libraries clean deps help module
+.PHONY: all check-libraries clean deps help module print-libraries
 .DELETE_ON_ERROR:
 .SECONDARY: $(GENERATED)
 
@@ -42,6 +42,9 @@ check-libraries:
 	@pkg-config --print-errors --exists $(PACKAGES) && command -v protoc-c >/dev/null && \
 		printf '#include <%s>\n' unistr.h libiberty/demangle.h | $(CC) -E - >/dev/null || \
 		{ echo "A library or protoc-c is missing (on Debian or Ubuntu, run: make deps)" >&2; exit 1; }
+
+print-libraries:
+	@echo $(LIBS)
 
 deps: ## install the Debian packages that the build needs
 	tools/install-deps build

@@ -34,6 +34,11 @@ const struct segment *draft_segment(const struct draft *draft, uint64_t address)
 	return NULL;
 }
 
+static size_t obscurity(const char *name)
+{
+	return starts_with(name, "__GI_") ? SIZE_MAX : strspn(name, "_");
+}
+
 /* Among aliases, the name that a programmer would write: malloc, and not __libc_malloc. */
 static int compare_symbols(const void *left, const void *right, void *names)
 {
@@ -43,7 +48,7 @@ static int compare_symbols(const void *left, const void *right, void *names)
 
 	return compare_u64(a->symbol.start, b->symbol.start) ?:
 		       compare_u64(MAX(a->rank, RANK_LOCAL), MAX(b->rank, RANK_LOCAL)) ?:
-		       compare_u64(strspn(a_name, "_"), strspn(b_name, "_")) ?:
+		       compare_u64(obscurity(a_name), obscurity(b_name)) ?:
 		       compare_u64(a->rank, b->rank) ?:
 		       compare_u64(strlen(a_name), strlen(b_name)) ?:
 		       strcmp(a_name, b_name);

@@ -30,6 +30,7 @@ static const char help[] =
 	"      --cgroup PATH      profile this cgroup and those below it; likewise\n"
 	"  -a, --all              profile the whole host; likewise\n"
 	"  -t, --type TYPE        cpu (default)\n"
+	"      --top N            rows in the table (default: 20)\n"
 	"      --threads          show each thread under its process\n" SAMPLING_HELP
 	"  -h, --help             print this help\n"
 	"\n"
@@ -51,11 +52,14 @@ struct record {
 
 enum {
 	OPTION_CGROUP = UCHAR_MAX + 1,
-	OPTION_THREADS
+	OPTION_THREADS,
+	OPTION_TOP
 };
 
 static int take_option(struct record *record, int option, char **argv)
 {
+	uint64_t rows;
+
 	switch (option) {
 	case 'o':
 		record->output_path = optarg;
@@ -81,6 +85,11 @@ static int take_option(struct record *record, int option, char **argv)
 	case OPTION_THREADS:
 		record->view.threads = true;
 		return PROCEED;
+	case OPTION_TOP:
+		if (!parse_number("--top", optarg, 1, INT_MAX, &rows))
+			return EXIT_USAGE;
+		record->view.top = (unsigned int)rows;
+		return PROCEED;
 	case 'h':
 		fputs(help, stdout);
 		return EXIT_SUCCESS;
@@ -99,6 +108,7 @@ static int parse(struct record *record, int argc, char **argv)
 		{ "all", no_argument, NULL, 'a' },
 		{ "type", required_argument, NULL, 't' },
 		{ "threads", no_argument, NULL, OPTION_THREADS },
+		{ "top", required_argument, NULL, OPTION_TOP },
 		{ "help", no_argument, NULL, 'h' },
 		SAMPLING_OPTIONS,
 		{ 0 },

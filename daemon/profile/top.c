@@ -6,7 +6,7 @@
 
 #define DEFAULT_ROWS 20
 #define TITLE_MAX 512
-#define FILE_COLUMN_MAX 24
+#define FILE_COLUMN_MAX 40
 
 struct row {
 	struct view_frame frame;

@@ -2,6 +2,7 @@
 /* The registers of the architecture, by DWARF number, as the module's records order them. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #ifndef __x86_64__
@@ -35,3 +36,9 @@ struct registers {
 	uint64_t value[REGISTER_COUNT];
 	uint64_t valid; /* bit N for register N */
 };
+
+/* The syscall instruction leaves its return address in rcx. */
+static inline bool in_system_call(const struct registers *registers)
+{
+	return registers->value[2] == registers->value[REGISTER_PC];
+}

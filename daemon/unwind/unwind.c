@@ -75,7 +75,7 @@ static enum walk_end visit(struct cursor *cursor, uint64_t pc)
 	find_rule(cursor, frame.offset);
 
 	/* So may a system call be. */
-	in_call = frames->len == cursor->first && cursor->walk->sample->kernel_depth;
+	in_call = frames->len == cursor->first && in_system_call(&cursor->registers);
 	if (cursor->rule->kind == RULE_NONE && in_call && frame.offset) {
 		find_rule(cursor, frame.offset - 1);
 		frame.offset -= cursor->rule->kind != RULE_NONE;

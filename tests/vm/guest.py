@@ -67,7 +67,8 @@ def accelerator() -> list[str]:
     """Inside a VM, /dev/kvm can open and yet hang the guest, so KVM is used only when asked for."""
     if os.environ.get("PYROPROF_VM_KVM") == "1":
         return ["-accel", "kvm", "-cpu", "host"]
-    return ["-accel", "tcg,thread=multi", "-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+smap"]
+    features = "+ssse3,+sse4.1,+sse4.2,+popcnt,+smap,+rdrand"
+    return ["-accel", "tcg,thread=multi", "-cpu", f"qemu64,{features}"]
 
 
 def escape(path: object) -> str:

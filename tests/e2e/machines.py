@@ -1,0 +1,98 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Where a test's commands run: in the guest, with the module loaded, or on this machine."""
+
+import json
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pprof
+
+ROOT = Path(__file__).resolve().parents[2]
+PYROPROF = Path(os.environ.get("PYROPROF", ROOT / "build/pyroprof")).resolve()
+WORKLOADS = ROOT / "tests/workloads"
+KERNEL_TROUBLE = re.compile(r"WARNING:|BUG:|Oops|Call Trace|overflowed|rcu.*stall")
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+
+class Guest:
+    """One boot. Only `directory` is writable from both sides."""
+
+    def __init__(self, kernel, directory):
+        agent = ["/usr/bin/python3", Path(__file__).with_name("agent.py")]
+        self.process = subprocess.Popen(
+            [ROOT / "tests/vm/run", "--kernel", kernel, "--timeout", "3600", "--", *agent],
+            cwd=directory,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+
+    def execute(self, script, directory, timeout):
+        request = {"script": script, "directory": str(directory), "timeout": timeout}
+        print(json.dumps(request), file=self.process.stdin, flush=True)
+        reply = self.process.stdout.readline()
+        assert reply, "the guest has ended"
+        status, out, err, messages = json.loads(reply)
+        assert not any(map(KERNEL_TROUBLE.search, messages)), "".join(messages)
+        return Result(status, out, err)
+
+    def close(self):
+        self.process.stdin.close()
+        assert self.process.wait(120) == 0, "the harness saw a kernel warning, or failed"
+
+
+def execute_here(script, directory, timeout):
+    done = subprocess.run(
+        ["bash", "-ec", script],
+        cwd=directory,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        timeout=timeout,
+        check=False,
+        errors="replace",
+    )
+    return Result(done.returncode, done.stdout, done.stderr)
+
+
+class Shell:
+    """Runs scripts in one test's directory, with `pyroprof` on the path."""
+
+    def __init__(self, execute, directory, source):
+        self.execute, self.directory, self.source = execute, directory, source
+
+    def run(self, script, status=0, timeout=240):
+        script = f"PATH={PYROPROF.parent}:$PATH:/usr/sbin:/sbin\n{script}"
+        result = self.execute(script, self.directory, timeout)
+        assert result.status == status, f"status {result.status}\n{result.out}\n{result.err}"
+        return result
+
+    def load(self, name="out.pb.gz"):
+        return pprof.load(self.directory / name)
+
+    def recorder(self, options="", output="out.pb.gz"):
+        return f"pyroprof record --source {self.source} -F 499 -o {output} {options}"
+
+    def record(self, command, options="", before="", timeout=240):
+        """Returns the profile, with what the run printed as its `result`."""
+        result = self.run(f"{before}\n{self.recorder(options)} -- {command}", timeout=timeout)
+        profile = self.load()
+        profile.result = result
+        return profile
+
+    def build(self, name, source, flags="", compiler="gcc"):
+        """Compiles a workload on this machine, as Debian would: with no frame pointers."""
+        command = f"{compiler} -D_GNU_SOURCE -O2 -o {name} {WORKLOADS / source} {flags}"
+        self.here(command)
+        return f"./{name}"
+
+    def here(self, script):
+        return Shell(execute_here, self.directory, "perf").run(script).out

@@ -1,0 +1,121 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Frames that are hard to walk, and stacks that are deep."""
+
+import pytest
+from stacks import assert_path, calls, count, in_order, is_whole, ms, of, under, whole_share
+
+
+def record(vm, arguments, flags="", options=""):
+    return vm.record(f"{vm.build('frames', 'frames.c', flags)} {arguments}", options)
+
+
+@pytest.mark.every_kernel
+def test_vdso_is_walked_and_named(vm):
+    profile = record(vm, "vdso 1000")
+    samples = [s for s in profile.samples if any(f.mapping == "[vdso]" for f in s.frames)]
+    assert ms(samples) > 100
+    for sample in samples:
+        assert is_whole(sample) and in_order(calls(sample), "main", "ask_the_time")
+    assert ms(s for s in samples if calls(s)[-2:] == ["clock_gettime"] * 2) > 0.9 * ms(samples)
+
+
+@pytest.mark.parametrize("flags", ["", "-fuse-ld=lld", "-fcf-protection -Wl,-z,ibtplt"])
+def test_plt_stub_is_walked_and_named(vm, flags):
+    profile = record(vm, "plt 1000", f"-fno-builtin {flags}")
+    assert_path(profile, "main", "call_through_plt", "labs@plt", least_ms=10)
+
+
+def test_signal_handler_sits_on_the_interrupted_code(vm):
+    for sample in assert_path(
+        record(vm, "signal 500"), "__restore_rt", "on_signal", "hot", least_ms=400
+    ):
+        assert in_order(calls(sample), "main", "raise_signal", "raise")
+
+
+def test_handler_on_another_stack_is_whole_or_says_truncated(vm):
+    samples = under(record(vm, "signal 500 1"), "hot")
+    assert ms(samples) > 400
+    for sample in samples:
+        assert in_order(calls(sample), "__restore_rt", "on_signal", "hot")
+        assert is_whole(sample) or sample.names[0] == "[truncated]"
+
+
+def test_final_call_belongs_to_its_own_function(vm):
+    profile = record(vm, "noreturn 500")
+    assert_path(profile, "main", "ends_in_a_call", "never_returns", "hot", least_ms=400)
+
+
+def test_assembly_leaf_with_no_table_is_walked(vm):
+    assert_path(record(vm, "assembly 500 0"), "main", "call_assembly", "bare_leaf", least_ms=400)
+
+
+def test_assembly_that_hides_its_caller_says_truncated(vm):
+    profile = record(vm, "assembly 500 1")
+    cut = [s for s in profile.samples if calls(s) == ["[truncated]", "lawless_leaf"]]
+    assert ms(cut) > 0.95 * ms(under(profile, "lawless_leaf")) > 400
+    assert "in code with no unwind table" in profile.result.err
+
+
+@pytest.mark.parametrize("algorithm", ["-evp sha256", "-evp aes-128-ctr", "rsa2048"])
+def test_hand_written_crypto_is_whole_or_says_truncated(vm, algorithm, record_property):
+    samples = of(vm.record(f"openssl speed -seconds 1 -bytes 16384 {algorithm}"), "openssl")
+    inside = [s for s in samples if any("libcrypto" in frame.mapping for frame in s.frames)]
+    record_property("whole", f"{whole_share(inside):.2%} of {count(inside)}")
+    assert ms(inside) > 700
+    assert all(is_whole(sample) or sample.names[0] == "[truncated]" for sample in inside)
+
+
+@pytest.mark.parametrize("flags", ["", "-static"])
+def test_musl_is_whole_or_says_truncated(vm, flags):
+    profile = vm.record(vm.build("app", "named.c", flags, "musl-gcc") + " 500")
+    samples = under(profile, "hot")
+    assert ms(samples) > 350
+    for sample in samples:
+        assert in_order(calls(sample), "main", "outer", "hot")
+        assert calls(sample)[0] in ("_start", "[truncated]")
+
+
+def test_frame_pointers_serve_where_there_are_no_tables(vm):
+    flags = "-fno-asynchronous-unwind-tables -fno-omit-frame-pointer"
+    profile = vm.record(vm.build("app", "named.c", flags) + " 500")
+    leaves = [sample for sample in profile.samples if calls(sample)[-1:] == ["hot"]]
+    assert ms(leaves) > 400
+    assert all(is_whole(s) and calls(s)[-3:] == ["main", "outer", "hot"] for s in leaves)
+
+
+def test_32_bit_program_is_walked_by_frame_pointers(vm):
+    profile = vm.record(vm.build("app", "narrow.c", "-O0 -m32 -nostdlib -static -fno-pie"))
+    assert_path(profile, "_start", "outer", "hot", least_ms=50)
+
+
+@pytest.mark.parametrize("depth", [100, 900])
+def test_deep_stack_is_whole(vm, depth):
+    for sample in assert_path(record(vm, f"depth 600 {depth}"), "recurse", "hot", least_ms=400):
+        assert calls(sample).count("recurse") == depth
+
+
+def test_stack_past_the_depth_limit_keeps_its_leaf_end(vm):
+    profile = record(vm, "depth 800 5000", options="-F 99")
+    samples = under(profile, "hot")
+    assert ms(samples) > 600
+    for sample in samples:
+        assert calls(sample)[:2] == ["[truncated]", "recurse"] and len(calls(sample)) == 1 + 4096
+    assert f"{count(under(profile, '[truncated]'))} past the depth limit" in profile.result.err
+
+
+def test_64_kib_of_locals_are_crossed(vm):
+    assert_path(record(vm, "locals 600 64"), "main", "keep_locals", "hot", least_ms=400)
+
+
+def test_stack_past_the_copy_keeps_its_leaf_end(vm):
+    profile = record(vm, "locals 600 400")
+    samples = under(profile, "hot")
+    assert ms(samples) > 400
+    for sample in samples:
+        assert sample.names[0] == "[truncated]" and in_order(calls(sample), "keep_locals", "hot")
+    assert "past the copied stack" in profile.result.err
+
+
+def test_larger_stack_size_crosses_larger_locals(vm):
+    profile = record(vm, "locals 800 400", options="-F 99 --stack-size 512K --ring-size 32M")
+    assert_path(profile, "main", "keep_locals", "hot", least_ms=600)

@@ -1,0 +1,113 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Shares and totals, against what the programs measured of themselves."""
+
+import json
+import re
+
+import pytest
+from browser import Browser
+from machines import PYROPROF
+from stacks import MS, count, has_user_stack, is_whole, ms, of, under
+
+TOLERANCE = {19: 0.10, 99: 0.05, 997: 0.05}
+
+
+@pytest.mark.every_kernel
+def test_shares_are_within_three_points(vm, record_property):
+    profile = vm.record(vm.build("timed", "timed.c") + " shares 5000", "-F 997")
+    measured = json.loads(profile.result.out)
+    assert profile.total_count >= 3000
+    for name, planned in ("sixty", 60), ("thirty", 30), ("ten", 10):
+        share = 100 * ms(under(profile, name)) / ms(profile.samples)
+        record_property(name, f"{share:.2f}% of {profile.total_count}")
+        assert share == pytest.approx(100 * measured[name] / measured["self"], abs=3)
+        assert share == pytest.approx(planned, abs=3)
+
+
+@pytest.mark.parametrize(
+    "work",
+    ["shares 4000", "duty 300", pytest.param("burst 6 3000", marks=pytest.mark.every_kernel)],
+)
+def test_totals_match_rusage_at_every_rate(vm, work, record_property):
+    """One run under three sessions at once, each of which also sees the recorders inside it."""
+    recorders = [vm.recorder(f"-F {hz} --no-lines --", f"{hz}.pb.gz") for hz in TOLERANCE]
+    result = vm.run(f"{' '.join(recorders)} {vm.build('timed', 'timed.c')} {work}")
+    used = json.loads(result.out)["self"]
+    for hz in TOLERANCE:
+        total = ms(of(vm.load(f"{hz}.pb.gz"), "timed"))
+        record_property(f"{hz} Hz", f"{total / used - 1:+.1%}")
+        assert total == pytest.approx(used, rel=TOLERANCE[hz]), f"at {hz} Hz"
+
+
+@pytest.mark.every_kernel
+def test_idle_time_is_not_charged_to_the_waker(vm, record_property):
+    """Alone, since other sessions' timers would keep the CPU from a long sleep."""
+    profile = vm.record(vm.build("timed", "timed.c") + " burst 8 1500", "-F 997")
+    used = json.loads(profile.result.out)["self"]
+    record_property("997 Hz", f"{ms(profile.samples) / used - 1:+.1%}")
+    assert ms(profile.samples) == pytest.approx(used, rel=0.05)
+
+
+def test_every_output_has_the_same_total(vm):
+    profile = vm.record(vm.build("timed", "timed.c") + " shares 3000", "-F 99")
+    used = json.loads(profile.result.out)["self"]
+    table = vm.here(
+        f"for o in '-o out.folded' '-o out.html' ''; do {PYROPROF} report $o out.pb.gz; done"
+    )
+    lines = (vm.directory / "out.folded").read_text().splitlines()
+    with Browser() as browser:
+        drawn = browser.open(vm.directory / "out.html").total()
+    totals = [
+        ms(profile.samples),
+        sum(int(line.rpartition(" ")[2]) for line in lines) * profile.period / MS,
+        drawn / MS,
+        float(re.search(r"Total cpu: ([\d.]+) s", table)[1]) * 1000,
+    ]
+    assert totals == pytest.approx([used] * 4, rel=0.05)
+
+
+@pytest.mark.parametrize("runs", [200, pytest.param(2000, marks=pytest.mark.full)])
+def test_short_lived_processes_are_named_and_counted(vm, runs, record_property):
+    vm.build("timed", "timed.c")
+    vm.build("named", "named.c")
+    command = f"/tmp/timed spawn {runs} /tmp/named 20"
+    profile = vm.record(command, "-F 199", before="cp timed named /tmp", timeout=900)
+    used = json.loads(profile.result.out)["children"]
+    parent = json.loads(profile.result.out)["pid"]
+    children = [sample for sample in profile.samples if sample.labels["pid"] != parent]
+    with_stack = list(filter(has_user_stack, of(profile, "named")))
+    whole = count(filter(is_whole, with_stack)) / count(with_stack)
+    record_property("total", f"{ms(children) / used - 1:+.1%}, {whole:.2%} whole")
+    assert ms(children) == pytest.approx(used, rel=0.10)
+    assert whole >= 0.99
+    assert ms(under(profile, "hot")) >= 0.9 * 20 * runs
+
+
+@pytest.mark.every_kernel
+def test_stalled_reader_gives_lost_with_the_true_total(vm, record_property):
+    vm.build("timed", "timed.c")
+    script = "kill -STOP $PPID; ./timed shares 3000; kill -CONT $PPID"
+    profile = vm.record(f"sh -c '{script}'", "-F 997 --ring-size 64K --stack-size 16K")
+    used = json.loads(profile.result.out)["self"]
+    lost = under(profile, "[lost]")
+    record_property("total", f"{ms(profile.samples) / used - 1:+.1%}, {count(lost)} lost")
+    assert ms(lost) > 0.8 * used
+    assert ms(profile.samples) == pytest.approx(used, rel=0.05)
+    assert f"{count(lost)} lost ({count(lost)} to a full ring)" in profile.result.err
+    assert "--ring-size" in profile.result.err
+
+
+@pytest.mark.every_kernel
+def test_sampling_resumes_each_time_a_cpu_comes_online(vm):
+    for round_number in range(3):
+        vm.build(f"round{round_number}", "named.c", f"-DHOT=hot{round_number}")
+    script = """
+        for i in 0 1 2; do
+            echo 1 >$online; taskset -c 1 ./round$i 600; echo 0 >$online
+        done"""
+    before = "export online=/sys/devices/system/cpu/cpu1/online; trap 'echo 1 >$online' EXIT"
+    profile = vm.record(f"sh -c '{script}'", before=f"{before}; echo 0 >$online")
+    for round_number in range(3):
+        samples = under(profile, f"hot{round_number}")
+        assert ms(samples) == pytest.approx(600, rel=0.1)
+        assert all(map(is_whole, samples))

@@ -27,9 +27,6 @@ int pp_ring_init(struct pp_ring *ring, u32 size, wait_queue_head_t *readers)
 void pp_ring_uninit(struct pp_ring *ring)
 {
 	irq_work_sync(&ring->wakeup);
-	/* There the work runs in a thread, which many releases let touch it after the sync. */
-	if (IS_ENABLED(CONFIG_PREEMPT_RT))
-		synchronize_rcu_expedited();
 	vfree(ring->shared);
 }
 

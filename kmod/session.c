@@ -5,6 +5,7 @@
 #include <linux/mm.h>
 #include <linux/slab.h>
 
+#include "compat/compat.h"
 #include "timer.h"
 
 static atomic_t session_count = ATOMIC_INIT(0);
@@ -27,6 +28,11 @@ struct pp_session *pp_session_create(void)
 	return session;
 }
 
+static long pages_of_rings(const struct pp_session *session, unsigned int rings)
+{
+	return (long)DIV_ROUND_UP(session->config.ring_size, PAGE_SIZE) * rings;
+}
+
 /*
  * The file's last reference is gone, so there is no request, poll or mapping. That leaves, in the
  * order in which they are ended: the hotplug callbacks and tick handlers (stop), the fork probe
@@ -39,12 +45,13 @@ void pp_session_destroy(struct pp_session *session)
 	pp_session_stop(session);
 	pp_targets_uninit(&session->targets);
 	for_each_possible_cpu(cpu) {
-		if (session->cpus[cpu]) {
+		if (session->cpus[cpu])
 			pp_ring_uninit(&session->cpus[cpu]->ring);
-			kfree(session->cpus[cpu]);
-		}
 	}
-	atomic_long_sub(session->ring_pages, &ring_pages);
+	pp_compat_wait_for_irq_work_threads();
+	for_each_possible_cpu(cpu)
+		kfree(session->cpus[cpu]);
+	atomic_long_sub(pages_of_rings(session, session->rings_reserved), &ring_pages);
 	put_pid_ns(session->pid_namespace);
 	mutex_destroy(&session->lock);
 	kfree(session);
@@ -73,7 +80,7 @@ int pp_session_configure(struct pp_session *session, const struct pp_config *con
 		NL_SET_ERR_MSG(extack, "a stack size is too large");
 		return -EINVAL;
 	}
-	if (session->ring_pages && config->ring_size != session->config.ring_size) {
+	if (session->rings_reserved && config->ring_size != session->config.ring_size) {
 		NL_SET_ERR_MSG(extack, "the rings already have another size");
 		return -EBUSY;
 	}
@@ -82,15 +89,15 @@ int pp_session_configure(struct pp_session *session, const struct pp_config *con
 }
 
 /* Rings are made in the hotplug threads, where nothing limits an allocation or can kill it. */
-static bool reserve_ring_pages(struct pp_session *session)
+static bool reserve_rings(struct pp_session *session, unsigned int rings)
 {
-	long pages = (long)DIV_ROUND_UP(session->config.ring_size, PAGE_SIZE) * num_present_cpus();
+	long pages = pages_of_rings(session, rings), used = atomic_long_read(&ring_pages);
 
-	if (atomic_long_add_return(pages, &ring_pages) > totalram_pages() / PYROPROF_RAM_DIVISOR) {
-		atomic_long_sub(pages, &ring_pages);
-		return false;
-	}
-	session->ring_pages = pages;
+	do {
+		if (used + pages > totalram_pages() / PYROPROF_RAM_DIVISOR)
+			return false;
+	} while (!atomic_long_try_cmpxchg(&ring_pages, &used, used + pages));
+	session->rings_reserved += rings;
 	return true;
 }
 
@@ -102,7 +109,7 @@ int pp_session_start(struct pp_session *session, struct netlink_ext_ack *extack)
 		NL_SET_ERR_MSG(extack, "the session is not configured");
 		return -EINVAL;
 	}
-	if (!session->ring_pages && !reserve_ring_pages(session)) {
+	if (!session->rings_reserved && !reserve_rings(session, num_present_cpus())) {
 		NL_SET_ERR_MSG(extack, "the rings would take too much of the host's memory");
 		return -ENOMEM;
 	}
@@ -126,6 +133,9 @@ struct pp_cpu *pp_session_prepare_cpu(struct pp_session *session, unsigned int c
 
 	if (state)
 		return state;
+	/* A CPU that was plugged in after the first start has no part of the budget yet. */
+	if (session->rings_made == session->rings_reserved && !reserve_rings(session, 1))
+		return NULL;
 	state = kzalloc_node(sizeof(*state), GFP_KERNEL, cpu_to_node(cpu));
 	if (!state)
 		return NULL;
@@ -134,6 +144,7 @@ struct pp_cpu *pp_session_prepare_cpu(struct pp_session *session, unsigned int c
 		return NULL;
 	}
 	state->session = session;
+	session->rings_made++;
 	/* Pairs with the acquire in pp_session_cpu(). */
 	smp_store_release(&session->cpus[cpu], state);
 	return state;

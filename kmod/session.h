@@ -46,10 +46,10 @@ struct pp_session {
 	struct pid_namespace *pid_namespace;
 	wait_queue_head_t readers;
 	bool running;
-	long ring_pages; /* its part of the module's budget, from the first start */
 
 	/* Written by hotplug callbacks, which never run at the same time as one another. */
 	struct hlist_node hotplug;
+	unsigned int rings_made, rings_reserved; /* the first start reserves before they run */
 	atomic_t cpu_failures;
 	int cpu_error;
 	struct pp_cpu *cpus[];

@@ -74,12 +74,17 @@ int pp_targets_add_tree(struct pp_targets *targets, pid_t pid, struct pid_namesp
 		return err;
 	rcu_read_lock();
 	root = pid_task(find_pid_ns(pid, namespace), PIDTYPE_PID);
-	if (root) {
+	if (!root) {
+		err = -ESRCH;
+	} else if (pp_compat_task_is_new(root)) {
+		/* It may not have passed on_fork() yet, which would clear its mark. */
+		err = -EAGAIN;
+	} else {
 		mark_tree(targets, root);
 		targets->has_tree = true;
 	}
 	rcu_read_unlock();
-	return root ? 0 : -ESRCH;
+	return err;
 }
 
 int pp_targets_add_cgroup(struct pp_targets *targets, unsigned int fd)

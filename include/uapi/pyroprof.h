@@ -58,10 +58,10 @@ enum pyroprof_command {
 	/*
 	 * Takes PID or CGROUP_FD. Only while stopped. A task is sampled if it matches any target,
 	 * or if there is none. The root of a v1 hierarchy, once unmounted, cannot be mounted again
-	 * while a session has it as a target.
+	 * while a session has it as a target. A process whose fork() is unfinished gives EAGAIN.
 	 */
 	PYROPROF_CMD_ADD_TARGET,
-	/* Fails with ENOMEM if the rings are past the budget; a smaller size may then be set. */
+	/* Fails with ENOMEM if the rings cannot be had. Try a smaller size in a new session. */
 	PYROPROF_CMD_START,
 	/* After the reply, nothing more is written to the rings. START may follow. */
 	PYROPROF_CMD_STOP,

@@ -41,6 +41,19 @@ static inline bool pp_compat_throttled(const struct perf_event *event)
 	return event->hw.interrupts == U64_MAX;
 }
 
+/* Whether fork() has yet to wake @task for the first time. */
+static inline bool pp_compat_task_is_new(const struct task_struct *task)
+{
+	return READ_ONCE(task->__state) == TASK_NEW;
+}
+
+/* With PREEMPT_RT, irq_work runs in a thread, which may touch the work after irq_work_sync(). */
+static inline void pp_compat_wait_for_irq_work_threads(void)
+{
+	if (IS_ENABLED(CONFIG_PREEMPT_RT))
+		synchronize_rcu_tasks();
+}
+
 /* Returns NULL if the kernel has no such tracepoint. */
 struct tracepoint *pp_compat_find_tracepoint(const char *name);
 

@@ -106,7 +106,8 @@ CONTAINERS = """
     done
     contain() {
         cd $top/$1; shift
-        exec unshare -m sh -ec 'mount -t overlay -o lowerdir=lower,upperdir=upper/data,workdir=upper/work x root
+        exec unshare -m sh -ec '
+            mount -t overlay -o lowerdir=lower,upperdir=upper/data,workdir=upper/work x root
             cd root; mkdir -p old; /run/busybox pivot_root . old; exec "$@"' - "$@"
     }
     export -f contain; export top

@@ -72,7 +72,8 @@ def test_auto_takes_the_module(vm):
 def test_version_mismatch_names_both_and_the_remedy(vm):
     """The program is rebuilt against a header of another major version."""
     vm.here(f"""mkdir uapi
-        sed 's/\\(define PYROPROF_ABI_MAJOR\\) .*/\\1 99/' {ROOT}/include/uapi/pyroprof.h >uapi/pyroprof.h
+        cp {ROOT}/include/uapi/pyroprof.h uapi
+        sed -i 's/\\(define PYROPROF_ABI_MAJOR\\) .*/\\1 99/' uapi/pyroprof.h
         gcc -D_GNU_SOURCE -o future -I. {CONTROL} $(ls {OBJECTS}/*/*.o | grep -v /control.o) \\
             {OBJECTS}/../../gen/*/*.o $(make -s -C {ROOT} print-libraries)""")
     error = vm.run("./future record --source module -- true", status=1).err

@@ -130,6 +130,12 @@ def build_module(kernel: Kernel) -> Path:
     return directory / "pyroprof.ko"
 
 
+def check_module(kernel: Kernel) -> None:
+    strict = ["C=2", "CF=-Wsparse-error", "W=1", "KCFLAGS=-Werror"]
+    directory = REPO / "build/kmod/checked"
+    output("make", "-sC", REPO, "module", f"KDIR={kernel.build_tree}", f"KOUT={directory}", *strict)
+
+
 def index_modules(kernel: Kernel, module: Path) -> None:
     """Lists ours among the kernel's modules, once. The guest puts the newest build in its place."""
     with locked(kernel.modules):

@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: Apache-2.0
+# Each target installs the Debian packages that it needs, and then starts a fresh make, because
+# pkg-config's answers change with them.
+
+JOBS ?= $(shell nproc)
+STRICT = $(MAKE) -s -j$(JOBS) WERROR=-Werror
+PYTEST = /usr/bin/python3 -m pytest -q
+UNIT_TESTS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
+
+.PHONY: bench demo lint print-flags test test-full unit
+
+test: ## run the linters and the tests, the module's in a guest
+	tools/install-deps build vm lint test
+	$(STRICT) all unit
+	tools/lint
+	$(PYTEST) $(PYTEST_FLAGS)
+
+test-full: ## the same, with the long suites, and every test on every kernel
+	$(MAKE) test PYTEST_FLAGS='--full $(PYTEST_FLAGS)'
+
+lint: ## run the linters and the type checks
+	tools/install-deps build vm lint test
+	$(STRICT) all
+	tools/lint
+
+demo: ## profile sqlite3 through the module in a guest, and draw build/demo/sqlite3.html
+	tools/install-deps build vm demo
+	$(MAKE) -s -j$(JOBS) all
+	mkdir -p $(BUILD)/demo
+	cd $(BUILD)/demo && $(CURDIR)/tests/vm/run --timeout 600 -- \
+		../pyroprof record --source module -F 499 -o sqlite3.html -- \
+		sqlite3 /tmp/orders.db '.read $(CURDIR)/tests/workloads/orders.sql'
+	@echo "Open $(abspath $(BUILD))/demo/sqlite3.html in a browser."
+
+bench: ## compare CPU per sample and memory with perf's, natively
+	tools/install-deps build bench
+	$(MAKE) -s -j$(JOBS) all
+	/usr/bin/python3 tests/bench/cost.py $(BUILD)/pyroprof
+
+unit: $(UNIT_TESTS)
+	set -e; for test in $^; do $$test; done
+
+$(BUILD)/unit/%: tests/unit/%.c $(filter-out %/main.o,$(OBJECTS))
+	@mkdir -p $(@D)
+	$(CC) $(COMPILE_FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
+
+print-flags:
+	@echo $(subst ',,$(subst ",\",$(COMPILE_FLAGS)))

@@ -5,13 +5,23 @@ BUILD ?= build
 VERSION := $(shell sed -n 's/^PACKAGE_VERSION="\(.*\)"/\1/p' dkms.conf)
 
 CFLAGS ?= -O2 -g -fstack-protector-strong -D_FORTIFY_SOURCE=2
-PACKAGES := libdw libelf liblzma libnl-genl-3.0 libprotobuf-c jansson zlib
+PACKAGES := libdw libelf liblzma libnl-genl-3.0 libprotobuf-c jansson zlib libcurl yaml-0.1
+
+# PULL=0 builds without the pull endpoint, and without libmicrohttpd.
+PULL ?= 1
+ifeq ($(PULL),0)
+LEFT_OUT := daemon/service/listener.c daemon/service/pull.c daemon/service/metrics.c
+else
+PACKAGES += libmicrohttpd
+LEFT_OUT := daemon/service/no_listener.c
+endif
+
 COMPILE_FLAGS = -std=gnu11 -Wall -Wextra $(WERROR) -D_GNU_SOURCE \
 	-DPYROPROF_VERSION='"$(VERSION)"' -Idaemon -Iinclude -isystem $(BUILD)/gen \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES))) $(CPPFLAGS)
-LIBS = $(shell pkg-config --libs $(PACKAGES)) -liberty -lunistring $(LDLIBS)
+LIBS = $(shell pkg-config --libs $(PACKAGES)) -liberty -lunistring -lresolv -pthread $(LDLIBS)
 
-SOURCES := $(wildcard daemon/*/*.c)
+SOURCES := $(filter-out $(LEFT_OUT),$(wildcard daemon/*/*.c))
 GENERATED := $(patsubst daemon/%.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard daemon/*/*.proto))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o) $(GENERATED:.c=.o)
 

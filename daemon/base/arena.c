@@ -37,6 +37,19 @@ void *arena_copy(struct arena *arena, const void *bytes, size_t size)
 	return size ? memcpy(copy, bytes, size) : copy;
 }
 
+char *arena_text(struct arena *arena, const char *text)
+{
+	return arena_copy(arena, text, strlen(text) + 1);
+}
+
+char *arena_adopt(struct arena *arena, char *text)
+{
+	char *copy = arena_text(arena, text);
+
+	free(text);
+	return copy;
+}
+
 void arena_free(struct arena *arena)
 {
 	while (arena->blocks) {

@@ -14,4 +14,8 @@ struct arena {
 void *arena_alloc(struct arena *arena, size_t size) __attribute__((returns_nonnull));
 void *arena_copy(struct arena *arena, const void *bytes, size_t size)
 	__attribute__((returns_nonnull));
+char *arena_text(struct arena *arena, const char *text) __attribute__((returns_nonnull));
+
+/* Moves @text, which is from malloc(), into the arena. */
+char *arena_adopt(struct arena *arena, char *text) __attribute__((returns_nonnull));
 void arena_free(struct arena *arena);

@@ -41,3 +41,11 @@ void text_printable(char *text, size_t size, const char *bytes)
 {
 	convert(text, size, bytes, true);
 }
+
+json_t *text_json(const char *bytes)
+{
+	char text[4096];
+
+	text_printable(text, sizeof(text), bytes ?: "");
+	return *text ? json_string(text) : json_null();
+}

@@ -2,6 +2,7 @@
 /* Turns foreign bytes, such as thread and symbol names, into text. Any thread. */
 #pragma once
 
+#include <jansson.h>
 #include <stddef.h>
 
 /* Copies @bytes as valid UTF-8, with U+FFFD for what is not, cut at a character to fit @size. */
@@ -9,3 +10,6 @@ void text_valid(char *text, size_t size, const char *bytes);
 
 /* The same, and replaces control characters too: for terminals and line-based formats. */
 void text_printable(char *text, size_t size, const char *bytes);
+
+/* The same as a JSON string, or null if @bytes is NULL or empty. */
+json_t *text_json(const char *bytes);

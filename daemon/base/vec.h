@@ -43,6 +43,11 @@ static inline void *vec_grow(void *at, size_t *cap, size_t needed, size_t size)
 		(vec)->len += appended;                                                       \
 	} while (0)
 
+/* Keeps the order of the rest. */
+#define vec_remove(vec, index)                                \
+	memmove((vec)->at + (index), (vec)->at + (index) + 1, \
+		(--(vec)->len - (index)) * vec_item_size(vec))
+
 #define vec_sort(vec, compare) \
 	((vec)->len ? qsort((vec)->at, (vec)->len, vec_item_size(vec), compare) : (void)0)
 

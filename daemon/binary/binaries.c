@@ -6,15 +6,6 @@
 #define IMAGE_QUOTA_MIB 2048
 #define FIRST_RETRY_NS (10 * NS_PER_MS)
 
-/* Containers of one image have the same contents in many files, and share this. */
-struct known_image {
-	struct image_key {
-		uint64_t size, checksum;
-		char build_id[sizeof(((struct identity *)0)->build_id)];
-	} key;
-	struct image *image;
-};
-
 static struct binary *intern(struct binaries *binaries, enum binary_kind kind,
 			     const struct file_id *id, const char *path)
 {
@@ -29,6 +20,7 @@ static struct binary *intern(struct binaries *binaries, enum binary_kind kind,
 	binary = xzalloc(sizeof(*binary) + strlen(path) + 1);
 	binary->registry = binaries;
 	binary->kind = kind;
+	binary->used_at = now_ns();
 	binary->bare.binary = binary;
 	binary->newest = &binary->bare;
 	binary->id = *id;
@@ -58,7 +50,7 @@ static void drop_editions(struct edition **from)
 	}
 }
 
-static void binary_free(struct binary *binary)
+void binary_free(struct binary *binary)
 {
 	drop_editions(&binary->newest);
 	free(binary->problem);
@@ -106,6 +98,7 @@ void binary_ask(struct binary *binary, job_done *done)
 
 	snprintf(request.path, sizeof(request.path), "%s", binary->path);
 	binary->busy = true;
+	binary->hurried = false;
 	binary->asked_at = now_ns();
 	pool_submit(binary->registry->pool, &request, -1, done, binary);
 }
@@ -187,8 +180,9 @@ static void on_loaded(void *context, const struct reply *reply, int fd)
 		return;
 	}
 	if (reply->outcome != OUTCOME_UNCHANGED) {
-		struct edition edition = { binary, image, reply->stamp,
-					   written_at(binary, &reply->stamp), binary->newest };
+		struct edition edition = { binary,	 image,
+					   reply->stamp, written_at(binary, &reply->stamp),
+					   now_ns(),	 binary->newest };
 
 		binary->newest = xduplicate(&edition, sizeof(edition));
 	}
@@ -201,6 +195,7 @@ bool binaries_pending(const struct mapping *mapping, uint32_t task)
 {
 	struct binary *binary = mapping->binary;
 
+	binary->used_at = MAX(binary->used_at, mapping->time);
 	if (mapping->time <= binary->checked_at || binary->kind == BINARY_ANONYMOUS)
 		return false;
 	if (!binary->busy && (!binary->pause || now_ns() > binary->asked_at + binary->pause)) {
@@ -209,6 +204,13 @@ bool binaries_pending(const struct mapping *mapping, uint32_t task)
 		binary_ask(binary, on_loaded);
 	}
 	return binary->busy;
+}
+
+void binary_hurry(struct binary *binary)
+{
+	if (!binary->hurried)
+		pool_hurry(binary->registry->pool, binary);
+	binary->hurried = true;
 }
 
 void binaries_prefetch(const struct mapping *mapping, uint32_t task)

@@ -15,7 +15,7 @@ struct edition {
 	struct binary *binary;
 	struct image *image; /* or NULL */
 	struct stamp stamp;
-	uint64_t since;
+	uint64_t since, used_at;
 	struct edition *older;
 };
 
@@ -31,7 +31,8 @@ struct binary {
 	/* Private. */
 	struct edition bare; /* the oldest, which has no image */
 	struct stamp stamp; /* when a helper last saw the file */
-	uint64_t asked_at, checked_at, pause;
+	uint64_t asked_at, checked_at, pause, used_at;
+	bool hurried;
 	size_t key_size;
 	struct file_id id; /* the key is this and the path */
 	char path[];
@@ -58,8 +59,10 @@ struct binary *binaries_intern(struct binaries *binaries, const struct mapped *m
 /* Has a new file read now, while @task is still there to lead to it. */
 void binaries_prefetch(const struct mapping *mapping, uint32_t task);
 
-/* Whether a helper is looking at the file, as one is asked to if @mapping is newer than its look.
- */
+/* A sample waits for it, so it goes before the files that are only prefetched. */
+void binary_hurry(struct binary *binary);
+
+/* Whether a helper is looking at the file. One is asked to, if @mapping is newer than its look. */
 bool binaries_pending(const struct mapping *mapping, uint32_t task);
 
 /* What @mapping held, as far as is known. */
@@ -71,3 +74,8 @@ void binaries_kernel_changed(struct binaries *binaries);
 
 /* Rereads the kernel's names if that is wanted and, unless @urgent, was not done lately. */
 void binaries_refresh_kernel(struct binaries *binaries, bool urgent);
+
+/* The caller touches all that it still refers to, and the sweep frees what has long lain unused. */
+void binaries_touch_space(const struct space *space, uint64_t now);
+void edition_touch(const struct edition *edition, uint64_t now);
+void binaries_sweep(struct binaries *binaries, uint64_t now);

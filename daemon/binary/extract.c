@@ -10,12 +10,13 @@
 #define PCREL_SDATA4 (DW_EH_PE_pcrel | DW_EH_PE_sdata4)
 #define GO_MODULE_TEXT_WORD 22 /* runtime.moduledata.text */
 
-static void set_part(struct draft *draft, enum part part, struct reader bytes, uint64_t address)
+static void set_part(struct draft *draft, enum image_part part, struct reader bytes,
+		     uint64_t address)
 {
 	draft->parts[part] = (struct draft_part){ bytes.at, bytes.left, address };
 }
 
-static bool copy_section(struct draft *draft, enum part part, Elf *elf, const char *name)
+static bool copy_section(struct draft *draft, enum image_part part, Elf *elf, const char *name)
 {
 	uint64_t address;
 	struct reader bytes = elf_file_contents(elf_file_section(elf, name), &address);
@@ -26,6 +27,8 @@ static bool copy_section(struct draft *draft, enum part part, Elf *elf, const ch
 
 static void read_segments(Elf *elf, struct image_info *info, GElf_Phdr *eh_frame_hdr)
 {
+	/* It has the segments of its program, without their bytes. */
+	bool is_debug_file = !elf_file_section(elf, ".text") && elf_file_section(elf, ".symtab");
 	GElf_Phdr header;
 
 	for (int i = 0; gelf_getphdr(elf, i, &header); i++) {
@@ -35,7 +38,8 @@ static void read_segments(Elf *elf, struct image_info *info, GElf_Phdr *eh_frame
 		    info->segment_count < MAX_SEGMENTS)
 			info->segments[info->segment_count++] =
 				(struct segment){ header.p_vaddr, header.p_offset,
-						  header.p_filesz };
+						  is_debug_file ? header.p_memsz
+								: header.p_filesz };
 	}
 }
 

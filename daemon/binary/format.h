@@ -9,7 +9,7 @@
 
 #define MAX_SEGMENTS 16
 
-enum part {
+enum image_part {
 	PART_INFO, /* struct image_info */
 	PART_SYMBOLS, /* struct symbol, ascending and disjoint */
 	PART_NAMES,

@@ -5,7 +5,7 @@
 
 #include "binary/elf_file.h"
 
-static struct reader part(const struct image *image, enum part which)
+static struct reader part(const struct image *image, enum image_part which)
 {
 	uint64_t address;
 

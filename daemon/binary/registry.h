@@ -6,6 +6,18 @@
 
 #define LONGEST_PAUSE_NS (300 * NS_PER_SEC)
 
+/* Containers of one image have the same contents in many files, and share this. */
+struct known_image {
+	struct image_key {
+		uint64_t size, checksum;
+		char build_id[sizeof(((struct identity *)0)->build_id)];
+	} key;
+	struct image *image;
+};
+
+/* It is no longer in the table, or the table is about to go. */
+void binary_free(struct binary *binary);
+
 /* Sends a JOB_LOAD. @done gets @binary as its context. */
 void binary_ask(struct binary *binary, job_done *done);
 

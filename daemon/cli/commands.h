@@ -5,6 +5,10 @@
 #define EXIT_USAGE 2
 #define PROCEED (-1) /* from a step that has not settled the exit status */
 
+int daemon_main(int argc, char **argv);
 int helper_main(int argc, char **argv);
 int record_main(int argc, char **argv);
 int report_main(int argc, char **argv);
+int status_main(int argc, char **argv);
+int symbolize_main(int argc, char **argv);
+int upload_main(int argc, char **argv);

@@ -12,8 +12,12 @@ static const struct command {
 	const char *summary; /* NULL for one that users do not run */
 } commands[] = {
 	{ "record", record_main, "profile a command, a process, a cgroup or the host" },
+	{ "daemon", daemon_main, "profile the host for good, and ship the profiles" },
+	{ "status", status_main, "show what the daemon is doing" },
 	{ "helper", helper_main, NULL },
 	{ "report", report_main, "show pprof files as a table, a flame graph or folded stacks" },
+	{ "upload", upload_main, "send pprof files to a server" },
+	{ "symbolize", symbolize_main, "name the frames in pprof files from debug files" },
 };
 
 static void print_help(FILE *out)
@@ -21,7 +25,7 @@ static void print_help(FILE *out)
 	fputs("Usage: pyroprof COMMAND [OPTION...]\n\nCommands:\n", out);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
 		if (commands[i].summary)
-			fprintf(out, "  %-8s %s\n", commands[i].name, commands[i].summary);
+			fprintf(out, "  %-10s %s\n", commands[i].name, commands[i].summary);
 	}
 	fputs("\nEach command takes --help. pyroprof --version prints the version.\n", out);
 }

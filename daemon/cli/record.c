@@ -58,20 +58,24 @@ enum {
 
 static int take_option(struct record *record, int option, char **argv)
 {
-	uint64_t rows;
+	const struct range any_time = { 1, DURATION_MAX_NS }, positive = { 1, INT_MAX };
+	struct error error;
 
 	switch (option) {
 	case 'o':
 		record->output_path = optarg;
 		return PROCEED;
 	case 'd':
-		return parse_duration("-d", optarg, &record->duration_ns) ? PROCEED : EXIT_USAGE;
+		return usage_of_value(
+			parse_duration("-d", optarg, any_time, &record->duration_ns, &error),
+			&error);
 	case 'p':
 		if (record->pid)
 			return usage_error(
 				"record",
 				"-p takes one process; for several, use their parent or --cgroup");
-		return parse_number("-p", optarg, 1, INT_MAX, &record->pid) ? PROCEED : EXIT_USAGE;
+		return usage_of_value(parse_number("-p", optarg, positive, &record->pid, &error),
+				      &error);
 	case OPTION_CGROUP:
 		record->cgroup = optarg;
 		return PROCEED;
@@ -86,10 +90,8 @@ static int take_option(struct record *record, int option, char **argv)
 		record->view.threads = true;
 		return PROCEED;
 	case OPTION_TOP:
-		if (!parse_number("--top", optarg, 1, INT_MAX, &rows))
-			return EXIT_USAGE;
-		record->view.top = (unsigned int)rows;
-		return PROCEED;
+		return usage_of_value(
+			parse_number("--top", optarg, positive, &record->view.top, &error), &error);
 	case 'h':
 		fputs(help, stdout);
 		return EXIT_SUCCESS;
@@ -233,7 +235,8 @@ static void sample_until_done(struct record *record, struct collector *collector
 			return;
 		checked = elapsed;
 		log_progress("recording: %.1f s, %" PRIu64 " samples (Ctrl-C to finish)",
-			     (double)elapsed / NS_PER_SEC, collector_tally(collector)->samples);
+			     (double)elapsed / NS_PER_SEC,
+			     collector_peek(collector)->tally.samples);
 	}
 }
 
@@ -303,7 +306,8 @@ static void sum_up(const struct record *record, const struct interval *interval)
 static bool write_profile(struct record *record, struct output *output, struct interval *interval)
 {
 	struct pool *pool = pool_new(&record->sampling.debug_directories);
-	struct profile *profile = name_interval(interval, pool, record->sampling.with_lines);
+	struct profile *profile = name_interval(
+		interval, &(struct naming){ pool, record->sampling.with_lines, true, NULL });
 	struct error error;
 	bool written;
 

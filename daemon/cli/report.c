@@ -1,42 +1,53 @@
 // SPDX-License-Identifier: Apache-2.0
-/* pyroprof report: merges pprof files and shows the sum in any format. */
-#include <dirent.h>
-#include <errno.h>
-#include <getopt.h>
+/* pyroprof report: merges pprof files and shows the sum, or its change, in any format. */
 #include <inttypes.h>
-#include <limits.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
-#include "base/vec.h"
 #include "cli/commands.h"
 #include "cli/options.h"
-#include "profile/merge.h"
+#include "cli/settings.h"
+#include "profile/difference.h"
 #include "profile/output.h"
+#include "store/inputs.h"
+
+#define COMMENTED_FILES_MAX 8 /* each interval has a comment of its own */
 
 static const char help[] =
-	"Usage: pyroprof report [OPTION...] FILE|DIR...\n"
+	"Usage: pyroprof report [OPTION...] [FILE|DIR...]\n"
 	"\n"
 	"Merges pprof files and prints their top functions. A directory stands for the\n"
-	"*.pb.gz files in it.\n"
+	"*.pb.gz files in it. With neither, it reads what the daemon has kept on this host.\n"
 	"\n"
-	"  -o, --output FILE    write FILE instead: .html (flame graph), .folded (folded\n"
-	"                       stacks), .pb.gz or .pprof (pprof)\n"
-	"      --label K=V      keep only the samples with this label; repeat it to allow\n"
-	"                       more values of one key, or to require more keys\n"
-	"      --threads        show each thread under its process\n"
-	"      --sample-type T  the value to show, such as cpu or samples\n"
-	"      --top N          rows in the table (default: 20)\n"
-	"      --title T        the heading of the flame graph or the table\n"
-	"  -h, --help           print this help\n"
+	"  -o, --output FILE        write FILE instead: .html (flame graph), .folded (folded\n"
+	"                           stacks), .pb.gz or .pprof (pprof)\n"
+	"      --since WHEN         only profiles from then on: 10m (ago), 14:30, 2026-03-01\n"
+	"                           or 2026-03-01T14:30:00Z\n"
+	"      --until WHEN         only profiles up to then\n"
+	"      --label K=V          keep only the samples with this label; repeat it to allow\n"
+	"                           more values of one key, or to require more keys\n"
+	"      --base FILE|DIR      show the change from these profiles; may be repeated\n"
+	"      --base-since WHEN, --base-until WHEN\n"
+	"                           the base's time; with no --base, in the same files\n"
+	"      --threads            show each thread under its process\n"
+	"      --sample-type T      the value to show, such as cpu or samples\n"
+	"      --top N              rows in the table (default: 20)\n"
+	"      --title T            the heading of the flame graph or the table\n" STATE_HELP
+	"  -h, --help               print this help\n"
 	"\n"
-	"Example: pyroprof report --label comm=nginx -o nginx.html profiles/\n";
+	"Example: pyroprof report --since 10m --label service_name=nginx -o nginx.html\n";
+
+/* What is reported, or what it is compared with. */
+struct side {
+	directory_list paths;
+	struct span span;
+};
 
 struct report {
 	const char *output;
 	struct view_options view;
 	VEC(struct label_filter) filters;
-	char **inputs;
-	int input_count;
+	struct side main, base;
+	struct config_source source;
 };
 
 enum {
@@ -44,8 +55,20 @@ enum {
 	OPTION_THREADS,
 	OPTION_TYPE,
 	OPTION_TOP,
-	OPTION_TITLE
+	OPTION_TITLE,
+	OPTION_BASE,
+	OPTION_SINCE,
+	OPTION_UNTIL,
+	OPTION_BASE_SINCE,
+	OPTION_BASE_UNTIL,
 };
+
+static int take_moment(const char *option, uint64_t *ns)
+{
+	struct error error;
+
+	return usage_of_value(parse_moment(option, optarg, ns, &error), &error);
+}
 
 static int add_filter(struct report *report, const char *text)
 {
@@ -61,7 +84,7 @@ static int add_filter(struct report *report, const char *text)
 
 static int take_option(struct report *report, int option, char **argv)
 {
-	uint64_t rows;
+	struct error error;
 
 	switch (option) {
 	case 'o':
@@ -76,10 +99,20 @@ static int take_option(struct report *report, int option, char **argv)
 		report->view.sample_type = optarg;
 		return PROCEED;
 	case OPTION_TOP:
-		if (!parse_number("--top", optarg, 1, INT_MAX, &rows))
-			return EXIT_USAGE;
-		report->view.top = (unsigned int)rows;
+		return usage_of_value(parse_number("--top", optarg, (struct range){ 1, INT_MAX },
+						   &report->view.top, &error),
+				      &error);
+	case OPTION_BASE:
+		vec_push(&report->base.paths, optarg);
 		return PROCEED;
+	case OPTION_SINCE:
+		return take_moment("--since", &report->main.span.since);
+	case OPTION_UNTIL:
+		return take_moment("--until", &report->main.span.until);
+	case OPTION_BASE_SINCE:
+		return take_moment("--base-since", &report->base.span.since);
+	case OPTION_BASE_UNTIL:
+		return take_moment("--base-until", &report->base.span.until);
 	case OPTION_TITLE:
 		report->view.title = optarg;
 		return PROCEED;
@@ -87,8 +120,13 @@ static int take_option(struct report *report, int option, char **argv)
 		fputs(help, stdout);
 		return EXIT_SUCCESS;
 	default:
-		return usage_bad_option("report", option, argv);
+		return settings_option(&report->source, "report", option, argv);
 	}
+}
+
+static bool is_backwards(struct span span)
+{
+	return span.until && span.since >= span.until;
 }
 
 static int parse(struct report *report, int argc, char **argv)
@@ -100,117 +138,141 @@ static int parse(struct report *report, int argc, char **argv)
 		{ "sample-type", required_argument, NULL, OPTION_TYPE },
 		{ "top", required_argument, NULL, OPTION_TOP },
 		{ "title", required_argument, NULL, OPTION_TITLE },
+		{ "base", required_argument, NULL, OPTION_BASE },
+		{ "since", required_argument, NULL, OPTION_SINCE },
+		{ "until", required_argument, NULL, OPTION_UNTIL },
+		{ "base-since", required_argument, NULL, OPTION_BASE_SINCE },
+		{ "base-until", required_argument, NULL, OPTION_BASE_UNTIL },
+		STATE_OPTIONS,
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
 	struct error error;
 	int option;
 
-	while ((option = getopt_long(argc, argv, ":o:h", options, NULL)) != -1) {
+	while ((option = getopt_long(argc, argv, ":o:c:h", options, NULL)) != -1) {
 		int status = take_option(report, option, argv);
 
 		if (status != PROCEED)
 			return status;
 	}
-	report->inputs = argv + optind;
-	report->input_count = argc - optind;
-	if (!report->input_count)
-		return usage_error("report", "name at least one pprof file or directory");
+	vec_append(&report->main.paths, argv + optind, argc - optind);
+	if (is_backwards(report->main.span) || is_backwards(report->base.span))
+		return usage_error("report", "the start of the time must come before its end");
 	if (output_check_name(report->output, &error))
 		return usage_error("report", "%s", error.text);
 	return PROCEED;
 }
 
-static int is_profile(const struct dirent *entry)
+static int merge_inputs(struct merge *merge, const struct side *side, struct error *error)
 {
-	return entry->d_name[0] != '.' && ends_with(entry->d_name, ".pb.gz");
-}
+	struct inputs inputs = { .span = side->span };
+	int result = 0;
 
-static int merge_directory(struct merge *merge, const char *directory, struct error *error)
-{
-	struct dirent **entries;
-	int count = scandir(directory, &entries, is_profile, alphasort), result = 0;
-
-	if (count < 0)
-		return fail(error, "cannot list %s: %s (check its permissions)", directory,
-			    strerror(errno));
-	if (!count)
-		result = fail(error, "%s has no *.pb.gz files (name the files instead)", directory);
-	for (int i = 0; i < count; i++) {
-		char *path = xasprintf("%s%s%s", directory, ends_with(directory, "/") ? "" : "/",
-				       entries[i]->d_name);
-
-		if (!result)
-			result = merge_file(merge, path, error);
-		free(path);
-		free(entries[i]);
+	vec_for_each(path, &side->paths)
+		result = result ?: inputs_add(&inputs, *path, error);
+	merge->span = side->span;
+	merge->with_comments = inputs.files.len <= COMMENTED_FILES_MAX;
+	vec_for_each(input, &inputs.files) {
+		if (!result && merge_file(merge, input->path, error) && !input_vanished(input))
+			result = -1;
 	}
-	free(entries);
+	inputs_free(&inputs);
+	if (!result && !merge->files)
+		return fail(error, "no profile in %s%s is of that time (widen --since or --until)",
+			    side->paths.at[0], side->paths.len > 1 ? " or the rest" : "");
 	return result;
 }
 
-static int merge_inputs(struct merge *merge, const struct report *report, struct error *error)
-{
-	const Pprof__Profile *sum;
-
-	for (int i = 0; i < report->input_count; i++) {
-		const char *path = report->inputs[i];
-		struct stat file;
-		bool directory = !stat(path, &file) && S_ISDIR(file.st_mode);
-
-		if (directory ? merge_directory(merge, path, error)
-			      : merge_file(merge, path, error))
-			return -1;
-	}
-	sum = profile_message(merge->profile);
-	if (merge->filtered_out && !sum->n_sample)
-		log_warning(
-			"no sample has those labels (list them with: go tool pprof -tags FILE)");
-	if (merge->periods_differ)
-		log_info("the files' periods differ; the result has the shortest, %" PRId64 " %s",
-			 sum->period, sum->string_table[sum->period_type->unit]);
-	return 0;
-}
-
-/* Names a page after its input, since it may be opened far from where it was made. */
-static int show(struct output *output, struct profile *profile, const struct report *report,
-		struct error *error)
-{
-	struct view_options view = report->view;
-
-	if (!view.title && report->output && report->input_count == 1)
-		view.title = basename(report->inputs[0]);
-	return output_write(output, profile, &view, error);
-}
-
-static int run(const struct report *report)
+/* Returns NULL on failure. */
+static struct profile *sum_up(const struct report *report, const struct side *side,
+			      struct error *error)
 {
 	struct merge merge = {
 		.profile = profile_new(),
 		.filters = report->filters.at,
 		.filter_count = report->filters.len,
 	};
+	const Pprof__Profile *sum;
+
+	if (merge_inputs(&merge, side, error)) {
+		profile_free(merge.profile);
+		return NULL;
+	}
+	sum = profile_message(merge.profile);
+	if (merge.filtered_out && !sum->n_sample)
+		log_warning(
+			"no sample has those labels (list them with: go tool pprof -tags FILE)");
+	if (merge.periods_differ)
+		log_info("the files' periods differ; the result has the shortest, %" PRId64 " %s",
+			 sum->period, sum->string_table[sum->period_type->unit]);
+	return merge.profile;
+}
+
+static struct profile *compute(const struct report *report, struct error *error)
+{
+	struct profile *after = sum_up(report, &report->main, error), *before, *change;
+	struct side base = report->base;
+
+	if (!after || !(base.paths.len || base.span.since || base.span.until))
+		return after;
+	if (!base.paths.len)
+		base.paths = report->main.paths;
+	before = sum_up(report, &base, error);
+	change = before ? profile_difference(after, before, error) : NULL;
+	profile_free(after);
+	profile_free(before);
+	return change;
+}
+
+static int run(struct report *report)
+{
 	struct error error;
 	struct output *output = output_open(report->output, &error);
-	bool failed = !output || merge_inputs(&merge, report, &error) ||
-		      show(output, merge.profile, report, &error);
+	struct profile *profile = output ? compute(report, &error) : NULL;
+	int result;
 
-	if (failed)
-		log_error("%s", error.text);
+	/* A page is named after its input, since it may be opened far from where it was made. */
+	if (!report->view.title && report->output && report->main.paths.len == 1)
+		report->view.title = basename(report->main.paths.at[0]);
+	result = !profile || output_write(output, profile, &report->view, &error);
 	output_close(output);
-	profile_free(merge.profile);
-	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+	profile_free(profile);
+	return exit_status(result, &error);
+}
+
+static int run_on_state(struct report *report)
+{
+	int status = PROCEED;
+	struct config *config = settings_load(&report->source, &status);
+	bool asked = report->source.path || report->source.overrides.len ||
+		     report->main.span.since || report->main.span.until;
+
+	if (config && access(config->state_directory, X_OK)) {
+		status = asked ? EXIT_FAILURE : EXIT_USAGE;
+		log_error(
+			"cannot read the daemon's profiles in %s: %m (give its --state-dir, or name at least one pprof file or directory)",
+			config->state_directory);
+	} else if (config) {
+		vec_push(&report->main.paths, config->state_directory);
+		status = run(report);
+	}
+	config_release(config);
+	return status;
 }
 
 int report_main(int argc, char **argv)
 {
-	struct report report = { 0 };
+	struct report report = { .source.only_paths = true };
 	int status = parse(&report, argc, argv);
 
 	if (status == PROCEED)
-		status = run(&report);
+		status = report.main.paths.len ? run(&report) : run_on_state(&report);
 	vec_for_each(filter, &report.filters)
 		free((char *)filter->key);
 	vec_free(&report.filters);
+	vec_free(&report.main.paths);
+	vec_free(&report.base.paths);
+	vec_free(&report.source.overrides);
 	return status;
 }

@@ -5,14 +5,12 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/vfs.h>
-#include <uapi/pyroprof.h>
 #include <unistd.h>
 
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "process/procfs.h"
 
-#define DEFAULT_HZ 99
 #define CGROUP_ROOT "/sys/fs/cgroup"
 #define CGROUP_V1_MAGIC 0x27e0eb
 #define CGROUP_V2_MAGIC 0x63677270
@@ -22,8 +20,8 @@ struct sampling sampling_defaults(void)
 	return (struct sampling){
 		.source = { .name = "auto",
 			    .cgroup_fd = -1,
-			    .period_ns = NS_PER_SEC / DEFAULT_HZ,
-			    .stack_size = 256 * KIB },
+			    .period_ns = NS_PER_SEC / SOURCE_DEFAULT_HZ,
+			    .stack_size = SOURCE_DEFAULT_STACK_SIZE },
 		.with_lines = true,
 	};
 }
@@ -31,14 +29,16 @@ struct sampling sampling_defaults(void)
 int sampling_option(struct sampling *sampling, const char *command, int option, char **argv)
 {
 	struct source_config *source = &sampling->source;
+	struct error error;
 	uint64_t number;
+	int result;
 
 	switch (option) {
 	case 'F':
-		if (!parse_number("-F", optarg, 1, NS_PER_SEC / PYROPROF_MIN_PERIOD_NS, &number))
-			return EXIT_USAGE;
-		source->period_ns = NS_PER_SEC / number;
-		return PROCEED;
+		result = parse_number("-F", optarg, (struct range)SOURCE_FREQUENCIES, &number,
+				      &error);
+		source->period_ns = NS_PER_SEC / MAX(number, 1);
+		return usage_of_value(result, &error);
 	case OPTION_SOURCE:
 		source->name = optarg;
 		if (!source_name_known(optarg))
@@ -46,16 +46,15 @@ int sampling_option(struct sampling *sampling, const char *command, int option, 
 					   optarg);
 		return PROCEED;
 	case OPTION_STACK_SIZE:
-		if (!parse_size("--stack-size", optarg, KIB, PYROPROF_MAX_STACK_SIZE, &number))
-			return EXIT_USAGE;
+		result = parse_size("--stack-size", optarg, (struct range)SOURCE_STACK_SIZES,
+				    &number, &error);
 		source->stack_size = roundup(number, WORD_SIZE);
-		return PROCEED;
+		return usage_of_value(result, &error);
 	case OPTION_RING_SIZE:
-		if (!parse_size("--ring-size", optarg, PYROPROF_MIN_RING_SIZE,
-				PYROPROF_MAX_RING_SIZE, &number))
-			return EXIT_USAGE;
+		result = parse_size("--ring-size", optarg, (struct range)SOURCE_RING_SIZES, &number,
+				    &error);
 		source->ring_size = number;
-		return PROCEED;
+		return usage_of_value(result, &error);
 	case OPTION_DEBUG_DIR:
 		vec_push(&sampling->debug_directories, optarg);
 		if (access(optarg, X_OK))

@@ -3,22 +3,18 @@
 
 #include <poll.h>
 
+#include "collect/waiting.h"
 #include "process/processes.h"
 
 #define TICK_MS 100
 #define MIN_DRAIN_GAP_NS (2 * NS_PER_MS) /* batches a storm of side-band */
-#define WAITING_MAX (16 * MIB)
 
-/* A copy of a sample, with the address space of its moment. */
-struct waiting {
-	struct waiting *next;
-	const struct binary *awaited;
-	struct space *space;
-	struct owner owner;
-	uint32_t task;
-	size_t size;
-	struct sample sample;
-	uint64_t data[];
+/* An interval that is being filled. */
+struct tap {
+	struct interval *interval;
+	char *service; /* or NULL, for all */
+	uint64_t began_at;
+	struct losses losses; /* the collector's, when it began */
 };
 
 struct collector {
@@ -28,21 +24,48 @@ struct collector {
 	struct processes processes;
 	struct rules *rules;
 	frame_list frames;
-	struct waiting *waiting;
-	size_t waiting_size;
-	struct interval *interval;
-	struct losses losses; /* when the interval began */
+	struct waiting_room waiting;
+	VEC(struct tap *) taps; /* the first is that of collector_take() */
+	struct losses earlier_losses; /* of the sources that were replaced */
 	uint64_t period_ns;
-	uint64_t began_at, drained_at, swept_at, stopped_at;
+	uint64_t heed_after, heed_until; /* while two sources overlap, each has its own time */
+	uint64_t drained_at, swept_at, stopped_at;
 };
 
-static void begin_interval(struct collector *collector)
+static struct losses losses_so_far(struct collector *collector)
 {
-	collector->interval = xzalloc(sizeof(*collector->interval));
-	collector->interval->source = source_name(collector->source);
-	collector->interval->period_ns = collector->period_ns;
-	collector->interval->start_ns = clock_ns(CLOCK_REALTIME);
-	collector->began_at = now_ns();
+	struct tally sum = { .losses = collector->earlier_losses };
+
+	tally_add(&sum, &(struct tally){ .losses = source_losses(collector->source) });
+	return sum.losses;
+}
+
+static void begin_interval(struct collector *collector, struct tap *tap)
+{
+	tap->interval = xzalloc(sizeof(*tap->interval));
+	tap->interval->source = source_name(collector->source);
+	tap->interval->period_ns = collector->period_ns;
+	tap->interval->start_ns = clock_ns(CLOCK_REALTIME);
+	tap->began_at = now_ns();
+}
+
+static struct interval *end_interval(struct collector *collector, struct tap *tap)
+{
+	struct interval *interval = tap->interval;
+	struct losses now = losses_so_far(collector), *losses = &interval->tally.losses;
+
+	for (size_t i = 0; i < LOSS_CAUSES; i++)
+		losses->samples[i] = now.samples[i] - tap->losses.samples[i];
+	losses->ns = now.ns - tap->losses.ns;
+	losses->cpu_failures = now.cpu_failures - tap->losses.cpu_failures;
+	losses->throttles = now.throttles - tap->losses.throttles;
+	tap->losses = now;
+	/* Nobody knows whose the lost samples were. */
+	if (tap->service)
+		*losses = (struct losses){ 0 };
+	interval->duration_ns = (collector->stopped_at ?: now_ns()) - tap->began_at;
+	interval_seal(interval);
+	return interval;
 }
 
 struct collector *collector_open(const struct source_config *config,
@@ -58,7 +81,9 @@ struct collector *collector_open(const struct source_config *config,
 	collector = xzalloc(sizeof(*collector));
 	collector->source = source;
 	collector->period_ns = config->period_ns;
-	begin_interval(collector);
+	collector->heed_until = UINT64_MAX;
+	vec_push(&collector->taps, xzalloc(sizeof(struct tap)));
+	begin_interval(collector, collector->taps.at[0]);
 	collector->pool = pool_new(debug_directories);
 	collector->rules = rules_new();
 	binaries_init(&collector->binaries, collector->pool);
@@ -66,78 +91,23 @@ struct collector *collector_open(const struct source_config *config,
 	return collector;
 }
 
-/* Returns the binary that the sample must wait for, or NULL once it is counted. */
-static const struct binary *count_sample(struct collector *collector, const struct owner *owner,
-					 struct walk *walk)
+static bool count_sample(void *context, const struct owner *owner, struct walk *walk)
 {
-	const struct sample *sample = walk->sample;
-	enum walk_end end;
+	struct collector *collector = context;
+	enum walk_end end = unwind(walk);
 
-	collector->frames.len = 0;
-	for (size_t i = 0; i < sample->kernel_depth; i++) {
-		uint64_t address = sample->kernel_frames[i] - (i > 0);
-
-		vec_push(&collector->frames,
-			 { binaries_kernel_edition(&collector->binaries, address), address });
-	}
-	walk->rules = collector->rules;
-	walk->frames = &collector->frames;
-	end = unwind(walk);
 	if (end == END_WAITING)
-		return walk->awaited;
-	interval_add(collector->interval, owner, sample, &collector->frames, end);
-	return NULL;
-}
-
-static const void *keep(char **to, const void *bytes, size_t size)
-{
-	*to += size;
-	return size ? memcpy(*to - size, bytes, size) : NULL;
-}
-
-static void set_aside(struct collector *collector, struct waiting head)
-{
-	struct waiting *waiting = xzalloc(head.size);
-	struct sample *sample = &waiting->sample;
-	char *to = (char *)waiting->data;
-
-	*waiting = head;
-	sample->kernel_frames = keep(&to, sample->kernel_frames, sample->kernel_depth * WORD_SIZE);
-	sample->chain = keep(&to, sample->chain, sample->chain_depth * WORD_SIZE);
-	sample->stack = keep(&to, sample->stack, sample->stack_size);
-	space_hold(waiting->space);
-	waiting->next = collector->waiting;
-	collector->waiting = waiting;
-	collector->waiting_size += waiting->size;
-}
-
-static void remove_waiting(struct collector *collector, struct waiting **link)
-{
-	struct waiting *waiting = *link;
-
-	*link = waiting->next;
-	collector->waiting_size -= waiting->size;
-	space_release(waiting->space);
-	free(waiting);
+		return true;
+	vec_for_each(tap, &collector->taps) {
+		if (!(*tap)->service || !strcmp((*tap)->service, owner_service(owner)))
+			interval_add((*tap)->interval, owner, walk->sample, walk->frames, end);
+	}
+	return false;
 }
 
 static void resume_waiting(struct collector *collector, bool may_wait)
 {
-	for (struct waiting **link = &collector->waiting, *waiting; (waiting = *link);) {
-		struct walk walk = {
-			.space = waiting->space,
-			.sample = &waiting->sample,
-			.task = waiting->task,
-			.may_wait = may_wait,
-		};
-
-		if (!waiting->awaited->busy || !may_wait)
-			waiting->awaited = count_sample(collector, &waiting->owner, &walk);
-		if (waiting->awaited)
-			link = &waiting->next;
-		else
-			remove_waiting(collector, link);
-	}
+	waiting_resume(&collector->waiting, may_wait, count_sample, collector);
 }
 
 static struct owner owner_of(struct collector *collector, const struct process *process,
@@ -167,25 +137,33 @@ static void on_sample(struct collector *collector, const struct event *event)
 	const struct process *process = processes_sampled(&collector->processes, event->pid);
 	const struct sample *sample = &event->sample;
 	struct owner owner = owner_of(collector, process, event);
-	size_t size = sizeof(struct waiting) + sample->stack_size +
-		      (sample->kernel_depth + sample->chain_depth) * WORD_SIZE;
 	struct walk walk = {
+		.rules = collector->rules,
 		.space = process->space,
 		.sample = sample,
 		.task = event->tid,
-		.may_wait = collector->waiting_size + size <= WAITING_MAX,
+		.may_wait = waiting_has_room(&collector->waiting, sample),
+		.frames = &collector->frames,
 	};
-	const struct binary *awaited = count_sample(collector, &owner, &walk);
 
-	if (awaited)
-		set_aside(collector, (struct waiting){ NULL, awaited, process->space, owner,
-						       event->tid, size, *sample });
+	collector->frames.len = 0;
+	for (size_t i = 0; i < sample->kernel_depth; i++) {
+		uint64_t address = sample->kernel_frames[i] - (i > 0);
+
+		vec_push(&collector->frames,
+			 { binaries_kernel_edition(&collector->binaries, address), address });
+	}
+	if (count_sample(collector, &owner, &walk))
+		waiting_add(&collector->waiting, &owner, &walk);
 }
 
 static void on_event(void *context, const struct event *event)
 {
 	struct collector *collector = context;
 
+	if (event->type < EVENT_GAP &&
+	    (event->time <= collector->heed_after || event->time > collector->heed_until))
+		return;
 	if (event->type == EVENT_SAMPLE)
 		on_sample(collector, event);
 	else if (event->type == EVENT_MODULE_LOADED)
@@ -244,34 +222,102 @@ void collector_stop(struct collector *collector, int fd)
 	drain(collector);
 	for (;;) {
 		run_helpers(collector);
-		if (fds[0].revents || (!collector->waiting && !collector->binaries.kernel->busy &&
-				       !collector->binaries.kernel_wanted))
+		if (fds[0].revents ||
+		    (!collector->waiting.first && !collector->binaries.kernel->busy &&
+		     !collector->binaries.kernel_wanted))
 			break;
 		poll(fds, ARRAY_SIZE(fds), pool_busy(collector->pool) ? TICK_MS : 0);
 	}
 	resume_waiting(collector, false);
 }
 
+static void sweep_binaries(struct collector *collector)
+{
+	uint64_t now = now_ns();
+
+	processes_touch(&collector->processes, now);
+	waiting_touch(&collector->waiting, now);
+	vec_for_each(tap, &collector->taps)
+		interval_touch((*tap)->interval, now);
+	binaries_sweep(&collector->binaries, now);
+}
+
 struct interval *collector_take(struct collector *collector)
 {
-	struct interval *interval = collector->interval;
-	struct losses now = source_losses(collector->source), *losses = &interval->tally.losses;
+	struct interval *interval;
 
-	for (size_t i = 0; i < LOSS_CAUSES; i++)
-		losses->samples[i] = now.samples[i] - collector->losses.samples[i];
-	losses->ns = now.ns - collector->losses.ns;
-	losses->cpu_failures = now.cpu_failures - collector->losses.cpu_failures;
-	losses->throttles = now.throttles - collector->losses.throttles;
-	collector->losses = now;
-	interval->duration_ns = (collector->stopped_at ?: now_ns()) - collector->began_at;
-	interval_seal(interval);
-	begin_interval(collector);
+	if (!collector->stopped_at)
+		drain(collector);
+	sweep_binaries(collector);
+	interval = end_interval(collector, collector->taps.at[0]);
+	begin_interval(collector, collector->taps.at[0]);
 	return interval;
 }
 
-const struct tally *collector_tally(const struct collector *collector)
+bool collector_is_naming_kernel(const struct collector *collector)
 {
-	return &collector->interval->tally;
+	return collector->binaries.kernel->busy;
+}
+
+struct interval *collector_switch(struct collector *collector, const struct source_config *config,
+				  struct error *error)
+{
+	struct source *source = source_open(config, error);
+	struct interval *interval;
+
+	if (!source)
+		return NULL;
+	collector->heed_until = now_ns();
+	source_stop(collector->source);
+	drain(collector);
+	interval = end_interval(collector, collector->taps.at[0]);
+	collector->earlier_losses = collector->taps.at[0]->losses;
+	source_close(collector->source);
+
+	collector->source = source;
+	collector->period_ns = config->period_ns;
+	collector->heed_after = collector->heed_until;
+	collector->heed_until = UINT64_MAX;
+	begin_interval(collector, collector->taps.at[0]);
+	return interval;
+}
+
+struct tap *collector_tap(struct collector *collector, const char *service)
+{
+	struct tap *tap = xzalloc(sizeof(*tap));
+
+	drain(collector);
+	tap->service = service ? xasprintf("%s", service) : NULL;
+	tap->losses = losses_so_far(collector);
+	begin_interval(collector, tap);
+	vec_push(&collector->taps, tap);
+	return tap;
+}
+
+struct interval *collector_untap(struct collector *collector, struct tap *tap)
+{
+	struct interval *interval;
+
+	drain(collector);
+	interval = end_interval(collector, tap);
+	for (size_t i = collector->taps.len; i--;) {
+		if (collector->taps.at[i] == tap)
+			vec_remove(&collector->taps, i);
+	}
+	free(tap->service);
+	free(tap);
+	return interval;
+}
+
+const struct interval *collector_peek(const struct collector *collector)
+{
+	return collector->taps.at[0]->interval;
+}
+
+static bool discard(void *context, const struct owner *owner, struct walk *walk)
+{
+	(void)context, (void)owner, (void)walk;
+	return false;
 }
 
 void collector_close(struct collector *collector)
@@ -280,9 +326,10 @@ void collector_close(struct collector *collector)
 		return;
 	source_close(collector->source);
 	pool_free(collector->pool);
-	while (collector->waiting)
-		remove_waiting(collector, &collector->waiting);
-	interval_free(collector->interval);
+	waiting_resume(&collector->waiting, false, discard, NULL);
+	interval_free(collector->taps.at[0]->interval);
+	free(collector->taps.at[0]);
+	vec_free(&collector->taps);
 	processes_free(&collector->processes);
 	binaries_free(&collector->binaries);
 	vec_free(&collector->frames);

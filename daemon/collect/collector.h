@@ -26,5 +26,20 @@ void collector_stop(struct collector *collector, int fd);
 /* Seals the open interval, hands it over, and begins the next. */
 struct interval *collector_take(struct collector *collector);
 
-/* Of the open interval. It has no losses before it is taken. */
-const struct tally *collector_tally(const struct collector *collector);
+/* Whether an interval that was taken now would lack kernel names that are on their way. */
+bool collector_is_naming_kernel(const struct collector *collector);
+
+/*
+ * Like collector_take(), and the next interval is sampled by @config, which has the same scope. No
+ * moment is missed or counted twice. Returns NULL, and changes nothing, on failure.
+ */
+struct interval *collector_switch(struct collector *collector, const struct source_config *config,
+				  struct error *error);
+
+/* Begins another interval beside the open one, for @service or NULL for all. End it before closing.
+ */
+struct tap *collector_tap(struct collector *collector, const char *service);
+struct interval *collector_untap(struct collector *collector, struct tap *tap);
+
+/* The open interval. It has no losses before it is taken. */
+const struct interval *collector_peek(const struct collector *collector);

@@ -163,6 +163,22 @@ void pool_submit(struct pool *pool, const struct request *request, int fd, job_d
 	pool->jobs++;
 }
 
+void pool_hurry(struct pool *pool, const void *context)
+{
+	struct job **link = &pool->queue, *job;
+
+	while (*link && (*link)->context != context)
+		link = &(*link)->next;
+	job = *link;
+	if (!job || job == pool->queue)
+		return;
+	*link = job->next;
+	if (!job->next)
+		pool->queue_end = link;
+	job->next = pool->queue;
+	pool->queue = job;
+}
+
 static void finish(struct pool *pool, struct helper *helper, const struct reply *reply, int fd)
 {
 	struct job *job = helper->job;

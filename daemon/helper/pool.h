@@ -26,6 +26,9 @@ void pool_free(struct pool *pool);
 void pool_submit(struct pool *pool, const struct request *request, int fd, job_done *done,
 		 void *context);
 
+/* Puts the queued job that has @context ahead of the others. */
+void pool_hurry(struct pool *pool, const void *context);
+
 /* Readable when a reply has come. Deadlines need a pool_run() every 100 ms or so besides. */
 int pool_fd(const struct pool *pool);
 

@@ -269,3 +269,11 @@ void processes_sweep(struct processes *processes, uint64_t drained_until)
 		forget(processes, *pid);
 	vec_free(&ended);
 }
+
+void processes_touch(const struct processes *processes, uint64_t now)
+{
+	const struct process *process;
+
+	table_for_each(process, &processes->by_pid)
+		binaries_touch_space(process->space, now);
+}

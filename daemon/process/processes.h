@@ -42,3 +42,6 @@ const char *processes_thread_name(struct processes *processes, uint32_t tid);
 
 /* Forgets the processes that had ended by @drained_until. */
 void processes_sweep(struct processes *processes, uint64_t drained_until);
+
+/* Keeps binaries_sweep() from what they map. */
+void processes_touch(const struct processes *processes, uint64_t now);

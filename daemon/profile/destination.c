@@ -11,6 +11,8 @@
 #include <unistd.h>
 
 #define OWN_FDS "/proc/self/fd"
+#define TEMPORARY_PREFIX ".pyroprof-"
+#define TEMPORARY_SUFFIX ".tmp"
 
 static int explain(struct error *error, int cause)
 {
@@ -129,9 +131,14 @@ static void name_temporary(struct destination *destination)
 	char *copy = xasprintf("%s", destination->path);
 
 	destination->directory = xasprintf("%s", dirname(copy));
-	destination->temporary = xasprintf("%s/.pyroprof-%d-%" PRIx64 ".tmp",
+	destination->temporary = xasprintf("%s/" TEMPORARY_PREFIX "%d-%" PRIx64 TEMPORARY_SUFFIX,
 					   destination->directory, getpid(), now_ns());
 	free(copy);
+}
+
+bool destination_is_temporary(const char *name)
+{
+	return starts_with(name, TEMPORARY_PREFIX) && ends_with(name, TEMPORARY_SUFFIX);
 }
 
 int destination_init(struct destination *destination, const char *path, struct error *error)
@@ -163,4 +170,18 @@ void destination_uninit(struct destination *destination)
 	free(destination->path);
 	free(destination->directory);
 	free(destination->temporary);
+}
+
+int destination_write(const char *path, const void *bytes, size_t size, struct error *error)
+{
+	struct destination destination;
+	int result = destination_init(&destination, path, error)
+			     ?: destination_begin(&destination, error);
+
+	if (!result) {
+		fwrite(bytes, 1, size, destination.stream);
+		result = destination_commit(&destination, error);
+	}
+	destination_uninit(&destination);
+	return result;
 }

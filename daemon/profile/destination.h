@@ -27,3 +27,9 @@ int destination_begin(struct destination *destination, struct error *error);
 
 /* Closes the stream and, if every write to it worked, puts the file in its place. */
 int destination_commit(struct destination *destination, struct error *error);
+
+/* All the steps in one. */
+int destination_write(const char *path, const void *bytes, size_t size, struct error *error);
+
+/* Whether a file of this name is what a kill can leave behind. */
+bool destination_is_temporary(const char *name);

@@ -31,20 +31,20 @@ struct node_key {
 struct node {
 	struct node_key key;
 	uint32_t index;
-	int64_t self[]; /* one for each sample type */
+	int64_t self[]; /* one for each sample type; in a difference, then the base's */
 };
 
 struct tree {
 	struct arena arena;
 	struct table index;
 	VEC(struct node *) nodes; /* the root first */
-	size_t type_count;
+	size_t type_count, sides;
 };
 
 static struct node *add_node(struct tree *tree, struct node_key key)
 {
-	struct node *node =
-		arena_alloc(&tree->arena, sizeof(*node) + tree->type_count * sizeof(int64_t));
+	struct node *node = arena_alloc(
+		&tree->arena, sizeof(*node) + tree->sides * tree->type_count * sizeof(int64_t));
 
 	node->key = key;
 	node->index = (uint32_t)tree->nodes.len;
@@ -68,8 +68,11 @@ static bool add_sample(struct tree *tree, struct view *view, const Pprof__Sample
 		node = add_node(tree, key);
 		table_put(&tree->index, &node->key, sizeof(key), node);
 	}
-	for (size_t i = 0; i < tree->type_count; i++)
+	for (size_t i = 0; i < tree->type_count; i++) {
 		node->self[i] += view_value(sample, i);
+		if (view->differential)
+			node->self[tree->type_count + i] += view_base_value(view, sample, i);
+	}
 	return true;
 }
 
@@ -104,10 +107,15 @@ static json_t *encode_types(struct tree *tree, struct view *view)
 		const Pprof__ValueType *type = view->message->sample_type[i];
 		json_t *entry = json_pack("{ss ss}", "name", view_text(view, type->type), "unit",
 					  view_text(view, type->unit));
-		json_t *self = add_column(entry, "self");
 
-		vec_for_each(node, &tree->nodes)
-			json_array_append_new(self, json_integer((*node)->self[i]));
+		for (size_t side = 0; side < tree->sides; side++) {
+			json_t *self = add_column(entry, side ? "base" : "self");
+
+			vec_for_each(node, &tree->nodes)
+				json_array_append_new(
+					self,
+					json_integer((*node)->self[side * tree->type_count + i]));
+		}
 		json_array_append_new(types, entry);
 	}
 	return types;
@@ -202,7 +210,8 @@ static int write_page(FILE *out, const json_t *data)
 
 int flamegraph_write(FILE *out, struct view *view, struct error *error)
 {
-	struct tree tree = { .type_count = view->message->n_sample_type };
+	struct tree tree = { .type_count = view->message->n_sample_type,
+			     .sides = 1 + view->differential };
 	json_t *data = NULL;
 	int result = 0;
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
-/* Folded stacks: "process;root;leaf 12", a line for each distinct stack. */
+/* Folded stacks: "process;root;leaf 12", a line for each distinct stack. In a difference, the
+ * base's value comes before that one. */
 #include <inttypes.h>
 
 #include "profile/value.h"
@@ -8,7 +9,7 @@
 #define FOLDED_MAX (1024 * MIB)
 
 struct line {
-	int64_t value;
+	int64_t value[2]; /* the profile's, and its base's */
 	char stack[];
 };
 
@@ -34,7 +35,7 @@ static void append_name(struct folded *folded, const char *name)
 	folded->text.at[folded->text.len++] = ';';
 }
 
-static bool add_stack(struct folded *folded, struct view *view, int64_t value)
+static bool add_stack(struct folded *folded, struct view *view, int64_t value, int64_t base)
 {
 	struct line *line;
 	size_t length;
@@ -54,7 +55,8 @@ static bool add_stack(struct folded *folded, struct view *view, int64_t value)
 		vec_push(&folded->lines, line);
 		folded->size += length;
 	}
-	line->value += value;
+	line->value[0] += value;
+	line->value[1] += base;
 	return true;
 }
 
@@ -79,22 +81,25 @@ static int64_t time_period(const struct view *view)
  * Turns times into whole periods. Each line gets one, so that none vanishes. The remaining periods
  * are shared by how far each line exceeds one, and rounding the running sum carries every error on.
  */
-static void count_periods(struct folded *folded, int64_t period)
+static void count_periods(struct folded *folded, size_t side, int64_t period)
 {
 	unsigned __int128 total = 0, excess = 0, running = 0, given = 0, spare;
+	size_t count = 0;
 
 	vec_for_each(line, &folded->lines) {
-		total += (*line)->value;
-		excess += MAX((*line)->value - period, 0);
+		total += (*line)->value[side];
+		excess += MAX((*line)->value[side] - period, 0);
+		count += (*line)->value[side] > 0;
 	}
 	spare = (total + period / 2) / period;
-	spare -= MIN(spare, folded->lines.len);
+	spare -= MIN(spare, count);
 	vec_for_each(line, &folded->lines) {
+		int64_t *value = &(*line)->value[side];
 		unsigned __int128 due;
 
-		running += MAX((*line)->value - period, 0);
+		running += MAX(*value - period, 0);
 		due = excess ? (running * spare + excess / 2) / excess : 0;
-		(*line)->value = 1 + (int64_t)(due - given);
+		*value = (*value > 0) + (int64_t)(due - given);
 		given = due;
 	}
 }
@@ -104,11 +109,12 @@ static int collect(struct folded *folded, struct view *view, struct error *error
 	for (size_t i = 0; i < view->message->n_sample; i++) {
 		const Pprof__Sample *sample = view->message->sample[i];
 		int64_t value = view_value(sample, view->type);
+		int64_t base = view_base_value(view, sample, view->type);
 
-		if (!value)
+		if (!value && !base)
 			continue;
 		view_load_stack(view, sample);
-		if (!add_stack(folded, view, value))
+		if (!add_stack(folded, view, value, base))
 			return fail(error, "the stacks are over the limit of %zu MiB of text (%s)",
 				    FOLDED_MAX / MIB, "write .pb.gz, or narrow with --label");
 	}
@@ -123,10 +129,14 @@ int folded_write(FILE *out, struct view *view, struct error *error)
 
 	if (!result) {
 		vec_sort(&folded.lines, compare_lines);
-		if (period > 0)
-			count_periods(&folded, period);
-		vec_for_each(line, &folded.lines)
-			fprintf(out, "%s %" PRId64 "\n", (*line)->stack, (*line)->value);
+		for (size_t side = 0; side < 2 && period > 0; side++)
+			count_periods(&folded, side, period);
+		vec_for_each(line, &folded.lines) {
+			fputs((*line)->stack, out);
+			if (view->differential)
+				fprintf(out, " %" PRId64, (*line)->value[1]);
+			fprintf(out, " %" PRId64 "\n", (*line)->value[0]);
+		}
 	}
 	vec_free(&folded.lines);
 	vec_free(&folded.text);

@@ -4,7 +4,22 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "profile/profile.h"
+
 #define MAX_WARNINGS 10
+
+const char *const loss_names[LOSS_CAUSES] = {
+	[LOSS_RING_FULL] = "ring_full",
+	[LOSS_BAD_TAIL] = "corrupt_ring",
+	[LOSS_NESTED] = "nested",
+};
+
+const char *owner_service(const struct owner *owner)
+{
+	if (owner->kernel_thread)
+		return "kernel";
+	return *owner->process ? owner->process : PROFILE_NO_SERVICE;
+}
 
 static struct origin *intern_origin(struct interval *interval, const struct edition *edition)
 {
@@ -63,6 +78,12 @@ void interval_add(struct interval *interval, const struct owner *owner, const st
 	interval->tally.ends[end]++;
 }
 
+void interval_touch(const struct interval *interval, uint64_t now)
+{
+	vec_for_each(origin, &interval->origins)
+		edition_touch((*origin)->edition, now);
+}
+
 static void tell_problem(const struct edition *edition, unsigned int *told)
 {
 	struct binary *binary = edition->binary;
@@ -91,7 +112,7 @@ void interval_seal(struct interval *interval)
 
 		tell_problem(edition, &told);
 		origin->kind = binary->kind;
-		origin->path = arena_copy(&interval->arena, binary->path, strlen(binary->path) + 1);
+		origin->path = arena_text(&interval->arena, binary->path);
 		origin->image = image_hold(edition->image);
 		origin->where = binary->where;
 		origin->stamp = edition->stamp;
@@ -120,6 +141,18 @@ void interval_free(struct interval *interval)
 	vec_free(&interval->stacks);
 	arena_free(&interval->arena);
 	free(interval);
+}
+
+void tally_add(struct tally *sum, const struct tally *tally)
+{
+	sum->samples += tally->samples;
+	for (size_t i = 0; i < END_COUNT; i++)
+		sum->ends[i] += tally->ends[i];
+	for (size_t i = 0; i < LOSS_CAUSES; i++)
+		sum->losses.samples[i] += tally->losses.samples[i];
+	sum->losses.ns += tally->losses.ns;
+	sum->losses.cpu_failures += tally->losses.cpu_failures;
+	sum->losses.throttles += tally->losses.throttles;
 }
 
 /* Writes " (LEAD3 this, 1 that)", leaving out what is zero. */

@@ -63,14 +63,25 @@ struct interval {
 	VEC(uint32_t) key;
 };
 
+/* Lasts as long as @owner. */
+const char *owner_service(const struct owner *owner);
+
 /* @frames has the sample's kernel frames, and then the result of a walk that ended in @end. */
 void interval_add(struct interval *interval, const struct owner *owner, const struct sample *sample,
 		  const frame_list *frames, enum walk_end end);
+
+/* Keeps binaries_sweep() from what an open interval refers to. */
+void interval_touch(const struct interval *interval, uint64_t now);
 
 /* Takes each origin's image, and warns of those that could not be read. */
 void interval_seal(struct interval *interval);
 
 void interval_free(struct interval *interval);
+
+/* The names of enum loss_cause, as `status` and the metrics spell them. */
+extern const char *const loss_names[LOSS_CAUSES];
+
+void tally_add(struct tally *sum, const struct tally *tally);
 
 /* One line for people: samples, the share of whole stacks, and losses. The caller frees it. */
 char *tally_describe(const struct tally *tally);

@@ -10,16 +10,28 @@ struct label_filter {
 	const char *key, *value;
 };
 
-/* The caller sets the first three fields, zeroes the rest, and owns @profile. */
+/* By the wall clock. Zero leaves that end open. */
+struct span {
+	uint64_t since, until;
+};
+
+/* The caller sets the first group of fields, zeroes the rest, and owns @profile. */
 struct merge {
 	struct profile *profile;
 	const struct label_filter *filters;
 	size_t filter_count;
+	struct span span; /* a file that is wholly outside it is passed over */
+	bool with_comments;
 
+	size_t files; /* that were added */
 	size_t filtered_out; /* samples */
 	bool periods_differ; /* @profile then has the shortest */
 	uint64_t magnitude; /* bounds every sum of values, so that none can overflow */
 };
 
+bool span_overlaps(struct span span, uint64_t start_ns, uint64_t duration_ns);
+
 /* Every file must have the sample types and the period type of the first. */
 int merge_file(struct merge *merge, const char *path, struct error *error);
+
+int merge_check_types(const Pprof__Profile *to, const Pprof__Profile *from, struct error *error);

@@ -72,12 +72,13 @@ struct output *output_open(const char *path, struct error *error)
 	return NULL;
 }
 
-static void warn_of_negatives(const struct view *view)
+static void warn_of_negatives(struct view *view)
 {
 	size_t count = 0;
 
 	for (size_t i = 0; i < view->message->n_sample; i++)
-		count += view->message->sample[i]->value[view->type] < 0;
+		count += view->message->sample[i]->value[view->type] < 0 &&
+			 !view_base_value(view, view->message->sample[i], view->type);
 	if (count)
 		log_warning("stacks left out for a negative value: %zu (only .pb.gz keeps them)",
 			    count);

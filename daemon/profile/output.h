@@ -15,7 +15,7 @@ struct view_options {
 	const char *title;
 	const char *sample_type;
 	bool threads; /* a frame for the thread under its process's */
-	unsigned int top; /* rows in the table */
+	uint64_t top; /* rows in the table */
 };
 
 struct output;

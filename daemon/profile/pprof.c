@@ -4,40 +4,31 @@
 #include <errno.h>
 #include <zlib.h>
 
-#include "base/vec.h"
 #include "profile/validate.h"
 
 #define UNZIPPED_MAX (128 * MIB)
 #define DECODED_MAX (1024 * MIB) /* two bytes on the wire can take a hundred in memory */
 #define CHUNK_SIZE (64 * KIB)
-#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
-#define DEFLATE_MEMORY_LEVEL 8
-
-typedef VEC(uint8_t) byte_vec;
 
 int pprof_write(FILE *out, const Pprof__Profile *message, struct error *error)
 {
-	size_t size = pprof__profile__get_packed_size(message);
-	z_stream stream = { .avail_in = (uInt)size };
-	uint8_t chunk[CHUNK_SIZE], *packed;
-	int status;
+	byte_vec zipped = { 0 };
 
-	if (size > INT32_MAX)
+	if (pprof__profile__get_packed_size(message) > INT32_MAX)
 		return fail(error, "the profile is over protobuf's 2 GiB (cover a shorter time)");
-	if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, DEFLATE_MEMORY_LEVEL,
-			 Z_DEFAULT_STRATEGY) != Z_OK)
-		return fail(error, "out of memory");
-	stream.next_in = packed = xreallocarray(NULL, size, 1);
-	pprof__profile__pack(message, packed);
-	do {
-		stream.next_out = chunk;
-		stream.avail_out = sizeof(chunk);
-		status = deflate(&stream, Z_FINISH);
-		fwrite(chunk, 1, sizeof(chunk) - stream.avail_out, out);
-	} while (status == Z_OK);
-	deflateEnd(&stream);
-	free(packed);
-	return status == Z_STREAM_END ? 0 : fail(error, "zlib: %s", zError(status));
+	pprof_encode(&zipped, message);
+	fwrite(zipped.at, 1, zipped.len, out);
+	vec_free(&zipped);
+	return 0;
+}
+
+void pprof_encode(byte_vec *out, const Pprof__Profile *message)
+{
+	byte_vec packed = { 0 };
+
+	bytes_pack(&packed, &message->base);
+	bytes_gzip(out, &packed);
+	vec_free(&packed);
 }
 
 static int explain_end(gzFile file, struct error *error)
@@ -99,14 +90,14 @@ static void budget_free(void *data, void *memory)
 	(void)memory;
 }
 
-static Pprof__Profile *decode(const byte_vec *bytes, struct arena *arena, struct error *error)
+Pprof__Profile *pprof_decode(const byte_vec *bytes, struct arena *arena, struct error *error)
 {
 	struct budget budget = { .arena = arena };
 	ProtobufCAllocator allocator = { budget_alloc, budget_free, &budget };
 	Pprof__Profile *message = pprof__profile__unpack(&allocator, bytes->len, bytes->at);
 
 	if (message && message->n_sample_type)
-		return message;
+		return pprof_validate(message, error) ? NULL : message;
 	if (budget.used > DECODED_MAX)
 		fail(error, "it is over the limit of %zu MiB in memory (record shorter profiles)",
 		     DECODED_MAX / MIB);
@@ -116,17 +107,16 @@ static Pprof__Profile *decode(const byte_vec *bytes, struct arena *arena, struct
 	return NULL;
 }
 
-const Pprof__Profile *pprof_read(const char *path, struct arena *arena, struct error *error)
+Pprof__Profile *pprof_read(const char *path, struct arena *arena, struct error *error)
 {
 	Pprof__Profile *message = NULL;
 	byte_vec bytes = { 0 };
 	struct error cause;
 
 	if (!unzip(path, &bytes, &cause))
-		message = decode(&bytes, arena, &cause);
+		message = pprof_decode(&bytes, arena, &cause);
 	vec_free(&bytes);
-	if (message && !pprof_validate(message, &cause))
-		return message;
-	fail(error, "cannot read %s: %s", path, cause.text);
-	return NULL;
+	if (!message)
+		fail(error, "cannot read %s: %s", path, cause.text);
+	return message;
 }

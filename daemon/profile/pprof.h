@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "base/arena.h"
-#include "base/log.h"
+#include "base/bytes.h"
 #include "profile/pprof.pb-c.h"
 
 /* Sets a number or a flag in a message. As in proto3, a zero is left off the wire. */
@@ -15,8 +15,14 @@
 /* Writes @message gzipped. A failed write shows in ferror(). */
 int pprof_write(FILE *out, const Pprof__Profile *message, struct error *error);
 
+/* Appends @message gzipped. */
+void pprof_encode(byte_vec *out, const Pprof__Profile *message);
+
 /*
  * Reads a gzipped or bare file of any origin into @arena. The result has passed pprof_validate().
  * Returns NULL on failure.
  */
-const Pprof__Profile *pprof_read(const char *path, struct arena *arena, struct error *error);
+Pprof__Profile *pprof_read(const char *path, struct arena *arena, struct error *error);
+
+/* The same for bare bytes. */
+Pprof__Profile *pprof_decode(const byte_vec *bytes, struct arena *arena, struct error *error);

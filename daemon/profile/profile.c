@@ -176,12 +176,18 @@ uint64_t profile_add_mapping(struct profile *profile, const struct profile_mappi
 		PPROF_SET(entry, file_offset, mapping->file_offset);
 		PPROF_SET(entry, has_functions, true);
 	}
-	if (mapping->has_lines) {
-		PPROF_SET(entry, has_filenames, true);
-		PPROF_SET(entry, has_line_numbers, true);
-		PPROF_SET(entry, has_inline_frames, true);
-	}
+	if (mapping->has_lines)
+		profile_mark_lines(profile, entry->id);
 	return entry->id;
+}
+
+void profile_mark_lines(struct profile *profile, uint64_t mapping_id)
+{
+	Pprof__Mapping *entry = profile->mappings.at[mapping_id - 1];
+
+	PPROF_SET(entry, has_filenames, true);
+	PPROF_SET(entry, has_line_numbers, true);
+	PPROF_SET(entry, has_inline_frames, true);
 }
 
 static uint64_t add_function(struct profile *profile, const struct profile_line *line)

@@ -14,6 +14,11 @@
 #define PROFILE_LABEL_PROCESS "comm" /* absent for kernel threads, whose root frame names them */
 #define PROFILE_LABEL_THREAD "thread_name"
 #define PROFILE_LABEL_PID "pid"
+#define PROFILE_LABEL_SERVICE "service_name"
+#define PROFILE_LABEL_HOST "host"
+#define PROFILE_LABEL_SOURCE "source"
+#define PROFILE_LABEL_BASE "pprof::base" /* on the negated samples of a difference */
+#define PROFILE_NO_SERVICE "unknown_service"
 #define PROFILE_FRAME_TRUNCATED "[truncated]"
 #define PROFILE_FRAME_LOST "[lost]"
 #define PROFILE_FRAME_UNKNOWN "[unknown]" /* stands for an empty name or an empty stack */
@@ -52,6 +57,7 @@ void profile_set_time(struct profile *profile, int64_t start_ns, int64_t duratio
 void profile_add_comment(struct profile *profile, const char *comment);
 
 uint64_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping);
+void profile_mark_lines(struct profile *profile, uint64_t mapping_id);
 
 /*
  * @lines has the innermost inlined function first; with none, the location is named

@@ -16,6 +16,8 @@ struct frame_entry {
 	uint32_t index;
 };
 
+static const char *find_label(struct view *view, const Pprof__Sample *sample, const char *key);
+
 void view_init(struct view *view, const Pprof__Profile *message, size_t type,
 	       const struct view_options *options)
 {
@@ -24,6 +26,8 @@ void view_init(struct view *view, const Pprof__Profile *message, size_t type,
 	view->calls = arena_alloc(&view->arena, message->n_location * sizeof(struct view_call *));
 	view->type_name = view_text(view, message->sample_type[type]->type);
 	view->unit = view_text(view, message->sample_type[type]->unit);
+	for (size_t i = 0; i < message->n_sample && !view->differential; i++)
+		view->differential = find_label(view, message->sample[i], PROFILE_LABEL_BASE);
 }
 
 void view_uninit(struct view *view)
@@ -141,6 +145,13 @@ static const char *find_label(struct view *view, const Pprof__Sample *sample, co
 			return view_text(view, label->str);
 	}
 	return NULL;
+}
+
+int64_t view_base_value(struct view *view, const Pprof__Sample *sample, size_t type)
+{
+	return sample->value[type] < 0 && find_label(view, sample, PROFILE_LABEL_BASE)
+		       ? -sample->value[type]
+		       : 0;
 }
 
 /* A kernel thread has no label: its name is a root frame, of no file, over kernel frames. */

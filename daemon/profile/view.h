@@ -32,6 +32,7 @@ struct view_call {
 struct view {
 	const Pprof__Profile *message;
 	const struct view_options *options;
+	bool differential; /* some samples are a base's, negated */
 	size_t type; /* the position of the chosen sample type */
 	const char *type_name, *unit;
 	VEC(struct view_frame) frames; /* grows with each view_load_stack() */
@@ -60,6 +61,9 @@ static inline int64_t view_value(const Pprof__Sample *sample, size_t type)
 {
 	return MAX(sample->value[type], 0);
 }
+
+/* What a sample adds to the base of a difference. */
+int64_t view_base_value(struct view *view, const Pprof__Sample *sample, size_t type);
 
 /* The formats. A failed write shows in ferror(). */
 int top_write(FILE *out, struct view *view, struct error *error);

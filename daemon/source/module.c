@@ -9,7 +9,7 @@
 #include "source/sideband.h"
 
 #define BLIND_STACK_SIZE (32 * KIB)
-#define TYPICAL_RECORD_SIZE (8 * KIB)
+#define TYPICAL_RECORD_SIZE (16 * KIB) /* between a native stack and a blind copy */
 #define AUTOMATIC_RING_MAX (16 * MIB)
 
 struct module {

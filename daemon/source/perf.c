@@ -85,7 +85,7 @@ static bool settle_for_less(struct perf_set *set, int result)
 	if (set->ring_refused && set->ring_size > RING_MIN)
 		set->ring_size /= 2;
 	else if ((result == -EACCES || result == -EPERM) && !set->attr.exclude_kernel)
-		set->attr.exclude_kernel = 1;
+		set->attr.exclude_kernel = set->attr.exclude_callchain_kernel = 1;
 	else if (result == -EINVAL && set->attr.read_format)
 		set->attr.read_format = 0;
 	else

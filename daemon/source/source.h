@@ -6,9 +6,27 @@
 #pragma once
 
 #include <sys/types.h>
+#include <uapi/pyroprof.h>
 
 #include "base/log.h"
 #include "source/event.h"
+
+#define SOURCE_DEFAULT_HZ 99
+#define SOURCE_DEFAULT_STACK_SIZE (256 * KIB)
+
+/* The least and the most of each setting. */
+#define SOURCE_FREQUENCIES                             \
+	{                                              \
+		1, NS_PER_SEC / PYROPROF_MIN_PERIOD_NS \
+	}
+#define SOURCE_STACK_SIZES                   \
+	{                                    \
+		KIB, PYROPROF_MAX_STACK_SIZE \
+	}
+#define SOURCE_RING_SIZES                                      \
+	{                                                      \
+		PYROPROF_MIN_RING_SIZE, PYROPROF_MAX_RING_SIZE \
+	}
 
 enum scope {
 	SCOPE_HOST,

@@ -3,8 +3,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-
-#include "symbol/describe.h"
+#include <sys/utsname.h>
 
 #define DELETED " (deleted)"
 #define UNKNOWN_EXTENT (UINT64_C(1) << 40)
@@ -12,7 +11,10 @@
 struct namer {
 	const struct interval *interval;
 	struct profile *profile;
-	bool with_lines;
+	const struct naming *naming;
+	struct utsname system;
+	pair_list texts;
+	VEC(struct profile_label) labels;
 	uint64_t *location_ids; /* by place */
 	VEC(struct profile_line) lines;
 	VEC(uint64_t) stack;
@@ -49,7 +51,7 @@ static uint64_t add_mapping(struct namer *namer, const struct origin *origin, co
 		mapping.start = segment->address;
 		mapping.limit = segment->address + segment->size;
 		mapping.file_offset = segment->offset;
-		mapping.has_lines = namer->with_lines && origin->image->info.has_dwarf &&
+		mapping.has_lines = namer->naming->with_lines && origin->image->info.has_dwarf &&
 				    !origin->image->dwarf_failed;
 	}
 	return profile_add_mapping(namer->profile, &mapping);
@@ -81,8 +83,7 @@ static uint64_t add_file_place(struct namer *namer, const struct origin *origin,
 				    address, namer->lines.at, namer->lines.len);
 }
 
-static void describe_origin(struct namer *namer, struct pool *pool, struct place *const *places,
-			    size_t count)
+static void describe_origin(struct namer *namer, struct place *const *places, size_t count)
 {
 	const struct origin *origin = places[0]->origin;
 	address_list addresses = { 0 };
@@ -95,7 +96,8 @@ static void describe_origin(struct namer *namer, struct pool *pool, struct place
 			vec_push(&addresses, segment_address(segment, offset));
 	}
 	if (addresses.len)
-		describe_addresses(pool, origin, &addresses, namer->with_lines);
+		describe_addresses(namer->naming->pool, origin, &addresses,
+				   namer->naming->with_lines);
 	vec_free(&addresses);
 }
 
@@ -134,7 +136,7 @@ static int compare_places(const void *left, const void *right)
 		       compare_u64(a->origin->index, b->origin->index);
 }
 
-static void add_locations(struct namer *namer, struct pool *pool)
+static void add_locations(struct namer *namer)
 {
 	VEC(struct place *) places = { 0 };
 
@@ -143,7 +145,7 @@ static void add_locations(struct namer *namer, struct pool *pool)
 	for (size_t first = 0, end = 0; first < places.len; first = end) {
 		while (end < places.len && places.at[end]->origin == places.at[first]->origin)
 			end++;
-		describe_origin(namer, pool, places.at + first, end - first);
+		describe_origin(namer, places.at + first, end - first);
 		add_places(namer, places.at + first, end - first);
 	}
 	vec_free(&places);
@@ -154,18 +156,39 @@ static void push_marker(struct namer *namer, const char *name)
 	vec_push(&namer->stack, add_marker(namer->profile, 0, name));
 }
 
+static const char *or_unknown(const char *name)
+{
+	return *name ? name : PROFILE_FRAME_UNKNOWN;
+}
+
+/* Adds namer.stack. Lost samples have no @owner. */
+static void add_sample(struct namer *namer, const struct owner *owner, uint64_t count, uint64_t ns)
+{
+	pair_list *texts = &namer->texts;
+
+	texts->len = namer->labels.len = 0;
+	pairs_set(texts, PROFILE_LABEL_SERVICE, owner ? owner_service(owner) : PROFILE_NO_SERVICE);
+	pairs_set(texts, PROFILE_LABEL_HOST, namer->system.nodename);
+	pairs_set(texts, PROFILE_LABEL_SOURCE, namer->interval->source);
+	if (owner && !owner->kernel_thread)
+		pairs_set(texts, PROFILE_LABEL_PROCESS, or_unknown(owner->process));
+	if (owner && namer->naming->with_threads)
+		pairs_set(texts, PROFILE_LABEL_THREAD, or_unknown(owner->thread));
+	if (namer->naming->labels)
+		pairs_merge(texts, namer->naming->labels);
+	if (owner && owner->pid)
+		vec_push(&namer->labels, { .key = PROFILE_LABEL_PID, .number = owner->pid });
+	vec_for_each(text, texts)
+		vec_push(&namer->labels, { .key = text->name, .text = text->value });
+	profile_add_sample(namer->profile, namer->stack.at, namer->stack.len,
+			   (int64_t[]){ (int64_t)count, (int64_t)ns }, namer->labels.at,
+			   namer->labels.len);
+}
+
 static void add_stack(struct namer *namer, const struct stack *stack)
 {
 	const struct stack_key *key = &stack->key;
 	const struct owner *owner = &key->owner;
-	const int64_t values[] = { (int64_t)stack->count, (int64_t)stack->ns };
-	const struct profile_label labels[] = {
-		{ .key = PROFILE_LABEL_PID, .number = owner->pid },
-		{ .key = PROFILE_LABEL_THREAD,
-		  .text = *owner->thread ? owner->thread : PROFILE_FRAME_UNKNOWN },
-		{ .key = PROFILE_LABEL_PROCESS,
-		  .text = *owner->process ? owner->process : PROFILE_FRAME_UNKNOWN },
-	};
 
 	namer->stack.len = 0;
 	for (size_t i = 0; i < key->depth; i++) {
@@ -183,41 +206,41 @@ static void add_stack(struct namer *namer, const struct stack *stack)
 	if (key->user_cut)
 		push_marker(namer, PROFILE_FRAME_TRUNCATED);
 	if (owner->kernel_thread || !namer->stack.len)
-		push_marker(namer, labels[1].text);
-	profile_add_sample(namer->profile, namer->stack.at, namer->stack.len, values,
-			   labels + !owner->pid,
-			   ARRAY_SIZE(labels) - !owner->pid - owner->kernel_thread);
+		push_marker(namer, or_unknown(owner->thread));
+	add_sample(namer, owner, stack->count, stack->ns);
 }
 
 static void add_losses(struct namer *namer)
 {
 	const struct losses *losses = &namer->interval->tally.losses;
-	const int64_t values[] = { (int64_t)losses_total(losses), (int64_t)losses->ns };
-	uint64_t id = values[0] ? add_marker(namer->profile, 0, PROFILE_FRAME_LOST) : 0;
 
-	if (id)
-		profile_add_sample(namer->profile, &id, 1, values, NULL, 0);
+	if (!losses_total(losses))
+		return;
+	namer->stack.len = 0;
+	push_marker(namer, PROFILE_FRAME_LOST);
+	add_sample(namer, NULL, losses_total(losses), losses->ns);
 }
 
-struct profile *name_interval(const struct interval *interval, struct pool *pool, bool with_lines)
+struct profile *name_interval(const struct interval *interval, const struct naming *naming)
 {
 	struct namer namer = {
 		.interval = interval,
 		.profile = profile_new(),
-		.with_lines = with_lines,
+		.naming = naming,
 		.location_ids = xreallocarray(NULL, interval->places.len + 1, sizeof(uint64_t)),
 	};
 	char *tally = tally_describe(&interval->tally);
 	char *comment =
 		xasprintf("pyroprof %s, %s source: %s", PYROPROF_VERSION, interval->source, tally);
 
+	uname(&namer.system);
 	profile_add_type(namer.profile, "samples", "count");
 	profile_add_type(namer.profile, "cpu", "nanoseconds");
 	profile_set_period(namer.profile, "cpu", "nanoseconds", (int64_t)interval->period_ns);
 	profile_set_time(namer.profile, (int64_t)interval->start_ns,
 			 (int64_t)interval->duration_ns);
 	profile_add_comment(namer.profile, comment);
-	add_locations(&namer, pool);
+	add_locations(&namer);
 	vec_for_each(stack, &interval->stacks)
 		add_stack(&namer, *stack);
 	add_losses(&namer);
@@ -225,6 +248,8 @@ struct profile *name_interval(const struct interval *interval, struct pool *pool
 	free(comment);
 	free(tally);
 	free(namer.location_ids);
+	vec_free(&namer.texts);
+	vec_free(&namer.labels);
 	vec_free(&namer.lines);
 	vec_free(&namer.stack);
 	return namer.profile;

@@ -2,9 +2,13 @@
 /* Gives a sealed interval its names. It waits for helpers, so it is not for the drain thread. */
 #pragma once
 
-#include "helper/pool.h"
-#include "profile/interval.h"
-#include "profile/profile.h"
+#include "base/pairs.h"
+#include "symbol/describe.h"
 
-/* @pool is the calling thread's own. */
-struct profile *name_interval(const struct interval *interval, struct pool *pool, bool with_lines);
+struct naming {
+	struct pool *pool; /* no other thread is using it */
+	bool with_lines, with_threads;
+	const pair_list *labels; /* for every sample, over the usual ones; or NULL */
+};
+
+struct profile *name_interval(const struct interval *interval, const struct naming *naming);

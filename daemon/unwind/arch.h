@@ -16,6 +16,7 @@ enum {
 	REGISTER_COUNT = 17,
 };
 
+#define RED_ZONE 128 /* bytes below the stack pointer that a function may use */
 #define WORD_SIZE 8
 #define ELF_MACHINE EM_X86_64
 

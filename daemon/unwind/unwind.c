@@ -11,7 +11,7 @@ struct cursor {
 	size_t first; /* the leaf's index in the frames */
 	struct registers registers;
 	bool exact; /* the pc is of the next instruction to run, and is no return address */
-	bool may_guess_leaf, guessed_leaf;
+	bool may_guess_leaf, guessed_leaf, in_chain;
 
 	/* The frame that was last visited. */
 	const struct mapping *mapping;
@@ -192,6 +192,7 @@ static enum walk_end follow_chain(struct cursor *cursor, size_t link)
 	enum walk_end fallback = cursor->rule->kind == RULE_NONE ? lacking(cursor) : END_COPY;
 
 	cursor->exact = false;
+	cursor->in_chain = true;
 	for (; link < sample->chain_depth &&
 	       (cursor->rule->framed || cursor->rule->kind == RULE_NONE);
 	     link++) {
@@ -228,15 +229,44 @@ static enum walk_end walk_frames(struct cursor *cursor)
 	}
 }
 
+/* What has been crossed need not wait too. That keeps large frames from filling the queue. */
+static void note_rest(const struct cursor *cursor, size_t frames_before)
+{
+	struct walk *walk = cursor->walk;
+	struct sample *rest = &walk->rest;
+	uint64_t crossed;
+	size_t link;
+
+	*rest = *walk->sample;
+	if (cursor->guessed_leaf || cursor->in_chain) {
+		walk->frames->len = frames_before;
+		return;
+	}
+	link = place_in_chain(cursor);
+	crossed = cursor->registers.value[REGISTER_SP] - rest->stack_address;
+	walk->resumed_at_return = !cursor->exact;
+	rest->registers = cursor->registers;
+	if (link) {
+		rest->chain += link;
+		rest->chain_depth -= link;
+	}
+	if (crossed > RED_ZONE && crossed <= rest->stack_size) {
+		rest->stack += crossed - RED_ZONE;
+		rest->stack_address += crossed - RED_ZONE;
+		rest->stack_size -= crossed - RED_ZONE;
+	}
+}
+
 enum walk_end unwind(struct walk *walk)
 {
 	const struct sample *sample = walk->sample;
 	const struct cursor start = {
 		.walk = walk,
-		.first = walk->frames->len,
+		.first = sample->kernel_depth,
 		.registers = sample->registers,
-		.exact = true,
+		.exact = !walk->resumed_at_return,
 	};
+	size_t frames_before = walk->frames->len;
 	struct cursor cursor = start;
 	enum walk_end end;
 
@@ -246,9 +276,11 @@ enum walk_end unwind(struct walk *walk)
 	end = walk_frames(&cursor);
 	if (cursor.guessed_leaf && end != END_ROOT && end != END_WAITING) {
 		cursor = start;
-		walk->frames->len = start.first;
+		walk->frames->len = frames_before;
 		end = walk_frames(&cursor);
 	}
+	if (end == END_WAITING)
+		note_rest(&cursor, frames_before);
 	return walk->frames->len == start.first && end == END_UNMAPPED && sample->maybe_in_exec
 		       ? END_NO_STACK
 		       : end;
@@ -258,4 +290,10 @@ const char *const walk_end_causes[END_COUNT] = {
 	[END_COPY] = "past the copied stack",	  [END_DEPTH] = "past the depth limit",
 	[END_NO_FILE] = "in unread files",	  [END_NO_TABLE] = "in code with no unwind table",
 	[END_UNMAPPED] = "at unmapped addresses",
+};
+
+const char *const walk_end_names[END_COUNT] = {
+	[END_COPY] = "stack_size",     [END_DEPTH] = "depth",
+	[END_NO_FILE] = "unread_file", [END_NO_TABLE] = "no_unwind_table",
+	[END_UNMAPPED] = "unmapped",
 };

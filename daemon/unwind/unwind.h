@@ -29,16 +29,19 @@ enum walk_end {
 
 struct walk {
 	struct rules *rules;
-	const struct space *space;
+	struct space *space;
 	const struct sample *sample;
 	uint32_t task;
 	bool may_wait;
+	bool resumed_at_return; /* the sample's pc is a return address */
+	frame_list *frames; /* appended to, the leaf first; it starts with the kernel's */
 
-	frame_list *frames; /* appended to, the leaf first */
-	const struct binary *awaited;
+	/* After END_WAITING. With @rest as its sample, the same walk goes on where it stopped. */
+	struct binary *awaited;
+	struct sample rest;
 };
 
 enum walk_end unwind(struct walk *walk);
 
-/* For the ends that cut a stack, words that follow a count. */
-extern const char *const walk_end_causes[END_COUNT];
+/* For the ends that cut a stack: words that follow a count, and a name for the metrics. */
+extern const char *const walk_end_causes[END_COUNT], *const walk_end_names[END_COUNT];

@@ -24,7 +24,7 @@ def has_user_stack(sample):
 
 def is_whole(sample):
     """Judged by what the root is, and not by the absence of a marker."""
-    names = calls(sample)
+    names = calls(sample) or ["[truncated]"]
     return names[0] != "[truncated]" and (bool(C_ROOTS & set(names[:2])) or names[0] in GO_ROOTS)
 
 

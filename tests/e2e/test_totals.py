@@ -25,13 +25,13 @@ def test_shares_are_within_three_points(vm, record_property):
 
 
 @pytest.mark.parametrize(
-    "work",
+    "load",
     ["shares 4000", "duty 300", pytest.param("burst 6 3000", marks=pytest.mark.every_kernel)],
 )
-def test_totals_match_rusage_at_every_rate(vm, work, record_property):
+def test_totals_match_rusage_at_every_rate(vm, load, record_property):
     """One run under three sessions at once, each of which also sees the recorders inside it."""
     recorders = [vm.recorder(f"-F {hz} --no-lines --", f"{hz}.pb.gz") for hz in TOLERANCE]
-    result = vm.run(f"{' '.join(recorders)} {vm.build('timed', 'timed.c')} {work}")
+    result = vm.run(f"{' '.join(recorders)} {vm.build('timed', 'timed.c')} {load}")
     used = json.loads(result.out)["self"]
     for hz in TOLERANCE:
         total = ms(of(vm.load(f"{hz}.pb.gz"), "timed"))

@@ -8,6 +8,7 @@ const NARROWEST_LABEL = 28;
 const LABEL_PADDING = 4;
 const LAYOUT_WORK = 2e6; // past this, rows below the window wait until they are scrolled to
 const KINDS = ["user", "inlined", "kernel", "process", "marker"];
+const CHANGES = ["less", "same", "more"];
 
 // Inlined kernel code keeps the kernel's colour: where the kernel starts matters more.
 function kindOf(box) {
@@ -36,6 +37,7 @@ class Chart {
     Object.assign(this, { scroller, extent, canvas });
     this.context = canvas.getContext("2d");
     this.matches = null; // the frames that a search found
+    this.type = null; // the sample type that the tree shows
     this.marked = null; // the box under the pointer or the keyboard
   }
 
@@ -45,7 +47,7 @@ class Chart {
     this.font = `11.5px ${style.fontFamily}`;
     this.colours = {};
     for (const name of ["text", "muted", "label", "faded"]) this.colours[name] = read(name);
-    for (const name of [...KINDS, "match"]) {
+    for (const name of [...KINDS, ...CHANGES, "match"]) {
       this.colours[name] = read(name).split(" ").map(parseFloat);
     }
   }
@@ -133,8 +135,18 @@ class Chart {
     return !box.parent || (this.matches !== null && !this.matches.has(box.frame));
   }
 
+  // The colour is at its fullest for a box that has doubled or halved.
+  fillOfChange(box) {
+    const [before, after] = sidesOf(box, this.type);
+    const strength = Math.min(2 * Math.abs(after - before) / Math.max(after, before), 1);
+    const [hue, saturation, lightness] = this.colours[after > before ? "more" : "less"];
+    const neutral = this.colours.same[2];
+    return `hsl(${hue}, ${saturation * Math.sqrt(strength)}%, ${neutral + (lightness - neutral) * strength}%)`;
+  }
+
   fillOf(box) {
     if (this.isFaded(box)) return this.colours.faded;
+    if (this.type.other && !this.matches) return this.fillOfChange(box);
     const [hue, saturation, lightness] = this.colours[this.matches ? "match" : kindOf(box)];
     const shade = shadeOf(box.frame);
     return `hsl(${hue + 7 * shade}, ${saturation}%, ${lightness + 3 * shade}%)`;

@@ -39,11 +39,13 @@ class Profile {
 }
 
 // A box's children are made when first asked for, since most boxes are too narrow ever to be drawn.
-// A box's start is the weight to its left.
+// A box's start is the weight to its left. In a difference, `other` is the weight on the side that
+// does not set the widths.
 class Tree {
-  constructor(profile, self) {
+  constructor(profile, { self, other }) {
     this.profile = profile;
     this.self = self;
+    this.other = other || new Uint8Array(profile.size);
     this.work = 0; // grows with the time spent making boxes
   }
 
@@ -69,13 +71,14 @@ class Tree {
 }
 
 class TopDownTree extends Tree {
-  constructor(profile, self) {
-    super(profile, self);
-    this.totals = Float64Array.from(self);
-    for (let node = profile.size - 1; node > 0; node--) {
-      this.totals[profile.parent[node]] += this.totals[node];
-    }
-    this.makeRoot({ node: 0, total: this.totals[0] });
+  constructor(profile, type) {
+    super(profile, type);
+    [this.totals, this.others] = [this.self, this.other].map((self) => {
+      const totals = Float64Array.from(self);
+      for (let node = profile.size - 1; node > 0; node--) totals[profile.parent[node]] += totals[node];
+      return totals;
+    });
+    this.makeRoot({ node: 0, total: this.totals[0], other: this.others[0] });
   }
 
   expand(box) {
@@ -87,6 +90,7 @@ class TopDownTree extends Tree {
         frame: profile.frameOf(node),
         inlined: Boolean(profile.call[node] & 1),
         total: totals[node],
+        other: this.others[node],
         self: this.self[node],
         node,
       });
@@ -95,14 +99,14 @@ class TopDownTree extends Tree {
   }
 }
 
-// Each box holds the stacks that pass through it: for each, its weight and the next node up.
+// Each box holds the stacks that pass through it: for each, its leaf and the next node up.
 class InvertedTree extends Tree {
-  constructor(profile, self) {
-    super(profile, self);
+  constructor(profile, type) {
+    super(profile, type);
     const nodes = [];
-    self.forEach((weight, node) => weight && nodes.push(node));
-    const weights = nodes.map((node) => self[node]);
-    this.makeRoot({ nodes, weights, total: weights.reduce((sum, weight) => sum + weight, 0) });
+    this.self.forEach((weight, node) => (weight || this.other[node]) && nodes.push(node));
+    const sum = (weights) => nodes.reduce((total, node) => total + weights[node], 0);
+    this.makeRoot({ nodes, leaves: nodes, total: sum(this.self), other: sum(this.other) });
   }
 
   expand(box) {
@@ -113,20 +117,34 @@ class InvertedTree extends Tree {
       const frame = profile.frameOf(node);
       let caller = byFrame.get(frame);
       if (!caller) {
-        caller = { frame, inlined: true, total: 0, self: 0, nodes: [], weights: [] };
+        caller = { frame, inlined: true, total: 0, other: 0, self: 0, nodes: [], leaves: [] };
         byFrame.set(frame, caller);
       }
       // A function is one box however it was called, and shows as inlined if it always was.
       caller.inlined = caller.inlined && Boolean(profile.call[node] & 1);
-      caller.total += box.weights[i];
+      caller.total += this.self[box.leaves[i]];
+      caller.other += this.other[box.leaves[i]];
       if (box === this.root) caller.self = caller.total;
       caller.nodes.push(profile.parent[node]);
-      caller.weights.push(box.weights[i]);
+      caller.leaves.push(box.leaves[i]);
     });
     this.work += box.nodes.length;
-    box.nodes = box.weights = null;
-    return [...byFrame.values()];
+    box.nodes = box.leaves = null;
+    return [...byFrame.values()].filter((caller) => caller.total);
   }
+}
+
+// A difference can be drawn by either side's widths. The base's show the code that has gone.
+function typesOf(data) {
+  const types = data.types.map((type) => ({ ...type, other: type.base }));
+  const byBase = data.types.filter((type) => type.base).map((type) => (
+    { name: `${type.name} (base)`, unit: type.unit, self: type.base, other: type.self, isBase: true }));
+  return [...types, ...byBase];
+}
+
+// Returns the box's weight in the base and in the profile.
+function sidesOf(box, type) {
+  return type.isBase ? [box.total, box.other] : [box.other, box.total];
 }
 
 // pprof's name, the symbol and the size of each unit.

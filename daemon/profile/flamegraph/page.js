@@ -5,7 +5,8 @@ const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const profile = new Profile(data);
 const chart = new Chart(byId("scroller"), byId("extent"), byId("chart"));
-const state = { type: data.types[data.type], inverted: false, regex: false, zooms: [] };
+const types = typesOf(data);
+const state = { type: types[data.type], inverted: false, regex: false, zooms: [] };
 
 function element(tag, ...content) {
   const made = document.createElement(tag);
@@ -28,14 +29,22 @@ function fillHeader() {
   byId("start").textContent = formatTime(data.start);
   byId("start").parentNode.hidden = !data.start;
   for (const comment of data.comments) byId("comments").append(element("li", comment));
-  for (const type of data.types) byId("type").append(element("option", type.name));
+  for (const type of types) byId("type").append(element("option", type.name));
   byId("type").selectedIndex = data.type;
-  byId("type").hidden = data.types.length < 2;
-  for (const kind of KINDS) {
+  byId("type").hidden = types.length < 2;
+  for (const kind of state.type.other ? CHANGES : KINDS) {
     const swatch = element("i");
     swatch.style.background = `hsl(var(--${kind}))`;
     byId("legend").append(element("li", swatch, kind));
   }
+}
+
+function describeChange(box) {
+  const [before, after] = sidesOf(box, state.type);
+  const sign = after < before ? "−" : "+";
+  const change = Math.abs(after - before);
+  const share = before ? sign + formatShare(change, before) : "new";
+  return `${sign}${formatValue(change, state.type.unit)} (${share})`;
 }
 
 function tooltipRows(box) {
@@ -43,6 +52,8 @@ function tooltipRows(box) {
   const zoomed = chart.focus.parent && box.depth > chart.focus.depth;
   return [
     ["Total", describe(box.total)],
+    [state.type.isBase ? "After" : "Base", state.type.other && formatValue(box.other, state.type.unit)],
+    ["Change", state.type.other && describeChange(box)],
     // Below the first row of the inverted view, a box's weight is that of a callee.
     ["Self", box.parent && (!state.inverted || box.depth === 1) && describe(box.self)],
     ["Of zoom", zoomed && formatShare(box.total, chart.focus.total)],
@@ -135,11 +146,14 @@ function counterpart(tree, box) {
 }
 
 function rebuild(keepZoom) {
-  const tree = new (state.inverted ? InvertedTree : TopDownTree)(profile, state.type.self);
+  const tree = new (state.inverted ? InvertedTree : TopDownTree)(profile, state.type);
   const { total } = tree.root;
+  chart.type = state.type;
   byId("total-name").textContent = state.type.name;
   byId("total").textContent = formatValue(total, state.type.unit);
   byId("total").dataset.value = total;
+  byId("change").parentNode.hidden = !state.type.other;
+  byId("change").textContent = describeChange(tree.root);
   byId("empty").hidden = total > 0;
   byId("extent").hidden = !total;
   byId("top-down").setAttribute("aria-pressed", !state.inverted);
@@ -253,7 +267,7 @@ function listen() {
     search();
   });
   on("type", "change", () => {
-    state.type = data.types[byId("type").selectedIndex];
+    state.type = types[byId("type").selectedIndex];
     rebuild(true);
   });
   document.addEventListener("keydown", onKey);

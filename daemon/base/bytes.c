@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "base/bytes.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#define CHUNK_SIZE (16 * KIB)
+#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
+#define DEFLATE_MEMORY_LEVEL 8
+
+void bytes_pack(byte_vec *out, const ProtobufCMessage *message)
+{
+	vec_reserve(out, protobuf_c_message_get_packed_size(message));
+	out->len += protobuf_c_message_pack(message, out->at + out->len);
+}
+
+static void *zlib_alloc(void *context, uInt count, uInt size)
+{
+	(void)context;
+	return xreallocarray(NULL, count, size);
+}
+
+/* With memory assured and room for the worst case, zlib has no way to fail. */
+void bytes_gzip(byte_vec *out, const byte_vec *bytes)
+{
+	z_stream stream = { .next_in = bytes->at, .avail_in = bytes->len, .zalloc = zlib_alloc };
+
+	deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, DEFLATE_MEMORY_LEVEL,
+		     Z_DEFAULT_STRATEGY);
+	stream.avail_out = deflateBound(&stream, bytes->len);
+	vec_reserve(out, stream.avail_out);
+	stream.next_out = out->at + out->len;
+	deflate(&stream, Z_FINISH);
+	out->len += stream.total_out;
+	deflateEnd(&stream);
+}
+
+void bytes_gunzip(byte_vec *out, const uint8_t *bytes, size_t size, size_t limit)
+{
+	z_stream stream = { .next_in = (uint8_t *)bytes, .avail_in = size, .zalloc = zlib_alloc };
+
+	vec_reserve(out, limit);
+	stream.next_out = out->at + out->len;
+	stream.avail_out = limit;
+	inflateInit2(&stream, GZIP_WINDOW_BITS);
+	inflate(&stream, Z_FINISH);
+	out->len += stream.total_out;
+	inflateEnd(&stream);
+}
+
+int bytes_read_fd(byte_vec *out, int fd, size_t limit, struct error *error)
+{
+	ssize_t got;
+
+	do {
+		vec_reserve(out, CHUNK_SIZE + 1);
+		got = TEMP_FAILURE_RETRY(read(fd, out->at + out->len, CHUNK_SIZE));
+		out->len += MAX(got, 0);
+	} while (got > 0 && out->len <= limit);
+	out->at[out->len] = '\0';
+	if (got > 0)
+		return fail(error, "it is over the limit of %zu KiB", limit / KIB);
+	return got ? fail(error, "%m") : 0;
+}
+
+int bytes_read(byte_vec *out, const char *path, size_t limit, struct error *error)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	int result = fd < 0 ? fail(error, "%m (check the path and its permissions)")
+			    : bytes_read_fd(out, fd, limit, error);
+
+	close_fd(&fd);
+	return result;
+}

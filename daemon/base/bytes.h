@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Runs of bytes in memory. Each function appends. Any thread. */
+#pragma once
+
+#include <protobuf-c/protobuf-c.h>
+
+#include "base/log.h"
+#include "base/vec.h"
+
+typedef VEC(uint8_t) byte_vec;
+
+void bytes_pack(byte_vec *out, const ProtobufCMessage *message);
+void bytes_gzip(byte_vec *out, const byte_vec *bytes);
+
+/* Gives what it can, up to @limit bytes. */
+void bytes_gunzip(byte_vec *out, const uint8_t *bytes, size_t size, size_t limit);
+
+/* Reads a file of at most @limit bytes, and puts a NUL past the end. The caller names the path. */
+int bytes_read(byte_vec *out, const char *path, size_t limit, struct error *error);
+
+/* Consumes what comes from @fd in the same way. */
+int bytes_read_fd(byte_vec *out, int fd, size_t limit, struct error *error);

@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: Apache-2.0
+/* pyroprof status: asks the running daemon how it is doing. */
+#include <stdio.h>
+
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "cli/settings.h"
+#include "profile/value.h"
+#include "service/status_socket.h"
+
+static const char help[] =
+	"Usage: pyroprof status [OPTION...]\n"
+	"\n"
+	"Shows the running daemon's source, rates, losses, backlog and errors. The exit\n"
+	"status is 1 if no daemon answers.\n"
+	"\n" STATE_HELP "      --json               print JSON\n"
+	"  -h, --help               print this help\n";
+
+enum {
+	OPTION_JSON = UCHAR_MAX + 1
+};
+
+static long long number(const json_t *object, const char *key)
+{
+	return json_integer_value(json_object_get(object, key));
+}
+
+static const char *text(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key));
+}
+
+static long long sum(json_t *causes)
+{
+	long long total = 0;
+	const char *cause;
+	json_t *count;
+
+	json_object_foreach(causes, cause, count)
+		total += json_integer_value(count);
+	return total;
+}
+
+static void print_causes(json_t *causes, const char *what)
+{
+	const char *cause, *lead = " (";
+	json_t *count;
+
+	printf("%lld %s", sum(causes), what);
+	json_object_foreach(causes, cause, count) {
+		if (!json_integer_value(count))
+			continue;
+		printf("%s%s: %lld", lead, cause, (long long)json_integer_value(count));
+		lead = ", ";
+	}
+	fputs(sum(causes) ? ")" : "", stdout);
+}
+
+static void print_time(const char *before, long long seconds, const char *after)
+{
+	if (seconds < 120)
+		printf("%s%lld s%s", before, seconds, after);
+	else if (seconds < 7200)
+		printf("%s%lld min%s", before, seconds / 60, after);
+	else
+		printf("%s%lld h%s", before, seconds / 3600, after);
+}
+
+static void print_sampling(const json_t *status)
+{
+	json_t *cut = json_object_get(status, "cut_stacks");
+	long long whole = number(status, "whole_stacks");
+
+	printf("Source:   %s%s, %lld Hz, in intervals of %g s\n", text(status, "source"),
+	       strcmp(text(status, "source") ?: "", "perf") ? "" : " (not the module)",
+	       number(status, "frequency"),
+	       json_real_value(json_object_get(status, "interval_seconds")));
+	printf("Samples:  %lld in %lld intervals, lately %.0f a second\n",
+	       number(status, "samples"), number(status, "intervals"),
+	       json_real_value(json_object_get(status, "samples_per_second")));
+	printf("Stacks:   %lld whole, ", whole);
+	print_causes(cut, "cut");
+	fputs("\nLost:     ", stdout);
+	print_causes(json_object_get(status, "lost_samples"), "samples");
+	printf(", %lld intervals\n", number(status, "dropped_intervals"));
+}
+
+static void print_spool(const json_t *spool)
+{
+	char used[VALUE_TEXT_SIZE], quota[VALUE_TEXT_SIZE];
+
+	printf("Spool:    %s, %s of %s", text(spool, "path"),
+	       value_format(number(spool, "bytes"), "bytes", used),
+	       value_format(number(spool, "quota_bytes"), "bytes", quota));
+	print_time(", holding ", number(spool, "seconds"), "\n");
+	if (text(spool, "error"))
+		printf("          %lld intervals are only in memory: %s\n",
+		       number(spool, "unwritten_intervals"), text(spool, "error"));
+}
+
+static void print_sink(const json_t *sink)
+{
+	printf("\nSink %s: %s, %s\n", text(sink, "name"), text(sink, "target"),
+	       json_is_true(json_object_get(sink, "up")) ? "ok" : "FAILING");
+	printf("  Intervals:  %lld finished, backlog of %lld, %lld dropped\n",
+	       number(sink, "finished_intervals"), number(sink, "backlog_intervals"),
+	       number(sink, "dropped_intervals"));
+	printf("  Requests:   %lld delivered, %lld to be retried, %lld refused and set aside\n",
+	       number(sink, "delivered_requests"), number(sink, "failed_requests"),
+	       number(sink, "refused_requests"));
+	if (number(sink, "delivered_requests"))
+		print_time("  Delivered:  ", number(sink, "seconds_since_delivery"), " ago\n");
+	if (text(sink, "last_error")) {
+		print_time("  Last error: ", number(sink, "seconds_since_error"), " ago: ");
+		puts(text(sink, "last_error"));
+	}
+}
+
+static void print_status(const json_t *status)
+{
+	const json_t *config = json_object_get(status, "config");
+	const json_t *sinks = json_object_get(status, "sinks");
+
+	printf("pyroprof %s, process %lld", text(status, "version"), number(status, "pid"));
+	print_time(", up for ", number(status, "uptime_seconds"), "\n");
+	printf("Config:   %s\n", text(config, "path") ?: "no file");
+	if (text(config, "error"))
+		printf("          the last reload failed: %s\n", text(config, "error"));
+	print_sampling(status);
+	print_spool(json_object_get(status, "spool"));
+	for (size_t i = 0; i < json_array_size(sinks); i++)
+		print_sink(json_array_get(sinks, i));
+}
+
+static int show(const struct config *config, bool as_json)
+{
+	struct error error;
+	json_t *status = status_socket_ask(config->state_directory, &error);
+
+	if (!status)
+		return exit_status(-1, &error);
+	if (as_json) {
+		json_dumpf(status, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+		putchar('\n');
+	} else {
+		print_status(status);
+	}
+	json_decref(status);
+	return EXIT_SUCCESS;
+}
+
+int status_main(int argc, char **argv)
+{
+	static const struct option options[] = {
+		STATE_OPTIONS,
+		{ "json", no_argument, NULL, OPTION_JSON },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
+	};
+	struct config_source source = { .only_paths = true };
+	struct config *config = NULL;
+	int status = PROCEED, option;
+	bool as_json = false;
+
+	while (status == PROCEED &&
+	       (option = getopt_long(argc, argv, ":c:h", options, NULL)) != -1) {
+		if (option == 'h')
+			status = fputs(help, stdout) < 0;
+		else if (option == OPTION_JSON)
+			as_json = true;
+		else
+			status = settings_option(&source, "status", option, argv);
+	}
+	if (status == PROCEED && optind < argc)
+		status = usage_error("status", "it takes options only");
+	if (status == PROCEED)
+		config = settings_load(&source, &status);
+	if (config)
+		status = show(config, as_json);
+	config_release(config);
+	vec_free(&source.overrides);
+	return status;
+}

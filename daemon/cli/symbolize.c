@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: Apache-2.0
+/* pyroprof symbolize: gives stored profiles the names that their host did not have. */
+#include <getopt.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "profile/destination.h"
+#include "profile/pprof.h"
+#include "store/inputs.h"
+#include "store/store.h"
+#include "symbol/debug_files.h"
+
+#define SYSTEM_DEBUG_DIRECTORY "/usr/lib/debug"
+#define MISSING_SHOWN 10
+
+static const char help[] =
+	"Usage: pyroprof symbolize [OPTION...] FILE|DIR...\n"
+	"\n"
+	"Names the frames of stripped code in pprof files, from debug files or unstripped\n"
+	"programs with the same build ids. The files are rewritten in place, each atomically.\n"
+	"\n"
+	"  -d, --debug-dir PATH  a debug file, or a directory to search, whatever its layout;\n"
+	"                        may be repeated (default: " SYSTEM_DEBUG_DIRECTORY ")\n"
+	"  -o, --output PATH     leave the files alone, and write to this directory; or to\n"
+	"                        this file, if it ends in .pb.gz and there is one input\n"
+	"  -h, --help            print this help\n"
+	"\n"
+	"Example: pyroprof symbolize --debug-dir releases/ carried/\n";
+
+struct symbolize {
+	directory_list places;
+	const char *output;
+	struct inputs inputs;
+	struct debug_files files;
+	size_t changed;
+};
+
+static int parse(struct symbolize *job, int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "debug-dir", required_argument, NULL, 'd' },
+		{ "output", required_argument, NULL, 'o' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
+	};
+	int option;
+
+	while ((option = getopt_long(argc, argv, ":d:o:h", options, NULL)) != -1) {
+		if (option == 'd')
+			vec_push(&job->places, optarg);
+		else if (option == 'o')
+			job->output = optarg;
+		else
+			return option == 'h' ? fputs(help, stdout) < 0
+					     : usage_bad_option("symbolize", option, argv);
+	}
+	if (optind == argc)
+		return usage_error("symbolize", "name at least one pprof file or directory");
+	if (!job->places.len && access(SYSTEM_DEBUG_DIRECTORY, F_OK))
+		return usage_error("symbolize", "say where the debug files are with --debug-dir");
+	if (!job->places.len)
+		vec_push(&job->places, SYSTEM_DEBUG_DIRECTORY);
+	return PROCEED;
+}
+
+static bool output_is_file(const struct symbolize *job)
+{
+	return ends_with(job->output, ".pb.gz") || ends_with(job->output, ".pprof");
+}
+
+static int prepare_output(struct symbolize *job, struct error *error)
+{
+	struct table names = { 0 };
+	int result = 0;
+
+	if (output_is_file(job))
+		return job->inputs.files.len == 1
+			       ? 0
+			       : fail(error, "%s can hold only one profile (give -o a directory)",
+				      job->output);
+	vec_for_each(input, &job->inputs.files) {
+		const char *name = basename(input->path);
+
+		if (table_get(&names, name, strlen(name)))
+			result = fail(error, "two inputs are called %s (symbolize each by itself)",
+				      name);
+		table_put(&names, name, strlen(name), input);
+	}
+	table_free(&names);
+	return result ?: make_directories(job->output, ACCESSPERMS, error);
+}
+
+static int prepare(struct symbolize *job, char **paths, struct error *error)
+{
+	for (; *paths; paths++) {
+		if (inputs_add(&job->inputs, *paths, error))
+			return -1;
+	}
+	vec_for_each(place, &job->places) {
+		if (debug_files_add(&job->files, *place, error))
+			return -1;
+	}
+	return job->output ? prepare_output(job, error) : 0;
+}
+
+static int write_result(const struct symbolize *job, const char *input,
+			const Pprof__Profile *message, struct error *error)
+{
+	char *path = job->output && !output_is_file(job)
+			     ? xasprintf("%s/%s", job->output, basename(input))
+			     : xasprintf("%s", job->output ?: input);
+	byte_vec bytes = { 0 };
+	struct error cause;
+	int result;
+
+	pprof_encode(&bytes, message);
+	result = destination_write(path, bytes.at, bytes.len, &cause);
+	if (result)
+		fail(error, "cannot write %s: %s", path, cause.text);
+	vec_free(&bytes);
+	free(path);
+	return result;
+}
+
+static int symbolize_file(struct symbolize *job, const char *path, struct error *error)
+{
+	struct arena arena = { 0 };
+	const Pprof__Profile *message = pprof_read(path, &arena, error);
+	struct profile *named = message ? debug_files_apply(&job->files, message) : NULL;
+	int result = message ? 0 : -1;
+
+	if (named || (message && job->output))
+		result = write_result(job, path, named ? profile_message(named) : message, error);
+	job->changed += named && !result;
+	profile_free(named);
+	arena_free(&arena);
+	return result;
+}
+
+static void sum_up(const struct symbolize *job)
+{
+	const struct missing_file *missing;
+	size_t shown = 0;
+
+	table_for_each(missing, &job->files.missing) {
+		if (shown++ < MISSING_SHOWN)
+			log_warning("no debug file has build id %s, so frames in %s stay unnamed",
+				    missing->build_id, missing->path);
+	}
+	if (shown > MISSING_SHOWN)
+		log_warning("%zu more files have no debug file", shown - MISSING_SHOWN);
+	log_info("named %zu frames; %zu of %zu profiles changed", job->files.named, job->changed,
+		 job->inputs.files.len);
+}
+
+static int run(struct symbolize *job, char **paths)
+{
+	struct error error;
+	int status = exit_status(prepare(job, paths, &error), &error);
+
+	if (status)
+		return status;
+	vec_for_each(input, &job->inputs.files) {
+		log_progress("%zu of %zu", (size_t)(input - job->inputs.files.at),
+			     job->inputs.files.len);
+		if (symbolize_file(job, input->path, &error) && !input_vanished(input))
+			status = exit_status(-1, &error);
+	}
+	sum_up(job);
+	return status;
+}
+
+int symbolize_main(int argc, char **argv)
+{
+	struct symbolize job = { 0 };
+	int status = parse(&job, argc, argv);
+
+	if (status == PROCEED)
+		status = run(&job, argv + optind);
+	debug_files_free(&job.files);
+	inputs_free(&job.inputs);
+	vec_free(&job.places);
+	return status;
+}

@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "collect/waiting.h"
+
+#define WAITING_MAX (16 * MIB)
+
+/* The rest of a sample, with the address space of its moment. */
+struct waiting {
+	struct waiting *next;
+	struct owner owner;
+	struct walk walk;
+	frame_list frames;
+	size_t size;
+	struct sample sample;
+	uint64_t data[];
+};
+
+static size_t size_of(const struct sample *sample)
+{
+	return sizeof(struct waiting) + sample->chain_depth * WORD_SIZE + sample->stack_size;
+}
+
+bool waiting_has_room(const struct waiting_room *room, const struct sample *sample)
+{
+	return room->size + size_of(sample) <= WAITING_MAX;
+}
+
+static const void *keep(char **to, const void *bytes, size_t size)
+{
+	*to += size;
+	return size ? memcpy(*to - size, bytes, size) : NULL;
+}
+
+void waiting_add(struct waiting_room *room, const struct owner *owner, const struct walk *walk)
+{
+	struct waiting *waiting = xzalloc(size_of(&walk->rest));
+	struct sample *sample = &waiting->sample;
+	char *to = (char *)waiting->data;
+
+	*waiting = (struct waiting){ room->first, *owner, *walk, .sample = walk->rest };
+	sample->kernel_frames = NULL;
+	sample->chain = keep(&to, sample->chain, sample->chain_depth * WORD_SIZE);
+	sample->stack = keep(&to, sample->stack, sample->stack_size);
+	vec_append(&waiting->frames, walk->frames->at, walk->frames->len);
+	waiting->walk.sample = sample;
+	waiting->walk.frames = &waiting->frames;
+	waiting->size = size_of(sample) + waiting->frames.len * sizeof(struct frame);
+	space_hold(walk->space);
+	binary_hurry(walk->awaited);
+	room->first = waiting;
+	room->size += waiting->size;
+}
+
+void waiting_resume(struct waiting_room *room, bool may_wait, walk_resumer *resume, void *context)
+{
+	for (struct waiting **link = &room->first, *waiting; (waiting = *link);) {
+		struct walk *walk = &waiting->walk;
+
+		walk->may_wait = may_wait;
+		if (may_wait && walk->awaited->busy) {
+			link = &waiting->next;
+		} else if (resume(context, &waiting->owner, walk)) {
+			waiting->sample = walk->rest;
+			binary_hurry(walk->awaited);
+			link = &waiting->next;
+		} else {
+			*link = waiting->next;
+			room->size -= waiting->size;
+			space_release(walk->space);
+			vec_free(&waiting->frames);
+			free(waiting);
+		}
+	}
+}
+
+void waiting_touch(const struct waiting_room *room, uint64_t now)
+{
+	for (const struct waiting *waiting = room->first; waiting; waiting = waiting->next) {
+		binaries_touch_space(waiting->walk.space, now);
+		vec_for_each(frame, &waiting->frames)
+			edition_touch(frame->edition, now);
+	}
+}

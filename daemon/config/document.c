@@ -1,0 +1,320 @@
+// SPDX-License-Identifier: Apache-2.0
+/* Walks a YAML file by the schema. */
+#include <yaml.h>
+
+#include "base/bytes.h"
+#include "config/schema.h"
+
+#define FILE_MAX MIB
+#define DEPTH_MAX 16
+#define ITEMS_MAX 256
+#define SINKS_MAX 16
+
+struct walk {
+	struct loading *loading;
+	yaml_document_t document;
+	bool only_paths;
+	size_t line; /* of the node last looked at, from 0 */
+};
+
+static yaml_node_t *visit(struct walk *walk, int index)
+{
+	yaml_node_t *node = yaml_document_get_node(&walk->document, index);
+
+	walk->line = node->start_mark.line;
+	return node;
+}
+
+static const char *scalar(const yaml_node_t *node)
+{
+	return node->type == YAML_SCALAR_NODE ? (const char *)node->data.scalar.value : NULL;
+}
+
+static bool is_null(const yaml_node_t *node)
+{
+	const char *text = scalar(node);
+
+	return text && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+	       (!*text || !strcmp(text, "~") || !strcasecmp(text, "null"));
+}
+
+static const char *text_of(struct walk *walk, const yaml_node_t *node, const char *what)
+{
+	const char *text = is_null(node) ? "" : scalar(node);
+
+	if (text && (is_null(node) || strlen(text) == node->data.scalar.length))
+		return environment_expand(walk->loading, text);
+	fail(walk->loading->error, "%s takes one value, %s", what,
+	     text ? "with no NUL in it" : "not a list or a map");
+	return NULL;
+}
+
+/* The number of entries, or -1 if @node is not of @type. */
+static ptrdiff_t count_entries(struct walk *walk, const yaml_node_t *node, yaml_node_type_t type,
+			       const char *what)
+{
+	bool list = type == YAML_SEQUENCE_NODE;
+	ptrdiff_t count;
+
+	if (is_null(node))
+		return 0;
+	if (node->type != type)
+		return fail(walk->loading->error, "%s takes %s", what,
+			    list ? "a list (start each entry with '- ')"
+				 : "lines of 'key: value' (mind the blank after the colon)");
+	count = list ? node->data.sequence.items.top - node->data.sequence.items.start
+		     : node->data.mapping.pairs.top - node->data.mapping.pairs.start;
+	if (count > ITEMS_MAX)
+		return fail(walk->loading->error, "%s is over the limit of %d entries", what,
+			    ITEMS_MAX);
+	return count;
+}
+
+/* The name of a map's entry, or NULL. */
+static const char *name_at(struct walk *walk, const yaml_node_t *map, ptrdiff_t index)
+{
+	const yaml_node_pair_t *pairs = map->data.mapping.pairs.start;
+	const yaml_node_t *key = visit(walk, pairs[index].key);
+	const char *name = scalar(key);
+
+	if (!name || strlen(name) != key->data.scalar.length) {
+		fail(walk->loading->error, "a key must be a plain word");
+		return NULL;
+	}
+	while (index--) {
+		const yaml_node_t *earlier =
+			yaml_document_get_node(&walk->document, pairs[index].key);
+
+		if (!strcmp(name, scalar(earlier) ?: "")) {
+			fail(walk->loading->error, "%s is already set on line %zu (keep one)", name,
+			     earlier->start_mark.line + 1);
+			return NULL;
+		}
+	}
+	return name;
+}
+
+static const yaml_node_t *value_at(struct walk *walk, const yaml_node_t *map, ptrdiff_t index)
+{
+	return yaml_document_get_node(&walk->document, map->data.mapping.pairs.start[index].value);
+}
+
+/* An empty value, as an unset ${NAME:-} gives, leaves the default. */
+static int apply_scalar(struct walk *walk, const yaml_node_t *node, const struct key *key,
+			void *object)
+{
+	const char *text = text_of(walk, node, key->name);
+
+	if (!text)
+		return -1;
+	return *text ? schema_set(walk->loading, key, object, key->name, text) : 0;
+}
+
+static int apply_pairs(struct walk *walk, const yaml_node_t *node, const struct key *key,
+		       void *object)
+{
+	ptrdiff_t count = count_entries(walk, node, YAML_MAPPING_NODE, key->name);
+
+	for (ptrdiff_t i = 0; i < count; i++) {
+		const char *name = name_at(walk, node, i);
+		const char *text = name ? text_of(walk, value_at(walk, node, i), key->name) : NULL;
+
+		if (!text || schema_set_pair(walk->loading, key, object, name, text))
+			return -1;
+	}
+	return count < 0 ? -1 : 0;
+}
+
+static int apply_section(struct walk *walk, const yaml_node_t *node, const struct key *keys,
+			 void *object, const char *what);
+
+/* The type decides which other keys there are, wherever it stands among them. */
+static int apply_sink(struct walk *walk, const yaml_node_t *node)
+{
+	ptrdiff_t count = count_entries(walk, node, YAML_MAPPING_NODE, "a sink");
+	struct sink_config head = { .kind = UINT64_MAX };
+	size_t line = walk->line;
+
+	for (ptrdiff_t i = 0; i < count; i++) {
+		const char *name = name_at(walk, node, i);
+
+		if (!name || (!strcmp(name, "type") &&
+			      apply_scalar(walk, value_at(walk, node, i), sink_keys, &head)))
+			return -1;
+	}
+	walk->line = line;
+	if (count < 0 ||
+	    (head.kind == UINT64_MAX && apply_section(walk, node, sink_keys, &head, "a sink")))
+		return -1;
+	walk->line = line;
+	if (head.kind == UINT64_MAX)
+		return fail(walk->loading->error, "a sink needs a type: pyroscope, otlp or dir");
+	if (walk->loading->config->sinks.len == SINKS_MAX)
+		return fail(walk->loading->error, "sinks is over the limit of %d", SINKS_MAX);
+	return apply_section(walk, node, sink_keys, schema_add_sink(walk->loading, head.kind),
+			     "a sink");
+}
+
+static int apply_list(struct walk *walk, const yaml_node_t *node, const struct key *key,
+		      void *object)
+{
+	ptrdiff_t count = count_entries(walk, node, YAML_SEQUENCE_NODE, key->name);
+
+	for (ptrdiff_t i = 0; i < count; i++) {
+		const yaml_node_t *item = visit(walk, node->data.sequence.items.start[i]);
+
+		if (key->kind == KEY_SINKS ? apply_sink(walk, item)
+					   : apply_scalar(walk, item, key, object))
+			return -1;
+	}
+	return count < 0 ? -1 : 0;
+}
+
+static int apply_value(struct walk *walk, const yaml_node_t *node, const struct key *key,
+		       void *object)
+{
+	if (walk->only_paths && key->kind != KEY_PATH)
+		return 0;
+	switch (key->kind) {
+	case KEY_LABELS:
+	case KEY_HEADERS:
+	case KEY_HEADER_FILES:
+		return apply_pairs(walk, node, key, object);
+	case KEY_SECTION:
+		return apply_section(walk, node, key->keys, (char *)object + key->offset,
+				     key->name);
+	case KEY_PATHS:
+	case KEY_SINKS:
+		return apply_list(walk, node, key, object);
+	default:
+		return apply_scalar(walk, node, key, object);
+	}
+}
+
+static int apply_section(struct walk *walk, const yaml_node_t *node, const struct key *keys,
+			 void *object, const char *what)
+{
+	ptrdiff_t count = count_entries(walk, node, YAML_MAPPING_NODE, what);
+	uint64_t kind = keys == sink_keys ? ((struct sink_config *)object)->kind : UINT64_MAX;
+	unsigned int only = kind == UINT64_MAX ? UINT_MAX : 1U << kind;
+
+	for (ptrdiff_t i = 0; i < count; i++) {
+		const char *name = name_at(walk, node, i);
+		const struct key *key = name ? schema_find(keys, name) : NULL;
+
+		if (!name)
+			return -1;
+		/* What follows a colon with no blank after it is a value, and may be secret. */
+		if (!key)
+			return fail(walk->loading->error, "unknown key '%.*s' (did you mean '%s'?)",
+				    (int)MIN(strcspn(name, ":= "), 64), name,
+				    schema_nearest(keys, name, only));
+		if (key->only && !(key->only & only))
+			return fail(walk->loading->error,
+				    "a sink of type %s has no key '%s' (did you mean '%s'?)",
+				    sink_kind_names[kind], name, schema_nearest(keys, name, only));
+		if (apply_value(walk, value_at(walk, node, i), key, object))
+			return -1;
+	}
+	return count < 0 ? -1 : 0;
+}
+
+static int explain(struct walk *walk, const yaml_parser_t *parser, const byte_vec *bytes)
+{
+	walk->line = parser->problem_mark.line;
+	for (size_t i = 0; parser->error == YAML_READER_ERROR && i < parser->problem_offset; i++)
+		walk->line += bytes->at[i] == '\n';
+	return fail(walk->loading->error, "%s%s%s (%s)", parser->problem ?: "bad YAML",
+		    parser->context ? " " : "", parser->context ?: "",
+		    parser->error == YAML_READER_ERROR
+			    ? "save the file as UTF-8 text"
+			    : "indent with blanks, and quote a value that has punctuation");
+}
+
+/* libyaml's time grows with the square of the depth, so a first pass stops that early. */
+static int check_shape(struct walk *walk, const byte_vec *bytes)
+{
+	int depth = 0, documents = 0, result = 0;
+	yaml_parser_t parser;
+	yaml_event_t event;
+
+	yaml_parser_initialize(&parser);
+	yaml_parser_set_input_string(&parser, bytes->at, bytes->len);
+	while (!result && !parser.stream_end_produced) {
+		if (!yaml_parser_parse(&parser, &event)) {
+			result = explain(walk, &parser, bytes);
+			break;
+		}
+		walk->line = event.start_mark.line;
+		depth += event.type == YAML_SEQUENCE_START_EVENT ||
+			 event.type == YAML_MAPPING_START_EVENT;
+		depth -= event.type == YAML_SEQUENCE_END_EVENT ||
+			 event.type == YAML_MAPPING_END_EVENT;
+		documents += event.type == YAML_DOCUMENT_START_EVENT;
+		if (depth > DEPTH_MAX)
+			result = fail(walk->loading->error, "it nests over %d deep", DEPTH_MAX);
+		else if (documents > 1 && depth)
+			result = fail(
+				walk->loading->error,
+				"a second document would be ignored (remove the --- before it)");
+		yaml_event_delete(&event);
+	}
+	yaml_parser_delete(&parser);
+	return result;
+}
+
+/* YAML refuses a tab on a line that is otherwise empty, and nobody can see one there. */
+static void drop_trailing_blanks(byte_vec *bytes)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i <= bytes->len; i++) {
+		uint8_t byte = i < bytes->len ? bytes->at[i] : '\n';
+
+		while ((byte == '\n' || byte == '\r') && kept &&
+		       (bytes->at[kept - 1] == ' ' || bytes->at[kept - 1] == '\t'))
+			kept--;
+		bytes->at[kept++] = byte;
+	}
+	bytes->len = kept - 1;
+}
+
+static int apply_bytes(struct walk *walk, const byte_vec *bytes)
+{
+	yaml_parser_t parser;
+	int result = 0;
+
+	yaml_parser_initialize(&parser);
+	yaml_parser_set_input_string(&parser, bytes->at, bytes->len);
+	if (!yaml_parser_load(&parser, &walk->document))
+		result = explain(walk, &parser, bytes);
+	else if (yaml_document_get_root_node(&walk->document))
+		result = apply_section(walk, visit(walk, 1), config_keys, walk->loading->config,
+				       "the file");
+	yaml_document_delete(&walk->document);
+	yaml_parser_delete(&parser);
+	return result;
+}
+
+int document_apply(struct loading *loading, const char *path, bool only_paths)
+{
+	const char *slash = strrchr(path, '/');
+	char *directory = slash ? xasprintf("%.*s", (int)(slash - path), path) : NULL;
+	struct error cause;
+	struct loading file = { loading->config, directory, &cause };
+	struct walk walk = { .loading = &file, .only_paths = only_paths };
+	byte_vec bytes = { 0 };
+	int result = 0;
+
+	if (bytes_read(&bytes, path, FILE_MAX, &cause)) {
+		result = fail(loading->error, "cannot read the config %s: %s", path, cause.text);
+	} else {
+		drop_trailing_blanks(&bytes);
+		if (check_shape(&walk, &bytes) || apply_bytes(&walk, &bytes))
+			result = fail(loading->error, "%s, line %zu: %s", path, walk.line + 1,
+				      cause.text);
+	}
+	vec_free(&bytes);
+	free(directory);
+	return result;
+}

@@ -1,0 +1,341 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "export/otlp_encode.h"
+
+#include "base/table.h"
+#include "export/otlp.pb-c.h"
+#include "profile/pprof.h"
+#include "profile/profile.h"
+
+/* The semantic conventions' names for our labels. Any other label keeps its own. */
+static const struct pair conventions[] = {
+	{ PROFILE_LABEL_SERVICE, "service.name" },
+	{ PROFILE_LABEL_HOST, "host.name" },
+	{ PROFILE_LABEL_SOURCE, "pyroprof.source" },
+	{ PROFILE_LABEL_PROCESS, "process.executable.name" },
+	{ PROFILE_LABEL_THREAD, "thread.name" },
+};
+
+/* Mappings, locations and functions keep their pprof ids, which also count from 1. */
+struct encoder {
+	const Pprof__Profile *from;
+	struct arena arena;
+	VEC(char *) strings;
+	VEC(Otlp__Attribute *) attributes;
+	VEC(Otlp__Stack *) stacks;
+	struct table string_index, attribute_index, stack_index;
+};
+
+static void *new_message(struct encoder *encoder, const ProtobufCMessageDescriptor *descriptor)
+{
+	void *message = arena_alloc(&encoder->arena, descriptor->sizeof_message);
+
+	protobuf_c_message_init(descriptor, message);
+	return message;
+}
+
+#define NEW(encoder, name) new_message(encoder, &otlp__##name##__descriptor)
+
+/* Makes @field a list of @count zeroed items. */
+#define LIST(encoder, message, field, count) \
+	((message)->n_##field = (count),     \
+	 (message)->field =                  \
+		 arena_alloc(&(encoder)->arena, (message)->n_##field * sizeof(uint64_t)))
+
+static const char *attribute_name(const char *label)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(conventions); i++) {
+		if (!strcmp(label, conventions[i].name))
+			return conventions[i].value;
+	}
+	return label;
+}
+
+/* Returns the position that @key has, which is @next if it is new. */
+static int32_t intern(struct encoder *encoder, struct table *index, const void *key, size_t size,
+		      size_t next)
+{
+	int32_t *known = table_get(index, key, size);
+
+	if (!known) {
+		known = arena_copy(&encoder->arena, &(int32_t){ (int32_t)next }, sizeof(*known));
+		table_put(index, arena_copy(&encoder->arena, key, size), size, known);
+	}
+	return *known;
+}
+
+static int32_t add_string(struct encoder *encoder, const char *text)
+{
+	int32_t index =
+		intern(encoder, &encoder->string_index, text, strlen(text), encoder->strings.len);
+
+	if ((size_t)index == encoder->strings.len)
+		vec_push(&encoder->strings, (char *)text);
+	return index;
+}
+
+static int32_t copy_string(struct encoder *encoder, int64_t index)
+{
+	return add_string(encoder, encoder->from->string_table[index]);
+}
+
+/* Inline, because Pyroscope does not follow a value's string index. */
+static Otlp__Value *new_value(struct encoder *encoder, const char *text)
+{
+	Otlp__Value *value = NEW(encoder, value);
+
+	value->text = (char *)text;
+	return value;
+}
+
+/* Equal texts here are one string, so an address stands for them. */
+static int32_t add_attribute(struct encoder *encoder, const char *name, const char *text)
+{
+	uintptr_t key[] = { add_string(encoder, name), (uintptr_t)text };
+	int32_t index = intern(encoder, &encoder->attribute_index, key, sizeof(key),
+			       encoder->attributes.len);
+
+	if ((size_t)index == encoder->attributes.len) {
+		Otlp__Attribute *attribute = NEW(encoder, attribute);
+
+		PPROF_SET(attribute, key, (int32_t)key[0]);
+		attribute->value = new_value(encoder, text);
+		vec_push(&encoder->attributes, attribute);
+	}
+	return index;
+}
+
+static int32_t add_stack(struct encoder *encoder, const uint64_t *ids, size_t depth)
+{
+	int32_t index = intern(encoder, &encoder->stack_index, depth ? ids : &(uint64_t){ 0 },
+			       depth * sizeof(*ids), encoder->stacks.len);
+
+	if ((size_t)index == encoder->stacks.len) {
+		Otlp__Stack *stack = NEW(encoder, stack);
+
+		LIST(encoder, stack, locations, depth);
+		for (size_t i = 0; i < depth; i++)
+			stack->locations[i] = (int32_t)ids[i];
+		vec_push(&encoder->stacks, stack);
+	}
+	return index;
+}
+
+static Otlp__Mapping *convert_mapping(struct encoder *encoder, const Pprof__Mapping *from)
+{
+	Otlp__Mapping *mapping = NEW(encoder, mapping);
+
+	PPROF_SET(mapping, memory_start, from->memory_start);
+	PPROF_SET(mapping, memory_limit, from->memory_limit);
+	PPROF_SET(mapping, file_offset, from->file_offset);
+	PPROF_SET(mapping, filename, copy_string(encoder, from->filename));
+	if (from->build_id) {
+		LIST(encoder, mapping, attributes, 1);
+		mapping->attributes[0] = add_attribute(encoder, "process.executable.build_id.gnu",
+						       encoder->from->string_table[from->build_id]);
+	}
+	return mapping;
+}
+
+static Otlp__Function *convert_function(struct encoder *encoder, const Pprof__Function *from)
+{
+	Otlp__Function *function = NEW(encoder, function);
+
+	PPROF_SET(function, name, copy_string(encoder, from->name));
+	PPROF_SET(function, system_name, copy_string(encoder, from->system_name));
+	PPROF_SET(function, filename, copy_string(encoder, from->filename));
+	PPROF_SET(function, start_line, from->start_line);
+	return function;
+}
+
+static const char *frame_type(const Pprof__Profile *message, const Pprof__Location *location)
+{
+	const Pprof__Mapping *mapping = message->mapping[location->mapping_id - 1];
+
+	return strcmp(message->string_table[mapping->filename], PROFILE_KERNEL_FILE) ? "native"
+										     : "kernel";
+}
+
+static Otlp__Location *convert_location(struct encoder *encoder, const Pprof__Location *from)
+{
+	Otlp__Location *location = NEW(encoder, location);
+
+	PPROF_SET(location, mapping, (int32_t)from->mapping_id);
+	PPROF_SET(location, address, from->address);
+	LIST(encoder, location, lines, from->n_line);
+	for (size_t i = 0; i < from->n_line; i++) {
+		location->lines[i] = NEW(encoder, line);
+		PPROF_SET(location->lines[i], function, (int32_t)from->line[i]->function_id);
+		PPROF_SET(location->lines[i], line, from->line[i]->line);
+	}
+	if (from->mapping_id) {
+		LIST(encoder, location, attributes, 1);
+		location->attributes[0] = add_attribute(encoder, "profile.frame.type",
+							frame_type(encoder->from, from));
+	}
+	return location;
+}
+
+static Otlp__Sample *convert_sample(struct encoder *encoder, const Pprof__Sample *from,
+				    int64_t value)
+{
+	char **text = encoder->from->string_table;
+	Otlp__Sample *sample = NEW(encoder, sample);
+
+	PPROF_SET(sample, stack, add_stack(encoder, from->location_id, from->n_location_id));
+	LIST(encoder, sample, values, 1);
+	sample->values[0] = value;
+	LIST(encoder, sample, attributes, from->n_label);
+	for (size_t i = 0; i < from->n_label; i++)
+		sample->attributes[i] =
+			add_attribute(encoder, attribute_name(text[from->label[i]->key]),
+				      text[from->label[i]->str]);
+	return sample;
+}
+
+static Otlp__ValueType *new_type(struct encoder *encoder, const char *name, const char *unit)
+{
+	Otlp__ValueType *type = NEW(encoder, value_type);
+
+	PPROF_SET(type, type, add_string(encoder, name));
+	PPROF_SET(type, unit, add_string(encoder, unit));
+	return type;
+}
+
+/*
+ * With @in_periods, times become counts of periods, which is the one form of CPU profile that
+ * Pyroscope files under process_cpu. Rounding the running sum keeps the total.
+ */
+static Otlp__Profile *convert_profile(struct encoder *encoder, size_t column, bool in_periods)
+{
+	const Pprof__Profile *from = encoder->from;
+	const Pprof__ValueType *type = from->sample_type[column], *period = from->period_type;
+	Otlp__Profile *profile = NEW(encoder, profile);
+	__int128 unit = in_periods ? from->period : 1, carried = unit / 2;
+	char **text = from->string_table;
+
+	profile->sample_type = in_periods ? new_type(encoder, "samples", "count")
+					  : new_type(encoder, text[type->type], text[type->unit]);
+	if (period)
+		profile->period_type = new_type(encoder, text[period->type], text[period->unit]);
+	PPROF_SET(profile, period, from->period);
+	PPROF_SET(profile, time_unix_nano, from->time_nanos);
+	PPROF_SET(profile, duration_nano, from->duration_nanos);
+	LIST(encoder, profile, samples, from->n_sample);
+	profile->n_samples = 0;
+	for (size_t i = 0; i < from->n_sample; i++) {
+		carried += MAX(from->sample[i]->value[column], 0);
+		if (carried >= unit)
+			profile->samples[profile->n_samples++] =
+				convert_sample(encoder, from->sample[i], (int64_t)(carried / unit));
+		carried %= unit;
+	}
+	return profile;
+}
+
+static bool is_cpu_time(const Pprof__Profile *message, const Pprof__ValueType *type)
+{
+	return type && !strcmp(message->string_table[type->type], "cpu") &&
+	       !strcmp(message->string_table[type->unit], "nanoseconds");
+}
+
+/* An OTLP profile has one sample type. */
+static Otlp__ScopeProfiles *convert_scope(struct encoder *encoder)
+{
+	const Pprof__Profile *from = encoder->from;
+	Otlp__ScopeProfiles *scope = NEW(encoder, scope_profiles);
+	bool cpu = from->period > 0 && is_cpu_time(from, from->period_type) &&
+		   is_cpu_time(from, from->sample_type[from->n_sample_type - 1]);
+
+	scope->scope = NEW(encoder, scope);
+	scope->scope->name = "pyroprof";
+	scope->scope->version = PYROPROF_VERSION;
+	LIST(encoder, scope, profiles, from->n_sample_type);
+	scope->n_profiles = 0;
+	for (size_t i = cpu ? from->n_sample_type - 1 : 0; i < from->n_sample_type; i++) {
+		Otlp__Profile *profile = convert_profile(encoder, i, cpu);
+
+		if (profile->n_samples)
+			scope->profiles[scope->n_profiles++] = profile;
+	}
+	return scope;
+}
+
+/* A label that already has a convention's name beats the one that is renamed to it. */
+static Otlp__Resource *convert_labels(struct encoder *encoder, const pair_list *labels)
+{
+	Otlp__Resource *resource = NEW(encoder, resource);
+
+	LIST(encoder, resource, attributes, labels->len);
+	resource->n_attributes = 0;
+	vec_for_each(label, labels) {
+		const char *name = attribute_name(label->name);
+		Otlp__KeyValue *attribute = NEW(encoder, key_value);
+
+		if (starts_with(name, "__") || (name != label->name && pairs_get(labels, name)))
+			continue;
+		attribute->key = (char *)name;
+		attribute->value = new_value(encoder, label->value);
+		resource->attributes[resource->n_attributes++] = attribute;
+	}
+	return resource;
+}
+
+static Otlp__Dictionary *convert_tables(struct encoder *encoder)
+{
+	static const uint8_t no_id[16];
+	const Pprof__Profile *from = encoder->from;
+	Otlp__Dictionary *dictionary = NEW(encoder, dictionary);
+	Otlp__Link *link = NEW(encoder, link);
+
+#define CONVERT(table, entry)                                                                \
+	do {                                                                                 \
+		LIST(encoder, dictionary, table, from->n_##entry + 1);                       \
+		dictionary->table[0] = NEW(encoder, entry);                                  \
+		for (size_t i = 0; i < from->n_##entry; i++)                                 \
+			dictionary->table[i + 1] = convert_##entry(encoder, from->entry[i]); \
+	} while (0)
+	CONVERT(mappings, mapping);
+	CONVERT(functions, function);
+	CONVERT(locations, location);
+#undef CONVERT
+	link->has_trace_id = link->has_span_id = true;
+	link->trace_id = (ProtobufCBinaryData){ 16, (uint8_t *)no_id };
+	link->span_id = (ProtobufCBinaryData){ 8, (uint8_t *)no_id };
+	LIST(encoder, dictionary, links, 1);
+	dictionary->links[0] = link;
+	dictionary->strings = encoder->strings.at;
+	dictionary->n_strings = encoder->strings.len;
+	dictionary->attributes = encoder->attributes.at;
+	dictionary->n_attributes = encoder->attributes.len;
+	dictionary->stacks = encoder->stacks.at;
+	dictionary->n_stacks = encoder->stacks.len;
+	return dictionary;
+}
+
+void otlp_encode(byte_vec *out, const Pprof__Profile *message, const pair_list *labels)
+{
+	struct encoder encoder = { .from = message };
+	Otlp__ResourceProfiles *resource = NEW(&encoder, resource_profiles);
+	Otlp__Request request = OTLP__REQUEST__INIT;
+	Otlp__ScopeProfiles *scope;
+
+	add_string(&encoder, "");
+	add_stack(&encoder, NULL, 0);
+	vec_push(&encoder.attributes, NEW(&encoder, attribute));
+	scope = convert_scope(&encoder);
+	resource->resource = convert_labels(&encoder, labels);
+	resource->scope_profiles = &scope;
+	request.resource_profiles = &resource;
+	resource->n_scope_profiles = request.n_resource_profiles = 1;
+	request.dictionary = convert_tables(&encoder);
+	if (scope->n_profiles)
+		bytes_pack(out, &request.base);
+
+	vec_free(&encoder.strings);
+	vec_free(&encoder.attributes);
+	vec_free(&encoder.stacks);
+	table_free(&encoder.string_index);
+	table_free(&encoder.attribute_index);
+	table_free(&encoder.stack_index);
+	arena_free(&encoder.arena);
+}

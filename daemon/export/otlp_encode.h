@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Turns a pprof message into an OTLP export request. Any thread. */
+#pragma once
+
+#include "base/bytes.h"
+#include "base/pairs.h"
+#include "profile/pprof.pb-c.h"
+
+/* @message is a built one. @labels go on the resource. Appends nothing if no sample has a value. */
+void otlp_encode(byte_vec *out, const Pprof__Profile *message, const pair_list *labels);

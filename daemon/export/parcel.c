@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "export/parcel.h"
+
+#include "base/table.h"
+#include "profile/import.h"
+
+typedef VEC(char) text_vec;
+
+static bool is_per_sample(const char *key)
+{
+	return !strcmp(key, PROFILE_LABEL_PROCESS) || !strcmp(key, PROFILE_LABEL_THREAD);
+}
+
+static void read_series(const Pprof__Profile *message, const Pprof__Sample *sample,
+			pair_list *labels, text_vec *key)
+{
+	labels->len = key->len = 0;
+	for (size_t i = 0; i < sample->n_label; i++) {
+		const char *name = message->string_table[sample->label[i]->key];
+
+		if (*name && !is_per_sample(name))
+			pairs_set(labels, name, message->string_table[sample->label[i]->str]);
+	}
+	vec_for_each(label, labels) {
+		vec_append(key, label->name, strlen(label->name) + 1);
+		vec_append(key, label->value, strlen(label->value) + 1);
+	}
+	vec_push(key, '\0');
+}
+
+/* Leaves each series' number of samples in its @end. */
+static void find_series(struct parcel *parcel, struct series **series_of)
+{
+	struct table index = { 0 };
+	pair_list labels = { 0 };
+	text_vec key = { 0 };
+
+	for (size_t i = 0; i < parcel->message->n_sample; i++) {
+		struct series *series;
+
+		read_series(parcel->message, parcel->message->sample[i], &labels, &key);
+		series = table_get(&index, key.at, key.len);
+		if (!series) {
+			series = arena_alloc(&parcel->arena, sizeof(*series));
+			vec_append(&series->labels, labels.at, labels.len);
+			table_put(&index, arena_copy(&parcel->arena, key.at, key.len), key.len,
+				  series);
+			vec_push(&parcel->series, series);
+		}
+		series->end++;
+		series_of[i] = series;
+	}
+	table_free(&index);
+	vec_free(&labels);
+	vec_free(&key);
+}
+
+void parcel_init(struct parcel *parcel, Pprof__Profile *message)
+{
+	struct series **series_of = xreallocarray(NULL, message->n_sample, sizeof(void *));
+	Pprof__Sample **ordered = arena_alloc(&parcel->arena, message->n_sample * sizeof(void *));
+	size_t start = 0;
+
+	parcel->message = message;
+	find_series(parcel, series_of);
+	vec_for_each(series, &parcel->series) {
+		size_t count = (*series)->end;
+
+		(*series)->end = start;
+		start += count;
+	}
+	for (size_t i = 0; i < message->n_sample; i++)
+		ordered[series_of[i]->end++] = message->sample[i];
+	message->sample = ordered;
+	free(series_of);
+}
+
+void parcel_uninit(struct parcel *parcel)
+{
+	vec_for_each(series, &parcel->series)
+		vec_free(&(*series)->labels);
+	vec_free(&parcel->series);
+	arena_free(&parcel->arena);
+	parcel->message = NULL;
+}
+
+const struct series *parcel_series(const struct parcel *parcel, size_t offset)
+{
+	struct series *const *series = parcel->series.at;
+
+	while ((*series)->end <= offset)
+		series++;
+	return *series;
+}
+
+pair_list part_labels(const struct part *part, const struct sink_config *sink)
+{
+	pair_list labels = { 0 };
+
+	pairs_set(&labels, PROFILE_LABEL_SERVICE, sink->fallback_service ?: PROFILE_NO_SERVICE);
+	pairs_merge(&labels, &parcel_series(part->parcel, part->first)->labels);
+	pairs_merge(&labels, &sink->labels);
+	return labels;
+}
+
+static void begin(struct import *import, const struct part *part)
+{
+	const Pprof__Profile *message = part->parcel->message;
+	uint64_t start = (uint64_t)message->time_nanos ?: clock_ns(CLOCK_REALTIME);
+
+	import_init(import, profile_new(), message);
+	import_header(import);
+	profile_set_time(import->to, (int64_t)(start + part->first), message->duration_nanos);
+}
+
+static void set_labels(struct import *import, const pair_list *labels)
+{
+	vec_for_each(label, labels)
+		import_set_label(import, label->name, label->value);
+}
+
+struct profile *part_copy(const struct part *part, const pair_list *labels)
+{
+	struct import import;
+
+	begin(&import, part);
+	import_comments(&import);
+	if (!part->first && part->end == import.from->n_sample)
+		import_mappings(&import);
+	for (size_t i = part->first; i < part->end; i++) {
+		import_labels(&import, import.from->sample[i]);
+		import_stack(&import, import.from->sample[i]);
+		set_labels(&import, labels);
+		import_add(&import, import.from->sample[i]->value);
+	}
+	import_uninit(&import);
+	return import.to;
+}
+
+static void keep_names(struct import *import, const struct sink_config *sink)
+{
+	for (size_t i = import->labels.len; i--;) {
+		const char *key = import->labels.at[i].key;
+
+		if (!is_per_sample(key) ||
+		    (!sink->thread_names && !strcmp(key, PROFILE_LABEL_THREAD)))
+			vec_remove(&import->labels, i);
+	}
+}
+
+struct profile *part_for_server(const struct part *part, const struct sink_config *sink,
+				const pair_list *labels)
+{
+	const struct profile_line marker = { .name = PROFILE_FRAME_TRUNCATED };
+	struct import import;
+
+	begin(&import, part);
+	for (size_t i = part->first; i < part->end; i++) {
+		Pprof__Sample sample = *import.from->sample[i];
+		bool cut = sample.n_location_id > sink->max_depth;
+
+		/* The server would cut the leaf end, which says what was running. */
+		if (cut)
+			sample.n_location_id = sink->max_depth - 1;
+		import_stack(&import, &sample);
+		if (cut)
+			vec_push(&import.stack, profile_add_location(import.to, 0, 0, &marker, 1));
+		import_labels(&import, &sample);
+		keep_names(&import, sink);
+		set_labels(&import, labels);
+		import_add(&import, sample.value);
+	}
+	import_uninit(&import);
+	return import.to;
+}

@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "service/exporter.h"
+
+#include <malloc.h>
+
+#include "base/thread.h"
+#include "symbol/naming.h"
+
+#define QUEUE_BEHIND 4
+#define QUEUE_MAX 8
+#define SERVICE_MEMORY_NS (600 * NS_PER_SEC)
+#define SERVICES_MAX 1000
+
+struct exporter {
+	struct delivery *delivery;
+	struct config *first_config; /* has the pool's debug directories */
+	pthread_t thread;
+
+	pthread_mutex_t naming; /* for the pool, and for what images remember of names */
+	struct pool *pool;
+
+	struct monitor monitor; /* for the rest */
+	struct config *config;
+	VEC(struct interval *) queue;
+	bool stopping;
+	struct tally totals;
+	uint64_t intervals, dropped_intervals;
+	double samples_per_second;
+	json_t *services; /* when each was last seen */
+};
+
+struct profile *exporter_name(struct exporter *exporter, const struct interval *interval,
+			      bool with_threads)
+{
+	struct naming naming = { .pool = exporter->pool, .with_threads = with_threads };
+	struct profile *profile;
+	struct config *config;
+
+	pthread_mutex_lock(&exporter->naming);
+	monitor_enter(&exporter->monitor);
+	config = config_hold(exporter->config);
+	naming.with_lines = config->with_lines && !exporter->stopping && exporter->queue.len < 2;
+	naming.labels = &config->labels;
+	monitor_leave(&exporter->monitor);
+	profile = name_interval(interval, &naming);
+	pthread_mutex_unlock(&exporter->naming);
+	config_release(config);
+	return profile;
+}
+
+static void note_services(struct exporter *exporter, const struct interval *interval)
+{
+	json_int_t now = (json_int_t)now_ns();
+	json_t *services = json_object(), *seen;
+	const char *name;
+
+	vec_for_each(stack, &interval->stacks) {
+		name = owner_service(&(*stack)->key.owner);
+		if (json_object_size(services) < SERVICES_MAX && !json_object_get(services, name))
+			json_object_set_new(services, name, json_integer(now));
+	}
+	monitor_enter(&exporter->monitor);
+	json_object_foreach(exporter->services, name, seen) {
+		if (now - json_integer_value(seen) < (json_int_t)SERVICE_MEMORY_NS &&
+		    json_object_size(services) < SERVICES_MAX && !json_object_get(services, name))
+			json_object_set(services, name, seen);
+	}
+	json_decref(exporter->services);
+	exporter->services = services;
+	monitor_leave(&exporter->monitor);
+}
+
+static void export(struct exporter *exporter, struct interval *interval)
+{
+	struct profile *profile = exporter_name(exporter, interval, true);
+
+	note_services(exporter, interval);
+	delivery_add(exporter->delivery, profile_message(profile));
+	profile_free(profile);
+
+	monitor_enter(&exporter->monitor);
+	tally_add(&exporter->totals, &interval->tally);
+	exporter->intervals++;
+	exporter->samples_per_second = (double)interval->tally.samples * NS_PER_SEC /
+				       (double)MAX(interval->duration_ns, 1);
+	monitor_leave(&exporter->monitor);
+	interval_free(interval);
+	malloc_trim(0);
+}
+
+static void *run(void *context)
+{
+	struct exporter *exporter = context;
+
+	monitor_enter(&exporter->monitor);
+	while (exporter->queue.len || !exporter->stopping) {
+		struct interval *interval;
+
+		if (!exporter->queue.len) {
+			monitor_wait(&exporter->monitor, NEVER);
+			continue;
+		}
+		interval = exporter->queue.at[0];
+		vec_remove(&exporter->queue, 0);
+		monitor_leave(&exporter->monitor);
+		export(exporter, interval);
+		monitor_enter(&exporter->monitor);
+	}
+	monitor_leave(&exporter->monitor);
+	return NULL;
+}
+
+struct exporter *exporter_start(struct config *config, struct delivery *delivery)
+{
+	struct exporter *exporter = xzalloc(sizeof(*exporter));
+
+	exporter->delivery = delivery;
+	exporter->first_config = config_hold(config);
+	exporter->config = config_hold(config);
+	exporter->pool = pool_new(&config->debug_directories);
+	exporter->services = json_object();
+	pthread_mutex_init(&exporter->naming, NULL);
+	monitor_init(&exporter->monitor);
+	exporter->thread = thread_start("pyroprof-export", run, exporter);
+	return exporter;
+}
+
+void exporter_configure(struct exporter *exporter, struct config *config)
+{
+	monitor_enter(&exporter->monitor);
+	config_release(exporter->config);
+	exporter->config = config_hold(config);
+	monitor_leave(&exporter->monitor);
+}
+
+void exporter_stop(struct exporter *exporter)
+{
+	monitor_enter(&exporter->monitor);
+	exporter->stopping = true;
+	monitor_publish(&exporter->monitor);
+	pthread_join(exporter->thread, NULL);
+	pool_free(exporter->pool);
+	config_release(exporter->first_config);
+	config_release(exporter->config);
+	json_decref(exporter->services);
+	vec_free(&exporter->queue);
+	free(exporter);
+}
+
+bool exporter_is_behind(struct exporter *exporter)
+{
+	bool behind;
+
+	monitor_enter(&exporter->monitor);
+	behind = exporter->queue.len >= QUEUE_BEHIND;
+	monitor_leave(&exporter->monitor);
+	return behind;
+}
+
+void exporter_submit(struct exporter *exporter, struct interval *interval)
+{
+	bool full;
+
+	monitor_enter(&exporter->monitor);
+	full = exporter->queue.len >= QUEUE_MAX;
+	exporter->dropped_intervals += full;
+	if (!full)
+		vec_push(&exporter->queue, interval);
+	monitor_publish(&exporter->monitor);
+	if (full) {
+		log_warning(
+			"an interval is dropped, as those before it are still not stored (check the state directory's disk)");
+		interval_free(interval);
+	}
+}
+
+static json_t *by_cause(const uint64_t *counts, const char *const *names, size_t size)
+{
+	json_t *object = json_object();
+
+	for (size_t i = 0; i < size; i++) {
+		if (names[i])
+			json_object_set_new(object, names[i], json_integer((json_int_t)counts[i]));
+	}
+	return object;
+}
+
+void exporter_status(struct exporter *exporter, json_t *status)
+{
+	const struct tally *totals = &exporter->totals;
+	json_t *ours;
+
+	monitor_enter(&exporter->monitor);
+	ours = json_pack(
+		"{sI sI sI sf sI so so sI sI}", "intervals", (json_int_t)exporter->intervals,
+		"dropped_intervals", (json_int_t)exporter->dropped_intervals, "samples",
+		(json_int_t)totals->samples, "samples_per_second", exporter->samples_per_second,
+		"whole_stacks", (json_int_t)totals->ends[END_ROOT], "cut_stacks",
+		by_cause(totals->ends, walk_end_names, END_COUNT), "lost_samples",
+		by_cause(totals->losses.samples, loss_names, LOSS_CAUSES), "cpu_failures",
+		(json_int_t)totals->losses.cpu_failures, "throttles",
+		(json_int_t)totals->losses.throttles);
+	monitor_leave(&exporter->monitor);
+	json_object_update(status, ours);
+	json_decref(ours);
+}
+
+json_t *exporter_services(struct exporter *exporter)
+{
+	json_t *names = json_array(), *seen;
+	const char *name;
+
+	monitor_enter(&exporter->monitor);
+	json_object_foreach(exporter->services, name, seen)
+		json_array_append_new(names, json_string(name));
+	monitor_leave(&exporter->monitor);
+	return names;
+}

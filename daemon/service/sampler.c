@@ -1,0 +1,241 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "service/sampler.h"
+
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "base/thread.h"
+
+#define KERNEL_NAMES_WAIT_NS (5 * NS_PER_SEC)
+#define STOP_WAIT_SECONDS 5
+#define LONGEST_STRETCH 20 /* intervals, while the exporter is behind */
+
+typedef void errand(struct sampler *sampler, void *argument);
+
+struct sampler {
+	struct exporter *exporter;
+	struct config *first_config; /* has the collector's debug directories */
+	pthread_t thread;
+	int doorbell;
+
+	/* Atomic. */
+	const char *source;
+	uint64_t heartbeat;
+
+	/* One errand at a time waits here for the drain thread. */
+	struct monitor monitor;
+	struct call {
+		errand *function;
+		void *argument;
+		bool done;
+	} * call;
+
+	/* The drain thread's. */
+	struct collector *collector;
+	struct source_config sampling;
+	uint64_t interval_ns, cut_at;
+	bool stopped;
+};
+
+static void call(struct sampler *sampler, errand *function, void *argument)
+{
+	struct call ours = { function, argument, false };
+
+	monitor_enter(&sampler->monitor);
+	while (sampler->call)
+		monitor_wait(&sampler->monitor, NEVER);
+	sampler->call = &ours;
+	eventfd_write(sampler->doorbell, 1);
+	while (!ours.done)
+		monitor_wait(&sampler->monitor, NEVER);
+	monitor_leave(&sampler->monitor);
+}
+
+static void answer(struct sampler *sampler)
+{
+	eventfd_t rings;
+
+	monitor_enter(&sampler->monitor);
+	eventfd_read(sampler->doorbell, &rings);
+	sampler->call->function(sampler, sampler->call->argument);
+	sampler->call->done = true;
+	sampler->call = NULL;
+	monitor_publish(&sampler->monitor);
+}
+
+/* An interval grows a little, and loses nothing, where ending it now would. */
+static bool should_stretch(struct sampler *sampler, uint64_t late)
+{
+	return (late < KERNEL_NAMES_WAIT_NS && collector_is_naming_kernel(sampler->collector)) ||
+	       (late < LONGEST_STRETCH * sampler->interval_ns &&
+		exporter_is_behind(sampler->exporter));
+}
+
+static void *run(void *context)
+{
+	struct sampler *sampler = context;
+
+	while (!sampler->stopped) {
+		uint64_t now = now_ns(), due = sampler->cut_at + sampler->interval_ns;
+
+		__atomic_store_n(&sampler->heartbeat, now, __ATOMIC_RELAXED);
+		if (now >= due && !should_stretch(sampler, now - due)) {
+			exporter_submit(sampler->exporter, collector_take(sampler->collector));
+			sampler->cut_at = now - due < sampler->interval_ns / 4 ? due : now;
+		} else if (collector_poll(sampler->collector, sampler->doorbell,
+					  now < due ? due - now : NEVER)) {
+			answer(sampler);
+		}
+	}
+	return NULL;
+}
+
+static struct source_config sampling_of(const struct config *config,
+					const struct source_config *target)
+{
+	struct source_config sampling = config_sampling(config);
+
+	sampling.scope = target->scope;
+	sampling.pid = target->pid;
+	sampling.cgroup_path = target->cgroup_path;
+	sampling.cgroup_fd = target->cgroup_fd;
+	return sampling;
+}
+
+static void note_source(struct sampler *sampler)
+{
+	__atomic_store_n(&sampler->source, collector_peek(sampler->collector)->source,
+			 __ATOMIC_RELAXED);
+	sampler->cut_at = now_ns();
+}
+
+struct sampler *sampler_start(struct config *config, const struct source_config *target,
+			      struct exporter *exporter, struct error *error)
+{
+	struct source_config sampling = sampling_of(config, target);
+	struct collector *collector = collector_open(&sampling, &config->debug_directories, error);
+	struct sampler *sampler;
+
+	if (!collector)
+		return NULL;
+	sampler = xzalloc(sizeof(*sampler));
+	sampler->exporter = exporter;
+	sampler->first_config = config_hold(config);
+	sampler->doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	sampler->heartbeat = now_ns();
+	sampler->collector = collector;
+	sampler->sampling = sampling;
+	sampler->interval_ns = config->interval_ns;
+	note_source(sampler);
+	monitor_init(&sampler->monitor);
+	sampler->thread = thread_start("pyroprof-drain", run, sampler);
+	return sampler;
+}
+
+struct change {
+	const struct config *config;
+	struct error *error;
+	int result;
+};
+
+static void apply_change(struct sampler *sampler, void *argument)
+{
+	struct change *change = argument;
+	struct source_config *old = &sampler->sampling, new = sampling_of(change->config, old);
+	const char *best = strcmp(new.name, "auto") ? new.name : "module";
+
+	if (new.period_ns != old->period_ns || new.stack_size != old->stack_size ||
+	    new.ring_size != old->ring_size || strcmp(best, sampler->source) != 0) {
+		struct interval *interval =
+			collector_switch(sampler->collector, &new, change->error);
+
+		if (!interval) {
+			change->result = -1;
+			return;
+		}
+		exporter_submit(sampler->exporter, interval);
+		note_source(sampler);
+	}
+	*old = new;
+	sampler->interval_ns = change->config->interval_ns;
+}
+
+int sampler_configure(struct sampler *sampler, const struct config *config, struct error *error)
+{
+	struct change change = { config, error, 0 };
+
+	call(sampler, apply_change, &change);
+	return change.result;
+}
+
+static void finish(struct sampler *sampler, void *unused)
+{
+	int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+
+	(void)unused;
+	timerfd_settime(timer, 0, &(struct itimerspec){ .it_value.tv_sec = STOP_WAIT_SECONDS },
+			NULL);
+	collector_stop(sampler->collector, timer);
+	exporter_submit(sampler->exporter, collector_take(sampler->collector));
+	close_fd(&timer);
+	sampler->stopped = true;
+}
+
+void sampler_stop(struct sampler *sampler)
+{
+	call(sampler, finish, NULL);
+	pthread_join(sampler->thread, NULL);
+	collector_close(sampler->collector);
+	config_release(sampler->first_config);
+	close_fd(&sampler->doorbell);
+	free(sampler);
+}
+
+struct tapping {
+	const char *service;
+	struct tap *tap;
+	struct interval *interval;
+};
+
+static void begin_tap(struct sampler *sampler, void *argument)
+{
+	struct tapping *tapping = argument;
+
+	tapping->tap = collector_tap(sampler->collector, tapping->service);
+}
+
+static void end_tap(struct sampler *sampler, void *argument)
+{
+	struct tapping *tapping = argument;
+
+	tapping->interval = collector_untap(sampler->collector, tapping->tap);
+}
+
+struct tap *sampler_tap(struct sampler *sampler, const char *service)
+{
+	struct tapping tapping = { .service = service };
+
+	call(sampler, begin_tap, &tapping);
+	return tapping.tap;
+}
+
+struct interval *sampler_untap(struct sampler *sampler, struct tap *tap)
+{
+	struct tapping tapping = { .tap = tap };
+
+	call(sampler, end_tap, &tapping);
+	return tapping.interval;
+}
+
+const char *sampler_source(const struct sampler *sampler)
+{
+	return __atomic_load_n(&sampler->source, __ATOMIC_RELAXED);
+}
+
+uint64_t sampler_silence_ns(const struct sampler *sampler)
+{
+	uint64_t heartbeat = __atomic_load_n(&sampler->heartbeat, __ATOMIC_RELAXED);
+
+	return now_ns() - heartbeat;
+}

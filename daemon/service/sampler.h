@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The drain thread: it runs the collector, and hands each interval to the exporter. Any thread. */
+#pragma once
+
+#include "collect/collector.h"
+#include "service/exporter.h"
+
+struct sampler;
+
+/* Of @target, only the scope counts. Returns NULL on failure. */
+struct sampler *sampler_start(struct config *config, const struct source_config *target,
+			      struct exporter *exporter, struct error *error);
+
+/* Changes nothing if it fails. A source that is the fallback gets another try at the module. */
+int sampler_configure(struct sampler *sampler, const struct config *config, struct error *error);
+
+/* Hands over the last interval. No other call may be under way. */
+void sampler_stop(struct sampler *sampler);
+
+/* As collector_tap() and collector_untap(). */
+struct tap *sampler_tap(struct sampler *sampler, const char *service);
+struct interval *sampler_untap(struct sampler *sampler, struct tap *tap);
+
+/* These never wait. */
+const char *sampler_source(const struct sampler *sampler);
+uint64_t sampler_silence_ns(const struct sampler *sampler);

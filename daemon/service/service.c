@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "service/service.h"
+
+#include <unistd.h>
+
+#include "base/text.h"
+#include "export/sink.h"
+#include "service/listener.h"
+
+#define FLUSH_NS (10 * NS_PER_SEC)
+
+int service_check(const struct config *config, struct error *error)
+{
+	vec_for_each(sink, &config->sinks) {
+		if (sink_check(sink, error))
+			return -1;
+	}
+	return config->listen.address ? listener_check(&config->listen, error) : 0;
+}
+
+static void announce(struct service *service, const struct config *config)
+{
+	log_info("sampling at %g Hz from the %s source, in intervals of %g s; state is in %s",
+		 (double)config->frequency, sampler_source(service->sampler),
+		 (double)config->interval_ns / NS_PER_SEC, config->state_directory);
+	vec_for_each(sink, &config->sinks) {
+		char *target = sink_target(sink);
+
+		log_info("sink %s: %s", sink->name, target);
+		free(target);
+	}
+}
+
+int service_start(struct service *service, struct config *config,
+		  const struct source_config *target, struct error *error)
+{
+	*service = (struct service){ .config = config, .started_at = now_ns() };
+	pthread_mutex_init(&service->lock, NULL);
+	service->delivery = delivery_open(config, error);
+	if (!service->delivery || service_check(config, error) ||
+	    listener_prepare(service, &config->listen, NULL, &service->listener, error))
+		return -1;
+	service->exporter = exporter_start(config, service->delivery);
+	service->sampler = sampler_start(config, target, service->exporter, error);
+	if (!service->sampler)
+		return -1;
+	listener_admit(service->listener);
+	announce(service, config);
+	return 0;
+}
+
+static int check_fixed(const struct config *old, const struct config *new, struct error *error)
+{
+	bool same = old->debug_directories.len == new->debug_directories.len;
+
+	for (size_t i = 0; same && i < old->debug_directories.len; i++)
+		same = !strcmp(old->debug_directories.at[i], new->debug_directories.at[i]);
+	if (same && !strcmp(old->state_directory, new->state_directory))
+		return 0;
+	return fail(error, "%s has changed, which takes a restart",
+		    same ? "state_dir" : "debug_dirs");
+}
+
+/* Whatever can fail comes before anything that cannot be undone. */
+static int apply(struct service *service, struct config *config, struct error *error)
+{
+	struct listener *old = service->listener, *listener;
+	struct config *old_config = service->config;
+
+	if (check_fixed(old_config, config, error) || service_check(config, error) ||
+	    listener_prepare(service, &config->listen, old, &listener, error))
+		return -1;
+	if (sampler_configure(service->sampler, config, error)) {
+		listener_stop(listener == old ? NULL : listener);
+		return -1;
+	}
+	exporter_configure(service->exporter, config);
+	delivery_configure(service->delivery, config);
+	/* Neither listener may ever answer under the other's token. */
+	listener_stop(listener == old ? NULL : old);
+	pthread_mutex_lock(&service->lock);
+	service->config = config_hold(config);
+	pthread_mutex_unlock(&service->lock);
+	config_release(old_config);
+	service->listener = listener;
+	listener_admit(listener);
+	return 0;
+}
+
+void service_reload(struct service *service, const struct config_source *source)
+{
+	struct error error;
+	bool bad_flag;
+	struct config *config = config_load(source, &bad_flag, &error);
+	bool failed = !config || apply(service, config, &error);
+
+	pthread_mutex_lock(&service->lock);
+	service->reloads += !failed;
+	service->failed_reloads += failed;
+	service->reload_error = failed ? error : (struct error){ "" };
+	pthread_mutex_unlock(&service->lock);
+	if (failed) {
+		log_error("cannot reload: %s; the old config stays in force", error.text);
+	} else {
+		log_info("reloaded the config");
+		announce(service, config);
+	}
+	config_release(config);
+}
+
+void service_stop(struct service *service)
+{
+	listener_stop(service->listener);
+	if (service->sampler)
+		sampler_stop(service->sampler);
+	if (service->exporter)
+		exporter_stop(service->exporter);
+	if (service->delivery)
+		delivery_close(service->delivery, now_ns() + (service->sampler ? FLUSH_NS : 0));
+	config_release(service->config);
+}
+
+struct config *service_config(struct service *service)
+{
+	struct config *config;
+
+	pthread_mutex_lock(&service->lock);
+	config = config_hold(service->config);
+	pthread_mutex_unlock(&service->lock);
+	return config;
+}
+
+json_t *service_status(struct service *service)
+{
+	const struct config *config;
+	json_t *status;
+
+	pthread_mutex_lock(&service->lock);
+	config = service->config;
+	status = json_pack("{ss si sI ss sI sf s{so sI sI so}}", "version", PYROPROF_VERSION, "pid",
+			   getpid(), "uptime_seconds",
+			   (json_int_t)((now_ns() - service->started_at) / NS_PER_SEC), "source",
+			   sampler_source(service->sampler), "frequency",
+			   (json_int_t)config->frequency, "interval_seconds",
+			   (double)config->interval_ns / NS_PER_SEC, "config", "path",
+			   text_json(config->path), "reloads", (json_int_t)service->reloads,
+			   "failed_reloads", (json_int_t)service->failed_reloads, "error",
+			   text_json(service->reload_error.text));
+	pthread_mutex_unlock(&service->lock);
+	exporter_status(service->exporter, status);
+	delivery_status(service->delivery, status);
+	return status;
+}

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * The running service and its threads. The main thread starts, reloads and stops it. Any thread may
+ * ask for its config and its status.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "service/sampler.h"
+
+struct service {
+	struct delivery *delivery;
+	struct exporter *exporter;
+	struct sampler *sampler;
+	struct listener *listener; /* or NULL */
+	uint64_t started_at;
+
+	pthread_mutex_t lock; /* for the rest */
+	struct config *config;
+	uint64_t reloads, failed_reloads;
+	struct error reload_error; /* empty once a reload has worked */
+};
+
+/* Takes @config. Needs a stop even if it fails. */
+int service_start(struct service *service, struct config *config,
+		  const struct source_config *target, struct error *error);
+
+/* If anything is wrong with the new config, it says so and keeps the old one. */
+void service_reload(struct service *service, const struct config_source *source);
+
+/* Stores the last interval, and gives the sinks a few seconds to take it. */
+void service_stop(struct service *service);
+
+/* What can be checked without starting. */
+int service_check(const struct config *config, struct error *error);
+
+/* The caller releases it. */
+struct config *service_config(struct service *service);
+
+/* What `status --json` prints. */
+json_t *service_status(struct service *service);

@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "service/status_socket.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "base/bytes.h"
+
+#define NAME "status.sock"
+#define ANSWER_SECONDS 2
+#define ASK_SECONDS 20
+
+/* A socket's path is short, so the directory is reached through a descriptor. */
+static int open_socket(const char *directory, bool listening)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	int handle = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC), cause;
+	int fd = handle < 0 ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	bool failed = fd < 0;
+
+	snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/" NAME, handle);
+	if (!failed && listening) {
+		unlink(address.sun_path);
+		failed = bind(fd, (struct sockaddr *)&address, sizeof(address)) ||
+			 listen(fd, SOMAXCONN) || fcntl(fd, F_SETFL, O_NONBLOCK);
+	} else if (!failed) {
+		failed = connect(fd, (struct sockaddr *)&address, sizeof(address));
+	}
+	cause = errno;
+	close_fd(&handle);
+	if (failed)
+		close_fd(&fd);
+	errno = cause;
+	return fd;
+}
+
+int status_socket_listen(const char *state_directory, struct error *error)
+{
+	int fd = open_socket(state_directory, true);
+
+	return fd < 0 ? fail(error, "cannot make %s/" NAME ": %m", state_directory) : fd;
+}
+
+static void set_timeout(int fd, int option, time_t seconds)
+{
+	setsockopt(fd, SOL_SOCKET, option, &(struct timeval){ .tv_sec = seconds },
+		   sizeof(struct timeval));
+}
+
+void status_socket_answer(int socket, json_t *status)
+{
+	int fd = accept4(socket, NULL, NULL, SOCK_CLOEXEC);
+	char *text = json_dumps(status, JSON_COMPACT);
+
+	set_timeout(fd, SO_SNDTIMEO, ANSWER_SECONDS);
+	if (fd >= 0 && text)
+		send(fd, text, strlen(text), MSG_NOSIGNAL);
+	close_fd(&fd);
+	json_decref(status);
+	free(text);
+}
+
+json_t *status_socket_ask(const char *state_directory, struct error *error)
+{
+	int fd = open_socket(state_directory, false);
+	byte_vec text = { 0 };
+	json_t *status = NULL;
+
+	if (fd < 0) {
+		fail(error, "cannot reach a daemon through %s: %s", state_directory,
+		     errno == EACCES
+			     ? "permission denied (run as the daemon's user)"
+			     : "none is running there (start it, or give its --state-dir or -c)");
+		return NULL;
+	}
+	set_timeout(fd, SO_RCVTIMEO, ASK_SECONDS);
+	if (!bytes_read_fd(&text, fd, 64 * MIB, error))
+		status = json_loads((char *)text.at, 0, NULL);
+	if (!status)
+		fail(error, "the daemon of %s does not answer (see its log)", state_directory);
+	close_fd(&fd);
+	vec_free(&text);
+	return status;
+}

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The pprof files that a command's arguments stand for. One thread. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/table.h"
+#include "base/vec.h"
+#include "profile/merge.h"
+
+struct input {
+	const char *path;
+	bool may_vanish; /* a running daemon may rotate it away */
+};
+
+/* The caller sets @span, and zeroes the rest. */
+struct inputs {
+	struct span span; /* files whose names put them outside it are left out */
+	VEC(struct input) files;
+	size_t passed_over;
+
+	/* Private. */
+	struct arena arena;
+	struct table intervals;
+};
+
+/*
+ * Adds a file; or a directory's *.pb.gz files; or, for a state directory, those of its spool and
+ * its archive, with each interval once.
+ */
+int inputs_add(struct inputs *inputs, const char *path, struct error *error);
+
+bool input_vanished(const struct input *input);
+
+void inputs_free(struct inputs *inputs);

@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * A directory of profiles that one process adds to and rotates, as docs/storage.md describes it.
+ * Files with other names are left alone. One thread at a time.
+ */
+#pragma once
+
+#include <limits.h>
+
+#include "base/bytes.h"
+
+/* What a file's name says. Times are in milliseconds. */
+struct stored {
+	uint64_t sequence, start, duration;
+	uint64_t size; /* on disk */
+};
+
+/* A zeroed one is closed. */
+struct store {
+	char *path;
+	int fd; /* locked */
+	VEC(struct stored) files; /* the oldest first */
+	uint64_t size, duration; /* of them all */
+	uint64_t next_sequence;
+};
+
+/* Makes the directory if need be. Fails if another process has it, or a newer release made it. */
+int store_open(struct store *store, const char *path, struct error *error);
+void store_close(struct store *store);
+
+/* Takes the next sequence number. */
+struct stored store_describe(struct store *store, uint64_t start_ns, uint64_t duration_ns);
+
+/* The file appears whole or not at all. */
+int store_write(struct store *store, struct stored file, const byte_vec *bytes,
+		struct error *error);
+
+void store_drop_oldest(struct store *store);
+
+/*
+ * Whether the profiles after the oldest cover @age_ns. Age is counted that way, and not by the wall
+ * clock, so that a step of the clock deletes nothing.
+ */
+bool store_oldest_is_past(const struct store *store, uint64_t age_ns);
+
+/* Whether adding @size bytes would pass @quota. */
+bool store_would_pass(const struct store *store, size_t size, uint64_t quota);
+
+/* Whether the file system has no room for @size bytes. */
+bool store_disk_is_full(const struct store *store, size_t size);
+
+/* The caller frees it. */
+char *store_path(const struct store *store, const struct stored *file);
+
+/* These are for readers too, who take no lock. */
+bool store_read_name(const char *name, struct stored *file);
+int store_check_format(const char *path, struct error *error);
+
+/* Like mkdir -p. @mode is for the last directory. */
+int make_directories(const char *path, mode_t mode, struct error *error);

@@ -2,13 +2,17 @@
 """`vm` runs a test's commands in the guest, with the module. `native` runs them here, with perf.
 
 Without --full, tests marked `full` are left out, and later kernels get those marked `every_kernel`.
+A test marked `outside(VARIABLE)` needs a program that is built elsewhere, and runs if that is set.
 """
 
+import os
 import re
 import shutil
 
 import pytest
+from daemons import Daemons
 from machines import ROOT, Guest, Shell, execute_here
+from servers import MockServer, build_receiver
 
 KERNELS = ["6.1", "6.12"]
 WORK = ROOT / "build/e2e"
@@ -21,6 +25,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "full: only for make test-full")
     config.addinivalue_line("markers", "every_kernel: run on each kernel in make test too")
+    config.addinivalue_line("markers", "outside(variable): needs the program that it names")
 
 
 def _kernel(item):
@@ -30,6 +35,10 @@ def _kernel(item):
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
     def wanted(item):
+        for mark in item.iter_markers("outside"):
+            if not os.environ.get(mark.args[0]):
+                item.add_marker(pytest.mark.skip(f"{mark.args[0]} is not set"))
+                return config.getoption("--full")
         on_this_kernel = _kernel(item) in ("", KERNELS[0]) or "every_kernel" in item.keywords
         return config.getoption("--full") or (on_this_kernel and "full" not in item.keywords)
 
@@ -66,3 +75,31 @@ def vm(guest, directory):
 @pytest.fixture
 def native(directory):
     return Shell(execute_here, directory, "perf")
+
+
+@pytest.fixture
+def daemons(native):
+    with Daemons(native) as started:
+        yield started
+
+
+@pytest.fixture
+def mock():
+    """Makes servers that misbehave on demand."""
+    servers = []
+    yield lambda *args, **options: servers.append(MockServer(*args, **options)) or servers[-1]
+    for server in servers:
+        server.stop()
+
+
+@pytest.fixture(scope="session")
+def receiver_program():
+    return build_receiver()
+
+
+@pytest.fixture(autouse=True)
+def plain_environment(monkeypatch):
+    """Requests go where a test says, whatever the machine's proxy or collector."""
+    for name in list(os.environ):
+        if name.startswith("OTEL_") or name.lower() in ("http_proxy", "https_proxy", "all_proxy"):
+            monkeypatch.delenv(name)

@@ -12,6 +12,9 @@ typedef VEC(uint8_t) byte_vec;
 void bytes_pack(byte_vec *out, const ProtobufCMessage *message);
 void bytes_gzip(byte_vec *out, const byte_vec *bytes);
 
+/* The two in one, with no copy in between. Returns the packed size. */
+size_t bytes_pack_gzip(byte_vec *out, const ProtobufCMessage *message);
+
 /* Gives what it can, up to @limit bytes. */
 void bytes_gunzip(byte_vec *out, const uint8_t *bytes, size_t size, size_t limit);
 

@@ -65,6 +65,7 @@ void binaries_free(struct binaries *binaries)
 	table_for_each(binary, &binaries->by_key)
 		binary_free(binary);
 	table_for_each(known, &binaries->images) {
+		image_drop_rules(known->image);
 		image_release(known->image);
 		free(known);
 	}

@@ -54,6 +54,28 @@ static int compare_symbols(const void *left, const void *right, void *names)
 		       strcmp(a_name, b_name);
 }
 
+/* The kernel's own 100,000 symbols come in order of address, with only aliases left to sort. */
+static void sort_symbols(struct draft *draft)
+{
+	struct draft_symbol *all = draft->symbols.at;
+	size_t total = draft->symbols.len, first = 0;
+	uint64_t *lowest_after = xreallocarray(NULL, total, sizeof(uint64_t)), highest = 0;
+
+	for (size_t i = total; i--;)
+		lowest_after[i] = i + 1 < total ? MIN(lowest_after[i + 1], all[i + 1].symbol.start)
+						: UINT64_MAX;
+	for (size_t i = 0; i < total; i++) {
+		highest = MAX(highest, all[i].symbol.start);
+		if (highest >= lowest_after[i] && i + 1 < total)
+			continue;
+		if (i > first)
+			qsort_r(all + first, i + 1 - first, sizeof(*all), compare_symbols,
+				draft->names.at);
+		first = i + 1;
+	}
+	free(lowest_after);
+}
+
 /* Leaves one symbol for each address, in the same memory. Returns their number. */
 static size_t settle_symbols(struct draft *draft)
 {
@@ -61,8 +83,7 @@ static size_t settle_symbols(struct draft *draft)
 	struct symbol *kept = (struct symbol *)all;
 	size_t total = draft->symbols.len, count = 0;
 
-	if (total)
-		qsort_r(all, total, sizeof(*all), compare_symbols, draft->names.at);
+	sort_symbols(draft);
 	for (size_t i = 0, next; i < total; i = next) {
 		struct symbol symbol = all[i].symbol, *last = count ? &kept[count - 1] : NULL;
 		bool sized;

@@ -2,6 +2,7 @@
 #include "binary/image.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "binary/elf_file.h"
 
@@ -29,12 +30,12 @@ struct image *image_open(int fd)
 	struct image *image = image_hold(xzalloc(sizeof(*image)));
 
 	elf_version(EV_CURRENT);
-	image->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
-	if (!image->elf || elf_cntl(image->elf, ELF_C_FDREAD) || !read_info(image)) {
+	image->bytes = map_file(fd, &image->size);
+	image->elf = image->bytes ? elf_memory(image->bytes, image->size) : NULL;
+	if (!image->elf || !read_info(image)) {
 		image_release(image);
 		return NULL;
 	}
-	elf_rawfile(image->elf, &image->size);
 	image->symbols = part(image, PART_SYMBOLS);
 	image->symbol_names = part(image, PART_NAMES);
 	pclntab_open(&image->go, part(image, PART_PCLNTAB), image->info.go_text);
@@ -54,6 +55,19 @@ struct image *image_hold(struct image *image)
 	return image;
 }
 
+void image_page_out(const struct image *image)
+{
+	if (image)
+		madvise(image->bytes, image->size, MADV_DONTNEED);
+}
+
+void image_drop_rules(struct image *image)
+{
+	dwarf_cfi_end(image->eh_frame);
+	image->eh_frame = NULL;
+	image_page_out(image);
+}
+
 void image_release(struct image *image)
 {
 	if (!image || __atomic_sub_fetch(&image->references, 1, __ATOMIC_ACQ_REL))
@@ -61,6 +75,8 @@ void image_release(struct image *image)
 	dwarf_cfi_end(image->eh_frame);
 	dwarf_end(image->dwarf);
 	elf_end(image->elf);
+	if (image->bytes)
+		munmap(image->bytes, image->size);
 	table_free(&image->named);
 	table_free(&image->texts);
 	arena_free(&image->names);

@@ -29,6 +29,7 @@ struct image {
 	/* Private. */
 	unsigned int references;
 	struct reader symbols, symbol_names;
+	void *bytes;
 	Elf *elf;
 	Dwarf *dwarf;
 };
@@ -40,6 +41,12 @@ struct image *image_open(int fd);
 struct image *image_hold(struct image *image);
 void image_release(struct image *image);
 bool image_is_shared(const struct image *image);
+
+/* Gives back the pages that lookups touched. They stay in the page cache. */
+void image_page_out(const struct image *image);
+
+/* For the drain thread, once it will unwind no more. */
+void image_drop_rules(struct image *image);
 
 /* The executable segment that holds the file's byte @offset, or NULL. */
 const struct segment *image_segment(const struct image *image, uint64_t offset);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 /* pyroprof record: samples for a while, and writes one profile. */
 #include <inttypes.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -276,6 +277,7 @@ static struct interval *collect(struct record *record, int *status)
 		*status = record->launch.status;
 	}
 	collector_close(collector);
+	malloc_trim(0);
 	close_fd(&record->signals);
 	return interval;
 }

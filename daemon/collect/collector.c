@@ -194,17 +194,21 @@ static void run_helpers(struct collector *collector)
 
 bool collector_poll(struct collector *collector, int fd, uint64_t most_ns)
 {
-	uint64_t rest = now_ns() - collector->drained_at;
-	bool rested = rest >= MIN_DRAIN_GAP_NS;
-	uint64_t wait = MIN(rested ? TICK_MS * NS_PER_MS : MIN_DRAIN_GAP_NS - rest, most_ns);
+	struct timespec wait = { .tv_nsec = (long)MIN(TICK_MS * NS_PER_MS, most_ns) };
 	struct pollfd fds[] = {
 		{ .fd = fd, .events = POLLIN },
 		{ .fd = pool_fd(collector->pool), .events = POLLIN },
-		{ .fd = rested ? source_fd(collector->source) : -1, .events = POLLIN },
+		{ .fd = source_fd(collector->source), .events = POLLIN },
 	};
+	uint64_t rest;
 
-	ppoll(fds, ARRAY_SIZE(fds), &(struct timespec){ .tv_nsec = (long)wait }, NULL);
-	if (fds[2].revents || now_ns() - collector->drained_at >= TICK_MS * NS_PER_MS)
+	ppoll(fds, ARRAY_SIZE(fds), &wait, NULL);
+	rest = now_ns() - collector->drained_at;
+	if (fds[2].revents && rest < MIN_DRAIN_GAP_NS) {
+		wait.tv_nsec = (long)(MIN_DRAIN_GAP_NS - rest);
+		fds[2].revents = !ppoll(fds, 2, &wait, NULL);
+	}
+	if (fds[2].revents || rest >= TICK_MS * NS_PER_MS)
 		drain(collector);
 	run_helpers(collector);
 	return fds[0].revents;

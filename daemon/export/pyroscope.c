@@ -36,8 +36,7 @@ static void encode_profile(const struct sink_config *config, struct request_body
 {
 	struct profile *profile = part_for_server(&body->part, config, sample_labels);
 
-	body->size = pprof__profile__get_packed_size(profile_message(profile));
-	pprof_encode(out, profile_message(profile));
+	body->size = pprof_encode(out, profile_message(profile));
 	profile_free(profile);
 }
 

@@ -13,22 +13,18 @@
 int pprof_write(FILE *out, const Pprof__Profile *message, struct error *error)
 {
 	byte_vec zipped = { 0 };
+	bool fits = pprof_encode(&zipped, message) <= INT32_MAX;
 
-	if (pprof__profile__get_packed_size(message) > INT32_MAX)
-		return fail(error, "the profile is over protobuf's 2 GiB (cover a shorter time)");
-	pprof_encode(&zipped, message);
-	fwrite(zipped.at, 1, zipped.len, out);
+	if (fits)
+		fwrite(zipped.at, 1, zipped.len, out);
 	vec_free(&zipped);
-	return 0;
+	return fits ? 0
+		    : fail(error, "the profile is over protobuf's 2 GiB (cover a shorter time)");
 }
 
-void pprof_encode(byte_vec *out, const Pprof__Profile *message)
+size_t pprof_encode(byte_vec *out, const Pprof__Profile *message)
 {
-	byte_vec packed = { 0 };
-
-	bytes_pack(&packed, &message->base);
-	bytes_gzip(out, &packed);
-	vec_free(&packed);
+	return bytes_pack_gzip(out, &message->base);
 }
 
 static int explain_end(gzFile file, struct error *error)

@@ -15,8 +15,8 @@
 /* Writes @message gzipped. A failed write shows in ferror(). */
 int pprof_write(FILE *out, const Pprof__Profile *message, struct error *error);
 
-/* Appends @message gzipped. */
-void pprof_encode(byte_vec *out, const Pprof__Profile *message);
+/* Appends @message gzipped, and returns its size before that. */
+size_t pprof_encode(byte_vec *out, const Pprof__Profile *message);
 
 /*
  * Reads a gzipped or bare file of any origin into @arena. The result has passed pprof_validate().

@@ -29,6 +29,7 @@ struct profile {
 
 	struct table string_index, comment_index;
 	struct table mapping_index, function_index, location_index, sample_index;
+	struct table lines_index, labels_index; /* many entries share each list */
 	VEC(uint64_t) key; /* of the location or sample being added */
 };
 
@@ -109,6 +110,8 @@ void profile_free(struct profile *profile)
 	table_free(&profile->function_index);
 	table_free(&profile->location_index);
 	table_free(&profile->sample_index);
+	table_free(&profile->lines_index);
+	table_free(&profile->labels_index);
 	arena_free(&profile->arena);
 	free(profile);
 }
@@ -225,20 +228,26 @@ static void name_address(const struct profile *profile, uint64_t mapping_id, uin
 		snprintf(name, size, "0x%" PRIx64, address);
 }
 
-/* @words has a function id and a line number for each line. */
-static void fill_lines(struct profile *profile, Pprof__Location *entry, const uint64_t *words,
-		       size_t count)
+static Pprof__Line **add_lines(struct profile *profile, const struct profile_line *lines,
+			       size_t count)
 {
-	Pprof__Line *lines = arena_alloc(&profile->arena, count * sizeof(*lines));
+	const uint64_t *words;
+	Pprof__Line **list;
 
-	entry->n_line = count;
-	entry->line = arena_alloc(&profile->arena, count * sizeof(Pprof__Line *));
+	profile->key.len = 0;
 	for (size_t i = 0; i < count; i++) {
-		pprof__line__init(&lines[i]);
-		PPROF_SET(&lines[i], function_id, *words++);
-		PPROF_SET(&lines[i], line, (int64_t)*words++);
-		entry->line[i] = &lines[i];
+		vec_push(&profile->key, add_function(profile, &lines[i]));
+		vec_push(&profile->key, lines[i].line);
 	}
+	list = intern(profile, &profile->lines_index, profile->key.at,
+		      profile->key.len * sizeof(uint64_t), count * sizeof(void *), (void **)&words);
+	for (size_t i = 0; words && i < count; i++) {
+		list[i] = arena_alloc(&profile->arena, sizeof(Pprof__Line));
+		pprof__line__init(list[i]);
+		PPROF_SET(list[i], function_id, *words++);
+		PPROF_SET(list[i], line, (int64_t)*words++);
+	}
+	return list;
 }
 
 uint64_t profile_add_location(struct profile *profile, uint64_t mapping_id, uint64_t address,
@@ -247,6 +256,7 @@ uint64_t profile_add_location(struct profile *profile, uint64_t mapping_id, uint
 	char name[NAME_MAX + sizeof("+0x0123456789abcdef")];
 	struct profile_line unnamed = { .name = name };
 	Pprof__Location *entry;
+	Pprof__Line **list;
 	void *stored;
 
 	if (!line_count) {
@@ -254,65 +264,61 @@ uint64_t profile_add_location(struct profile *profile, uint64_t mapping_id, uint
 		lines = &unnamed;
 		line_count = 1;
 	}
-	profile->key.len = 0;
-	for (size_t i = 0; i < line_count; i++) {
-		vec_push(&profile->key, add_function(profile, &lines[i]));
-		vec_push(&profile->key, lines[i].line);
-	}
-	vec_push(&profile->key, mapping_id);
-	vec_push(&profile->key, address);
-	entry = intern(profile, &profile->location_index, profile->key.at,
-		       profile->key.len * sizeof(uint64_t), sizeof(*entry), &stored);
+	list = add_lines(profile, lines, line_count);
+	entry = intern(profile, &profile->location_index,
+		       (uint64_t[]){ mapping_id, address, (uintptr_t)list }, 3 * sizeof(uint64_t),
+		       sizeof(*entry), &stored);
 	if (stored) {
 		pprof__location__init(entry);
 		vec_push(&profile->locations, entry);
 		PPROF_SET(entry, id, profile->locations.len);
 		PPROF_SET(entry, mapping_id, mapping_id);
 		PPROF_SET(entry, address, address);
-		fill_lines(profile, entry, stored, line_count);
+		entry->n_line = line_count;
+		entry->line = list;
 	}
 	return entry->id;
 }
 
-static void push_label(struct profile *profile, const struct profile_label *label)
+static Pprof__Label **add_labels(struct profile *profile, const struct profile_label *labels,
+				 size_t count)
 {
-	vec_push(&profile->key, add_string(profile, label->key));
-	vec_push(&profile->key, add_string(profile, label->text));
-	vec_push(&profile->key, label->text ? 0 : label->number);
-	vec_push(&profile->key, label->text ? 0 : add_string(profile, label->unit));
-}
+	const uint64_t *words;
+	Pprof__Label **list;
 
-/* @words is what push_label() made of each label. */
-static void fill_labels(struct profile *profile, Pprof__Sample *entry, const uint64_t *words,
-			size_t count)
-{
-	Pprof__Label *labels = arena_alloc(&profile->arena, count * sizeof(*labels));
-
-	entry->n_label = count;
-	entry->label = arena_alloc(&profile->arena, count * sizeof(Pprof__Label *));
-	for (size_t i = 0; i < count; i++) {
-		pprof__label__init(&labels[i]);
-		PPROF_SET(&labels[i], key, (int64_t)*words++);
-		PPROF_SET(&labels[i], str, (int64_t)*words++);
-		PPROF_SET(&labels[i], num, (int64_t)*words++);
-		PPROF_SET(&labels[i], num_unit, (int64_t)*words++);
-		entry->label[i] = &labels[i];
+	profile->key.len = 0;
+	vec_reserve(&profile->key, 1);
+	for (const struct profile_label *label = labels; label < labels + count; label++) {
+		vec_push(&profile->key, add_string(profile, label->key));
+		vec_push(&profile->key, add_string(profile, label->text));
+		vec_push(&profile->key, label->text ? 0 : label->number);
+		vec_push(&profile->key, label->text ? 0 : add_string(profile, label->unit));
 	}
+	list = intern(profile, &profile->labels_index, profile->key.at,
+		      profile->key.len * sizeof(uint64_t), count * sizeof(void *), (void **)&words);
+	for (size_t i = 0; words && i < count; i++) {
+		list[i] = arena_alloc(&profile->arena, sizeof(Pprof__Label));
+		pprof__label__init(list[i]);
+		PPROF_SET(list[i], key, (int64_t)*words++);
+		PPROF_SET(list[i], str, (int64_t)*words++);
+		PPROF_SET(list[i], num, (int64_t)*words++);
+		PPROF_SET(list[i], num_unit, (int64_t)*words++);
+	}
+	return list;
 }
 
 void profile_add_sample(struct profile *profile, const uint64_t *location_ids, size_t depth,
 			const int64_t *values, const struct profile_label *labels,
 			size_t label_count)
 {
+	Pprof__Label **list = add_labels(profile, labels, label_count);
 	Pprof__Sample *entry;
 	void *stored;
 
 	/* The key starts with the stack, so that the entry needs no copy of its own. */
 	profile->key.len = 0;
 	vec_append(&profile->key, location_ids, depth);
-	for (size_t i = 0; i < label_count; i++)
-		push_label(profile, &labels[i]);
-	vec_push(&profile->key, depth);
+	vec_push(&profile->key, (uintptr_t)list);
 	entry = intern(profile, &profile->sample_index, profile->key.at,
 		       profile->key.len * sizeof(uint64_t), sizeof(*entry), &stored);
 	if (stored) {
@@ -322,7 +328,8 @@ void profile_add_sample(struct profile *profile, const uint64_t *location_ids, s
 		entry->location_id = stored;
 		entry->n_value = profile->types.len;
 		entry->value = arena_alloc(&profile->arena, entry->n_value * sizeof(int64_t));
-		fill_labels(profile, entry, entry->location_id + depth, label_count);
+		entry->n_label = label_count;
+		entry->label = list;
 	}
 	for (size_t i = 0; i < entry->n_value; i++)
 		entry->value[i] += values[i];

@@ -16,8 +16,6 @@ struct frame_entry {
 	uint32_t index;
 };
 
-static const char *find_label(struct view *view, const Pprof__Sample *sample, const char *key);
-
 void view_init(struct view *view, const Pprof__Profile *message, size_t type,
 	       const struct view_options *options)
 {
@@ -26,8 +24,8 @@ void view_init(struct view *view, const Pprof__Profile *message, size_t type,
 	view->calls = arena_alloc(&view->arena, message->n_location * sizeof(struct view_call *));
 	view->type_name = view_text(view, message->sample_type[type]->type);
 	view->unit = view_text(view, message->sample_type[type]->unit);
-	for (size_t i = 0; i < message->n_sample && !view->differential; i++)
-		view->differential = find_label(view, message->sample[i], PROFILE_LABEL_BASE);
+	for (size_t i = 0; i < message->n_string_table && !view->differential; i++)
+		view->differential = !strcmp(message->string_table[i], PROFILE_LABEL_BASE);
 }
 
 void view_uninit(struct view *view)

@@ -8,7 +8,7 @@
 /* A record's size has 16 bits, and every record takes the whole of what was asked for. */
 #define STACK_MAX (60 * KIB)
 #define RING_MIN (128 * KIB)
-#define RING_MAX (8 * MIB)
+#define RING_MAX ((cpu_count() > 16 ? 8 : 16) * MIB)
 #define RING_MIN_RECORDS 8
 #define FORMAT_LOST (1U << 4) /* PERF_FORMAT_LOST, from Linux 6.0 */
 
@@ -115,7 +115,7 @@ static int start_samples(struct perf_set *set, const struct source_config *confi
 	do {
 		set->attr.sample_stack_user =
 			MIN(MIN(config->stack_size, STACK_MAX), set->ring_size / RING_MIN_RECORDS);
-		set->attr.wakeup_watermark = set->ring_size / 4;
+		set->attr.wakeup_watermark = set->ring_size / 8 * 3;
 		result = perf_set_start(set, config, streams);
 	} while (result && settle_for_less(set, result));
 

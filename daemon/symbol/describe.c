@@ -139,6 +139,7 @@ static bool ask(struct pool *pool, const struct origin *origin, address_list *ad
 		return true;
 	snprintf(request.path, sizeof(request.path), "%s", origin->path);
 	question = write_question(&inquiry, &inquiry.problem);
+	image_page_out(origin->image);
 	if (question >= 0)
 		pool_submit(pool, &request, question, on_answer, &inquiry);
 	while (pool_busy(pool))

@@ -136,18 +136,28 @@ static int compare_places(const void *left, const void *right)
 		       compare_u64(a->origin->index, b->origin->index);
 }
 
+typedef VEC(struct place *) place_list;
+
+static void for_each_origin(struct namer *namer, const place_list *places,
+			    void (*visit)(struct namer *, struct place *const *, size_t))
+{
+	for (size_t first = 0, end = 0; first < places->len; first = end) {
+		while (end < places->len && places->at[end]->origin == places->at[first]->origin)
+			end++;
+		visit(namer, places->at + first, end - first);
+		image_page_out(places->at[first]->origin->image);
+	}
+}
+
+/* The helpers have finished before the profile grows, so that the two peaks do not add up. */
 static void add_locations(struct namer *namer)
 {
-	VEC(struct place *) places = { 0 };
+	place_list places = { 0 };
 
 	vec_append(&places, namer->interval->places.at, namer->interval->places.len);
 	vec_sort(&places, compare_places);
-	for (size_t first = 0, end = 0; first < places.len; first = end) {
-		while (end < places.len && places.at[end]->origin == places.at[first]->origin)
-			end++;
-		describe_origin(namer, places.at + first, end - first);
-		add_places(namer, places.at + first, end - first);
-	}
+	for_each_origin(namer, &places, describe_origin);
+	for_each_origin(namer, &places, add_places);
 	vec_free(&places);
 }
 
@@ -192,12 +202,12 @@ static void add_stack(struct namer *namer, const struct stack *stack)
 
 	namer->stack.len = 0;
 	for (size_t i = 0; i < key->depth; i++) {
-		uint64_t id = namer->location_ids[stack->places[i]];
-		const struct origin *origin = namer->interval->places.at[stack->places[i]]->origin;
+		uint32_t place = stack->places[i];
 
 		/* A kernel that hides its names gets one frame. */
-		if (!i || i >= key->kernel_depth || origin->image)
-			vec_push(&namer->stack, id);
+		if (!i || i >= key->kernel_depth ||
+		    namer->interval->places.at[place]->origin->image)
+			vec_push(&namer->stack, namer->location_ids[place]);
 		if (i + 1 == key->kernel_depth && key->kernel_cut)
 			push_marker(namer, PROFILE_FRAME_TRUNCATED);
 	}

@@ -4,7 +4,7 @@
 #include <dwarf.h>
 #include <stdlib.h>
 
-#define CACHE_BITS 14
+#define CACHE_BITS 15
 
 /* Start-up code often has no table. glibc's ld.so makes its last call about 60 bytes in. */
 #define ENTRY_CODE_SIZE 96

@@ -4,6 +4,7 @@
 import json
 import os
 import re
+import socket
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,13 +24,26 @@ class Result:
     err: str
 
 
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
 class Guest:
-    """One boot. Only `directory` is writable from both sides."""
+    """One boot. Only `directory` is writable from both sides.
+
+    It reaches our loopback's `port_out` at HOST, and our `port_in` leads to the same at ADDRESS.
+    """
+
+    HOST, ADDRESS = "10.0.2.100", "10.0.2.15"
 
     def __init__(self, kernel, directory):
         agent = ["/usr/bin/python3", Path(__file__).with_name("agent.py")]
+        self.port_out, self.port_in = free_port(), free_port()
+        options = f"--timeout 3600 --port-out {self.port_out} --port-in {self.port_in}".split()
         self.process = subprocess.Popen(
-            [ROOT / "tests/vm/run", "--kernel", kernel, "--timeout", "3600", "--", *agent],
+            [ROOT / "tests/vm/run", "--kernel", kernel, *options, "--", *agent],
             cwd=directory,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

@@ -29,29 +29,29 @@ SCHEMA = {
 }
 
 
-def _message_class():
+def message_class(schema, top):
     field = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="pprof.proto", package="t", syntax="proto3")
-    for name, fields in SCHEMA.items():
+    for name, fields in schema.items():
         message = file.message_type.add(name=name)
         for number, entry in enumerate(fields.split(), 1):
             field_name, _, kind = entry.partition(":")
             label = field.LABEL_REPEATED if kind.startswith("*") else field.LABEL_OPTIONAL
             added = message.field.add(name=field_name, number=number, label=label)
             kind = kind.lstrip("*") or "int64"
-            if kind in SCHEMA:
+            if kind in schema:
                 added.type, added.type_name = field.TYPE_MESSAGE, f".t.{kind}"
             else:
                 added.type = getattr(field, f"TYPE_{kind.upper()}")
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    descriptor = pool.FindMessageTypeByName("t.Profile")
+    descriptor = pool.FindMessageTypeByName(f"t.{top}")
     if hasattr(message_factory, "GetMessageClass"):
         return message_factory.GetMessageClass(descriptor)
     return message_factory.MessageFactory(pool).GetPrototype(descriptor)
 
 
-Message = _message_class()
+Message = message_class(SCHEMA, "Profile")
 
 
 @dataclass(frozen=True)
@@ -153,11 +153,12 @@ def go_tool_pprof(path, *options):
     return result.stdout.decode()
 
 
+def parse(data):
+    return Profile(Message.FromString(gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data))
+
+
 def load(path):
-    data = Path(path).read_bytes()
-    profile = Profile(
-        Message.FromString(gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data)
-    )
+    profile = parse(Path(path).read_bytes())
     listing = go_tool_pprof(path, "-raw").partition("\nLocations\n")[0].rpartition("Samples:\n")[2]
     rows = [row.split() for row in re.findall(r"^((?: +-?\d+)+): [\d ]*$", listing, re.MULTILINE)]
     for column, (name, _) in enumerate(profile.types):

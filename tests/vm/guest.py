@@ -19,7 +19,8 @@ from kernel import HarnessError, Kernel, output
 TIMED_OUT = 124
 FAILED = 125
 
-BOOT_MODULES = ["virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay"]
+BOOT_MODULES = ["virtio_pci", "virtio_console", "virtio_net", "9pnet_virtio", "9p", "overlay"]
+HOST_ADDRESS, GUEST_ADDRESS = "10.0.2.100", "10.0.2.15"
 PASSED_VARIABLES = re.compile(r"PATH|HOME|LANG|TERM|CI|PYROPROF.*")
 KERNEL_TROUBLE = re.compile(
     r"WARNING:|BUG:|Oops|Call Trace:|Kernel panic|UBSAN:|INFO: (task|rcu|possible)|detected stall"
@@ -32,6 +33,8 @@ class Machine:
     memory_mib: int
     timeout: int
     parameters: str
+    ports_out: list[int]
+    ports_in: list[int]
 
 
 def boot_modules(kernel: Kernel) -> list[Path]:
@@ -75,11 +78,21 @@ def escape(path: object) -> str:
     return str(path).replace(",", ",,")
 
 
+def network(machine: Machine) -> list[str]:
+    """The guest reaches nothing but the forwarded ports of the host's loopback."""
+    rules = [f"hostfwd=tcp:127.0.0.1:{port}-{GUEST_ADDRESS}:{port}" for port in machine.ports_in]
+    for port in machine.ports_out:
+        rules.append(f"guestfwd=tcp:{HOST_ADDRESS}:{port}-cmd:/bin/busybox nc 127.0.0.1 {port}")
+    nic = ",".join(["user,model=virtio-net-pci,restrict=on,ipv6=off", *rules])
+    return ["-nic", nic if rules else "none"]
+
+
 def qemu_command(kernel: Kernel, machine: Machine, initramfs: Path, scratch: Path) -> list[str]:
     share = "local,security_model=none,multidevs=remap"
     parameters = f"console=ttyS0 loglevel=5 panic=-1 oops=panic tsc=reliable {machine.parameters}"
     return [
-        *("qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none", "-nic", "none"),
+        *("qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none"),
+        *network(machine),
         *accelerator(),
         *("-smp", str(machine.cpus), "-m", str(machine.memory_mib)),
         *("-kernel", str(kernel.image), "-initrd", str(initramfs), "-append", parameters),

@@ -1,0 +1,31 @@
+# SPDX-License-Identifier: Apache-2.0
+# pyroprof's config. With nothing set, profiles go to /var/lib/pyroprof/archive.
+# Check a change with `pyroprof daemon --check`, and apply it with `systemctl reload pyroprof`.
+# A value may hold ${NAME} or ${NAME:-default}. docs/config.md lists every key.
+
+#frequency: 99
+#interval: 15s
+
+#labels:
+#  env: production
+
+# Where unsent profiles wait, and the last hour stays for `pyroprof report --since 10m`.
+#spool:
+#  max_size: 512M
+#  keep: 1h
+
+# The pull endpoint and the metrics. With no host, it is on loopback.
+#listen:
+#  address: 4041
+
+#sinks:
+#  - type: pyroscope
+#    url: https://pyroscope.example.com
+#    bearer_token_file: /etc/pyroprof/token
+#  - type: otlp
+#    url: http://localhost:4317
+#    protocol: grpc
+#  - type: dir
+#    path: /var/lib/pyroprof/archive
+#    max_size: 1G
+#    max_age: 7d

@@ -1,0 +1,123 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Runs the daemon: here, on a command that the test starts, or in the guest, on the whole host."""
+
+import json
+import os
+import re
+import shlex
+import signal
+import subprocess
+import time
+
+import pprof
+from machines import PYROPROF
+from servers import wait_for
+
+# Shell functions for the guest. `start` returns once the daemon has finished an interval.
+IN_GUEST = """
+    start() {
+        pyroprof daemon --source module --no-lines --state-dir state "$@" 2>>log & daemon=$!
+        until ls state/spool/*.pb.gz >/dev/null 2>&1; do kill -0 $daemon || cat log; sleep 0.3
+            kill -0 $daemon; done
+    }
+    stop() { kill $daemon; wait $daemon; cat log >&2; }
+"""
+
+
+def stored(directory):
+    """The profiles in a directory, oldest first."""
+    return [pprof.parse(path.read_bytes()) for path in sorted(directory.glob("*.pb.gz"))]
+
+
+def make_profile(path, stacks=3, services=("api",), age=60, **fields):
+    """Each stack has its own function, and 10 ms for each service."""
+    start = time.time_ns() - age * 10**9
+    builder = pprof.Builder(**{"time_nanos": start, "duration_nanos": 15 * 10**9, **fields})
+    for number in range(stacks):
+        for service in services:
+            labels = {"service_name": service, "comm": "app", "thread_name": "t", "pid": 7}
+            builder.add(["main", f"function_{number:08}"], 1, 10_000_000, **labels)
+    path.parent.mkdir(exist_ok=True)
+    return builder.write(path)
+
+
+def upload(shell, options, status=0, before=""):
+    return shell.run(f"{before} pyroprof upload --state-dir state {options}", status=status)
+
+
+class Daemon:
+    def __init__(self, shell, target, options, environment):
+        self.shell, self.directory = shell, shell.directory
+        self.spool = self.directory / "state/spool"
+        argv = [PYROPROF, "daemon", "--source", "perf", "--no-lines", "--state-dir", "state"]
+        self._log = self.directory / "log"
+        starts = self.log.count("sampling at")
+        with self._log.open("a") as log:
+            self.process = subprocess.Popen(
+                [*argv, "-p", str(target), *shlex.split(options)],
+                cwd=self.directory,
+                env={**os.environ, **environment},
+                stderr=log,
+            )
+        wait_for(lambda: self.log.count("sampling at") > starts or self.process.poll() is not None)
+        assert self.process.poll() is None, self.log
+
+    @property
+    def log(self):
+        return self._log.read_text() if self._log.exists() else ""
+
+    @property
+    def url(self):
+        return re.findall(r"listening on (\S+)", self.log)[-1]
+
+    def status(self):
+        return json.loads(self.shell.run("pyroprof status --json --state-dir state").out)
+
+    def sink(self, name="pyroscope"):
+        return next(sink for sink in self.status()["sinks"] if sink["name"] == name)
+
+    def wait_intervals(self, count):
+        goal = self.status()["intervals"] + count
+        wait_for(lambda: self.status()["intervals"] >= goal, 60)
+
+    def reload(self):
+        before = self.log.count("reload")
+        self.process.send_signal(signal.SIGHUP)
+        wait_for(lambda: self.log.count("reload") > before)
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(30) == 0, self.log
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class Daemons:
+    """They all profile one workload, which is called `timed` and is busy a tenth of the time."""
+
+    def __init__(self, shell):
+        self.shell, self.processes, self.target = shell, [], None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self.processes:
+            process.kill()
+            process.wait()
+
+    def run_target(self, *argv):
+        self.processes.append(subprocess.Popen(argv, cwd=self.shell.directory))
+        self.target = self.processes[-1].pid
+
+    def start(self, options="", config=None, pace="-F 499 --interval 200ms", **environment):
+        if not self.target:
+            self.run_target(self.shell.build("timed", "timed.c"), "duty", "3000")
+        if config is not None:
+            (self.shell.directory / "config.yaml").write_text(config)
+            options += " -c config.yaml"
+        daemon = Daemon(self.shell, self.target, f"{pace} {options}", environment)
+        self.processes.append(daemon.process)
+        return daemon

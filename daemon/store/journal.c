@@ -32,6 +32,7 @@ static uint64_t sum_numbers(uint64_t sum, const int64_t *numbers, size_t count)
 	return lzma_crc64((const uint8_t *)numbers, count * sizeof(*numbers), sum);
 }
 
+/* The order of the samples does not count, since a directory sink sorts them. */
 uint64_t journal_key(const Pprof__Profile *message)
 {
 	uint64_t sum =
@@ -39,10 +40,11 @@ uint64_t journal_key(const Pprof__Profile *message)
 
 	for (size_t i = 0; i < message->n_sample; i++) {
 		const Pprof__Sample *sample = message->sample[i];
+		uint64_t one = sum_numbers(0, sample->value, sample->n_value);
 
-		sum = sum_numbers(sum, sample->value, sample->n_value);
 		for (size_t j = 0; j < sample->n_label; j++)
-			sum = sum_text(sum, message->string_table[sample->label[j]->str]);
+			one = sum_text(one, message->string_table[sample->label[j]->str]);
+		sum += one;
 	}
 	return sum;
 }

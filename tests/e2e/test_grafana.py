@@ -1,0 +1,113 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Against a real Pyroscope, by what its query API returns, and a real Alloy."""
+
+import json
+import re
+import time
+
+import pprof
+import pytest
+from daemons import IN_GUEST, make_profile, stored, upload
+from grafana import CPU, alloy, pyroscope
+from machines import ROOT
+from releases import record_two_releases
+from servers import wait_for
+from stacks import MS, ms, of, under
+
+needs_pyroscope = pytest.mark.outside("PYROSCOPE_BIN")
+
+ROUTES = {
+    "push": "type: pyroscope",
+    "ingest": "type: pyroscope, api: ingest",
+    "otlp-http": "type: otlp",
+    "otlp-grpc": "type: otlp, protocol: grpc",
+}
+
+
+def write_config(directory, url):
+    sinks = (
+        f"- {{{kind}, name: {route}, url: '{url}', labels: {{route: {route}}}}}\n"
+        for route, kind in ROUTES.items()
+    )
+    (directory / "config.yaml").write_text("sinks:\n" + "".join(sinks))
+
+
+@needs_pyroscope
+def test_every_route_gives_the_shares_and_the_total(vm, guest, record_property):
+    vm.build("timed", "timed.c")
+    write_config(vm.directory, f"http://{guest.HOST}:{guest.port_out}")
+    with pyroscope(vm.directory, guest.port_out) as server:
+        result = vm.run(f"""{IN_GUEST} start -c config.yaml -F 499 --interval 5s
+            ./timed shares 8000; sleep 5
+            until [ $(pyroprof status --state-dir state | grep -c 'backlog of 0') = 4 ]; do :; done
+            stop""")
+        assert "warning: sink" not in result.err
+        used = json.loads(result.out)["self"]
+        spooled = sum(ms(of(one, "timed")) for one in stored(vm.directory / "state/spool"))
+        for route in ROUTES:
+            totals = server.totals(f'{{service_name="timed", route="{route}"}}')
+            shares = [100 * totals[name] / totals["total"] for name in ("sixty", "thirty", "ten")]
+            total = totals["total"] / MS
+            record_property(route, f"{shares}, {total / used - 1:+.2%}, {total - spooled:+.2f} ms")
+            assert shares == pytest.approx([60, 30, 10], abs=3)
+            assert total == pytest.approx(used, rel=0.05)
+            assert total == pytest.approx(spooled, abs=6 if "otlp" in route else 0.001)
+        types = {entry["ID"] for entry in server.ask("ProfileTypes")["profileTypes"]}
+        assert types == {CPU, "process_cpu:samples:count:cpu:nanoseconds"}
+
+
+@needs_pyroscope
+def test_profile_past_every_limit_arrives_whole(native):
+    """Samples, size, burst and depth, with our own limits out of the way."""
+    builder = pprof.Builder(time_nanos=time.time_ns())
+    for number in range(17_000):
+        builder.add(["main", f"{number:0150}"], 1, 10**7, service_name="large")
+    builder.add([f"f{depth}" for depth in range(1500)], 1, 10**7, service_name="large")
+    builder.write(native.directory / "a.pb.gz")
+    with pyroscope(native.directory) as server:
+        write_config(native.directory, server.url)
+        limits = "max_samples: 99999, max_request_size: 64M, name:"
+        native.run(f"sed -i 's/name:/{limits}/' config.yaml")
+        upload(native, "-c config.yaml a.pb.gz")
+        for route in ROUTES:
+            totals = server.totals(f'{{route="{route}"}}')
+            assert totals["total"] == 17_001 * 10**7, route
+            assert totals["f1499"] == totals["[truncated]"] == 10**7 and not totals["f500"], route
+
+
+@needs_pyroscope
+@pytest.mark.parametrize("route", ROUTES)
+def test_old_profile_is_refused_at_once_with_the_servers_reason(native, route):
+    make_profile(native.directory / "a.pb.gz", age=7200)
+    with pyroscope(native.directory) as server:
+        write_config(native.directory, server.url)
+        errors = upload(native, f"-c config.yaml --sink {route} a.pb.gz", status=1).err
+    assert "outside of ingestion window" in errors and "(pass --shift-time)" in errors
+    assert "trying again" not in errors
+
+
+@needs_pyroscope
+def test_week_old_appliance_profiles_arrive_with_shift_time(vm, native):
+    record_two_releases(vm)
+    native.run("pyroprof symbolize -d debug carried/v2")
+    expected = sum(ms(under(one, "parse")) for one in stored(vm.directory / "carried/v2"))
+    with pyroscope(native.directory) as server:
+        upload(native, f"--pyroscope {server.url} carried/v2", status=1)
+        for _ in range(2):
+            upload(native, f"--pyroscope {server.url} --shift-time carried/v2")
+        assert server.totals('{service_name="appliance"}')["parse"] / MS == pytest.approx(expected)
+    assert expected > 1000
+
+
+@pytest.mark.outside("ALLOY_BIN")
+def test_alloy_discovers_and_scrapes_with_the_documented_config(native, daemons, mock):
+    server, daemon = mock(), daemons.start("--listen 0")
+    wait_for(lambda: daemon.status()["samples"])
+    config = re.search(r"```alloy\n(.*?)```", (ROOT / "docs/pull.md").read_text(), re.S)[1]
+    config = config.replace("http://localhost:4041", daemon.url)
+    with alloy(native.directory, config.replace("http://localhost:4040", server.url)):
+        wait_for(lambda: server.accepted, 90)
+    request = server.accepted[0]
+    assert (request.labels["__name__"], request.labels["service_name"]) == ("process_cpu", "timed")
+    assert request.profile.duration_ns == pytest.approx(14e9, rel=0.02)
+    assert ms(under(request.profile, "ten")) == pytest.approx(1400, rel=0.15)

@@ -18,6 +18,7 @@ CONTROL = (
     f"{ROOT}/daemon/source/control.c -I{ROOT}/daemon -DPYROPROF_VERSION='\"9\"' "
     "$(pkg-config --cflags --libs libnl-genl-3.0)"
 )
+LIBS = f"$(make -s -C {ROOT} print-libraries)"
 OBJECTS = PYROPROF.parent / "obj/daemon"
 
 
@@ -33,7 +34,7 @@ def test_kill_9_of_the_reader_stops_sampling(vm):
 @pytest.mark.every_kernel
 @pytest.mark.parametrize("how", ["open", "mapped"])
 def test_rmmod_is_refused_while_the_device_is_in_use(vm, how):
-    vm.build("hold", "hold.c", f"-I{ROOT}/include {CONTROL} {OBJECTS}/base/*.o -lunistring")
+    vm.build("hold", "hold.c", f"-I{ROOT}/include {CONTROL} {OBJECTS}/base/*.o {LIBS}")
     assert "in use" in vm.run(f"./hold {how} rmmod pyroprof", status=1).err
     vm.run("rmmod pyroprof; test ! -e /dev/pyroprof; modprobe pyroprof")
 
@@ -41,7 +42,7 @@ def test_rmmod_is_refused_while_the_device_is_in_use(vm, how):
 @pytest.mark.every_kernel
 def test_100_loads_and_unloads_leave_no_warning(vm):
     """The guest checks its kernel's log after every script."""
-    vm.build("hold", "hold.c", f"-I{ROOT}/include {CONTROL} {OBJECTS}/base/*.o -lunistring")
+    vm.build("hold", "hold.c", f"-I{ROOT}/include {CONTROL} {OBJECTS}/base/*.o {LIBS}")
     result = vm.run(f"""{TIMERS}; cp hold /tmp; module=$(modinfo -n pyroprof)
         for i in $(seq 100); do rmmod pyroprof; insmod $module; /tmp/hold mapped true; done
         timers; grep -c pyroprof /sys/devices/system/cpu/hotplug/states""")
@@ -78,7 +79,7 @@ def test_version_mismatch_names_both_and_the_remedy(vm):
         cp {ROOT}/include/uapi/pyroprof.h uapi
         sed -i 's/\\(define PYROPROF_ABI_MAJOR\\) .*/\\1 99/' uapi/pyroprof.h
         gcc -D_GNU_SOURCE -o future -I. {CONTROL} $(ls {OBJECTS}/*/*.o | grep -v /control.o) \\
-            {OBJECTS}/../../gen/*/*.o $(make -s -C {ROOT} print-libraries)""")
+            {OBJECTS}/../../gen/*/*.o {LIBS}""")
     error = vm.run("./future record --source module -- true", status=1).err
     assert re.search(r"version mismatch.*interface 1\b.*needs 99.*modprobe pyroprof", error)
 

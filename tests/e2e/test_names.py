@@ -100,7 +100,7 @@ def test_no_lines_keeps_demangling(native):
 @pytest.mark.parametrize("scheme", ["", "-C symbol-mangling-version=v0"])
 def test_rust_names_are_demangled_without_hashes(native, scheme):
     native.here(f"rustc -O -g {scheme} {WORKLOADS}/index.rs")
-    profile = native.record("./index 400")
+    profile = native.record("./index 1500")
     assert ms(under(profile, "index::count_words")) > 200
     names = {name for sample in profile.samples for name in sample.names}
     assert not [name for name in names if re.match(r"_ZN|_R[A-Z]|.*::h[0-9a-f]{16}$", name)]

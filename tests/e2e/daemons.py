@@ -14,7 +14,11 @@ from machines import PYROPROF
 from servers import wait_for
 
 # Shell functions for the guest. `start` returns once the daemon has finished an interval.
+# `status` needs `state_in_memory` first, since a socket does not work on the shared directory.
 IN_GUEST = """
+    state_in_memory() {
+        mkdir state; mount -t tmpfs -o size=16M none state; trap 'umount -l state' EXIT
+    }
     start() {
         pyroprof daemon --source module --no-lines --state-dir state "$@" 2>>log & daemon=$!
         until ls state/spool/*.pb.gz >/dev/null 2>&1; do kill -0 $daemon || cat log; sleep 0.3

@@ -117,5 +117,5 @@ def test_stack_past_the_copy_keeps_its_leaf_end(vm):
 
 
 def test_larger_stack_size_crosses_larger_locals(vm):
-    profile = record(vm, "locals 800 400", options="-F 99 --stack-size 512K --ring-size 32M")
-    assert_path(profile, "main", "keep_locals", "hot", least_ms=600)
+    profile = record(vm, "locals 1600 400", options="-F 99 --stack-size 512K --ring-size 32M")
+    assert_path(profile, "main", "keep_locals", "hot", least_ms=1200)

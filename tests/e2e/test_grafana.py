@@ -37,13 +37,14 @@ def test_every_route_gives_the_shares_and_the_total(vm, guest, record_property):
     vm.build("timed", "timed.c")
     write_config(vm.directory, f"http://{guest.HOST}:{guest.port_out}")
     with pyroscope(vm.directory, guest.port_out) as server:
-        result = vm.run(f"""{IN_GUEST} start -c config.yaml -F 499 --interval 5s
+        result = vm.run(f"""{IN_GUEST} state_in_memory; start -c config.yaml -F 499 --interval 5s
             ./timed shares 8000; sleep 5
-            until [ $(pyroprof status --state-dir state | grep -c 'backlog of 0') = 4 ]; do :; done
-            stop""")
+            until [ $(pyroprof status --state-dir state | grep -c 'backlog of 0') = 4 ]; do
+                sleep 1; done
+            stop; cp -r state/spool .""")
         assert "warning: sink" not in result.err
         used = json.loads(result.out)["self"]
-        spooled = sum(ms(of(one, "timed")) for one in stored(vm.directory / "state/spool"))
+        spooled = sum(ms(of(one, "timed")) for one in stored(vm.directory / "spool"))
         for route in ROUTES:
             totals = server.totals(f'{{service_name="timed", route="{route}"}}')
             shares = [100 * totals[name] / totals["total"] for name in ("sixty", "thirty", "ten")]

@@ -278,8 +278,7 @@ def test_directory_that_is_carried_off_is_made_again(native, daemons):
 def test_full_disk_stops_no_delivery_and_loses_nothing(vm):
     vm.build("timed", "timed.c")
     result = vm.run(f"""{IN_GUEST}
-        mkdir state; mount -t tmpfs -o size=16M none state; trap 'umount -l state' EXIT
-        start --interval 300ms --dir out
+        state_in_memory; start --interval 300ms --dir out
         ./timed shares 4000 & work=$!
         until pyroprof status --state-dir state | grep 'only in memory' >&2; do
             cat /dev/zero >>state/ballast 2>/dev/null || true; done

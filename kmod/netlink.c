@@ -19,33 +19,41 @@ static const struct nla_policy policy[__PYROPROF_A_COUNT] = {
 	[PYROPROF_A_BLIND_STACK_SIZE] = { .type = NLA_U32 },
 	[PYROPROF_A_PID] = { .type = NLA_U32 },
 	[PYROPROF_A_CGROUP_FD] = { .type = NLA_U32 },
+	[PYROPROF_A_TRACK_CGROUPS] = { .type = NLA_U32 },
+	[PYROPROF_A_CGROUP_ID] = { .type = NLA_U64 },
+	[PYROPROF_A_STRIDE] = { .type = NLA_U32 },
 };
 
-static int reply(struct genl_info *info, int (*fill)(struct sk_buff *, struct pp_session *),
-		 struct pp_session *session)
+typedef int filler(struct sk_buff *message, struct pp_session *session, struct genl_info *info);
+
+static int reply(struct genl_info *info, filler *fill, struct pp_session *session)
 {
 	struct sk_buff *message = genlmsg_new(NLMSG_DEFAULT_SIZE, GFP_KERNEL);
 	void *header;
+	int err;
 
 	if (!message)
 		return -ENOMEM;
 	header = genlmsg_put_reply(message, info, &family, 0, info->genlhdr->cmd);
-	if (!header || fill(message, session)) {
+	err = header ? fill(message, session, info) : -EMSGSIZE;
+	if (err) {
 		nlmsg_free(message);
-		return -EMSGSIZE;
+		return err;
 	}
 	genlmsg_end(message, header);
 	return genlmsg_reply(message, info);
 }
 
-static int fill_info(struct sk_buff *message, struct pp_session *session)
+static int fill_info(struct sk_buff *message, struct pp_session *session, struct genl_info *info)
 {
-	return nla_put_u32(message, PYROPROF_A_ABI_MAJOR, PYROPROF_ABI_MAJOR) ||
-	       nla_put_u32(message, PYROPROF_A_ABI_MINOR, PYROPROF_ABI_MINOR) ||
-	       nla_put_string(message, PYROPROF_A_RELEASE, PYROPROF_VERSION);
+	if (nla_put_u32(message, PYROPROF_A_ABI_MAJOR, PYROPROF_ABI_MAJOR) ||
+	    nla_put_u32(message, PYROPROF_A_ABI_MINOR, PYROPROF_ABI_MINOR))
+		return -EMSGSIZE;
+	return nla_put_string(message, PYROPROF_A_RELEASE, PYROPROF_VERSION);
 }
 
-static int fill_counters(struct sk_buff *message, struct pp_session *session)
+static int fill_counters(struct sk_buff *message, struct pp_session *session,
+			 struct genl_info *info)
 {
 	u64 totals[__PYROPROF_COUNT_MAX];
 
@@ -53,9 +61,36 @@ static int fill_counters(struct sk_buff *message, struct pp_session *session)
 	return nla_put(message, PYROPROF_A_COUNTERS, sizeof(totals), totals);
 }
 
+static int fill_cgroup(struct sk_buff *message, struct pp_session *session, struct genl_info *info)
+{
+	return pp_groups_describe(&session->groups, nla_get_u64(info->attrs[PYROPROF_A_CGROUP_ID]),
+				  message);
+}
+
+static int run_cgroup_command(struct pp_session *session, struct genl_info *info)
+{
+	struct nlattr *id = info->attrs[PYROPROF_A_CGROUP_ID];
+	struct nlattr *stride = info->attrs[PYROPROF_A_STRIDE];
+
+	if (!id) {
+		GENL_SET_ERR_MSG(info, "the cgroup's id is missing");
+		return -EINVAL;
+	}
+	if (info->genlhdr->cmd == PYROPROF_CMD_GET_CGROUP)
+		return reply(info, fill_cgroup, session);
+	if (info->genlhdr->cmd == PYROPROF_CMD_FORGET_CGROUP)
+		return pp_groups_forget(&session->groups, nla_get_u64(id));
+	if (!stride || nla_get_u32(stride) > PYROPROF_MAX_STRIDE) {
+		GENL_SET_ERR_MSG(info, "the stride is missing or out of range");
+		return -EINVAL;
+	}
+	return pp_groups_set_stride(&session->groups, nla_get_u64(id), nla_get_u32(stride));
+}
+
 static int configure(struct pp_session *session, struct genl_info *info)
 {
 	struct nlattr **attrs = info->attrs;
+	u32 tracking = PYROPROF_TRACK_NONE;
 	struct pp_config config;
 
 	if (!attrs[PYROPROF_A_PERIOD_NS] || !attrs[PYROPROF_A_RING_SIZE] ||
@@ -69,7 +104,14 @@ static int configure(struct pp_session *session, struct genl_info *info)
 	config.watermark = nla_get_u32(attrs[PYROPROF_A_WATERMARK]);
 	config.stack_size = nla_get_u32(attrs[PYROPROF_A_STACK_SIZE]);
 	config.blind_stack_size = nla_get_u32(attrs[PYROPROF_A_BLIND_STACK_SIZE]);
-	return pp_session_configure(session, &config, info->extack);
+	if (attrs[PYROPROF_A_TRACK_CGROUPS])
+		tracking = nla_get_u32(attrs[PYROPROF_A_TRACK_CGROUPS]);
+	if (tracking > PYROPROF_TRACK_WITHHOLD) {
+		GENL_SET_ERR_MSG(info, "that way of tracking cgroups is not known");
+		return -EINVAL;
+	}
+	return pp_session_configure(session, &config, info->extack)
+		       ?: pp_groups_configure(&session->groups, tracking);
 }
 
 static int add_target(struct pp_session *session, struct genl_info *info)
@@ -93,6 +135,9 @@ static int run_command(struct pp_session *session, struct genl_info *info)
 
 	if (command == PYROPROF_CMD_GET_COUNTERS)
 		return reply(info, fill_counters, session);
+	if (command == PYROPROF_CMD_GET_CGROUP || command == PYROPROF_CMD_SET_CGROUP ||
+	    command == PYROPROF_CMD_FORGET_CGROUP)
+		return run_cgroup_command(session, info);
 	if (command == PYROPROF_CMD_STOP) {
 		pp_session_stop(session);
 		return 0;
@@ -141,6 +186,9 @@ static const struct genl_ops operations[] = {
 	{ .cmd = PYROPROF_CMD_START, .doit = on_session_command },
 	{ .cmd = PYROPROF_CMD_STOP, .doit = on_session_command },
 	{ .cmd = PYROPROF_CMD_GET_COUNTERS, .doit = on_session_command },
+	{ .cmd = PYROPROF_CMD_GET_CGROUP, .doit = on_session_command },
+	{ .cmd = PYROPROF_CMD_SET_CGROUP, .doit = on_session_command },
+	{ .cmd = PYROPROF_CMD_FORGET_CGROUP, .doit = on_session_command },
 };
 
 static struct genl_family family __ro_after_init = {

@@ -19,6 +19,7 @@ int pp_ring_init(struct pp_ring *ring, u32 size, wait_queue_head_t *readers)
 		return -ENOMEM;
 	ring->data = (u8 *)ring->shared + PAGE_SIZE;
 	ring->size = size;
+	ring->since_urgent = size;
 	ring->readers = readers;
 	init_irq_work(&ring->wakeup, wake_readers);
 	return 0;
@@ -41,7 +42,9 @@ static u64 pp_ring_used(const struct pp_ring *ring)
 /* A large record, with its padding, can be refused below the watermark. */
 bool pp_ring_readable(const struct pp_ring *ring, u32 watermark)
 {
-	return pp_ring_used(ring) >= (READ_ONCE(ring->refusing) ? 1 : watermark);
+	u64 calm = READ_ONCE(ring->refusing) ? 0 : READ_ONCE(ring->since_urgent);
+
+	return pp_ring_used(ring) >= min_t(u64, calm + 1, watermark);
 }
 
 static void notify(struct pp_ring *ring, u32 watermark)
@@ -75,9 +78,10 @@ void *pp_ring_reserve(struct pp_ring *ring, u32 size)
 	return ring->data;
 }
 
-void pp_ring_commit(struct pp_ring *ring, u32 watermark)
+void pp_ring_commit(struct pp_ring *ring, u32 watermark, bool urgent)
 {
 	WRITE_ONCE(ring->head, ring->head + ring->reserved);
+	WRITE_ONCE(ring->since_urgent, urgent ? 0 : ring->since_urgent + ring->reserved);
 	/* Pairs with the reader's acquire: the record is whole before the head passes it. */
 	smp_store_release(&ring->shared->head, ring->head);
 	notify(ring, watermark);

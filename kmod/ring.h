@@ -14,6 +14,7 @@ struct pp_ring {
 	struct pyroprof_ring_header *shared;
 	u8 *data;
 	u64 head;
+	u64 since_urgent; /* bytes written after the last urgent record */
 	u32 size;
 	u32 reserved; /* what the next commit publishes, padding included */
 	bool refusing; /* the last record found no room */
@@ -28,7 +29,9 @@ void pp_ring_uninit(struct pp_ring *ring);
 
 /* Returns @size contiguous bytes, a multiple of 8; or -ENOSPC, or -EINVAL for a bad tail. */
 void *pp_ring_reserve(struct pp_ring *ring, u32 size);
-void pp_ring_commit(struct pp_ring *ring, u32 watermark);
+
+/* Until an @urgent record has been read, the ring is readable below @watermark. */
+void pp_ring_commit(struct pp_ring *ring, u32 watermark, bool urgent);
 
 /* These two may be called at any time from process context. */
 bool pp_ring_readable(const struct pp_ring *ring, u32 watermark);

@@ -70,9 +70,10 @@ static void count_drop(struct pp_cpu *cpu, enum pyroprof_counter cause, u64 weig
 
 /* Sizes and offsets come from @sample, which is ours, and never back out of the ring. */
 static void write_record(struct pp_cpu *cpu, struct pyroprof_sample *sample,
-			 const struct pp_user_stack *stack)
+			 const struct pp_user_stack *stack, const struct pp_membership *member)
 {
 	u8 *to = pp_ring_reserve(&cpu->ring, sample->record.size);
+	enum pp_holding holding;
 
 	if (IS_ERR(to)) {
 		count_drop(cpu,
@@ -87,13 +88,17 @@ static void write_record(struct pp_cpu *cpu, struct pyroprof_sample *sample,
 	if (!pp_user_stack_copy(stack, to + sample->stack.offset))
 		sample->flags |= PYROPROF_SAMPLE_STACK_HOLES;
 	memcpy(to, sample, sizeof(*sample));
-	pp_ring_commit(&cpu->ring, cpu->session->config.watermark);
+	holding = pp_groups_note_sample(&cpu->session->groups, member);
+	pp_ring_commit(&cpu->ring, cpu->session->config.watermark, holding == PP_HOLDING_BEGUN);
 
 	local64_inc(&cpu->counters[PYROPROF_COUNT_SAMPLES]);
 	local64_add(stack->size, &cpu->counters[PYROPROF_COUNT_STACK_BYTES]);
+	if (holding == PP_HOLDING_FAILED)
+		local64_inc(&cpu->counters[PYROPROF_COUNT_CGROUP_MISSES]);
 }
 
-static void capture(struct pp_cpu *cpu, struct pt_regs *regs, u64 time, u64 weight)
+static void capture(struct pp_cpu *cpu, struct pt_regs *regs, u64 time, u64 weight,
+		    const struct pp_membership *member)
 {
 	struct pyroprof_sample sample = {
 		.record.size = sizeof(sample),
@@ -101,24 +106,35 @@ static void capture(struct pp_cpu *cpu, struct pt_regs *regs, u64 time, u64 weig
 		.record.fixed_size = sizeof(sample),
 		.time = time,
 		.weight = weight,
+		.stride = member->stride,
+		.cgroup = member->id,
 	};
 	struct pt_regs *user_regs = pp_user_regs();
 	struct pp_user_stack stack = {};
 
 	describe_task(&sample, cpu->session->pid_namespace);
-	if (!user_mode(regs))
+	if (member->withheld)
+		sample.flags |= PYROPROF_SAMPLE_WITHHELD;
+	if (!member->withheld && !user_mode(regs))
 		describe_kernel(&sample, cpu, regs);
-	if (user_regs && sample.pid)
+	if (!member->withheld && user_regs && sample.pid)
 		stack = describe_user(&sample, cpu, user_regs);
-	write_record(cpu, &sample, &stack);
+	write_record(cpu, &sample, &stack, member);
 }
 
 void pp_sample_take(struct pp_cpu *cpu, struct pt_regs *regs, u64 time, u64 weight)
 {
-	/* The ring and the scratch space have room for one writer, and a user read can fault. */
-	if (local_inc_return(&cpu->sampling) == 1)
-		capture(cpu, regs, time, weight);
-	else
-		count_drop(cpu, PYROPROF_COUNT_DROP_NESTED, weight);
-	local_dec(&cpu->sampling);
+	struct pp_membership member;
+
+	rcu_read_lock();
+	if (pp_groups_admit(&cpu->session->groups, &cpu->dice, &member)) {
+		weight *= member.stride;
+		/* The ring and the scratch space have room for one writer, and a read can fault. */
+		if (local_inc_return(&cpu->sampling) == 1)
+			capture(cpu, regs, time, weight, &member);
+		else
+			count_drop(cpu, PYROPROF_COUNT_DROP_NESTED, weight);
+		local_dec(&cpu->sampling);
+	}
+	rcu_read_unlock();
 }

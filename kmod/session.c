@@ -3,6 +3,7 @@
 
 #include <linux/log2.h>
 #include <linux/mm.h>
+#include <linux/random.h>
 #include <linux/slab.h>
 
 #include "compat/compat.h"
@@ -44,11 +45,13 @@ void pp_session_destroy(struct pp_session *session)
 
 	pp_session_stop(session);
 	pp_targets_uninit(&session->targets);
+	pp_groups_uninit(&session->groups);
 	for_each_possible_cpu(cpu) {
 		if (session->cpus[cpu])
 			pp_ring_uninit(&session->cpus[cpu]->ring);
 	}
-	pp_compat_wait_for_irq_work_threads();
+	if (session->rings_made)
+		pp_compat_wait_for_irq_work_threads();
 	for_each_possible_cpu(cpu)
 		kfree(session->cpus[cpu]);
 	atomic_long_sub(pages_of_rings(session, session->rings_reserved), &ring_pages);
@@ -144,6 +147,7 @@ struct pp_cpu *pp_session_prepare_cpu(struct pp_session *session, unsigned int c
 		return NULL;
 	}
 	state->session = session;
+	state->dice = get_random_u64();
 	session->rings_made++;
 	/* Pairs with the acquire in pp_session_cpu(). */
 	smp_store_release(&session->cpus[cpu], state);

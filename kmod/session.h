@@ -12,6 +12,7 @@
 #include <uapi/pyroprof.h>
 
 #include "arch/arch.h"
+#include "groups.h"
 #include "ring.h"
 #include "target.h"
 
@@ -29,6 +30,7 @@ struct pp_cpu {
 	struct pp_session *session;
 	struct perf_event *counter;
 	u64 last_tick; /* 0 if the time since then is not to be charged */
+	u64 dice;
 	local_t sampling;
 	local64_t counters[__PYROPROF_COUNT_MAX];
 	struct pp_ring ring;
@@ -43,6 +45,7 @@ struct pp_session {
 	struct mutex lock; /* serialises control; taken before the CPU hotplug lock */
 	struct pp_config config;
 	struct pp_targets targets;
+	struct pp_groups groups;
 	struct pid_namespace *pid_namespace;
 	wait_queue_head_t readers;
 	bool running;

@@ -125,5 +125,5 @@ void pp_targets_uninit(struct pp_targets *targets)
 		vfree(targets->processes);
 	}
 	while (targets->cgroup_count)
-		cgroup_put(targets->cgroups[--targets->cgroup_count]);
+		pp_compat_cgroup_put(targets->cgroups[--targets->cgroup_count]);
 }

@@ -11,6 +11,17 @@
  *
  * A reader opens the device, sends CONFIGURE, any ADD_TARGETs and START, maps the rings, and polls.
  *
+ * Cgroups
+ * -------
+ * With TRACK_CGROUPS, a sample carries the id of its task's cgroup: the deepest of those in the v2
+ * hierarchy and in the v1 hierarchies that have a controller, with v1 winning a tie. An id is never
+ * used again before a reboot. A cgroup's first sample in a ring wakes the reader. From then on the
+ * session holds the cgroup, so GET_CGROUP works after it has been removed. It is sampled at every
+ * tick until SET_CGROUP says otherwise.
+ *
+ * The reader sends FORGET_CGROUP soon after a removal: a held cgroup keeps its memory, and keeps a
+ * v1 hierarchy alive after its last unmount.
+ *
  * Versions
  * --------
  * A reader must know the major version. Within one, things are only added, and the minor version
@@ -32,6 +43,9 @@
 
 #define PYROPROF_MAX_SESSIONS 16
 #define PYROPROF_MAX_CGROUPS 16 /* targets in one session */
+#define PYROPROF_TRACKED_CGROUPS 8192 /* at most; room can run out from about half */
+#define PYROPROF_MAX_CGROUP_PATH 2048 /* with its NUL; a longer one is cut */
+#define PYROPROF_MAX_STRIDE 10000
 #define PYROPROF_MAX_KERNEL_FRAMES 128
 #define PYROPROF_MAX_CHAIN_FRAMES 1024
 #define PYROPROF_MIN_PERIOD_NS 100000ULL
@@ -51,8 +65,8 @@ enum pyroprof_command {
 	/* Replies with ABI_MAJOR, ABI_MINOR and RELEASE. Anyone may ask. */
 	PYROPROF_CMD_GET_INFO,
 	/*
-	 * Takes PERIOD_NS, RING_SIZE, WATERMARK, STACK_SIZE and BLIND_STACK_SIZE. Only while
-	 * stopped, and RING_SIZE cannot change after the first START.
+	 * Takes PERIOD_NS, RING_SIZE, WATERMARK, STACK_SIZE and BLIND_STACK_SIZE, and may take
+	 * TRACK_CGROUPS. Only while stopped, and RING_SIZE cannot change after the first START.
 	 */
 	PYROPROF_CMD_CONFIGURE,
 	/*
@@ -67,6 +81,14 @@ enum pyroprof_command {
 	PYROPROF_CMD_STOP,
 	/* Replies with COUNTERS. */
 	PYROPROF_CMD_GET_COUNTERS,
+	/*
+	 * These take CGROUP_ID, at any time. GET replies with CGROUP_PATH and CGROUP_STATE. SET
+	 * takes STRIDE. ENOENT means that the session does not hold it; a later sample may cure
+	 * that.
+	 */
+	PYROPROF_CMD_GET_CGROUP,
+	PYROPROF_CMD_SET_CGROUP,
+	PYROPROF_CMD_FORGET_CGROUP,
 };
 
 enum pyroprof_attribute {
@@ -84,7 +106,27 @@ enum pyroprof_attribute {
 	PYROPROF_A_PID, /* u32: this process, its threads and its descendants, now and later */
 	PYROPROF_A_CGROUP_FD, /* u32: a v2 or v1 controller's directory; it and all below it */
 	PYROPROF_A_COUNTERS, /* array of u64, by enum pyroprof_counter, summed over CPUs */
+	PYROPROF_A_TRACK_CGROUPS, /* u32: enum pyroprof_tracking */
+	PYROPROF_A_CGROUP_ID, /* u64: from a sample */
+	PYROPROF_A_CGROUP_PATH, /* string: from its hierarchy's root, in any cgroup namespace */
+	PYROPROF_A_CGROUP_STATE, /* struct pyroprof_cgroup_state */
+	PYROPROF_A_STRIDE, /* u32: sample one tick in this many, at random; 0 for none */
 	__PYROPROF_A_COUNT,
+};
+
+enum pyroprof_tracking {
+	PYROPROF_TRACK_NONE,
+	PYROPROF_TRACK_COPY,
+	/* Until its first SET_CGROUP, a cgroup's samples have no stacks, if it has room to be held.
+	 */
+	PYROPROF_TRACK_WITHHOLD,
+};
+
+/* The counts run from the cgroup's first sample, and may be off by a few around a FORGET_CGROUP. */
+struct pyroprof_cgroup_state {
+	__u64 copied; /* samples written to a ring with their stacks */
+	__u64 skipped; /* ticks at which no stack was read */
+	__u64 removed; /* 1 once its directory has gone */
 };
 
 /* Counters run from the session's opening. */
@@ -96,6 +138,7 @@ enum pyroprof_counter {
 	PYROPROF_COUNT_DROP_NESTED, /* the CPU was already taking a sample */
 	PYROPROF_COUNT_DROPPED_NS, /* the weight of all dropped samples */
 	PYROPROF_COUNT_CPU_FAILURES, /* a CPU came online and could not be sampled */
+	PYROPROF_COUNT_CGROUP_MISSES, /* samples whose cgroup could not be held */
 	__PYROPROF_COUNT_MAX,
 };
 
@@ -139,6 +182,7 @@ struct pyroprof_span {
 #define PYROPROF_SAMPLE_STACK_BLIND (1U << 2) /* the copy may stop short of the stack's top */
 #define PYROPROF_SAMPLE_STACK_HOLES (1U << 3) /* absent pages of the copy read as zeros */
 #define PYROPROF_SAMPLE_KERNEL_CUT (1U << 4) /* the kernel stack lacks its root end */
+#define PYROPROF_SAMPLE_WITHHELD (1U << 5) /* no stacks: see PYROPROF_TRACK_WITHHOLD */
 
 /*
  * @time: CLOCK_MONOTONIC of the initial time namespace, in nanoseconds.
@@ -146,6 +190,7 @@ struct pyroprof_span {
  *	missed, so this is the time since the CPU's last tick; but one period after an idle tick.
  * @pid, @tid: 0 for a task outside the session's PID namespace, whose user state is left out.
  * @comm: the thread's name, padded with NULs.
+ * @stride: that of the task's cgroup, by which @weight has been multiplied.
  * @valid_registers: bit N is set if register N is valid. The others are zero.
  * @stack_address: where @stack was copied from; below the stack pointer by the ABI's red zone.
  * @kernel_frames: u64s; the interrupted address, then return addresses. Empty in user mode.
@@ -155,6 +200,7 @@ struct pyroprof_span {
  * @chain: u64s; the return addresses along the frame pointers, innermost first. Unchecked: code
  *	without frame pointers gives noise.
  * @stack: the live part of the user stack. It holds the target's secrets.
+ * @cgroup: its id, or 0 if cgroups are not tracked.
  */
 struct pyroprof_sample {
 	struct pyroprof_record record;
@@ -164,13 +210,14 @@ struct pyroprof_sample {
 	__u32 tid;
 	char comm[16];
 	__u32 flags;
-	__u32 reserved;
+	__u32 stride;
 	__u64 valid_registers;
 	__u64 stack_address;
 	struct pyroprof_span kernel_frames;
 	struct pyroprof_span registers;
 	struct pyroprof_span chain;
 	struct pyroprof_span stack;
+	__u64 cgroup;
 };
 
 #endif

@@ -64,14 +64,60 @@ struct cgroup *pp_compat_cgroup_get(unsigned int fd)
 	return cgroup;
 }
 
+/*
+ * NULL at a hierarchy's root. A controller that moves to another hierarchy takes its root css
+ * along, and the cgroup that this pointed to is then freed with no grace period of its own.
+ */
+static struct cgroup *cgroup_below_root(struct css_set *set, unsigned int controller)
+{
+	struct cgroup_subsys_state *css = READ_ONCE(set->subsys[controller]);
+
+	return css && css->parent ? css->cgroup : NULL;
+}
+
 bool pp_compat_cgroup_holds(struct cgroup *cgroup, struct task_struct *task)
 {
 	unsigned long controllers = READ_ONCE(cgroup->root->subsys_mask);
 	struct css_set *set = task_css_set(task);
+	struct cgroup *own;
 
 	if (cgroup->root == set->dfl_cgrp->root)
 		return cgroup_is_descendant(set->dfl_cgrp, cgroup);
-	return controllers && cgroup_is_descendant(set->subsys[__ffs(controllers)]->cgroup, cgroup);
+	own = controllers ? cgroup_below_root(set, __ffs(controllers)) : NULL;
+	return !cgroup->level || (own && cgroup_is_descendant(own, cgroup));
+}
+
+struct cgroup *pp_compat_task_cgroup(struct task_struct *task, u64 *id)
+{
+	struct css_set *set = task_css_set(task);
+	struct cgroup *best = set->dfl_cgrp;
+	int i;
+
+	for (i = 0; i < CGROUP_SUBSYS_COUNT; i++) {
+		struct cgroup *cgroup = cgroup_below_root(set, i);
+
+		if (cgroup && cgroup->level + (best == set->dfl_cgrp) > best->level)
+			best = cgroup;
+	}
+	/* The v2 root's serial number is 0. */
+	*id = best->self.serial_nr + 1;
+	return best;
+}
+
+bool pp_compat_cgroup_tryget(struct cgroup *cgroup)
+{
+	return css_tryget(&cgroup->self);
+}
+
+void pp_compat_cgroup_put(struct cgroup *cgroup)
+{
+	cgroup_put(cgroup);
+}
+
+bool pp_compat_cgroup_describe(struct cgroup *cgroup, char *path, size_t size)
+{
+	cgroup_path(cgroup, path, size);
+	return READ_ONCE(cgroup->self.flags) & CSS_ONLINE;
 }
 
 #else
@@ -82,6 +128,26 @@ struct cgroup *pp_compat_cgroup_get(unsigned int fd)
 }
 
 bool pp_compat_cgroup_holds(struct cgroup *cgroup, struct task_struct *task)
+{
+	return false;
+}
+
+struct cgroup *pp_compat_task_cgroup(struct task_struct *task, u64 *id)
+{
+	*id = 0;
+	return NULL;
+}
+
+bool pp_compat_cgroup_tryget(struct cgroup *cgroup)
+{
+	return false;
+}
+
+void pp_compat_cgroup_put(struct cgroup *cgroup)
+{
+}
+
+bool pp_compat_cgroup_describe(struct cgroup *cgroup, char *path, size_t size)
 {
 	return false;
 }

@@ -63,4 +63,17 @@ struct cgroup *pp_compat_cgroup_get(unsigned int fd);
 /* Whether @task is in @cgroup or below it. The caller holds the RCU read lock. Any context. */
 bool pp_compat_cgroup_holds(struct cgroup *cgroup, struct task_struct *task);
 
+/*
+ * The cgroup that says the most about @task, and an id that no other has had. The caller holds the
+ * RCU read lock. Any context. Without cgroups, NULL and 0.
+ */
+struct cgroup *pp_compat_task_cgroup(struct task_struct *task, u64 *id);
+
+/* Any context, under RCU. */
+bool pp_compat_cgroup_tryget(struct cgroup *cgroup);
+void pp_compat_cgroup_put(struct cgroup *cgroup);
+
+/* Writes as much of the path as fits. Returns whether the cgroup still has its directory. */
+bool pp_compat_cgroup_describe(struct cgroup *cgroup, char *path, size_t size);
+
 #endif

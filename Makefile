@@ -5,7 +5,7 @@ BUILD ?= build
 VERSION := $(shell sed -n 's/^PACKAGE_VERSION="\(.*\)"/\1/p' dkms.conf)
 
 CFLAGS ?= -O2 -g -fstack-protector-strong -D_FORTIFY_SOURCE=2
-PACKAGES := libdw libelf liblzma libnl-genl-3.0 libprotobuf-c jansson zlib libcurl yaml-0.1
+PACKAGES := libdw libelf liblzma libnl-genl-3.0 libprotobuf-c jansson zlib libcurl libpcre2-8 yaml-0.1
 
 # PULL=0 builds without the pull endpoint, and without libmicrohttpd.
 PULL ?= 1

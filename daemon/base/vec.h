@@ -13,6 +13,8 @@
 		size_t len, cap;  \
 	}
 
+typedef VEC(const char *) text_list;
+
 static inline void *vec_grow(void *at, size_t *cap, size_t needed, size_t size)
 {
 	if (at && needed <= *cap)

@@ -171,10 +171,24 @@ static bool target_ended(const struct daemon *daemon)
 	return daemon->pid && (!procfs_stat(daemon->target.source.pid, &stat) || stat.ended);
 }
 
-/* The watchdog is fed only while the drain thread is running, which no sink can hold up. */
-static void attend(struct daemon *daemon, int signals, int socket)
+static int open_socket(const char *state_directory, const char *name)
 {
-	struct pollfd fds[] = { { signals, POLLIN, 0 }, { socket, POLLIN, 0 } };
+	struct error error;
+	int socket = status_socket_listen(state_directory, name, &error);
+
+	if (socket < 0)
+		log_warning("%s; pyroprof status will not work", error.text);
+	return socket;
+}
+
+/* The watchdog is fed only while the drain thread is running, which no sink can hold up. */
+static void attend(struct daemon *daemon, int signals, const char *state_directory)
+{
+	struct pollfd fds[] = {
+		{ signals, POLLIN, 0 },
+		{ open_socket(state_directory, SOCKET_STATUS), POLLIN, 0 },
+		{ open_socket(state_directory, SOCKET_TARGETS), POLLIN, 0 },
+	};
 	uint64_t watchdog = notify_watchdog_ns(), fed_at = 0;
 	int pause_ms = watchdog ? (int)MIN(watchdog / 4 / NS_PER_MS + 1, 1000) : 1000;
 
@@ -185,7 +199,9 @@ static void attend(struct daemon *daemon, int signals, int socket)
 		if (fds[0].revents && read_signals(daemon, signals))
 			break;
 		if (fds[1].revents)
-			status_socket_answer(socket, service_status(&daemon->service));
+			status_socket_answer(fds[1].fd, service_status(&daemon->service));
+		if (fds[2].revents)
+			status_socket_answer(fds[2].fd, sampler_targets(daemon->service.sampler));
 		if (watchdog && now_ns() - fed_at >= watchdog / 4 &&
 		    sampler_silence_ns(daemon->service.sampler) < watchdog / 2) {
 			notify("WATCHDOG=1");
@@ -193,11 +209,13 @@ static void attend(struct daemon *daemon, int signals, int socket)
 		}
 	}
 	notify("STOPPING=1");
+	close_fd(&fds[1].fd);
+	close_fd(&fds[2].fd);
 }
 
 static int run(struct daemon *daemon, struct config *config)
 {
-	int signals = open_signals(), socket = -1;
+	int signals = open_signals();
 	struct error error;
 	int status;
 
@@ -206,13 +224,8 @@ static int run(struct daemon *daemon, struct config *config)
 	sampling_prepare_process();
 	status = exit_status(
 		service_start(&daemon->service, config, &daemon->target.source, &error), &error);
-	if (status == EXIT_SUCCESS) {
-		socket = status_socket_listen(config->state_directory, &error);
-		if (socket < 0)
-			log_warning("%s; pyroprof status will not work", error.text);
-		attend(daemon, signals, socket);
-	}
-	close_fd(&socket);
+	if (status == EXIT_SUCCESS)
+		attend(daemon, signals, config->state_directory);
 	service_stop(&daemon->service);
 	close_fd(&signals);
 	return status;

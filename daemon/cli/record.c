@@ -254,6 +254,7 @@ static void ignore_children(int signals)
 /* Returns NULL, with the exit status in *@status, if nothing could be recorded. */
 static struct interval *collect(struct record *record, int *status)
 {
+	static const struct targeting everything;
 	struct sampling *sampling = &record->sampling;
 	struct interval *interval = NULL;
 	struct collector *collector;
@@ -261,7 +262,8 @@ static struct interval *collect(struct record *record, int *status)
 
 	*status = EXIT_FAILURE;
 	sampling_prepare_process();
-	collector = collector_open(&sampling->source, &sampling->debug_directories, &error);
+	collector = collector_open(&sampling->source, &everything, &sampling->debug_directories,
+				   &error);
 	if (!collector) {
 		log_error("%s", error.text);
 		return NULL;
@@ -309,7 +311,7 @@ static bool write_profile(struct record *record, struct output *output, struct i
 {
 	struct pool *pool = pool_new(&record->sampling.debug_directories);
 	struct profile *profile = name_interval(
-		interval, &(struct naming){ pool, record->sampling.with_lines, true, NULL });
+		interval, &(struct naming){ pool, record->sampling.with_lines, true });
 	struct error error;
 	bool written;
 

@@ -2,6 +2,7 @@
 /* pyroprof status: asks the running daemon how it is doing. */
 #include <stdio.h>
 
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/settings.h"
@@ -13,11 +14,14 @@ static const char help[] =
 	"\n"
 	"Shows the running daemon's source, rates, losses, backlog and errors. The exit\n"
 	"status is 1 if no daemon answers.\n"
-	"\n" STATE_HELP "      --json               print JSON\n"
+	"\n" STATE_HELP
+	"      --targets            show each target, its labels, and the rule that dropped it\n"
+	"      --json               print JSON\n"
 	"  -h, --help               print this help\n";
 
 enum {
-	OPTION_JSON = UCHAR_MAX + 1
+	OPTION_JSON = UCHAR_MAX + 1,
+	OPTION_TARGETS,
 };
 
 static long long number(const json_t *object, const char *key)
@@ -83,6 +87,9 @@ static void print_sampling(const json_t *status)
 	fputs("\nLost:     ", stdout);
 	print_causes(json_object_get(status, "lost_samples"), "samples");
 	printf(", %lld intervals\n", number(status, "dropped_intervals"));
+	if (number(status, "folded_samples"))
+		printf("Folded:   %lld samples were past the cap on series\n",
+		       number(status, "folded_samples"));
 }
 
 static void print_spool(const json_t *spool)
@@ -132,16 +139,60 @@ static void print_status(const json_t *status)
 		print_sink(json_array_get(sinks, i));
 }
 
-static int show(const struct config *config, bool as_json)
+static void print_labels(json_t *labels)
+{
+	const char *name, *lead = "  ";
+	json_t *value;
+
+	json_object_foreach(labels, name, value) {
+		char printable[PAIR_VALUE_MAX + 1];
+
+		text_printable(printable, sizeof(printable), json_string_value(value) ?: "");
+		printf("%s%s=\"%s\"", lead, name, printable);
+		lead = ", ";
+	}
+	putchar('\n');
+}
+
+static void print_target(const json_t *target)
+{
+	const json_t *rule = json_object_get(target, "dropped_by"),
+		     *module = json_object_get(target, "module");
+	double frequency = json_real_value(json_object_get(target, "frequency"));
+
+	printf("%s in %s\n", text(target, "process") ?: "a process",
+	       text(target, "cgroup") ?: "an unknown cgroup");
+	print_labels(json_object_get(target, "labels"));
+	if (json_is_object(rule))
+		printf("  dropped by rule %lld, on line %lld (%s %s)", number(rule, "rule"),
+		       number(rule, "line"), text(rule, "action"), text(rule, "regex") ?: "");
+	else if (frequency > 0)
+		printf("  %s at %.3g Hz, %lld samples", text(target, "state"), frequency,
+		       number(target, "samples"));
+	else
+		fputs("  dropped, as it has no profile type", stdout);
+	if (json_is_object(module))
+		printf("; in its cgroup the module copied %lld and skipped %lld",
+		       number(module, "copied"), number(module, "skipped"));
+	putchar('\n');
+}
+
+static int show(const struct config *config, bool targets, bool as_json)
 {
 	struct error error;
-	json_t *status = status_socket_ask(config->state_directory, &error);
+	json_t *status = status_socket_ask(config->state_directory,
+					   targets ? SOCKET_TARGETS : SOCKET_STATUS, &error);
 
 	if (!status)
 		return exit_status(-1, &error);
 	if (as_json) {
 		json_dumpf(status, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
 		putchar('\n');
+	} else if (targets) {
+		for (size_t i = 0; i < json_array_size(status); i++)
+			print_target(json_array_get(status, i));
+		if (!json_array_size(status))
+			puts("No target has been on a CPU yet.");
 	} else {
 		print_status(status);
 	}
@@ -154,13 +205,14 @@ int status_main(int argc, char **argv)
 	static const struct option options[] = {
 		STATE_OPTIONS,
 		{ "json", no_argument, NULL, OPTION_JSON },
+		{ "targets", no_argument, NULL, OPTION_TARGETS },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
 	struct config_source source = { .only_paths = true };
 	struct config *config = NULL;
 	int status = PROCEED, option;
-	bool as_json = false;
+	bool targets = false, as_json = false;
 
 	while (status == PROCEED &&
 	       (option = getopt_long(argc, argv, ":c:h", options, NULL)) != -1) {
@@ -168,6 +220,8 @@ int status_main(int argc, char **argv)
 			status = fputs(help, stdout) < 0;
 		else if (option == OPTION_JSON)
 			as_json = true;
+		else if (option == OPTION_TARGETS)
+			targets = true;
 		else
 			status = settings_option(&source, "status", option, argv);
 	}
@@ -176,7 +230,7 @@ int status_main(int argc, char **argv)
 	if (status == PROCEED)
 		config = settings_load(&source, &status);
 	if (config)
-		status = show(config, as_json);
+		status = show(config, targets, as_json);
 	config_release(config);
 	vec_free(&source.overrides);
 	return status;

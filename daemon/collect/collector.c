@@ -2,9 +2,11 @@
 #include "collect/collector.h"
 
 #include <poll.h>
+#include <unistd.h>
 
 #include "collect/waiting.h"
-#include "process/processes.h"
+#include "process/procfs.h"
+#include "profile/labels.h"
 
 #define TICK_MS 100
 #define MIN_DRAIN_GAP_NS (2 * NS_PER_MS) /* batches a storm of side-band */
@@ -22,6 +24,7 @@ struct collector {
 	struct pool *pool;
 	struct binaries binaries;
 	struct processes processes;
+	struct targets targets;
 	struct rules *rules;
 	frame_list frames;
 	struct waiting_room waiting;
@@ -58,24 +61,36 @@ static struct interval *end_interval(struct collector *collector, struct tap *ta
 		losses->samples[i] = now.samples[i] - tap->losses.samples[i];
 	losses->ns = now.ns - tap->losses.ns;
 	losses->cpu_failures = now.cpu_failures - tap->losses.cpu_failures;
+	losses->cgroup_misses = now.cgroup_misses - tap->losses.cgroup_misses;
 	losses->throttles = now.throttles - tap->losses.throttles;
 	tap->losses = now;
 	/* Nobody knows whose the lost samples were. */
 	if (tap->service)
 		*losses = (struct losses){ 0 };
 	interval->duration_ns = (collector->stopped_at ?: now_ns()) - tap->began_at;
-	interval_seal(interval);
+	interval_seal(interval, &collector->targets.lost_labels);
 	return interval;
 }
 
+static int check_surroundings(struct error *error)
+{
+	int scratch;
+
+	if (!procfs_is_ours())
+		return fail(
+			error,
+			"/proc is missing, or is that of another PID namespace (mount this one's, as unshare --mount-proc does)");
+	scratch = scratch_open(error);
+	return scratch < 0 ? -1 : close(scratch);
+}
+
 struct collector *collector_open(const struct source_config *config,
+				 const struct targeting *targeting,
 				 const directory_list *debug_directories, struct error *error)
 {
-	int scratch = scratch_open(error);
-	struct source *source = scratch < 0 ? NULL : source_open(config, error);
+	struct source *source = check_surroundings(error) ? NULL : source_open(config, error);
 	struct collector *collector;
 
-	close_fd(&scratch);
 	if (!source)
 		return NULL;
 	collector = xzalloc(sizeof(*collector));
@@ -88,21 +103,46 @@ struct collector *collector_open(const struct source_config *config,
 	collector->rules = rules_new();
 	binaries_init(&collector->binaries, collector->pool);
 	processes_init(&collector->processes, &collector->binaries, config);
+	targets_init(&collector->targets, collector->pool);
+	collector_retarget(collector, targeting);
 	return collector;
 }
 
-static bool count_sample(void *context, const struct owner *owner, struct walk *walk)
+void collector_retarget(struct collector *collector, const struct targeting *targeting)
+{
+	targets_configure(&collector->targets, targeting, collector->source);
+}
+
+static void add_to_taps(struct collector *collector, struct claim *claim, const struct walk *walk,
+			enum walk_end end)
+{
+	bool folded;
+	const packed_pairs *labels =
+		targets_label(&collector->targets, claim->target, &claim->owner, &folded);
+	const char *service =
+		collector->taps.len > 1 ? packed_get(labels, PROFILE_LABEL_SERVICE) : "";
+
+	vec_for_each(tap, &collector->taps) {
+		if ((*tap)->service && strcmp((*tap)->service, service) != 0)
+			continue;
+		interval_add((*tap)->interval, &claim->owner, labels, walk, end, claim->weight_ns);
+		(*tap)->interval->tally.folded += folded;
+	}
+}
+
+static bool count_sample(void *context, struct claim *claim, struct walk *walk)
 {
 	struct collector *collector = context;
-	enum walk_end end = unwind(walk);
+	enum walk_end end;
 
-	if (end == END_WAITING)
-		return true;
-	vec_for_each(tap, &collector->taps) {
-		if (!(*tap)->service || !strcmp((*tap)->service, owner_service(owner)))
-			interval_add((*tap)->interval, owner, walk->sample, walk->frames, end);
-	}
-	return false;
+	if (!claim->weight_ns)
+		claim->weight_ns = targets_admit(&collector->targets, claim->target, walk->sample);
+	if (!claim->weight_ns)
+		return false;
+	end = unwind(walk);
+	if (end != END_WAITING)
+		add_to_taps(collector, claim, walk, end);
+	return end == END_WAITING;
 }
 
 static void resume_waiting(struct collector *collector, bool may_wait)
@@ -134,9 +174,9 @@ static struct owner owner_of(struct collector *collector, const struct process *
 
 static void on_sample(struct collector *collector, const struct event *event)
 {
-	const struct process *process = processes_sampled(&collector->processes, event->pid);
+	struct process *process = processes_sampled(&collector->processes, event->pid);
 	const struct sample *sample = &event->sample;
-	struct owner owner = owner_of(collector, process, event);
+	struct claim claim = { .owner = owner_of(collector, process, event) };
 	struct walk walk = {
 		.rules = collector->rules,
 		.space = process->space,
@@ -153,8 +193,11 @@ static void on_sample(struct collector *collector, const struct event *event)
 		vec_push(&collector->frames,
 			 { binaries_kernel_edition(&collector->binaries, address), address });
 	}
-	if (count_sample(collector, &owner, &walk))
-		waiting_add(&collector->waiting, &owner, &walk);
+	claim.target = targets_find(&collector->targets, event, process, &claim.owner);
+	if ((walk.may_wait && target_is_pending(claim.target)) ||
+	    count_sample(collector, &claim, &walk))
+		waiting_add(&collector->waiting, &claim, &walk);
+	process->wanted = target_is_pending(claim.target) || claim.target->ruling.stride;
 }
 
 static void on_event(void *context, const struct event *event)
@@ -178,6 +221,7 @@ static void drain(struct collector *collector)
 	source_drain(collector->source, on_event, collector);
 	if (collector->drained_at - collector->swept_at > NS_PER_SEC) {
 		processes_sweep(&collector->processes, collector->drained_at);
+		targets_tick(&collector->targets, collector->drained_at);
 		collector->swept_at = collector->drained_at;
 	}
 }
@@ -264,7 +308,7 @@ bool collector_is_naming_kernel(const struct collector *collector)
 }
 
 struct interval *collector_switch(struct collector *collector, const struct source_config *config,
-				  struct error *error)
+				  const struct targeting *targeting, struct error *error)
 {
 	struct source *source = source_open(config, error);
 	struct interval *interval;
@@ -280,6 +324,8 @@ struct interval *collector_switch(struct collector *collector, const struct sour
 
 	collector->source = source;
 	collector->period_ns = config->period_ns;
+	collector->processes.want_all = config->scope == SCOPE_HOST && !config->selective;
+	collector_retarget(collector, targeting);
 	collector->heed_after = collector->heed_until;
 	collector->heed_until = UINT64_MAX;
 	begin_interval(collector, collector->taps.at[0]);
@@ -313,14 +359,20 @@ struct interval *collector_untap(struct collector *collector, struct tap *tap)
 	return interval;
 }
 
+json_t *collector_targets(struct collector *collector)
+{
+	drain(collector);
+	return targets_list(&collector->targets);
+}
+
 const struct interval *collector_peek(const struct collector *collector)
 {
 	return collector->taps.at[0]->interval;
 }
 
-static bool discard(void *context, const struct owner *owner, struct walk *walk)
+static bool discard(void *context, struct claim *claim, struct walk *walk)
 {
-	(void)context, (void)owner, (void)walk;
+	(void)context, (void)claim, (void)walk;
 	return false;
 }
 
@@ -334,6 +386,7 @@ void collector_close(struct collector *collector)
 	interval_free(collector->taps.at[0]->interval);
 	free(collector->taps.at[0]);
 	vec_free(&collector->taps);
+	targets_free(&collector->targets);
 	processes_free(&collector->processes);
 	binaries_free(&collector->binaries);
 	vec_free(&collector->frames);

@@ -5,12 +5,16 @@
  */
 #pragma once
 
+#include <jansson.h>
+
 #include "profile/interval.h"
+#include "target/settings.h"
 
 struct collector;
 
-/* Starts sampling. Borrows @debug_directories. Returns NULL on failure. */
+/* Starts sampling. Borrows @targeting and @debug_directories. Returns NULL on failure. */
 struct collector *collector_open(const struct source_config *config,
+				 const struct targeting *targeting,
 				 const directory_list *debug_directories, struct error *error);
 void collector_close(struct collector *collector);
 
@@ -34,10 +38,15 @@ bool collector_is_naming_kernel(const struct collector *collector);
  * moment is missed or counted twice. Returns NULL, and changes nothing, on failure.
  */
 struct interval *collector_switch(struct collector *collector, const struct source_config *config,
-				  struct error *error);
+				  const struct targeting *targeting, struct error *error);
 
-/* Begins another interval beside the open one, for @service or NULL for all. End it before closing.
- */
+/* Borrows @targeting in place of the last, for the samples from now on. */
+void collector_retarget(struct collector *collector, const struct targeting *targeting);
+
+/* As targets_list(). */
+json_t *collector_targets(struct collector *collector);
+
+/* Begins another interval, for @service or NULL for all. End it before closing. */
 struct tap *collector_tap(struct collector *collector, const char *service);
 struct interval *collector_untap(struct collector *collector, struct tap *tap);
 

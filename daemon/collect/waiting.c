@@ -6,7 +6,7 @@
 /* The rest of a sample, with the address space of its moment. */
 struct waiting {
 	struct waiting *next;
-	struct owner owner;
+	struct claim claim;
 	struct walk walk;
 	frame_list frames;
 	size_t size;
@@ -30,13 +30,14 @@ static const void *keep(char **to, const void *bytes, size_t size)
 	return size ? memcpy(*to - size, bytes, size) : NULL;
 }
 
-void waiting_add(struct waiting_room *room, const struct owner *owner, const struct walk *walk)
+void waiting_add(struct waiting_room *room, const struct claim *claim, const struct walk *walk)
 {
-	struct waiting *waiting = xzalloc(size_of(&walk->rest));
+	const struct sample *rest = walk->awaited ? &walk->rest : walk->sample;
+	struct waiting *waiting = xzalloc(size_of(rest));
 	struct sample *sample = &waiting->sample;
 	char *to = (char *)waiting->data;
 
-	*waiting = (struct waiting){ room->first, *owner, *walk, .sample = walk->rest };
+	*waiting = (struct waiting){ room->first, *claim, *walk, .sample = *rest };
 	sample->kernel_frames = NULL;
 	sample->chain = keep(&to, sample->chain, sample->chain_depth * WORD_SIZE);
 	sample->stack = keep(&to, sample->stack, sample->stack_size);
@@ -45,7 +46,9 @@ void waiting_add(struct waiting_room *room, const struct owner *owner, const str
 	waiting->walk.frames = &waiting->frames;
 	waiting->size = size_of(sample) + waiting->frames.len * sizeof(struct frame);
 	space_hold(walk->space);
-	binary_hurry(walk->awaited);
+	if (walk->awaited)
+		binary_hurry(walk->awaited);
+	claim->target->waiting++;
 	room->first = waiting;
 	room->size += waiting->size;
 }
@@ -56,15 +59,17 @@ void waiting_resume(struct waiting_room *room, bool may_wait, walk_resumer *resu
 		struct walk *walk = &waiting->walk;
 
 		walk->may_wait = may_wait;
-		if (may_wait && walk->awaited->busy) {
+		if (may_wait && (walk->awaited ? walk->awaited->busy
+					       : target_is_pending(waiting->claim.target))) {
 			link = &waiting->next;
-		} else if (resume(context, &waiting->owner, walk)) {
+		} else if (resume(context, &waiting->claim, walk)) {
 			waiting->sample = walk->rest;
 			binary_hurry(walk->awaited);
 			link = &waiting->next;
 		} else {
 			*link = waiting->next;
 			room->size -= waiting->size;
+			waiting->claim.target->waiting--;
 			space_release(walk->space);
 			vec_free(&waiting->frames);
 			free(waiting);

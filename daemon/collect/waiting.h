@@ -1,11 +1,18 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The samples whose walks wait for a file, in bounded memory. Drain thread. */
+/* The samples that wait for a file or for their labels, in bounded memory. Drain thread. */
 #pragma once
 
-#include "profile/interval.h"
+#include "target/targets.h"
+
+/* Whose a sample is. */
+struct claim {
+	struct owner owner;
+	struct target *target;
+	uint64_t weight_ns; /* 0 until its target has admitted it */
+};
 
 /* Returns whether the walk must wait again. If not, the sample has been counted. */
-typedef bool walk_resumer(void *context, const struct owner *owner, struct walk *walk);
+typedef bool walk_resumer(void *context, struct claim *claim, struct walk *walk);
 
 /* A zeroed one is empty. */
 struct waiting_room {
@@ -15,8 +22,8 @@ struct waiting_room {
 
 bool waiting_has_room(const struct waiting_room *room, const struct sample *sample);
 
-/* Takes a copy of a walk that ended in END_WAITING. */
-void waiting_add(struct waiting_room *room, const struct owner *owner, const struct walk *walk);
+/* Takes a copy of a walk that ended in END_WAITING, or that has yet to begin and awaits nothing. */
+void waiting_add(struct waiting_room *room, const struct claim *claim, const struct walk *walk);
 
 /* Resumes those whose files have come; or all, for the last time, unless @may_wait. */
 void waiting_resume(struct waiting_room *room, bool may_wait, walk_resumer *resume, void *context);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "config/secret.h"
+#include "target/ruling.h"
 
 #define DEFAULT_TIMEOUT_NS (10 * NS_PER_SEC)
 
@@ -30,6 +31,7 @@ static struct config *config_new(void)
 		.stack_size = SOURCE_DEFAULT_STACK_SIZE,
 		.interval_ns = 15 * NS_PER_SEC,
 		.with_lines = true,
+		.targeting.max_series = 2000,
 		.spool = { 512 * MIB, 3600 * NS_PER_SEC },
 	};
 	config->state_directory = default_state_directory(&config->arena);
@@ -232,10 +234,30 @@ static int check_listen(const struct listen_config *listen, struct error *error)
 	       check_file("key_file", listen->key_file, error);
 }
 
+static int finish_targeting(struct config *config, struct error *error)
+{
+	struct targeting *targeting = &config->targeting;
+	struct error cause;
+
+	targeting->threads_are_series = config->listen.thread_names;
+	vec_for_each(sink, &config->sinks)
+		targeting->threads_are_series |= sink->thread_names;
+	vec_for_each(rule, &targeting->rules) {
+		if (ruling_check(rule, config->frequency, &cause))
+			return fail(error, "%s, line %zu: %s", config->path, rule->line,
+				    cause.text);
+	}
+	if (check_file("root", targeting->containers.root, &cause))
+		return fail(error, "containers: %s", cause.text);
+	if (check_file("pods_dir", targeting->kubernetes.pods_directory, &cause))
+		return fail(error, "kubernetes: %s", cause.text);
+	return 0;
+}
+
 static int finish(struct config *config, struct error *error)
 {
 	struct error cause;
-	struct loading loading = { config, NULL, &cause };
+	struct loading loading = { .config = config, .error = &cause };
 
 	vec_for_each(sink, &config->sinks) {
 		if (finish_sink(&loading, sink))
@@ -245,13 +267,15 @@ static int finish(struct config *config, struct error *error)
 		if (access(*directory, X_OK))
 			return fail(error, "cannot use the debug directory %s: %m", *directory);
 	}
-	return check_listen(&config->listen, &cause) ? fail(error, "listen: %s", cause.text) : 0;
+	if (check_listen(&config->listen, &cause))
+		return fail(error, "listen: %s", cause.text);
+	return finish_targeting(config, error);
 }
 
 struct config *config_load(const struct config_source *source, bool *bad_flag, struct error *error)
 {
 	struct config *config = config_new();
-	struct loading loading = { config, NULL, error };
+	struct loading loading = { .config = config, .error = error };
 
 	*bad_flag = false;
 	config->path = source->path;
@@ -280,7 +304,8 @@ void config_release(struct config *config)
 	vec_for_each(sink, &config->sinks)
 		sink_config_free(sink);
 	vec_free(&config->sinks);
-	vec_free(&config->labels);
+	vec_free(&config->targeting.labels);
+	relabel_free(&config->targeting.rules);
 	vec_free(&config->debug_directories);
 	arena_free(&config->arena);
 	free(config);
@@ -294,5 +319,6 @@ struct source_config config_sampling(const struct config *config)
 		.period_ns = NS_PER_SEC / config->frequency,
 		.stack_size = roundup(config->stack_size, WORD_SIZE),
 		.ring_size = config->ring_size,
+		.selective = relabel_may_drop(&config->targeting.rules),
 	};
 }

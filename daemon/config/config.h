@@ -9,6 +9,7 @@
 #include "base/pairs.h"
 #include "helper/pool.h"
 #include "source/source.h"
+#include "target/settings.h"
 
 #define CONFIG_DEFAULT_PATH "/etc/pyroprof/pyroprof.yaml"
 
@@ -70,7 +71,7 @@ struct config {
 	uint64_t frequency, source, stack_size, ring_size, interval_ns;
 	bool with_lines;
 	directory_list debug_directories;
-	pair_list labels;
+	struct targeting targeting;
 	const char *state_directory;
 	struct spool_config {
 		uint64_t max_size, keep_ns;

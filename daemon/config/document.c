@@ -38,15 +38,22 @@ static bool is_null(const yaml_node_t *node)
 	       (!*text || !strcmp(text, "~") || !strcasecmp(text, "null"));
 }
 
-static const char *text_of(struct walk *walk, const yaml_node_t *node, const char *what)
+static const char *raw_text_of(struct walk *walk, const yaml_node_t *node, const char *what)
 {
 	const char *text = is_null(node) ? "" : scalar(node);
 
 	if (text && (is_null(node) || strlen(text) == node->data.scalar.length))
-		return environment_expand(walk->loading, text);
+		return text;
 	fail(walk->loading->error, "%s takes one value, %s", what,
 	     text ? "with no NUL in it" : "not a list or a map");
 	return NULL;
+}
+
+static const char *text_of(struct walk *walk, const yaml_node_t *node, const char *what)
+{
+	const char *text = raw_text_of(walk, node, what);
+
+	return text ? environment_expand(walk->loading, text) : NULL;
 }
 
 /* The number of entries, or -1 if @node is not of @type. */
@@ -103,11 +110,14 @@ static const yaml_node_t *value_at(struct walk *walk, const yaml_node_t *map, pt
 static int apply_scalar(struct walk *walk, const yaml_node_t *node, const struct key *key,
 			void *object)
 {
-	const char *text = text_of(walk, node, key->name);
+	const char *text =
+		(key->kind == KEY_TEMPLATE ? raw_text_of : text_of)(walk, node, key->name);
 
 	if (!text)
 		return -1;
-	return *text ? schema_set(walk->loading, key, object, key->name, text) : 0;
+	if (!*text && key->kind != KEY_VERBATIM && key->kind != KEY_TEMPLATE)
+		return 0;
+	return schema_set(walk->loading, key, object, key->name, text);
 }
 
 static int apply_pairs(struct walk *walk, const yaml_node_t *node, const struct key *key,
@@ -155,6 +165,18 @@ static int apply_sink(struct walk *walk, const yaml_node_t *node)
 			     "a sink");
 }
 
+static int apply_rule(struct walk *walk, const yaml_node_t *node)
+{
+	relabel_rules *rules = &walk->loading->config->targeting.rules;
+	size_t line = walk->line;
+
+	vec_push(rules, { .line = line + 1 });
+	if (apply_section(walk, node, rule_keys, &rules->at[rules->len - 1], "a rule"))
+		return -1;
+	walk->line = line;
+	return schema_finish_rule(walk->loading, &rules->at[rules->len - 1]);
+}
+
 static int apply_list(struct walk *walk, const yaml_node_t *node, const struct key *key,
 		      void *object)
 {
@@ -163,8 +185,9 @@ static int apply_list(struct walk *walk, const yaml_node_t *node, const struct k
 	for (ptrdiff_t i = 0; i < count; i++) {
 		const yaml_node_t *item = visit(walk, node->data.sequence.items.start[i]);
 
-		if (key->kind == KEY_SINKS ? apply_sink(walk, item)
-					   : apply_scalar(walk, item, key, object))
+		if (key->kind == KEY_SINKS   ? apply_sink(walk, item)
+		    : key->kind == KEY_RULES ? apply_rule(walk, item)
+					     : apply_scalar(walk, item, key, object))
 			return -1;
 	}
 	return count < 0 ? -1 : 0;
@@ -184,7 +207,9 @@ static int apply_value(struct walk *walk, const yaml_node_t *node, const struct 
 		return apply_section(walk, node, key->keys, (char *)object + key->offset,
 				     key->name);
 	case KEY_PATHS:
+	case KEY_TEXTS:
 	case KEY_SINKS:
+	case KEY_RULES:
 		return apply_list(walk, node, key, object);
 	default:
 		return apply_scalar(walk, node, key, object);
@@ -301,7 +326,7 @@ int document_apply(struct loading *loading, const char *path, bool only_paths)
 	const char *slash = strrchr(path, '/');
 	char *directory = slash ? xasprintf("%.*s", (int)(slash - path), path) : NULL;
 	struct error cause;
-	struct loading file = { loading->config, directory, &cause };
+	struct loading file = { loading->config, directory, &cause, NULL };
 	struct walk walk = { .loading = &file, .only_paths = only_paths };
 	byte_vec bytes = { 0 };
 	int result = 0;

@@ -12,8 +12,9 @@
 typedef VEC(char) text_vec;
 
 /* Takes what follows "${", and returns what follows "}", or NULL. */
-static const char *expand_one(text_vec *out, const char *at, struct error *error)
+static const char *expand_one(struct loading *loading, text_vec *out, const char *at)
 {
+	struct error *error = loading->error;
 	int length = (int)strspn(at, VARIABLE_LETTERS);
 	const char *end = strchr(at, '}'), *value;
 	bool has_default = starts_with(at + length, ":-");
@@ -26,10 +27,14 @@ static const char *expand_one(text_vec *out, const char *at, struct error *error
 	}
 	snprintf(name, sizeof(name), "%.*s", length, at);
 	value = getenv(name);
-	if (has_default && (!value || !*value)) {
+	if (!has_default && loading->pattern && pattern_has_group(loading->pattern, name)) {
+		vec_append(out, at - 2, length + 3);
+	} else if (has_default && (!value || !*value)) {
 		vec_append(out, at + length + 2, end - (at + length + 2));
 	} else if (value) {
-		vec_append(out, value, strlen(value));
+		for (; *value; value++)
+			vec_append(out, ((char[]){ *value, '$' }),
+				   1 + (*value == '$' && loading->pattern));
 	} else {
 		fail(error, "the variable %s is not set (set it, or write ${%s:-default})", name,
 		     name);
@@ -46,7 +51,7 @@ const char *environment_expand(struct loading *loading, const char *text)
 		return text;
 	while (text && *text && out.len <= EXPANDED_MAX) {
 		if (starts_with(text, "${")) {
-			text = expand_one(&out, text + 2, loading->error);
+			text = expand_one(loading, &out, text + 2);
 		} else {
 			vec_push(&out, *text);
 			text += starts_with(text, "$${") ? 2 : 1;
@@ -108,7 +113,7 @@ static int take_pairs(struct loading *loading, struct sink_config *sink, const c
 	const pair_list *own = (void *)((char *)sink + key->offset);
 	char *rest = arena_text(&loading->config->arena, list ?: ""), *entry;
 	struct error cause;
-	struct loading inner = { loading->config, NULL, &cause };
+	struct loading inner = { .config = loading->config, .error = &cause };
 	int result = 0;
 
 	while (!result && (entry = strsep(&rest, ","))) {

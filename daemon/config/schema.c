@@ -11,7 +11,6 @@
 #define DISK_MAX ((uint64_t)MIB << 24)
 #define NAME_LENGTH_MAX 64
 #define TEXT_MAX (16 * KIB)
-#define LABEL_VALUE_MAX 2048 /* Pyroscope's limit */
 #define PAIRS_MAX 64
 
 #define PYROSCOPE (1U << SINK_PYROSCOPE)
@@ -82,6 +81,35 @@ static const struct key listen_keys[] = {
 };
 #undef OWNER
 
+#define OWNER struct relabel_rule
+const struct key rule_keys[] = {
+	{ KEY("action", action, CHOICE), .choices = relabel_action_names },
+	{ KEY("source_labels", source_labels, TEXTS) },
+	{ KEY("separator", separator, VERBATIM) },
+	{ KEY("regex", regex, VERBATIM) },
+	{ KEY("target_label", target_label, TEMPLATE) },
+	{ KEY("replacement", replacement, TEMPLATE) },
+	{ 0 },
+};
+#undef OWNER
+
+#define OWNER struct container_settings
+static const struct key container_keys[] = {
+	{ KEY("root", root, PATH) },
+	{ KEY("docker_dir", docker_directory, PATH) },
+	{ 0 },
+};
+#undef OWNER
+
+#define OWNER struct kubernetes_settings
+static const struct key kubernetes_keys[] = {
+	{ KEY("cluster_name", cluster, TEXT) },
+	{ KEY("node_name", node, TEXT) },
+	{ KEY("pods_dir", pods_directory, PATH) },
+	{ 0 },
+};
+#undef OWNER
+
 #define OWNER struct config
 const struct key config_keys[] = {
 	{ KEY("frequency", frequency, NUMBER), .range = SOURCE_FREQUENCIES },
@@ -91,7 +119,11 @@ const struct key config_keys[] = {
 	{ KEY("ring_size", ring_size, SIZE), .range = SOURCE_RING_SIZES },
 	{ KEY("lines", with_lines, FLAG) },
 	{ KEY("debug_dirs", debug_directories, PATHS) },
-	{ KEY("labels", labels, LABELS) },
+	{ KEY("labels", targeting.labels, LABELS) },
+	{ KEY("relabel_configs", targeting.rules, RULES) },
+	{ KEY("max_series", targeting.max_series, NUMBER), .range = { 10, 1000000 } },
+	{ KEY("containers", targeting.containers, SECTION), .keys = container_keys },
+	{ KEY("kubernetes", targeting.kubernetes, SECTION), .keys = kubernetes_keys },
 	{ KEY("state_dir", state_directory, PATH) },
 	{ KEY("spool", spool, SECTION), .keys = spool_keys },
 	{ KEY("listen", listen, SECTION), .keys = listen_keys },
@@ -239,10 +271,11 @@ static const char *keep_trimmed(struct loading *loading, const char *text)
 int schema_set(struct loading *loading, const struct key *key, void *object, const char *what,
 	       const char *text)
 {
+	bool verbatim = key->kind == KEY_VERBATIM || key->kind == KEY_TEMPLATE;
 	void *field = (char *)object + key->offset;
 
-	text = keep_trimmed(loading, text);
-	if (!*text)
+	text = verbatim ? arena_text(&loading->config->arena, text) : keep_trimmed(loading, text);
+	if (!*text && !verbatim)
 		return fail(loading->error, "%s is empty (give it a value, or leave it out)", what);
 	if (check_text(loading, what, text))
 		return -1;
@@ -260,6 +293,9 @@ int schema_set(struct loading *loading, const struct key *key, void *object, con
 	case KEY_PATHS:
 		vec_push((directory_list *)field, keep_path(loading, text));
 		return 0;
+	case KEY_TEXTS:
+		vec_push((text_list *)field, text);
+		return 0;
 	case KEY_NAME:
 		if (!made_of(text, ALPHANUMERIC "-_") || strlen(text) > NAME_LENGTH_MAX)
 			return fail(loading->error, "%s takes up to %d letters, digits, - and _",
@@ -276,15 +312,29 @@ int schema_set(struct loading *loading, const struct key *key, void *object, con
 	return 0;
 }
 
+int schema_finish_rule(struct loading *loading, struct relabel_rule *rule)
+{
+	struct loading within = *loading;
+
+	if (relabel_prepare(rule, loading->error))
+		return -1;
+	within.pattern = rule->pattern;
+	rule->replacement = environment_expand(&within, rule->replacement);
+	if (rule->replacement && rule->target_label)
+		return (rule->target_label = environment_expand(&within, rule->target_label)) ? 0
+											      : -1;
+	return rule->replacement ? 0 : -1;
+}
+
 static int check_label(struct loading *loading, const char *name, const char *text)
 {
-	if (!made_of(name, ALPHANUMERIC "_.") || isdigit((uint8_t)*name) ||
+	if (!label_name_is_valid(name) ||
 	    (starts_with(name, "__") && strcmp(name, "__name__") != 0))
 		return fail(loading->error, "'%s' is no label name (%s)", name,
 			    "use letters, digits, _ and ., and start with neither a digit nor __");
-	if (strlen(text) > LABEL_VALUE_MAX || u8_check((const uint8_t *)text, strlen(text)))
+	if (strlen(text) > PAIR_VALUE_MAX || u8_check((const uint8_t *)text, strlen(text)))
 		return fail(loading->error, "label %s takes up to %d bytes of UTF-8", name,
-			    LABEL_VALUE_MAX);
+			    PAIR_VALUE_MAX);
 	return 0;
 }
 

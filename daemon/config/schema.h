@@ -15,14 +15,18 @@ enum key_kind {
 	KEY_NAME,
 	KEY_PATH,
 	KEY_URL,
+	KEY_VERBATIM, /* may be empty, or have blanks around it */
+	KEY_TEMPLATE, /* the same, and its variables are left for schema_finish_rule() */
 
 	/* These hold many values. */
 	KEY_PATHS,
+	KEY_TEXTS,
 	KEY_LABELS,
 	KEY_HEADERS,
 	KEY_HEADER_FILES,
 	KEY_SECTION,
 	KEY_SINKS,
+	KEY_RULES,
 };
 
 /* A table of keys ends with one that has no name. */
@@ -42,9 +46,10 @@ struct loading {
 	struct config *config;
 	const char *directory; /* that a relative path starts from; NULL for the current one */
 	struct error *error;
+	const struct pattern *pattern; /* whose groups are no variables; or NULL */
 };
 
-extern const struct key config_keys[], sink_keys[];
+extern const struct key config_keys[], sink_keys[], rule_keys[];
 extern const char *const sink_kind_names[], *const source_names[];
 
 const struct key *schema_find(const struct key *keys, const char *name);
@@ -62,6 +67,9 @@ int schema_set_pair(struct loading *loading, const struct key *key, void *object
 
 /* Adds a sink with its defaults. The result moves when the next is added. */
 struct sink_config *schema_add_sink(struct loading *loading, enum sink_kind kind);
+
+/* Checks a rule once all its keys are set. */
+int schema_finish_rule(struct loading *loading, struct relabel_rule *rule);
 
 /* document.c: applies a YAML file. With @only_paths, nothing but state_dir is read. */
 int document_apply(struct loading *loading, const char *path, bool only_paths);

@@ -7,12 +7,27 @@
 #include "profile/profile.h"
 
 /* The semantic conventions' names for our labels. Any other label keeps its own. */
-static const struct pair conventions[] = {
-	{ PROFILE_LABEL_SERVICE, "service.name" },
-	{ PROFILE_LABEL_HOST, "host.name" },
-	{ PROFILE_LABEL_SOURCE, "pyroprof.source" },
-	{ PROFILE_LABEL_PROCESS, "process.executable.name" },
-	{ PROFILE_LABEL_THREAD, "thread.name" },
+static const struct convention {
+	const char *label, *attribute;
+	const char *beside; /* a label without which the word may mean something else; or NULL */
+} conventions[] = { { PROFILE_LABEL_SERVICE, "service.name", NULL },
+		    { PROFILE_LABEL_HOST, "host.name", NULL },
+		    { PROFILE_LABEL_SOURCE, "pyroprof.source", NULL },
+		    { PROFILE_LABEL_PROCESS, "process.executable.name", NULL },
+		    { PROFILE_LABEL_THREAD, "thread.name", NULL },
+		    { LABEL_CONTAINER_ID, "container.id", NULL },
+		    { LABEL_IMAGE, "container.image.name", LABEL_CONTAINER_ID },
+		    { LABEL_CONTAINER, "k8s.container.name", LABEL_POD },
+		    { LABEL_CONTAINER, "container.name", NULL },
+		    { LABEL_CLUSTER, "k8s.cluster.name", LABEL_NODE },
+		    { LABEL_NODE, "k8s.node.name", LABEL_POD },
+		    { LABEL_NODE, "k8s.node.name", LABEL_CLUSTER },
+		    { LABEL_NAMESPACE, "k8s.namespace.name", LABEL_POD },
+		    { LABEL_POD, "k8s.pod.name", NULL },
+		    { LABEL_POD_UID, "k8s.pod.uid", NULL },
+#define WORKLOAD(kind) { kind, "k8s." kind ".name", LABEL_POD },
+		    LABEL_WORKLOADS(WORKLOAD)
+#undef WORKLOAD
 };
 
 /* Mappings, locations and functions keep their pprof ids, which also count from 1. */
@@ -41,11 +56,13 @@ static void *new_message(struct encoder *encoder, const ProtobufCMessageDescript
 	 (message)->field =                  \
 		 arena_alloc(&(encoder)->arena, (message)->n_##field * sizeof(uint64_t)))
 
-static const char *attribute_name(const char *label)
+static const char *attribute_name(const char *label, const pair_list *others)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(conventions); i++) {
-		if (!strcmp(label, conventions[i].name))
-			return conventions[i].value;
+		const struct convention *row = &conventions[i];
+
+		if (!strcmp(label, row->label) && (!row->beside || pairs_get(others, row->beside)))
+			return row->attribute;
 	}
 	return label;
 }
@@ -186,9 +203,9 @@ static Otlp__Sample *convert_sample(struct encoder *encoder, const Pprof__Sample
 	sample->values[0] = value;
 	LIST(encoder, sample, attributes, from->n_label);
 	for (size_t i = 0; i < from->n_label; i++)
-		sample->attributes[i] =
-			add_attribute(encoder, attribute_name(text[from->label[i]->key]),
-				      text[from->label[i]->str]);
+		sample->attributes[i] = add_attribute(
+			encoder, attribute_name(text[from->label[i]->key], &(pair_list){ 0 }),
+			text[from->label[i]->str]);
 	return sample;
 }
 
@@ -268,7 +285,7 @@ static Otlp__Resource *convert_labels(struct encoder *encoder, const pair_list *
 	LIST(encoder, resource, attributes, labels->len);
 	resource->n_attributes = 0;
 	vec_for_each(label, labels) {
-		const char *name = attribute_name(label->name);
+		const char *name = attribute_name(label->name, labels);
 		Otlp__KeyValue *attribute = NEW(encoder, key_value);
 
 		if (starts_with(name, "__") || (name != label->name && pairs_get(labels, name)))

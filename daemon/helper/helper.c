@@ -14,6 +14,7 @@
 #include "helper/sandbox.h"
 #include "symbol/kallsyms.h"
 #include "symbol/lines.h"
+#include "target/metadata.h"
 
 struct work {
 	/* What a sandbox may change. */
@@ -25,6 +26,7 @@ struct work {
 	const struct request *request;
 	const directory_list *debug_directories;
 	struct located located;
+	struct metadata_files metadata;
 	int input, output;
 };
 
@@ -140,6 +142,36 @@ static enum outcome name(struct work *work, struct reply *reply)
 									: OUTCOME_DONE;
 }
 
+static int write_facts(void *state, struct error *error)
+{
+	struct work *work = state;
+	packed_pairs facts = { 0 };
+	bool written;
+
+	metadata_parse(&work->request->query, &work->metadata, &facts);
+	written = write(work->output, facts.at, facts.len) == (ssize_t)facts.len;
+	vec_free(&facts);
+	return written ? 0 : fail(error, "cannot write a scratch file: %m");
+}
+
+static enum outcome look_up(struct work *work, struct reply *reply)
+{
+	bool done;
+
+	metadata_find(&work->request->query, &work->metadata);
+	if (work->metadata.count)
+		work->output = scratch_open(&reply->problem);
+	done = work->output >= 0 && !run_sandboxed(write_facts, work, reply);
+	metadata_close(&work->metadata);
+	return done ? OUTCOME_DONE : OUTCOME_MISSING;
+}
+
+static enum outcome (*const jobs[])(struct work *work, struct reply *reply) = {
+	[JOB_LOAD] = load,
+	[JOB_NAME] = name,
+	[JOB_METADATA] = look_up,
+};
+
 int helper_main(int argc, char **argv)
 {
 	const directory_list directories = { (const char **)argv + 1, argc - 1, 0 };
@@ -158,8 +190,7 @@ int helper_main(int argc, char **argv)
 		};
 		struct reply reply = { 0 };
 
-		reply.outcome =
-			request.type == JOB_LOAD ? load(&work, &reply) : name(&work, &reply);
+		reply.outcome = jobs[request.type](&work, &reply);
 		located_close(&work.located);
 		message_send(STDIN_FILENO, &reply, sizeof(reply),
 			     reply.outcome == OUTCOME_DONE ? work.output : -1);

@@ -9,7 +9,7 @@
 #include "base/vec.h"
 #include "helper/protocol.h"
 
-typedef VEC(const char *) directory_list;
+typedef text_list directory_list;
 
 /* Owns neither @reply nor @fd, which is -1 unless the outcome is OUTCOME_DONE. */
 typedef void job_done(void *context, const struct reply *reply, int fd);

@@ -41,6 +41,16 @@ struct whereabouts {
 enum job_type {
 	JOB_LOAD, /* replies with an image */
 	JOB_NAME, /* takes and gives the files of symbol/lines.h */
+	JOB_METADATA, /* replies with packed facts, if there are any */
+};
+
+/* A text that is not known is empty. */
+struct metadata_query {
+	bool from_sidecar;
+	uint32_t user; /* whose rootless container it is, or 0 */
+	char id[NAME_MAX + 1], pod_uid[40];
+	char root[PATH_MAX / 4]; /* where the host's files are */
+	char directory[PATH_MAX / 4]; /* the sidecar's, or Docker's */
 };
 
 struct request {
@@ -50,7 +60,10 @@ struct request {
 	struct stamp stamp; /* of the contents that the daemon has; zero if it has none */
 	struct identity identity; /* for JOB_NAME */
 	bool with_dwarf; /* for JOB_NAME */
-	char path[PATH_MAX];
+	union {
+		char path[PATH_MAX];
+		struct metadata_query query;
+	};
 };
 
 enum outcome {

@@ -35,6 +35,7 @@ static struct process *find_or_add(struct processes *processes, uint32_t pid)
 	if (!process) {
 		process = xzalloc(sizeof(*process));
 		process->pid = pid;
+		process->serial = ++processes->last_serial;
 		process->wanted = processes->want_all;
 		table_put(&processes->by_pid, &process->pid, sizeof(pid), process);
 	}
@@ -113,13 +114,13 @@ void processes_init(struct processes *processes, struct binaries *binaries,
 	*processes = (struct processes){
 		.binaries = binaries,
 		.epoch = 1,
-		.want_all = config->scope == SCOPE_HOST,
+		.want_all = config->scope == SCOPE_HOST && !config->selective,
 	};
 	procfs_scope(config, &pids);
 	vec_for_each(pid, &pids) {
 		struct process *process = find_or_add(processes, *pid);
 
-		process->wanted = config->scope != SCOPE_CGROUP;
+		process->wanted = config->scope != SCOPE_CGROUP && !config->selective;
 		read_process(processes, process);
 	}
 	vec_free(&pids);
@@ -197,6 +198,7 @@ static void on_comm(struct processes *processes, const struct event *event)
 		set_comm(process->comm, event->comm);
 	if (event->type == EVENT_EXEC) {
 		empty_space(processes, process);
+		process->serial = ++processes->last_serial;
 		process->kernel_thread = false;
 		process->leader_exited = false;
 	}
@@ -240,11 +242,10 @@ void processes_apply(struct processes *processes, const struct event *event)
 	}
 }
 
-const struct process *processes_sampled(struct processes *processes, uint32_t pid)
+struct process *processes_sampled(struct processes *processes, uint32_t pid)
 {
 	struct process *process = find_or_add(processes, pid);
 
-	process->wanted = true;
 	if (process->epoch != processes->epoch)
 		read_process(processes, process);
 	return process;

@@ -9,6 +9,7 @@
 
 struct process {
 	uint32_t pid;
+	uint64_t serial; /* never 0, and never again; an exec takes a new one */
 	char comm[COMM_SIZE];
 	struct space *space;
 	uint64_t epoch; /* if it is not the table's, @space must be read again */
@@ -23,6 +24,7 @@ struct processes {
 	struct table by_pid;
 	struct table thread_names; /* by tid, for a source whose samples carry none */
 	uint64_t epoch; /* counts gaps in the side-band */
+	uint64_t last_serial;
 	bool want_all;
 };
 
@@ -35,7 +37,7 @@ void processes_free(struct processes *processes);
 void processes_apply(struct processes *processes, const struct event *event);
 
 /* The process that a sample came from. One that is unknown and gone has an empty space. */
-const struct process *processes_sampled(struct processes *processes, uint32_t pid);
+struct process *processes_sampled(struct processes *processes, uint32_t pid);
 
 /* Gives "" if the name is not known. */
 const char *processes_thread_name(struct processes *processes, uint32_t tid);

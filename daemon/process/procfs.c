@@ -3,7 +3,9 @@
 
 #include <dirent.h>
 #include <inttypes.h>
+#include <pwd.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/table.h"
 
@@ -150,13 +152,13 @@ bool procfs_maps(pid_t pid, procfs_visitor *visit, void *context)
 	return any;
 }
 
-/* Closes @file. */
+/* Closes @file. Gives -1 if there is no such line. */
 static long find_number(FILE *file, const char *prefix)
 {
 	char line[256];
-	long number = 0;
+	long number = -1;
 
-	while (file && !number && fgets(line, sizeof(line), file)) {
+	while (file && number < 0 && fgets(line, sizeof(line), file)) {
 		if (starts_with(line, prefix))
 			number = strtol(line + strlen(prefix), NULL, 10);
 	}
@@ -167,10 +169,81 @@ static long find_number(FILE *file, const char *prefix)
 
 pid_t procfs_leader(pid_t task)
 {
-	return (pid_t)find_number(open_entry(task, "status"), "Tgid:");
+	long leader = find_number(open_entry(task, "status"), "Tgid:");
+
+	return leader < 0 ? 0 : (pid_t)leader;
 }
 
 long procfs_number(const char *path)
 {
 	return find_number(fopen(path, "re"), "");
+}
+
+long procfs_uid(pid_t pid)
+{
+	return find_number(open_entry(pid, "status"), "Uid:");
+}
+
+void procfs_cgroups(pid_t pid, procfs_cgroup_visitor *visit, void *context)
+{
+	FILE *file = open_entry(pid, "cgroup");
+	char *line = NULL;
+	size_t size = 0;
+
+	while (file && getline(&line, &size, file) > 0) {
+		char *path = line, *controllers;
+
+		strsep(&path, ":");
+		controllers = strsep(&path, ":");
+		if (!path)
+			break;
+		path[strcspn(path, "\n")] = '\0';
+		visit(context, controllers, path);
+	}
+	free(line);
+	if (file)
+		fclose(file);
+}
+
+bool procfs_link(pid_t pid, const char *name, char *text, size_t size)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
+	return readlink(path, text, size - 1) > 0;
+}
+
+void procfs_command_line(pid_t pid, char *text, size_t size)
+{
+	FILE *file = open_entry(pid, "cmdline");
+	size_t length = file ? fread(text, 1, size - 1, file) : 0;
+
+	for (size_t i = 0; i + 1 < length; i++)
+		text[i] = (char)(text[i] ?: ' ');
+	if (file)
+		fclose(file);
+}
+
+bool procfs_account(const char *root, uid_t uid, struct account *account)
+{
+	char *path = xasprintf("%s/etc/passwd", root), texts[2 * PATH_MAX];
+	FILE *file = fopen(path, "re");
+	struct passwd entry, *found = NULL;
+
+	while (file && !fgetpwent_r(file, &entry, texts, sizeof(texts), &found) &&
+	       entry.pw_uid != uid)
+		;
+	if (found) {
+		snprintf(account->name, sizeof(account->name), "%s", entry.pw_name);
+		snprintf(account->home, sizeof(account->home), "%s", entry.pw_dir);
+	}
+	if (file)
+		fclose(file);
+	free(path);
+	return found;
+}
+
+bool procfs_is_ours(void)
+{
+	return find_number(fopen("/proc/self/status", "re"), "Tgid:") == getpid();
 }

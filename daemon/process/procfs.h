@@ -2,6 +2,8 @@
 /* Reads /proc. A process that has gone, or is hidden, gives false or nothing. Any thread. */
 #pragma once
 
+#include <limits.h>
+
 #include "base/vec.h"
 #include "source/source.h"
 
@@ -31,5 +33,26 @@ bool procfs_maps(pid_t pid, procfs_visitor *visit, void *context);
 /* The process that @task is a thread of, or 0. */
 pid_t procfs_leader(pid_t task);
 
-/* The number that a file such as a sysctl holds, or 0. */
+/* The number that a file such as a sysctl holds, or -1. */
 long procfs_number(const char *path);
+
+/* Calls @visit for each hierarchy. @controllers is "" for v2. */
+typedef void procfs_cgroup_visitor(void *context, const char *controllers, const char *path);
+void procfs_cgroups(pid_t pid, procfs_cgroup_visitor *visit, void *context);
+
+/* These take a zeroed @text, and leave a NUL at its end. */
+bool procfs_link(pid_t pid, const char *name, char *text, size_t size);
+void procfs_command_line(pid_t pid, char *text, size_t size);
+
+/* The real user id, or -1. */
+long procfs_uid(pid_t pid);
+
+struct account {
+	char name[LOGIN_NAME_MAX], home[PATH_MAX];
+};
+
+/* From /etc/passwd under @root alone, since a directory service could keep us waiting. */
+bool procfs_account(const char *root, uid_t uid, struct account *account);
+
+/* Whether /proc has the ids of our own PID namespace. */
+bool procfs_is_ours(void);

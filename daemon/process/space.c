@@ -92,3 +92,8 @@ void space_map(struct space **shared, const struct mapping *mapping)
 	}
 	splice(space, first, end, pieces, count);
 }
+
+const struct mapping *space_lowest(const struct space *space)
+{
+	return space && space->mappings.len ? &space->mappings.at[space->mappings.len - 1] : NULL;
+}

@@ -26,3 +26,6 @@ void space_release(struct space *space);
 void space_map(struct space **space, const struct mapping *mapping);
 
 const struct mapping *space_find(const struct space *space, uint64_t address);
+
+/* NULL if there is none. */
+const struct mapping *space_lowest(const struct space *space);

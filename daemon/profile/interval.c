@@ -4,8 +4,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "profile/profile.h"
-
 #define MAX_WARNINGS 10
 
 const char *const loss_names[LOSS_CAUSES] = {
@@ -14,11 +12,19 @@ const char *const loss_names[LOSS_CAUSES] = {
 	[LOSS_NESTED] = "nested",
 };
 
-const char *owner_service(const struct owner *owner)
+static uint32_t intern_labels(struct interval *interval, const packed_pairs *labels)
 {
-	if (owner->kernel_thread)
-		return "kernel";
-	return *owner->process ? owner->process : PROFILE_NO_SERVICE;
+	struct label_set *set = table_get(&interval->label_index, labels->at, labels->len);
+
+	if (!set) {
+		set = arena_alloc(&interval->arena, sizeof(*set));
+		set->packed.at = arena_copy(&interval->arena, labels->at, labels->len);
+		set->packed.len = labels->len;
+		set->index = interval->label_sets.len;
+		vec_push(&interval->label_sets, set);
+		table_put(&interval->label_index, set->packed.at, labels->len, set);
+	}
+	return set->index;
 }
 
 static struct origin *intern_origin(struct interval *interval, const struct edition *edition)
@@ -49,17 +55,23 @@ static uint32_t intern_place(struct interval *interval, const struct frame *fram
 	return place->index;
 }
 
-void interval_add(struct interval *interval, const struct owner *owner, const struct sample *sample,
-		  const frame_list *frames, enum walk_end end)
+void interval_add(struct interval *interval, const struct owner *owner, const packed_pairs *labels,
+		  const struct walk *walk, enum walk_end end, uint64_t ns)
 {
-	const struct stack_key key = { *owner, frames->len, sample->kernel_depth,
-				       sample->kernel_cut, end >= END_COPY };
+	const struct stack_key key = {
+		.owner = *owner,
+		.labels = intern_labels(interval, labels),
+		.depth = walk->frames->len,
+		.kernel_depth = walk->sample->kernel_depth,
+		.kernel_cut = walk->sample->kernel_cut,
+		.user_cut = end >= END_COPY,
+	};
 	struct stack *stack;
 	size_t size;
 
 	interval->key.len = 0;
 	vec_append(&interval->key, &key, sizeof(key) / sizeof(uint32_t));
-	vec_for_each(frame, frames)
+	vec_for_each(frame, walk->frames)
 		vec_push(&interval->key, intern_place(interval, frame));
 	size = interval->key.len * sizeof(uint32_t);
 	stack = table_get(&interval->stack_index, interval->key.at, size);
@@ -73,7 +85,7 @@ void interval_add(struct interval *interval, const struct owner *owner, const st
 		vec_push(&interval->stacks, stack);
 	}
 	stack->count++;
-	stack->ns += sample->weight_ns;
+	stack->ns += ns;
 	interval->tally.samples++;
 	interval->tally.ends[end]++;
 }
@@ -101,7 +113,16 @@ static void tell_problem(const struct edition *edition, unsigned int *told)
 			    binary->kind == BINARY_KERNEL ? "the kernel" : binary->path, problem);
 }
 
-void interval_seal(struct interval *interval)
+static void free_indexes(struct interval *interval)
+{
+	table_free(&interval->label_index);
+	table_free(&interval->origin_index);
+	table_free(&interval->place_index);
+	table_free(&interval->stack_index);
+	vec_free(&interval->key);
+}
+
+void interval_seal(struct interval *interval, const packed_pairs *lost_labels)
 {
 	unsigned int told = 0;
 
@@ -120,10 +141,8 @@ void interval_seal(struct interval *interval)
 	}
 	if (told > MAX_WARNINGS)
 		log_warning("cannot name frames in %u more files", told - MAX_WARNINGS);
-	table_free(&interval->origin_index);
-	table_free(&interval->place_index);
-	table_free(&interval->stack_index);
-	vec_free(&interval->key);
+	interval->lost_labels = intern_labels(interval, lost_labels);
+	free_indexes(interval);
 }
 
 void interval_free(struct interval *interval)
@@ -132,10 +151,8 @@ void interval_free(struct interval *interval)
 		return;
 	vec_for_each(origin, &interval->origins)
 		image_release((*origin)->image);
-	table_free(&interval->origin_index);
-	table_free(&interval->place_index);
-	table_free(&interval->stack_index);
-	vec_free(&interval->key);
+	free_indexes(interval);
+	vec_free(&interval->label_sets);
 	vec_free(&interval->origins);
 	vec_free(&interval->places);
 	vec_free(&interval->stacks);
@@ -146,12 +163,14 @@ void interval_free(struct interval *interval)
 void tally_add(struct tally *sum, const struct tally *tally)
 {
 	sum->samples += tally->samples;
+	sum->folded += tally->folded;
 	for (size_t i = 0; i < END_COUNT; i++)
 		sum->ends[i] += tally->ends[i];
 	for (size_t i = 0; i < LOSS_CAUSES; i++)
 		sum->losses.samples[i] += tally->losses.samples[i];
 	sum->losses.ns += tally->losses.ns;
 	sum->losses.cpu_failures += tally->losses.cpu_failures;
+	sum->losses.cgroup_misses += tally->losses.cgroup_misses;
 	sum->losses.throttles += tally->losses.throttles;
 }
 

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/pairs.h"
 #include "source/source.h"
 #include "unwind/unwind.h"
 
@@ -36,14 +37,21 @@ struct stack {
 	uint64_t count, ns;
 	struct stack_key {
 		struct owner owner;
+		uint32_t labels; /* an index */
 		uint16_t depth, kernel_depth;
 		uint16_t kernel_cut, user_cut;
 	} key;
 	uint32_t places[]; /* indexes, the leaf first; part of the key */
 };
 
+struct label_set {
+	packed_pairs packed; /* in the interval's arena */
+	uint32_t index;
+};
+
 struct tally {
 	uint64_t samples;
+	uint64_t folded; /* of them, past the cap on series */
 	uint64_t ends[END_COUNT];
 	struct losses losses;
 };
@@ -56,25 +64,24 @@ struct interval {
 	VEC(struct origin *) origins;
 	VEC(struct place *) places;
 	VEC(struct stack *) stacks;
+	VEC(struct label_set *) label_sets;
+	uint32_t lost_labels; /* an index, once sealed */
 
 	/* Private. */
 	struct arena arena;
-	struct table origin_index, place_index, stack_index;
+	struct table label_index, origin_index, place_index, stack_index;
 	VEC(uint32_t) key;
 };
 
-/* Lasts as long as @owner. */
-const char *owner_service(const struct owner *owner);
-
-/* @frames has the sample's kernel frames, and then the result of a walk that ended in @end. */
-void interval_add(struct interval *interval, const struct owner *owner, const struct sample *sample,
-		  const frame_list *frames, enum walk_end end);
+/* Takes a walk that ended in @end, and counts it as @ns. */
+void interval_add(struct interval *interval, const struct owner *owner, const packed_pairs *labels,
+		  const struct walk *walk, enum walk_end end, uint64_t ns);
 
 /* Keeps binaries_sweep() from what an open interval refers to. */
 void interval_touch(const struct interval *interval, uint64_t now);
 
 /* Takes each origin's image, and warns of those that could not be read. */
-void interval_seal(struct interval *interval);
+void interval_seal(struct interval *interval, const packed_pairs *lost_labels);
 
 void interval_free(struct interval *interval);
 

@@ -7,18 +7,11 @@
 #pragma once
 
 #include "base/util.h"
+#include "profile/labels.h"
 #include "profile/pprof.pb-c.h"
 
 /* What `record` writes, and the views know. */
 #define PROFILE_KERNEL_FILE "[kernel.kallsyms]" /* the mapping of every kernel frame */
-#define PROFILE_LABEL_PROCESS "comm" /* absent for kernel threads, whose root frame names them */
-#define PROFILE_LABEL_THREAD "thread_name"
-#define PROFILE_LABEL_PID "pid"
-#define PROFILE_LABEL_SERVICE "service_name"
-#define PROFILE_LABEL_HOST "host"
-#define PROFILE_LABEL_SOURCE "source"
-#define PROFILE_LABEL_BASE "pprof::base" /* on the negated samples of a difference */
-#define PROFILE_NO_SERVICE "unknown_service"
 #define PROFILE_FRAME_TRUNCATED "[truncated]"
 #define PROFILE_FRAME_LOST "[lost]"
 #define PROFILE_FRAME_UNKNOWN "[unknown]" /* stands for an empty name or an empty stack */

@@ -20,7 +20,7 @@ struct exporter {
 	struct pool *pool;
 
 	struct monitor monitor; /* for the rest */
-	struct config *config;
+	bool with_lines;
 	VEC(struct interval *) queue;
 	bool stopping;
 	struct tally totals;
@@ -34,17 +34,13 @@ struct profile *exporter_name(struct exporter *exporter, const struct interval *
 {
 	struct naming naming = { .pool = exporter->pool, .with_threads = with_threads };
 	struct profile *profile;
-	struct config *config;
 
 	pthread_mutex_lock(&exporter->naming);
 	monitor_enter(&exporter->monitor);
-	config = config_hold(exporter->config);
-	naming.with_lines = config->with_lines && !exporter->stopping && exporter->queue.len < 2;
-	naming.labels = &config->labels;
+	naming.with_lines = exporter->with_lines && !exporter->stopping && exporter->queue.len < 2;
 	monitor_leave(&exporter->monitor);
 	profile = name_interval(interval, &naming);
 	pthread_mutex_unlock(&exporter->naming);
-	config_release(config);
 	return profile;
 }
 
@@ -55,7 +51,8 @@ static void note_services(struct exporter *exporter, const struct interval *inte
 	const char *name;
 
 	vec_for_each(stack, &interval->stacks) {
-		name = owner_service(&(*stack)->key.owner);
+		name = packed_get(&interval->label_sets.at[(*stack)->key.labels]->packed,
+				  PROFILE_LABEL_SERVICE);
 		if (json_object_size(services) < SERVICES_MAX && !json_object_get(services, name))
 			json_object_set_new(services, name, json_integer(now));
 	}
@@ -116,7 +113,7 @@ struct exporter *exporter_start(struct config *config, struct delivery *delivery
 
 	exporter->delivery = delivery;
 	exporter->first_config = config_hold(config);
-	exporter->config = config_hold(config);
+	exporter->with_lines = config->with_lines;
 	exporter->pool = pool_new(&config->debug_directories);
 	exporter->services = json_object();
 	pthread_mutex_init(&exporter->naming, NULL);
@@ -125,11 +122,10 @@ struct exporter *exporter_start(struct config *config, struct delivery *delivery
 	return exporter;
 }
 
-void exporter_configure(struct exporter *exporter, struct config *config)
+void exporter_configure(struct exporter *exporter, const struct config *config)
 {
 	monitor_enter(&exporter->monitor);
-	config_release(exporter->config);
-	exporter->config = config_hold(config);
+	exporter->with_lines = config->with_lines;
 	monitor_leave(&exporter->monitor);
 }
 
@@ -141,7 +137,6 @@ void exporter_stop(struct exporter *exporter)
 	pthread_join(exporter->thread, NULL);
 	pool_free(exporter->pool);
 	config_release(exporter->first_config);
-	config_release(exporter->config);
 	json_decref(exporter->services);
 	vec_free(&exporter->queue);
 	free(exporter);
@@ -192,14 +187,16 @@ void exporter_status(struct exporter *exporter, json_t *status)
 
 	monitor_enter(&exporter->monitor);
 	ours = json_pack(
-		"{sI sI sI sf sI so so sI sI}", "intervals", (json_int_t)exporter->intervals,
+		"{sI sI sI sf sI so so sI sI sI sI}", "intervals", (json_int_t)exporter->intervals,
 		"dropped_intervals", (json_int_t)exporter->dropped_intervals, "samples",
 		(json_int_t)totals->samples, "samples_per_second", exporter->samples_per_second,
 		"whole_stacks", (json_int_t)totals->ends[END_ROOT], "cut_stacks",
 		by_cause(totals->ends, walk_end_names, END_COUNT), "lost_samples",
 		by_cause(totals->losses.samples, loss_names, LOSS_CAUSES), "cpu_failures",
 		(json_int_t)totals->losses.cpu_failures, "throttles",
-		(json_int_t)totals->losses.throttles);
+		(json_int_t)totals->losses.throttles, "cgroup_misses",
+		(json_int_t)totals->losses.cgroup_misses, "folded_samples",
+		(json_int_t)totals->folded);
 	monitor_leave(&exporter->monitor);
 	json_object_update(status, ours);
 	json_decref(ours);

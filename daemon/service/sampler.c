@@ -33,6 +33,7 @@ struct sampler {
 
 	/* The drain thread's. */
 	struct collector *collector;
+	struct config *config; /* has the collector's targeting */
 	struct source_config sampling;
 	uint64_t interval_ns, cut_at;
 	bool stopped;
@@ -114,7 +115,8 @@ struct sampler *sampler_start(struct config *config, const struct source_config 
 			      struct exporter *exporter, struct error *error)
 {
 	struct source_config sampling = sampling_of(config, target);
-	struct collector *collector = collector_open(&sampling, &config->debug_directories, error);
+	struct collector *collector =
+		collector_open(&sampling, &config->targeting, &config->debug_directories, error);
 	struct sampler *sampler;
 
 	if (!collector)
@@ -122,6 +124,7 @@ struct sampler *sampler_start(struct config *config, const struct source_config 
 	sampler = xzalloc(sizeof(*sampler));
 	sampler->exporter = exporter;
 	sampler->first_config = config_hold(config);
+	sampler->config = config_hold(config);
 	sampler->doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	sampler->heartbeat = now_ns();
 	sampler->collector = collector;
@@ -134,7 +137,7 @@ struct sampler *sampler_start(struct config *config, const struct source_config 
 }
 
 struct change {
-	const struct config *config;
+	struct config *config;
 	struct error *error;
 	int result;
 };
@@ -146,9 +149,10 @@ static void apply_change(struct sampler *sampler, void *argument)
 	const char *best = strcmp(new.name, "auto") ? new.name : "module";
 
 	if (new.period_ns != old->period_ns || new.stack_size != old->stack_size ||
-	    new.ring_size != old->ring_size || strcmp(best, sampler->source) != 0) {
-		struct interval *interval =
-			collector_switch(sampler->collector, &new, change->error);
+	    new.ring_size != old->ring_size || new.selective != old->selective ||
+	    strcmp(best, sampler->source) != 0) {
+		struct interval *interval = collector_switch(
+			sampler->collector, &new, &change->config->targeting, change->error);
 
 		if (!interval) {
 			change->result = -1;
@@ -156,12 +160,16 @@ static void apply_change(struct sampler *sampler, void *argument)
 		}
 		exporter_submit(sampler->exporter, interval);
 		note_source(sampler);
+	} else {
+		collector_retarget(sampler->collector, &change->config->targeting);
 	}
+	config_release(sampler->config);
+	sampler->config = config_hold(change->config);
 	*old = new;
 	sampler->interval_ns = change->config->interval_ns;
 }
 
-int sampler_configure(struct sampler *sampler, const struct config *config, struct error *error)
+int sampler_configure(struct sampler *sampler, struct config *config, struct error *error)
 {
 	struct change change = { config, error, 0 };
 
@@ -188,6 +196,7 @@ void sampler_stop(struct sampler *sampler)
 	pthread_join(sampler->thread, NULL);
 	collector_close(sampler->collector);
 	config_release(sampler->first_config);
+	config_release(sampler->config);
 	close_fd(&sampler->doorbell);
 	free(sampler);
 }
@@ -226,6 +235,19 @@ struct interval *sampler_untap(struct sampler *sampler, struct tap *tap)
 
 	call(sampler, end_tap, &tapping);
 	return tapping.interval;
+}
+
+static void list_targets(struct sampler *sampler, void *list)
+{
+	*(json_t **)list = collector_targets(sampler->collector);
+}
+
+json_t *sampler_targets(struct sampler *sampler)
+{
+	json_t *list;
+
+	call(sampler, list_targets, &list);
+	return list;
 }
 
 const char *sampler_source(const struct sampler *sampler)

@@ -12,7 +12,7 @@ struct sampler *sampler_start(struct config *config, const struct source_config 
 			      struct exporter *exporter, struct error *error);
 
 /* Changes nothing if it fails. A source that is the fallback gets another try at the module. */
-int sampler_configure(struct sampler *sampler, const struct config *config, struct error *error);
+int sampler_configure(struct sampler *sampler, struct config *config, struct error *error);
 
 /* Hands over the last interval. No other call may be under way. */
 void sampler_stop(struct sampler *sampler);
@@ -20,6 +20,9 @@ void sampler_stop(struct sampler *sampler);
 /* As collector_tap() and collector_untap(). */
 struct tap *sampler_tap(struct sampler *sampler, const char *service);
 struct interval *sampler_untap(struct sampler *sampler, struct tap *tap);
+
+/* As collector_targets(). */
+json_t *sampler_targets(struct sampler *sampler);
 
 /* These never wait. */
 const char *sampler_source(const struct sampler *sampler);

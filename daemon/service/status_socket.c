@@ -9,19 +9,18 @@
 
 #include "base/bytes.h"
 
-#define NAME "status.sock"
 #define ANSWER_SECONDS 2
 #define ASK_SECONDS 20
 
 /* A socket's path is short, so the directory is reached through a descriptor. */
-static int open_socket(const char *directory, bool listening)
+static int open_socket(const char *directory, const char *name, bool listening)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	int handle = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC), cause;
 	int fd = handle < 0 ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	bool failed = fd < 0;
 
-	snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/" NAME, handle);
+	snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/%s", handle, name);
 	if (!failed && listening) {
 		unlink(address.sun_path);
 		failed = bind(fd, (struct sockaddr *)&address, sizeof(address)) ||
@@ -37,11 +36,11 @@ static int open_socket(const char *directory, bool listening)
 	return fd;
 }
 
-int status_socket_listen(const char *state_directory, struct error *error)
+int status_socket_listen(const char *state_directory, const char *name, struct error *error)
 {
-	int fd = open_socket(state_directory, true);
+	int fd = open_socket(state_directory, name, true);
 
-	return fd < 0 ? fail(error, "cannot make %s/" NAME ": %m", state_directory) : fd;
+	return fd < 0 ? fail(error, "cannot make %s/%s: %m", state_directory, name) : fd;
 }
 
 static void set_timeout(int fd, int option, time_t seconds)
@@ -63,9 +62,9 @@ void status_socket_answer(int socket, json_t *status)
 	free(text);
 }
 
-json_t *status_socket_ask(const char *state_directory, struct error *error)
+json_t *status_socket_ask(const char *state_directory, const char *name, struct error *error)
 {
-	int fd = open_socket(state_directory, false);
+	int fd = open_socket(state_directory, name, false);
 	byte_vec text = { 0 };
 	json_t *status = NULL;
 

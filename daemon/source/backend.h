@@ -16,6 +16,7 @@ struct backend {
 	void (*stop)(void *state);
 	void (*losses)(void *state, struct losses *losses);
 	void (*close)(void *state);
+	struct control *(*control)(void *state); /* may be NULL */
 };
 
 extern const struct backend module_backend, perf_backend;

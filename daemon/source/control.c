@@ -14,6 +14,7 @@ struct reply {
 	uint32_t major;
 	char release[32];
 	uint64_t counters[__PYROPROF_COUNT_MAX];
+	struct cgroup_report cgroup;
 };
 
 static int on_reply(struct nl_msg *message, void *context)
@@ -26,6 +27,10 @@ static int on_reply(struct nl_msg *message, void *context)
 	nla_memcpy(&reply->major, attrs[PYROPROF_A_ABI_MAJOR], sizeof(reply->major));
 	nla_memcpy(reply->release, attrs[PYROPROF_A_RELEASE], sizeof(reply->release) - 1);
 	nla_memcpy(reply->counters, attrs[PYROPROF_A_COUNTERS], sizeof(reply->counters));
+	nla_memcpy(reply->cgroup.path, attrs[PYROPROF_A_CGROUP_PATH],
+		   sizeof(reply->cgroup.path) - 1);
+	nla_memcpy(&reply->cgroup.state, attrs[PYROPROF_A_CGROUP_STATE],
+		   sizeof(reply->cgroup.state));
 	return NL_OK;
 }
 
@@ -40,7 +45,8 @@ static int on_error(struct sockaddr_nl *from, struct nlmsgerr *error, void *cont
 static int request(struct control *control, enum pyroprof_command command,
 		   const struct control_setting *settings, size_t count, struct reply *reply)
 {
-	bool answered = command == PYROPROF_CMD_GET_INFO || command == PYROPROF_CMD_GET_COUNTERS;
+	bool answered = command == PYROPROF_CMD_GET_INFO || command == PYROPROF_CMD_GET_COUNTERS ||
+			command == PYROPROF_CMD_GET_CGROUP;
 	struct nl_msg *message = nlmsg_alloc();
 	int result;
 
@@ -51,7 +57,8 @@ static int request(struct control *control, enum pyroprof_command command,
 	if (command != PYROPROF_CMD_GET_INFO)
 		nla_put_u32(message, PYROPROF_A_SESSION_FD, control->device);
 	for (const struct control_setting *setting = settings; count--; setting++) {
-		if (setting->attribute == PYROPROF_A_PERIOD_NS)
+		if (setting->attribute == PYROPROF_A_PERIOD_NS ||
+		    setting->attribute == PYROPROF_A_CGROUP_ID)
 			nla_put_u64(message, setting->attribute, setting->value);
 		else
 			nla_put_u32(message, setting->attribute, (uint32_t)setting->value);
@@ -83,6 +90,31 @@ int control_counters(struct control *control, uint64_t counters[__PYROPROF_COUNT
 
 	memcpy(counters, reply.counters, sizeof(reply.counters));
 	return result;
+}
+
+int control_get_cgroup(struct control *control, uint64_t id, struct cgroup_report *report)
+{
+	const struct control_setting cgroup = { PYROPROF_A_CGROUP_ID, id };
+	struct reply reply = { 0 };
+	int result = request(control, PYROPROF_CMD_GET_CGROUP, &cgroup, 1, &reply);
+
+	*report = reply.cgroup;
+	return result;
+}
+
+int control_set_stride(struct control *control, uint64_t id, uint32_t stride)
+{
+	const struct control_setting settings[] = { { PYROPROF_A_CGROUP_ID, id },
+						    { PYROPROF_A_STRIDE, stride } };
+
+	return control_send(control, PYROPROF_CMD_SET_CGROUP, settings, ARRAY_SIZE(settings));
+}
+
+int control_forget_cgroup(struct control *control, uint64_t id)
+{
+	const struct control_setting cgroup = { PYROPROF_A_CGROUP_ID, id };
+
+	return control_send(control, PYROPROF_CMD_FORGET_CGROUP, &cgroup, 1);
 }
 
 static const char *open_advice(int number)

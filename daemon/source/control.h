@@ -17,6 +17,11 @@ struct control_setting {
 	uint64_t value;
 };
 
+struct cgroup_report {
+	char path[PYROPROF_MAX_CGROUP_PATH];
+	struct pyroprof_cgroup_state state;
+};
+
 /* Opens a session, and checks the module's version. Close @control even after a failure. */
 int control_open(struct control *control, struct error *error);
 void control_close(struct control *control);
@@ -25,3 +30,6 @@ void control_close(struct control *control);
 int control_send(struct control *control, enum pyroprof_command command,
 		 const struct control_setting *settings, size_t count);
 int control_counters(struct control *control, uint64_t counters[__PYROPROF_COUNT_MAX]);
+int control_get_cgroup(struct control *control, uint64_t id, struct cgroup_report *report);
+int control_set_stride(struct control *control, uint64_t id, uint32_t stride);
+int control_forget_cgroup(struct control *control, uint64_t id);

@@ -18,6 +18,9 @@ struct file_id {
 
 struct sample {
 	uint64_t weight_ns;
+	uint64_t cgroup; /* the module's id, or 0 */
+	uint32_t stride; /* the module took one of this many, and weighed it so; or 0 */
+	bool withheld; /* it has no stacks, since its cgroup had no ruling */
 	char comm[COMM_SIZE]; /* empty if the source does not know */
 	bool kernel_thread;
 	bool kernel_cut;

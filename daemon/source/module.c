@@ -45,6 +45,9 @@ static bool decode_sample(struct reader record, size_t fixed_size, struct event 
 	event->tid = raw.tid;
 	*sample = (struct sample){
 		.weight_ns = raw.weight,
+		.cgroup = raw.cgroup,
+		.stride = raw.stride,
+		.withheld = raw.flags & PYROPROF_SAMPLE_WITHHELD,
 		.kernel_thread = raw.flags & PYROPROF_SAMPLE_KERNEL_THREAD,
 		.kernel_cut = raw.flags & PYROPROF_SAMPLE_KERNEL_CUT,
 		.is_32bit = raw.flags & PYROPROF_SAMPLE_32BIT,
@@ -151,6 +154,8 @@ static int start(struct module *module, const struct source_config *config, stru
 		{ PYROPROF_A_WATERMARK, module->ring_size / 4 },
 		{ PYROPROF_A_STACK_SIZE, config->stack_size },
 		{ PYROPROF_A_BLIND_STACK_SIZE, MIN(BLIND_STACK_SIZE, config->stack_size) },
+		{ PYROPROF_A_TRACK_CGROUPS,
+		  config->selective ? PYROPROF_TRACK_WITHHOLD : PYROPROF_TRACK_COPY },
 	};
 	struct control *control = &module->control;
 	int result;
@@ -227,6 +232,12 @@ static void module_losses(void *state, struct losses *losses)
 	losses->samples[LOSS_NESTED] = counters[PYROPROF_COUNT_DROP_NESTED];
 	losses->ns = counters[PYROPROF_COUNT_DROPPED_NS];
 	losses->cpu_failures = counters[PYROPROF_COUNT_CPU_FAILURES];
+	losses->cgroup_misses = counters[PYROPROF_COUNT_CGROUP_MISSES];
+}
+
+static struct control *module_control(void *state)
+{
+	return &((struct module *)state)->control;
 }
 
 const struct backend module_backend = {
@@ -236,4 +247,5 @@ const struct backend module_backend = {
 	.stop = module_stop,
 	.losses = module_losses,
 	.close = module_close,
+	.control = module_control,
 };

@@ -101,6 +101,16 @@ const char *source_name(const struct source *source)
 	return source->backend->name;
 }
 
+const struct source_config *source_configuration(const struct source *source)
+{
+	return &source->config;
+}
+
+struct control *source_control(struct source *source)
+{
+	return source->backend->control ? source->backend->control(source->state) : NULL;
+}
+
 int source_fd(const struct source *source)
 {
 	return source->streams.epoll_fd;

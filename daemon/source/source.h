@@ -44,6 +44,7 @@ struct source_config {
 	uint64_t period_ns;
 	size_t stack_size;
 	size_t ring_size; /* for each CPU; 0 to suit the rate */
+	bool selective; /* a cgroup's stacks are not to be read until it has a ruling */
 };
 
 enum loss_cause {
@@ -58,6 +59,7 @@ struct losses {
 	uint64_t samples[LOSS_CAUSES];
 	uint64_t ns;
 	uint64_t cpu_failures;
+	uint64_t cgroup_misses;
 	uint64_t throttles;
 };
 
@@ -70,6 +72,10 @@ struct source *source_open(const struct source_config *config, struct error *err
 void source_close(struct source *source);
 
 const char *source_name(const struct source *source);
+const struct source_config *source_configuration(const struct source *source);
+
+/* The session of the module, or NULL for another source. */
+struct control *source_control(struct source *source);
 
 /* Readable when a drain is due. Samples below the watermark wait for the caller's own timeout. */
 int source_fd(const struct source *source);

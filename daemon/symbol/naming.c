@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/utsname.h>
 
 #define DELETED " (deleted)"
 #define UNKNOWN_EXTENT (UINT64_C(1) << 40)
@@ -12,7 +11,6 @@ struct namer {
 	const struct interval *interval;
 	struct profile *profile;
 	const struct naming *naming;
-	struct utsname system;
 	pair_list texts;
 	VEC(struct profile_label) labels;
 	uint64_t *location_ids; /* by place */
@@ -172,21 +170,18 @@ static const char *or_unknown(const char *name)
 }
 
 /* Adds namer.stack. Lost samples have no @owner. */
-static void add_sample(struct namer *namer, const struct owner *owner, uint64_t count, uint64_t ns)
+static void add_sample(struct namer *namer, const struct owner *owner, uint32_t labels,
+		       uint64_t count, uint64_t ns)
 {
 	pair_list *texts = &namer->texts;
 
 	texts->len = namer->labels.len = 0;
-	pairs_set(texts, PROFILE_LABEL_SERVICE, owner ? owner_service(owner) : PROFILE_NO_SERVICE);
-	pairs_set(texts, PROFILE_LABEL_HOST, namer->system.nodename);
-	pairs_set(texts, PROFILE_LABEL_SOURCE, namer->interval->source);
 	if (owner && !owner->kernel_thread)
 		pairs_set(texts, PROFILE_LABEL_PROCESS, or_unknown(owner->process));
 	if (owner && namer->naming->with_threads)
 		pairs_set(texts, PROFILE_LABEL_THREAD, or_unknown(owner->thread));
-	if (namer->naming->labels)
-		pairs_merge(texts, namer->naming->labels);
-	if (owner && owner->pid)
+	pairs_unpack(texts, &namer->interval->label_sets.at[labels]->packed);
+	if (owner && owner->pid && !pairs_get(texts, PROFILE_LABEL_PID))
 		vec_push(&namer->labels, { .key = PROFILE_LABEL_PID, .number = owner->pid });
 	vec_for_each(text, texts)
 		vec_push(&namer->labels, { .key = text->name, .text = text->value });
@@ -217,7 +212,7 @@ static void add_stack(struct namer *namer, const struct stack *stack)
 		push_marker(namer, PROFILE_FRAME_TRUNCATED);
 	if (owner->kernel_thread || !namer->stack.len)
 		push_marker(namer, or_unknown(owner->thread));
-	add_sample(namer, owner, stack->count, stack->ns);
+	add_sample(namer, owner, key->labels, stack->count, stack->ns);
 }
 
 static void add_losses(struct namer *namer)
@@ -228,7 +223,7 @@ static void add_losses(struct namer *namer)
 		return;
 	namer->stack.len = 0;
 	push_marker(namer, PROFILE_FRAME_LOST);
-	add_sample(namer, NULL, losses_total(losses), losses->ns);
+	add_sample(namer, NULL, namer->interval->lost_labels, losses_total(losses), losses->ns);
 }
 
 struct profile *name_interval(const struct interval *interval, const struct naming *naming)
@@ -243,7 +238,6 @@ struct profile *name_interval(const struct interval *interval, const struct nami
 	char *comment =
 		xasprintf("pyroprof %s, %s source: %s", PYROPROF_VERSION, interval->source, tally);
 
-	uname(&namer.system);
 	profile_add_type(namer.profile, "samples", "count");
 	profile_add_type(namer.profile, "cpu", "nanoseconds");
 	profile_set_period(namer.profile, "cpu", "nanoseconds", (int64_t)interval->period_ns);

@@ -2,13 +2,11 @@
 /* Gives a sealed interval its names. It waits for helpers, so it is not for the drain thread. */
 #pragma once
 
-#include "base/pairs.h"
 #include "symbol/describe.h"
 
 struct naming {
 	struct pool *pool; /* no other thread is using it */
 	bool with_lines, with_threads;
-	const pair_list *labels; /* for every sample, over the usual ones; or NULL */
 };
 
 struct profile *name_interval(const struct interval *interval, const struct naming *naming);

@@ -271,7 +271,7 @@ enum walk_end unwind(struct walk *walk)
 	enum walk_end end;
 
 	if (!sample->registers.valid)
-		return END_NO_STACK;
+		return sample->withheld ? END_WITHHELD : END_NO_STACK;
 	cursor.may_guess_leaf = true;
 	end = walk_frames(&cursor);
 	if (cursor.guessed_leaf && end != END_ROOT && end != END_WAITING) {
@@ -287,13 +287,16 @@ enum walk_end unwind(struct walk *walk)
 }
 
 const char *const walk_end_causes[END_COUNT] = {
-	[END_COPY] = "past the copied stack",	  [END_DEPTH] = "past the depth limit",
-	[END_NO_FILE] = "in unread files",	  [END_NO_TABLE] = "in code with no unwind table",
+	[END_COPY] = "past the copied stack",
+	[END_DEPTH] = "past the depth limit",
+	[END_NO_FILE] = "in unread files",
+	[END_NO_TABLE] = "in code with no unwind table",
 	[END_UNMAPPED] = "at unmapped addresses",
+	[END_WITHHELD] = "before the rules had seen their cgroup",
 };
 
 const char *const walk_end_names[END_COUNT] = {
 	[END_COPY] = "stack_size",     [END_DEPTH] = "depth",
 	[END_NO_FILE] = "unread_file", [END_NO_TABLE] = "no_unwind_table",
-	[END_UNMAPPED] = "unmapped",
+	[END_UNMAPPED] = "unmapped",   [END_WITHHELD] = "new_cgroup",
 };

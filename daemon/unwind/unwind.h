@@ -24,6 +24,7 @@ enum walk_end {
 	END_NO_FILE,
 	END_NO_TABLE,
 	END_UNMAPPED,
+	END_WITHHELD,
 	END_COUNT,
 };
 

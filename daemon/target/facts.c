@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "target/facts.h"
+
+#include <string.h>
+
+#include "base/util.h"
+
+char *fact_name(const char *prefix, const char *key)
+{
+	char *name = xasprintf("%s%s", prefix, key);
+
+	for (char *at = name; *(at += strspn(at, LABEL_LETTERS));)
+		*at = '_';
+	return name;
+}

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * What is known of a target, under the names that relabel rules read. Where Prometheus or Alloy
+ * has a name for a fact, it is used.
+ */
+#pragma once
+
+#define FACT_CGROUP_PATH "__meta_process_cgroup_path"
+#define FACT_CGROUP_NAME "__meta_cgroup_name" /* only where the layout is unknown */
+#define FACT_CGROUP_USER "__meta_cgroup_user_id" /* who it is delegated to */
+#define FACT_UNIT "__meta_systemd_unit"
+#define FACT_COMM "__meta_process_comm"
+
+#define FACT_CONTAINER_ID "__container_id__"
+#define FACT_OUTER_ID "__meta_container_outer_id"
+#define FACT_RUNTIME "__meta_container_runtime"
+#define FACT_CONTAINER_NAME "__meta_container_name"
+#define FACT_IMAGE "__meta_container_image"
+
+#define FACT_DOCKER "__meta_docker_container_"
+#define FACT_DOCKER_LABEL FACT_DOCKER "label_"
+#define FACT_ECS_TASK "__meta_ecs_task_id"
+#define FACT_NOMAD_ALLOCATION "__meta_nomad_alloc_id"
+#define FACT_NOMAD_TASK "__meta_nomad_task"
+
+#define FACT_KUBERNETES "__meta_kubernetes_"
+#define FACT_NAMESPACE FACT_KUBERNETES "namespace"
+#define FACT_POD FACT_KUBERNETES "pod_"
+#define FACT_POD_UID FACT_POD "uid"
+#define FACT_POD_NAME FACT_POD "name"
+#define FACT_POD_NODE FACT_POD "node_name"
+#define FACT_POD_CONTAINER FACT_POD "container_name"
+
+/* Rules may set these, to choose how a target is profiled. */
+#define CHOICE_FREQUENCY "__frequency__"
+#define CHOICE_TYPES "__profile_types__"
+
+#define CONTAINER_ID_LENGTH 64
+#define HEX_DIGITS "0123456789abcdef"
+#define LABEL_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
+/* @prefix and then @key, with _ for whatever a name cannot hold. The caller frees it. */
+char *fact_name(const char *prefix, const char *key);

@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "target/targets.h"
+
+#include "base/text.h"
+
+static json_t *as_object(const pair_list *pairs)
+{
+	json_t *object = json_object();
+
+	vec_for_each(pair, pairs)
+		json_object_set_new(object, pair->name, json_string(pair->value));
+	return object;
+}
+
+static json_t *describe_rule(const struct targets *targets, const struct relabel_rule *rule)
+{
+	if (!rule)
+		return json_null();
+	return json_pack("{sI sI ss so}", "rule",
+			 (json_int_t)(rule - targets->jurisdiction.settings->rules.at + 1), "line",
+			 (json_int_t)rule->line, "action", relabel_action_names[rule->action],
+			 "regex", text_json(rule->regex ?: "(.*)"));
+}
+
+static json_t *describe_counts(const struct group *group)
+{
+	if (!group || !group->id)
+		return json_null();
+	return json_pack("{sI sI}", "copied", (json_int_t)group->state.copied, "skipped",
+			 (json_int_t)group->state.skipped);
+}
+
+static json_t *describe(struct targets *targets, struct target *target)
+{
+	const struct ruling *ruling = &target->ruling;
+	const struct group *group = target->group;
+	pair_list facts = { 0 }, labels = { 0 };
+	struct arena arena = { 0 };
+	const char *process;
+	json_t *json;
+
+	targets_rule(targets, target);
+	process = target_facts(target, &facts);
+	ruling_add_defaults(&targets->jurisdiction, &facts, process, &arena);
+	pairs_unpack(&labels, &ruling->labels);
+	json = json_pack(
+		"{so so ss so sf sI so so so}", "cgroup", text_json(group ? group->path : NULL),
+		"process", text_json(target->key.comm), "state",
+		!ruling->stride	 ? "dropped"
+		: target->folded ? "folded"
+				 : "profiled",
+		"dropped_by", describe_rule(targets, ruling->dropped_by), "frequency",
+		ruling->stride ? (double)NS_PER_SEC /
+					 (double)(targets->jurisdiction.period_ns * ruling->stride)
+			       : 0,
+		"samples", (json_int_t)target->samples, "module", describe_counts(group), "labels",
+		as_object(&labels), "discovered", as_object(&facts));
+	vec_free(&facts);
+	vec_free(&labels);
+	arena_free(&arena);
+	return json;
+}
+
+static int compare(const void *left, const void *right)
+{
+	const struct target *a = *(struct target *const *)left, *b = *(struct target *const *)right;
+
+	return strcmp(a->group ? a->group->path : "", b->group ? b->group->path : "")
+		       ?: strcmp(a->key.comm, b->key.comm);
+}
+
+json_t *targets_list(struct targets *targets)
+{
+	VEC(struct target *) all = { 0 };
+	json_t *list = json_array();
+	struct target *target;
+
+	groups_poll(&targets->groups);
+	table_for_each(target, &targets->by_key) {
+		if (!target_is_pending(target))
+			vec_push(&all, target);
+	}
+	vec_sort(&all, compare);
+	vec_for_each(at, &all)
+		json_array_append_new(list, describe(targets, *at));
+	vec_free(&all);
+	return list;
+}

@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "target/pattern.h"
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#include "base/vec.h"
+#include "target/facts.h"
+
+/* Unlike Go's, this engine backtracks, and targets choose the texts. */
+#define MATCH_STEPS_MAX "1000000"
+
+struct pattern {
+	pcre2_code *code;
+	char *regex;
+	bool gave_up; /* atomic */
+};
+
+static pcre2_code *compile(const char *regex, struct error *error)
+{
+	PCRE2_UCHAR cause[256];
+	PCRE2_SIZE offset;
+	int number;
+	pcre2_code *code = pcre2_compile((PCRE2_SPTR)regex, PCRE2_ZERO_TERMINATED,
+					 PCRE2_UTF | PCRE2_DOTALL, &number, &offset, NULL);
+
+	if (!code) {
+		pcre2_get_error_message(number, cause, sizeof(cause));
+		fail(error, "the regex is wrong at character %zu: %s", offset + 1, cause);
+	}
+	return code;
+}
+
+struct pattern *pattern_compile(const char *regex, struct error *error)
+{
+	/* Alone first, or "a)|(b" would pass, and escape the anchors. */
+	pcre2_code *code = compile(regex, error);
+	char *anchored;
+
+	if (!code)
+		return NULL;
+	pcre2_code_free(code);
+	anchored = xasprintf("(*LIMIT_MATCH=" MATCH_STEPS_MAX ")\\A(?:%s)\\z", regex);
+	code = compile(anchored, error);
+	free(anchored);
+	if (!code)
+		return NULL;
+	return xduplicate(&(struct pattern){ code, xasprintf("%s", regex), false },
+			  sizeof(struct pattern));
+}
+
+void pattern_free(struct pattern *pattern)
+{
+	if (!pattern)
+		return;
+	pcre2_code_free(pattern->code);
+	free(pattern->regex);
+	free(pattern);
+}
+
+static long group_number(const struct pattern *pattern, const char *name)
+{
+	if (*name && !name[strspn(name, "0123456789")])
+		return strtol(name, NULL, 10);
+	return pcre2_substring_number_from_name(pattern->code, (PCRE2_SPTR)name);
+}
+
+bool pattern_has_group(const struct pattern *pattern, const char *name)
+{
+	return group_number(pattern, name) >= 0;
+}
+
+/* Returns NULL if there is no match. */
+static pcre2_match_data *match(const struct pattern *pattern, const char *text)
+{
+	pcre2_match_data *data = pcre2_match_data_create_from_pattern(pattern->code, NULL);
+	int result = pcre2_match(pattern->code, (PCRE2_SPTR)text, PCRE2_ZERO_TERMINATED, 0, 0, data,
+				 NULL);
+
+	if (result > 0)
+		return data;
+	if (result != PCRE2_ERROR_NOMATCH &&
+	    !__atomic_exchange_n(&((struct pattern *)pattern)->gave_up, true, __ATOMIC_RELAXED))
+		log_warning(
+			"the regex %s takes too long, and counts as no match (remove nested repeats)",
+			pattern->regex);
+	pcre2_match_data_free(data);
+	return NULL;
+}
+
+bool pattern_matches(const struct pattern *pattern, const char *text)
+{
+	pcre2_match_data *data = match(pattern, text);
+	bool matches = data;
+
+	pcre2_match_data_free(data);
+	return matches;
+}
+
+/* Takes what follows a $. Returns what follows the reference, or NULL if it is none. */
+static const char *read_reference(const char *at, struct arena *arena, char **name)
+{
+	bool braced = *at == '{';
+	size_t length = strspn(at + braced, LABEL_LETTERS);
+
+	if (!length || (braced && at[1 + length] != '}'))
+		return NULL;
+	*name = memcpy(arena_alloc(arena, length + 1), at + braced, length);
+	return at + length + (braced ? 2 : 0);
+}
+
+const char *pattern_expand(const struct pattern *pattern, const char *text, const char *template,
+			   struct arena *arena)
+{
+	pcre2_match_data *data = match(pattern, text);
+	VEC(char) out = { 0 };
+
+	if (!data)
+		return NULL;
+	while (*template) {
+		const PCRE2_SIZE *spans = pcre2_get_ovector_pointer(data);
+		char *name;
+		const char *next =
+			*template == '$' ? read_reference(template + 1, arena, &name) : NULL;
+		long group = next ? group_number(pattern, name) : -1;
+
+		if (!next)
+			vec_push(&out, *template);
+		else if (group >= 0 && group < pcre2_get_ovector_count(data) &&
+			 spans[2 * group] < spans[2 * group + 1])
+			vec_append(&out, text + spans[2 * group],
+				   spans[2 * group + 1] - spans[2 * group]);
+		template = next ?: template + (starts_with(template, "$$") ? 2 : 1);
+	}
+	vec_push(&out, '\0');
+	pcre2_match_data_free(data);
+	return arena_adopt(arena, out.at);
+}

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* From a target's facts to its labels and its rate: the defaults, and then the rules. Any thread.
+ */
+#pragma once
+
+#include "target/settings.h"
+
+/* What holds for every target. */
+struct jurisdiction {
+	const struct targeting *settings;
+	const char *host, *source;
+	uint64_t period_ns;
+	bool by_process; /* a process names its service, whatever cgroup it is in */
+};
+
+struct ruling {
+	packed_pairs labels;
+	uint32_t stride; /* it is sampled at one tick in this many; 0 if it is dropped */
+	const struct relabel_rule *dropped_by; /* NULL if it only has no profile type */
+};
+
+/* Adds the default labels to @facts. @process names the service if nothing else does. */
+void ruling_add_defaults(const struct jurisdiction *jurisdiction, pair_list *facts,
+			 const char *process, struct arena *arena);
+
+/* Does that, applies the rules to @facts, and replaces @ruling. */
+void ruling_make(const struct jurisdiction *jurisdiction, pair_list *facts, const char *process,
+		 struct ruling *ruling);
+
+/* Replaces @labels with those of samples that are no one target's. */
+void ruling_label_ownerless(const struct jurisdiction *jurisdiction, const char *service,
+			    packed_pairs *labels);
+
+/* Refuses a rule that sets a rate or a type that cannot be had. */
+int ruling_check(const struct relabel_rule *rule, uint64_t frequency, struct error *error);

@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "target/series.h"
+
+#include "profile/labels.h"
+
+#define OWNERLESS_SERIES 2 /* the overflow, and lost samples */
+
+struct series_entry {
+	uint64_t seen_at;
+	size_t size;
+	char key[];
+};
+
+struct names {
+	const struct series_entry *label_set; /* which never expires before its names do */
+	char process[COMM_SIZE], thread[COMM_SIZE];
+};
+
+static const struct series_entry *admit(struct table *table, const void *key, size_t size,
+					bool has_room, uint64_t now)
+{
+	struct series_entry *entry = table_get(table, key, size);
+
+	if (!entry && has_room) {
+		entry = xzalloc(sizeof(*entry) + size);
+		entry->size = size;
+		table_put(table, memcpy(entry->key, key, size), size, entry);
+	}
+	if (entry)
+		entry->seen_at = MAX(entry->seen_at, now);
+	return entry;
+}
+
+static size_t series_count(const struct series_cap *cap)
+{
+	return cap->label_sets.count + cap->names.count;
+}
+
+/*
+ * A set of labels counts as one series, that of its folded names. Names get at most half of the
+ * room, so that a process that renames itself cannot crowd out a new service.
+ */
+enum folding series_admit(struct series_cap *cap, const struct targeting *settings,
+			  const packed_pairs *labels, struct owner *owner, uint64_t now)
+{
+	static const char folded[COMM_SIZE] = PROFILE_FOLDED_NAME;
+	size_t room = settings->max_series - OWNERLESS_SERIES;
+	struct names names = { 0 };
+
+	if (!settings->max_series)
+		return FOLDED_NOTHING;
+	names.label_set =
+		admit(&cap->label_sets, labels->at, labels->len, series_count(cap) < room, now);
+	if (!owner->kernel_thread)
+		memcpy(names.process, owner->process, COMM_SIZE);
+	if (settings->threads_are_series)
+		memcpy(names.thread, owner->thread, COMM_SIZE);
+	if (names.label_set && admit(&cap->names, &names, sizeof(names),
+				     series_count(cap) < room && cap->names.count < room / 2, now))
+		return FOLDED_NOTHING;
+	memcpy(owner->process, folded, COMM_SIZE);
+	if (settings->threads_are_series)
+		memcpy(owner->thread, folded, COMM_SIZE);
+	owner->kernel_thread = false;
+	return names.label_set ? FOLDED_NAMES : FOLDED_ALL;
+}
+
+static void expire(struct table *table, uint64_t time)
+{
+	struct table kept = { 0 };
+	struct series_entry *entry;
+
+	table_for_each(entry, table) {
+		if (entry->seen_at < time)
+			free(entry);
+		else
+			table_put(&kept, entry->key, entry->size, entry);
+	}
+	table_free(table);
+	*table = kept;
+}
+
+void series_expire(struct series_cap *cap, uint64_t time)
+{
+	expire(&cap->names, time);
+	expire(&cap->label_sets, time);
+}

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * The cap on series. A series is a set of labels with a process's name, and with a thread's if some
+ * sink sends those. Drain thread.
+ */
+#pragma once
+
+#include "base/table.h"
+#include "profile/interval.h"
+#include "target/settings.h"
+
+/* A zeroed one is empty. */
+struct series_cap {
+	struct table label_sets, names;
+};
+
+enum folding {
+	FOLDED_NOTHING,
+	FOLDED_NAMES,
+	FOLDED_ALL, /* its labels are to give way to the overflow's */
+};
+
+/* Makes room for a sample's series, or else replaces @owner's names. */
+enum folding series_admit(struct series_cap *cap, const struct targeting *settings,
+			  const packed_pairs *labels, struct owner *owner, uint64_t now);
+
+/* Forgets those that have had no sample since @time. After UINT64_MAX it holds no memory. */
+void series_expire(struct series_cap *cap, uint64_t time);

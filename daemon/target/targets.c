@@ -1,0 +1,265 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "target/targets.h"
+
+#include "profile/labels.h"
+#include "target/facts.h"
+#include "target/process_facts.h"
+
+#define SWEEP_EVERY_NS (5 * NS_PER_SEC)
+#define REMEMBER_NS (600 * NS_PER_SEC)
+#define REMEMBER_MAX 5000 /* past this many, a target is forgotten as soon as it rests */
+
+void targets_init(struct targets *targets, struct pool *pool)
+{
+	*targets = (struct targets){ .swept_at = now_ns() };
+	groups_init(&targets->groups, pool);
+}
+
+static void set_group(struct target *target, struct group *group)
+{
+	if (target->group)
+		target->group->users--;
+	if (group)
+		group->users++;
+	target->group = group;
+}
+
+static void target_free(struct target *target)
+{
+	set_group(target, NULL);
+	vec_free(&target->facts);
+	vec_free(&target->ruling.labels);
+	free(target);
+}
+
+void targets_free(struct targets *targets)
+{
+	struct target *target;
+
+	table_for_each(target, &targets->by_key)
+		target_free(target);
+	table_free(&targets->by_key);
+	groups_free(&targets->groups);
+	series_expire(&targets->series, UINT64_MAX);
+	vec_free(&targets->lost_labels);
+	vec_free(&targets->overflow_labels);
+}
+
+static void tell_module(struct targets *targets, struct group *group)
+{
+	if (targets->groups.control)
+		control_set_stride(targets->groups.control, group->id, group->stride);
+	group->told_at = now_ns();
+}
+
+/* The module is told what holds for every process that the cgroup could have. */
+static void rule_on_group(struct targets *targets, struct group *group)
+{
+	struct ruling ruling = { .stride = 1 };
+	pair_list facts = { 0 };
+
+	if (!group->id || group->ruled_version == group->version || group_is_pending(group))
+		return;
+	if (!group->vague) {
+		group_facts(group, &facts);
+		pairs_set(&facts, FACT_COMM, relabel_varies);
+		process_facts_vary(targets->process_facts, &facts);
+		ruling_make(&targets->jurisdiction, &facts, relabel_varies, &ruling);
+	}
+	group->stride = ruling.stride;
+	group->ruled_version = group->version;
+	tell_module(targets, group);
+	vec_free(&ruling.labels);
+	vec_free(&facts);
+}
+
+static void rule_on_groups(struct targets *targets)
+{
+	struct group *group;
+
+	table_for_each(group, &targets->groups.by_id)
+		rule_on_group(targets, group);
+}
+
+static void start_afresh(struct targets *targets, struct control *control)
+{
+	const struct jurisdiction *jurisdiction = &targets->jurisdiction;
+	struct target *target;
+
+	uname(&targets->system);
+	ruling_label_ownerless(jurisdiction, PROFILE_NO_SERVICE, &targets->lost_labels);
+	ruling_label_ownerless(jurisdiction, PROFILE_FOLDED_SERVICE, &targets->overflow_labels);
+	groups_configure(&targets->groups, jurisdiction->settings, control);
+	table_for_each(target, &targets->by_key)
+		target->ruled_version = 0;
+	rule_on_groups(targets);
+}
+
+void targets_configure(struct targets *targets, const struct targeting *settings,
+		       struct source *source)
+{
+	const struct source_config *config = source_configuration(source);
+
+	targets->jurisdiction = (struct jurisdiction){
+		.settings = settings,
+		.host = targets->system.nodename,
+		.source = source_name(source),
+		.period_ns = config->period_ns,
+		.by_process = config->scope == SCOPE_COMMAND || config->scope == SCOPE_TREE,
+	};
+	targets->process_facts = process_facts_wanted(&settings->rules);
+	/* New rules may give other labels, which should not have to wait for room. */
+	series_expire(&targets->series, UINT64_MAX);
+	start_afresh(targets, source_control(source));
+}
+
+static struct target *target_new(struct targets *targets, const struct target_key *key,
+				 const struct process *process)
+{
+	struct target *target = xzalloc(sizeof(*target));
+
+	target->key = *key;
+	packed_add(&target->facts, FACT_COMM, key->comm);
+	process_facts_read(key->process_facts, process, &target->facts);
+	table_put(&targets->by_key, &target->key, sizeof(*key), target);
+	return target;
+}
+
+/* A new session of the module knows no rulings, so a sample that goes against one repeats it. */
+static void check_stride(struct targets *targets, struct group *group, const struct event *event)
+{
+	rule_on_group(targets, group);
+	if (group->ruled_version && event->time > group->told_at &&
+	    (event->sample.withheld || event->sample.stride != group->stride))
+		tell_module(targets, group);
+}
+
+struct target *targets_find(struct targets *targets, const struct event *event,
+			    const struct process *process, const struct owner *owner)
+{
+	struct group *group = groups_by_id(&targets->groups, event->sample.cgroup, event->time);
+	bool ask_proc = !group || group->vague;
+	struct target_key key = {
+		.cgroup = event->sample.cgroup,
+		.process = ask_proc || targets->process_facts ? process->serial : 0,
+		.kernel_thread = owner->kernel_thread,
+		.process_facts = targets->process_facts,
+	};
+	struct target *target;
+
+	memcpy(key.comm, owner->process, COMM_SIZE);
+	target = table_get(&targets->by_key, &key, sizeof(key))
+			 ?: target_new(targets, &key, process);
+	target->used_at = event->time;
+	if (group)
+		check_stride(targets, group, event);
+	if (!ask_proc) {
+		set_group(target, group);
+	} else if (event->time > target->located_at + NS_PER_SEC) {
+		set_group(target, groups_by_process(&targets->groups, (pid_t)process->pid) ?: target->group ?: group);
+		target->located_at = event->time;
+	}
+	return target;
+}
+
+bool target_is_pending(const struct target *target)
+{
+	return target->group && group_is_pending(target->group);
+}
+
+const char *target_facts(const struct target *target, pair_list *facts)
+{
+	if (target->group)
+		group_facts(target->group, facts);
+	pairs_unpack(facts, &target->facts);
+	return target->key.kernel_thread ? "kernel" : pairs_get(facts, FACT_COMM) ?: PROFILE_NO_SERVICE;
+}
+
+void targets_rule(struct targets *targets, struct target *target)
+{
+	uint64_t version = target->group ? target->group->version : UINT64_MAX;
+	pair_list facts = { 0 };
+	const char *process;
+
+	if (target->ruled_version == version)
+		return;
+	if (target->group)
+		rule_on_group(targets, target->group);
+	process = target_facts(target, &facts);
+	ruling_make(&targets->jurisdiction, &facts, process, &target->ruling);
+	target->ruled_version = version;
+	vec_free(&facts);
+}
+
+/* What the module has not thinned, because it takes a process to decide, is thinned here. */
+uint64_t targets_admit(struct targets *targets, struct target *target, const struct sample *sample)
+{
+	uint32_t done = MAX(sample->stride, 1), wanted;
+
+	targets_rule(targets, target);
+	wanted = target->ruling.stride;
+	if (!wanted || (wanted > done && rand_r(&targets->dice) % wanted >= done))
+		return 0;
+	target->samples++;
+	return sample->weight_ns * MAX(wanted, done) / done;
+}
+
+const packed_pairs *targets_label(struct targets *targets, struct target *target,
+				  struct owner *owner, bool *folded)
+{
+	const struct targeting *settings = targets->jurisdiction.settings;
+	enum folding folding = series_admit(&targets->series, settings, &target->ruling.labels,
+					    owner, target->used_at);
+
+	target->folded = folding == FOLDED_ALL;
+	*folded = folding;
+	if (folding && !targets->told_of_folding)
+		log_warning(
+			"there are too many series for the cap of %zu, so some are folded into " PROFILE_FOLDED_NAME
+			" and " PROFILE_FOLDED_SERVICE
+			" (see status --targets; drop labels, or raise max_series)",
+			(size_t)settings->max_series);
+	targets->told_of_folding |= *folded;
+	return target->folded ? &targets->overflow_labels : &target->ruling.labels;
+}
+
+/* A cgroup that the module skips gives no more samples, and `status` must still show why. */
+static bool has_ended(const struct targets *targets, const struct target *target, uint64_t now)
+{
+	const struct group *group = target->group;
+	bool removed = group && group->state.removed;
+	bool brief = removed || target->key.process || targets->by_key.count > REMEMBER_MAX;
+
+	if (target->waiting || (group && group->id && !group->stride && !removed))
+		return false;
+	return target->used_at + (brief ? 4 * SWEEP_EVERY_NS : REMEMBER_NS) < now;
+}
+
+static void sweep(struct targets *targets, uint64_t now)
+{
+	VEC(struct target *) ended = { 0 };
+	struct target *target;
+	struct utsname system;
+
+	groups_poll(&targets->groups);
+	table_for_each(target, &targets->by_key) {
+		if (has_ended(targets, target, now))
+			vec_push(&ended, target);
+	}
+	vec_for_each(at, &ended)
+		target_free(table_remove(&targets->by_key, &(*at)->key, sizeof((*at)->key)));
+	vec_free(&ended);
+	groups_sweep(&targets->groups, now);
+	series_expire(&targets->series, now - MIN(now, REMEMBER_NS));
+	if (!uname(&system) && strcmp(system.nodename, targets->system.nodename) != 0)
+		start_afresh(targets, targets->groups.control);
+	targets->swept_at = now;
+}
+
+void targets_tick(struct targets *targets, uint64_t now)
+{
+	if (now - targets->swept_at >= SWEEP_EVERY_NS)
+		sweep(targets, now);
+	groups_refresh(&targets->groups, now);
+	rule_on_groups(targets);
+}

@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Whose each sample is, and whether it is wanted. A target is the processes of one name in one
+ * cgroup; or one process, where a rule or the source needs that. Drain thread.
+ */
+#pragma once
+
+#include <jansson.h>
+#include <sys/utsname.h>
+
+#include "process/processes.h"
+#include "target/groups.h"
+#include "target/ruling.h"
+#include "target/series.h"
+
+struct target {
+	struct target_key {
+		uint64_t cgroup;
+		uint64_t process; /* its serial, or 0 */
+		char comm[COMM_SIZE];
+		uint32_t kernel_thread;
+		uint32_t process_facts; /* which are read */
+	} key;
+	struct group *group; /* or NULL */
+	packed_pairs facts; /* its process's */
+	struct ruling ruling;
+	uint64_t ruled_version, located_at, used_at, samples;
+	unsigned int waiting; /* samples that point to it */
+	bool folded;
+};
+
+struct targets {
+	packed_pairs lost_labels, overflow_labels;
+
+	/* Private. */
+	struct jurisdiction jurisdiction;
+	struct utsname system;
+	struct groups groups;
+	struct series_cap series;
+	struct table by_key;
+	unsigned int process_facts, dice;
+	uint64_t swept_at;
+	bool told_of_folding;
+};
+
+void targets_init(struct targets *targets, struct pool *pool);
+void targets_free(struct targets *targets);
+
+/* Comes before any other call. It borrows @settings and @source until the next. */
+void targets_configure(struct targets *targets, const struct targeting *settings,
+		       struct source *source);
+
+/* The result lasts until the next tick, or for as long as it has samples waiting. */
+struct target *targets_find(struct targets *targets, const struct event *event,
+			    const struct process *process, const struct owner *owner);
+
+/* Whether it is worth waiting for its labels. */
+bool target_is_pending(const struct target *target);
+
+/* Returns what @sample is to weigh, or 0 if it is to be left out. Once for each sample. */
+uint64_t targets_admit(struct targets *targets, struct target *target, const struct sample *sample);
+
+/* The labels for a sample that was admitted. Past the cap on series, it folds @owner. */
+const packed_pairs *targets_label(struct targets *targets, struct target *target,
+				  struct owner *owner, bool *folded);
+
+/* About once a second. */
+void targets_tick(struct targets *targets, uint64_t now);
+
+/* Brings @target's ruling up to date. */
+void targets_rule(struct targets *targets, struct target *target);
+
+/* Adds to @facts. Returns the name of its service, should nothing else give one. */
+const char *target_facts(const struct target *target, pair_list *facts);
+
+/* listing.c: what `status --targets --json` prints. */
+json_t *targets_list(struct targets *targets);

@@ -76,18 +76,6 @@ static struct pp_group *next_with(struct pp_groups *groups, u64 id, struct pp_gr
 #define for_each_group(group, groups, id) \
 	for ((group) = NULL; ((group) = next_with(groups, id, group));)
 
-static bool has_room(struct pp_groups *groups, u64 id)
-{
-	struct pp_group *bucket = bucket_of(groups, id);
-	unsigned int i;
-
-	for (i = 0; i < BUCKET_SIZE; i++) {
-		if (!atomic64_read(&bucket[i].id))
-			return true;
-	}
-	return false;
-}
-
 /* Every Nth tick would keep meeting the same phase of periodic work. */
 static bool one_in(u32 stride, u64 *dice)
 {
@@ -107,8 +95,7 @@ bool pp_groups_admit(struct pp_groups *groups, u64 *dice, struct pp_membership *
 	group = next_with(groups, member->id, NULL);
 	stride = group ? READ_ONCE(group->stride) : UNRULED;
 	if (stride == UNRULED) {
-		member->withheld = groups->tracking == PYROPROF_TRACK_WITHHOLD && member->cgroup &&
-				   (group || has_room(groups, member->id));
+		member->withheld = groups->tracking == PYROPROF_TRACK_WITHHOLD && member->cgroup;
 		return true;
 	}
 	member->stride = stride;

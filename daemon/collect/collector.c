@@ -204,6 +204,8 @@ static void on_event(void *context, const struct event *event)
 {
 	struct collector *collector = context;
 
+	if (event->type == EVENT_SAMPLE && event->time <= collector->heed_after)
+		targets_notice(&collector->targets, event);
 	if (event->type < EVENT_GAP &&
 	    (event->time <= collector->heed_after || event->time > collector->heed_until))
 		return;
@@ -274,7 +276,7 @@ void collector_stop(struct collector *collector, int fd)
 		    (!collector->waiting.first && !collector->binaries.kernel->busy &&
 		     !collector->binaries.kernel_wanted))
 			break;
-		poll(fds, ARRAY_SIZE(fds), pool_busy(collector->pool) ? TICK_MS : 0);
+		poll(fds, ARRAY_SIZE(fds), pool_busy(collector->pool) ? TICK_MS : 1);
 	}
 	resume_waiting(collector, false);
 }

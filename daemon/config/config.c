@@ -247,6 +247,11 @@ static int finish_targeting(struct config *config, struct error *error)
 			return fail(error, "%s, line %zu: %s", config->path, rule->line,
 				    cause.text);
 	}
+	if (strlen(targeting->containers.root ?: "") >= QUERY_PATH_MAX ||
+	    strlen(targeting->containers.docker_directory ?: "") >= QUERY_PATH_MAX ||
+	    strlen(targeting->kubernetes.pods_directory ?: "") >= QUERY_PATH_MAX)
+		return fail(error, "root, docker_dir and pods_dir take paths under %d bytes",
+			    QUERY_PATH_MAX);
 	if (check_file("root", targeting->containers.root, &cause))
 		return fail(error, "containers: %s", cause.text);
 	if (check_file("pods_dir", targeting->kubernetes.pods_directory, &cause))

@@ -52,7 +52,8 @@ struct sink_config {
 	const char *ca_file, *cert_file, *key_file;
 	bool skip_verify, thread_names;
 	uint64_t api, protocol, compression;
-	uint64_t timeout_ns, max_samples, max_request_size, max_depth, max_attempts;
+	uint64_t timeout_ns, max_samples, max_request_size, max_depth, max_attempts,
+		max_connections;
 	bool url_is_whole; /* no route is to be added to it */
 	const char *fallback_service; /* for samples that have no service_name */
 

@@ -54,6 +54,7 @@ const struct key sink_keys[] = {
 	{ KEY("max_request_size", max_request_size, SIZE), NETWORK, { KIB, 256 * MIB } },
 	{ KEY("max_depth", max_depth, NUMBER), NETWORK, { 2, INT_MAX } },
 	{ KEY("max_attempts", max_attempts, NUMBER), NETWORK, { 1, INT_MAX } },
+	{ KEY("max_connections", max_connections, NUMBER), NETWORK, { 1, 256 } },
 	{ KEY("path", path, PATH), DIRECTORY },
 	{ KEY("max_size", max_size, SIZE), DIRECTORY, { 64 * KIB, DISK_MAX } },
 	{ KEY("max_age", max_age_ns, DURATION), DIRECTORY, { NS_PER_SEC, DURATION_MAX_NS } },
@@ -142,6 +143,7 @@ struct sink_config *schema_add_sink(struct loading *loading, enum sink_kind kind
 		.max_request_size = MIB,
 		.max_depth = 1000,
 		.max_attempts = 10,
+		.max_connections = 64,
 		.max_size = 1024 * MIB,
 		.max_age_ns = 7 * DAY_NS,
 	};

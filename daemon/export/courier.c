@@ -160,7 +160,7 @@ static void account(struct courier *courier, const struct step *step, uint64_t s
 	bool finished = !courier->parcel.message || step->end >= courier->parcel.message->n_sample;
 
 	courier->failing = step->result != STEP_DELIVERED;
-	courier->requests += step->result == STEP_DELIVERED;
+	courier->requests += step->result == STEP_DELIVERED ? step->requests : 0;
 	courier->failures += step->result == STEP_WAIT;
 	courier->refusals += step->result == STEP_REFUSED && kept;
 	courier->cursor.dropped += step->result == STEP_REFUSED && !kept;

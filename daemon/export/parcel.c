@@ -62,6 +62,7 @@ void parcel_init(struct parcel *parcel, Pprof__Profile *message)
 	size_t start = 0;
 
 	parcel->message = message;
+	parcel->opened_at = now_ns();
 	find_series(parcel, series_of);
 	vec_for_each(series, &parcel->series) {
 		size_t count = (*series)->end;

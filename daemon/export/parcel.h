@@ -17,6 +17,7 @@ struct series {
 
 struct parcel {
 	Pprof__Profile *message;
+	uint64_t opened_at; /* tells it from the last one in the same memory */
 	VEC(struct series *) series;
 	struct arena arena; /* has the message */
 };

@@ -5,13 +5,14 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "export/transport.h"
+#include "export/lanes.h"
 
 #define FIRST_BACKOFF_NS (500 * NS_PER_MS)
 #define LONGEST_BACKOFF_NS (15 * NS_PER_SEC)
 #define LONGEST_RETRY_AFTER_NS (3600 * NS_PER_SEC)
 #define THROTTLED_SIZE_MIN (4 * KIB)
 #define SUCCESSES_TO_GROW 256
+#define PACE_NS (250 * NS_PER_MS) /* no profile needs to go faster than this */
 
 static const struct transport *const transports[] = {
 	[SINK_PYROSCOPE] = &pyroscope_transport,
@@ -19,10 +20,21 @@ static const struct transport *const transports[] = {
 	[SINK_DIR] = &directory_transport,
 };
 
+/* A part that got a final answer, which must wait for the parts before it. */
+struct settled {
+	size_t first, end;
+	struct answer answer;
+};
+
 struct sink {
 	const struct sink_config *config;
 	const struct transport *transport;
-	void *state;
+	struct lanes lanes;
+	uint64_t latency_ns; /* of the last requests; 0 if any was not taken */
+
+	VEC(struct settled) settled; /* in order */
+	uint64_t settled_parcel;
+
 	size_t size_limit; /* what the server has been seen to take */
 	uint64_t backoff_ns;
 	unsigned int attempts; /* at this part, of those that count towards giving up */
@@ -53,7 +65,8 @@ struct sink *sink_new(const struct sink_config *config, const bool *abort)
 
 	sink->config = config;
 	sink->transport = transports[config->kind];
-	sink->state = sink->transport->open(config, abort);
+	sink->lanes =
+		(struct lanes){ .transport = sink->transport, .config = config, .abort = abort };
 	sink->size_limit = config->max_request_size;
 	memcpy(sink->random, &seed, sizeof(sink->random));
 	return sink;
@@ -61,8 +74,10 @@ struct sink *sink_new(const struct sink_config *config, const bool *abort)
 
 void sink_free(struct sink *sink)
 {
-	if (sink)
-		sink->transport->close(sink->state);
+	if (!sink)
+		return;
+	lanes_close(&sink->lanes);
+	vec_free(&sink->settled);
 	free(sink);
 }
 
@@ -77,12 +92,6 @@ char *sink_target(const struct sink_config *config)
 	at = at ? at + 1 : host;
 	return xasprintf("%.*s%.*s", (int)(host - config->url), config->url, (int)strcspn(at, "?"),
 			 at);
-}
-
-static void body_free(struct request_body *body)
-{
-	vec_free(&body->bytes);
-	free(body->query);
 }
 
 static struct request_body encode(struct sink *sink, struct part part)
@@ -101,7 +110,7 @@ static struct request_body encode(struct sink *sink, struct part part)
 			return body;
 		/* Samples share frames, so half of them take more than half the room. */
 		part.end = part.first + MAX(count * sink->size_limit / body.size * 3 / 4, 1);
-		body_free(&body);
+		request_body_free(&body);
 	}
 }
 
@@ -155,6 +164,100 @@ static enum step_result judge(struct sink *sink, const struct request_body *body
 	}
 }
 
+/*
+ * Pyroscope answers only once it has flushed, in about half a second. So there are as many requests
+ * at a time as it takes to send a profile in a third of its duration.
+ */
+static size_t lanes_needed(const struct sink *sink, const struct parcel *parcel)
+{
+	uint64_t allowed_ns = MAX(parcel->message->duration_nanos / 3, (int64_t)PACE_NS);
+
+	if (sink->transport->takes_whole)
+		return 1;
+	return MIN(1 + parcel->series.len * sink->latency_ns / allowed_ns,
+		   sink->config->max_connections);
+}
+
+/* Together they stay within one request's size, and so within the server's burst. */
+static void send_some(struct sink *sink, struct part rest)
+{
+	size_t wanted = lanes_needed(sink, rest.parcel), size = 0;
+	uint64_t began_at;
+
+	if (sink->settled.len)
+		rest.end = MIN(rest.end, sink->settled.at[0].first);
+	do {
+		struct request_body body = encode(sink, rest);
+
+		size += body.size;
+		if (sink->lanes.used && size > sink->size_limit) {
+			request_body_free(&body);
+			break;
+		}
+		lanes_add(&sink->lanes, &body);
+		rest.first = body.part.end;
+	} while (sink->lanes.used < wanted && rest.first < rest.end);
+	began_at = now_ns();
+	lanes_send(&sink->lanes);
+	sink->latency_ns = now_ns() - began_at;
+}
+
+static int compare_settled(const void *a, const void *b)
+{
+	return compare_u64(((const struct settled *)a)->first, ((const struct settled *)b)->first);
+}
+
+/* What was not taken or refused is simply sent again, when its turn comes. */
+static void note_later_answers(struct sink *sink)
+{
+	for (size_t i = 0; i < sink->lanes.used; i++) {
+		const struct lane *lane = sink->lanes.all.at[i];
+		enum verdict verdict = lane->answer.verdict;
+
+		if (verdict != VERDICT_TAKEN && verdict != VERDICT_REFUSED)
+			sink->latency_ns = 0;
+		else if (i)
+			vec_push(&sink->settled,
+				 { lane->body.part.first, lane->body.part.end, lane->answer });
+	}
+	vec_sort(&sink->settled, compare_settled);
+}
+
+static bool is_settled(const struct sink *sink, size_t first)
+{
+	return sink->settled.len && sink->settled.at[0].first == first;
+}
+
+static struct answer take_settled(struct sink *sink, struct step *step)
+{
+	struct answer answer = sink->settled.at[0].answer;
+
+	step->end = sink->settled.at[0].end;
+	step->result = answer.verdict == VERDICT_TAKEN ? STEP_DELIVERED : STEP_REFUSED;
+	step->requests++;
+	vec_remove(&sink->settled, 0);
+	return answer;
+}
+
+static struct answer request(struct sink *sink, struct part rest, struct step *step)
+{
+	struct answer answer;
+
+	do {
+		const struct lane *first;
+
+		send_some(sink, rest);
+		note_later_answers(sink);
+		first = sink->lanes.all.at[0];
+		answer = first->answer;
+		step->result = judge(sink, &first->body, answer.verdict);
+		step->end = first->body.part.end;
+		lanes_clear(&sink->lanes);
+	} while (answer.verdict == VERDICT_TOO_LARGE && step->result == STEP_WAIT);
+	step->requests++;
+	return answer;
+}
+
 struct step sink_step(struct sink *sink, struct part rest)
 {
 	struct step step = { .end = rest.end };
@@ -162,16 +265,14 @@ struct step sink_step(struct sink *sink, struct part rest)
 
 	if (rest.first == rest.end && !sink->transport->takes_whole)
 		return step;
-	do {
-		struct request_body body = encode(sink, rest);
-
-		answer = (struct answer){ .verdict = VERDICT_TAKEN };
-		if (body.bytes.len)
-			sink->transport->send(sink->state, &body, &answer);
-		step.result = judge(sink, &body, answer.verdict);
-		step.end = body.part.end;
-		body_free(&body);
-	} while (answer.verdict == VERDICT_TOO_LARGE && step.result == STEP_WAIT);
+	if (sink->settled_parcel != rest.parcel->opened_at)
+		sink->settled.len = 0;
+	sink->settled_parcel = rest.parcel->opened_at;
+	answer = is_settled(sink, rest.first) ? take_settled(sink, &step)
+					      : request(sink, rest, &step);
+	while (step.result == STEP_DELIVERED && is_settled(sink, step.end) &&
+	       sink->settled.at[0].answer.verdict == VERDICT_TAKEN)
+		take_settled(sink, &step);
 
 	step.reason = answer.reason;
 	step.unreachable = answer.verdict == VERDICT_AWAY;

@@ -16,6 +16,7 @@ enum step_result {
 struct step {
 	enum step_result result;
 	size_t end; /* past the samples that were delivered or refused */
+	size_t requests; /* that they took */
 	uint64_t wait_ns;
 	bool unreachable; /* there is no bound on how often the wait may come */
 	bool needs_operator; /* waiting is unlikely to help, as with a wrong token */
@@ -35,7 +36,7 @@ void sink_free(struct sink *sink);
 /* Finds what is wrong with a sink that can be found with no request. */
 int sink_check(const struct sink_config *config, struct error *error);
 
-/* Makes one request, for as much of the start of @rest as fits. */
+/* Sends as much of the start of @rest as fits. The next step on its parcel starts where it ends. */
 struct step sink_step(struct sink *sink, struct part rest);
 
 /* Its path, or its URL with no credentials and no query. The caller frees it. */

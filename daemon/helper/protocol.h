@@ -11,6 +11,7 @@
 #include "source/event.h"
 
 #define BUILD_ID_MAX 64
+#define QUERY_PATH_MAX 1024
 
 enum binary_kind {
 	BINARY_FILE,
@@ -49,8 +50,8 @@ struct metadata_query {
 	bool from_sidecar;
 	uint32_t user; /* whose rootless container it is, or 0 */
 	char id[NAME_MAX + 1], pod_uid[40];
-	char root[PATH_MAX / 4]; /* where the host's files are */
-	char directory[PATH_MAX / 4]; /* the sidecar's, or Docker's */
+	char root[QUERY_PATH_MAX]; /* where the host's files are */
+	char directory[QUERY_PATH_MAX]; /* the sidecar's, or Docker's */
 };
 
 struct request {

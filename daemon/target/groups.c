@@ -12,6 +12,7 @@
 #include "target/metadata.h"
 
 #define LAST_RETRY_NS (64 * NS_PER_SEC)
+#define SIDECAR_WAIT_NS (3 * NS_PER_SEC)
 #define FORGET_AFTER_NS (2 * NS_PER_SEC) /* its last tasks may still be exiting */
 
 #define COPY(array, text) snprintf(array, sizeof(array), "%s", (text) ?: "")
@@ -33,9 +34,12 @@ static void on_answer(void *context, const struct reply *reply, int fd)
 		lookup->group->version = ++lookup->group->groups->last_version;
 	}
 	vec_free(&bytes);
+	if (fd < 0 && lookup == &lookup->group->pod)
+		lookup->group->pod_stamp = 0;
 	lookup->busy = false;
 	lookup->answered = true;
-	ask_for_pod(lookup->group);
+	if (lookup == &lookup->group->container)
+		ask_for_pod(lookup->group);
 }
 
 static void ask(struct group *group, struct lookup *lookup, const struct request *request)
@@ -46,16 +50,24 @@ static void ask(struct group *group, struct lookup *lookup, const struct request
 	pool_hurry(group->groups->pool, lookup);
 }
 
+/* NULL unless the sidecar should know of it. */
+static const char *watched_pod(const struct group *group)
+{
+	if (!group->groups->settings->kubernetes.pods_directory)
+		return NULL;
+	return packed_get(&group->layout, FACT_POD_UID)
+		       ?: packed_get(&group->container.facts, FACT_POD_UID);
+}
+
 /* The sidecar replaces a pod's file whole. Its directory is ours, and local. */
 static void ask_for_pod(struct group *group)
 {
 	const char *directory = group->groups->settings->kubernetes.pods_directory;
-	const char *uid = packed_get(&group->layout, FACT_POD_UID)
-				  ?: packed_get(&group->container.facts, FACT_POD_UID);
+	const char *uid = watched_pod(group);
 	struct request request;
 	struct stat status;
 
-	if (!directory || !uid || group->pod.busy || uid[strspn(uid, HEX_DIGITS "-")])
+	if (!uid || group->pod.busy || uid[strspn(uid, HEX_DIGITS "-")])
 		return;
 	snprintf(request.path, sizeof(request.path), "%s/%s.json", directory, uid);
 	if (lstat(request.path, &status) ||
@@ -104,6 +116,7 @@ static struct group *group_new(struct groups *groups, const char *path)
 	group->groups = groups;
 	group->path = xasprintf("%s", path);
 	group->version = ++groups->last_version;
+	group->seen_at = now_ns();
 	layout_read(path, &group->layout);
 	packed_add(&group->layout, FACT_CGROUP_PATH, path);
 	ask_for_container(group);
@@ -231,8 +244,11 @@ struct group *groups_by_process(struct groups *groups, pid_t pid)
 
 bool group_is_pending(const struct group *group)
 {
-	return (group->container.busy && !group->container.answered) ||
-	       (group->pod.busy && !group->pod.answered);
+	if (group->container.busy && !group->container.answered)
+		return true;
+	return !group->pod.answered &&
+	       (group->pod.busy ||
+		(watched_pod(group) && now_ns() < group->seen_at + SIDECAR_WAIT_NS));
 }
 
 void group_facts(const struct group *group, pair_list *facts)
@@ -271,10 +287,13 @@ void groups_poll(struct groups *groups)
 	struct group *group;
 
 	table_for_each(group, &groups->by_id) {
-		if (groups->control && !control_get_cgroup(groups->control, group->id, &report))
-			group->state = report.state;
-		else
+		if (!groups->control || control_get_cgroup(groups->control, group->id, &report)) {
 			group->state.removed = true;
+			continue;
+		}
+		if (report.state.skipped != group->state.skipped)
+			group->sampled_at = now_ns();
+		group->state = report.state;
 	}
 }
 
@@ -284,12 +303,13 @@ void groups_sweep(struct groups *groups, uint64_t now)
 
 	vec_for_each(at, &all) {
 		struct group *group = *at;
-		bool ended = group->state.removed && group->sampled_at + FORGET_AFTER_NS < now;
+		bool unused = !group->users && !group->container.busy && !group->pod.busy;
 
-		if (ended && groups->control)
+		if (group->sampled_at + FORGET_AFTER_NS > now)
+			continue;
+		if (group->id && groups->control && (unused || group->state.removed))
 			control_forget_cgroup(groups->control, group->id);
-		if (group->users || group->container.busy || group->pod.busy ||
-		    (group->id && !ended))
+		if (!unused)
 			continue;
 		if (group->id)
 			table_remove(&groups->by_id, &group->id, sizeof(group->id));

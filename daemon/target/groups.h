@@ -22,6 +22,7 @@ struct group {
 	bool vague; /* a hierarchy that the module cannot see may say more of its processes */
 	uint64_t version; /* changes with its facts, and with the settings */
 	struct pyroprof_cgroup_state state; /* as of the last groups_poll() */
+	uint64_t sampled_at; /* or skipped */
 
 	/* The caller's. One with no users is freed. */
 	unsigned int users;
@@ -32,7 +33,7 @@ struct group {
 	struct groups *groups;
 	packed_pairs layout;
 	struct lookup container, pod;
-	uint64_t retry_at, retry_pause, pod_stamp, sampled_at;
+	uint64_t retry_at, retry_pause, pod_stamp, seen_at;
 };
 
 struct groups {
@@ -57,7 +58,7 @@ struct group *groups_by_id(struct groups *groups, uint64_t id, uint64_t time);
 /* The cgroup that /proc gives for a process now, or NULL. */
 struct group *groups_by_process(struct groups *groups, pid_t pid);
 
-/* Whether its metadata is being read for the first time. */
+/* Whether its first metadata is on its way. */
 bool group_is_pending(const struct group *group);
 
 /* The texts last until the next pool_run(). */
@@ -69,5 +70,5 @@ void groups_refresh(struct groups *groups, uint64_t now);
 /* Reads each one's state from the module. */
 void groups_poll(struct groups *groups);
 
-/* Frees those with no users, and lets the module forget those that were removed. */
+/* Frees those with no users, and has the module forget those and the removed ones. */
 void groups_sweep(struct groups *groups, uint64_t now);

@@ -74,7 +74,8 @@ bool relabel_may_drop(const relabel_rules *rules)
 {
 	vec_for_each(rule, rules) {
 		if ((rule->action >= ACTION_KEEP && rule->action <= ACTION_DROPEQUAL) ||
-		    !strcmp(rule->target_label ?: "", CHOICE_TYPES))
+		    !strcmp(rule->target_label ?: "", CHOICE_TYPES) ||
+		    (rule->action == ACTION_LABELMAP && starts_with(rule->replacement, "__")))
 			return true;
 	}
 	return false;

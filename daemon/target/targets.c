@@ -162,6 +162,11 @@ struct target *targets_find(struct targets *targets, const struct event *event,
 	return target;
 }
 
+void targets_notice(struct targets *targets, const struct event *event)
+{
+	groups_by_id(&targets->groups, event->sample.cgroup, event->time);
+}
+
 bool target_is_pending(const struct target *target)
 {
 	return target->group && group_is_pending(target->group);
@@ -228,11 +233,12 @@ static bool has_ended(const struct targets *targets, const struct target *target
 {
 	const struct group *group = target->group;
 	bool removed = group && group->state.removed;
-	bool brief = removed || target->key.process || targets->by_key.count > REMEMBER_MAX;
+	bool skipped = group && group->id && !group->stride && !removed;
+	bool brief = removed || (target->key.process && !skipped) ||
+		     targets->by_key.count > REMEMBER_MAX;
+	uint64_t used_at = skipped ? group->sampled_at : target->used_at;
 
-	if (target->waiting || (group && group->id && !group->stride && !removed))
-		return false;
-	return target->used_at + (brief ? 4 * SWEEP_EVERY_NS : REMEMBER_NS) < now;
+	return !target->waiting && used_at + (brief ? 4 * SWEEP_EVERY_NS : REMEMBER_NS) < now;
 }
 
 static void sweep(struct targets *targets, uint64_t now)

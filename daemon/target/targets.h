@@ -54,6 +54,9 @@ void targets_configure(struct targets *targets, const struct targeting *settings
 struct target *targets_find(struct targets *targets, const struct event *event,
 			    const struct process *process, const struct owner *owner);
 
+/* For a sample that is not counted: the module holds its cgroup until it is told otherwise. */
+void targets_notice(struct targets *targets, const struct event *event);
+
 /* Whether it is worth waiting for its labels. */
 bool target_is_pending(const struct target *target);
 

@@ -19,8 +19,8 @@
  * session holds the cgroup, so GET_CGROUP works after it has been removed. It is sampled at every
  * tick until SET_CGROUP says otherwise.
  *
- * The reader sends FORGET_CGROUP soon after a removal: a held cgroup keeps its memory, and keeps a
- * v1 hierarchy alive after its last unmount.
+ * The reader sends FORGET_CGROUP soon after a removal: a held cgroup keeps its memory. A v1
+ * hierarchy that is unmounted in between keeps its controllers until its next unmount.
  *
  * Versions
  * --------
@@ -117,8 +117,7 @@ enum pyroprof_attribute {
 enum pyroprof_tracking {
 	PYROPROF_TRACK_NONE,
 	PYROPROF_TRACK_COPY,
-	/* Until its first SET_CGROUP, a cgroup's samples have no stacks, if it has room to be held.
-	 */
+	/* Until its first SET_CGROUP, which needs room to hold it, a cgroup gives no stacks. */
 	PYROPROF_TRACK_WITHHOLD,
 };
 

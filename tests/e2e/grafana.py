@@ -76,6 +76,7 @@ def pyroscope(directory, port=None):
         "server.http-listen-port": port,
         "server.grpc-listen-port": grpc,
         "memberlist.bind-port": free_port(),
+        "architecture.storage": "v2",
         "usage-stats.enabled": "false",
         "self-profiling.disable-push": "true",
     }

@@ -87,6 +87,7 @@ class MockServer:
                 pass
 
         self.stopped.clear()
+        ThreadingHTTPServer.request_queue_size = 128
         self.server = ThreadingHTTPServer(("127.0.0.1", self.port), Handler)
         if self.certificates:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

@@ -186,3 +186,23 @@ def test_directory_is_a_sink_too(native):
     (copy,) = stored(native.directory / "out")
     assert (copy.start_ns, copy.total_ns) == (original.start_ns, original.total_ns)
     assert copy.samples[0].labels == {**original.samples[0].labels, "site": "b"}
+
+
+@pytest.mark.parametrize("status", [200, 400, 429, 503])
+def test_slow_server_gets_series_side_by_side_and_each_once(native, mock, status):
+    services, failed = [f"s{number}" for number in range(100)], set()
+
+    def answer(request):
+        time.sleep(0.25)
+        name = request.labels["service_name"]
+        if name in ("s3", "s40", "s41") and name not in failed:
+            failed.add(name)
+            return status, "", {}
+
+    server = mock(answer)
+    make_profile(native.directory / "a.pb.gz", services=services)
+    began = time.monotonic()
+    upload(native, f"--pyroscope {server.url} a.pb.gz", status=int(status == 400))
+    assert time.monotonic() - began < 12, "one at a time takes 25 s"
+    upload(native, f"--pyroscope {server.url} a.pb.gz")
+    assert sorted(request.labels["service_name"] for request in server.accepted) == sorted(services)

@@ -24,15 +24,20 @@ LIBS = $(shell pkg-config --libs $(PACKAGES)) -liberty -lunistring -lresolv -pth
 SOURCES := $(filter-out $(LEFT_OUT),$(wildcard daemon/*/*.c))
 GENERATED := $(patsubst daemon/%.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard daemon/*/*.proto))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o) $(GENERATED:.c=.o)
+SIDECAR_SOURCES := $(wildcard sidecar/*.c daemon/base/*.c) daemon/config/secret.c daemon/target/facts.c
+SIDECAR_OBJECTS := $(SIDECAR_SOURCES:%.c=$(BUILD)/obj/%.o)
+PROGRAMS := $(BUILD)/pyroprof $(BUILD)/pyroprof-sidecar
 
-.PHONY: all check-libraries clean deps help module print-libraries
+.PHONY: all check-libraries clean deps help image module print-libraries
 .DELETE_ON_ERROR:
 .SECONDARY: $(GENERATED)
 
-all: $(BUILD)/pyroprof ## build build/pyroprof
+all: $(PROGRAMS) ## build build/pyroprof and its sidecar
 
 $(BUILD)/pyroprof: $(OBJECTS)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+$(BUILD)/pyroprof-sidecar: $(SIDECAR_OBJECTS)
+$(PROGRAMS):
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -Wl,--as-needed $(LIBS)
 
 $(BUILD)/obj/%.o: %.c dkms.conf | $(GENERATED)
 	@mkdir -p $(@D)
@@ -68,11 +73,17 @@ module: ## build pyroprof.ko for the running kernel, or the one in KDIR
 	cp -pR Kbuild dkms.conf include kmod '$(KOUT)'
 	$(MAKE) -j$(shell nproc) -C '$(KDIR)' M='$(abspath $(KOUT))' CONFIG_DEBUG_INFO_BTF_MODULES= modules
 
+IMAGE ?= localhost/pyroprof:$(VERSION)
+ENGINE ?= podman
+image: all ## build the container image IMAGE with ENGINE, podman or docker
+	packaging/kubernetes/gather $(BUILD)/image $(PROGRAMS)
+	$(ENGINE) build -t '$(IMAGE)' -f packaging/kubernetes/Containerfile $(BUILD)/image
+
 clean: ## remove build/
 	rm -rf $(BUILD)
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile tests/tests.mk | expand -t 12
 
--include $(OBJECTS:.o=.d)
+-include $(OBJECTS:.o=.d) $(SIDECAR_OBJECTS:.o=.d)
 -include tests/tests.mk

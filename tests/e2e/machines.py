@@ -33,15 +33,17 @@ def free_port():
 class Guest:
     """One boot. Only `directory` is writable from both sides.
 
-    It reaches our loopback's `port_out` at HOST, and our `port_in` leads to the same at ADDRESS.
+    It reaches our loopback's `port_out` and `more_out` at HOST. Our `port_in` leads to the same
+    port at ADDRESS.
     """
 
     HOST, ADDRESS = "10.0.2.100", "10.0.2.15"
 
-    def __init__(self, kernel, directory):
+    def __init__(self, kernel, directory, more_out=()):
         agent = ["/usr/bin/python3", Path(__file__).with_name("agent.py")]
         self.port_out, self.port_in = free_port(), free_port()
         options = f"--timeout 3600 --port-out {self.port_out} --port-in {self.port_in}".split()
+        options += [f"--port-out={port}" for port in more_out]
         self.process = subprocess.Popen(
             [ROOT / "tests/vm/run", "--kernel", kernel, *options, "--", *agent],
             cwd=directory,

@@ -154,4 +154,4 @@ class Receiver:
         return f"--otlp http://{host}:{port} --otlp-protocol {protocol}"
 
     def profiles(self):
-        return [json.loads(line) for line in self.output.read_text().splitlines()]
+        return [json.loads(line) for line in self.output.read_text().split("\n")[:-1]]

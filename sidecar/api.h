@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* GET requests to the Kubernetes API server. The token is read for each, since it is rotated. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/log.h"
+
+#define API_WATCH_SECONDS 300
+
+struct api {
+	const char *server, *token_file, *ca_file;
+};
+
+/* Returns 0 to go on, or -1 with the error set. */
+typedef int api_handler(void *context, json_t *document, struct error *error);
+
+/*
+ * Hands over each JSON document of the reply as it comes, one to a line. Returns 0; or else the
+ * HTTP status, or -1 if that is not to blame.
+ */
+int api_get(const struct api *api, const char *path, api_handler *handler, void *context,
+	    struct error *error);
+
+/* The text at a path of keys that ends with NULL, or NULL. */
+const char *json_text(const json_t *json, ...) __attribute__((sentinel));

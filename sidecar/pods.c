@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "pods.h"
+
+#include <curl/curl.h>
+#include <dirent.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "target/facts.h"
+
+#define ROUTE "/api/v1/pods?fieldSelector=%s&resourceVersion=%s"
+#define SUFFIX ".json"
+
+/* The daemon reads a file again whenever it is replaced, so an equal one is left alone. */
+static int write_facts(const struct pods *pods, const char *uid, const json_t *facts,
+		       struct error *error)
+{
+	char *path = xasprintf("%s/%s" SUFFIX, pods->directory, uid);
+	char *draft = xasprintf("%s/.draft", pods->directory);
+	json_t *old = json_load_file(path, 0, NULL);
+	int result = 0;
+
+	if (!json_equal(old, facts) &&
+	    (json_dump_file(facts, draft, JSON_PRESERVE_ORDER) || rename(draft, path)))
+		result = fail(error, "cannot write %s: %m", path);
+	json_decref(old);
+	free(draft);
+	free(path);
+	return result;
+}
+
+static int store(struct pods *pods, const json_t *pod, struct error *error)
+{
+	const char *uid = describe_uid(pod);
+	json_t *facts = uid ? describe_pod(&pods->describer, pod, error) : NULL;
+	int result = facts ? write_facts(pods, uid, facts, error) : uid ? -1 : 0;
+
+	json_decref(facts);
+	return result;
+}
+
+static void discard(const struct pods *pods, const char *uid)
+{
+	char *path = xasprintf("%s/%s" SUFFIX, pods->directory, uid);
+
+	unlink(path);
+	free(path);
+}
+
+static void discard_others(const struct pods *pods, const json_t *listed)
+{
+	DIR *directory = opendir(pods->directory);
+	struct dirent *entry;
+
+	while (directory && (entry = readdir(directory))) {
+		char *end = entry->d_name + strspn(entry->d_name, HEX_DIGITS "-");
+
+		if (strcmp(end, SUFFIX) != 0)
+			continue;
+		*end = '\0';
+		if (!json_object_get(listed, entry->d_name))
+			discard(pods, entry->d_name);
+	}
+	if (directory)
+		closedir(directory);
+}
+
+static void note_version(struct pods *pods, const json_t *object)
+{
+	curl_free(pods->version);
+	pods->version = curl_easy_escape(
+		NULL, json_text(object, "metadata", "resourceVersion", NULL) ?: "", 0);
+}
+
+static int on_list(void *context, json_t *list, struct error *error)
+{
+	const json_t *items = json_object_get(list, "items");
+	struct pods *pods = context;
+	json_t *listed;
+	int result = 0;
+
+	if (strcmp(json_text(list, "kind", NULL) ?: "", "PodList") != 0)
+		return fail(error, "its reply is no list of pods (check --server)");
+	listed = json_object();
+	for (size_t i = 0; i < json_array_size(items) && !result; i++) {
+		json_object_set(listed, describe_uid(json_array_get(items, i)) ?: "", json_null());
+		result = store(pods, json_array_get(items, i), error);
+	}
+	if (!result) {
+		discard_others(pods, listed);
+		note_version(pods, list);
+	}
+	json_decref(listed);
+	return result;
+}
+
+static int on_event(void *context, json_t *event, struct error *error)
+{
+	const char *type = json_text(event, "type", NULL) ?: "ERROR";
+	const json_t *object = json_object_get(event, "object");
+	struct pods *pods = context;
+
+	if (!strcmp(type, "ERROR"))
+		return fail(error, "the watch ended: %.300s",
+			    json_text(object, "message", NULL) ?: "no reason");
+	note_version(pods, object);
+	if (!strcmp(type, "DELETED") && describe_uid(object))
+		discard(pods, describe_uid(object));
+	return !strcmp(type, "ADDED") || !strcmp(type, "MODIFIED") ? store(pods, object, error) : 0;
+}
+
+/* Frees @path. */
+static int request(struct pods *pods, char *path, api_handler *handler, struct error *error)
+{
+	int result = api_get(pods->describer.api, path, handler, pods, error);
+
+	free(path);
+	return result;
+}
+
+/* Version 0 lets the server answer from its cache, as it does for the kubelet. */
+int pods_list(struct pods *pods, struct error *error)
+{
+	return request(pods, xasprintf(ROUTE, pods->selector, "0"), on_list, error);
+}
+
+int pods_watch(struct pods *pods, struct error *error)
+{
+	return request(pods,
+		       xasprintf(ROUTE "&watch=true&allowWatchBookmarks=true&timeoutSeconds=%d",
+				 pods->selector, pods->version ?: "", API_WATCH_SECONDS),
+		       on_event, error);
+}

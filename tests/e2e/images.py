@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Container images, made here, and a guest of a test's own to run them in."""
+
+import hashlib
+import io
+import json
+import tarfile
+from contextlib import contextmanager
+
+from machines import Guest, Shell
+
+WRITABLE = """mount --make-rshared /
+    for path in /var/lib /var/log /var/cache; do mount -t tmpfs none $path; done
+    mkdir -p /run/etc/{upper,work}; modprobe overlay
+    mount -t overlay -o lowerdir=/etc,upperdir=/run/etc/upper,workdir=/run/etc/work none /etc
+    echo 0a1b2c3d0a1b2c3d0a1b2c3d0a1b2c3d >/etc/machine-id
+"""
+PODMAN = "podman --cgroup-manager cgroupfs --events-backend none"
+
+# What outlives the script that starts it.
+BACKGROUND = """background() { setsid "${@:2}" >$1.log 2>&1 </dev/null & }
+    await() { for i in $(seq 400); do ! "$@" >/dev/null 2>&1 || return 0; sleep 0.5; done
+        echo "waited in vain for $*" >&2; return 1; }
+"""
+
+
+def _tar(files):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for name, content in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size, entry.mode = len(content), 0o755
+            archive.addfile(entry, io.BytesIO(content))
+    return buffer.getvalue()
+
+
+def make_image(shell, name, command):
+    """Writes NAME.tar, in `docker save`'s format. Its /app works in hot_NAME."""
+    shell.build(name, "named.c", f"-static -DHOT=hot_{name}")
+    with open("/bin/busybox", "rb") as busybox:
+        layer = _tar({"app": (shell.directory / name).read_bytes(), "sleep": busybox.read()})
+    config = {
+        "architecture": "amd64",
+        "os": "linux",
+        "config": {"Cmd": command.split(), "Env": ["PASSWORD=hunter2"]},
+        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
+    }
+    manifest = [{"Config": "config", "RepoTags": [f"localhost/{name}:1"], "Layers": ["layer"]}]
+    files = {"config": json.dumps(config).encode(), "manifest.json": json.dumps(manifest).encode()}
+    (shell.directory / f"{name}.tar").write_bytes(_tar({**files, "layer": layer}))
+
+
+@contextmanager
+def own_guest(directory, kernel="6.1", ports=()):
+    guest = Guest(kernel, directory, ports)
+    try:
+        shell = Shell(guest.execute, directory, "module")
+        shell.run(WRITABLE)
+        yield shell
+    finally:
+        guest.close()

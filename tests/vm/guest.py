@@ -14,6 +14,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import emulator
 from kernel import HarnessError, Kernel, output
 
 TIMED_OUT = 124
@@ -91,7 +92,8 @@ def qemu_command(kernel: Kernel, machine: Machine, initramfs: Path, scratch: Pat
     share = "local,security_model=none,multidevs=remap"
     parameters = f"console=ttyS0 loglevel=5 panic=-1 oops=panic tsc=reliable {machine.parameters}"
     return [
-        *("qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none"),
+        *emulator.command(),
+        *("-nodefaults", "-no-reboot", "-display", "none"),
         *network(machine),
         *accelerator(),
         *("-smp", str(machine.cpus), "-m", str(machine.memory_mib)),

@@ -6,9 +6,18 @@
 #define PARSE_MS 10
 #endif
 
-SPINNER(parse)
-SPINNER(route)
-SPINNER(respond)
+/* Not spin(), which would be an inlined function that has all the time as its own. */
+#define STAGE(name)                                               \
+	FRAME void name(double ms)                                \
+	{                                                         \
+		for (double end = cpu_ms() + ms; cpu_ms() < end;) \
+			for (volatile int i = 0; i < 200000; i++) \
+				;                                 \
+	}
+
+STAGE(parse)
+STAGE(route)
+STAGE(respond)
 
 FRAME void serve(void)
 {

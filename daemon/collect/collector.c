@@ -100,6 +100,7 @@ struct collector *collector_open(const struct source_config *config,
 	vec_push(&collector->taps, xzalloc(sizeof(struct tap)));
 	begin_interval(collector, collector->taps.at[0]);
 	collector->pool = pool_new(debug_directories);
+	pool_warm(collector->pool);
 	collector->rules = rules_new();
 	binaries_init(&collector->binaries, collector->pool);
 	processes_init(&collector->processes, &collector->binaries, config);

@@ -97,6 +97,13 @@ static int start_helper(struct pool *pool, struct helper *helper, struct error *
 	return 0;
 }
 
+void pool_warm(struct pool *pool)
+{
+	struct error ignored; /* the first job would meet it again */
+
+	start_helper(pool, &pool->helpers[0], &ignored);
+}
+
 static void end_helper(struct pool *pool, struct helper *helper)
 {
 	epoll_ctl(pool->epoll_fd, EPOLL_CTL_DEL, helper->socket, NULL);

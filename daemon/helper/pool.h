@@ -19,6 +19,9 @@ struct pool;
 /* Borrows @debug_directories. */
 struct pool *pool_new(const directory_list *debug_directories);
 
+/* Starts a new pool's first helper, so that its first job need not wait for that. */
+void pool_warm(struct pool *pool);
+
 /* Ends the helpers. Jobs that are not done are dropped without a call. */
 void pool_free(struct pool *pool);
 

@@ -13,7 +13,7 @@ BUNDLES = "run/containerd/io.containerd.runtime.v2.task"
 # `work CGROUP MS` runs ./app there. `finish` leaves targets.json and spool/.
 ON_NODE = f"""{IN_GUEST}
     work() {{ mkdir -p "/sys/fs/cgroup$1"
-        sh -c 'echo $$ >"/sys/fs/cgroup$0/cgroup.procs"; exec /tmp/app $1' "$1" $2; }}
+        sh -c 'echo $$ >"/sys/fs/cgroup$0/cgroup.procs"; exec /tmp/app "$@"' "$@"; }}
     finish() {{ pyroprof status --state-dir state --targets --json >targets.json
         stop; cp -r state/spool .; }}
     state_in_memory; rm -rf /tmp/node; cp -a node app /tmp

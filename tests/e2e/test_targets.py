@@ -191,7 +191,7 @@ def test_rate_and_types_are_chosen_for_each_target(node):
 
 def test_rule_on_a_process_leaves_its_neighbours_in_the_cgroup(node):
     rule = "relabel_configs: [{source_labels: [__meta_process_exe], regex: .*/twin, action: keep}]"
-    script = "cp app /tmp/twin; work /both 300; work /both '300 /tmp/twin 600'"
+    script = "cp app /tmp/twin; work /both 300; work /both 300 /tmp/twin 600"
     node.run(script, rule)
     assert {sample.labels["comm"] for sample in hot(node)} == {"twin"}
     assert ms(hot(node)) == pytest.approx(600, rel=0.15)

@@ -89,7 +89,8 @@ class Cluster:
             --tls-cert-file api.pem --tls-private-key-file api.key --token-auth-file tokens
             --authorization-mode RBAC --allow-privileged --service-cluster-ip-range 10.96.0.0/24
             --service-account-key-file api.key --service-account-signing-key-file api.key
-            --service-account-issuer https://{SERVICE_ADDRESS}""",
+            --service-account-issuer https://{SERVICE_ADDRESS}
+            --disable-admission-plugins TaintNodesByCondition""",
         )
         wait_for(self.is_ready, 180)
 

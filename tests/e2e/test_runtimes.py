@@ -14,7 +14,7 @@ pytestmark = pytest.mark.full
 CGROUPS = {
     "v2": "used() { awk '/usage_usec/ { print $2 / 1e3 }' /sys/fs/cgroup$1/cpu.stat; }",
     "v1": """umount /sys/fs/cgroup; mount -t tmpfs none /sys/fs/cgroup; cd /sys/fs/cgroup
-        for set in cpu,cpuacct cpuset memory pids devices freezer blkio; do
+        for set in cpu,cpuacct $(awk 'NR > 1 && $1 !~ /^cpu(acct)?$/ { print $1 }' /proc/cgroups); do
             mkdir $set; mount -t cgroup -o $set none $set; done
         ln -s cpu,cpuacct cpu; ln -s cpu,cpuacct cpuacct
         mkdir systemd; mount -t cgroup -o none,name=systemd none systemd; cd - >/dev/null

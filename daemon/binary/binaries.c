@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "binary/registry.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 
 #define IMAGE_QUOTA_MIB 2048
@@ -31,9 +32,9 @@ static struct binary *intern(struct binaries *binaries, enum binary_kind kind,
 	return binary;
 }
 
-void binaries_init(struct binaries *binaries, struct pool *pool)
+void binaries_init(struct binaries *binaries, struct pool *pool, struct pool *quick)
 {
-	*binaries = (struct binaries){ .pool = pool };
+	*binaries = (struct binaries){ .pool = pool, .quick = quick };
 	binaries->kernel = intern(binaries, BINARY_KERNEL, &(struct file_id){ 0 }, "[kernel]");
 	binaries->anonymous =
 		intern(binaries, BINARY_ANONYMOUS, &(struct file_id){ 0 }, "[anonymous]");
@@ -88,20 +89,45 @@ struct binary *binaries_intern(struct binaries *binaries, const struct mapped *m
 	return intern(binaries, BINARY_FILE, &mapped->id, path);
 }
 
-void binary_ask(struct binary *binary, job_done *done)
+static void submit(struct binary *binary, enum job_type type, int fd, job_done *done)
 {
 	struct request request = {
-		.type = JOB_LOAD,
+		.type = type,
 		.kind = binary->kind,
 		.where = binary->where,
 		.stamp = binary->stamp,
 	};
 
 	snprintf(request.path, sizeof(request.path), "%s", binary->path);
+	pool_submit(type == JOB_OPEN ? binary->registry->quick : binary->registry->pool, &request,
+		    fd, done, binary);
+}
+
+static void on_loaded(void *context, const struct reply *reply, int fd);
+
+static void on_opened(void *context, const struct reply *reply, int fd)
+{
+	struct binary *binary = context;
+
+	if (reply->outcome != OUTCOME_DONE) {
+		on_loaded(binary, reply, -1);
+		return;
+	}
+	submit(binary, JOB_LOAD, fcntl(fd, F_DUPFD_CLOEXEC, 0), on_loaded);
+	if (binary->hurried)
+		pool_hurry(binary->registry->pool, binary);
+}
+
+/* A container may be gone long before the files ahead of its own have been parsed. */
+void binary_ask(struct binary *binary, job_done *done)
+{
+	bool open_first =
+		binary->kind == BINARY_FILE && binary->registry->quick != binary->registry->pool;
+
 	binary->busy = true;
 	binary->hurried = false;
 	binary->asked_at = now_ns();
-	pool_submit(binary->registry->pool, &request, -1, done, binary);
+	submit(binary, open_first ? JOB_OPEN : JOB_LOAD, -1, open_first ? on_opened : done);
 }
 
 /* Takes @image, and returns it or an equal one, held. */
@@ -209,8 +235,10 @@ bool binaries_pending(const struct mapping *mapping, uint32_t task)
 
 void binary_hurry(struct binary *binary)
 {
-	if (!binary->hurried)
+	if (!binary->hurried) {
+		pool_hurry(binary->registry->quick, binary);
 		pool_hurry(binary->registry->pool, binary);
+	}
 	binary->hurried = true;
 }
 

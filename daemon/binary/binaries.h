@@ -39,7 +39,7 @@ struct binary {
 };
 
 struct binaries {
-	struct pool *pool;
+	struct pool *pool, *quick;
 	struct binary *kernel, *anonymous;
 
 	/* Private. */
@@ -51,7 +51,8 @@ struct binaries {
 	bool kernel_stale; /* a module was loaded since it was read */
 };
 
-void binaries_init(struct binaries *binaries, struct pool *pool);
+/* Files are opened through @quick, and parsed through @pool. The two may be the same. */
+void binaries_init(struct binaries *binaries, struct pool *pool, struct pool *quick);
 void binaries_free(struct binaries *binaries);
 
 struct binary *binaries_intern(struct binaries *binaries, const struct mapped *mapped);

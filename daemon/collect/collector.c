@@ -22,6 +22,7 @@ struct tap {
 struct collector {
 	struct source *source;
 	struct pool *pool;
+	struct pool *quick; /* for what must not wait behind parsing; for a command, @pool itself */
 	struct binaries binaries;
 	struct processes processes;
 	struct targets targets;
@@ -100,11 +101,13 @@ struct collector *collector_open(const struct source_config *config,
 	vec_push(&collector->taps, xzalloc(sizeof(struct tap)));
 	begin_interval(collector, collector->taps.at[0]);
 	collector->pool = pool_new(debug_directories);
-	pool_warm(collector->pool);
+	collector->quick =
+		config->scope == SCOPE_COMMAND ? collector->pool : pool_new(debug_directories);
+	pool_warm(collector->quick);
 	collector->rules = rules_new();
-	binaries_init(&collector->binaries, collector->pool);
+	binaries_init(&collector->binaries, collector->pool, collector->quick);
 	processes_init(&collector->processes, &collector->binaries, config);
-	targets_init(&collector->targets, collector->pool);
+	targets_init(&collector->targets, collector->quick);
 	collector_retarget(collector, targeting);
 	return collector;
 }
@@ -232,9 +235,12 @@ static void drain(struct collector *collector)
 /* A sample that resumes may ask for another file, so the pool runs after it as well as before. */
 static void run_helpers(struct collector *collector)
 {
+	pool_run(collector->quick, 0);
 	pool_run(collector->pool, 0);
 	resume_waiting(collector, true);
 	binaries_refresh_kernel(&collector->binaries, collector->stopped_at);
+	if (pool_busy(collector->quick))
+		pool_run(collector->quick, 0);
 	if (pool_busy(collector->pool))
 		pool_run(collector->pool, 0);
 }
@@ -245,17 +251,18 @@ bool collector_poll(struct collector *collector, int fd, uint64_t most_ns)
 	struct pollfd fds[] = {
 		{ .fd = fd, .events = POLLIN },
 		{ .fd = pool_fd(collector->pool), .events = POLLIN },
+		{ .fd = pool_fd(collector->quick), .events = POLLIN },
 		{ .fd = source_fd(collector->source), .events = POLLIN },
 	};
 	uint64_t rest;
 
 	ppoll(fds, ARRAY_SIZE(fds), &wait, NULL);
 	rest = now_ns() - collector->drained_at;
-	if (fds[2].revents && rest < MIN_DRAIN_GAP_NS) {
+	if (fds[3].revents && rest < MIN_DRAIN_GAP_NS) {
 		wait.tv_nsec = (long)(MIN_DRAIN_GAP_NS - rest);
-		fds[2].revents = !ppoll(fds, 2, &wait, NULL);
+		fds[3].revents = !ppoll(fds, 3, &wait, NULL);
 	}
-	if (fds[2].revents || rest >= TICK_MS * NS_PER_MS)
+	if (fds[3].revents || rest >= TICK_MS * NS_PER_MS)
 		drain(collector);
 	run_helpers(collector);
 	return fds[0].revents;
@@ -266,6 +273,7 @@ void collector_stop(struct collector *collector, int fd)
 	struct pollfd fds[] = {
 		{ .fd = fd, .events = POLLIN },
 		{ .fd = pool_fd(collector->pool), .events = POLLIN },
+		{ .fd = pool_fd(collector->quick), .events = POLLIN },
 	};
 
 	source_stop(collector->source);
@@ -384,6 +392,8 @@ void collector_close(struct collector *collector)
 	if (!collector)
 		return;
 	source_close(collector->source);
+	if (collector->quick != collector->pool)
+		pool_free(collector->quick);
 	pool_free(collector->pool);
 	waiting_resume(&collector->waiting, false, discard, NULL);
 	interval_free(collector->taps.at[0]->interval);

@@ -5,6 +5,7 @@
  */
 #include <fcntl.h>
 #include <libelf.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -81,6 +82,28 @@ static void distrust(struct identity *identity)
 		identity->link[0] = '\0';
 }
 
+static enum outcome find(struct work *work, struct reply *reply)
+{
+	if (locate_file(work->request, work->input, &work->located, &reply->problem))
+		return OUTCOME_MISSING;
+	reply->stamp = work->located.stamp;
+	return memcmp(&reply->stamp, &work->request->stamp, sizeof(reply->stamp))
+		       ? OUTCOME_DONE
+		       : OUTCOME_UNCHANGED;
+}
+
+/* Closing an O_PATH descriptor asks nothing of the file's server, so the daemon may hold one. */
+static enum outcome hold(struct work *work, struct reply *reply)
+{
+	enum outcome found = find(work, reply);
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", work->located.fd);
+	if (found == OUTCOME_DONE)
+		work->output = open(path, O_PATH | O_CLOEXEC);
+	return found;
+}
+
 static enum outcome load(struct work *work, struct reply *reply)
 {
 	const struct request *request = work->request;
@@ -88,11 +111,10 @@ static enum outcome load(struct work *work, struct reply *reply)
 	if (request->kind == BINARY_KERNEL) {
 		work->located.fd = open(KALLSYMS_PATH, O_RDONLY | O_CLOEXEC);
 	} else if (request->kind == BINARY_FILE) {
-		if (locate_file(request, &work->located, &reply->problem))
-			return OUTCOME_MISSING;
-		reply->stamp = work->located.stamp;
-		if (!memcmp(&reply->stamp, &request->stamp, sizeof(reply->stamp)))
-			return OUTCOME_UNCHANGED;
+		enum outcome found = find(work, reply);
+
+		if (found != OUTCOME_DONE)
+			return found;
 		if (run_sandboxed(identify, work, reply))
 			return OUTCOME_FAILED;
 		distrust(&work->results.identity);
@@ -130,7 +152,7 @@ static enum outcome name(struct work *work, struct reply *reply)
 	if (request->with_dwarf) {
 		work->results.identity = request->identity;
 		distrust(&work->results.identity);
-		if (!locate_file(request, located, &ignored) &&
+		if (!locate_file(request, -1, located, &ignored) &&
 		    (located->stamp.size != request->stamp.size ||
 		     located->stamp.mtime != request->stamp.mtime))
 			close_fd(&located->fd);
@@ -167,6 +189,7 @@ static enum outcome look_up(struct work *work, struct reply *reply)
 }
 
 static enum outcome (*const jobs[])(struct work *work, struct reply *reply) = {
+	[JOB_OPEN] = hold,
 	[JOB_LOAD] = load,
 	[JOB_NAME] = name,
 	[JOB_METADATA] = look_up,
@@ -192,9 +215,9 @@ int helper_main(int argc, char **argv)
 
 		reply.outcome = jobs[request.type](&work, &reply);
 		located_close(&work.located);
+		close_fd(&work.input);
 		message_send(STDIN_FILENO, &reply, sizeof(reply),
 			     reply.outcome == OUTCOME_DONE ? work.output : -1);
-		close_fd(&work.input);
 		close_fd(&work.output);
 	}
 	return EXIT_SUCCESS;

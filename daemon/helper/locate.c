@@ -84,14 +84,16 @@ static bool try_every_root(const struct request *request, struct located *locate
 	return found;
 }
 
-int locate_file(const struct request *request, struct located *located, struct error *error)
+int locate_file(const struct request *request, int handle, struct located *located,
+		struct error *error)
 {
 	const struct whereabouts *where = &request->where;
 	bool denied, worth_a_search = !ends_with(request->path, DELETED) &&
 				      (request->type == JOB_NAME || !request->stamp.ctime);
 
 	snprintf(located->root, sizeof(located->root), "/proc/%u/root", where->task);
-	if (try_path(request, located, "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, where->task,
+	if ((handle >= 0 && try_path(request, located, "/proc/self/fd/%d", handle)) ||
+	    try_path(request, located, "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, where->task,
 		     where->start, where->end) ||
 	    try_path(request, located, "%s%s", located->root, request->path) ||
 	    try_path(request, located, "/proc/%u/exe", where->task))

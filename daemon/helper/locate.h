@@ -14,8 +14,9 @@ struct located {
 	size_t debug_count;
 };
 
-/* Opens the very file that was mapped, wherever it can still be reached. */
-int locate_file(const struct request *request, struct located *located, struct error *error);
+/* Opens the very file that was mapped, wherever it can still be reached. @handle may be -1. */
+int locate_file(const struct request *request, int handle, struct located *located,
+		struct error *error);
 
 /* Works whether or not the file itself was found. */
 void locate_debug_files(const char *path, const struct identity *identity,

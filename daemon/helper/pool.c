@@ -254,6 +254,8 @@ static void dispatch(struct pool *pool, uint64_t now)
 		else if (!message_send(helper->socket, &job->request, sizeof(job->request),
 				       job->fd))
 			abandon(pool, helper, "its helper has gone (check the memory limit)");
+		else
+			close_fd(&job->fd);
 	}
 }
 

@@ -40,7 +40,8 @@ struct whereabouts {
 };
 
 enum job_type {
-	JOB_LOAD, /* replies with an image */
+	JOB_OPEN, /* replies with a handle that keeps the file within reach */
+	JOB_LOAD, /* may take that handle, and replies with an image */
 	JOB_NAME, /* takes and gives the files of symbol/lines.h */
 	JOB_METADATA, /* replies with packed facts, if there are any */
 };

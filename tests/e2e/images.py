@@ -15,7 +15,7 @@ WRITABLE = """mount --make-rshared /
     mount -t overlay -o lowerdir=/etc,upperdir=/run/etc/upper,workdir=/run/etc/work none /etc
     echo 0a1b2c3d0a1b2c3d0a1b2c3d0a1b2c3d >/etc/machine-id
 """
-PODMAN = "podman --cgroup-manager cgroupfs --events-backend none"
+PODMAN = "podman --runtime runc --cgroup-manager cgroupfs --events-backend none"
 
 # What outlives the script that starts it.
 BACKGROUND = """background() { setsid "${@:2}" >$1.log 2>&1 </dev/null & }

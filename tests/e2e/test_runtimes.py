@@ -14,7 +14,8 @@ pytestmark = pytest.mark.full
 CGROUPS = {
     "v2": "used() { awk '/usage_usec/ { print $2 / 1e3 }' /sys/fs/cgroup$1/cpu.stat; }",
     "v1": """umount /sys/fs/cgroup; mount -t tmpfs none /sys/fs/cgroup; cd /sys/fs/cgroup
-        for set in cpu,cpuacct $(awk 'NR > 1 && $1 !~ /^cpu(acct)?$/ { print $1 }' /proc/cgroups); do
+        for set in cpu,cpuacct $(awk 'NR > 1 && $1 !~ /^cpu(acct)?$/ { print $1 }' /proc/cgroups)
+        do
             mkdir $set; mount -t cgroup -o $set none $set; done
         ln -s cpu,cpuacct cpu; ln -s cpu,cpuacct cpuacct
         mkdir systemd; mount -t cgroup -o none,name=systemd none systemd; cd - >/dev/null
@@ -80,10 +81,11 @@ def test_200_containers_of_50_ms_are_labelled_and_named(native, record_property)
     script = f"""{IN_GUEST} {BACKGROUND}
         background containerd containerd; await ctr version; ctr image import brief.tar
         start --interval 5s
-        for i in $(seq 200); do
+        run() {{ for i; do
             ctr run --rm localhost/brief:1 brief-$i
             if grep /brief-$i/ /proc/mounts; then exit 1; fi
-        done
+        done; }}
+        run $(seq 100) & run $(seq 101 200); wait $!
         # A plain unmount fails while anything holds a file of the mount.
         mkdir /tmp/root
         for i in $(seq 20); do

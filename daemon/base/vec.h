@@ -54,7 +54,9 @@ static inline void *vec_grow(void *at, size_t *cap, size_t needed, size_t size)
 	((vec)->len ? qsort((vec)->at, (vec)->len, vec_item_size(vec), compare) : (void)0)
 
 /* Declares @item as a pointer to each element in turn. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): @item is a name to declare. */
 #define vec_for_each(item, vec) \
 	for (typeof(&*(vec)->at) item = (vec)->at; item && item < (vec)->at + (vec)->len; item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #define vec_free(vec) (free((vec)->at), (vec)->at = NULL, (vec)->len = (vec)->cap = 0)

@@ -260,7 +260,7 @@ bool collector_poll(struct collector *collector, int fd, uint64_t most_ns)
 	rest = now_ns() - collector->drained_at;
 	if (fds[3].revents && rest < MIN_DRAIN_GAP_NS) {
 		wait.tv_nsec = (long)(MIN_DRAIN_GAP_NS - rest);
-		fds[3].revents = !ppoll(fds, 3, &wait, NULL);
+		fds[3].revents = ppoll(fds, 3, &wait, NULL) ? 0 : POLLIN;
 	}
 	if (fds[3].revents || rest >= TICK_MS * NS_PER_MS)
 		drain(collector);

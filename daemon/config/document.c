@@ -135,6 +135,7 @@ static int apply_pairs(struct walk *walk, const yaml_node_t *node, const struct 
 	return count < 0 ? -1 : 0;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): it goes only as deep as the schema does. */
 static int apply_section(struct walk *walk, const yaml_node_t *node, const struct key *keys,
 			 void *object, const char *what);
 
@@ -243,6 +244,7 @@ static int apply_section(struct walk *walk, const yaml_node_t *node, const struc
 	}
 	return count < 0 ? -1 : 0;
 }
+/* NOLINTEND(misc-no-recursion) */
 
 static int explain(struct walk *walk, const yaml_parser_t *parser, const byte_vec *bytes)
 {

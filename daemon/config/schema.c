@@ -7,7 +7,7 @@
 
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 #define MINUTE_NS (60 * NS_PER_SEC)
-#define DAY_NS (24 * 60 * MINUTE_NS)
+#define DAY_NS (MINUTE_NS * 60 * 24)
 #define DISK_MAX ((uint64_t)MIB << 24)
 #define NAME_LENGTH_MAX 64
 #define TEXT_MAX (16 * KIB)

@@ -131,7 +131,8 @@ static void forget_request(struct http *http)
 	vec_free(&http->reply.body);
 	arena_free(&http->arena);
 	http->reply = (struct http_reply){ 0, { 0 }, "", "", "", "", "" };
-	http->received = http->curl_error[0] = 0;
+	http->received = 0;
+	http->curl_error[0] = '\0';
 }
 
 void http_close(void *state)

@@ -57,7 +57,7 @@ static void otlp_encode_body(const struct sink_config *config, struct request_bo
 	body->size = packed.len;
 	if (packed.len) {
 		vec_append(&body->bytes, (uint8_t[GRPC_PREFIX_SIZE]){ gzip },
-			   grpc * GRPC_PREFIX_SIZE);
+			   grpc ? GRPC_PREFIX_SIZE : 0);
 		if (gzip)
 			bytes_gzip(&body->bytes, &packed);
 		else

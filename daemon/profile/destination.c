@@ -64,7 +64,7 @@ int destination_begin(struct destination *destination, struct error *error)
 	discard(destination);
 	if (destination->temporary)
 		fd = open_temporary(destination);
-	else
+	else /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): fail() is never 0 */
 		fd = open(destination->path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
 	if (fd < 0)
 		return explain(error, errno);

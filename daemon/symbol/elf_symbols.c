@@ -64,6 +64,7 @@ static Elf *open_mini_debug_info(Elf *elf)
 	if (plain &&
 	    lzma_stream_buffer_decode(&memory_limit, 0, NULL, packed.at, &taken, packed.left, plain,
 				      &size, MINI_DEBUG_INFO_MAX) == LZMA_OK)
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it lasts until the sandbox exits */
 		return elf_memory((char *)plain, size);
 	free(plain);
 	return NULL;

@@ -273,13 +273,7 @@ void layout_read(const char *path, packed_pairs *facts)
 
 bool layout_is_known(const packed_pairs *facts)
 {
-	static const char *const telling[] = { FACT_UNIT,	    FACT_CONTAINER_ID,
-					       FACT_CONTAINER_NAME, FACT_POD_UID,
-					       FACT_ECS_TASK,	    FACT_NOMAD_ALLOCATION };
-
-	for (size_t i = 0; i < ARRAY_SIZE(telling); i++) {
-		if (packed_get(facts, telling[i]))
-			return true;
-	}
-	return false;
+	return packed_get(facts, FACT_UNIT) || packed_get(facts, FACT_CONTAINER_ID) ||
+	       packed_get(facts, FACT_CONTAINER_NAME) || packed_get(facts, FACT_POD_UID) ||
+	       packed_get(facts, FACT_ECS_TASK) || packed_get(facts, FACT_NOMAD_ALLOCATION);
 }

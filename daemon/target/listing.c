@@ -17,7 +17,7 @@ static json_t *describe_rule(const struct targets *targets, const struct relabel
 	if (!rule)
 		return json_null();
 	return json_pack("{sI sI ss so}", "rule",
-			 (json_int_t)(rule - targets->jurisdiction.settings->rules.at + 1), "line",
+			 (json_int_t)1 + (rule - targets->jurisdiction.settings->rules.at), "line",
 			 (json_int_t)rule->line, "action", relabel_action_names[rule->action],
 			 "regex", text_json(rule->regex ?: "(.*)"));
 }

@@ -70,7 +70,7 @@ def test_service_and_containers_have_their_labels_names_and_cpu(native, version,
         working = [sample for sample in samples if f"hot_{name}" in sample.names]
         assert working and all(labels_of(s) == labels and is_whole(s) for s in working), name
         own = [s for s in samples if s.labels["service_name"] == labels["service_name"]]
-        assert ms(working) > 0.8 * ms(own)
+        assert ms(working) == pytest.approx(8000 if used else 2000, rel=0.1)
         if used:
             record_property(name, f"{ms(own):.0f} ms of {used:.0f}, {ms(own) / used - 1:+.1%}")
             assert ms(own) == pytest.approx(used, rel=0.05)

@@ -128,9 +128,10 @@ FRAME void keep_locals(void)
 FRAME void run_anonymous_code(void)
 {
 	static const char code[] = "\x55\x48\x89\xe5\x48\xff\xcf\x75\xfb\x5d\xc3";
-	void (**pieces)(long) = calloc(amount, sizeof(*pieces));
+	const int count = amount;
+	void (**pieces)(long) = calloc(count, sizeof(*pieces));
 
-	for (int i = 0; i < amount; i++) {
+	for (int i = 0; i < count; i++) {
 		char *page = mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
 				  -1, 0);
 
@@ -140,7 +141,7 @@ FRAME void run_anonymous_code(void)
 	}
 	FOR_A_WHILE
 	{
-		for (int i = 0; i < amount; i++)
+		for (int i = 0; i < count; i++)
 			pieces[i](50000);
 	}
 	free(pieces);

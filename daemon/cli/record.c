@@ -275,6 +275,8 @@ static struct interval *collect(struct record *record, int *status)
 		ignore_children(record->signals);
 		collector_stop(collector, record->signals);
 		interval = collector_take(collector);
+		if (interval->stacks.len > NAMING_MANY_STACKS)
+			interval_set_aside(interval);
 	} else {
 		*status = record->launch.status;
 	}
@@ -310,8 +312,9 @@ static void sum_up(const struct record *record, const struct interval *interval)
 static bool write_profile(struct record *record, struct output *output, struct interval *interval)
 {
 	struct pool *pool = pool_new(&record->sampling.debug_directories);
-	struct profile *profile = name_interval(
-		interval, &(struct naming){ pool, record->sampling.with_lines, true });
+	struct profile *profile =
+		name_interval(interval, &(struct naming){ pool, record->sampling.with_lines, true,
+							  output_is_pprof(output) });
 	struct error error;
 	bool written;
 

@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #define MAX_WARNINGS 10
 
@@ -55,6 +57,11 @@ static uint32_t intern_place(struct interval *interval, const struct frame *fram
 	return place->index;
 }
 
+static size_t stack_size(size_t depth)
+{
+	return roundup(sizeof(struct stack) + depth * sizeof(uint32_t), sizeof(uint64_t));
+}
+
 void interval_add(struct interval *interval, const struct owner *owner, const packed_pairs *labels,
 		  const struct walk *walk, enum walk_end end, uint64_t ns)
 {
@@ -76,8 +83,7 @@ void interval_add(struct interval *interval, const struct owner *owner, const pa
 	size = interval->key.len * sizeof(uint32_t);
 	stack = table_get(&interval->stack_index, interval->key.at, size);
 	if (!stack) {
-		stack = arena_alloc(&interval->arena,
-				    offsetof(struct stack, key) + size + sizeof(uint32_t));
+		stack = arena_alloc(&interval->stack_arena, stack_size(key.depth));
 		table_put(
 			&interval->stack_index,
 			memcpy((char *)stack + offsetof(struct stack, key), interval->key.at, size),
@@ -145,6 +151,42 @@ void interval_seal(struct interval *interval, const packed_pairs *lost_labels)
 	free_indexes(interval);
 }
 
+void interval_set_aside(struct interval *interval)
+{
+	struct error ignored;
+	int fd = scratch_open(&ignored);
+	FILE *out = fd < 0 ? NULL : fdopen(fd, "w+");
+
+	if (!out) {
+		close_fd(&fd);
+		return;
+	}
+	vec_for_each(stack, &interval->stacks)
+		fwrite(*stack, stack_size((*stack)->key.depth), 1, out);
+	if (!fflush(out) && !ferror(out))
+		interval->aside = map_file(fd, &interval->aside_size);
+	fclose(out);
+	if (interval->aside) {
+		vec_free(&interval->stacks);
+		arena_free(&interval->stack_arena);
+	}
+}
+
+void interval_each_stack(const struct interval *interval,
+			 void (*visit)(void *context, const struct stack *stack), void *context)
+{
+	for (size_t at = 0, dropped = 0; interval->aside && at < interval->aside_size;) {
+		const struct stack *stack = (const void *)((char *)interval->aside + at);
+
+		visit(context, stack);
+		at += stack_size(stack->key.depth);
+		if (at - dropped > MIB)
+			madvise(interval->aside, dropped += MIB, MADV_DONTNEED);
+	}
+	vec_for_each(stack, &interval->stacks)
+		visit(context, *stack);
+}
+
 void interval_free(struct interval *interval)
 {
 	if (!interval)
@@ -157,6 +199,9 @@ void interval_free(struct interval *interval)
 	vec_free(&interval->places);
 	vec_free(&interval->stacks);
 	arena_free(&interval->arena);
+	arena_free(&interval->stack_arena);
+	if (interval->aside)
+		munmap(interval->aside, interval->aside_size);
 	free(interval);
 }
 

@@ -63,12 +63,14 @@ struct interval {
 	struct tally tally;
 	VEC(struct origin *) origins;
 	VEC(struct place *) places;
-	VEC(struct stack *) stacks;
+	VEC(struct stack *) stacks; /* empty once they are set aside */
 	VEC(struct label_set *) label_sets;
 	uint32_t lost_labels; /* an index, once sealed */
 
 	/* Private. */
-	struct arena arena;
+	struct arena arena, stack_arena;
+	void *aside; /* a mapped scratch file of stacks, or NULL */
+	size_t aside_size;
 	struct table label_index, origin_index, place_index, stack_index;
 	VEC(uint32_t) key;
 };
@@ -82,6 +84,13 @@ void interval_touch(const struct interval *interval, uint64_t now);
 
 /* Takes each origin's image, and warns of those that could not be read. */
 void interval_seal(struct interval *interval, const packed_pairs *lost_labels);
+
+/* Moves a sealed interval's stacks to a scratch file, if it can, to leave the memory to naming. */
+void interval_set_aside(struct interval *interval);
+
+/* Wherever they are. */
+void interval_each_stack(const struct interval *interval,
+			 void (*visit)(void *context, const struct stack *stack), void *context);
 
 void interval_free(struct interval *interval);
 

@@ -94,13 +94,21 @@ static int write_table(struct view *view, struct error *error)
 	return 0;
 }
 
-static int write_file(struct output *output, struct view *view, struct error *error)
+bool output_is_pprof(const struct output *output)
+{
+	return output->path && output->format->write == write_message;
+}
+
+static int write_file(struct output *output, const byte_vec *lead, struct view *view,
+		      struct error *error)
 {
 	struct destination *destination = &output->destination;
 	struct error cause;
+	int result = destination_begin(destination, &cause);
 
-	if (destination_begin(destination, &cause) ||
-	    output->format->write(destination->stream, view, &cause) ||
+	if (!result && lead->len)
+		fwrite(lead->at, 1, lead->len, destination->stream);
+	if (result || output->format->write(destination->stream, view, &cause) ||
 	    destination_commit(destination, &cause))
 		return fail(error, "cannot write %s: %s", output->path, cause.text);
 	return 0;
@@ -118,7 +126,8 @@ int output_write(struct output *output, struct profile *profile, const struct vi
 	view_init(&shown, message, type, view);
 	if (!output->path || !output->format->keeps_negatives)
 		warn_of_negatives(&shown);
-	result = output->path ? write_file(output, &shown, error) : write_table(&shown, error);
+	result = output->path ? write_file(output, profile_packed_samples(profile), &shown, error)
+			      : write_table(&shown, error);
 	view_uninit(&shown);
 	return result;
 }

@@ -29,6 +29,8 @@ int output_check_name(const char *path, struct error *error);
  */
 struct output *output_open(const char *path, struct error *error);
 
+bool output_is_pprof(const struct output *output);
+
 /* Writes the profile. A regular file is replaced atomically. */
 int output_write(struct output *output, struct profile *profile, const struct view_options *view,
 		 struct error *error);

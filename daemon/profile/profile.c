@@ -17,7 +17,8 @@
 struct profile {
 	Pprof__Profile message;
 	Pprof__ValueType period_type;
-	struct arena arena; /* every entry and every key */
+	struct arena arena, sample_arena; /* every entry and every key */
+	byte_vec packed_samples;
 
 	VEC(char *) strings;
 	VEC(int64_t) comments;
@@ -37,13 +38,15 @@ struct profile {
 static void *intern(struct profile *profile, struct table *index, const void *key, size_t key_size,
 		    size_t entry_size, void **stored)
 {
+	struct arena *arena =
+		index == &profile->sample_index ? &profile->sample_arena : &profile->arena;
 	void *entry = table_get(index, key, key_size);
 
 	*stored = NULL;
 	if (entry)
 		return entry;
-	entry = arena_alloc(&profile->arena, entry_size);
-	*stored = arena_copy(&profile->arena, key, key_size);
+	entry = arena_alloc(arena, entry_size);
+	*stored = arena_copy(arena, key, key_size);
 	table_put(index, *stored, key_size, entry);
 	return entry;
 }
@@ -113,6 +116,8 @@ void profile_free(struct profile *profile)
 	table_free(&profile->lines_index);
 	table_free(&profile->labels_index);
 	arena_free(&profile->arena);
+	arena_free(&profile->sample_arena);
+	vec_free(&profile->packed_samples);
 	free(profile);
 }
 
@@ -327,12 +332,30 @@ void profile_add_sample(struct profile *profile, const uint64_t *location_ids, s
 		entry->n_location_id = depth;
 		entry->location_id = stored;
 		entry->n_value = profile->types.len;
-		entry->value = arena_alloc(&profile->arena, entry->n_value * sizeof(int64_t));
+		entry->value =
+			arena_alloc(&profile->sample_arena, entry->n_value * sizeof(int64_t));
 		entry->n_label = label_count;
 		entry->label = list;
 	}
 	for (size_t i = 0; i < entry->n_value; i++)
 		entry->value[i] += values[i];
+}
+
+void profile_pack_samples(struct profile *profile)
+{
+	Pprof__Profile part = PPROF__PROFILE__INIT;
+
+	part.sample = profile->samples.at;
+	part.n_sample = profile->samples.len;
+	pprof_encode(&profile->packed_samples, &part);
+	profile->samples.len = 0;
+	table_free(&profile->sample_index);
+	arena_free(&profile->sample_arena);
+}
+
+const byte_vec *profile_packed_samples(const struct profile *profile)
+{
+	return &profile->packed_samples;
 }
 
 const Pprof__Profile *profile_message(struct profile *profile)

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "base/util.h"
+#include "base/bytes.h"
 #include "profile/labels.h"
 #include "profile/pprof.pb-c.h"
 
@@ -63,6 +63,13 @@ uint64_t profile_add_location(struct profile *profile, uint64_t mapping_id, uint
 void profile_add_sample(struct profile *profile, const uint64_t *location_ids, size_t depth,
 			const int64_t *values, const struct profile_label *labels,
 			size_t label_count);
+
+/*
+ * Takes the samples so far out of the message, and keeps them gzipped. Both gzip and protobuf read
+ * pieces that follow one another as one, so these bytes belong before the message's own.
+ */
+void profile_pack_samples(struct profile *profile);
+const byte_vec *profile_packed_samples(const struct profile *profile);
 
 /* The profile as a message, valid until the next change. */
 const Pprof__Profile *profile_message(struct profile *profile);

@@ -16,6 +16,7 @@ struct namer {
 	uint64_t *location_ids; /* by place */
 	VEC(struct profile_line) lines;
 	VEC(uint64_t) stack;
+	size_t stack_count;
 };
 
 static uint64_t add_marker(struct profile *profile, uint64_t mapping, const char *name)
@@ -99,6 +100,19 @@ static void describe_origin(struct namer *namer, struct place *const *places, si
 	vec_free(&addresses);
 }
 
+/* This takes a helper the most memory, so it goes before the other names have taken any. */
+static void describe_from_dwarf(struct namer *namer, struct place *const *places, size_t count)
+{
+	if (places[0]->origin->image && places[0]->origin->image->info.has_dwarf)
+		describe_origin(namer, places, count);
+}
+
+static void describe_from_symbols(struct namer *namer, struct place *const *places, size_t count)
+{
+	if (places[0]->origin->image && !places[0]->origin->image->info.has_dwarf)
+		describe_origin(namer, places, count);
+}
+
 /* @places all have one origin. */
 static void add_places(struct namer *namer, struct place *const *places, size_t count)
 {
@@ -154,7 +168,8 @@ static void add_locations(struct namer *namer)
 
 	vec_append(&places, namer->interval->places.at, namer->interval->places.len);
 	vec_sort(&places, compare_places);
-	for_each_origin(namer, &places, describe_origin);
+	for_each_origin(namer, &places, describe_from_dwarf);
+	for_each_origin(namer, &places, describe_from_symbols);
 	for_each_origin(namer, &places, add_places);
 	vec_free(&places);
 }
@@ -190,8 +205,9 @@ static void add_sample(struct namer *namer, const struct owner *owner, uint32_t 
 			   namer->labels.len);
 }
 
-static void add_stack(struct namer *namer, const struct stack *stack)
+static void add_stack(void *context, const struct stack *stack)
 {
+	struct namer *namer = context;
 	const struct stack_key *key = &stack->key;
 	const struct owner *owner = &key->owner;
 
@@ -213,6 +229,8 @@ static void add_stack(struct namer *namer, const struct stack *stack)
 	if (owner->kernel_thread || !namer->stack.len)
 		push_marker(namer, or_unknown(owner->thread));
 	add_sample(namer, owner, key->labels, stack->count, stack->ns);
+	if (namer->naming->only_for_pprof && ++namer->stack_count % NAMING_MANY_STACKS == 0)
+		profile_pack_samples(namer->profile);
 }
 
 static void add_losses(struct namer *namer)
@@ -245,8 +263,7 @@ struct profile *name_interval(const struct interval *interval, const struct nami
 			 (int64_t)interval->duration_ns);
 	profile_add_comment(namer.profile, comment);
 	add_locations(&namer);
-	vec_for_each(stack, &interval->stacks)
-		add_stack(&namer, *stack);
+	interval_each_stack(interval, add_stack, &namer);
 	add_losses(&namer);
 
 	free(comment);

@@ -4,9 +4,12 @@
 
 #include "symbol/describe.h"
 
+#define NAMING_MANY_STACKS 4096
+
 struct naming {
 	struct pool *pool; /* no other thread is using it */
 	bool with_lines, with_threads;
+	bool only_for_pprof; /* so its samples can be packed as they come */
 };
 
 struct profile *name_interval(const struct interval *interval, const struct naming *naming);

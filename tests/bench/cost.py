@@ -5,12 +5,11 @@ A profiler's CPU is that of its whole process tree, start-up and naming included
 command says it used. Its memory is the largest sum of proportional set sizes over its own
 processes, helpers included and rings left out, read every 20 ms. That needs root.
 
-Inlined calls can take `perf script` minutes. It is stopped early, and its figure is then too low.
+perf gets --no-inline, since inlined calls can take it many minutes. Ours are included.
 """
 
 import os
 import re
-import signal
 import statistics
 import subprocess
 import sys
@@ -28,7 +27,6 @@ COMMANDS = {
 }
 HZ = "999"
 ROUNDS = 3
-SCRIPT_SECONDS = 10
 MOST_CPU_RATIO = 1 / 5
 MOST_MEMORY_MB = 32
 
@@ -61,18 +59,12 @@ def measure(argv: list[str], command: str | None = None) -> Usage:
         argv = [*argv, "--", "bash", "-ec", f"{command}; times >times"]
     with open("errors", "w") as errors:
         process = subprocess.Popen(argv, stdout=subprocess.DEVNULL, stderr=errors)
-    peak, stop_at = 0, time.monotonic() + SCRIPT_SECONDS
-    stopped = False
+    peak = 0
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
         peak = max(peak, own_kilobytes(process.pid))
-        if not command and not stopped and time.monotonic() > stop_at:
-            os.kill(process.pid, signal.SIGINT)
-            stopped = True
         time.sleep(0.02)
     process.returncode = ended[1]
-    if stopped:
-        print(f"({' '.join(argv)} was stopped after {SCRIPT_SECONDS} s)")
-    elif ended[1]:
+    if ended[1]:
         sys.exit(f"{argv[0]} failed:\n{Path('errors').read_text()}")
     seconds = ended[2].ru_utime + ended[2].ru_stime
     if command:
@@ -91,14 +83,14 @@ def one_round(pyroprof: str, command: str) -> dict[str, tuple[float, float]]:
     ours = measure(argv, command)
     argv = ["perf", "record", "-N", "-e", "cpu-clock", "-F", HZ, "--call-graph", "dwarf"]
     record = measure(argv, command)
-    costs = {"pyroprof": (ours.seconds / samples_in(ours) * 1e6, ours.megabytes)}
-    for name in "perf", "perf --no-inline":
-        script = measure(["perf", "script", *name.split()[1:]])
-        costs[name] = (
+    script = measure(["perf", "script", "--no-inline"])
+    return {
+        "pyroprof": (ours.seconds / samples_in(ours) * 1e6, ours.megabytes),
+        "perf": (
             (record.seconds + script.seconds) / samples_in(record) * 1e6,
             max(record.megabytes, script.megabytes),
-        )
-    return costs
+        ),
+    }
 
 
 def compare(pyroprof: str, name: str) -> bool:
@@ -111,10 +103,7 @@ def compare(pyroprof: str, name: str) -> bool:
         spread = f"({times[0]:.1f} to {times[-1]:.1f})"
         print(f"{name:9}{profiler:21}{cpu[profiler]:8.1f} {spread:22}{memory[profiler]:7.1f}")
     ratio = cpu["pyroprof"] / cpu["perf"]
-    plain = cpu["pyroprof"] / cpu["perf --no-inline"]
-    print(
-        f"{name:9}CPU is {ratio:.3f} of perf's, and {plain:.3f} of it with --no-inline", flush=True
-    )
+    print(f"{name:9}CPU is {ratio:.3f} of perf's", flush=True)
     return ratio <= MOST_CPU_RATIO and memory["pyroprof"] < MOST_MEMORY_MB
 
 

@@ -9,8 +9,8 @@ import signal
 import time
 
 import pytest
-from machines import PYROPROF
-from stacks import assert_path, ms, under
+from machines import PYROPROF, WORKLOADS
+from stacks import assert_path, count, ms, under, whole_share
 
 
 def test_table_and_closing_line(native):
@@ -114,3 +114,16 @@ def test_bad_request_is_refused_before_anything_runs(native, options):
 def test_unusable_scratch_directory_is_found_before_recording(native):
     error = native.run(f"TMPDIR=/nonexistent {native.recorder()} -- touch ran", 1).err
     assert re.search("/nonexistent.*TMPDIR", error) and not list(native.directory.iterdir())
+
+
+def test_recording_with_very_many_stacks_is_whole(native):
+    """Its samples are set aside, and then written in several pieces."""
+    compiler = f"g++ -O2 -DHEAVY -S -o /dev/null {WORKLOADS}/templates.cc"
+    profile = native.record(compiler, "-F 1999")
+    assert len(profile.samples) > 2 * 4096 and whole_share(profile.samples) > 0.98
+    assert (
+        f": {count(s for s in profile.samples if s.names != ['[lost]'])} samples"
+        in profile.result.err
+    )
+    native.run("pyroprof report -o again.pb.gz out.pb.gz")
+    assert native.load("again.pb.gz").total_ns == profile.total_ns

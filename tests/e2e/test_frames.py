@@ -117,5 +117,6 @@ def test_stack_past_the_copy_keeps_its_leaf_end(vm):
 
 
 def test_larger_stack_size_crosses_larger_locals(vm):
-    profile = record(vm, "locals 1600 400", options="-F 99 --stack-size 512K --ring-size 32M")
+    """Few enough samples that all of them fit in the 16 MiB that may wait for files."""
+    profile = record(vm, "locals 1600 400", options="-F 19 --stack-size 512K --ring-size 32M")
     assert_path(profile, "main", "keep_locals", "hot", least_ms=1200)

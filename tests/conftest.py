@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """`vm` runs a test's commands in the guest, with the module. `native` runs them here, with perf.
 
-Without --full, tests marked `full` are left out, and later kernels get those marked `every_kernel`.
+Without --full, tests marked `full` are left out, and so are guest tests that are not marked `core`.
+Later kernels then get those that are also marked `every_kernel`.
 A test marked `outside(VARIABLE)` needs a program that is built elsewhere, and runs if that is set.
 """
 
@@ -24,7 +25,8 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "full: only for make test-full")
-    config.addinivalue_line("markers", "every_kernel: run on each kernel in make test too")
+    config.addinivalue_line("markers", "core: a guest test that make test runs")
+    config.addinivalue_line("markers", "every_kernel: if core, it runs on each kernel")
     config.addinivalue_line("markers", "outside(variable): needs the program that it names")
 
 
@@ -40,7 +42,8 @@ def pytest_collection_modifyitems(config, items):
                 item.add_marker(pytest.mark.skip(f"{mark.args[0]} is not set"))
                 return config.getoption("--full")
         on_this_kernel = _kernel(item) in ("", KERNELS[0]) or "every_kernel" in item.keywords
-        return config.getoption("--full") or (on_this_kernel and "full" not in item.keywords)
+        quick = "full" not in item.keywords and (not _kernel(item) or "core" in item.keywords)
+        return config.getoption("--full") or (on_this_kernel and quick)
 
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
     items[:] = sorted(filter(wanted, items), key=lambda item: ["", *KERNELS].index(_kernel(item)))

@@ -89,21 +89,27 @@ struct collector *collector_open(const struct source_config *config,
 				 const struct targeting *targeting,
 				 const directory_list *debug_directories, struct error *error)
 {
-	struct source *source = check_surroundings(error) ? NULL : source_open(config, error);
 	struct collector *collector;
+	struct source *source;
+	struct pool *quick;
 
-	if (!source)
+	if (check_surroundings(error))
 		return NULL;
+	quick = pool_new(debug_directories);
+	pool_warm(quick);
+	source = source_open(config, error);
+	if (!source) {
+		pool_free(quick);
+		return NULL;
+	}
 	collector = xzalloc(sizeof(*collector));
 	collector->source = source;
 	collector->period_ns = config->period_ns;
 	collector->heed_until = UINT64_MAX;
 	vec_push(&collector->taps, xzalloc(sizeof(struct tap)));
 	begin_interval(collector, collector->taps.at[0]);
-	collector->pool = pool_new(debug_directories);
-	collector->quick =
-		config->scope == SCOPE_COMMAND ? collector->pool : pool_new(debug_directories);
-	pool_warm(collector->quick);
+	collector->quick = quick;
+	collector->pool = config->scope == SCOPE_COMMAND ? quick : pool_new(debug_directories);
 	collector->rules = rules_new();
 	binaries_init(&collector->binaries, collector->pool, collector->quick);
 	processes_init(&collector->processes, &collector->binaries, config);

@@ -221,22 +221,27 @@ static void collect(struct pool *pool, struct helper *helper)
 	finish(pool, helper, &reply, fd);
 }
 
-/* An idle helper; or a free slot, if every helper is stuck; or NULL. */
+/*
+ * An idle helper; or a free slot, if every helper is stuck; or NULL. They may only be short of CPU,
+ * which more of them would make worse, so each further one takes longer to be thought stuck.
+ */
 static struct helper *choose_helper(struct pool *pool, uint64_t now)
 {
 	struct helper *vacant = NULL;
-	bool all_stuck = true;
+	uint64_t latest = 0, busy = 0;
 
 	for (struct helper *helper = pool->helpers; helper < pool->helpers + MAX_HELPERS;
 	     helper++) {
-		if (!helper->pid)
+		if (!helper->pid) {
 			vacant = helper;
-		else if (!helper->job)
+		} else if (!helper->job) {
 			return helper;
-		else
-			all_stuck &= now - helper->started > STUCK_AFTER_NS;
+		} else {
+			latest = MAX(latest, helper->started);
+			busy++;
+		}
 	}
-	return all_stuck ? vacant : NULL;
+	return now >= latest + STUCK_AFTER_NS * MIN(busy * busy * busy, 16) ? vacant : NULL;
 }
 
 static void dispatch(struct pool *pool, uint64_t now)

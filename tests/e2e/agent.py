@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 
 kernel_log = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
 os.lseek(kernel_log, 0, os.SEEK_END)
@@ -25,6 +26,9 @@ def new_kernel_messages():
 
 for line in sys.stdin:
     request = json.loads(line)
+    # Some tests step the clock. If it stayed behind, new shared files would seem rewritten later.
+    if time.time() < request["time"]:
+        time.clock_settime(time.CLOCK_REALTIME, request["time"])
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         shell = subprocess.Popen(
             ["bash", "-ec", request["script"]],

@@ -13,7 +13,8 @@ import pprof
 from machines import PYROPROF
 from servers import wait_for
 
-# Shell functions for the guest. `start` returns once the daemon has finished an interval.
+# Shell functions for the guest. `start` returns once the daemon has finished an interval, and
+# its helpers, which take both emulated CPUs at first, have come to rest.
 # `status` needs `state_in_memory` first, since a socket does not work on the shared directory.
 IN_GUEST = """
     state_in_memory() {
@@ -23,6 +24,11 @@ IN_GUEST = """
         pyroprof daemon --source module --no-lines --state-dir state "$@" 2>>log & daemon=$!
         until ls state/spool/*.pb.gz >/dev/null 2>&1; do kill -0 $daemon || cat log; sleep 0.3
             kill -0 $daemon; done
+        quiet=0
+        while [ $quiet -lt 4 ]; do
+            if pgrep -r R,D -P $daemon >/dev/null || pgrep -u nobody pyroprof >/dev/null
+            then quiet=0; else quiet=$((quiet + 1)); fi; sleep 0.3
+        done
     }
     stop() { kill $daemon; wait $daemon; cat log >&2; }
 """

@@ -6,6 +6,7 @@ import os
 import re
 import socket
 import subprocess
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,6 +55,7 @@ class Guest:
 
     def execute(self, script, directory, timeout):
         request = {"script": script, "directory": str(directory), "timeout": timeout}
+        request["time"] = time.time()
         print(json.dumps(request), file=self.process.stdin, flush=True)
         reply = self.process.stdout.readline()
         assert reply, "the guest has ended"

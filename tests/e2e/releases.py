@@ -14,5 +14,6 @@ def record_two_releases(vm):
         for run in 'v1 6' 'v2 3'; do
             set -- $run; rm -rf state; cp $1 /tmp/appliance
             /tmp/appliance 600000 & work=$!
-            start --interval 1s --dir carried/$1; sleep $2; stop; kill $work; wait $work || true
+            start --interval 1s --dir carried/$1; sleep 1; rm carried/$1/*.pb.gz
+            sleep $2; stop; kill $work; wait $work || true
         done""")

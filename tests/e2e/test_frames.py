@@ -25,6 +25,7 @@ def test_plt_stub_is_walked_and_named(vm, flags):
     assert_path(profile, "main", "call_through_plt", "labs@plt", least_ms=10)
 
 
+@pytest.mark.core
 def test_signal_handler_sits_on_the_interrupted_code(vm):
     for sample in assert_path(
         record(vm, "signal 500"), "__restore_rt", "on_signal", "hot", least_ms=400
@@ -89,6 +90,7 @@ def test_32_bit_program_is_walked_by_frame_pointers(vm):
 
 
 @pytest.mark.parametrize("depth", [100, 900])
+@pytest.mark.core
 def test_deep_stack_is_whole(vm, depth):
     for sample in assert_path(record(vm, f"depth 600 {depth}"), "recurse", "hot", least_ms=400):
         assert calls(sample).count("recurse") == depth

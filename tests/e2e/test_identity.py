@@ -20,6 +20,7 @@ def assert_each_has_its_own_time(profile, *names):
         assert ms(samples) <= 1.2 * WORK
 
 
+@pytest.mark.core
 def test_exec_changes_the_names_at_the_same_addresses(vm):
     build_versions(vm, "a", "b", flags="-no-pie")
     profile = vm.record(f"./a {WORK} ./b {WORK}")
@@ -35,7 +36,7 @@ def test_child_forked_from_a_thread_has_its_parents_mappings(vm):
 
 def test_thread_that_outlives_its_leader_is_still_resolved(vm):
     program = vm.build("frames", "frames.c")
-    vm.run(f"{program} leaderless 2500 & sleep 0.5; {vm.recorder('-p $!')}")
+    vm.run(f"{program} leaderless 60000 & sleep 0.5; {vm.recorder('-p $! -d 2s')}")
     assert_path(vm.load(), "start_thread", "work_under_name", "hot", least_ms=MOST)
 
 
@@ -85,7 +86,9 @@ def test_new_version_renamed_over_a_running_one(vm):
 def test_file_rewritten_between_runs(vm, replace):
     """cp keeps the inode."""
     build_versions(vm, "v1", "v2")
-    script = f"for v in v1 v2; do {replace} $v /dev/shm/app; /dev/shm/app {WORK}; done"
+    # v1 must be read before it is replaced, so the tools' own files are got out of the way first.
+    script = f"""{replace} v1 /dev/shm/app; sleep 4
+        for v in v1 v2; do {replace} $v /dev/shm/app; /dev/shm/app {WORK}; done"""
     assert_each_has_its_own_time(vm.record(f"sh -c '{script}'"), "v1", "v2")
 
 

@@ -23,6 +23,7 @@ OBJECTS = PYROPROF.parent / "obj/daemon"
 
 
 @pytest.mark.every_kernel
+@pytest.mark.core
 def test_kill_9_of_the_reader_stops_sampling(vm):
     result = vm.run(f"""{TIMERS}
         timers; {vm.recorder()} & sleep 3
@@ -33,6 +34,7 @@ def test_kill_9_of_the_reader_stops_sampling(vm):
 
 @pytest.mark.every_kernel
 @pytest.mark.parametrize("how", ["open", "mapped"])
+@pytest.mark.core
 def test_rmmod_is_refused_while_the_device_is_in_use(vm, how):
     vm.build("hold", "hold.c", f"-I{ROOT}/include {CONTROL} {OBJECTS}/base/*.o {LIBS}")
     assert "in use" in vm.run(f"./hold {how} rmmod pyroprof", status=1).err
@@ -56,6 +58,7 @@ def test_rings_past_the_memory_budget_are_refused(vm):
     assert "try a smaller --ring-size" in result.err
 
 
+@pytest.mark.core
 def test_without_the_module_auto_falls_back_and_says_why(vm):
     vm.build("app", "named.c")
     unload = "trap 'modprobe pyroprof' EXIT; rmmod pyroprof"
@@ -73,6 +76,7 @@ def test_auto_takes_the_module(vm):
     assert "module source" in profile.comments[0] and "warning" not in profile.result.err
 
 
+@pytest.mark.core
 def test_version_mismatch_names_both_and_the_remedy(vm):
     """The program is rebuilt against a header of another major version."""
     vm.here(f"""mkdir uapi
@@ -84,6 +88,7 @@ def test_version_mismatch_names_both_and_the_remedy(vm):
     assert re.search(r"version mismatch.*interface 1\b.*needs 99.*modprobe pyroprof", error)
 
 
+@pytest.mark.core
 def test_no_permission_names_the_capability_and_the_sysctl(vm):
     vm.run("sysctl kernel.perf_event_paranoid=3")
     error = vm.run(f"{IN_SHM % PYROPROF}; {AS_NOBODY} ./pyroprof record -- true", status=1).err
@@ -91,6 +96,7 @@ def test_no_permission_names_the_capability_and_the_sysctl(vm):
     assert re.search("kernel.perf_event_paranoid is 3.*CAP_PERFMON", error)
 
 
+@pytest.mark.core
 def test_root_without_the_capability_is_refused(vm):
     without = "setpriv --bounding-set -sys_admin --inh-caps -sys_admin"
     assert "CAP_SYS_ADMIN" in vm.run(f"{without} {vm.recorder()} -- true", status=1).err

@@ -153,6 +153,7 @@ def test_storm_of_module_loads_rereads_kallsyms_at_most_once_a_second(vm):
     assert 2 <= readings <= min(seconds + 2, 20)
 
 
+@pytest.mark.core
 def test_bad_text_stays_text(vm):
     """The file's name is as bad as its threads'."""
     vm.build("frames", "frames.c")

@@ -6,8 +6,6 @@ from browser import Browser
 from machines import WORKLOADS
 from stacks import KERNEL, assert_path, calls, count, in_order, ms, of, under, whole_share
 
-pytestmark = pytest.mark.every_kernel
-
 GO = f"GOTOOLCHAIN=local go build -buildvcs=false -o service %s {WORKLOADS}/service.go"
 PROGRAMS = {
     "python3": ("", f"/usr/bin/python3 {WORKLOADS}/mixed.py 4", "_PyEval_EvalFrameDefault"),
@@ -36,8 +34,10 @@ def test_99_percent_of_stacks_reach_the_root(vm, program, record_property):
     assert "warning" not in profile.result.err
 
 
+@pytest.mark.core
 def test_system_call_sits_on_its_caller(vm):
     profile = vm.record(vm.build("frames", "frames.c") + " syscall 1000")
+    profile.samples = of(profile, "frames")
     for sample in assert_path(profile, "main", "read_zeros", "read", least_ms=700):
         kinds = [frame.mapping == KERNEL for frame in sample.frames]
         assert kinds == sorted(kinds)
@@ -51,10 +51,10 @@ def test_system_call_sits_on_its_caller(vm):
 def test_kernel_thread_appears_under_its_name(vm):
     """pktgen sends to a dummy interface from a kernel thread. Both modules load after the start."""
     script = """
-        modprobe dummy numdummies=1; modprobe pktgen; /run/busybox ip link set dummy0 up
+        sleep 10; modprobe dummy numdummies=1; modprobe pktgen; /run/busybox ip link set dummy0 up
         echo add_device dummy0 >/proc/net/pktgen/kpktgend_0
         echo count 0 >/proc/net/pktgen/dummy0
-        timeout 2 sh -c "echo start >/proc/net/pktgen/pgctrl"; sleep 1.5; rmmod pktgen dummy
+        timeout 2 sh -c "echo start >/proc/net/pktgen/pgctrl"; sleep 8; rmmod pktgen dummy
     """
     profile = vm.record(f"sh -c '{script}'", "-a")
     samples = under(profile, "pktgen_thread_worker")
@@ -67,6 +67,7 @@ def test_kernel_thread_appears_under_its_name(vm):
     assert ms(under(profile, "[kernel]")) < 0.01 * ms(profile.samples)
 
 
+@pytest.mark.core
 def test_flame_graph_of_a_recording_can_be_searched(vm):
     program = vm.build("timed", "timed.c")
     vm.run(f"{vm.recorder(output='out.html')} -- {program} shares 1500")

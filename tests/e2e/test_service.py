@@ -51,13 +51,13 @@ def test_with_no_config_it_keeps_the_hosts_profiles_for_report(vm):
 def test_reloads_that_change_the_rate_leave_no_gap(vm, record_property):
     vm.build("timed", "timed.c")
     result = vm.run(f"""{IN_GUEST}
-        echo 'frequency: 199' >config.yaml; start -c config.yaml --interval 2s
+        state_in_memory; echo 'frequency: 199' >state/config; start -c state/config --interval 2s
         ./timed shares 6000 & work=$!
         for i in $(seq 12); do
-            echo "frequency: $((199 + i % 2 * 100))" >config.yaml; kill -HUP $daemon; sleep 0.5
+            echo "frequency: $((199 + i % 2 * 100))" >state/config; kill -HUP $daemon; sleep 0.5
         done
-        wait $work; stop""")
-    intervals, used = stored(vm.directory / "state/spool"), json.loads(result.out)["self"]
+        wait $work; stop; cp -r state/spool .""")
+    intervals, used = stored(vm.directory / "spool"), json.loads(result.out)["self"]
     record_property("total", f"{total_ms(intervals, 'timed') / used - 1:+.1%}")
     assert result.err.count("reloaded the config") >= 8
     assert {one.period for one in intervals} == {10**9 // 199, 10**9 // 299}
@@ -278,14 +278,14 @@ def test_directory_that_is_carried_off_is_made_again(native, daemons):
 def test_full_disk_stops_no_delivery_and_loses_nothing(vm):
     vm.build("timed", "timed.c")
     result = vm.run(f"""{IN_GUEST}
-        state_in_memory; start --interval 300ms --dir out
+        state_in_memory; ln -s $(mktemp -d /dev/shm/XXXX) out; start --interval 300ms --dir out
         ./timed shares 4000 & work=$!
         until pyroprof status --state-dir state | grep 'only in memory' >&2; do
             cat /dev/zero >>state/ballast 2>/dev/null || true; done
-        before=$(ls out | wc -l); sleep 2; test $(ls out | wc -l) -gt $before
-        rm state/ballast; wait $work; stop; cp -r state/spool .""")
+        before=$(ls out/ | wc -l); sleep 2; test $(ls out/ | wc -l) -gt $before
+        rm state/ballast; wait $work; stop; cp -r state/spool .; cp -rL out delivered""")
     assert "No space left on device" in result.err and "never reached" not in result.err
-    delivered, used = stored(vm.directory / "out"), json.loads(result.out)["self"]
+    delivered, used = stored(vm.directory / "delivered"), json.loads(result.out)["self"]
     assert total_ms(delivered, "timed") == pytest.approx(used, rel=0.05)
     assert_no_gaps(delivered)
     assert stored(vm.directory / "spool")[-1].start_ns == delivered[-1].start_ns

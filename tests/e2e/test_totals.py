@@ -13,6 +13,7 @@ TOLERANCE = {19: 0.10, 99: 0.05, 997: 0.05}
 
 
 @pytest.mark.every_kernel
+@pytest.mark.core
 def test_shares_are_within_three_points(vm, record_property):
     profile = vm.record(vm.build("timed", "timed.c") + " shares 5000", "-F 997")
     measured = json.loads(profile.result.out)

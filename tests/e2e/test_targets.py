@@ -145,7 +145,7 @@ def test_rules_select_exactly_and_nothing_is_copied_for_the_rest(node, record_pr
     cgroups = {name: node.pod(*name.split("/"), phase="Running") for name in kept + others}
     cgroups["finished"] = node.pod("ns1", "done", phase="Succeeded")
     cgroups["unit"] = "/system.slice/ns1.service"
-    script = "\n".join(f"work {cgroup} 600" for cgroup in cgroups.values())
+    script = "\n".join(f"work {cgroups[name]} {1800 if name in kept else 600}" for name in cgroups)
     shown = node.run(f"{script}\npyroprof status --state-dir state --targets", RULES).out
     samples, targets = node.samples(), node.targets()
     assert {sample.labels["service_name"] for sample in samples} == set(kept)
@@ -154,8 +154,8 @@ def test_rules_select_exactly_and_nothing_is_copied_for_the_rest(node, record_pr
         record_property(name, target["module"])
         if name in kept:
             own = [one for one in samples if one.labels["service_name"] == name]
-            assert 570 < ms(own) < 800 and ms(filter(is_whole, own)) > 450
-            assert target["module"]["copied"] > 80 and not target["dropped_by"]
+            assert 1710 < ms(own) < 2400 and ms(filter(is_whole, own)) > 1350
+            assert target["module"]["copied"] > 240 and not target["dropped_by"]
         else:
             assert target["module"]["copied"] == 0 and target["module"]["skipped"] > 80
             assert target["dropped_by"]["rule"] == (1 if name == "finished" else 3)

@@ -24,8 +24,8 @@ IN_GUEST = """
         pyroprof daemon --source module --no-lines --state-dir state "$@" 2>>log & daemon=$!
         until ls state/spool/*.pb.gz >/dev/null 2>&1; do kill -0 $daemon || cat log; sleep 0.3
             kill -0 $daemon; done
-        quiet=0
-        while [ $quiet -lt 4 ]; do
+        quiet=0; enough=$((SECONDS + 20))
+        while [ $quiet -lt 4 ] && [ $SECONDS -lt $enough ]; do
             if pgrep -r R,D -P $daemon >/dev/null || pgrep -u nobody pyroprof >/dev/null
             then quiet=0; else quiet=$((quiet + 1)); fi; sleep 0.3
         done

@@ -278,8 +278,9 @@ def test_directory_that_is_carried_off_is_made_again(native, daemons):
 def test_full_disk_stops_no_delivery_and_loses_nothing(vm):
     vm.build("timed", "timed.c")
     result = vm.run(f"""{IN_GUEST}
+        taskset -pc 0 $$ >&2  # the workload has a CPU to itself, so that its total tells of loss
         state_in_memory; ln -s $(mktemp -d /dev/shm/XXXX) out; start --interval 300ms --dir out
-        ./timed shares 4000 & work=$!
+        taskset -c 1 ./timed shares 4000 & work=$!
         until pyroprof status --state-dir state | grep 'only in memory' >&2; do
             cat /dev/zero >>state/ballast 2>/dev/null || true; done
         before=$(ls out/ | wc -l); sleep 2; test $(ls out/ | wc -l) -gt $before

@@ -2,7 +2,8 @@
 
 obj-m := pyroprof.o
 pyroprof-y := $(addprefix kmod/,main.o device.o netlink.o session.o timer.o target.o groups.o \
-	sample.o user_stack.o ring.o arch/$(SRCARCH).o compat/compat.o)
+	sample.o user_stack.o ring.o arch/$(SRCARCH).o \
+	compat/cgroup.o compat/cgroup_v1_only.o compat/hotplug.o compat/tracepoint.o)
 
 pyroprof-version := $(shell sed -n 's/^PACKAGE_VERSION="\(.*\)"/\1/p' $(src)/dkms.conf)
 ccflags-y := -I$(src)/include -I$(src)/kmod -I$(obj) -DPYROPROF_VERSION='"$(pyroprof-version)"'

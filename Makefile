@@ -4,6 +4,7 @@
 BUILD ?= build
 VERSION := $(shell sed -n 's/^PACKAGE_VERSION="\(.*\)"/\1/p' dkms.conf)
 
+PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g -fstack-protector-strong -D_FORTIFY_SOURCE=2
 PACKAGES := libdw libelf liblzma libnl-genl-3.0 libprotobuf-c jansson zlib libcurl libpcre2-8 yaml-0.1
 
@@ -18,8 +19,8 @@ endif
 
 COMPILE_FLAGS = -std=gnu11 -Wall -Wextra $(WERROR) -D_GNU_SOURCE \
 	-DPYROPROF_VERSION='"$(VERSION)"' -Idaemon -Iinclude -isystem $(BUILD)/gen \
-	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES))) $(CPPFLAGS)
-LIBS = $(shell pkg-config --libs $(PACKAGES)) -liberty -lunistring -lresolv -pthread $(LDLIBS)
+	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES))) $(CPPFLAGS)
+LIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -lunistring -lresolv -pthread $(LDLIBS)
 
 SOURCES := $(filter-out $(LEFT_OUT),$(wildcard daemon/*/*.c))
 GENERATED := $(patsubst daemon/%.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard daemon/*/*.proto))
@@ -54,7 +55,7 @@ $(BUILD)/gen/%.pb-c.c: daemon/%.proto | check-libraries
 $(BUILD)/obj/daemon/profile/flamegraph.o: $(wildcard daemon/profile/flamegraph/*)
 
 check-libraries:
-	@pkg-config --print-errors --exists $(PACKAGES) && command -v protoc-c >/dev/null && \
+	@$(PKG_CONFIG) --print-errors --exists $(PACKAGES) && command -v protoc-c >/dev/null && \
 		printf '#include <%s>\n' unistr.h libiberty/demangle.h | $(CC) -E - >/dev/null || \
 		{ echo "A library or protoc-c is missing (on Debian or Ubuntu, run: make deps)" >&2; exit 1; }
 
@@ -67,11 +68,16 @@ deps: ## install the Debian packages that the build needs
 # Before 6.13, kbuild writes beside the sources, so each kernel gets a copy of them.
 KDIR ?= /lib/modules/$(shell uname -r)/build
 KOUT ?= $(BUILD)/kmod/$(shell uname -r)
-module: ## build pyroprof.ko for the running kernel, or the one in KDIR
+module: ## build pyroprof.ko for the running kernel, or the one in KDIR; SIGN_KEY and SIGN_CERT sign it
 	@test -d '$(KDIR)' || { echo "$(KDIR) is missing (install this kernel's headers)" >&2; exit 1; }
 	mkdir -p '$(KOUT)'
+	rm -f '$(KOUT)/pyroprof.ko'
 	cp -pR Kbuild dkms.conf include kmod '$(KOUT)'
 	$(MAKE) -j$(shell nproc) -C '$(KDIR)' M='$(abspath $(KOUT))' CONFIG_DEBUG_INFO_BTF_MODULES= modules
+ifdef SIGN_KEY
+	@test -r '$(SIGN_CERT)' || { echo "SIGN_KEY needs SIGN_CERT, its certificate" >&2; exit 1; }
+	'$(KDIR)/scripts/sign-file' sha256 '$(SIGN_KEY)' '$(SIGN_CERT)' '$(KOUT)/pyroprof.ko'
+endif
 
 IMAGE ?= localhost/pyroprof:$(VERSION)
 ENGINE ?= podman

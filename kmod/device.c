@@ -44,9 +44,9 @@ static __poll_t device_poll(struct file *file, poll_table *table)
 	struct pp_session *session = file->private_data;
 
 	poll_wait(file, &session->readers, table);
-	/* Pairs with wq_has_sleeper() in pp_ring_commit(): it sees us, or we see its record. */
+	/* Pairs with the check for sleepers after a commit: it sees us, or we see its record. */
 	smp_mb();
-	return pp_session_readable(session) ? EPOLLIN | EPOLLRDNORM : 0;
+	return pp_session_readable(session) ? PP_POLL_READABLE : 0;
 }
 
 static const struct file_operations device_operations = {

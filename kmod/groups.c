@@ -6,7 +6,7 @@
 #include <linux/vmalloc.h>
 #include <uapi/pyroprof.h>
 
-#include "compat/compat.h"
+#include "compat/cgroup.h"
 
 /* An id may be in any slot of one bucket, so a search is bounded and a removal leaves no mark. */
 #define BUCKET_BITS 9
@@ -34,8 +34,7 @@ int pp_groups_configure(struct pp_groups *groups, u32 tracking)
 	unsigned int i;
 
 	if (tracking && !groups->slots) {
-		groups->slots =
-			vzalloc(array_size(PYROPROF_TRACKED_CGROUPS, sizeof(*groups->slots)));
+		groups->slots = vzalloc(sizeof(struct pp_group[PYROPROF_TRACKED_CGROUPS]));
 		if (!groups->slots)
 			return -ENOMEM;
 		for (i = 0; i < PYROPROF_TRACKED_CGROUPS; i++)

@@ -5,6 +5,8 @@
 #include <linux/module.h>
 #include <net/genetlink.h>
 
+#include "compat/cgroup.h"
+#include "compat/genl.h"
 #include "device.h"
 #include "session.h"
 
@@ -46,7 +48,11 @@ static int reply(struct genl_info *info, filler *fill, struct pp_session *sessio
 
 static int fill_info(struct sk_buff *message, struct pp_session *session, struct genl_info *info)
 {
-	if (nla_put_u32(message, PYROPROF_A_ABI_MAJOR, PYROPROF_ABI_MAJOR) ||
+	u32 features = (IS_ENABLED(CONFIG_TRACEPOINTS) ? PYROPROF_FEATURE_TREE_TARGETS : 0) |
+		       (PP_HAS_CGROUPS ? PYROPROF_FEATURE_CGROUPS : 0) | pp_arch_features();
+
+	if (nla_put_u32(message, PYROPROF_A_FEATURES, features) ||
+	    nla_put_u32(message, PYROPROF_A_ABI_MAJOR, PYROPROF_ABI_MAJOR) ||
 	    nla_put_u32(message, PYROPROF_A_ABI_MINOR, PYROPROF_ABI_MINOR))
 		return -EMSGSIZE;
 	return nla_put_string(message, PYROPROF_A_RELEASE, PYROPROF_VERSION);
@@ -110,7 +116,7 @@ static int configure(struct pp_session *session, struct genl_info *info)
 		GENL_SET_ERR_MSG(info, "that way of tracking cgroups is not known");
 		return -EINVAL;
 	}
-	return pp_session_configure(session, &config, info->extack)
+	return pp_session_configure(session, &config, pp_compat_extack(info))
 		       ?: pp_groups_configure(&session->groups, tracking);
 }
 
@@ -152,7 +158,7 @@ static int run_command(struct pp_session *session, struct genl_info *info)
 		return configure(session, info);
 	if (command == PYROPROF_CMD_ADD_TARGET)
 		return add_target(session, info);
-	return pp_session_start(session, info->extack);
+	return pp_session_start(session, pp_compat_extack(info));
 }
 
 static int on_session_command(struct sk_buff *request, struct genl_info *info)
@@ -180,28 +186,26 @@ static int on_get_info(struct sk_buff *request, struct genl_info *info)
 }
 
 static const struct genl_ops operations[] = {
-	{ .cmd = PYROPROF_CMD_GET_INFO, .doit = on_get_info },
-	{ .cmd = PYROPROF_CMD_CONFIGURE, .doit = on_session_command },
-	{ .cmd = PYROPROF_CMD_ADD_TARGET, .doit = on_session_command },
-	{ .cmd = PYROPROF_CMD_START, .doit = on_session_command },
-	{ .cmd = PYROPROF_CMD_STOP, .doit = on_session_command },
-	{ .cmd = PYROPROF_CMD_GET_COUNTERS, .doit = on_session_command },
-	{ .cmd = PYROPROF_CMD_GET_CGROUP, .doit = on_session_command },
-	{ .cmd = PYROPROF_CMD_SET_CGROUP, .doit = on_session_command },
-	{ .cmd = PYROPROF_CMD_FORGET_CGROUP, .doit = on_session_command },
+	PP_GENL_OP(PYROPROF_CMD_GET_INFO, on_get_info, policy),
+	PP_GENL_OP(PYROPROF_CMD_CONFIGURE, on_session_command, policy),
+	PP_GENL_OP(PYROPROF_CMD_ADD_TARGET, on_session_command, policy),
+	PP_GENL_OP(PYROPROF_CMD_START, on_session_command, policy),
+	PP_GENL_OP(PYROPROF_CMD_STOP, on_session_command, policy),
+	PP_GENL_OP(PYROPROF_CMD_GET_COUNTERS, on_session_command, policy),
+	PP_GENL_OP(PYROPROF_CMD_GET_CGROUP, on_session_command, policy),
+	PP_GENL_OP(PYROPROF_CMD_SET_CGROUP, on_session_command, policy),
+	PP_GENL_OP(PYROPROF_CMD_FORGET_CGROUP, on_session_command, policy),
 };
 
-static struct genl_family family __ro_after_init = {
-	.name = PYROPROF_GENL_NAME,
-	.version = PYROPROF_ABI_MAJOR,
-	.maxattr = __PYROPROF_A_COUNT - 1,
-	.policy = policy,
-	.netnsok = true,
-	.parallel_ops = true,
-	.module = THIS_MODULE,
-	.ops = operations,
-	.n_ops = ARRAY_SIZE(operations),
-};
+static struct genl_family family __ro_after_init = { .name = PYROPROF_GENL_NAME,
+						     .version = PYROPROF_ABI_MAJOR,
+						     .maxattr = __PYROPROF_A_COUNT - 1,
+						     .netnsok = true,
+						     .parallel_ops = true,
+						     .module = THIS_MODULE,
+						     .ops = operations,
+						     .n_ops = ARRAY_SIZE(operations),
+						     PP_GENL_FAMILY_POLICY(policy) };
 
 int pp_netlink_init(void)
 {

@@ -49,7 +49,7 @@ bool pp_ring_readable(const struct pp_ring *ring, u32 watermark)
 
 static void notify(struct pp_ring *ring, u32 watermark)
 {
-	if (pp_ring_readable(ring, watermark) && wq_has_sleeper(ring->readers))
+	if (pp_ring_readable(ring, watermark) && pp_compat_has_sleeper(ring->readers))
 		irq_work_queue(&ring->wakeup);
 }
 

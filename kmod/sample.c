@@ -18,8 +18,11 @@ static void describe_task(struct pyroprof_sample *sample, struct pid_namespace *
 {
 	unsigned int i;
 
-	sample->pid = task_tgid_nr_ns(current, namespace);
-	sample->tid = task_pid_nr_ns(current, namespace);
+	/* A task runs on for a moment after it is reaped, when its leader may have been freed. */
+	if (pid_alive(current)) {
+		sample->pid = task_tgid_nr_ns(current, namespace);
+		sample->tid = task_pid_nr_ns(current, namespace);
+	}
 	/* A rename can race with this. The worst result is a mix of two names. */
 	for (i = 0; i < sizeof(sample->comm) - 1; i++) {
 		sample->comm[i] = READ_ONCE(current->comm[i]);
@@ -28,6 +31,8 @@ static void describe_task(struct pyroprof_sample *sample, struct pid_namespace *
 	}
 	if (current->flags & PF_KTHREAD)
 		sample->flags |= PYROPROF_SAMPLE_KERNEL_THREAD;
+	if (!IS_ENABLED(CONFIG_IRQ_TIME_ACCOUNTING) || !in_serving_softirq())
+		sample->runtime = READ_ONCE(current->se.sum_exec_runtime);
 }
 
 static void describe_kernel(struct pyroprof_sample *sample, struct pp_cpu *cpu,
@@ -45,25 +50,29 @@ static void describe_kernel(struct pyroprof_sample *sample, struct pp_cpu *cpu,
 static struct pp_user_stack describe_user(struct pyroprof_sample *sample, struct pp_cpu *cpu,
 					  struct pt_regs *regs)
 {
-	struct pp_user_stack stack = pp_user_stack_plan(regs, &cpu->session->config);
+	struct pp_user_state *user = &cpu->user;
+	struct pp_user_stack stack;
 	unsigned int count = 0;
 
+	pp_arch_user_state(regs, user);
+	stack = pp_user_stack_plan(user, &cpu->session->config);
 	if (stack.follow_chain)
-		count = pp_user_stack_chain(regs, cpu->chain, ARRAY_SIZE(cpu->chain));
-	sample->valid_registers = pp_arch_user_registers(regs, cpu->registers);
-	sample->registers = add_span(sample, sizeof(cpu->registers));
+		count = pp_user_stack_chain(user, cpu->chain, ARRAY_SIZE(cpu->chain));
+	sample->valid_registers = user->valid;
+	sample->registers = add_span(sample, sizeof(user->registers));
 	sample->chain = add_span(sample, count * sizeof(u64));
 	sample->stack = add_span(sample, stack.size);
 	sample->stack_address = stack.address;
 	if (stack.blind)
 		sample->flags |= PYROPROF_SAMPLE_STACK_BLIND;
-	if (pp_arch_user_is_32bit(regs))
+	if (user->is_32bit)
 		sample->flags |= PYROPROF_SAMPLE_32BIT;
 	return stack;
 }
 
 static void count_drop(struct pp_cpu *cpu, enum pyroprof_counter cause, u64 weight)
 {
+	atomic64_inc(&cpu->session->drops);
 	local64_inc(&cpu->counters[cause]);
 	local64_add(weight, &cpu->counters[PYROPROF_COUNT_DROPPED_NS]);
 }
@@ -83,7 +92,7 @@ static void write_record(struct pp_cpu *cpu, struct pyroprof_sample *sample,
 		return;
 	}
 	memcpy(to + sample->kernel_frames.offset, cpu->kernel_frames, sample->kernel_frames.size);
-	memcpy(to + sample->registers.offset, cpu->registers, sample->registers.size);
+	memcpy(to + sample->registers.offset, cpu->user.registers, sample->registers.size);
 	memcpy(to + sample->chain.offset, cpu->chain, sample->chain.size);
 	if (!pp_user_stack_copy(stack, to + sample->stack.offset))
 		sample->flags |= PYROPROF_SAMPLE_STACK_HOLES;
@@ -101,13 +110,12 @@ static void capture(struct pp_cpu *cpu, struct pt_regs *regs, u64 time, u64 weig
 		    const struct pp_membership *member)
 {
 	struct pyroprof_sample sample = {
-		.record.size = sizeof(sample),
-		.record.type = PYROPROF_RECORD_CPU_SAMPLE,
-		.record.fixed_size = sizeof(sample),
+		.record = { sizeof(sample), PYROPROF_RECORD_CPU_SAMPLE, sizeof(sample) },
 		.time = time,
 		.weight = weight,
 		.stride = member->stride,
 		.cgroup = member->id,
+		.drops = atomic64_read(&cpu->session->drops),
 	};
 	struct pt_regs *user_regs = pp_user_regs();
 	struct pp_user_stack stack = {};

@@ -94,12 +94,15 @@ int pp_session_configure(struct pp_session *session, const struct pp_config *con
 /* Rings are made in the hotplug threads, where nothing limits an allocation or can kill it. */
 static bool reserve_rings(struct pp_session *session, unsigned int rings)
 {
-	long pages = pages_of_rings(session, rings), used = atomic_long_read(&ring_pages);
+	long pages = pages_of_rings(session, rings), used;
+	struct sysinfo memory;
 
+	si_meminfo(&memory);
 	do {
-		if (used + pages > totalram_pages() / PYROPROF_RAM_DIVISOR)
+		used = atomic_long_read(&ring_pages);
+		if (used + pages > memory.totalram / PYROPROF_RAM_DIVISOR)
 			return false;
-	} while (!atomic_long_try_cmpxchg(&ring_pages, &used, used + pages));
+	} while (atomic_long_cmpxchg(&ring_pages, used, used + pages) != used);
 	session->rings_reserved += rings;
 	return true;
 }
@@ -147,7 +150,7 @@ struct pp_cpu *pp_session_prepare_cpu(struct pp_session *session, unsigned int c
 		return NULL;
 	}
 	state->session = session;
-	state->dice = get_random_u64();
+	get_random_bytes(&state->dice, sizeof(state->dice));
 	session->rings_made++;
 	/* Pairs with the acquire in pp_session_cpu(). */
 	smp_store_release(&session->cpus[cpu], state);

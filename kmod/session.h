@@ -8,10 +8,12 @@
 
 #include <linux/mutex.h>
 #include <linux/netlink.h>
+#include <asm/local.h>
 #include <asm/local64.h>
 #include <uapi/pyroprof.h>
 
 #include "arch/arch.h"
+#include "compat/compat.h"
 #include "groups.h"
 #include "ring.h"
 #include "target.h"
@@ -37,7 +39,7 @@ struct pp_cpu {
 
 	/* A record's size must be known before the ring gives room, so these parts wait here. */
 	u64 kernel_frames[PYROPROF_MAX_KERNEL_FRAMES];
-	u64 registers[PP_ARCH_REGISTERS];
+	struct pp_user_state user;
 	u64 chain[PYROPROF_MAX_CHAIN_FRAMES];
 };
 
@@ -48,6 +50,7 @@ struct pp_session {
 	struct pp_groups groups;
 	struct pid_namespace *pid_namespace;
 	wait_queue_head_t readers;
+	atomic64_t drops; /* on all CPUs; written only when a sample is dropped */
 	bool running;
 
 	/* Written by hotplug callbacks, which never run at the same time as one another. */

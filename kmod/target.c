@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "target.h"
 
-#include <linux/sched/signal.h>
 #include <linux/vmalloc.h>
 
-#include "compat/compat.h"
+#include "compat/cgroup.h"
+#include "compat/tracepoint.h"
+
+#define FORK_TRACEPOINT "sched_process_fork"
 
 /*
  * Every process passes through here before it first runs. That keeps orphans in their tree, and
@@ -27,16 +29,11 @@ static int follow_forks(struct pp_targets *targets)
 {
 	int err;
 
-	targets->fork = pp_compat_find_tracepoint("sched_process_fork");
-	if (!targets->fork)
-		return -EOPNOTSUPP;
 	targets->processes = vzalloc(BITS_TO_LONGS(PID_MAX_LIMIT) * sizeof(long));
 	if (!targets->processes)
 		return -ENOMEM;
-	err = tracepoint_probe_register(targets->fork, on_fork, targets);
+	err = pp_compat_tracepoint_attach(FORK_TRACEPOINT, on_fork, targets);
 	if (err) {
-		/* A failed registration may have been visible for a moment. */
-		tracepoint_synchronize_unregister();
 		vfree(targets->processes);
 		targets->processes = NULL;
 	}
@@ -120,8 +117,7 @@ bool pp_targets_match(const struct pp_targets *targets, struct task_struct *task
 void pp_targets_uninit(struct pp_targets *targets)
 {
 	if (targets->processes) {
-		tracepoint_probe_unregister(targets->fork, on_fork, targets);
-		tracepoint_synchronize_unregister();
+		pp_compat_tracepoint_detach(FORK_TRACEPOINT, on_fork, targets);
 		vfree(targets->processes);
 	}
 	while (targets->cgroup_count)

@@ -11,7 +11,6 @@
 
 struct pp_targets {
 	unsigned long *processes; /* a bit for each global process id, or NULL */
-	struct tracepoint *fork;
 	bool has_tree;
 	struct cgroup *cgroups[PYROPROF_MAX_CGROUPS];
 	unsigned int cgroup_count;

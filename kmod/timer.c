@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "timer.h"
 
-#include <linux/cpuhotplug.h>
 #include <linux/ktime.h>
 
-#include "compat/compat.h"
+#include "compat/hotplug.h"
 #include "sample.h"
 #include "session.h"
 

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "user_stack.h"
 
-#include <linux/sched/signal.h>
-#include <linux/sched/task_stack.h>
 #include <linux/sizes.h>
 
 #include "compat/compat.h"
@@ -42,11 +40,14 @@ static unsigned long distance_to_top(unsigned long sp)
 	return nearest;
 }
 
-struct pp_user_stack pp_user_stack_plan(struct pt_regs *regs, const struct pp_config *config)
+struct pp_user_stack pp_user_stack_plan(const struct pp_user_state *user,
+					const struct pp_config *config)
 {
-	unsigned long sp = user_stack_pointer(regs), live = distance_to_top(sp);
+	unsigned long sp = user->registers[PP_ARCH_SP], live = distance_to_top(sp);
 	struct pp_user_stack stack = { .blind = live > config->stack_size };
 
+	if (!(user->valid & BIT_ULL(PP_ARCH_SP)))
+		return (struct pp_user_stack){ .blind = true, .follow_chain = true };
 	if (stack.blind)
 		live = config->blind_stack_size;
 	stack.address = ALIGN_DOWN(sp - PP_ARCH_RED_ZONE, 8);
@@ -56,8 +57,8 @@ struct pp_user_stack pp_user_stack_plan(struct pt_regs *regs, const struct pp_co
 	 * A chain that starts in the copy can still lead to another stack, as Go's does. One that
 	 * starts outside a whole copy is some other pointer, and is left alone.
 	 */
-	stack.follow_chain = stack.blind || on_sig_stack(sp) || frame_pointer(regs) - sp < live ||
-			     pp_arch_user_is_32bit(regs);
+	stack.follow_chain = stack.blind || on_sig_stack(sp) || user->is_32bit ||
+			     user->registers[PP_ARCH_FP] - stack.address < stack.size;
 	return stack;
 }
 
@@ -95,15 +96,14 @@ static bool read_frame(unsigned long fp, bool narrow, u64 frame[2])
 	return true;
 }
 
-unsigned int pp_user_stack_chain(struct pt_regs *regs, u64 *chain, unsigned int max)
+unsigned int pp_user_stack_chain(const struct pp_user_state *user, u64 *chain, unsigned int max)
 {
-	bool narrow = pp_arch_user_is_32bit(regs);
-	unsigned long fp = frame_pointer(regs);
+	unsigned long fp = user->registers[PP_ARCH_FP];
 	unsigned int count = 0, switches = 0;
 	u64 frame[2];
 
-	while (count < max && switches <= MAX_STACK_SWITCHES && read_frame(fp, narrow, frame) &&
-	       frame[1] >= SZ_64K) {
+	while (count < max && switches <= MAX_STACK_SWITCHES &&
+	       read_frame(fp, user->is_32bit, frame) && frame[1] >= SZ_64K) {
 		chain[count++] = frame[1];
 		switches += frame[0] <= fp;
 		fp = frame[0];

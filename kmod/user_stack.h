@@ -19,12 +19,13 @@ struct pp_user_stack {
 /* The registers that the task left in user mode, or NULL if they or its memory mean nothing. */
 struct pt_regs *pp_user_regs(void);
 
-struct pp_user_stack pp_user_stack_plan(struct pt_regs *regs, const struct pp_config *config);
+struct pp_user_stack pp_user_stack_plan(const struct pp_user_state *user,
+					const struct pp_config *config);
 
 /* Fills all @stack->size bytes. Returns false if some were absent, and are zeros. */
 bool pp_user_stack_copy(const struct pp_user_stack *stack, u8 *to);
 
 /* Stores the return addresses along the frame pointers, and returns their number. */
-unsigned int pp_user_stack_chain(struct pt_regs *regs, u64 *chain, unsigned int max);
+unsigned int pp_user_stack_chain(const struct pp_user_state *user, u64 *chain, unsigned int max);
 
 #endif

@@ -2,7 +2,8 @@
 """`vm` runs a test's commands in the guest, with the module. `native` runs them here, with perf.
 
 Without --full, tests marked `full` are left out, and so are guest tests that are not marked `core`.
-Later kernels then get those that are also marked `every_kernel`.
+Kernels after the first then get those that are also marked `every_kernel`. With it, they get all
+guest tests but those marked `full`.
 A test marked `outside(VARIABLE)` needs a program that is built elsewhere, and runs if that is set.
 """
 
@@ -15,18 +16,36 @@ from daemons import Daemons
 from machines import ROOT, Guest, Shell, execute_here
 from servers import MockServer, build_receiver
 
-KERNELS = ["6.1", "6.12"]
+QUICK_KERNELS = ["6.1", "6.12"]
+ALL_KERNELS = [*QUICK_KERNELS, "5.10", "6.12-rt", "latest", "arm64", "debug"]
 WORK = ROOT / "build/e2e"
 
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the long suites too")
+    parser.addoption(
+        "--kernel", action="append", help="a name or build tree, in place of the usual"
+    )
+
+
+def _kernels(config):
+    return config.getoption("--kernel") or (
+        ALL_KERNELS if config.getoption("--full") else QUICK_KERNELS
+    )
+
+
+def pytest_generate_tests(metafunc):
+    if "guest" in metafunc.fixturenames:
+        kernels = _kernels(metafunc.config)
+        names = [os.path.basename(kernel.rstrip("/")) for kernel in kernels]
+        metafunc.parametrize("guest", kernels, ids=names, indirect=True, scope="session")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "full: only for make test-full")
     config.addinivalue_line("markers", "core: a guest test that make test runs")
     config.addinivalue_line("markers", "every_kernel: if core, it runs on each kernel")
+    config.addinivalue_line("markers", "x86: its workload exists only for x86-64")
     config.addinivalue_line("markers", "outside(variable): needs the program that it names")
 
 
@@ -36,17 +55,23 @@ def _kernel(item):
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
+    kernels = _kernels(config)
+
     def wanted(item):
         for mark in item.iter_markers("outside"):
             if not os.environ.get(mark.args[0]):
                 item.add_marker(pytest.mark.skip(f"{mark.args[0]} is not set"))
                 return config.getoption("--full")
-        on_this_kernel = _kernel(item) in ("", KERNELS[0]) or "every_kernel" in item.keywords
+        first = _kernel(item) in ("", kernels[0])
+        if "x86" in item.keywords and _kernel(item) == "arm64":
+            return False
+        if config.getoption("--full"):
+            return first or "full" not in item.keywords
         quick = "full" not in item.keywords and (not _kernel(item) or "core" in item.keywords)
-        return config.getoption("--full") or (on_this_kernel and quick)
+        return quick and (first or "every_kernel" in item.keywords)
 
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
-    items[:] = sorted(filter(wanted, items), key=lambda item: ["", *KERNELS].index(_kernel(item)))
+    items[:] = sorted(filter(wanted, items), key=lambda item: ["", *kernels].index(_kernel(item)))
 
 
 @pytest.fixture(scope="session")
@@ -56,7 +81,7 @@ def work():
     return WORK
 
 
-@pytest.fixture(scope="session", params=KERNELS)
+@pytest.fixture(scope="session")
 def guest(request, work):
     booted = Guest(request.param, work)
     yield booted
@@ -72,7 +97,7 @@ def directory(request, work):
 
 @pytest.fixture
 def vm(guest, directory):
-    return Shell(guest.execute, directory, "module")
+    return Shell(guest.execute, directory, "module", guest.toolchain)
 
 
 @pytest.fixture

@@ -118,16 +118,12 @@ static void on_opened(void *context, const struct reply *reply, int fd)
 		pool_hurry(binary->registry->pool, binary);
 }
 
-/* A container may be gone long before the files ahead of its own have been parsed. */
-void binary_ask(struct binary *binary, job_done *done)
+void binary_ask(struct binary *binary, enum job_type type, job_done *done)
 {
-	bool open_first =
-		binary->kind == BINARY_FILE && binary->registry->quick != binary->registry->pool;
-
 	binary->busy = true;
 	binary->hurried = false;
 	binary->asked_at = now_ns();
-	submit(binary, open_first ? JOB_OPEN : JOB_LOAD, -1, open_first ? on_opened : done);
+	submit(binary, type, -1, done);
 }
 
 /* Takes @image, and returns it or an equal one, held. */
@@ -228,7 +224,12 @@ bool binaries_pending(const struct mapping *mapping, uint32_t task)
 	if (!binary->busy && (!binary->pause || now_ns() > binary->asked_at + binary->pause)) {
 		binary->where =
 			(struct whereabouts){ binary->id, mapping->start, mapping->end, task };
-		binary_ask(binary, on_loaded);
+		/* A container may be gone long before the files ahead of its own are parsed. */
+		if (binary->kind == BINARY_FILE &&
+		    binary->registry->quick != binary->registry->pool)
+			binary_ask(binary, JOB_OPEN, on_opened);
+		else
+			binary_ask(binary, JOB_LOAD, on_loaded);
 	}
 	return binary->busy;
 }

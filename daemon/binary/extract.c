@@ -6,6 +6,7 @@
 
 #include "symbol/elf_symbols.h"
 #include "symbol/pclntab.h"
+#include "symbol/stubs.h"
 
 #define PCREL_SDATA4 (DW_EH_PE_pcrel | DW_EH_PE_sdata4)
 #define GO_MODULE_TEXT_WORD 22 /* runtime.moduledata.text */
@@ -165,7 +166,7 @@ int extract(Elf *elf, Elf *debug, struct draft *draft, struct error *error)
 		return 0;
 	copy_eh_frame(elf, &eh_frame_hdr, draft);
 	add_extents(elf, draft);
-	elf_symbols_derive(elf, draft);
+	stubs_name(elf, draft);
 	if (!copy_pclntab(elf, draft) &&
 	    !copy_section(draft, PART_DEBUG_FRAME, elf, ".debug_frame"))
 		copy_section(draft, PART_DEBUG_FRAME, debug, ".debug_frame");

@@ -64,5 +64,5 @@ void binaries_refresh_kernel(struct binaries *binaries, bool urgent)
 	kernel->newest = wanted;
 	binaries->kernel_wanted = NULL;
 	binaries->kernel_stale = false;
-	binary_ask(kernel, on_loaded);
+	binary_ask(kernel, JOB_LOAD, on_loaded);
 }

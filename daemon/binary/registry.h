@@ -18,8 +18,8 @@ struct known_image {
 /* It is no longer in the table, or the table is about to go. */
 void binary_free(struct binary *binary);
 
-/* Sends a JOB_LOAD. @done gets @binary as its context. */
-void binary_ask(struct binary *binary, job_done *done);
+/* Sends a job. @done gets @binary as its context. */
+void binary_ask(struct binary *binary, enum job_type type, job_done *done);
 
 /* Ends a job: notes its problem, and returns its image, held, or NULL. */
 struct image *binary_take_reply(struct binary *binary, const struct reply *reply, int fd);

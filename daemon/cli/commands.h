@@ -6,6 +6,7 @@
 #define PROCEED (-1) /* from a step that has not settled the exit status */
 
 int daemon_main(int argc, char **argv);
+int doctor_main(int argc, char **argv);
 int helper_main(int argc, char **argv);
 int record_main(int argc, char **argv);
 int report_main(int argc, char **argv);

@@ -14,6 +14,7 @@ static const struct command {
 	{ "record", record_main, "profile a command, a process, a cgroup or the host" },
 	{ "daemon", daemon_main, "profile the host for good, and ship the profiles" },
 	{ "status", status_main, "show what the daemon is doing" },
+	{ "doctor", doctor_main, "check this host, and say how to mend what is wrong" },
 	{ "helper", helper_main, NULL },
 	{ "report", report_main, "show pprof files as a table, a flame graph or folded stacks" },
 	{ "upload", upload_main, "send pprof files to a server" },

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "collect/waiting.h"
+#include "process/clocks.h"
 #include "process/procfs.h"
 #include "profile/labels.h"
 
@@ -25,6 +26,7 @@ struct collector {
 	struct pool *quick; /* for what must not wait behind parsing; for a command, @pool itself */
 	struct binaries binaries;
 	struct processes processes;
+	struct clocks clocks;
 	struct targets targets;
 	struct rules *rules;
 	frame_list frames;
@@ -120,6 +122,7 @@ struct collector *collector_open(const struct source_config *config,
 
 void collector_retarget(struct collector *collector, const struct targeting *targeting)
 {
+	clocks_forget_all(&collector->clocks);
 	targets_configure(&collector->targets, targeting, collector->source);
 }
 
@@ -185,7 +188,7 @@ static struct owner owner_of(struct collector *collector, const struct process *
 static void on_sample(struct collector *collector, const struct event *event)
 {
 	struct process *process = processes_sampled(&collector->processes, event->pid);
-	const struct sample *sample = &event->sample;
+	struct sample weighed = event->sample, *sample = &weighed;
 	struct claim claim = { .owner = owner_of(collector, process, event) };
 	struct walk walk = {
 		.rules = collector->rules,
@@ -196,6 +199,7 @@ static void on_sample(struct collector *collector, const struct event *event)
 		.frames = &collector->frames,
 	};
 
+	weighed.weight_ns = clocks_weigh(&collector->clocks, event, collector->period_ns);
 	collector->frames.len = 0;
 	for (size_t i = 0; i < sample->kernel_depth; i++) {
 		uint64_t address = sample->kernel_frames[i] - (i > 0);
@@ -219,6 +223,10 @@ static void on_event(void *context, const struct event *event)
 	if (event->type < EVENT_GAP &&
 	    (event->time <= collector->heed_after || event->time > collector->heed_until))
 		return;
+	if (event->type == EVENT_EXIT || event->type == EVENT_FORK)
+		clocks_forget(&collector->clocks, event->tid);
+	else if (event->type == EVENT_GAP)
+		clocks_forget_all(&collector->clocks);
 	if (event->type == EVENT_SAMPLE)
 		on_sample(collector, event);
 	else if (event->type == EVENT_MODULE_LOADED)
@@ -407,6 +415,7 @@ void collector_close(struct collector *collector)
 	vec_free(&collector->taps);
 	targets_free(&collector->targets);
 	processes_free(&collector->processes);
+	clocks_forget_all(&collector->clocks);
 	binaries_free(&collector->binaries);
 	vec_free(&collector->frames);
 	free(collector->rules);

@@ -45,30 +45,38 @@ static int otlp_check(const struct sink_config *config, struct error *error)
 	return 0;
 }
 
+static void wrap(const struct sink_config *config, const byte_vec *packed, byte_vec *out)
+{
+	bool gzip = config->compression != COMPRESSION_NONE;
+	bool grpc = config->protocol == PROTOCOL_GRPC;
+
+	vec_append(out, (uint8_t[GRPC_PREFIX_SIZE]){ gzip }, grpc ? GRPC_PREFIX_SIZE : 0);
+	if (gzip)
+		bytes_gzip(out, packed);
+	else
+		vec_append(out, packed->at, packed->len);
+	if (grpc)
+		memcpy(out->at + 1, &(uint32_t){ htonl(out->len - GRPC_PREFIX_SIZE) }, 4);
+}
+
 static void otlp_encode_body(const struct sink_config *config, struct request_body *body)
 {
 	struct profile *profile = part_for_server(&body->part, config, &(pair_list){ 0 });
 	pair_list labels = part_labels(&body->part, config);
-	bool gzip = config->compression != COMPRESSION_NONE;
-	bool grpc = config->protocol == PROTOCOL_GRPC;
 	byte_vec packed = { 0 };
 
 	otlp_encode(&packed, profile_message(profile), &labels);
 	body->size = packed.len;
-	if (packed.len) {
-		vec_append(&body->bytes, (uint8_t[GRPC_PREFIX_SIZE]){ gzip },
-			   grpc ? GRPC_PREFIX_SIZE : 0);
-		if (gzip)
-			bytes_gzip(&body->bytes, &packed);
-		else
-			vec_append(&body->bytes, packed.at, packed.len);
-		if (grpc)
-			memcpy(body->bytes.at + 1,
-			       &(uint32_t){ htonl(body->bytes.len - GRPC_PREFIX_SIZE) }, 4);
-	}
+	if (packed.len)
+		wrap(config, &packed, &body->bytes);
 	vec_free(&packed);
 	vec_free(&labels);
 	profile_free(profile);
+}
+
+static void otlp_encode_nothing(const struct sink_config *config, struct request_body *body)
+{
+	wrap(config, &(byte_vec){ 0 }, &body->bytes);
 }
 
 /* It must not be retried. With nothing rejected, it is a warning. */
@@ -197,5 +205,6 @@ const struct transport otlp_transport = {
 	.open = http_open,
 	.close = http_close,
 	.encode = otlp_encode_body,
+	.encode_nothing = otlp_encode_nothing,
 	.send = otlp_send,
 };

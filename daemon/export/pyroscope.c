@@ -109,6 +109,12 @@ static void pyroscope_encode(const struct sink_config *config, struct request_bo
 	vec_free(&labels);
 }
 
+static void pyroscope_encode_nothing(const struct sink_config *config, struct request_body *body)
+{
+	if (config->api == API_INGEST)
+		body->query = xasprintf("format=pprof");
+}
+
 static void pyroscope_send(void *http, const struct request_body *body, struct answer *answer)
 {
 	static const char *const push[] = { "Content-Type: application/proto",
@@ -136,5 +142,6 @@ const struct transport pyroscope_transport = {
 	.open = http_open,
 	.close = http_close,
 	.encode = pyroscope_encode,
+	.encode_nothing = pyroscope_encode_nothing,
 	.send = pyroscope_send,
 };

@@ -58,6 +58,29 @@ int sink_check(const struct sink_config *config, struct error *error)
 					      : 0;
 }
 
+/* A server that refuses the request for being empty has still let it in. */
+int sink_probe(const struct sink_config *config, struct error *error)
+{
+	const struct transport *transport = transports[config->kind];
+	struct answer answer = { .verdict = VERDICT_TAKEN };
+	struct request_body body = { 0 };
+	const bool never = false;
+	void *state;
+
+	if (transport->check && transport->check(config, error))
+		return -1;
+	if (!transport->encode_nothing)
+		return 0;
+	vec_reserve(&body.bytes, 1);
+	transport->encode_nothing(config, &body);
+	state = transport->open(config, &never);
+	transport->send(state, &body, &answer);
+	transport->close(state);
+	request_body_free(&body);
+	*error = answer.reason;
+	return answer.verdict == VERDICT_TAKEN || answer.verdict == VERDICT_REFUSED ? 0 : -1;
+}
+
 struct sink *sink_new(const struct sink_config *config, const bool *abort)
 {
 	struct sink *sink = xzalloc(sizeof(*sink));

@@ -36,6 +36,9 @@ void sink_free(struct sink *sink);
 /* Finds what is wrong with a sink that can be found with no request. */
 int sink_check(const struct sink_config *config, struct error *error);
 
+/* Also sends an empty request, to find whether the server is there and lets us in. */
+int sink_probe(const struct sink_config *config, struct error *error);
+
 /* Sends as much of the start of @rest as fits. The next step on its parcel starts where it ends. */
 struct step sink_step(struct sink *sink, struct part rest);
 

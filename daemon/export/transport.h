@@ -34,6 +34,8 @@ struct transport {
 	void *(*open)(const struct sink_config *config, const bool *abort);
 	void (*close)(void *state);
 	void (*encode)(const struct sink_config *config, struct request_body *body);
+	/* A request with no profile in it, or NULL if @check says all. */
+	void (*encode_nothing)(const struct sink_config *config, struct request_body *body);
 	void (*send)(void *state, const struct request_body *body, struct answer *answer);
 };
 

@@ -7,12 +7,10 @@
 #include <netlink/genl/genl.h>
 #include <unistd.h>
 
-#define MODULE_IN_SYSFS "/sys/module/pyroprof"
-
 struct reply {
 	int error;
-	uint32_t major;
-	char release[32];
+	uint32_t major, features;
+	char release[CONTROL_RELEASE_SIZE];
 	uint64_t counters[__PYROPROF_COUNT_MAX];
 	struct cgroup_report cgroup;
 };
@@ -25,6 +23,7 @@ static int on_reply(struct nl_msg *message, void *context)
 	if (genlmsg_parse(nlmsg_hdr(message), 0, attrs, __PYROPROF_A_COUNT - 1, NULL))
 		return NL_SKIP;
 	nla_memcpy(&reply->major, attrs[PYROPROF_A_ABI_MAJOR], sizeof(reply->major));
+	nla_memcpy(&reply->features, attrs[PYROPROF_A_FEATURES], sizeof(reply->features));
 	nla_memcpy(reply->release, attrs[PYROPROF_A_RELEASE], sizeof(reply->release) - 1);
 	nla_memcpy(reply->counters, attrs[PYROPROF_A_COUNTERS], sizeof(reply->counters));
 	nla_memcpy(reply->cgroup.path, attrs[PYROPROF_A_CGROUP_PATH],
@@ -139,7 +138,7 @@ static const char *open_advice(int number)
 
 int control_open(struct control *control, struct error *error)
 {
-	struct reply info = { 0 };
+	struct reply info = { .features = UINT32_MAX }; /* interface 1.0 lacked none */
 	int result;
 
 	control->device = open(PYROPROF_DEVICE, O_RDWR | O_CLOEXEC);
@@ -158,6 +157,8 @@ int control_open(struct control *control, struct error *error)
 	result = request(control, PYROPROF_CMD_GET_INFO, NULL, 0, &info);
 	if (result)
 		return fail(error, "cannot ask the module its version: %s", strerror(-result));
+	memcpy(control->release, info.release, sizeof(info.release));
+	control->features = info.features;
 	if (info.major != PYROPROF_ABI_MAJOR)
 		return fail(
 			error,

@@ -6,10 +6,15 @@
 
 #include "base/log.h"
 
+#define MODULE_IN_SYSFS "/sys/module/pyroprof"
+#define CONTROL_RELEASE_SIZE 32
+
 struct control {
 	int device;
 	struct nl_sock *socket;
 	int family;
+	uint32_t features;
+	char release[CONTROL_RELEASE_SIZE];
 };
 
 struct control_setting {

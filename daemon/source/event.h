@@ -18,6 +18,8 @@ struct file_id {
 
 struct sample {
 	uint64_t weight_ns;
+	uint64_t runtime; /* the thread's, by the scheduler; or 0 */
+	uint64_t drops; /* how many samples the source had dropped before this one */
 	uint64_t cgroup; /* the module's id, or 0 */
 	uint32_t stride; /* the module took one of this many, and weighed it so; or 0 */
 	bool withheld; /* it has no stacks, since its cgroup had no ruling */

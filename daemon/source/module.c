@@ -45,6 +45,8 @@ static bool decode_sample(struct reader record, size_t fixed_size, struct event 
 	event->tid = raw.tid;
 	*sample = (struct sample){
 		.weight_ns = raw.weight,
+		.runtime = raw.runtime,
+		.drops = raw.drops,
 		.cgroup = raw.cgroup,
 		.stride = raw.stride,
 		.withheld = raw.flags & PYROPROF_SAMPLE_WITHHELD,
@@ -137,8 +139,11 @@ static int add_target(struct control *control, const struct source_config *confi
 	if (!result)
 		return 0;
 	if (!by_cgroup)
-		return fail(error, "the module cannot follow process %d: %s", config->pid,
-			    strerror(-result));
+		return fail(
+			error, "the module cannot follow process %d: %s", config->pid,
+			result == -EOPNOTSUPP
+				? "this kernel has no tracepoints (profile the host or a cgroup)"
+				: strerror(-result));
 	return fail(error, "the module cannot follow cgroup %s: %s", config->cgroup_path,
 		    result == -EOPNOTSUPP
 			    ? "its hierarchy has no controller (use the same cgroup under cpu)"

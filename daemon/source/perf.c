@@ -44,9 +44,9 @@ static void read_sample(struct reader *body, struct sample *sample)
 		split_chain(entries, count, sample);
 	abi = reader_u64(body);
 	if (abi != PERF_SAMPLE_REGS_ABI_NONE) {
-		for (size_t i = 0; i < REGISTER_COUNT; i++)
-			sample->registers.value[perf_registers[i]] = reader_u64(body);
-		sample->registers.valid = (1U << REGISTER_COUNT) - 1;
+		for (unsigned int i = 0; i < REGISTER_COUNT; i++)
+			sample->registers.value[perf_register(i)] = reader_u64(body);
+		sample->registers.valid = (UINT64_C(1) << REGISTER_COUNT) - 1;
 	}
 	sample->is_32bit = abi == PERF_SAMPLE_REGS_ABI_32;
 	sample->maybe_in_exec = sample->kernel_depth;

@@ -7,6 +7,3 @@
 
 /* From symbol tables: the file's own, its MiniDebugInfo's, and those of @debug if there is one. */
 void elf_symbols_read(Elf *elf, Elf *debug, struct draft *draft);
-
-/* From x86-64 jumps: the stubs of the PLT, and the functions that the vDSO's entries lead to. */
-void elf_symbols_derive(Elf *elf, struct draft *draft);

@@ -143,7 +143,7 @@ bool general_step(Dwarf_Frame *frame, const struct sample *sample, struct regist
 		if (!machine.failed && (machine.is_value || stack_read(sample, value, &value)))
 			register_write(&caller, number, value);
 	}
-	if (!(caller.valid & UINT64_C(1) << REGISTER_PC))
+	if (!(caller.valid & UINT64_C(1) << REGISTER_RETURN))
 		return false;
 	*registers = caller;
 	return true;

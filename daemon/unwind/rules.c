@@ -43,12 +43,12 @@ static enum rule_kind from_cfi(Dwarf_Frame *frame, struct rule *rule)
 	Dwarf_Op scratch[3], *ops;
 	size_t count;
 
-	if (dwarf_frame_info(frame, NULL, NULL, &rule->interrupted_caller) != REGISTER_PC)
+	if (dwarf_frame_info(frame, NULL, NULL, &rule->interrupted_caller) != REGISTER_RETURN)
 		return RULE_NONE;
 	for (size_t i = 0; i < SAVED_COUNT; i++) {
 		if (dwarf_frame_register(frame, saved_registers[i], scratch, &ops, &count))
 			return RULE_NONE;
-		if (i == SAVED_PC && !count)
+		if (i == SAVED_PC && !count && (ops || !HAS_LINK_REGISTER))
 			return ops ? RULE_ROOT : RULE_NONE;
 		if (count && !is_plain_offset(ops, count, &rule->saved[i]))
 			kind = RULE_GENERAL;
@@ -60,7 +60,12 @@ static enum rule_kind from_cfi(Dwarf_Frame *frame, struct rule *rule)
 	if (count > 1 || ops[0].atom != DW_OP_bregx || ops[0].number >= REGISTER_COUNT ||
 	    rule->cfa_offset != (int64_t)ops[0].number2 || rule->interrupted_caller)
 		return RULE_GENERAL;
-	rule->framed = rule->cfa_register == REGISTER_FP && rule->cfa_offset == 2 * WORD_SIZE;
+	if (HAS_LINK_REGISTER)
+		rule->framed = rule->saved[SAVED_FP] &&
+			       rule->saved[SAVED_PC] == rule->saved[SAVED_FP] + WORD_SIZE;
+	else
+		rule->framed =
+			rule->cfa_register == REGISTER_FP && rule->cfa_offset == 2 * WORD_SIZE;
 	return kind;
 }
 
@@ -70,7 +75,7 @@ static enum rule_kind from_go(const struct image *image, const struct go_functio
 	/* The first three have no flag before Go 1.17. The last two leave a goroutine for good. */
 	static const char *const roots[] = { "runtime.goexit", "runtime.mstart", "runtime.rt0_go",
 					     "runtime.mcall", "runtime.morestack" };
-	int32_t size = pclntab_frame_size(&image->go, function, rule->address);
+	int32_t size = pclntab_frame_size(&image->go, function, rule->address), return_at;
 
 	for (size_t i = 0; i < ARRAY_SIZE(roots); i++) {
 		if (function->is_top || !strcmp(function->name, roots[i]))
@@ -82,10 +87,15 @@ static enum rule_kind from_go(const struct image *image, const struct go_functio
 	rule->interrupted_caller = !strcmp(function->name, "runtime.asyncPreempt");
 	if (function->switches_stack && rule->framed)
 		return RULE_FRAME_POINTER;
+	/* With a link register, a frame starts with the return address, and does not end with it.
+	 */
+	return_at = HAS_LINK_REGISTER ? -size : -WORD_SIZE;
+	if (return_at - WORD_SIZE < INT16_MIN)
+		return RULE_FRAME_POINTER;
 	rule->cfa_register = REGISTER_SP;
-	rule->cfa_offset = size + WORD_SIZE;
-	rule->saved[SAVED_PC] = -WORD_SIZE;
-	rule->saved[SAVED_FP] = rule->framed ? -2 * WORD_SIZE : 0;
+	rule->cfa_offset = HAS_LINK_REGISTER ? size : size + WORD_SIZE;
+	rule->saved[SAVED_PC] = (int16_t)return_at;
+	rule->saved[SAVED_FP] = (int16_t)(rule->framed ? return_at - WORD_SIZE : 0);
 	return RULE_OFFSETS;
 }
 
@@ -105,6 +115,15 @@ static enum rule_kind work_out(const struct image *image, struct rule *rule)
 	enum rule_kind kind = RULE_NONE;
 	Dwarf_Frame *frame;
 
+#ifdef SIGNAL_TRAMPOLINE
+	uint64_t start;
+
+	/* As a return address, its start is looked up one byte early. */
+	if (!strcmp(image_function(image, rule->address + 1, &start) ?: "", SIGNAL_TRAMPOLINE)) {
+		rule->interrupted_caller = true;
+		return RULE_SIGNAL;
+	}
+#endif
 	if (pclntab_find(&image->go, rule->address, &function))
 		kind = from_go(image, &function, rule);
 	if (kind == RULE_NONE && (frame = rules_frame(image, rule->address))) {

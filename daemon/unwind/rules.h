@@ -13,6 +13,7 @@ enum rule_kind {
 	RULE_ROOT,
 	RULE_OFFSETS,
 	RULE_FRAME_POINTER,
+	RULE_SIGNAL, /* every register is at SIGNAL_REGISTERS_AT */
 	RULE_GENERAL, /* needs rules_frame() */
 };
 

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "unwind/unwind.h"
 
+#include <signal.h>
+
 #include "unwind/general.h"
 #include "unwind/memory.h"
 
@@ -11,6 +13,8 @@ struct cursor {
 	size_t first; /* the leaf's index in the frames */
 	struct registers registers;
 	bool exact; /* the pc is of the next instruction to run, and is no return address */
+	bool sp_is_low; /* with a link register, a frame record does not tell where its frame ends
+			 */
 	bool may_guess_leaf, guessed_leaf, in_chain;
 
 	/* The frame that was last visited. */
@@ -75,17 +79,35 @@ static enum walk_end visit(struct cursor *cursor, uint64_t pc)
 	find_rule(cursor, frame.offset);
 
 	/* So may a system call be. */
-	in_call = frames->len == cursor->first && in_system_call(&cursor->registers);
+	in_call = frames->len == cursor->first && in_system_call(cursor->registers.value);
 	if (cursor->rule->kind == RULE_NONE && in_call && frame.offset) {
 		find_rule(cursor, frame.offset - 1);
 		frame.offset -= cursor->rule->kind != RULE_NONE;
 	}
 	/* The kernel enters a signal's trampoline at its start, with no call before it. */
-	if (cursor->rule->kind == RULE_GENERAL && cursor->rule->interrupted_caller &&
-	    !cursor->exact)
+	if (cursor->rule->kind >= RULE_SIGNAL && cursor->rule->interrupted_caller && !cursor->exact)
 		frame.offset++;
 	vec_push(frames, frame);
 	return cursor->rule->kind == RULE_ROOT ? END_ROOT : GO_ON;
+}
+
+static void take_return_address(struct registers *registers)
+{
+	register_write(registers, REGISTER_PC, plain_address(registers->value[REGISTER_RETURN]));
+}
+
+static bool find_cfa(const struct cursor *cursor, uint64_t *cfa)
+{
+	const struct rule *rule = cursor->rule;
+
+	if (cursor->sp_is_low && rule->cfa_register == REGISTER_SP && rule->framed) {
+		*cfa = cursor->registers.value[REGISTER_FP] - rule->saved[SAVED_FP];
+		return true;
+	}
+	if (!register_read(&cursor->registers, rule->cfa_register, cfa))
+		return false;
+	*cfa += rule->cfa_offset;
+	return true;
 }
 
 static enum walk_end step_by_offsets(struct cursor *cursor)
@@ -95,12 +117,11 @@ static enum walk_end step_by_offsets(struct cursor *cursor)
 	const struct rule *rule = cursor->rule;
 	uint64_t cfa, value;
 
-	if (!register_read(registers, rule->cfa_register, &cfa))
+	/* Only a function that was interrupted can have its return address in the link register. */
+	if (!find_cfa(cursor, &cfa) || cfa < registers->value[REGISTER_SP] ||
+	    (!rule->saved[SAVED_PC] && !cursor->exact))
 		return END_NO_TABLE;
-	cfa += rule->cfa_offset;
-	if (cfa < registers->value[REGISTER_SP])
-		return END_NO_TABLE;
-	if (!stack_read(sample, cfa + rule->saved[SAVED_PC], &value))
+	if (rule->saved[SAVED_PC] && !stack_read(sample, cfa + rule->saved[SAVED_PC], &value))
 		return END_COPY;
 
 	/* A slot below the copy was popped in an epilogue: the register has that value already. */
@@ -108,18 +129,43 @@ static enum walk_end step_by_offsets(struct cursor *cursor)
 		if (rule->saved[i] && stack_read(sample, cfa + rule->saved[i], &value))
 			register_write(registers, saved_registers[i], value);
 	}
+	take_return_address(registers);
+	/* To fake a call, Go's preemption first pushes the link register. */
+	if (HAS_LINK_REGISTER && rule->interrupted_caller &&
+	    stack_read(sample, cfa, &registers->value[REGISTER_RETURN]))
+		cfa += 2 * (uint64_t)WORD_SIZE;
 	registers->value[REGISTER_SP] = cfa;
+	cursor->sp_is_low = false;
 	return GO_ON;
 }
 
 static enum walk_end step_in_general(struct cursor *cursor)
 {
 	Dwarf_Frame *frame = rules_frame(cursor->edition->image, cursor->address);
-	bool stepped = frame && general_step(frame, cursor->walk->sample, &cursor->registers);
+	bool stepped = frame && !cursor->sp_is_low &&
+		       general_step(frame, cursor->walk->sample, &cursor->registers);
 
 	free(frame);
+	if (stepped)
+		take_return_address(&cursor->registers);
 	return stepped ? GO_ON : END_COPY;
 }
+
+#ifdef SIGNAL_TRAMPOLINE
+static enum walk_end step_from_signal(struct cursor *cursor)
+{
+	struct registers caller = cursor->registers;
+	uint64_t at = caller.value[REGISTER_SP] + SIGNAL_REGISTERS_AT;
+
+	for (size_t i = 0; i < REGISTER_COUNT; i++) {
+		if (cursor->sp_is_low ||
+		    !stack_read(cursor->walk->sample, at + i * WORD_SIZE, &caller.value[i]))
+			return END_COPY;
+	}
+	cursor->registers = caller;
+	return GO_ON;
+}
+#endif
 
 static enum walk_end step_by_frame_pointer(struct cursor *cursor)
 {
@@ -133,21 +179,38 @@ static enum walk_end step_by_frame_pointer(struct cursor *cursor)
 		return END_COPY;
 	registers->value[REGISTER_FP] = caller_fp;
 	registers->value[REGISTER_SP] = fp + 2 * (uint64_t)WORD_SIZE;
-	registers->value[REGISTER_PC] = pc;
+	registers->value[REGISTER_PC] = plain_address(pc);
+	cursor->sp_is_low = HAS_LINK_REGISTER;
 	return GO_ON;
 }
 
-/* Stubs and hand-written leaves often touch no stack, so their return address is on top of it. */
+/* A function that has made a frame record, or a call, no longer has its caller in the register. */
+static bool find_bare_link(const struct cursor *cursor, uint64_t *pc)
+{
+	const uint64_t *values = cursor->registers.value;
+	const struct image *image = cursor->edition->image;
+	uint64_t recorded = 0;
+
+	*pc = plain_address(values[REGISTER_RETURN]);
+	stack_read(cursor->walk->sample, values[REGISTER_FP] + WORD_SIZE, &recorded);
+	return *pc != plain_address(recorded) &&
+	       (space_find(cursor->walk->space, *pc) != cursor->mapping ||
+		(image && image->eh_frame));
+}
+
+/* Stubs and hand-written leaves often touch no stack, so the call's return address is at hand. */
 static bool step_from_bare_leaf(struct cursor *cursor)
 {
 	uint64_t *values = cursor->registers.value, pc;
 
 	if (!cursor->may_guess_leaf || !at_leaf(cursor) ||
-	    !stack_read(cursor->walk->sample, values[REGISTER_SP], &pc) ||
+	    !(HAS_LINK_REGISTER ? find_bare_link(cursor, &pc)
+				: stack_read(cursor->walk->sample, values[REGISTER_SP], &pc)) ||
 	    !space_find(cursor->walk->space, pc))
 		return false;
-	values[REGISTER_SP] += WORD_SIZE;
+	values[REGISTER_SP] += HAS_LINK_REGISTER ? 0 : WORD_SIZE;
 	values[REGISTER_PC] = pc;
+	cursor->sp_is_low = HAS_LINK_REGISTER;
 	cursor->guessed_leaf = true;
 	return true;
 }
@@ -159,6 +222,10 @@ static enum walk_end step(struct cursor *cursor)
 		return step_by_offsets(cursor);
 	case RULE_GENERAL:
 		return step_in_general(cursor);
+#ifdef SIGNAL_TRAMPOLINE
+	case RULE_SIGNAL:
+		return step_from_signal(cursor);
+#endif
 	case RULE_FRAME_POINTER:
 		return step_by_frame_pointer(cursor);
 	default:
@@ -196,7 +263,7 @@ static enum walk_end follow_chain(struct cursor *cursor, size_t link)
 	for (; link < sample->chain_depth &&
 	       (cursor->rule->framed || cursor->rule->kind == RULE_NONE);
 	     link++) {
-		enum walk_end end = visit(cursor, sample->chain[link]);
+		enum walk_end end = visit(cursor, plain_address(sample->chain[link]));
 
 		if (end != GO_ON)
 			return end == END_UNMAPPED ? fallback : end;
@@ -238,7 +305,7 @@ static void note_rest(const struct cursor *cursor, size_t frames_before)
 	size_t link;
 
 	*rest = *walk->sample;
-	if (cursor->guessed_leaf || cursor->in_chain) {
+	if (cursor->guessed_leaf || cursor->in_chain || cursor->sp_is_low) {
 		walk->frames->len = frames_before;
 		return;
 	}

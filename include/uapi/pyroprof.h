@@ -27,8 +27,8 @@
  * A reader must know the major version. Within one, things are only added, and the minor version
  * counts the additions: commands, attributes, counters, flags, record types, and fields at the end
  * of a record's fixed part. A reader skips what it does not know, and treats a field past
- * @fixed_size as zero. The module refuses a command or attribute that it does not know. GET_INFO
- * and its attributes stay the same in every major version.
+ * @fixed_size as zero. The module refuses a command that it does not know and, from Linux 5.2, an
+ * attribute. GET_INFO and its attributes stay the same in every major version.
  */
 #ifndef _UAPI_PYROPROF_H
 #define _UAPI_PYROPROF_H
@@ -36,7 +36,7 @@
 #include <linux/types.h>
 
 #define PYROPROF_ABI_MAJOR 1
-#define PYROPROF_ABI_MINOR 0
+#define PYROPROF_ABI_MINOR 1
 
 #define PYROPROF_DEVICE "/dev/pyroprof"
 #define PYROPROF_GENL_NAME "pyroprof"
@@ -58,11 +58,11 @@
 /*
  * Control: generic netlink, from any network namespace. Every command but GET_INFO carries
  * SESSION_FD, which names the session and is the sender's authority. Errors come with a message
- * in the extended acknowledgement.
+ * in the extended acknowledgement, if the kernel has that.
  */
 enum pyroprof_command {
 	PYROPROF_CMD_UNSPEC,
-	/* Replies with ABI_MAJOR, ABI_MINOR and RELEASE. Anyone may ask. */
+	/* Replies with ABI_MAJOR, ABI_MINOR, RELEASE and, from 1.1, FEATURES. Anyone may ask. */
 	PYROPROF_CMD_GET_INFO,
 	/*
 	 * Takes PERIOD_NS, RING_SIZE, WATERMARK, STACK_SIZE and BLIND_STACK_SIZE, and may take
@@ -111,8 +111,15 @@ enum pyroprof_attribute {
 	PYROPROF_A_CGROUP_PATH, /* string: from its hierarchy's root, in any cgroup namespace */
 	PYROPROF_A_CGROUP_STATE, /* struct pyroprof_cgroup_state */
 	PYROPROF_A_STRIDE, /* u32: sample one tick in this many, at random; 0 for none */
+	PYROPROF_A_FEATURES, /* u32: PYROPROF_FEATURE_ bits */
 	__PYROPROF_A_COUNT,
 };
+
+/* What a kernel may lack. A request that needs a missing feature gives EOPNOTSUPP. */
+#define PYROPROF_FEATURE_TREE_TARGETS (1U << 0) /* ADD_TARGET takes PID */
+#define PYROPROF_FEATURE_CGROUPS (1U << 1) /* as targets, and in samples */
+#define PYROPROF_FEATURE_KERNEL_STACKS (1U << 2) /* and not just their leaves */
+#define PYROPROF_FEATURE_SYSCALL_STACKS (1U << 3) /* user stacks under system calls */
 
 enum pyroprof_tracking {
 	PYROPROF_TRACK_NONE,
@@ -187,19 +194,22 @@ struct pyroprof_span {
  * @time: CLOCK_MONOTONIC of the initial time namespace, in nanoseconds.
  * @weight: the nanoseconds of CPU that the sample stands for. The timer skips ticks that it
  *	missed, so this is the time since the CPU's last tick; but one period after an idle tick.
- * @pid, @tid: 0 for a task outside the session's PID namespace, whose user state is left out.
+ * @pid, @tid: 0 once reaped, or outside the session's PID namespace; user state is then left out.
  * @comm: the thread's name, padded with NULs.
  * @stride: that of the task's cgroup, by which @weight has been multiplied.
  * @valid_registers: bit N is set if register N is valid. The others are zero.
  * @stack_address: where @stack was copied from; below the stack pointer by the ABI's red zone.
  * @kernel_frames: u64s; the interrupted address, then return addresses. Empty in user mode.
  * @registers: u64s, by the 64-bit architecture's DWARF numbers. On x86-64 those are rax, rdx, rcx,
- *	rbx, rsi, rdi, rbp, rsp, r8 to r15 and rip. Empty, as are @chain and @stack, in a kernel
- *	thread and inside exec and exit.
+ *	rbx, rsi, rdi, rbp, rsp, r8 to r15 and rip; on arm64, x0 to x30, sp and pc. Empty, as are
+ *	@chain and @stack, in a kernel thread and inside exec and exit.
  * @chain: u64s; the return addresses along the frame pointers, innermost first. Unchecked: code
  *	without frame pointers gives noise.
  * @stack: the live part of the user stack. It holds the target's secrets.
  * @cgroup: its id, or 0 if cgroups are not tracked.
+ * @runtime: the thread's CPU time, in nanoseconds, when the scheduler last accounted for it. It is
+ *	0 in a softirq if the scheduler may leave softirqs out. From 1.1.
+ * @drops: how many samples the session has dropped so far, on all CPUs. From 1.1.
  */
 struct pyroprof_sample {
 	struct pyroprof_record record;
@@ -217,6 +227,8 @@ struct pyroprof_sample {
 	struct pyroprof_span chain;
 	struct pyroprof_span stack;
 	__u64 cgroup;
+	__u64 runtime;
+	__u64 drops;
 };
 
 #endif

@@ -5,20 +5,34 @@
 
 #include <linux/ptrace.h>
 
-#ifdef CONFIG_X86_64
+/* Registers go by their DWARF numbers. */
+#if defined(CONFIG_X86_64)
 #define PP_ARCH_REGISTERS 17
+#define PP_ARCH_FP 6
+#define PP_ARCH_SP 7
 #define PP_ARCH_RED_ZONE 128
+#elif defined(CONFIG_ARM64)
+#define PP_ARCH_REGISTERS 33
+#define PP_ARCH_FP 29
+#define PP_ARCH_SP 31
+#define PP_ARCH_RED_ZONE 16 /* the ABI has none, but Go keeps its frame pointer there */
 #else
-#error "pyroprof supports x86-64 only"
+#error "pyroprof supports x86-64 and arm64"
 #endif
+
+struct pp_user_state {
+	u64 registers[PP_ARCH_REGISTERS]; /* zero unless valid */
+	u64 valid;
+	bool is_32bit;
+};
+
+/* The PYROPROF_FEATURE_ bits that depend on the architecture. Any context. */
+u32 pp_arch_features(void);
 
 /* Stores the kernel stack that @regs interrupted, leaf first. Sets @cut if more was left. */
 unsigned int pp_arch_kernel_frames(struct pt_regs *regs, u64 *frames, unsigned int max, bool *cut);
 
-/* Stores PP_ARCH_REGISTERS values by DWARF number, and returns the mask of the valid ones. */
-u64 pp_arch_user_registers(struct pt_regs *regs, u64 *values);
-
-bool pp_arch_user_is_32bit(struct pt_regs *regs);
+void pp_arch_user_state(struct pt_regs *regs, struct pp_user_state *user);
 
 /* The address of the thread's control block, which a thread library puts above its stack, or 0. */
 unsigned long pp_arch_thread_pointer(void);

@@ -1,9 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "arch/arch.h"
 
-#include <linux/sched.h>
 #include <linux/uaccess.h>
-#include <asm/unwind.h>
+#include <uapi/pyroprof.h>
+
+#include "compat/x86.h"
+
+u32 pp_arch_features(void)
+{
+	return (PP_HAS_UNWINDER ? PYROPROF_FEATURE_KERNEL_STACKS : 0) |
+	       (PP_HAS_SYSCALL_SP ? PYROPROF_FEATURE_SYSCALL_STACKS : 0);
+}
 
 unsigned int pp_arch_kernel_frames(struct pt_regs *regs, u64 *frames, unsigned int max, bool *cut)
 {
@@ -25,12 +32,12 @@ unsigned int pp_arch_kernel_frames(struct pt_regs *regs, u64 *frames, unsigned i
 		frames[count++] = address;
 	}
 	/* The unwinder also reports a guess as an error, though it may reach the entry after it. */
-	if (unwind_error(&state) && !(state.regs && user_mode(state.regs)))
+	if (unwind_error(&state) && !pp_compat_unwound_to_user(&state))
 		*cut = true;
 	return count;
 }
 
-u64 pp_arch_user_registers(struct pt_regs *regs, u64 *values)
+void pp_arch_user_state(struct pt_regs *regs, struct pp_user_state *user)
 {
 	const u64 by_number[PP_ARCH_REGISTERS] = {
 		regs->ax,  regs->dx,  regs->cx,	 regs->bx,  regs->si,  regs->di,
@@ -38,18 +45,15 @@ u64 pp_arch_user_registers(struct pt_regs *regs, u64 *values)
 		regs->r12, regs->r13, regs->r14, regs->r15, regs->ip,
 	};
 
-	memcpy(values, by_number, sizeof(by_number));
-	return GENMASK_ULL(PP_ARCH_REGISTERS - 1, 0);
-}
-
-bool pp_arch_user_is_32bit(struct pt_regs *regs)
-{
-	return !user_64bit_mode(regs);
+	memcpy(user->registers, by_number, sizeof(by_number));
+	user->valid = GENMASK_ULL(PP_ARCH_REGISTERS - 1, 0);
+	user->is_32bit = !user_64bit_mode(regs);
+	pp_compat_mend_user_state(regs, user);
 }
 
 unsigned long pp_arch_thread_pointer(void)
 {
-	unsigned long base = current->thread.fsbase, first_word;
+	unsigned long base = pp_compat_fs_base(), first_word;
 
 	/* The ABI has the block point at itself. Go's own base does not, and lies in its heap. */
 	if (!base || !pp_arch_read_user(&first_word, base, sizeof(first_word)))

@@ -1,18 +1,50 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Every difference between kernels, and every use of a kernel's internals. The rest of the module
- * is written for the newest kernel. A HAVE_ macro is the answer of the probe with that name.
+ * This directory holds every difference between kernels, and every use of a kernel's internals.
+ * The rest of the module is written for the newest kernel. A HAVE_ macro is the answer of the probe
+ * with that name, and a PP_HAS_ macro is 1 or 0 for a feature that a kernel may lack.
  */
 #ifndef PYROPROF_COMPAT_H
 #define PYROPROF_COMPAT_H
 
-#include <linux/cgroup.h>
 #include <linux/mm.h>
 #include <linux/perf_event.h>
+#include <linux/sched.h>
 #include <linux/security.h>
-#include <linux/tracepoint.h>
+#include <linux/slab.h>
 
 #include "probed.h"
+
+#ifdef HAVE_SPLIT_SCHED_HEADERS
+#include <linux/sched/signal.h>
+#include <linux/sched/task_stack.h>
+#endif
+
+struct netlink_ext_ack;
+
+/* 4.6 */
+#ifndef __ro_after_init
+#define __ro_after_init
+#endif
+
+/* 4.12 added extended acknowledgements. */
+#include <linux/netlink.h>
+#ifndef NL_SET_ERR_MSG
+#define NL_SET_ERR_MSG(extack, text) ((void)(extack))
+#endif
+
+/* 4.18. Our one count is the number of CPUs, which cannot overflow. */
+#ifndef struct_size
+#define struct_size(pointer, member, count) \
+	(sizeof(*(pointer)) + (count) * sizeof(*(pointer)->member))
+#endif
+
+#ifdef HAVE_POLL_T
+#define PP_POLL_READABLE (EPOLLIN | EPOLLRDNORM)
+#else
+#define __poll_t unsigned int
+#define PP_POLL_READABLE (POLLIN | POLLRDNORM)
+#endif
 
 #ifndef HAVE_VM_FLAGS_SET
 static inline void vm_flags_set(struct vm_area_struct *vma, unsigned long flags)
@@ -22,10 +54,21 @@ static inline void vm_flags_set(struct vm_area_struct *vma, unsigned long flags)
 #endif
 
 /* 6.4 gave vhost's and io_uring's kernel-only threads a common flag. */
-#ifndef PF_USER_WORKER
+#if !defined(PF_USER_WORKER) && defined(PF_IO_WORKER)
 #define PF_USER_WORKER PF_IO_WORKER
+#elif !defined(PF_USER_WORKER)
+#define PF_USER_WORKER 0
 #endif
 
+/* wq_has_sleeper(), which before 4.5 was only for sockets. */
+static inline bool pp_compat_has_sleeper(wait_queue_head_t *queue)
+{
+	/* Pairs with the barrier that a waiter has between joining the queue and its check. */
+	smp_mb();
+	return waitqueue_active(queue); /* ordered by that barrier */
+}
+
+/* Vendors' lockdown before 5.4 guards integrity only, which profiling does not threaten. */
 static inline bool pp_compat_locked_down(void)
 {
 #ifdef HAVE_LOCKDOWN
@@ -44,36 +87,23 @@ static inline bool pp_compat_throttled(const struct perf_event *event)
 /* Whether fork() has yet to wake @task for the first time. */
 static inline bool pp_compat_task_is_new(const struct task_struct *task)
 {
+#if defined(HAVE_TASK_STATE_RENAMED)
 	return READ_ONCE(task->__state) == TASK_NEW;
+#elif defined(TASK_NEW)
+	return READ_ONCE(task->state) == TASK_NEW;
+#else
+	/* Before 4.8 it counted as running, and differed only in never having been queued. */
+	return READ_ONCE(task->state) == TASK_RUNNING && !READ_ONCE(task->on_rq) &&
+	       !READ_ONCE(task->nvcsw);
+#endif
 }
 
 /* With PREEMPT_RT, irq_work runs in a thread, which may touch the work after irq_work_sync(). */
 static inline void pp_compat_wait_for_irq_work_threads(void)
 {
-	if (IS_ENABLED(CONFIG_PREEMPT_RT))
-		synchronize_rcu_tasks();
+#ifdef CONFIG_PREEMPT_RT
+	synchronize_rcu_tasks();
+#endif
 }
-
-/* Returns NULL if the kernel has no such tracepoint. */
-struct tracepoint *pp_compat_find_tracepoint(const char *name);
-
-/* Takes a reference on the cgroup whose directory @fd is. cgroup_get_from_fd() refuses v1. */
-struct cgroup *pp_compat_cgroup_get(unsigned int fd);
-
-/* Whether @task is in @cgroup or below it. The caller holds the RCU read lock. Any context. */
-bool pp_compat_cgroup_holds(struct cgroup *cgroup, struct task_struct *task);
-
-/*
- * The cgroup that says the most about @task, and an id that no other has had. The caller holds the
- * RCU read lock. Any context. Without cgroups, NULL and 0.
- */
-struct cgroup *pp_compat_task_cgroup(struct task_struct *task, u64 *id);
-
-/* Any context, under RCU. */
-bool pp_compat_cgroup_tryget(struct cgroup *cgroup);
-void pp_compat_cgroup_put(struct cgroup *cgroup);
-
-/* Writes as much of the path as fits. Returns whether the cgroup still has its directory. */
-bool pp_compat_cgroup_describe(struct cgroup *cgroup, char *path, size_t size);
 
 #endif

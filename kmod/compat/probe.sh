@@ -14,8 +14,7 @@ probes=$(dirname "$0")/probes
 compiles() {
 	file=$1
 	shift
-	"$@" -Werror=implicit-function-declaration -Werror=incompatible-pointer-types \
-		-fsyntax-only "$file"
+	"$@" -Werror=implicit-function-declaration -fsyntax-only "$file"
 }
 
 exported() {
@@ -30,11 +29,14 @@ if ! compiles "$probes/sanity.c" "$@" || ! exported "$probes/sanity.c"; then
 	exit 1
 fi
 
-for probe in "$probes"/*.c; do
-	if compiles "$probe" "$@" 2>/dev/null && exported "$probe"; then
-		echo "#define HAVE_$(basename "$probe" .c | tr '[:lower:]' '[:upper:]') 1"
-	fi
-done >"$header.new"
+{
+	for probe in "$probes"/*.c; do
+		if exported "$probe" && compiles "$probe" "$@" 2>/dev/null; then
+			echo "#define HAVE_$(basename "$probe" .c | tr '[:lower:]' '[:upper:]') 1"
+		fi &
+	done
+	wait
+} | sort >"$header.new"
 
 if cmp -s "$header.new" "$header"; then
 	rm "$header.new"

@@ -51,8 +51,8 @@ def make_image(shell, name, command):
 
 
 @contextmanager
-def own_guest(directory, kernel="6.1", ports=()):
-    guest = Guest(kernel, directory, ports)
+def own_guest(directory, kernel="6.1", ports=(), parameters=""):
+    guest = Guest(kernel, directory, ports, parameters)
     try:
         shell = Shell(guest.execute, directory, "module")
         shell.run(WRITABLE)

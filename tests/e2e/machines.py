@@ -4,8 +4,10 @@
 import json
 import os
 import re
+import shlex
 import socket
 import subprocess
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +18,31 @@ ROOT = Path(__file__).resolve().parents[2]
 PYROPROF = Path(os.environ.get("PYROPROF", ROOT / "build/pyroprof")).resolve()
 WORKLOADS = ROOT / "tests/workloads"
 KERNEL_TROUBLE = re.compile(r"WARNING:|BUG:|Oops|Call Trace|overflowed|rcu.*stall")
+
+
+@dataclass
+class Toolchain:
+    """What builds for a machine, and our own programs as built for it."""
+
+    architecture: str = "amd64"
+    program: Path = PYROPROF
+    prefix: str = ""
+    flags: str = ""
+    make_flags: tuple = ()
+
+    @staticmethod
+    def of(kernel):
+        if kernel != "arm64":
+            return Toolchain()
+        sys.path.insert(0, str(ROOT / "tests/vm"))
+        import userland
+
+        flags = f"--sysroot={userland.arm64_root()} -mbranch-protection=standard"
+        program = userland.BUILD / "pyroprof"
+        return Toolchain("arm64", program, userland.CROSS, flags, tuple(userland.make_flags()))
+
+    def ask_make(self, target):
+        return f"$(make -s -C {ROOT} {shlex.join(self.make_flags)} {target})"
 
 
 @dataclass
@@ -40,11 +67,12 @@ class Guest:
 
     HOST, ADDRESS = "10.0.2.100", "10.0.2.15"
 
-    def __init__(self, kernel, directory, more_out=()):
+    def __init__(self, kernel, directory, more_out=(), parameters=""):
+        self.kernel, self.toolchain = kernel, Toolchain.of(kernel)
         agent = ["/usr/bin/python3", Path(__file__).with_name("agent.py")]
         self.port_out, self.port_in = free_port(), free_port()
-        options = f"--timeout 3600 --port-out {self.port_out} --port-in {self.port_in}".split()
-        options += [f"--port-out={port}" for port in more_out]
+        options = f"--timeout 7200 --port-out {self.port_out} --port-in {self.port_in}".split()
+        options += [f"--port-out={port}" for port in more_out] + [f"--append={parameters}"]
         self.process = subprocess.Popen(
             [ROOT / "tests/vm/run", "--kernel", kernel, *options, "--", *agent],
             cwd=directory,
@@ -84,11 +112,12 @@ def execute_here(script, directory, timeout):
 class Shell:
     """Runs scripts in one test's directory, with `pyroprof` on the path."""
 
-    def __init__(self, execute, directory, source):
+    def __init__(self, execute, directory, source, toolchain=None):
         self.execute, self.directory, self.source = execute, directory, source
+        self.toolchain = toolchain or Toolchain()
 
     def run(self, script, status=0, timeout=240):
-        script = f"PATH={PYROPROF.parent}:$PATH:/usr/sbin:/sbin\n{script}"
+        script = f"PATH={self.toolchain.program.parent}:$PATH:/usr/sbin:/sbin\n{script}"
         result = self.execute(script, self.directory, timeout)
         assert result.status == status, f"status {result.status}\n{result.out}\n{result.err}"
         return result
@@ -108,9 +137,14 @@ class Shell:
 
     def build(self, name, source, flags="", compiler="gcc"):
         """Compiles a workload on this machine, as Debian would: with no frame pointers."""
+        compiler = f"{self.toolchain.prefix}{compiler} {self.toolchain.flags}"
         command = f"{compiler} -D_GNU_SOURCE -O2 -o {name} {WORKLOADS / source} {flags}"
         self.here(command)
         return f"./{name}"
 
     def here(self, script):
-        return Shell(execute_here, self.directory, "perf").run(script).out
+        """binutils and Go work for the machine that this shell runs on."""
+        tools = f"export GOARCH={self.toolchain.architecture}\n"
+        for tool in ("addr2line", "nm", "objcopy", "strip") if self.toolchain.prefix else ():
+            tools += f'{tool}() {{ {self.toolchain.prefix}{tool} "$@"; }}\n'
+        return Shell(execute_here, self.directory, "perf").run(tools + script).out

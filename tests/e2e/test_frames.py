@@ -4,6 +4,8 @@
 import pytest
 from stacks import assert_path, calls, count, in_order, is_whole, ms, of, under, whole_share
 
+OTHER_PLTS = ["-fuse-ld=lld", "-fcf-protection -Wl,-z,ibtplt"]
+
 
 def record(vm, arguments, flags="", options=""):
     return vm.record(f"{vm.build('frames', 'frames.c', flags)} {arguments}", options)
@@ -19,7 +21,9 @@ def test_vdso_is_walked_and_named(vm):
     assert ms(s for s in samples if calls(s)[-2:] == ["clock_gettime"] * 2) > 0.9 * ms(samples)
 
 
-@pytest.mark.parametrize("flags", ["", "-fuse-ld=lld", "-fcf-protection -Wl,-z,ibtplt"])
+@pytest.mark.parametrize(
+    "flags", ["", *(pytest.param(one, marks=pytest.mark.x86) for one in OTHER_PLTS)]
+)
 def test_plt_stub_is_walked_and_named(vm, flags):
     profile = record(vm, "plt 1000", f"-fno-builtin {flags}")
     assert_path(profile, "main", "call_through_plt", "labs@plt", least_ms=10)
@@ -66,6 +70,7 @@ def test_hand_written_crypto_is_whole_or_says_truncated(vm, algorithm, record_pr
     assert all(is_whole(sample) or sample.names[0] == "[truncated]" for sample in inside)
 
 
+@pytest.mark.x86
 @pytest.mark.parametrize("flags", ["", "-static"])
 def test_musl_is_whole_or_says_truncated(vm, flags):
     profile = vm.record(vm.build("app", "named.c", flags, "musl-gcc") + " 500")
@@ -84,6 +89,7 @@ def test_frame_pointers_serve_where_there_are_no_tables(vm):
     assert all(is_whole(s) and calls(s)[-3:] == ["main", "outer", "hot"] for s in leaves)
 
 
+@pytest.mark.x86
 def test_32_bit_program_is_walked_by_frame_pointers(vm):
     profile = vm.record(vm.build("app", "narrow.c", "-O0 -m32 -nostdlib -static -fno-pie"))
     assert_path(profile, "_start", "outer", "hot", least_ms=50)

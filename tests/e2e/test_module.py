@@ -4,7 +4,7 @@
 import re
 
 import pytest
-from machines import PYROPROF, ROOT
+from machines import ROOT
 from stacks import assert_path, ms, under
 
 # Each CPU's sampling timer is in the kernel's list of timers for as long as it runs.
@@ -14,12 +14,18 @@ TIMERS = """timers() {
         /proc/timer_list; }"""
 AS_NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
 IN_SHM = "rm -rf /dev/shm/u; mkdir -m 777 /dev/shm/u; cp %s /dev/shm/u; cd /dev/shm/u"
-CONTROL = (
-    f"{ROOT}/daemon/source/control.c -I{ROOT}/daemon -DPYROPROF_VERSION='\"9\"' "
-    "$(pkg-config --cflags --libs libnl-genl-3.0)"
-)
-LIBS = f"$(make -s -C {ROOT} print-libraries)"
-OBJECTS = PYROPROF.parent / "obj/daemon"
+
+
+def link_flags(vm, *objects):
+    """For a program that has its own copy of control.c."""
+    tools = vm.toolchain
+    found = " ".join(f"$(ls {tools.program.parent}/{one} | grep -v /control.o)" for one in objects)
+    flags = f"-I{ROOT}/daemon -I{ROOT}/include {tools.ask_make('print-flags')}"
+    return f"{ROOT}/daemon/source/control.c {flags} {found} {tools.ask_make('print-libraries')}"
+
+
+def build_hold(vm):
+    vm.build("hold", "hold.c", link_flags(vm, "obj/daemon/base/*.o"))
 
 
 @pytest.mark.every_kernel
@@ -36,7 +42,7 @@ def test_kill_9_of_the_reader_stops_sampling(vm):
 @pytest.mark.parametrize("how", ["open", "mapped"])
 @pytest.mark.core
 def test_rmmod_is_refused_while_the_device_is_in_use(vm, how):
-    vm.build("hold", "hold.c", f"-I{ROOT}/include {CONTROL} {OBJECTS}/base/*.o {LIBS}")
+    build_hold(vm)
     assert "in use" in vm.run(f"./hold {how} rmmod pyroprof", status=1).err
     vm.run("rmmod pyroprof; test ! -e /dev/pyroprof; modprobe pyroprof")
 
@@ -44,11 +50,14 @@ def test_rmmod_is_refused_while_the_device_is_in_use(vm, how):
 @pytest.mark.every_kernel
 def test_100_loads_and_unloads_leave_no_warning(vm):
     """The guest checks its kernel's log after every script."""
-    vm.build("hold", "hold.c", f"-I{ROOT}/include {CONTROL} {OBJECTS}/base/*.o {LIBS}")
+    build_hold(vm)
     result = vm.run(f"""{TIMERS}; cp hold /tmp; module=$(modinfo -n pyroprof)
+        states() {{ cat /sys/devices/system/cpu/hotplug/states 2>&1 | grep -c pyroprof || true; }}
+        states
         for i in $(seq 100); do rmmod pyroprof; insmod $module; /tmp/hold mapped true; done
-        timers; grep -c pyroprof /sys/devices/system/cpu/hotplug/states""")
-    assert result.out.split() == ["0", "1"]
+        timers; states""")
+    states, *counts = result.out.split()
+    assert counts == ["0", states]
 
 
 def test_rings_past_the_memory_budget_are_refused(vm):
@@ -82,8 +91,8 @@ def test_version_mismatch_names_both_and_the_remedy(vm):
     vm.here(f"""mkdir uapi
         cp {ROOT}/include/uapi/pyroprof.h uapi
         sed -i 's/\\(define PYROPROF_ABI_MAJOR\\) .*/\\1 99/' uapi/pyroprof.h
-        gcc -D_GNU_SOURCE -o future -I. {CONTROL} $(ls {OBJECTS}/*/*.o | grep -v /control.o) \\
-            {OBJECTS}/../../gen/*/*.o {LIBS}""")
+        {vm.toolchain.prefix}gcc {vm.toolchain.flags} -o future -I. \\
+            {link_flags(vm, "obj/daemon/*/*.o", "gen/*/*.o")}""")
     error = vm.run("./future record --source module -- true", status=1).err
     assert re.search(r"version mismatch.*interface 1\b.*needs 99.*modprobe pyroprof", error)
 
@@ -91,7 +100,9 @@ def test_version_mismatch_names_both_and_the_remedy(vm):
 @pytest.mark.core
 def test_no_permission_names_the_capability_and_the_sysctl(vm):
     vm.run("sysctl kernel.perf_event_paranoid=3")
-    error = vm.run(f"{IN_SHM % PYROPROF}; {AS_NOBODY} ./pyroprof record -- true", status=1).err
+    error = vm.run(
+        f"{IN_SHM % vm.toolchain.program}; {AS_NOBODY} ./pyroprof record -- true", status=1
+    ).err
     assert re.search("/dev/pyroprof: permission denied.*CAP_SYS_ADMIN", error)
     assert re.search("kernel.perf_event_paranoid is 3.*CAP_PERFMON", error)
 
@@ -105,7 +116,7 @@ def test_root_without_the_capability_is_refused(vm):
 @pytest.mark.every_kernel
 def test_unprivileged_user_profiles_their_own_command(vm):
     vm.build("app", "named.c")
-    result = vm.run(f"""here=$PWD; {IN_SHM % f"{PYROPROF} app"}
+    result = vm.run(f"""here=$PWD; {IN_SHM % f"{vm.toolchain.program} app"}
         trap 'sysctl kernel.perf_event_paranoid=3' EXIT; sysctl kernel.perf_event_paranoid=2
         {AS_NOBODY} ./pyroprof record -F 199 -o out.pb.gz -- ./app 800; cp out.pb.gz $here""")
     assert_path(vm.load(), "main", "outer", "hot", least_ms=500)

@@ -166,7 +166,11 @@ def test_bad_text_stays_text(vm):
     vm.here(f"for o in folded html; do {PYROPROF} report --threads -o out.$o out.pb.gz; done")
     lines = (vm.directory / "out.folded").read_text().splitlines()
     assert all(re.fullmatch(r"[^\x00-\x1f]+ \d+", line) for line in lines)
-    assert {line.split(";")[2] for line in lines if ";hot " in line} == {"clone3"}
+    assert {line.split(";")[2] for line in lines if ";hot " in line} in (
+        {"clone3"},
+        {"clone"},
+        {"thread_start"},
+    )
     with Browser() as browser:
         assert browser.open(vm.directory / "out.html").total() == profile.total_ns
 

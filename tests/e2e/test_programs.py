@@ -7,6 +7,7 @@ from machines import WORKLOADS
 from stacks import KERNEL, assert_path, calls, count, in_order, ms, of, under, whole_share
 
 GO = f"GOTOOLCHAIN=local go build -buildvcs=false -o service %s {WORKLOADS}/service.go"
+SYSTEM_CALL_ENTRIES = {"entry_SYSCALL_64_after_hwframe", "system_call_fastpath", "el0t_64_sync"}
 PROGRAMS = {
     "python3": ("", f"/usr/bin/python3 {WORKLOADS}/mixed.py 4", "_PyEval_EvalFrameDefault"),
     "cc1plus": ("", f"g++ -O2 -S -o /tmp/x.s {WORKLOADS}/templates.cc", "c_parse_file"),
@@ -21,7 +22,9 @@ PROGRAMS = {
 }
 
 
-@pytest.mark.parametrize("program", PROGRAMS)
+@pytest.mark.parametrize(
+    "program", [pytest.param(p, marks=[pytest.mark.x86] * (p == "index")) for p in PROGRAMS]
+)
 def test_99_percent_of_stacks_reach_the_root(vm, program, record_property):
     prepare, command, function = PROGRAMS[program]
     vm.here(prepare)
@@ -34,6 +37,7 @@ def test_99_percent_of_stacks_reach_the_root(vm, program, record_property):
     assert "warning" not in profile.result.err
 
 
+@pytest.mark.every_kernel
 @pytest.mark.core
 def test_system_call_sits_on_its_caller(vm):
     profile = vm.record(vm.build("frames", "frames.c") + " syscall 1000")
@@ -44,8 +48,20 @@ def test_system_call_sits_on_its_caller(vm):
     in_driver = under(profile, "read_zero")
     assert ms(in_driver) > 600
     for sample in in_driver:
-        assert in_order(sample.names, "read", "entry_SYSCALL_64_after_hwframe", "do_syscall_64")
-        assert "vfs_read" in sample.names
+        entry = sample.names[sample.names.index("read") + 1]
+        assert entry in SYSTEM_CALL_ENTRIES and "vfs_read" in sample.names, sample.names
+
+
+@pytest.mark.every_kernel
+def test_stacks_are_whole_under_many_system_calls(vm, record_property):
+    """Old kernels keep no stack pointer among the registers that a system call saves."""
+    profile = vm.record("dd if=/dev/zero of=/dev/null bs=1 count=1500000", "--no-lines")
+    samples = of(profile, "dd")
+    inside = [sample for sample in samples if sample.frames[-1].mapping == KERNEL]
+    record_property("whole", f"{whole_share(samples):.2%} of {count(samples)}")
+    record_property("in the kernel", f"{whole_share(inside):.2%} of {count(inside)}")
+    assert count(inside) > 0.3 * count(samples) > 50
+    assert whole_share(inside) >= 0.99, profile.result.err
 
 
 def test_kernel_thread_appears_under_its_name(vm):

@@ -7,6 +7,7 @@ import signal
 import socket
 import time
 from collections import Counter
+from fractions import Fraction
 
 import pprof
 import pytest
@@ -16,9 +17,11 @@ from stacks import is_whole, ms, of, under
 
 
 def arrivals(server, intervals):
-    """How often each interval with samples arrived. The workload is one series, so one request."""
-    counts = Counter((r.profile.start_ns, r.profile.total_ns) for r in server.accepted)
-    return [counts[one.start_ns, one.total_ns] for one in intervals if one.samples]
+    """How often each interval with samples arrived. One that spans a reload has two series."""
+    arrived = Counter()
+    for request in server.accepted:
+        arrived[request.profile.start_ns] += request.profile.total_ns
+    return [Fraction(arrived[one.start_ns], one.total_ns) for one in intervals if one.samples]
 
 
 def assert_no_gaps(intervals):

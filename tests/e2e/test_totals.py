@@ -75,7 +75,7 @@ def test_short_lived_processes_are_named_and_counted(vm, runs, record_property):
     profile = vm.record(command, "-F 199", before="cp timed named /tmp", timeout=900)
     used = json.loads(profile.result.out)["children"]
     parent = json.loads(profile.result.out)["pid"]
-    children = [sample for sample in profile.samples if sample.labels["pid"] != parent]
+    children = [s for s in profile.samples if s.labels.get("pid") != parent]
     with_stack = list(filter(has_user_stack, of(profile, "named")))
     whole = count(filter(is_whole, with_stack)) / count(with_stack)
     record_property("total", f"{ms(children) / used - 1:+.1%}, {whole:.2%} whole")

@@ -5,62 +5,46 @@ Before 8.1, one CPU could keep a translation of code that another had patched. T
 of "Oops: int3" while it flipped a static key, as perf does for its first event on a task.
 """
 
+import os
 import re
-import shutil
-import sys
 from pathlib import Path
 
-from kernel import CACHE, HarnessError, locked, output
+import archive
+from common import cached, output, say
 
-PROGRAM = "qemu-system-x86_64"
-KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+PROGRAMS = {"amd64": "qemu-system-x86_64", "arm64": "qemu-system-aarch64"}
+PACKAGES = {"amd64": "qemu-system-x86", "arm64": "qemu-system-arm"}
+CPUS = {
+    "amd64": ["-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+smap,+rdrand"],
+    # The cheap algorithm for pointer authentication signs return addresses like any other.
+    "arm64": ["-machine", "virt", "-cpu", "max,pauth-impdef=on,sve=off,sme=off"],
+}
 
 
-def is_recent() -> bool:
-    version = re.findall(r"\d+", output(PROGRAM, "--version"))
+def is_recent(program: str) -> bool:
+    version = re.findall(r"\d+", output(program, "--version").partition("version")[2])
     return (int(version[0]), int(version[1])) >= (8, 1)
 
 
-def backports() -> tuple[str, str]:
-    """The mirror that apt already uses, and the suite."""
-    fields = "$(REPO_URI) $(CODENAME)"
-    listed = output("apt-get", "indextargets", "--format", fields, "Label: Debian")
-    found = re.search(r"^(\S+) ([a-z]+)$", listed, re.MULTILINE)
-    if not found:
-        raise HarnessError("QEMU is older than 8.1, and apt has no Debian mirror (upgrade QEMU)")
-    return found[1], f"{found[2]}-backports"
+def program(architecture: str) -> list[str]:
+    if is_recent(PROGRAMS[architecture]):
+        return [PROGRAMS[architecture]]
 
+    def fetch(root: Path) -> None:
+        suite = f"{archive.own_release()}-backports"
+        say(f"fetching QEMU from {suite}")
+        with archive.opened([suite]) as apt:
+            apt.get("download", f"{PACKAGES[architecture]}/{suite}", f"qemu-system-data/{suite}")
+            apt.unpack(root)
 
-def unpack(root: Path) -> None:
-    """With lists of its own, so that the machine's apt is left as it was."""
-    mirror, suite = backports()
-    print(f"tests/vm/run: fetching QEMU from {suite}", file=sys.stderr)
-    staging = root.with_name(root.name + ".part")
-    shutil.rmtree(staging, ignore_errors=True)
-    (staging / "lists/partial").mkdir(parents=True)
-    (staging / "sources.list").write_text(f"deb [signed-by={KEYRING}] {mirror} {suite} main\n")
-    settings = {
-        "Dir::Etc::SourceList": staging / "sources.list",
-        "Dir::Etc::SourceParts": "-",
-        "Dir::State::Lists": staging / "lists",
-        "Dir::Cache": staging,
-        "APT::Sandbox::User": "root",
-    }
-    apt = ["apt-get", "-qq", *(f"-o{key}={value}" for key, value in settings.items())]
-    output(*apt, "update")
-    output(*apt, "download", f"qemu-system-x86/{suite}", f"qemu-system-data/{suite}", cwd=staging)
-    for package in staging.glob("*.deb"):
-        output("dpkg-deb", "-x", package, staging)
-        package.unlink()
-    staging.rename(root)
-
-
-def command() -> list[str]:
-    if is_recent():
-        return [PROGRAM]
-    root = CACHE / "qemu"
-    with locked(CACHE):
-        if not root.is_dir():
-            unpack(root)
+    root = cached(f"qemu-{architecture}", fetch)
     firmware = ["-L", "/usr/share/seabios", "-L", "/usr/lib/ipxe/qemu"]
-    return [str(root / "usr/bin" / PROGRAM), *firmware]
+    return [str(root / "usr/bin" / PROGRAMS[architecture]), *firmware]
+
+
+def command(architecture: str = "amd64") -> list[str]:
+    """Inside a VM, /dev/kvm can open and yet hang the guest, so KVM is used only when asked for."""
+    bare = [*program(architecture), "-nodefaults", "-no-reboot", "-display", "none"]
+    if os.environ.get("PYROPROF_VM_KVM") == "1" and architecture == "amd64":
+        return [*bare, "-accel", "kvm", "-cpu", "host"]
+    return [*bare, "-accel", "tcg,thread=multi", *CPUS[architecture]]

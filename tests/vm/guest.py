@@ -15,7 +15,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import emulator
-from kernel import HarnessError, Kernel, output
+import userland
+from common import HarnessError, output
+from kernel import Kernel
 
 TIMED_OUT = 124
 FAILED = 125
@@ -38,6 +40,10 @@ class Machine:
     ports_in: list[int]
 
 
+def foreign_root(kernel: Kernel) -> Path | None:
+    return userland.arm64_root() if kernel.architecture == "arm64" else None
+
+
 def boot_modules(kernel: Kernel) -> list[Path]:
     """The files that the guest needs to reach the host's root, in loading order."""
     base = kernel.modules.parents[2]
@@ -55,24 +61,17 @@ def command_script(command: list[str]) -> str:
 def make_initramfs(kernel: Kernel, module: Path, command: list[str], scratch: Path) -> Path:
     root = scratch / "root"
     (root / "modules").mkdir(parents=True)
-    shutil.copy("/bin/busybox", root)
+    shutil.copy((foreign_root(kernel) or Path("/")) / "bin/busybox", root)
     shutil.copy(Path(__file__).with_name("init"), root)
     shutil.copy(module, root)
     for number, path in enumerate(boot_modules(kernel)):
         shutil.copy(path, root / "modules" / f"{number:02}-{path.name}")
     (root / "command").write_text(command_script(command), errors="surrogateescape")
     settings = {"workdir": os.getcwd(), "module_tree": str(kernel.modules)}
+    settings["foreign"] = "yes" if foreign_root(kernel) else ""
     (root / "settings").write_text("".join(f"{k}={shlex.quote(v)}\n" for k, v in settings.items()))
     output("sh", "-c", "find . | cpio --quiet -o -H newc >../initramfs", cwd=root)
     return scratch / "initramfs"
-
-
-def accelerator() -> list[str]:
-    """Inside a VM, /dev/kvm can open and yet hang the guest, so KVM is used only when asked for."""
-    if os.environ.get("PYROPROF_VM_KVM") == "1":
-        return ["-accel", "kvm", "-cpu", "host"]
-    features = "+ssse3,+sse4.1,+sse4.2,+popcnt,+smap,+rdrand"
-    return ["-accel", "tcg,thread=multi", "-cpu", f"qemu64,{features}"]
 
 
 def escape(path: object) -> str:
@@ -90,12 +89,14 @@ def network(machine: Machine) -> list[str]:
 
 def qemu_command(kernel: Kernel, machine: Machine, initramfs: Path, scratch: Path) -> list[str]:
     share = "local,security_model=none,multidevs=remap"
-    parameters = f"console=ttyS0 loglevel=5 panic=-1 oops=panic tsc=reliable {machine.parameters}"
+    foreign = foreign_root(kernel)
+    console = "ttyAMA0" if foreign else "ttyS0 tsc=reliable"
+    parameters = f"console={console} loglevel=5 panic=-1 oops=panic {machine.parameters}"
+    programs = ["-virtfs", f"{share},mount_tag=programs,path={escape(foreign)},readonly=on"]
     return [
-        *emulator.command(),
-        *("-nodefaults", "-no-reboot", "-display", "none"),
+        *emulator.command(kernel.architecture),
         *network(machine),
-        *accelerator(),
+        *(programs if foreign else []),
         *("-smp", str(machine.cpus), "-m", str(machine.memory_mib)),
         *("-kernel", str(kernel.image), "-initrd", str(initramfs), "-append", parameters),
         *("-virtfs", f"{share},mount_tag=root,path=/,readonly=on"),

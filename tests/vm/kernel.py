@@ -1,29 +1,35 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Finds or fetches a kernel, and builds the module for it. Nothing goes into /boot."""
+"""Finds, fetches or builds a kernel, and builds the module for it. Nothing goes into /boot."""
 
-import fcntl
-import os
 import re
 import shutil
-import subprocess
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-REPO = Path(__file__).resolve().parents[2]
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pyroprof-vm"
+import archive
+import userland
+from common import JOBS, REPO, HarnessError, cached, install, locked, output, say
 
-# Exact versions leave the archive, so a name stands for the newest release that matches.
-DEBIAN_FLAVOURS = {
-    "6.1": r"6\.1\.0-\d+-amd64",
-    "6.12": r"6\.12\.\d+\+deb\d+(\+\d+)?-amd64",
+HERE = Path(__file__).parent
+
+
+@dataclass
+class Flavour:
+    releases: str
+    suites: list[str] | None = None  # another Debian release's, whose compiler then comes too
+    architecture: str = "amd64"
+
+
+FLAVOURS = {
+    "5.10": Flavour(r"5\.10\.0-\d+-amd64", ["bullseye"]),
+    "6.1": Flavour(r"6\.1\.0-\d+-amd64"),
+    "6.12": Flavour(r"6\.12\.\d+\+deb\d+(?:\+\d+)?-amd64"),
+    "6.12-rt": Flavour(r"6\.12\.\d+\+deb\d+(?:\+\d+)?-rt-amd64"),
+    "latest": Flavour(r"[\d.]+\+deb\d+(?:\+\d+)?-amd64", ["trixie", "trixie-backports"]),
+    "arm64": Flavour(r"6\.1\.0-\d+-arm64", architecture="arm64"),
 }
-
-
-class HarnessError(Exception):
-    pass
+NAMES = [*FLAVOURS, "debug"]
+DEBUG_SOURCE = "linux-source-6.12"
 
 
 @dataclass
@@ -32,76 +38,66 @@ class Kernel:
     image: Path
     build_tree: Path
     modules: Path  # ROOT/lib/modules/RELEASE
+    architecture: str = "amd64"
+    make_flags: list[str] = field(default_factory=list)
 
 
-def output(*command: object, cwd: Path | None = None) -> str:
-    path = os.environ.get("PATH", os.defpath) + ":/usr/sbin:/sbin"
-    return subprocess.run(
-        [str(word) for word in command],
-        cwd=cwd,
-        env={**os.environ, "PATH": path, "LC_ALL": "C", "MAKEFLAGS": ""},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        text=True,
-        check=True,
-    ).stdout
-
-
-@contextmanager
-def locked(directory: Path) -> Iterator[None]:
-    directory.mkdir(parents=True, exist_ok=True)
-    with open(directory / "lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
-
-
-def install_tools() -> None:
-    subprocess.run([REPO / "tools/install-deps", "vm"], stdout=sys.stderr, check=True)
-
-
-def newest_release(name: str) -> str:
-    pattern = f"^linux-image-({DEBIAN_FLAVOURS[name]}) "
-    found = output("apt-cache", "search", "--names-only", "^linux-image-")
-    releases = [match[1] for match in re.finditer(pattern, found, re.MULTILINE)]
-    if not releases:
-        raise HarnessError(f"apt offers no {name} kernel (on Debian 12, run: apt-get update)")
-    return max(releases, key=lambda release: [int(n) for n in re.findall(r"\d+", release)])
-
-
-def unpack_debian(name: str, root: Path) -> None:
-    subprocess.run([REPO / "tools/install-deps", "--update"], stdout=sys.stderr, check=True)
-    release = newest_release(name)
-    print(f"tests/vm/run: fetching Linux {release}", file=sys.stderr)
-    headers = f"linux-headers-{release}"
-    depends = output("apt-cache", "depends", headers)
-    support = re.findall(r"Depends: (linux-headers-\S+-common\S*|linux-kbuild-\S+)", depends)
-
-    staging = root.with_name(root.name + ".part")
-    shutil.rmtree(staging, ignore_errors=True)
-    staging.mkdir()
-    packages = [f"linux-image-{release}", headers, *support]
-    output("apt-get", "-qq", "-oAPT::Sandbox::User=root", "download", *packages, cwd=staging)
-    for package in staging.glob("*.deb"):
-        output("dpkg-deb", "-x", package, staging)
-        package.unlink()
-
-    if not (staging / "lib/modules" / release / "kernel").is_dir():
-        shutil.rmtree(staging / "lib", ignore_errors=True)
-        (staging / "lib").symlink_to("usr/lib")
-    makefile = staging / "usr/src" / headers / "Makefile"
-    makefile.write_text(makefile.read_text().replace("/usr/src/", f"{root}/usr/src/"))
-    staging.rename(root)
+def fetch_debian(flavour: Flavour, root: Path) -> None:
+    with archive.opened(flavour.suites, flavour.architecture) as apt:
+        release = apt.newest(flavour.releases)
+        say(f"fetching Linux {release}")
+        packages = [f"linux-image-{release}", f"linux-headers-{release}"]
+        depends = apt.query("depends", packages[1])
+        kbuild = re.findall(r"Depends: (linux-kbuild-\S+)", depends)
+        if flavour.suites:
+            apt.get("install", "--download-only", "-t", flavour.suites[-1], *packages)
+        else:
+            common = re.findall(r"Depends: (linux-headers-\S+-common\S*)", depends)
+            apt.get("download", *packages, *common, *kbuild)
+        apt.unpack(root)
+    if flavour.architecture != "amd64":
+        with archive.opened() as apt:
+            apt.get("download", *kbuild)
+            apt.unpack(root)
+    if flavour.suites:
+        tools = ["bin", "libexec", "lib/gcc", *(f"lib/{name}" for name in kbuild)]
+        archive.use_own_libraries(root, *(root / "usr" / name for name in tools))
+    makefile = root / "usr/src" / packages[1] / "Makefile"
+    makefile.write_text(makefile.read_text().replace(" /usr/src/", f" {root}/usr/src/"))
 
 
 def debian_kernel(name: str) -> Kernel:
-    root = CACHE / name
-    with locked(CACHE):
-        if not root.is_dir():
-            unpack_debian(name, root)
-    image = next(root.glob("boot/vmlinuz-*"))
-    release = image.name.removeprefix("vmlinuz-")
-    tree = root / f"usr/src/linux-headers-{release}"
-    return Kernel(release, image, tree, root / "lib/modules" / release)
+    flavour = FLAVOURS[name]
+    root = cached(name, lambda root: fetch_debian(flavour, root))
+    (modules,) = (root / "lib/modules").iterdir()
+    image = next(
+        path
+        for path in (root / f"boot/vmlinuz-{modules.name}", modules / "vmlinuz")
+        if path.exists()
+    )
+    flags = [f"CC={path}" for path in root.glob("usr/bin/x86_64-linux-gnu-gcc-*[0-9]")]
+    if flavour.architecture == "arm64":
+        install("vm-arm64")
+        flags = ["ARCH=arm64", f"CROSS_COMPILE={userland.CROSS}"]
+    tree = root / f"usr/src/linux-headers-{modules.name}"
+    return Kernel(modules.name, image, tree, modules, flavour.architecture, flags)
+
+
+def build_debug(tree: Path) -> None:
+    install("vm-debug")
+    say(f"building the debug kernel from {DEBUG_SOURCE}, which takes some minutes")
+    with archive.opened() as apt:
+        apt.get("download", DEBUG_SOURCE)
+        apt.unpack(apt.scratch / "source")
+        source = apt.scratch / f"source/usr/src/{DEBUG_SOURCE}.tar.xz"
+        output("tar", "-xf", source, "-I", "xz -T0", "--strip-components=1", cwd=tree)
+    wanted = "".join((HERE / name).read_text() for name in ("guest.config", "debug.config"))
+    (tree / "wanted.config").write_text(wanted)
+    output("make", "-sC", tree, "KCONFIG_ALLCONFIG=wanted.config", "allnoconfig")
+    settings = {line for line in wanted.splitlines() if line.startswith("CONFIG_")}
+    if missing := settings - set((tree / ".config").read_text().splitlines()):
+        raise HarnessError(f"the debug kernel did not take {' '.join(sorted(missing))}")
+    output("make", "-sC", tree, JOBS, "bzImage", "modules")
 
 
 def built_kernel(tree: Path) -> Kernel:
@@ -116,24 +112,31 @@ def built_kernel(tree: Path) -> Kernel:
 
 
 def find(name: str) -> Kernel:
-    if name not in DEBIAN_FLAVOURS and not Path(name).is_dir():
-        names = ", ".join(DEBIAN_FLAVOURS)
-        raise HarnessError(f"unknown kernel '{name}' (give {names}, or a build tree)")
-    install_tools()
-    return debian_kernel(name) if name in DEBIAN_FLAVOURS else built_kernel(Path(name).resolve())
+    if name not in NAMES and not Path(name).is_dir():
+        raise HarnessError(f"unknown kernel '{name}' (give {', '.join(NAMES)}, or a build tree)")
+    install("vm")
+    if name in FLAVOURS:
+        return debian_kernel(name)
+    return built_kernel(cached(name, build_debug) if name == "debug" else Path(name).resolve())
+
+
+def make_module(kernel: Kernel, directory: Path, *flags: str) -> Path:
+    places = [f"KDIR={kernel.build_tree}", f"KOUT={directory}"]
+    with locked(directory):
+        output("make", "-sC", REPO, "module", *places, *kernel.make_flags, *flags)
+    return directory / "pyroprof.ko"
 
 
 def build_module(kernel: Kernel) -> Path:
-    directory = REPO / "build/kmod" / kernel.release
-    with locked(directory):
-        output("make", "-sC", REPO, "module", f"KDIR={kernel.build_tree}", f"KOUT={directory}")
-    return directory / "pyroprof.ko"
+    """It is signed if the tree has a key, as the debug kernel's does."""
+    key = kernel.build_tree / "certs/signing_key.pem"
+    signing = [f"SIGN_KEY={key}", f"SIGN_CERT={key.with_suffix('.x509')}"] if key.exists() else []
+    return make_module(kernel, REPO / "build/kmod" / kernel.release, *signing)
 
 
 def check_module(kernel: Kernel) -> None:
     strict = ["C=2", "CF=-Wsparse-error", "W=1", "KCFLAGS=-Werror"]
-    directory = REPO / "build/kmod/checked"
-    output("make", "-sC", REPO, "module", f"KDIR={kernel.build_tree}", f"KOUT={directory}", *strict)
+    make_module(kernel, REPO / f"build/kmod/checked-{kernel.release}", *strict)
 
 
 def index_modules(kernel: Kernel, module: Path) -> None:

@@ -77,6 +77,13 @@ FRAME __attribute__((noreturn)) void never_returns(void)
 
 /* Its return address is the first byte of the next function. */
 void ends_in_a_call(void);
+
+/* Neither has an unwind table. The second also hides its return address and the frame pointer. */
+void bare_leaf(long count);
+void lawless_leaf(long count);
+
+#ifdef __x86_64__
+#define COUNT_DOWN "\x55\x48\x89\xe5\x48\xff\xcf\x75\xfb\x5d\xc3"
 __asm__(".text\n"
 	".type ends_in_a_call, @function\n"
 	"ends_in_a_call: .cfi_startproc\n"
@@ -86,15 +93,30 @@ __asm__(".text\n"
 	".type innocent_neighbour, @function\n"
 	"innocent_neighbour: .cfi_startproc; ret; .cfi_endproc\n"
 	".size innocent_neighbour, . - innocent_neighbour\n");
-
-/* Neither has an unwind table. The second also hides its return address and the frame pointer. */
-void bare_leaf(long count);
-void lawless_leaf(long count);
 __asm__(".text\n"
 	"bare_leaf: dec %rdi; jnz bare_leaf; ret\n"
 	"lawless_leaf: push %rbp; push $7; mov $7, %ebp\n"
 	"1: dec %rdi; jnz 1b\n"
 	"pop %rbp; pop %rbp; ret\n");
+#else
+#define COUNT_DOWN                                         \
+	"\xfd\x7b\xbf\xa9\xfd\x03\x00\x91\x00\x04\x00\xf1" \
+	"\xe1\xff\xff\x54\xfd\x7b\xc1\xa8\xc0\x03\x5f\xd6"
+__asm__(".text\n"
+	".type ends_in_a_call, %function\n"
+	"ends_in_a_call: .cfi_startproc; bti c\n"
+	"str x30, [sp, -16]!; .cfi_adjust_cfa_offset 16; .cfi_offset x30, -16\n"
+	"bl never_returns\n"
+	".cfi_endproc; .size ends_in_a_call, . - ends_in_a_call\n"
+	".type innocent_neighbour, %function\n"
+	"innocent_neighbour: .cfi_startproc; ret; .cfi_endproc\n"
+	".size innocent_neighbour, . - innocent_neighbour\n");
+__asm__(".text\n"
+	"bare_leaf: bti c; 1: subs x0, x0, 1; b.ne 1b; ret\n"
+	"lawless_leaf: bti c; mov x1, x29; mov x2, x30; mov x29, 7; mov x30, 7\n"
+	"1: subs x0, x0, 1; b.ne 1b\n"
+	"mov x29, x1; mov x30, x2; ret\n");
+#endif
 
 FRAME void call_assembly(void)
 {
@@ -127,7 +149,7 @@ FRAME void keep_locals(void)
 /* Counts down, in a frame of its own as JIT compilers make them. */
 FRAME void run_anonymous_code(void)
 {
-	static const char code[] = "\x55\x48\x89\xe5\x48\xff\xcf\x75\xfb\x5d\xc3";
+	static const char code[] = COUNT_DOWN;
 	const int count = amount;
 	void (**pieces)(long) = calloc(count, sizeof(*pieces));
 

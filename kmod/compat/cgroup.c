@@ -1,31 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "compat/compat.h"
+/* Cgroups as they have been since v2 arrived, and their absence. */
+#include "compat/cgroup.h"
 
 #include <linux/file.h>
 #include <linux/magic.h>
 
-struct tracepoint_search {
-	const char *name;
-	struct tracepoint *found;
-};
-
-static void match_tracepoint(struct tracepoint *tracepoint, void *data)
-{
-	struct tracepoint_search *search = data;
-
-	if (!strcmp(tracepoint->name, search->name))
-		search->found = tracepoint;
-}
-
-struct tracepoint *pp_compat_find_tracepoint(const char *name)
-{
-	struct tracepoint_search search = { .name = name };
-
-	for_each_kernel_tracepoint(match_tracepoint, &search);
-	return search.found;
-}
-
-#ifdef CONFIG_CGROUPS
+#if defined(CONFIG_CGROUPS) && defined(HAVE_CGROUP_V2)
 
 static struct cgroup *cgroup_of_directory(struct inode *inode)
 {
@@ -120,7 +100,7 @@ bool pp_compat_cgroup_describe(struct cgroup *cgroup, char *path, size_t size)
 	return READ_ONCE(cgroup->self.flags) & CSS_ONLINE;
 }
 
-#else
+#elif !PP_HAS_CGROUPS
 
 struct cgroup *pp_compat_cgroup_get(unsigned int fd)
 {

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What `doctor` prints: a line for each check, and a fix under each that is not well. */
+#pragma once
+
+#include "base/util.h"
+
+enum grade {
+	GRADE_OK,
+	GRADE_WARNING,
+	GRADE_FAILURE,
+	GRADE_COUNT
+};
+
+struct findings {
+	const char *check; /* the one under way */
+	unsigned int counts[GRADE_COUNT];
+};
+
+void finding(struct findings *findings, enum grade grade, const char *format, ...) PRINTF_LIKE(3);
+void finding_fix(const char *format, ...) PRINTF_LIKE(1);

@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "process/clocks.h"
+
+#include <stdlib.h>
+
+/* The scheduler accounts at its own ticks, which are at most this far apart. */
+#define SLACK_NS ((int64_t)(10 * NS_PER_MS))
+
+/* Chance and late ticks explain no more than this. Past it, the thread was not being sampled. */
+#define CREDIBLE_NS (500 * NS_PER_MS)
+#define CREDIBLE_PERIODS 32
+
+#define LEAST_SHARE 8 /* a sample keeps at least one part in this many of its weight */
+
+struct clock {
+	uint32_t tid, stride;
+	uint64_t cgroup, drops, runtime;
+	uint64_t charged; /* on the scale of @runtime; 0 until a reading is known to be fresh */
+};
+
+static struct clock *clock_of(struct clocks *clocks, uint32_t tid)
+{
+	struct clock *clock = table_get(&clocks->by_tid, &tid, sizeof(tid));
+
+	if (!clock) {
+		clock = xzalloc(sizeof(*clock));
+		clock->tid = tid;
+		table_put(&clocks->by_tid, &clock->tid, sizeof(tid), clock);
+	}
+	return clock;
+}
+
+/* Time that was dropped is charged to [lost], and time in another cgroup may not be wanted. */
+static bool continues(const struct clock *clock, const struct sample *sample)
+{
+	return clock->runtime && sample->runtime >= clock->runtime &&
+	       clock->drops == sample->drops && clock->cgroup == sample->cgroup &&
+	       clock->stride == sample->stride;
+}
+
+static uint64_t settle(struct clock *clock, uint64_t weight, uint64_t period_ns)
+{
+	int64_t owed = (int64_t)(clock->runtime - clock->charged - weight);
+	int64_t excess = owed - MAX(MIN(owed, SLACK_NS), -SLACK_NS);
+
+	if (!clock->charged ||
+	    (uint64_t)llabs(owed) > MAX(CREDIBLE_NS, CREDIBLE_PERIODS * period_ns)) {
+		clock->charged = clock->runtime;
+		return weight;
+	}
+	weight = MAX((int64_t)weight + excess, (int64_t)(weight / LEAST_SHARE) + 1);
+	clock->charged += weight;
+	return weight;
+}
+
+uint64_t clocks_weigh(struct clocks *clocks, const struct event *event, uint64_t period_ns)
+{
+	const struct sample *sample = &event->sample;
+	struct clock *clock;
+
+	if (!event->tid || !sample->runtime) {
+		clocks_forget(clocks, event->tid);
+		return sample->weight_ns;
+	}
+	clock = clock_of(clocks, event->tid);
+	if (!continues(clock, sample)) {
+		*clock = (struct clock){ event->tid,	sample->stride,	 sample->cgroup,
+					 sample->drops, sample->runtime, 0 };
+	} else if (sample->runtime != clock->runtime) {
+		clock->runtime = sample->runtime;
+		return settle(clock, sample->weight_ns, period_ns * MAX(sample->stride, 1));
+	} else if (clock->charged) {
+		/* The reading is stale: on a tickless CPU, by up to a second. */
+		clock->charged += sample->weight_ns;
+	}
+	return sample->weight_ns;
+}
+
+void clocks_forget(struct clocks *clocks, uint32_t tid)
+{
+	free(table_remove(&clocks->by_tid, &tid, sizeof(tid)));
+}
+
+void clocks_forget_all(struct clocks *clocks)
+{
+	struct clock *clock;
+
+	table_for_each(clock, &clocks->by_tid)
+		free(clock);
+	table_free(&clocks->by_tid);
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Included through arch.h. */
+#pragma once
+
+enum {
+	REGISTER_FP = 29,
+	REGISTER_RETURN = 30, /* the column of the return address */
+	REGISTER_SP = 31,
+	REGISTER_PC = 32,
+	REGISTER_COUNT = 33,
+};
+
+#define RED_ZONE 16 /* the ABI has none, but Go keeps its frame pointer there */
+#define ELF_MACHINE EM_AARCH64
+
+/* A callee preserves more, but no frame is found from those. */
+#define SAVED_COUNT 2
+static const uint8_t saved_registers[SAVED_COUNT] = { REGISTER_FP, REGISTER_RETURN };
+
+/* The vDSO has no table for this. Its stack starts with a siginfo and a ucontext. */
+#define SIGNAL_TRAMPOLINE "__kernel_rt_sigreturn"
+#define SIGNAL_REGISTERS_AT (sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext.regs))
+
+#define PERF_REGISTER_MASK ((UINT64_C(1) << REGISTER_COUNT) - 1)
+
+static inline unsigned int perf_register(unsigned int position)
+{
+	return position;
+}
+
+/* No register tells. */
+static inline bool in_system_call(const uint64_t *registers)
+{
+	(void)registers;
+	return false;
+}
+
+/* Takes off a pointer authentication code. The hint is xpaclri, which older CPUs ignore. */
+static inline uint64_t plain_address(uint64_t return_address)
+{
+	register uint64_t link __asm__("x30") = return_address;
+
+	__asm__("hint #7" : "+r"(link));
+	return link;
+}

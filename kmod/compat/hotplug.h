@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* 4.10's hotplug states. Before it, the one state that the module has is built on a notifier. */
+#ifndef PYROPROF_COMPAT_HOTPLUG_H
+#define PYROPROF_COMPAT_HOTPLUG_H
+
+#include <linux/cpu.h>
+
+#include "compat/compat.h"
+
+#ifndef HAVE_CPUHP_MULTI
+
+enum cpuhp_state {
+	CPUHP_AP_ONLINE_DYN,
+};
+
+typedef int pp_hotplug_callback(unsigned int cpu, struct hlist_node *node);
+
+/* The callbacks may not fail, and run on any CPU. */
+int cpuhp_setup_state_multi(enum cpuhp_state state, const char *name, pp_hotplug_callback *online,
+			    pp_hotplug_callback *offline);
+void cpuhp_remove_multi_state(enum cpuhp_state state);
+int cpuhp_state_add_instance(enum cpuhp_state state, struct hlist_node *node);
+void cpuhp_state_remove_instance(enum cpuhp_state state, struct hlist_node *node);
+
+#endif
+#endif

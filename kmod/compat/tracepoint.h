@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Probes on tracepoints, by name, since few are exported. Process context. */
+#ifndef PYROPROF_COMPAT_TRACEPOINT_H
+#define PYROPROF_COMPAT_TRACEPOINT_H
+
+/* Gives -EOPNOTSUPP without such a tracepoint. After any failure, @probe is not running. */
+int pp_compat_tracepoint_attach(const char *name, void *probe, void *data);
+
+/* After this, @probe is not running with @data. */
+void pp_compat_tracepoint_detach(const char *name, void *probe, void *data);
+
+#endif

@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Differences between kernels on x86-64. All of it runs on the sample path. */
+#ifndef PYROPROF_COMPAT_X86_H
+#define PYROPROF_COMPAT_X86_H
+
+#include <linux/compat.h>
+
+#include "arch/arch.h"
+#include "compat/compat.h"
+
+#ifdef HAVE_X86_UNWIND
+#include <asm/unwind.h>
+#define PP_HAS_UNWINDER 1
+#else
+/* An unwinder that fails at once. */
+#define PP_HAS_UNWINDER 0
+struct unwind_state {
+};
+#define unwind_start(...) ((void)0)
+#define unwind_next_frame(state) ((void)0)
+#define unwind_get_return_address(state) 0
+#define unwind_done(state) true
+#define unwind_error(state) true
+#endif
+
+static inline bool pp_compat_unwound_to_user(const struct unwind_state *state)
+{
+#ifdef HAVE_X86_UNWIND_REGS
+	return state->regs && user_mode(state->regs);
+#else
+	return false;
+#endif
+}
+
+static inline unsigned long pp_compat_fs_base(void)
+{
+#ifdef HAVE_X86_FSBASE
+	return current->thread.fsbase;
+#else
+	return current->thread.fs;
+#endif
+}
+
+#ifndef HAVE_X86_USERSP
+
+#define PP_HAS_SYSCALL_SP 1
+
+static inline void pp_compat_mend_user_state(struct pt_regs *regs, struct pp_user_state *user)
+{
+}
+
+#else
+
+/*
+ * Before 4.1, a 64-bit system call left the user's stack pointer in a per-CPU variable, which is
+ * not exported. compat_alloc_user_space() is, and only does arithmetic on it: it takes off the red
+ * zone and its argument, and rounds down to 16. A debug kernel warns if an interrupt calls it.
+ */
+#if defined(CONFIG_COMPAT) && !defined(CONFIG_DEBUG_ATOMIC_SLEEP)
+#define PP_HAS_SYSCALL_SP 1
+
+static inline unsigned long pp_compat_syscall_sp(void)
+{
+	unsigned long rounded = (unsigned long)compat_alloc_user_space(0);
+	unsigned long one_word_lower = (unsigned long)compat_alloc_user_space(8);
+
+	return rounded ? rounded + PP_ARCH_RED_ZONE + (one_word_lower == rounded ? 8 : 0) : 0;
+}
+#else
+#define PP_HAS_SYSCALL_SP 0
+
+static inline unsigned long pp_compat_syscall_sp(void)
+{
+	return 0;
+}
+#endif
+
+/* orig_ax is a system call's number, -1 in an exception, or the complement of an IRQ's vector. */
+static inline void pp_compat_mend_user_state(struct pt_regs *regs, struct pp_user_state *user)
+{
+	enum {
+		RCX = 2,
+		RBX = 3,
+		R12 = 12,
+		R15 = 15
+	};
+	unsigned int i;
+
+	if ((long)regs->orig_ax < -1) {
+		/* An IRQ's entry saved none of these, and their slots hold the kernel's data. */
+		user->valid &= ~(BIT_ULL(RBX) | GENMASK_ULL(R15, R12));
+	} else if ((long)regs->orig_ax >= 0 && !user->is_32bit) {
+		user->registers[RCX] = regs->ip;
+		user->registers[PP_ARCH_SP] = pp_compat_syscall_sp();
+		if (!user->registers[PP_ARCH_SP])
+			user->valid &= ~BIT_ULL(PP_ARCH_SP);
+	}
+	for (i = 0; i < PP_ARCH_REGISTERS; i++) {
+		if (!(user->valid & BIT_ULL(i)))
+			user->registers[i] = 0;
+	}
+}
+
+#endif
+#endif

@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: Apache-2.0
+"""An arm64 guest's programs: Debian's, which are laid over the host's files, and ours."""
+
+from pathlib import Path
+
+import archive
+from common import JOBS, REPO, cached, install, output, say
+
+TOOLS = """bash busybox-static coreutils dash findutils g++ gawk grep gzip iproute2 kmod libc-bin
+    libc6-dbg libcurl4-openssl-dev mawk mount openssl procps python3 sed sqlite3 tar util-linux
+    xz-utils""".split()
+CROSS = "aarch64-linux-gnu-"
+BUILD = REPO / "build/arm64"
+
+
+def fetch(root: Path) -> None:
+    say("fetching Debian's arm64 programs")
+    libraries = output(REPO / "tools/install-deps", "--list", "build").split()
+    with archive.opened(architecture="arm64") as apt:
+        apt.get("install", "--download-only", *TOOLS, *libraries)
+        apt.unpack(root)
+
+
+def arm64_root() -> Path:
+    install("vm-arm64")
+    return cached("arm64-root", fetch)
+
+
+def make_flags() -> list[str]:
+    """For our Makefile."""
+    root = arm64_root()
+    libraries = root / "usr/lib/aarch64-linux-gnu"
+    search = f"PKG_CONFIG_LIBDIR={libraries}/pkgconfig:{root}/usr/share/pkgconfig"
+    return [
+        f"BUILD={BUILD}",
+        f"CC={CROSS}gcc --sysroot={root}",
+        f"PKG_CONFIG=env PKG_CONFIG_SYSROOT_DIR={root} {search} pkg-config",
+    ]
+
+
+def build_programs() -> None:
+    with_warnings_fatal = "WERROR=-Werror"
+    output("make", "-sC", REPO, JOBS, with_warnings_fatal, *make_flags())

@@ -17,8 +17,11 @@ PACKAGES += libmicrohttpd
 LEFT_OUT := daemon/service/no_listener.c
 endif
 
+# Debian keeps libiberty's headers in a directory of their own, and RHEL does not.
+DEMANGLE ?= -idirafter /usr/include/libiberty
+
 COMPILE_FLAGS = -std=gnu11 -Wall -Wextra $(WERROR) -D_GNU_SOURCE \
-	-DPYROPROF_VERSION='"$(VERSION)"' -Idaemon -Iinclude -isystem $(BUILD)/gen \
+	-DPYROPROF_VERSION='"$(VERSION)"' -Idaemon -Iinclude -isystem $(BUILD)/gen $(DEMANGLE) \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES))) $(CPPFLAGS)
 LIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -lunistring -lresolv -pthread $(LDLIBS)
 
@@ -56,7 +59,7 @@ $(BUILD)/obj/daemon/profile/flamegraph.o: $(wildcard daemon/profile/flamegraph/*
 
 check-libraries:
 	@$(PKG_CONFIG) --print-errors --exists $(PACKAGES) && command -v protoc-c >/dev/null && \
-		printf '#include <%s>\n' unistr.h libiberty/demangle.h | $(CC) -E - >/dev/null || \
+		printf '#include <%s>\n' unistr.h demangle.h | $(CC) $(COMPILE_FLAGS) -E - >/dev/null || \
 		{ echo "A library or protoc-c is missing (on Debian or Ubuntu, run: make deps)" >&2; exit 1; }
 
 print-libraries:
@@ -89,7 +92,8 @@ clean: ## remove build/
 	rm -rf $(BUILD)
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile tests/tests.mk | expand -t 12
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile packaging/*.mk tests/tests.mk | expand -t 12
 
 -include $(OBJECTS:.o=.d) $(SIDECAR_OBJECTS:.o=.d)
+include packaging/install.mk packaging/packages.mk
 -include tests/tests.mk

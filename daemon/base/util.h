@@ -11,15 +11,21 @@
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(at) __attribute__((format(printf, at, (at) + 1)))
 
+#if __GNUC__ * 100 + __GNUC_MINOR__ >= 409 || defined(__clang__)
+#define NEVER_NULL __attribute__((returns_nonnull))
+#else
+#define NEVER_NULL
+#endif
+
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 #define NS_PER_MS UINT64_C(1000000)
 #define NS_PER_SEC UINT64_C(1000000000)
 
-void *xzalloc(size_t size) __attribute__((returns_nonnull));
-void *xreallocarray(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
-void *xduplicate(const void *bytes, size_t size) __attribute__((returns_nonnull));
-char *xasprintf(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));
+void *xzalloc(size_t size) NEVER_NULL;
+void *xreallocarray(void *memory, size_t count, size_t size) NEVER_NULL;
+void *xduplicate(const void *bytes, size_t size) NEVER_NULL;
+char *xasprintf(const char *format, ...) PRINTF_LIKE(1) NEVER_NULL;
 
 bool starts_with(const char *text, const char *prefix);
 bool ends_with(const char *text, const char *suffix);

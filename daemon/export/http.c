@@ -69,7 +69,15 @@ static size_t on_header(char *bytes, size_t one, size_t size, void *context)
 	return http->received > 16 * REPLY_MAX ? 0 : size;
 }
 
-static int on_progress(void *context, curl_off_t a, curl_off_t b, curl_off_t c, curl_off_t d)
+#if LIBCURL_VERSION_NUM >= 0x072000
+typedef curl_off_t progress;
+#else
+typedef double progress;
+#define CURLOPT_XFERINFOFUNCTION CURLOPT_PROGRESSFUNCTION
+#define CURLOPT_XFERINFODATA CURLOPT_PROGRESSDATA
+#endif
+
+static int on_progress(void *context, progress a, progress b, progress c, progress d)
 {
 	(void)a, (void)b, (void)c, (void)d;
 	return __atomic_load_n(((struct http *)context)->abort, __ATOMIC_RELAXED);
@@ -243,6 +251,12 @@ static const char *make_url(struct http *http, const struct http_request *reques
 						   request->query ?: ""));
 }
 
+#if LIBCURL_VERSION_NUM >= 0x073100
+bool http_speaks_grpc(void)
+{
+	return curl_version_info(CURLVERSION_NOW)->features & CURL_VERSION_HTTP2;
+}
+
 static void choose_protocol(struct http *http, bool grpc)
 {
 	bool cleartext = !strncasecmp(http->config->url, "http:", 5);
@@ -256,11 +270,26 @@ static void choose_protocol(struct http *http, bool grpc)
 	if (cleartext && curl_version_info(CURLVERSION_NOW)->version_num < 0x080000)
 		curl_easy_setopt(http->curl, CURLOPT_FORBID_REUSE, 1L);
 }
+#else
+bool http_speaks_grpc(void)
+{
+	return false;
+}
+
+static void choose_protocol(struct http *http, bool grpc)
+{
+	(void)http, (void)grpc;
+}
+#endif
 
 static void explain_failure(struct http *http, CURLcode code, struct answer *answer)
 {
 	bool tls = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CERTPROBLEM ||
 		   code == CURLE_SSL_CACERT_BADFILE;
+
+#if LIBCURL_VERSION_NUM < 0x073e00
+	tls |= code == CURLE_SSL_CACERT;
+#endif
 
 	answer->verdict = tls || code == CURLE_URL_MALFORMAT ? VERDICT_MISCONFIGURED : VERDICT_AWAY;
 	http_explain(http, tls ? "TLS failed (check ca_file, cert_file and key_file)" : "no reply",

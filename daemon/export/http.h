@@ -27,6 +27,9 @@ void *http_open(const struct sink_config *config, const bool *abort);
 void http_close(void *http);
 const struct sink_config *http_config(const struct http *http);
 
+/* It takes HTTP/2, which RHEL 7's libcurl lacks. */
+bool http_speaks_grpc(void);
+
 /* Returns NULL, and fills in @answer, if no reply came. */
 const struct http_reply *http_post(struct http *http, const struct http_request *request,
 				   struct answer *answer);

@@ -38,8 +38,7 @@ static const struct grpc_code {
 
 static int otlp_check(const struct sink_config *config, struct error *error)
 {
-	if (config->protocol == PROTOCOL_GRPC &&
-	    !(curl_version_info(CURLVERSION_NOW)->features & CURL_VERSION_HTTP2))
+	if (config->protocol == PROTOCOL_GRPC && !http_speaks_grpc())
 		return fail(error,
 			    "this libcurl has no HTTP/2, which gRPC needs (use http/protobuf)");
 	return 0;

@@ -20,6 +20,12 @@ typedef int mhd_result;
 typedef enum MHD_Result mhd_result;
 #endif
 
+#if MHD_VERSION < 0x00095300
+#define MHD_USE_POLL_INTERNAL_THREAD MHD_USE_POLL
+#define MHD_USE_ITC MHD_USE_PIPE_FOR_SHUTDOWN
+#define MHD_USE_TLS MHD_USE_SSL
+#endif
+
 struct listener {
 	struct service *service;
 	struct MHD_Daemon *daemon;

@@ -3,7 +3,7 @@
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
-#include <libiberty/demangle.h>
+#include <demangle.h>
 #include <stdio.h>
 
 #include "base/vec.h"

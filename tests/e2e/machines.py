@@ -7,12 +7,12 @@ import re
 import shlex
 import socket
 import subprocess
-import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import pprof
+import userland
 
 ROOT = Path(__file__).resolve().parents[2]
 PYROPROF = Path(os.environ.get("PYROPROF", ROOT / "build/pyroprof")).resolve()
@@ -34,9 +34,6 @@ class Toolchain:
     def of(kernel):
         if kernel != "arm64":
             return Toolchain()
-        sys.path.insert(0, str(ROOT / "tests/vm"))
-        import userland
-
         flags = f"--sysroot={userland.arm64_root()} -mbranch-protection=standard"
         program = userland.BUILD / "pyroprof"
         return Toolchain("arm64", program, userland.CROSS, flags, tuple(userland.make_flags()))

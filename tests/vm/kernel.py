@@ -29,6 +29,10 @@ FLAVOURS = {
     "arm64": Flavour(r"6\.1\.0-\d+-arm64", architecture="arm64"),
 }
 NAMES = [*FLAVOURS, "debug"]
+
+# For disk.py. They have no 9p.
+FLAVOURS["cloud"] = Flavour(r"6\.1\.0-\d+-cloud-amd64")
+FLAVOURS["later-cloud"] = Flavour(r"6\.12\.\d+\+deb\d+(?:\+\d+)?-cloud-amd64")
 DEBUG_SOURCE = "linux-source-6.12"
 
 

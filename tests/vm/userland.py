@@ -15,7 +15,8 @@ BUILD = REPO / "build/arm64"
 
 def fetch(root: Path) -> None:
     say("fetching Debian's arm64 programs")
-    libraries = output(REPO / "tools/install-deps", "--list", "build").split()
+    needed = output(REPO / "tools/install-deps", "--list", "build").split()
+    libraries = [name for name in needed if name.endswith("-dev")]
     with archive.opened(architecture="arm64") as apt:
         apt.get("install", "--download-only", *TOOLS, *libraries)
         apt.unpack(root)

@@ -1,0 +1,26 @@
+SPDX-License-Identifier: Apache-2.0
+help2man adds these sections to each page. It ignores what comes before the first.
+
+[files]
+.TP
+.I /etc/pyroprof/pyroprof.yaml
+The config.
+.TP
+.I /var/lib/pyroprof
+The spool and, with no sink configured, the archive.
+.TP
+.I /dev/pyroprof
+The kernel module's device.
+
+[see also]
+.BR pyroprof (1),
+.BR pyroprof-daemon (1),
+.BR pyroprof-doctor (1),
+.BR pyroprof-record (1),
+.BR pyroprof-report (1),
+.BR pyroprof-status (1),
+.BR pyroprof-symbolize (1),
+.BR pyroprof-upload (1),
+.BR pyroprof-sidecar (1),
+and the manual in
+.IR share/doc/pyroprof .

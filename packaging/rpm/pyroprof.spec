@@ -1,0 +1,95 @@
+# SPDX-License-Identifier: Apache-2.0
+# The scripts use no distribution's macros, so that one file serves RHEL 7 to 9 and their kin.
+
+Name:           pyroprof
+Version:        @VERSION@
+Release:        1%{?dist}
+Summary:        Continuous profiler that needs no eBPF
+License:        Apache-2.0
+Group:          Applications/System
+Packager:       @MAINTAINER@
+Source0:        %{name}-%{version}.tar.gz
+BuildRequires:  gcc make help2man pkgconfig binutils-devel elfutils-devel jansson-devel
+BuildRequires:  libcurl-devel libmicrohttpd-devel libnl3-devel libunistring-devel libyaml-devel
+BuildRequires:  pcre2-devel protobuf-c-compiler protobuf-c-devel xz-devel zlib-devel
+
+%description
+pyroprof samples kernel and user stacks, names them, labels them by service,
+container and pod, and ships them to Pyroscope, to an OpenTelemetry Collector
+or to files. Without its kernel module it falls back to perf events.
+
+%package dkms
+Summary:        Kernel module source for the pyroprof profiler
+License:        GPL-2.0-only
+Group:          System Environment/Kernel
+BuildArch:      noarch
+Requires:       dkms
+
+%description dkms
+The module samples kernel and user stacks for the pyroprof daemon. DKMS builds
+it for each kernel that has its kernel-devel package installed.
+
+%prep
+%setup -q
+
+%build
+make %{?_smp_mflags} CFLAGS='%{optflags} -fPIE' LDFLAGS='%{?build_ldflags} -pie' all man
+
+%install
+make install install-dkms-hooks DESTDIR=%{buildroot} PREFIX=/usr
+install -Dm 644 packaging/pyroprof.yaml %{buildroot}/etc/pyroprof/pyroprof.yaml
+
+%post
+if [ -d /run/systemd/system ]; then
+    systemctl daemon-reload || :
+    [ "$1" -gt 1 ] || { systemctl enable pyroprof && systemctl start pyroprof; } || :
+elif [ "$1" = 1 ]; then
+    systemctl enable pyroprof 2>/dev/null || :
+fi
+
+%preun
+if [ "$1" = 0 ]; then
+    systemctl --no-reload disable pyroprof 2>/dev/null || :
+    [ ! -d /run/systemd/system ] || systemctl stop pyroprof || :
+fi
+
+%postun
+if [ -d /run/systemd/system ]; then
+    systemctl daemon-reload || :
+    [ "$1" = 0 ] || systemctl try-restart pyroprof || :
+fi
+
+%preun dkms
+[ "$1" != 0 ] || /usr/lib/pyroprof-dkms/activate --unload
+[ ! -d /var/lib/dkms/pyroprof/%{version} ] || dkms remove pyroprof/%{version} --all || :
+
+%posttrans dkms
+/usr/lib/pyroprof-dkms/build
+
+%triggerin dkms -- kernel-devel, kernel-rt-devel, kernel-64k-devel, kernel-uek-devel, kernel-ml-devel, kernel-lt-devel
+/usr/lib/pyroprof-dkms/build
+
+%triggerin dkms -- kernel, kernel-core, kernel-rt, kernel-rt-core, kernel-64k-core, kernel-uek, kernel-ml, kernel-lt
+/usr/lib/pyroprof-dkms/build
+
+%files
+%license LICENSES/Apache-2.0.txt
+%dir /etc/pyroprof
+%config(noreplace) /etc/pyroprof/pyroprof.yaml
+/usr/bin/pyroprof
+/usr/bin/pyroprof-sidecar
+/usr/lib/systemd/system/pyroprof.service
+/usr/share/bash-completion/completions/pyroprof
+/usr/share/zsh/site-functions/_pyroprof
+%doc /usr/share/doc/pyroprof
+/usr/share/man/man1/pyroprof*
+
+%files dkms
+%license LICENSES/GPL-2.0-only.txt LICENSES/Linux-syscall-note.txt
+/usr/lib/modules-load.d/pyroprof.conf
+/usr/lib/pyroprof-dkms
+/usr/src/pyroprof-%{version}
+
+%changelog
+* @DATE@ @MAINTAINER@ - @VERSION@-1
+- Release @VERSION@

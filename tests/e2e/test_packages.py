@@ -1,0 +1,156 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The debs, the rpms and the offline bundle, installed in guests that are whole Debian systems."""
+
+import re
+import subprocess
+
+import pytest
+from disk import Disk, releases
+from kernel import debian_kernel
+from machines import ROOT
+
+pytestmark = pytest.mark.full
+
+VERSION = re.search(r'PACKAGE_VERSION="(.*)"', (ROOT / "dkms.conf").read_text())[1]
+LATER = f"{VERSION}.1"
+
+# `profiled SOURCE` passes once the service has stored whole stacks of a program that ran after it.
+HELPERS = """
+    trap 'echo "failed at line $LINENO: $BASH_COMMAND"; journalctl -b -u pyroprof | tail' ERR; set -E
+    profiled() {
+        pyroprof status | grep "^Source: *$1"
+        name=busy$RANDOM; cp /usr/bin/sha1sum /usr/local/bin/$name
+        timeout 4 $name /dev/zero || true
+        for i in $(seq 60); do
+            pyroprof report --label comm=$name --label source=$1 -o /tmp/x.folded \\
+                /var/lib/pyroprof/archive 2>/dev/null && grep -q __libc_start_main /tmp/x.folded &&
+                return
+            sleep 2
+        done
+        false
+    }
+    leftovers() {
+        find / -xdev -path /srv -prune -o -name '*pyroprof*' -print; grep pyroprof /proc/modules || true
+        pgrep -a pyroprof || true; grep -ls pyroprof /lib/modules/*/modules.* || true
+    }
+"""
+
+
+def sh(script, directory):
+    done = subprocess.run(["bash", "-ec", script], cwd=directory, capture_output=True, text=True)
+    assert done.returncode == 0, f"{done.stdout[-4000:]}\n{done.stderr[-4000:]}"
+    return done.stdout
+
+
+def boot(disk, release, script):
+    return disk.boot(release, HELPERS + script)
+
+
+@pytest.fixture(scope="module")
+def packages(work):
+    """A later version's debs come from the source tarball, which shows that it is whole."""
+    build = work / "packaging"
+    headers = debian_kernel("cloud").build_tree
+    targets = "deb rpm module-deb module-rpm"
+    sh(f"make -s BUILD={build} KDIR={headers} {targets}; tools/install-deps installs", ROOT)
+    sh(f"make -s -j$(nproc) BUILD={build} KDIR={headers} bundle", ROOT)
+    sh(
+        f"""tar -xf packages/pyroprof-{VERSION}.tar.gz; cd pyroprof-{VERSION}
+        sed -i '/^PACKAGE_VERSION/s/{VERSION}/{LATER}/' dkms.conf
+        DEB_BUILD_OPTIONS="noopt parallel=$(nproc)" make -s deb; cp build/packages/*.deb ../packages""",
+        build,
+    )
+    return build / "packages"
+
+
+def test_linters_find_no_errors(packages):
+    sh(f"lintian --fail-on error pyroprof_{VERSION}_*.changes pyroprof-module-*.deb", packages)
+    assert " 0 errors" in sh(f"rpmlint -r {ROOT}/packaging/rpm/rpmlintrc *.rpm", packages)
+    assert {path.suffix for path in packages.iterdir()} >= {".deb", ".dsc", ".rpm"}
+    assert list(packages.glob("*.src.rpm"))
+
+
+def test_debs_through_reboots_upgrades_a_failed_build_and_purge(packages, directory):
+    first, later = releases()
+    disk = Disk(directory, with_compiler=True)
+    disk.put(*packages.glob("pyroprof_*.deb"), *packages.glob("pyroprof-dkms_*.deb"))
+    install = "dpkg -i pyroprof_{0}_*.deb pyroprof-dkms_{0}_*.deb"
+    shown = boot(
+        disk,
+        first,
+        f"""{install.format(VERSION)}; profiled module; pyroprof doctor
+        echo 'labels: {{kept: yes-indeed}}' >>/etc/pyroprof/pyroprof.yaml""",
+    )
+    assert "Failures: 0. Warnings: 0." in shown
+
+    shown = boot(
+        disk,
+        first,
+        f"""profiled module; dpkg -i kernels/*-{later}_*; dkms status
+        dpkg -P linux-headers-{first}""",
+    )
+    assert re.search(f"pyroprof/{VERSION}, {re.escape(later)}, .*: installed", shown)
+
+    shown = boot(
+        disk,
+        later,
+        f"""profiled module; sha1sum /etc/pyroprof/* /var/lib/pyroprof/spool/*.pb.gz >sums
+        {install.format(LATER)}; sha1sum -c --quiet sums; profiled module
+        pyroprof report --label kept=yes-indeed --since 1m >/dev/null; pyroprof doctor
+        pyroprof status | grep '^pyroprof {LATER},'; test ! -e /var/lib/dkms/pyroprof/{VERSION}
+        echo '#error broken' >>/usr/src/pyroprof-{LATER}/kmod/main.c
+        dpkg -i kernels/*-{first}_*; dpkg --audit""",
+    )
+    assert f"program {LATER}, loaded module {LATER}\n" in shown
+    assert f"the module was not built for {first}" in shown
+
+    shown = boot(
+        disk,
+        first,
+        """profiled perf; journalctl -b -u pyroprof; pyroprof doctor || echo "doctor gave $?"
+        dpkg -P pyroprof pyroprof-dkms; echo "left: [$(leftovers)]" """,
+    )
+    assert "falling back to the perf source" in shown and "doctor gave 1" in shown
+    assert "its last build failed: see /var/lib/dkms" in shown
+    assert "left: []" in shown
+
+
+def test_rpms_install_run_and_erase(packages, directory):
+    """rpm's database knows nothing of what dpkg installed, so dependencies are not checked."""
+    disk = Disk(directory, with_compiler=True)
+    disk.put(*packages.glob("*.rpm"))
+    shown = boot(
+        disk,
+        releases()[0],
+        f"""rpm -i --nodeps pyroprof-{VERSION}-*.$(uname -m).rpm pyroprof-dkms-*.rpm
+        profiled module; pyroprof doctor; rpm -V --nodeps pyroprof pyroprof-dkms
+        rpm -e pyroprof-dkms; test ! -e /dev/pyroprof; pyroprof status | grep '^Source: *perf'
+        rpm -i --nodeps pyroprof-module-*.rpm; pyroprof status | grep '^Source: *module'
+        rpm -e $(rpm -qa 'pyroprof*'); echo "left: [$(leftovers)]" """,
+    )
+    assert "it installed the module for" in shown
+    assert "left: [/var/lib/pyroprof]" in shown
+
+
+def test_bundle_and_prebuilt_module_need_no_compiler(packages, directory):
+    release = releases()[0]
+    disk = Disk(directory, with_compiler=False)
+    disk.put(*packages.glob("*-offline-*"), *packages.glob("pyroprof-module-*.deb"))
+    shown = boot(
+        disk,
+        release,
+        """echo "has: [$(type -p cc gcc make dkms || true; ls /sys/class/net)]"
+        test ! -e /usr/lib/x86_64-linux-gnu/libdw.so.1
+        tar -xf *-offline-*; cp -R pyroprof damaged; echo >>damaged/lib/bundled/libdw.so.1
+        damaged/install || echo "refused with $?"
+        pyroprof/install; profiled module; pyroprof doctor; /opt/pyroprof/install""",
+    )
+    assert "has: [lo]" in shown and re.search("bundle is damaged.*\nrefused with 1", shown)
+    shown = boot(
+        disk,
+        release,
+        """profiled module; /opt/pyroprof/install --remove
+        dpkg -i pyroprof-module-*.deb; test -c /dev/pyroprof; dpkg -P pyroprof-module-$(uname -r)
+        echo "left: [$(leftovers | sort | xargs)]" """,
+    )
+    assert "left: [/etc/pyroprof /etc/pyroprof/pyroprof.yaml /var/lib/pyroprof]" in shown

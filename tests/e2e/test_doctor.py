@@ -30,7 +30,8 @@ def test_doctor_passes_with_the_module_and_fails_on_the_fallback(vm):
 
 
 def test_doctor_finds_a_blacklist_and_hidden_names(vm):
-    script = f"""trap 'rm -r /run/modprobe.d; modprobe pyroprof; sysctl -q kernel.kptr_restrict=0' EXIT
+    script = f"""
+        trap 'rm -r /run/modprobe.d; modprobe pyroprof; sysctl -q kernel.kptr_restrict=0' EXIT
         mkdir -p /run/modprobe.d; echo blacklist pyroprof >/run/modprobe.d/x.conf
         sysctl -q kernel.kptr_restrict=2; rmmod pyroprof; {DOCTOR}"""
     found = findings(vm.run(script, status=1))
@@ -94,7 +95,7 @@ def test_signatures_and_lockdown(native):
 def test_debug_kernel_has_no_bpf_and_finds_no_leak(native):
     """KASAN, lockdep and the checks for sleeping report to the log, which every script checks."""
     native.build("app", "named.c")
-    bpf = "import ctypes as c; l = c.CDLL(None, use_errno=True); l.syscall(321, 0, 0, 0); print(c.get_errno())"
+    bpf = "from ctypes import *; CDLL(None, use_errno=1).syscall(321, 0, 0, 0); print(get_errno())"
     with own_guest(native.directory, "debug") as vm:
         assert vm.run(f"/usr/bin/python3 -c '{bpf}'").out == "38\n"
         assert_path(vm.record("./app 1000", "--no-lines"), "main", "outer", "hot", least_ms=700)

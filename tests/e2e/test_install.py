@@ -85,9 +85,11 @@ def test_daemon_builds_against_glibc_2_17_and_runs_on_it(native):
     native.run(
         f"""cp -R /usr/include/protobuf-c old/include
         cp $(gcc -print-file-name=libiberty.a) $(gcc -print-file-name=libprotobuf-c.a) old/lib
-        sed 's,=/usr.*,={old},' $(pkg-config --path libprotobuf-c) >old/lib/pkgconfig/libprotobuf-c.pc
+        sed 's,=/usr.*,={old},' $(pkg-config --path libprotobuf-c) \\
+            >old/lib/pkgconfig/libprotobuf-c.pc
         PKG_CONFIG_LIBDIR={old}/lib/pkgconfig make -s -j$(nproc) -C {ROOT} BUILD=$PWD/build \\
-            CC={old}/bin/x86_64-conda-linux-gnu-gcc WERROR=-Werror CPPFLAGS='-isystem {old}/include' \\
+            CC={old}/bin/x86_64-conda-linux-gnu-gcc WERROR=-Werror \\
+            CPPFLAGS='-isystem {old}/include' \\
             LDFLAGS='-L{old}/lib -Wl,-rpath,{libc}:{old}/lib,-I{libc}/ld-linux-x86-64.so.2'
         """,
         timeout=900,

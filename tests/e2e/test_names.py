@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """Where names come from, and what shows when there are none."""
 
+import json
 import random
 import re
 
@@ -184,14 +185,14 @@ CORRUPTIONS = {
 
 @pytest.mark.parametrize("damage", CORRUPTIONS)
 def test_corrupt_elf_gets_a_message_and_keeps_its_time(vm, damage):
-    vm.build("app", "named.c")
+    vm.build("app", "timed.c")
     offset, junk = CORRUPTIONS[damage]
     with open(vm.directory / "app", "r+b") as file:
         file.seek(offset)
         file.write(junk)
-    profile = vm.record("./app 500")
+    profile = vm.record("./app shares 500")
     assert re.search(r"/app: it is a corrupt ELF file.*\(reinstall it\)", profile.result.err)
-    assert ms(of(profile, "app")) == pytest.approx(500, rel=0.25)
+    assert ms(of(profile, "app")) == pytest.approx(json.loads(profile.result.out)["self"], rel=0.25)
     assert ms(s for s in of(profile, "app") if is_whole(s)) > 400
 
 

@@ -16,7 +16,8 @@ LATER = f"{VERSION}.1"
 
 # `profiled SOURCE` passes once the service has stored whole stacks of a program that ran after it.
 HELPERS = """
-    trap 'echo "failed at line $LINENO: $BASH_COMMAND"; journalctl -b -u pyroprof | tail' ERR; set -E
+    trap 'echo "failed at line $LINENO: $BASH_COMMAND"; journalctl -b -u pyroprof | tail' ERR
+    set -E
     profiled() {
         pyroprof status | grep "^Source: *$1"
         name=busy$RANDOM; cp /usr/bin/sha1sum /usr/local/bin/$name
@@ -30,7 +31,8 @@ HELPERS = """
         false
     }
     leftovers() {
-        find / -xdev -path /srv -prune -o -name '*pyroprof*' -print; grep pyroprof /proc/modules || true
+        find / -xdev -path /srv -prune -o -name '*pyroprof*' -print
+        grep pyroprof /proc/modules || true
         pgrep -a pyroprof || true; grep -ls pyroprof /lib/modules/*/modules.* || true
     }
 """
@@ -57,7 +59,8 @@ def packages(work):
     sh(
         f"""tar -xf packages/pyroprof-{VERSION}.tar.gz; cd pyroprof-{VERSION}
         sed -i '/^PACKAGE_VERSION/s/{VERSION}/{LATER}/' dkms.conf
-        DEB_BUILD_OPTIONS="noopt parallel=$(nproc)" make -s deb; cp build/packages/*.deb ../packages""",
+        DEB_BUILD_OPTIONS="noopt parallel=$(nproc)" make -s deb
+        cp build/packages/*.deb ../packages""",
         build,
     )
     return build / "packages"

@@ -15,21 +15,28 @@
 #define DELETED " (deleted)"
 #define SYSTEM_DEBUG_DIRECTORY "/usr/lib/debug"
 
-/* A target chooses what its paths lead to, and merely opening a device or a FIFO has effects. */
+int reopen_regular(int handle, struct stat *status)
+{
+	char path[32];
+
+	if (fstat(handle, status) || !S_ISREG(status->st_mode)) {
+		errno = ENOENT;
+		return -1;
+	}
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", handle);
+	return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
 static int open_regular(struct stat *status, const char *format, va_list args)
 {
 	char path[2 * PATH_MAX];
-	int handle, fd = -1;
+	int handle, fd;
 
 	vsnprintf(path, sizeof(path), format, args);
 	handle = open(path, O_PATH | O_CLOEXEC);
 	if (handle < 0)
 		return -1;
-	errno = ENOENT;
-	if (!fstat(handle, status) && S_ISREG(status->st_mode)) {
-		snprintf(path, sizeof(path), "/proc/self/fd/%d", handle);
-		fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	}
+	fd = reopen_regular(handle, status);
 	close(handle);
 	return fd;
 }

@@ -2,6 +2,8 @@
 /* Finds and opens a target's files, and parses nothing. Any call may hang. Helper only. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "helper/pool.h"
 
 #define MAX_DEBUG_FILES 8
@@ -13,6 +15,12 @@ struct located {
 	int debug_fds[MAX_DEBUG_FILES]; /* by name only: the parser checks that they match */
 	size_t debug_count;
 };
+
+/*
+ * Opens for reading what an O_PATH @handle leads to, if that is a regular file. A target chooses
+ * what its paths lead to, and merely opening a device or a FIFO has effects.
+ */
+int reopen_regular(int handle, struct stat *status);
 
 /* Opens the very file that was mapped, wherever it can still be reached. @handle may be -1. */
 int locate_file(const struct request *request, int handle, struct located *located,

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "helper/locate.h"
 #include "process/procfs.h"
 #include "target/facts.h"
 
@@ -30,9 +31,8 @@ static int open_base(const struct search *search, const char *base)
 /* Follows no link, and opens only a regular file: merely opening a device or a FIFO has effects. */
 static int open_beneath(int base, char *path, uid_t owner)
 {
-	int handle = dup(base), fd = -1;
+	int handle = dup(base), fd;
 	struct stat status;
-	char self[32];
 
 	for (const char *step; handle >= 0 && (step = strsep(&path, "/"));) {
 		int next = strcmp(step, "..")
@@ -42,12 +42,10 @@ static int open_beneath(int base, char *path, uid_t owner)
 		close(handle);
 		handle = next;
 	}
+	fd = reopen_regular(handle, &status);
 	/* A user could make a hard link to a file that is not theirs to read. */
-	if (handle >= 0 && !fstat(handle, &status) && S_ISREG(status.st_mode) &&
-	    (!owner || status.st_uid == owner)) {
-		snprintf(self, sizeof(self), "/proc/self/fd/%d", handle);
-		fd = open(self, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	}
+	if (fd >= 0 && owner && status.st_uid != owner)
+		close_fd(&fd);
 	close_fd(&handle);
 	return fd;
 }

@@ -86,12 +86,7 @@ def test_200_containers_of_50_ms_are_labelled_and_named(native, record_property)
             if grep /brief-$i/ /proc/mounts; then exit 1; fi
         done; }}
         run $(seq 100) & run $(seq 101 200); wait $!
-        # A plain unmount fails while anything holds a file of the mount.
-        mkdir /tmp/root
-        for i in $(seq 20); do
-            mount -t tmpfs none /tmp/root; cp brief /tmp/root; chroot /tmp/root /brief 300
-            umount /tmp/root
-        done; stop"""
+        stop"""
     with own_guest(native.directory) as vm:
         vm.run(script, timeout=2400)
     own = [s for s in all_samples(native.directory) if s.labels.get("comm") == "app"]
@@ -102,3 +97,15 @@ def test_200_containers_of_50_ms_are_labelled_and_named(native, record_property)
     }
     assert len({sample.labels["container"] for sample in named}) == 200
     assert not [sample.names for sample in own if "[truncated]" in sample.names]
+
+
+def test_mount_unmounts_as_soon_as_its_program_ends(vm):
+    """A plain unmount fails while anything holds a file of the mount."""
+    vm.build("brief", "named.c", "-static")
+    vm.run(f"""{IN_GUEST} start --interval 5s; mkdir -p /tmp/root
+        for i in $(seq 20); do
+            mount -t tmpfs none /tmp/root; cp brief /tmp/root; chroot /tmp/root /brief 300
+            umount /tmp/root
+        done; stop""")
+    named = [sample for sample in all_samples(vm.directory) if "hot" in sample.names]
+    assert ms(filter(is_whole, named)) == pytest.approx(20 * 300, rel=0.1)

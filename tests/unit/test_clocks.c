@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: Apache-2.0
+/* A thread's weights against the CPU time that it is told to have had. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "process/clocks.h"
+
+#define PERIOD (10 * NS_PER_MS)
+#define START NS_PER_SEC
+
+struct thread {
+	struct clocks clocks;
+	struct event event;
+};
+
+static struct thread thread_new(void)
+{
+	return (struct thread){ .event = { .tid = 7,
+					   .sample = { .weight_ns = PERIOD, .runtime = START } } };
+}
+
+/* Each of @count samples comes after @ran_ns of CPU. Returns their total weight. */
+static uint64_t run(struct thread *thread, int count, uint64_t ran_ns)
+{
+	uint64_t total = 0;
+
+	while (count--) {
+		thread->event.sample.runtime += ran_ns;
+		total += clocks_weigh(&thread->clocks, &thread->event, PERIOD);
+	}
+	return total;
+}
+
+static void test_totals_follow_the_scheduler_when_ticks_do_not(void **state)
+{
+	const uint64_t gaps[] = { PERIOD / 2, PERIOD, 3 * PERIOD };
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(gaps); i++) {
+		struct thread thread = thread_new();
+
+		assert_in_range(run(&thread, 1000, gaps[i]), 1000 * gaps[i] - 6 * PERIOD,
+				1000 * gaps[i] + 3 * PERIOD);
+		clocks_forget_all(&thread.clocks);
+	}
+}
+
+static void test_time_of_dropped_samples_is_not_charged_again(void **state)
+{
+	struct thread thread = thread_new();
+
+	(void)state;
+	run(&thread, 10, PERIOD);
+	thread.event.sample.drops = 20;
+	assert_int_equal(run(&thread, 1, 21 * PERIOD) + run(&thread, 9, PERIOD), 10 * PERIOD);
+	clocks_forget_all(&thread.clocks);
+}
+
+static void test_long_unsampled_stretch_is_not_charged(void **state)
+{
+	struct thread thread = thread_new();
+
+	(void)state;
+	run(&thread, 10, PERIOD);
+	assert_int_equal(run(&thread, 1, 60 * NS_PER_SEC), PERIOD);
+	clocks_forget_all(&thread.clocks);
+}
+
+static void test_tickless_cpu_changes_no_weight(void **state)
+{
+	struct thread thread = thread_new();
+
+	(void)state;
+	for (int second = 0; second < 5; second++) {
+		assert_int_equal(run(&thread, 99, 0), 99 * PERIOD);
+		assert_int_equal(run(&thread, 1, NS_PER_SEC), PERIOD);
+	}
+	clocks_forget_all(&thread.clocks);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_totals_follow_the_scheduler_when_ticks_do_not),
+		cmocka_unit_test(test_time_of_dropped_samples_is_not_charged_again),
+		cmocka_unit_test(test_long_unsampled_stretch_is_not_charged),
+		cmocka_unit_test(test_tickless_cpu_changes_no_weight),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -49,8 +49,8 @@ install-module-source:
 
 install-dkms-hooks:
 	install -D packaging/module/activate '$(DESTDIR)/usr/lib/pyroprof-dkms/activate'
-	sed 's/@VERSION@/$(VERSION)/' packaging/module/build >$(BUILD)/dkms-build
-	install $(BUILD)/dkms-build '$(DESTDIR)/usr/lib/pyroprof-dkms/build'
+	install packaging/module/build '$(DESTDIR)/usr/lib/pyroprof-dkms'
+	VERSION=$(VERSION) packaging/fill-in '$(DESTDIR)/usr/lib/pyroprof-dkms/build'
 
 uninstall: ## remove what install made
 	cd '$(TO)' && rm -rf $(PROGRAMS:$(BUILD)/%=bin/%) $(MAN_PAGES:$(BUILD)/man/%=share/man/man1/%) \

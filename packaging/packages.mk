@@ -5,7 +5,7 @@
 OUT := $(abspath $(BUILD))/packages
 STAGE := $(abspath $(BUILD))/stage
 TARBALL := $(OUT)/pyroprof-$(VERSION).tar.gz
-MAINTAINER ?= pyroprof maintainers <pyroprof@example.org>
+export MAINTAINER ?= pyroprof maintainers <pyroprof@example.org>
 SHIPPED := .ci .clang-format .clang-tidy Kbuild LICENSES Makefile README.md daemon dkms.conf docs \
 	include kmod packaging pyproject.toml sidecar tests tools
 
@@ -15,7 +15,8 @@ NEEDS = $(if $(ON_DEBIAN),tools/install-deps $1)
 RPMBUILD = rpmbuild --quiet $(if $(ON_DEBIAN),--nodeps) --define '_topdir $(STAGE)/$@' \
 	--define '_rpmdir $(OUT)' --define '_srcrpmdir $(OUT)' \
 	--define '_build_name_fmt %%{NAME}-%%{VERSION}-%%{RELEASE}.%%{ARCH}.rpm'
-FILL_IN = sed -e 's/@VERSION@/$(VERSION)/g' -e 's/@MAINTAINER@/$(MAINTAINER)/'
+FILL_IN = VERSION=$(VERSION) '$(CURDIR)/packaging/fill-in'
+RPM_DATE = DATE="$$(LC_ALL=C date '+%a %b %d %Y')"
 KERNEL_RELEASE = $$(PATH=$$PATH:/usr/sbin:/sbin modinfo -F vermagic '$(KOUT)/pyroprof.ko' | cut -d' ' -f1)
 
 .PHONY: bundle deb dist module-deb module-rpm rpm
@@ -29,28 +30,26 @@ deb: dist ## write pyroprof and pyroprof-dkms as debs, and their source
 	$(call NEEDS,build deb)
 	rm -rf '$(STAGE)/$@' && mkdir -p '$(STAGE)/$@' && tar -C '$(STAGE)/$@' -xf '$(TARBALL)'
 	cd '$(STAGE)/$@/pyroprof-$(VERSION)' && cp -R packaging/deb/debian . && \
-		$(FILL_IN) -i debian/control debian/changelog debian/*.prerm && \
-		sed -i "s/@DATE@/$$(date -R)/" debian/changelog && \
+		DATE="$$(date -R)" $(FILL_IN) debian/control debian/changelog debian/*.prerm && \
 		env -u MAKEFLAGS dpkg-buildpackage -us -uc
 	cd '$(STAGE)/$@' && mv *.deb *.dsc *.tar.* *.changes *.buildinfo '$(OUT)'
 
 rpm: dist ## likewise as rpms
 	$(call NEEDS,build rpm)
 	rm -rf '$(STAGE)/$@' && mkdir -p '$(STAGE)/$@/SOURCES' && cp '$(TARBALL)' '$(STAGE)/$@/SOURCES'
-	$(FILL_IN) -e "s/@DATE@/$$(LC_ALL=C date '+%a %b %d %Y')/" packaging/rpm/pyroprof.spec \
-		>'$(STAGE)/$@/pyroprof.spec'
+	cp packaging/rpm/pyroprof.spec '$(STAGE)/$@' && $(RPM_DATE) $(FILL_IN) '$(STAGE)/$@/pyroprof.spec'
 	env -u MAKEFLAGS $(RPMBUILD) -ba '$(STAGE)/$@/pyroprof.spec'
 
 module-deb: module ## package the module for the kernel in KDIR, for hosts with no compiler
 	mkdir -p '$(OUT)'
-	packaging/deb/prebuilt '$(KOUT)/pyroprof.ko' $(KERNEL_RELEASE) $(VERSION) '$(MAINTAINER)' '$(OUT)'
+	packaging/deb/prebuilt '$(KOUT)/pyroprof.ko' $(KERNEL_RELEASE) $(VERSION) "$$MAINTAINER" '$(OUT)'
 
 module-rpm: module ## likewise as an rpm
 	$(call NEEDS,rpm)
 	rm -rf '$(STAGE)/$@' && mkdir -p '$(STAGE)/$@/SOURCES' '$(OUT)'
 	cp '$(KOUT)/pyroprof.ko' packaging/module/activate packaging/modules-load.conf '$(STAGE)/$@/SOURCES'
-	$(FILL_IN) -e "s/@KERNEL@/$(KERNEL_RELEASE)/" -e "s/@DATE@/$$(LC_ALL=C date '+%a %b %d %Y')/" \
-		packaging/rpm/prebuilt.spec >'$(STAGE)/$@/prebuilt.spec'
+	cp packaging/rpm/prebuilt.spec '$(STAGE)/$@'
+	KERNEL=$(KERNEL_RELEASE) $(RPM_DATE) $(FILL_IN) '$(STAGE)/$@/prebuilt.spec'
 	$(RPMBUILD) -bb '$(STAGE)/$@/prebuilt.spec'
 
 # DT_RPATH, unlike DT_RUNPATH, also serves the libraries' own libraries.

@@ -3,7 +3,8 @@
 
 #ifndef HAVE_CPUHP_MULTI
 
-static pp_hotplug_callback *on_online, *on_offline;
+static pp_hotplug_callback *on_online;
+static pp_hotplug_callback *on_offline;
 
 /* Changed under both locks. The notifier runs with the hotplug lock held against all readers. */
 static HLIST_HEAD(instances);

@@ -2,8 +2,9 @@
 /*
  * The cgroups that a session has sampled, and how often the reader wants each one sampled.
  *
- * The sample path only fills empty slots, and only control empties them, under the session's lock.
- * A slot holds its cgroup, so that its path can be had after its tasks and its directory have gone.
+ * The sample path fills empty slots. Once full, only control empties them, under the session's
+ * lock. A slot holds its cgroup, so that its path can be had after its tasks and its directory have
+ * gone.
  */
 #ifndef PYROPROF_GROUPS_H
 #define PYROPROF_GROUPS_H

@@ -197,15 +197,15 @@ static const struct genl_ops operations[] = {
 	PP_GENL_OP(PYROPROF_CMD_FORGET_CGROUP, on_session_command, policy),
 };
 
-static struct genl_family family __ro_after_init = { .name = PYROPROF_GENL_NAME,
-						     .version = PYROPROF_ABI_MAJOR,
-						     .maxattr = __PYROPROF_A_COUNT - 1,
-						     .netnsok = true,
-						     .parallel_ops = true,
-						     .module = THIS_MODULE,
-						     .ops = operations,
-						     .n_ops = ARRAY_SIZE(operations),
-						     PP_GENL_FAMILY_POLICY(policy) };
+static struct genl_family family = { .name = PYROPROF_GENL_NAME,
+				     .version = PYROPROF_ABI_MAJOR,
+				     .maxattr = __PYROPROF_A_COUNT - 1,
+				     .netnsok = true,
+				     .parallel_ops = true,
+				     .module = THIS_MODULE,
+				     .ops = operations,
+				     .n_ops = ARRAY_SIZE(operations),
+				     PP_GENL_FAMILY_POLICY(policy) };
 
 int pp_netlink_init(void)
 {

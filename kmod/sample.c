@@ -48,13 +48,13 @@ static void describe_kernel(struct pyroprof_sample *sample, struct pp_cpu *cpu,
 }
 
 static struct pp_user_stack describe_user(struct pyroprof_sample *sample, struct pp_cpu *cpu,
-					  struct pt_regs *regs)
+					  struct pt_regs *interrupted, struct pt_regs *regs)
 {
 	struct pp_user_state *user = &cpu->user;
 	struct pp_user_stack stack;
 	unsigned int count = 0;
 
-	pp_arch_user_state(regs, user);
+	pp_arch_user_state(interrupted, regs, user);
 	stack = pp_user_stack_plan(user, &cpu->session->config);
 	if (stack.follow_chain)
 		count = pp_user_stack_chain(user, cpu->chain, ARRAY_SIZE(cpu->chain));
@@ -126,7 +126,7 @@ static void capture(struct pp_cpu *cpu, struct pt_regs *regs, u64 time, u64 weig
 	if (!member->withheld && !user_mode(regs))
 		describe_kernel(&sample, cpu, regs);
 	if (!member->withheld && user_regs && sample.pid)
-		stack = describe_user(&sample, cpu, user_regs);
+		stack = describe_user(&sample, cpu, regs, user_regs);
 	write_record(cpu, &sample, &stack, member);
 }
 

@@ -32,7 +32,9 @@ u32 pp_arch_features(void);
 /* Stores the kernel stack that @regs interrupted, leaf first. Sets @cut if more was left. */
 unsigned int pp_arch_kernel_frames(struct pt_regs *regs, u64 *frames, unsigned int max, bool *cut);
 
-void pp_arch_user_state(struct pt_regs *regs, struct pp_user_state *user);
+/* From the @regs that the task left in user mode. @interrupted are those of the tick. */
+void pp_arch_user_state(struct pt_regs *interrupted, struct pt_regs *regs,
+			struct pp_user_state *user);
 
 /* The address of the thread's control block, which a thread library puts above its stack, or 0. */
 unsigned long pp_arch_thread_pointer(void);

@@ -34,7 +34,8 @@ unsigned int pp_arch_kernel_frames(struct pt_regs *regs, u64 *frames, unsigned i
 }
 
 /* 32-bit code has no standard frame record, so it gives only its leaf. */
-void pp_arch_user_state(struct pt_regs *regs, struct pp_user_state *user)
+void pp_arch_user_state(struct pt_regs *interrupted, struct pt_regs *regs,
+			struct pp_user_state *user)
 {
 	*user = (struct pp_user_state){ .valid = BIT_ULL(REGISTER_PC) };
 	user->registers[REGISTER_PC] = regs->pc;
@@ -46,7 +47,7 @@ void pp_arch_user_state(struct pt_regs *regs, struct pp_user_state *user)
 	user->valid = GENMASK_ULL(PP_ARCH_REGISTERS - 1, 0);
 }
 
-/* The kernel leaves this register alone between switches. */
+/* In a vCPU's thread it may be the guest's, which costs only a blind copy. */
 unsigned long pp_arch_thread_pointer(void)
 {
 	return read_sysreg(tpidr_el0);

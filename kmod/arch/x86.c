@@ -37,7 +37,8 @@ unsigned int pp_arch_kernel_frames(struct pt_regs *regs, u64 *frames, unsigned i
 	return count;
 }
 
-void pp_arch_user_state(struct pt_regs *regs, struct pp_user_state *user)
+void pp_arch_user_state(struct pt_regs *interrupted, struct pt_regs *regs,
+			struct pp_user_state *user)
 {
 	const u64 by_number[PP_ARCH_REGISTERS] = {
 		regs->ax,  regs->dx,  regs->cx,	 regs->bx,  regs->si,  regs->di,
@@ -48,7 +49,7 @@ void pp_arch_user_state(struct pt_regs *regs, struct pp_user_state *user)
 	memcpy(user->registers, by_number, sizeof(by_number));
 	user->valid = GENMASK_ULL(PP_ARCH_REGISTERS - 1, 0);
 	user->is_32bit = !user_64bit_mode(regs);
-	pp_compat_mend_user_state(regs, user);
+	pp_compat_mend_user_state(interrupted, regs, user);
 }
 
 unsigned long pp_arch_thread_pointer(void)

@@ -111,17 +111,13 @@ struct cgroup *pp_compat_task_cgroup(struct task_struct *task, u64 *id)
 	return inode ? best : &any_root;
 }
 
-/* A path that does not fit is written from its end, so that is the part which is kept. */
+/* A path that does not fit gives way to an ancestor's, which the reference also keeps. */
 bool pp_compat_cgroup_describe(struct cgroup *cgroup, char *path, size_t size)
 {
-	size_t start = 0;
+	struct cgroup *shown = cgroup;
 
-	memset(path, 0, size);
-	if (cgroup_path(cgroup, path, size)) {
-		while (start < size - 1 && !path[start])
-			start++;
-		memmove(path, path + start, size - start);
-	}
+	while (cgroup_path(shown, path, size) && shown->parent)
+		shown = shown->parent;
 	return !test_bit(CGRP_REMOVED, &cgroup->flags);
 }
 

@@ -22,11 +22,6 @@
 
 struct netlink_ext_ack;
 
-/* 4.6 */
-#ifndef __ro_after_init
-#define __ro_after_init
-#endif
-
 /* 4.12 added extended acknowledgements. */
 #include <linux/netlink.h>
 #ifndef NL_SET_ERR_MSG

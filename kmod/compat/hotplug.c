@@ -1,45 +1,67 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "compat/hotplug.h"
 
+#include <linux/cred.h>
+
 #ifndef HAVE_CPUHP_MULTI
 
-static pp_hotplug_callback *on_online;
-static pp_hotplug_callback *on_offline;
+static struct {
+	pp_hotplug_fn online;
+	pp_hotplug_fn offline;
+	struct cred *credentials; /* a hotplug thread's, since perf checks its caller's */
+} callbacks;
 
 /* Changed under both locks. The notifier runs with the hotplug lock held against all readers. */
 static HLIST_HEAD(instances);
 static DEFINE_MUTEX(instances_lock);
 
-/* perf's own notifier has a higher priority, so a CPU is ready for counters when we hear of it. */
+static void announce(bool online, unsigned int cpu, struct hlist_node *node)
+{
+	const struct cred *own = override_creds(callbacks.credentials);
+
+	(online ? callbacks.online : callbacks.offline)(cpu, node);
+	revert_creds(own);
+}
+
+/* A failed offlining is announced only to those who had heard of it. */
 static int on_cpu_change(struct notifier_block *block, unsigned long action, void *cpu)
 {
 	struct hlist_node *node;
 
 	action &= ~CPU_TASKS_FROZEN;
+	if (action != CPU_ONLINE && action != CPU_DOWN_FAILED && action != CPU_DOWN_PREPARE)
+		return NOTIFY_DONE;
 	hlist_for_each(node, &instances)
-	{
-		/* A failed offlining is announced only to those who had heard of it. */
-		if (action == CPU_ONLINE || action == CPU_DOWN_FAILED)
-			on_online((unsigned long)cpu, node);
-		else if (action == CPU_DOWN_PREPARE)
-			on_offline((unsigned long)cpu, node);
-	}
+		announce(action != CPU_DOWN_PREPARE, (unsigned long)cpu, node);
 	return NOTIFY_OK;
 }
 
-static struct notifier_block notifier = { .notifier_call = on_cpu_change };
+/* Ahead of perf, which detaches a CPU's counters for good even if a later notifier objects. */
+static struct notifier_block notifier = {
+	.notifier_call = on_cpu_change,
+	.priority = CPU_PRI_PERF + 1,
+};
 
-int cpuhp_setup_state_multi(enum cpuhp_state state, const char *name, pp_hotplug_callback *online,
-			    pp_hotplug_callback *offline)
+int cpuhp_setup_state_multi(enum cpuhp_state state, const char *name, pp_hotplug_fn online,
+			    pp_hotplug_fn offline)
 {
-	on_online = online;
-	on_offline = offline;
-	return register_cpu_notifier(&notifier);
+	int err;
+
+	callbacks.online = online;
+	callbacks.offline = offline;
+	callbacks.credentials = prepare_kernel_cred(NULL);
+	if (!callbacks.credentials)
+		return -ENOMEM;
+	err = register_cpu_notifier(&notifier);
+	if (err)
+		put_cred(callbacks.credentials);
+	return err;
 }
 
 void cpuhp_remove_multi_state(enum cpuhp_state state)
 {
 	unregister_cpu_notifier(&notifier);
+	put_cred(callbacks.credentials);
 }
 
 static void change_instance(struct hlist_node *node, bool add)
@@ -54,7 +76,7 @@ static void change_instance(struct hlist_node *node, bool add)
 		hlist_del(node);
 	mutex_unlock(&instances_lock);
 	for_each_online_cpu(cpu)
-		(add ? on_online : on_offline)(cpu, node);
+		announce(add, cpu, node);
 	put_online_cpus();
 }
 

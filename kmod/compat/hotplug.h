@@ -13,11 +13,11 @@ enum cpuhp_state {
 	CPUHP_AP_ONLINE_DYN,
 };
 
-typedef int pp_hotplug_callback(unsigned int cpu, struct hlist_node *node);
+typedef int (*pp_hotplug_fn)(unsigned int cpu, struct hlist_node *node);
 
 /* The callbacks may not fail, and run on any CPU. */
-int cpuhp_setup_state_multi(enum cpuhp_state state, const char *name, pp_hotplug_callback *online,
-			    pp_hotplug_callback *offline);
+int cpuhp_setup_state_multi(enum cpuhp_state state, const char *name, pp_hotplug_fn online,
+			    pp_hotplug_fn offline);
 void cpuhp_remove_multi_state(enum cpuhp_state state);
 int cpuhp_state_add_instance(enum cpuhp_state state, struct hlist_node *node);
 void cpuhp_state_remove_instance(enum cpuhp_state state, struct hlist_node *node);

@@ -45,7 +45,8 @@ static inline unsigned long pp_compat_fs_base(void)
 
 #define PP_HAS_SYSCALL_SP 1
 
-static inline void pp_compat_mend_user_state(struct pt_regs *regs, struct pp_user_state *user)
+static inline void pp_compat_mend_user_state(struct pt_regs *interrupted, struct pt_regs *regs,
+					     struct pp_user_state *user)
 {
 }
 
@@ -75,22 +76,41 @@ static inline unsigned long pp_compat_syscall_sp(void)
 }
 #endif
 
-/* orig_ax is a system call's number, -1 in an exception, or the complement of an IRQ's vector. */
-static inline void pp_compat_mend_user_state(struct pt_regs *regs, struct pp_user_state *user)
+/* Those kernels save only some registers on entry, and the other slots hold the kernel's data. */
+static inline void pp_compat_mend_user_state(struct pt_regs *interrupted, struct pt_regs *regs,
+					     struct pp_user_state *user)
 {
 	enum {
 		RCX = 2,
 		RBX = 3,
+		R8 = 8,
 		R12 = 12,
-		R15 = 15
+		R15 = 15,
+		RIP = 16
 	};
+	const u64 preserved = BIT_ULL(RBX) | GENMASK_ULL(R15, R12), fp = BIT_ULL(PP_ARCH_FP);
+	/* A system call's number, -1 in an exception, or the complement of an IRQ's vector. */
+	long cause = regs->orig_ax;
 	unsigned int i;
 
-	if ((long)regs->orig_ax < -1) {
-		/* An IRQ's entry saved none of these, and their slots hold the kernel's data. */
-		user->valid &= ~(BIT_ULL(RBX) | GENMASK_ULL(R15, R12));
-	} else if ((long)regs->orig_ax >= 0 && !user->is_32bit) {
-		user->registers[RCX] = regs->ip;
+	if (!user_mode(interrupted) && interrupted->sp - 1 - (unsigned long)regs < sizeof(*regs)) {
+		/* The frame is half made. A system call enables IRQs before it saves anything. */
+		bool at_entry = interrupted->sp == (unsigned long)&regs->ip && !user->is_32bit;
+
+		user->valid = at_entry ? BIT_ULL(RCX) | BIT_ULL(RIP) | BIT_ULL(PP_ARCH_SP) | fp : 0;
+		user->registers[RIP] = interrupted->cx;
+		user->registers[PP_ARCH_FP] = interrupted->bp;
+		cause = 0;
+	} else if (user->is_32bit) {
+		user->valid &= ~(GENMASK_ULL(R15, R8) | BIT_ULL(RBX) | (cause >= 0 ? fp : 0));
+	} else if (cause < -1) {
+		user->valid &= ~preserved;
+	}
+	/* A call of schedule() on the way out has its return address here. */
+	if ((long)user->registers[PP_ARCH_FP] < 0)
+		user->valid &= ~(preserved | fp);
+	if (cause >= 0 && !user->is_32bit) {
+		user->registers[RCX] = user->registers[RIP];
 		user->registers[PP_ARCH_SP] = pp_compat_syscall_sp();
 		if (!user->registers[PP_ARCH_SP])
 			user->valid &= ~BIT_ULL(PP_ARCH_SP);

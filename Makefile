@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 # `make help` lists the targets. The module's own rules are in Kbuild.
 
-BUILD ?= build
+BUILD = build
 VERSION := $(shell sed -n 's/^PACKAGE_VERSION="\(.*\)"/\1/p' dkms.conf)
 
 PKG_CONFIG ?= pkg-config

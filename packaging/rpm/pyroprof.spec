@@ -60,17 +60,17 @@ if [ -d /run/systemd/system ]; then
 fi
 
 %preun dkms
-[ "$1" != 0 ] || /usr/lib/pyroprof-dkms/activate --unload
+[ "$1" != 0 ] || %{_prefix}/lib/pyroprof-dkms/activate --unload
 [ ! -d /var/lib/dkms/pyroprof/%{version} ] || dkms remove pyroprof/%{version} --all || :
 
 %posttrans dkms
-/usr/lib/pyroprof-dkms/build
+%{_prefix}/lib/pyroprof-dkms/build
 
 %triggerin dkms -- kernel-devel, kernel-rt-devel, kernel-64k-devel, kernel-uek-devel, kernel-ml-devel, kernel-lt-devel
-/usr/lib/pyroprof-dkms/build
+%{_prefix}/lib/pyroprof-dkms/build
 
 %triggerin dkms -- kernel, kernel-core, kernel-rt, kernel-rt-core, kernel-64k-core, kernel-uek, kernel-ml, kernel-lt
-/usr/lib/pyroprof-dkms/build
+%{_prefix}/lib/pyroprof-dkms/build
 
 %files
 %license LICENSES/Apache-2.0.txt
@@ -78,7 +78,7 @@ fi
 %config(noreplace) /etc/pyroprof/pyroprof.yaml
 /usr/bin/pyroprof
 /usr/bin/pyroprof-sidecar
-/usr/lib/systemd/system/pyroprof.service
+%{_prefix}/lib/systemd/system/pyroprof.service
 /usr/share/bash-completion/completions/pyroprof
 /usr/share/zsh/site-functions/_pyroprof
 %doc /usr/share/doc/pyroprof
@@ -86,8 +86,8 @@ fi
 
 %files dkms
 %license LICENSES/GPL-2.0-only.txt LICENSES/Linux-syscall-note.txt
-/usr/lib/modules-load.d/pyroprof.conf
-/usr/lib/pyroprof-dkms
+%{_prefix}/lib/modules-load.d/pyroprof.conf
+%{_prefix}/lib/pyroprof-dkms
 /usr/src/pyroprof-%{version}
 
 %changelog

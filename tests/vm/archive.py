@@ -96,8 +96,10 @@ def opened(suites: list[str] | None = None, architecture: str = "amd64") -> Iter
 
 
 def use_own_libraries(root: Path, *directories: Path) -> None:
-    """Makes the programs in `directories` run on the C library in `root`, which may be newer."""
+    """Makes the programs in `directories` run on the C library in `root`, if it may be newer."""
     libraries = root / "usr/lib/x86_64-linux-gnu"
+    if any(libraries.glob("ld-2.*.so")):  # its name until 2.33
+        return
     loader = shlex.join([f"{libraries}/ld-linux-x86-64.so.2", "--library-path", str(libraries)])
     for path in [path for directory in directories for path in directory.rglob("*")]:
         if path.is_symlink() or not path.is_file() or ".so" in path.name:

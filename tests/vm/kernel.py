@@ -67,7 +67,7 @@ def fetch_debian(flavour: Flavour, root: Path) -> None:
         tools = ["bin", "libexec", "lib/gcc", *(f"lib/{name}" for name in kbuild)]
         archive.use_own_libraries(root, *(root / "usr" / name for name in tools))
     makefile = root / "usr/src" / packages[1] / "Makefile"
-    makefile.write_text(makefile.read_text().replace(" /usr/src/", f" {root}/usr/src/"))
+    makefile.write_text(makefile.read_text().replace("/usr/src/", f"{root}/usr/src/"))
 
 
 def debian_kernel(name: str) -> Kernel:
@@ -79,7 +79,7 @@ def debian_kernel(name: str) -> Kernel:
         for path in (root / f"boot/vmlinuz-{modules.name}", modules / "vmlinuz")
         if path.exists()
     )
-    flags = [f"CC={path}" for path in root.glob("usr/bin/x86_64-linux-gnu-gcc-*[0-9]")]
+    flags = [f"CC={path}" for path in root.glob("usr/bin/x86_64-linux-gnu-gcc-[0-9][0-9]")]
     if flavour.architecture == "arm64":
         install("vm-arm64")
         flags = ["ARCH=arm64", f"CROSS_COMPILE={userland.CROSS}"]

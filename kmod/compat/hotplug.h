@@ -9,6 +9,9 @@
 
 #ifndef HAVE_CPUHP_MULTI
 
+/* RHEL 7 has the name, for something else. */
+#define cpuhp_state pp_cpuhp_state
+
 enum cpuhp_state {
 	CPUHP_AP_ONLINE_DYN,
 };

@@ -2,6 +2,8 @@
 #include "collect/waiting.h"
 
 #define WAITING_MAX (16 * MIB)
+#define CROWDED (WAITING_MAX / 4)
+#define TRIMMED_STACK (4 * KIB)
 
 /* The rest of a sample, with the address space of its moment. */
 struct waiting {
@@ -30,14 +32,22 @@ static const void *keep(char **to, const void *bytes, size_t size)
 	return size ? memcpy(*to - size, bytes, size) : NULL;
 }
 
+/* Goroutines' blind copies would soon fill the room, and their frame pointers say as much. */
+static struct sample trimmed(const struct waiting_room *room, struct sample sample)
+{
+	if (room->size > CROWDED && sample.stack_blind && sample.chain_depth > 1)
+		sample.stack_size = MIN(sample.stack_size, TRIMMED_STACK);
+	return sample;
+}
+
 void waiting_add(struct waiting_room *room, const struct claim *claim, const struct walk *walk)
 {
-	const struct sample *rest = walk->awaited ? &walk->rest : walk->sample;
-	struct waiting *waiting = xzalloc(size_of(rest));
+	struct sample rest = trimmed(room, walk->awaited ? walk->rest : *walk->sample);
+	struct waiting *waiting = xzalloc(size_of(&rest));
 	struct sample *sample = &waiting->sample;
 	char *to = (char *)waiting->data;
 
-	*waiting = (struct waiting){ room->first, *claim, *walk, .sample = *rest };
+	*waiting = (struct waiting){ room->first, *claim, *walk, .sample = rest };
 	sample->kernel_frames = NULL;
 	sample->chain = keep(&to, sample->chain, sample->chain_depth * WORD_SIZE);
 	sample->stack = keep(&to, sample->stack, sample->stack_size);

@@ -27,6 +27,7 @@ struct sample {
 	bool kernel_thread;
 	bool kernel_cut;
 	bool is_32bit;
+	bool stack_blind; /* its top is unknown, so most of @stack may be no stack at all */
 	bool stack_holes; /* some zeros in @stack stand for absent pages */
 	bool maybe_in_exec; /* the source cannot tell whether the registers are a former program's
 			     */

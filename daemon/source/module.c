@@ -53,6 +53,7 @@ static bool decode_sample(struct reader record, size_t fixed_size, struct event 
 		.kernel_thread = raw.flags & PYROPROF_SAMPLE_KERNEL_THREAD,
 		.kernel_cut = raw.flags & PYROPROF_SAMPLE_KERNEL_CUT,
 		.is_32bit = raw.flags & PYROPROF_SAMPLE_32BIT,
+		.stack_blind = raw.flags & PYROPROF_SAMPLE_STACK_BLIND,
 		.stack_holes = raw.flags & PYROPROF_SAMPLE_STACK_HOLES,
 		.stack_address = raw.stack_address,
 	};

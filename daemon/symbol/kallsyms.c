@@ -46,7 +46,7 @@ static void read_line(char *line, struct draft *draft, struct owner *owner)
 	uint64_t address = strtoull(line, &rest, 16);
 	int type = *rest ? (unsigned char)rest[1] : 0;
 
-	if (!address || (tolower(type) != 't' && tolower(type) != 'w') || !rest[2])
+	if (!address || !type || !rest[2])
 		return;
 	rest += 3;
 	name = strsep(&rest, "\t\n");
@@ -54,6 +54,9 @@ static void read_line(char *line, struct draft *draft, struct owner *owner)
 		text->address = address;
 	else if (!strcmp(name, "_etext"))
 		text->size = address;
+	/* On arm64, _etext itself counts as data. */
+	if (tolower(type) != 't' && tolower(type) != 'w')
+		return;
 	/* The padding before each function would double the table. */
 	if (starts_with(name, "__pfx_") || !strcmp(name, "_stext") || !strcmp(name, "_text"))
 		return;

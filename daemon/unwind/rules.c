@@ -60,6 +60,11 @@ static enum rule_kind from_cfi(Dwarf_Frame *frame, struct rule *rule)
 	if (count > 1 || ops[0].atom != DW_OP_bregx || ops[0].number >= REGISTER_COUNT ||
 	    rule->cfa_offset != (int64_t)ops[0].number2 || rule->interrupted_caller)
 		return RULE_GENERAL;
+	/* glibc's _dl_runtime_resolve leaves out of its frame the two words that the PLT pushed. */
+	if (HAS_LINK_REGISTER && rule->saved[SAVED_PC] == WORD_SIZE) {
+		rule->cfa_offset += 2 * WORD_SIZE;
+		rule->saved[SAVED_PC] = -WORD_SIZE;
+	}
 	if (HAS_LINK_REGISTER)
 		rule->framed = rule->saved[SAVED_FP] &&
 			       rule->saved[SAVED_PC] == rule->saved[SAVED_FP] + WORD_SIZE;

@@ -7,6 +7,10 @@ from stacks import assert_path, calls, count, in_order, is_whole, ms, of, under,
 OTHER_PLTS = ["-fuse-ld=lld", "-fcf-protection -Wl,-z,ibtplt"]
 
 
+def trampoline(vm):
+    return {"amd64": "__restore_rt", "arm64": "__kernel_rt_sigreturn"}[vm.toolchain.architecture]
+
+
 def record(vm, arguments, flags="", options=""):
     return vm.record(f"{vm.build('frames', 'frames.c', flags)} {arguments}", options)
 
@@ -15,10 +19,11 @@ def record(vm, arguments, flags="", options=""):
 def test_vdso_is_walked_and_named(vm):
     profile = record(vm, "vdso 1000")
     samples = [s for s in profile.samples if any(f.mapping == "[vdso]" for f in s.frames)]
+    name = {"amd64": "clock_gettime", "arm64": "__kernel_clock_gettime"}[vm.toolchain.architecture]
     assert ms(samples) > 100
     for sample in samples:
         assert is_whole(sample) and in_order(calls(sample), "main", "ask_the_time")
-    assert ms(s for s in samples if calls(s)[-2:] == ["clock_gettime"] * 2) > 0.9 * ms(samples)
+    assert ms(s for s in samples if calls(s)[-2:] == ["clock_gettime", name]) > 0.9 * ms(samples)
 
 
 @pytest.mark.parametrize(
@@ -32,7 +37,7 @@ def test_plt_stub_is_walked_and_named(vm, flags):
 @pytest.mark.core
 def test_signal_handler_sits_on_the_interrupted_code(vm):
     for sample in assert_path(
-        record(vm, "signal 500"), "__restore_rt", "on_signal", "hot", least_ms=400
+        record(vm, "signal 500"), trampoline(vm), "on_signal", "hot", least_ms=400
     ):
         assert in_order(calls(sample), "main", "raise_signal", "raise")
 
@@ -41,7 +46,7 @@ def test_handler_on_another_stack_is_whole_or_says_truncated(vm):
     samples = under(record(vm, "signal 500 1"), "hot")
     assert ms(samples) > 400
     for sample in samples:
-        assert in_order(calls(sample), "__restore_rt", "on_signal", "hot")
+        assert in_order(calls(sample), trampoline(vm), "on_signal", "hot")
         assert is_whole(sample) or sample.names[0] == "[truncated]"
 
 

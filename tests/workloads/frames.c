@@ -112,6 +112,7 @@ __asm__(".text\n"
 	"innocent_neighbour: .cfi_startproc; ret; .cfi_endproc\n"
 	".size innocent_neighbour, . - innocent_neighbour\n");
 __asm__(".text\n"
+	".globl bare_leaf, lawless_leaf\n"
 	"bare_leaf: bti c; 1: subs x0, x0, 1; b.ne 1b; ret\n"
 	"lawless_leaf: bti c; mov x1, x29; mov x2, x30; mov x29, 7; mov x30, 7\n"
 	"1: subs x0, x0, 1; b.ne 1b\n"

@@ -4,6 +4,7 @@
 #define PYROPROF_COMPAT_X86_H
 
 #include <linux/compat.h>
+#include <linux/sizes.h>
 
 #include "arch/arch.h"
 #include "compat/compat.h"
@@ -54,23 +55,35 @@ static inline void pp_compat_mend_user_state(struct pt_regs *interrupted, struct
 
 /*
  * Before 4.1, a 64-bit system call left the user's stack pointer in a per-CPU variable, which is
- * not exported. compat_alloc_user_space() is, and only does arithmetic on it: it takes off the red
- * zone and its argument, and rounds down to 16. A debug kernel warns if an interrupt calls it.
+ * not exported. compat_alloc_user_space() is, and only does arithmetic on its low half: it takes
+ * off the red zone and its argument, and rounds down to 16. A debug kernel warns if an IRQ calls
+ * it.
  */
 #if defined(CONFIG_COMPAT) && !defined(CONFIG_DEBUG_ATOMIC_SLEEP)
 #define PP_HAS_SYSCALL_SP 1
 
-static inline unsigned long pp_compat_syscall_sp(void)
+/* The high half comes from the pointer at the last IRQ or the last switch, if that is near. Or 0.
+ */
+static inline unsigned long pp_compat_syscall_sp(struct pt_regs *regs)
 {
-	unsigned long rounded = (unsigned long)compat_alloc_user_space(0);
-	unsigned long one_word_lower = (unsigned long)compat_alloc_user_space(8);
+	const unsigned long earlier[] = { regs->sp, current->thread.usersp };
+	u32 rounded = (unsigned long)compat_alloc_user_space(0);
+	u32 one_word_lower = (unsigned long)compat_alloc_user_space(8);
+	u32 low = rounded + PP_ARCH_RED_ZONE + (one_word_lower == rounded ? 8 : 0);
+	unsigned int i;
 
-	return rounded ? rounded + PP_ARCH_RED_ZONE + (one_word_lower == rounded ? 8 : 0) : 0;
+	for (i = 0; i < ARRAY_SIZE(earlier); i++) {
+		s32 moved = low - (u32)earlier[i];
+
+		if (moved > -SZ_8M && moved < SZ_8M)
+			return earlier[i] + moved;
+	}
+	return 0;
 }
 #else
 #define PP_HAS_SYSCALL_SP 0
 
-static inline unsigned long pp_compat_syscall_sp(void)
+static inline unsigned long pp_compat_syscall_sp(struct pt_regs *regs)
 {
 	return 0;
 }
@@ -111,7 +124,7 @@ static inline void pp_compat_mend_user_state(struct pt_regs *interrupted, struct
 		user->valid &= ~(preserved | fp);
 	if (cause >= 0 && !user->is_32bit) {
 		user->registers[RCX] = user->registers[RIP];
-		user->registers[PP_ARCH_SP] = pp_compat_syscall_sp();
+		user->registers[PP_ARCH_SP] = pp_compat_syscall_sp(regs);
 		if (!user->registers[PP_ARCH_SP])
 			user->valid &= ~BIT_ULL(PP_ARCH_SP);
 	}

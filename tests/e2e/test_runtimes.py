@@ -89,7 +89,9 @@ def test_200_containers_of_50_ms_are_labelled_and_named(native, record_property)
         stop"""
     with own_guest(native.directory) as vm:
         vm.run(script, timeout=2400)
-    own = [s for s in all_samples(native.directory) if s.labels.get("comm") == "app"]
+    # Not by comm: runc's many names fill the cap on series, which then folds that label.
+    samples = all_samples(native.directory)
+    own = [s for s in samples if any(frame.mapping == "/app" for frame in s.frames)]
     named = [sample for sample in own if "hot_brief" in sample.names and is_whole(sample)]
     record_property("named", f"{ms(named):.0f} ms of {ms(own):.0f}")
     assert {sample.labels.get("container") for sample in own} == {

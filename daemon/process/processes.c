@@ -61,8 +61,11 @@ static void empty_space(struct processes *processes, struct process *process)
 static struct mapping make_mapping(struct binaries *binaries, const struct mapped *mapped,
 				   uint64_t time)
 {
-	return (struct mapping){ mapped->start, mapped->end, mapped->offset, time,
-				 binaries_intern(binaries, mapped) };
+	struct binary *binary = binaries_intern(binaries, mapped);
+	/* Old kernels give the vDSO's address as its offset. */
+	uint64_t offset = binary->kind == BINARY_VDSO ? 0 : mapped->offset;
+
+	return (struct mapping){ mapped->start, mapped->end, offset, time, binary };
 }
 
 static void collect_mapping(void *context, const struct mapped *mapped, bool executable)

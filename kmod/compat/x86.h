@@ -26,8 +26,12 @@ struct unwind_state {
 
 static inline bool pp_compat_unwound_to_user(const struct unwind_state *state)
 {
-#ifdef HAVE_X86_UNWIND_REGS
+#if defined(HAVE_X86_UNWIND_REGS)
 	return state->regs && user_mode(state->regs);
+#elif defined(HAVE_X86_UNWIND) && defined(CONFIG_FRAME_POINTER)
+	/* RHEL 7's calls crossing an IRQ an error. The last frame adjoins the user's registers. */
+	return (unsigned long)(task_pt_regs(current) + 1) - (unsigned long)state->bp <=
+	       sizeof(struct pt_regs) + 4 * sizeof(long);
 #else
 	return false;
 #endif

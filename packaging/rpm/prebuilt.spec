@@ -24,23 +24,23 @@ The pyroprof kernel module, built for one kernel, for hosts with no compiler.
 %install
 # weak-modules would link a module in extra/ into other kernels.
 install -Dm 644 %{SOURCE0} %{buildroot}/lib/modules/%{kernel}/updates/pyroprof.ko
-install -D %{SOURCE1} %{buildroot}%{_prefix}/lib/%{name}/activate
-install -Dm 644 %{SOURCE2} %{buildroot}%{_prefix}/lib/modules-load.d/%{name}.conf
+install -D %{SOURCE1} %{buildroot}%{_exec_prefix}/lib/%{name}/activate
+install -Dm 644 %{SOURCE2} %{buildroot}%{_exec_prefix}/lib/modules-load.d/%{name}.conf
 
 %post
 [ ! -e /lib/modules/%{kernel}/modules.dep ] || depmod %{kernel} || :
-%{_prefix}/lib/%{name}/activate
+%{_exec_prefix}/lib/%{name}/activate
 
 %preun
-[ "$1 $(uname -r)" != "0 %{kernel}" ] || %{_prefix}/lib/%{name}/activate --unload
+[ "$1 $(uname -r)" != "0 %{kernel}" ] || %{_exec_prefix}/lib/%{name}/activate --unload
 
 %postun
 [ ! -e /lib/modules/%{kernel}/modules.dep ] || depmod %{kernel} || :
 
 %files
 /lib/modules/%{kernel}/updates/pyroprof.ko
-%{_prefix}/lib/%{name}
-%{_prefix}/lib/modules-load.d/%{name}.conf
+%{_exec_prefix}/lib/%{name}
+%{_exec_prefix}/lib/modules-load.d/%{name}.conf
 
 %changelog
 * @DATE@ @MAINTAINER@ - @VERSION@-1

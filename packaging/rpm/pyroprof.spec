@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 # The scripts use no distribution's macros, so that one file serves RHEL 7 to 9 and their kin.
+# Nothing under lib/ depends on the architecture, so none of it belongs in lib64/.
 
 Name:           pyroprof
 Version:        @VERSION@
@@ -60,17 +61,17 @@ if [ -d /run/systemd/system ]; then
 fi
 
 %preun dkms
-[ "$1" != 0 ] || %{_prefix}/lib/pyroprof-dkms/activate --unload
+[ "$1" != 0 ] || %{_exec_prefix}/lib/pyroprof-dkms/activate --unload
 [ ! -d /var/lib/dkms/pyroprof/%{version} ] || dkms remove pyroprof/%{version} --all || :
 
 %posttrans dkms
-%{_prefix}/lib/pyroprof-dkms/build
+%{_exec_prefix}/lib/pyroprof-dkms/build
 
 %triggerin dkms -- kernel-devel, kernel-rt-devel, kernel-64k-devel, kernel-uek-devel, kernel-ml-devel, kernel-lt-devel
-%{_prefix}/lib/pyroprof-dkms/build
+%{_exec_prefix}/lib/pyroprof-dkms/build
 
 %triggerin dkms -- kernel, kernel-core, kernel-rt, kernel-rt-core, kernel-64k-core, kernel-uek, kernel-ml, kernel-lt
-%{_prefix}/lib/pyroprof-dkms/build
+%{_exec_prefix}/lib/pyroprof-dkms/build
 
 %files
 %license LICENSES/Apache-2.0.txt
@@ -78,7 +79,7 @@ fi
 %config(noreplace) /etc/pyroprof/pyroprof.yaml
 /usr/bin/pyroprof
 /usr/bin/pyroprof-sidecar
-%{_prefix}/lib/systemd/system/pyroprof.service
+%{_exec_prefix}/lib/systemd/system/pyroprof.service
 /usr/share/bash-completion/completions/pyroprof
 /usr/share/zsh/site-functions/_pyroprof
 %doc /usr/share/doc/pyroprof
@@ -86,8 +87,8 @@ fi
 
 %files dkms
 %license LICENSES/GPL-2.0-only.txt LICENSES/Linux-syscall-note.txt
-%{_prefix}/lib/modules-load.d/pyroprof.conf
-%{_prefix}/lib/pyroprof-dkms
+%{_exec_prefix}/lib/modules-load.d/pyroprof.conf
+%{_exec_prefix}/lib/pyroprof-dkms
 /usr/src/pyroprof-%{version}
 
 %changelog

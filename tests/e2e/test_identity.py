@@ -188,7 +188,8 @@ def test_cgroup_has_those_below_it_and_nothing_else(vm, source):
     script = f"./stranger {WORK}; echo $$ >{group}/cgroup.procs; exec ./member {WORK}"
     options = f"--cgroup /{source} --source {source}"
     # The kernel gives cgroups their perf_event state only once some controller has been enabled.
-    before = "for c in + -; do echo ${c}pids >/sys/fs/cgroup/cgroup.subtree_control; done"
+    before = """v2=/sys/fs/cgroup/cgroup.subtree_control
+        for c in + -; do [ ! -e $v2 ] || echo ${c}pids >$v2; done"""
     profile = vm.record(f"sh -c '{script}'", options, before=f"{before}; mkdir -p {group}")
     assert_path(profile, "hot_member", least_ms=0.7 * WORK)
     assert not of(profile, "stranger")

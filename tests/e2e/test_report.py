@@ -254,7 +254,8 @@ def test_profiles_from_go_keep_their_totals_and_default_type(go_profiles, name, 
 def test_the_table_agrees_with_go_tool_pprof(go_profiles):
     path = go_profiles / "cpu.pprof"
     listing = pprof.go_tool_pprof(path, "-top", "-nodefraction=0", "-sample_index=samples")
-    rows = re.findall(r"^ *(\d+) +\S+% +\S+% +(\d+) +\S+% +(\S+)", listing, re.MULTILINE)
+    row = r"^ *(\d+) +\S+% +\S+% +(\d+) +\S+% +(.+?)(?: \((?:partial-)?inline\))?$"
+    rows = re.findall(row, listing, re.MULTILINE)
     ours = table(path, "--top", 10_000, "--sample-type", "samples")
     assert "main.main" in [name for *_, name in rows]
     assert sorted((row[1], row[3], row[5]) for row in ours) == sorted(rows)

@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 
 obj-m := pyroprof.o
-pyroprof-y := $(addprefix kmod/,main.o device.o netlink.o session.o timer.o target.o groups.o \
+pyroprof-y := $(addprefix kmod/,main.o device.o netlink.o session.o target.o groups.o \
+	counters.o waits.o open_waits.o heap.o allocators.o budget.o slots.o \
 	sample.o user_stack.o ring.o arch/$(SRCARCH).o \
 	compat/cgroup.o compat/cgroup_v1_only.o compat/hotplug.o compat/tracepoint.o)
 

@@ -6,6 +6,7 @@
 #include <linux/vmalloc.h>
 #include <uapi/pyroprof.h>
 
+#include "budget.h"
 #include "compat/cgroup.h"
 
 /* An id may be in any slot of one bucket, so a search is bounded and a removal leaves no mark. */
@@ -23,6 +24,7 @@ static void empty(struct pp_group *group)
 {
 	WRITE_ONCE(group->cgroup, NULL);
 	WRITE_ONCE(group->stride, UNRULED);
+	WRITE_ONCE(group->types, U32_MAX);
 	atomic64_set(&group->copied, 0);
 	atomic64_set(&group->skipped, 0);
 	/* Pairs with the cmpxchg in claim(): the next owner finds the slot clean. */
@@ -75,14 +77,8 @@ static struct pp_group *next_with(struct pp_groups *groups, u64 id, struct pp_gr
 #define for_each_group(group, groups, id) \
 	for ((group) = NULL; ((group) = next_with(groups, id, group));)
 
-/* Every Nth tick would keep meeting the same phase of periodic work. */
-static bool one_in(u32 stride, u64 *dice)
-{
-	*dice = *dice * 6364136223846793005ULL + 1442695040888963407ULL;
-	return stride && !reciprocal_scale(*dice >> 32, stride);
-}
-
-bool pp_groups_admit(struct pp_groups *groups, u64 *dice, struct pp_membership *member)
+bool pp_groups_admit(struct pp_groups *groups, struct task_struct *task,
+		     enum pyroprof_record_type type, u64 *dice, struct pp_membership *member)
 {
 	struct pp_group *group;
 	u32 stride;
@@ -90,16 +86,21 @@ bool pp_groups_admit(struct pp_groups *groups, u64 *dice, struct pp_membership *
 	*member = (struct pp_membership){ .stride = 1 };
 	if (!groups->tracking)
 		return true;
-	member->cgroup = pp_compat_task_cgroup(current, &member->id);
+	member->cgroup = pp_compat_task_cgroup(task, &member->id);
 	group = next_with(groups, member->id, NULL);
 	stride = group ? READ_ONCE(group->stride) : UNRULED;
 	if (stride == UNRULED) {
 		member->withheld = groups->tracking == PYROPROF_TRACK_WITHHOLD && member->cgroup;
 		return true;
 	}
-	member->stride = stride;
-	if (one_in(stride, dice))
+	if (type == PYROPROF_RECORD_CPU_SAMPLE)
+		member->stride = stride;
+	/* Every Nth tick would keep meeting the same phase of periodic work. */
+	if (stride && READ_ONCE(group->types) & PYROPROF_TYPE(type) &&
+	    !pp_random_below(dice, member->stride))
 		return true;
+	if (type != PYROPROF_RECORD_CPU_SAMPLE)
+		return false;
 	atomic64_inc(&group->skipped);
 	return false;
 }
@@ -180,7 +181,7 @@ int pp_groups_describe(struct pp_groups *groups, u64 id, struct sk_buff *reply)
 	return err;
 }
 
-int pp_groups_set_stride(struct pp_groups *groups, u64 id, u32 stride)
+int pp_groups_rule(struct pp_groups *groups, u64 id, u32 stride, u32 types)
 {
 	struct pp_group *group;
 	int err = -ENOENT;
@@ -188,6 +189,7 @@ int pp_groups_set_stride(struct pp_groups *groups, u64 id, u32 stride)
 	for_each_group(group, groups, id) {
 		if (!held(group, id))
 			continue;
+		WRITE_ONCE(group->types, types);
 		WRITE_ONCE(group->stride, stride);
 		err = 0;
 	}

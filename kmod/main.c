@@ -1,21 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <linux/module.h>
 
+#include "counters.h"
 #include "device.h"
 #include "netlink.h"
-#include "timer.h"
 
 /* The device comes last and goes first: no session exists without the rest. */
 static int __init pyroprof_init(void)
 {
 	int err;
 
-	err = pp_timer_init();
+	err = pp_counters_init();
 	if (err)
 		return err;
 	err = pp_netlink_init();
 	if (err)
-		goto err_timer;
+		goto err_counters;
 	err = pp_device_init();
 	if (err)
 		goto err_netlink;
@@ -23,8 +23,8 @@ static int __init pyroprof_init(void)
 
 err_netlink:
 	pp_netlink_uninit();
-err_timer:
-	pp_timer_uninit();
+err_counters:
+	pp_counters_uninit();
 	return err;
 }
 
@@ -32,7 +32,7 @@ static void __exit pyroprof_exit(void)
 {
 	pp_device_uninit();
 	pp_netlink_uninit();
-	pp_timer_uninit();
+	pp_counters_uninit();
 }
 
 module_init(pyroprof_init);

@@ -5,8 +5,11 @@
 #include <linux/module.h>
 #include <net/genetlink.h>
 
+#include "allocators.h"
 #include "compat/cgroup.h"
 #include "compat/genl.h"
+#include "compat/scheduler.h"
+#include "compat/uprobe.h"
 #include "device.h"
 #include "session.h"
 
@@ -24,6 +27,12 @@ static const struct nla_policy policy[__PYROPROF_A_COUNT] = {
 	[PYROPROF_A_TRACK_CGROUPS] = { .type = NLA_U32 },
 	[PYROPROF_A_CGROUP_ID] = { .type = NLA_U64 },
 	[PYROPROF_A_STRIDE] = { .type = NLA_U32 },
+	[PYROPROF_A_TYPES] = { .type = NLA_U32 },
+	[PYROPROF_A_TIME] = { .type = NLA_U64 },
+	[PYROPROF_A_ALLOCATOR] = { .type = NLA_U32 },
+	[PYROPROF_A_FILE_FD] = { .type = NLA_U32 },
+	[PYROPROF_A_PROBES] = { .type = NLA_BINARY,
+				.len = sizeof(struct pyroprof_probe[PYROPROF_MAX_PROBES]) },
 };
 
 typedef int filler(struct sk_buff *message, struct pp_session *session, struct genl_info *info);
@@ -48,7 +57,11 @@ static int reply(struct genl_info *info, filler *fill, struct pp_session *sessio
 
 static int fill_info(struct sk_buff *message, struct pp_session *session, struct genl_info *info)
 {
-	u32 features = (IS_ENABLED(CONFIG_TRACEPOINTS) ? PYROPROF_FEATURE_TREE_TARGETS : 0) |
+	u32 features = (IS_ENABLED(CONFIG_TRACEPOINTS)
+				? PYROPROF_FEATURE_TREE_TARGETS | PYROPROF_FEATURE_WAITS
+				: 0) |
+		       (PP_HAS_CONTENTION ? PYROPROF_FEATURE_KERNEL_LOCKS : 0) |
+		       (PP_HAS_UPROBES ? PYROPROF_FEATURE_HEAP : 0) | PYROPROF_FEATURE_FAULTS |
 		       (PP_HAS_CGROUPS ? PYROPROF_FEATURE_CGROUPS : 0) | pp_arch_features();
 
 	if (nla_put_u32(message, PYROPROF_A_FEATURES, features) ||
@@ -73,6 +86,11 @@ static int fill_cgroup(struct sk_buff *message, struct pp_session *session, stru
 				  message);
 }
 
+static u32 types_or(struct genl_info *info, u32 usual)
+{
+	return info->attrs[PYROPROF_A_TYPES] ? nla_get_u32(info->attrs[PYROPROF_A_TYPES]) : usual;
+}
+
 static int run_cgroup_command(struct pp_session *session, struct genl_info *info)
 {
 	struct nlattr *id = info->attrs[PYROPROF_A_CGROUP_ID];
@@ -90,7 +108,8 @@ static int run_cgroup_command(struct pp_session *session, struct genl_info *info
 		GENL_SET_ERR_MSG(info, "the stride is missing or out of range");
 		return -EINVAL;
 	}
-	return pp_groups_set_stride(&session->groups, nla_get_u64(id), nla_get_u32(stride));
+	return pp_groups_rule(&session->groups, nla_get_u64(id), nla_get_u32(stride),
+			      types_or(info, U32_MAX));
 }
 
 static int configure(struct pp_session *session, struct genl_info *info)
@@ -110,6 +129,7 @@ static int configure(struct pp_session *session, struct genl_info *info)
 	config.watermark = nla_get_u32(attrs[PYROPROF_A_WATERMARK]);
 	config.stack_size = nla_get_u32(attrs[PYROPROF_A_STACK_SIZE]);
 	config.blind_stack_size = nla_get_u32(attrs[PYROPROF_A_BLIND_STACK_SIZE]);
+	config.types = types_or(info, PYROPROF_TYPE(PYROPROF_RECORD_CPU_SAMPLE));
 	if (attrs[PYROPROF_A_TRACK_CGROUPS])
 		tracking = nla_get_u32(attrs[PYROPROF_A_TRACK_CGROUPS]);
 	if (tracking > PYROPROF_TRACK_WITHHOLD) {
@@ -135,6 +155,38 @@ static int add_target(struct pp_session *session, struct genl_info *info)
 	return pp_targets_add_cgroup(&session->targets, nla_get_u32(cgroup));
 }
 
+static int missing(struct genl_info *info)
+{
+	GENL_SET_ERR_MSG(info, "an attribute is missing");
+	return -EINVAL;
+}
+
+static int run_heap_command(struct pp_session *session, struct genl_info *info)
+{
+	struct nlattr *pid = info->attrs[PYROPROF_A_PID], *time = info->attrs[PYROPROF_A_TIME];
+	u8 command = info->genlhdr->cmd;
+
+	if (!pid || (command == PYROPROF_CMD_FORGET_HEAP && !time))
+		return missing(info);
+	if (command == PYROPROF_CMD_FORGET_HEAP)
+		return pp_heap_forget(&session->heap, nla_get_u32(pid), nla_get_u64(time));
+	return pp_heap_watch(session, nla_get_u32(pid), command == PYROPROF_CMD_WATCH_HEAP);
+}
+
+static int run_allocator_command(struct pp_session *session, struct genl_info *info)
+{
+	struct nlattr *id = info->attrs[PYROPROF_A_ALLOCATOR];
+	struct nlattr *fd = info->attrs[PYROPROF_A_FILE_FD];
+	struct nlattr *probes = info->attrs[PYROPROF_A_PROBES];
+
+	if (id && info->genlhdr->cmd == PYROPROF_CMD_REMOVE_ALLOCATOR)
+		return pp_allocators_remove(&session->heap, nla_get_u32(id));
+	if (!id || !fd || !probes)
+		return missing(info);
+	return pp_allocators_add(session, nla_get_u32(id), nla_get_u32(fd), nla_data(probes),
+				 nla_len(probes));
+}
+
 static int run_command(struct pp_session *session, struct genl_info *info)
 {
 	u8 command = info->genlhdr->cmd;
@@ -144,6 +196,14 @@ static int run_command(struct pp_session *session, struct genl_info *info)
 	if (command == PYROPROF_CMD_GET_CGROUP || command == PYROPROF_CMD_SET_CGROUP ||
 	    command == PYROPROF_CMD_FORGET_CGROUP)
 		return run_cgroup_command(session, info);
+	if (command == PYROPROF_CMD_WATCH_HEAP || command == PYROPROF_CMD_UNWATCH_HEAP ||
+	    command == PYROPROF_CMD_FORGET_HEAP)
+		return run_heap_command(session, info);
+	if (command == PYROPROF_CMD_LIST_WAITS) {
+		struct nlattr *time = info->attrs[PYROPROF_A_TIME];
+
+		return time ? pp_waits_list(session, nla_get_u64(time)) : missing(info);
+	}
 	if (command == PYROPROF_CMD_STOP) {
 		pp_session_stop(session);
 		return 0;
@@ -166,9 +226,14 @@ static int on_session_command(struct sk_buff *request, struct genl_info *info)
 	struct nlattr *fd = info->attrs[PYROPROF_A_SESSION_FD];
 	struct file *file = fd ? fget(nla_get_u32(fd)) : NULL;
 	struct pp_session *session = file ? pp_device_session(file) : NULL;
+	u8 command = info->genlhdr->cmd;
 	int err = -EBADF;
 
-	if (session) {
+	/* These two can wait for a target, so they have a lock of their own. */
+	if (session &&
+	    (command == PYROPROF_CMD_ADD_ALLOCATOR || command == PYROPROF_CMD_REMOVE_ALLOCATOR)) {
+		err = run_allocator_command(session, info);
+	} else if (session) {
 		mutex_lock(&session->lock);
 		err = run_command(session, info);
 		mutex_unlock(&session->lock);
@@ -195,6 +260,12 @@ static const struct genl_ops operations[] = {
 	PP_GENL_OP(PYROPROF_CMD_GET_CGROUP, on_session_command, policy),
 	PP_GENL_OP(PYROPROF_CMD_SET_CGROUP, on_session_command, policy),
 	PP_GENL_OP(PYROPROF_CMD_FORGET_CGROUP, on_session_command, policy),
+	PP_GENL_OP(PYROPROF_CMD_LIST_WAITS, on_session_command, policy),
+	PP_GENL_OP(PYROPROF_CMD_WATCH_HEAP, on_session_command, policy),
+	PP_GENL_OP(PYROPROF_CMD_UNWATCH_HEAP, on_session_command, policy),
+	PP_GENL_OP(PYROPROF_CMD_FORGET_HEAP, on_session_command, policy),
+	PP_GENL_OP(PYROPROF_CMD_ADD_ALLOCATOR, on_session_command, policy),
+	PP_GENL_OP(PYROPROF_CMD_REMOVE_ALLOCATOR, on_session_command, policy),
 };
 
 static struct genl_family family = { .name = PYROPROF_GENL_NAME,

@@ -31,7 +31,7 @@ void pp_ring_uninit(struct pp_ring *ring)
 	vfree(ring->shared);
 }
 
-static u64 pp_ring_used(const struct pp_ring *ring)
+u64 pp_ring_used(const struct pp_ring *ring)
 {
 	/* Pairs with the reader's release: it is done with all that lies before the tail. */
 	u64 tail = smp_load_acquire(&ring->shared->tail);

@@ -33,7 +33,8 @@ void *pp_ring_reserve(struct pp_ring *ring, u32 size);
 /* Until an @urgent record has been read, the ring is readable below @watermark. */
 void pp_ring_commit(struct pp_ring *ring, u32 watermark, bool urgent);
 
-/* These two may be called at any time from process context. */
+/* These may be called at any time from process context. */
+u64 pp_ring_used(const struct pp_ring *ring);
 bool pp_ring_readable(const struct pp_ring *ring, u32 watermark);
 int pp_ring_map(struct pp_ring *ring, struct vm_area_struct *vma);
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "sample.h"
 
+#include <linux/ktime.h>
 #include <linux/sched.h>
 
 #include "compat/compat.h"
@@ -14,32 +15,33 @@ static struct pyroprof_span add_span(struct pyroprof_sample *sample, u32 size)
 	return span;
 }
 
-static void describe_task(struct pyroprof_sample *sample, struct pid_namespace *namespace)
+static void describe_task(struct pyroprof_sample *sample, struct task_struct *task,
+			  struct pid_namespace *namespace)
 {
 	unsigned int i;
 
 	/* A task runs on for a moment after it is reaped, when its leader may have been freed. */
-	if (pid_alive(current)) {
-		sample->pid = task_tgid_nr_ns(current, namespace);
-		sample->tid = task_pid_nr_ns(current, namespace);
+	if (pid_alive(task)) {
+		sample->pid = task_tgid_nr_ns(task, namespace);
+		sample->tid = task_pid_nr_ns(task, namespace);
 	}
 	/* A rename can race with this. The worst result is a mix of two names. */
 	for (i = 0; i < sizeof(sample->comm) - 1; i++) {
-		sample->comm[i] = READ_ONCE(current->comm[i]);
+		sample->comm[i] = READ_ONCE(task->comm[i]);
 		if (!sample->comm[i])
 			break;
 	}
-	if (current->flags & PF_KTHREAD)
+	if (task->flags & PF_KTHREAD)
 		sample->flags |= PYROPROF_SAMPLE_KERNEL_THREAD;
 	if (!IS_ENABLED(CONFIG_IRQ_TIME_ACCOUNTING) || !in_serving_softirq())
-		sample->runtime = READ_ONCE(current->se.sum_exec_runtime);
+		sample->runtime = READ_ONCE(task->se.sum_exec_runtime);
 }
 
 static void describe_kernel(struct pyroprof_sample *sample, struct pp_cpu *cpu,
-			    struct pt_regs *regs)
+			    const struct pp_event *event)
 {
 	bool cut = false;
-	unsigned int count = pp_arch_kernel_frames(regs, cpu->kernel_frames,
+	unsigned int count = pp_arch_kernel_frames(event->task, event->regs, cpu->kernel_frames,
 						   ARRAY_SIZE(cpu->kernel_frames), &cut);
 
 	sample->kernel_frames = add_span(sample, count * sizeof(u64));
@@ -48,16 +50,20 @@ static void describe_kernel(struct pyroprof_sample *sample, struct pp_cpu *cpu,
 }
 
 static struct pp_user_stack describe_user(struct pyroprof_sample *sample, struct pp_cpu *cpu,
-					  struct pt_regs *interrupted, struct pt_regs *regs)
+					  const struct pp_event *event, struct pt_regs *regs)
 {
 	struct pp_user_state *user = &cpu->user;
 	struct pp_user_stack stack;
 	unsigned int count = 0;
 
-	pp_arch_user_state(interrupted, regs, user);
-	stack = pp_user_stack_plan(user, &cpu->session->config);
-	if (stack.follow_chain)
+	pp_arch_user_state(event->task, event->regs, regs, user);
+	stack = pp_user_stack_plan(event->task, user, &cpu->session->config);
+	if (event->flags & PYROPROF_SAMPLE_OPEN) {
+		sample->unread_stack = stack.size;
+		stack.size = 0;
+	} else if (stack.follow_chain) {
 		count = pp_user_stack_chain(user, cpu->chain, ARRAY_SIZE(cpu->chain));
+	}
 	sample->valid_registers = user->valid;
 	sample->registers = add_span(sample, sizeof(user->registers));
 	sample->chain = add_span(sample, count * sizeof(u64));
@@ -70,26 +76,37 @@ static struct pp_user_stack describe_user(struct pyroprof_sample *sample, struct
 	return stack;
 }
 
-static void count_drop(struct pp_cpu *cpu, enum pyroprof_counter cause, u64 weight)
+void pp_sample_count_loss(struct pp_cpu *cpu, enum pyroprof_record_type type, u64 weight)
 {
+	local64_inc(&cpu->counters[PYROPROF_COUNT_LOST_OF(type)]);
+	local64_add(weight, &cpu->counters[PYROPROF_COUNT_LOST_OF(type) + 1]);
+}
+
+static void count_drop(struct pp_cpu *cpu, enum pyroprof_record_type type,
+		       enum pyroprof_counter cause, u64 weight)
+{
+	if (type != PYROPROF_RECORD_CPU_SAMPLE) {
+		pp_sample_count_loss(cpu, type, weight);
+		return;
+	}
 	atomic64_inc(&cpu->session->drops);
 	local64_inc(&cpu->counters[cause]);
 	local64_add(weight, &cpu->counters[PYROPROF_COUNT_DROPPED_NS]);
 }
 
 /* Sizes and offsets come from @sample, which is ours, and never back out of the ring. */
-static void write_record(struct pp_cpu *cpu, struct pyroprof_sample *sample,
+static bool write_record(struct pp_cpu *cpu, struct pyroprof_sample *sample,
 			 const struct pp_user_stack *stack, const struct pp_membership *member)
 {
 	u8 *to = pp_ring_reserve(&cpu->ring, sample->record.size);
 	enum pp_holding holding;
 
 	if (IS_ERR(to)) {
-		count_drop(cpu,
+		count_drop(cpu, sample->record.type,
 			   PTR_ERR(to) == -ENOSPC ? PYROPROF_COUNT_DROP_RING_FULL
 						  : PYROPROF_COUNT_DROP_BAD_TAIL,
 			   sample->weight);
-		return;
+		return false;
 	}
 	memcpy(to + sample->kernel_frames.offset, cpu->kernel_frames, sample->kernel_frames.size);
 	memcpy(to + sample->registers.offset, cpu->user.registers, sample->registers.size);
@@ -104,45 +121,92 @@ static void write_record(struct pp_cpu *cpu, struct pyroprof_sample *sample,
 	local64_add(stack->size, &cpu->counters[PYROPROF_COUNT_STACK_BYTES]);
 	if (holding == PP_HOLDING_FAILED)
 		local64_inc(&cpu->counters[PYROPROF_COUNT_CGROUP_MISSES]);
+	return true;
 }
 
-static void capture(struct pp_cpu *cpu, struct pt_regs *regs, u64 time, u64 weight,
+static bool capture(struct pp_cpu *cpu, const struct pp_event *event,
 		    const struct pp_membership *member)
 {
 	struct pyroprof_sample sample = {
-		.record = { sizeof(sample), PYROPROF_RECORD_CPU_SAMPLE, sizeof(sample) },
-		.time = time,
-		.weight = weight,
+		.record = { sizeof(sample), event->type, sizeof(sample) },
+		.time = event->time,
+		.weight = event->weight * member->stride,
+		.flags = event->flags,
 		.stride = member->stride,
 		.cgroup = member->id,
 		.drops = atomic64_read(&cpu->session->drops),
+		.event_size = event->size,
+		.block = event->block,
 	};
-	struct pt_regs *user_regs = pp_user_regs();
+	struct pt_regs *user_regs = pp_user_regs(event->task);
 	struct pp_user_stack stack = {};
 
-	describe_task(&sample, cpu->session->pid_namespace);
+	describe_task(&sample, event->task, cpu->session->pid_namespace);
 	if (member->withheld)
 		sample.flags |= PYROPROF_SAMPLE_WITHHELD;
-	if (!member->withheld && !user_mode(regs))
-		describe_kernel(&sample, cpu, regs);
+	if (!member->withheld && !(event->regs && user_mode(event->regs)))
+		describe_kernel(&sample, cpu, event);
 	if (!member->withheld && user_regs && sample.pid)
-		stack = describe_user(&sample, cpu, regs, user_regs);
-	write_record(cpu, &sample, &stack, member);
+		stack = describe_user(&sample, cpu, event, user_regs);
+	return write_record(cpu, &sample, &stack, member);
 }
 
-void pp_sample_take(struct pp_cpu *cpu, struct pt_regs *regs, u64 time, u64 weight)
+bool pp_sample_take(struct pp_cpu *cpu, const struct pp_event *event)
 {
 	struct pp_membership member;
+	bool written = false;
 
 	rcu_read_lock();
-	if (pp_groups_admit(&cpu->session->groups, &cpu->dice, &member)) {
-		weight *= member.stride;
+	if (pp_groups_admit(&cpu->session->groups, event->task, event->type, &cpu->dice, &member)) {
 		/* The ring and the scratch space have room for one writer, and a read can fault. */
 		if (local_inc_return(&cpu->sampling) == 1)
-			capture(cpu, regs, time, weight, &member);
+			written = capture(cpu, event, &member);
 		else
-			count_drop(cpu, PYROPROF_COUNT_DROP_NESTED, weight);
+			count_drop(cpu, event->type, PYROPROF_COUNT_DROP_NESTED,
+				   event->weight * member.stride);
 		local_dec(&cpu->sampling);
 	}
 	rcu_read_unlock();
+	return written;
+}
+
+/* The cgroup comes last, since it costs the most. One that is dropped spends none of the budget. */
+bool pp_sample_choose(struct pp_cpu *cpu, struct pp_event *event, u64 least)
+{
+	struct pp_budget *budget = &cpu->budgets[event->type];
+	struct pp_session *session = cpu->session;
+	struct pp_membership member;
+	bool admitted;
+
+	if (!event->size || !pp_session_wants(session, event->type) ||
+	    !pp_targets_match(&session->targets, event->task))
+		return false;
+	pp_budget_relax(budget, event->time, session->config.period_ns, least);
+	event->weight = pp_budget_draw(budget, &cpu->dice, event->size);
+	if (!event->weight)
+		return false;
+	rcu_read_lock();
+	admitted = pp_groups_admit(&session->groups, event->task, event->type, &cpu->dice, &member);
+	rcu_read_unlock();
+	if (admitted)
+		pp_budget_spend(budget, event->time, session->config.period_ns);
+	return admitted;
+}
+
+void pp_sample_note(struct pp_cpu *cpu, enum pyroprof_record_type type, u64 value)
+{
+	const struct pyroprof_heap_note note = {
+		.record = { sizeof(note), type, sizeof(note) },
+		.time = ktime_get_mono_fast_ns(),
+		.value = value,
+		.pid = task_tgid_nr_ns(current, cpu->session->pid_namespace),
+	};
+	void *to = pp_ring_reserve(&cpu->ring, sizeof(note));
+
+	if (IS_ERR(to)) {
+		pp_sample_count_loss(cpu, type, 0);
+		return;
+	}
+	memcpy(to, &note, sizeof(note));
+	pp_ring_commit(&cpu->ring, cpu->session->config.watermark, false);
 }

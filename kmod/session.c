@@ -7,7 +7,7 @@
 #include <linux/slab.h>
 
 #include "compat/compat.h"
-#include "timer.h"
+#include "counters.h"
 
 static atomic_t session_count = ATOMIC_INIT(0);
 static atomic_long_t ring_pages = ATOMIC_LONG_INIT(0);
@@ -24,6 +24,7 @@ struct pp_session *pp_session_create(void)
 		return ERR_PTR(-ENOMEM);
 	}
 	mutex_init(&session->lock);
+	pp_heap_init(&session->heap);
 	init_waitqueue_head(&session->readers);
 	session->pid_namespace = get_pid_ns(task_active_pid_ns(current));
 	return session;
@@ -36,8 +37,8 @@ static long pages_of_rings(const struct pp_session *session, unsigned int rings)
 
 /*
  * The file's last reference is gone, so there is no request, poll or mapping. That leaves, in the
- * order in which they are ended: the hotplug callbacks and tick handlers (stop), the fork probe
- * (targets), and the wake-ups that handlers queued (rings).
+ * order in which they are ended: the hotplug callbacks and every trigger (stop), the fork probe
+ * (targets), and the wake-ups that triggers queued (rings).
  */
 void pp_session_destroy(struct pp_session *session)
 {
@@ -56,6 +57,7 @@ void pp_session_destroy(struct pp_session *session)
 		kfree(session->cpus[cpu]);
 	atomic_long_sub(pages_of_rings(session, session->rings_reserved), &ring_pages);
 	put_pid_ns(session->pid_namespace);
+	pp_heap_uninit(&session->heap);
 	mutex_destroy(&session->lock);
 	kfree(session);
 	atomic_dec(&session_count);
@@ -81,6 +83,10 @@ int pp_session_configure(struct pp_session *session, const struct pp_config *con
 	if (config->stack_size > min(config->ring_size / 4, PYROPROF_MAX_STACK_SIZE) ||
 	    config->blind_stack_size > config->stack_size) {
 		NL_SET_ERR_MSG(extack, "a stack size is too large");
+		return -EINVAL;
+	}
+	if (config->types & ~PP_TYPES_KNOWN) {
+		NL_SET_ERR_MSG(extack, "a type is not known");
 		return -EINVAL;
 	}
 	if (session->rings_reserved && config->ring_size != session->config.ring_size) {
@@ -119,17 +125,38 @@ int pp_session_start(struct pp_session *session, struct netlink_ext_ack *extack)
 		NL_SET_ERR_MSG(extack, "the rings would take too much of the host's memory");
 		return -ENOMEM;
 	}
-	err = pp_timer_start(session);
-	if (err)
+	err = pp_counters_start(session);
+	if (err) {
 		NL_SET_ERR_MSG(extack, "a CPU's ring or counter could not be made");
-	session->running = !err;
+		return err;
+	}
+	err = pp_waits_start(session);
+	if (err) {
+		NL_SET_ERR_MSG(extack, "the scheduler could not be probed");
+		goto err_counters;
+	}
+	err = pp_heap_start(session);
+	if (err) {
+		NL_SET_ERR_MSG(extack, "heaps cannot be watched");
+		goto err_waits;
+	}
+	session->running = true;
+	return 0;
+
+err_waits:
+	pp_waits_stop(session);
+err_counters:
+	pp_counters_stop(session);
 	return err;
 }
 
 void pp_session_stop(struct pp_session *session)
 {
-	if (session->running)
-		pp_timer_stop(session);
+	if (!session->running)
+		return;
+	pp_counters_stop(session);
+	pp_waits_stop(session);
+	pp_heap_stop(session);
 	session->running = false;
 }
 
@@ -151,6 +178,7 @@ struct pp_cpu *pp_session_prepare_cpu(struct pp_session *session, unsigned int c
 	}
 	state->session = session;
 	get_random_bytes(&state->dice, sizeof(state->dice));
+	pp_resumption_init(&state->resumption);
 	session->rings_made++;
 	/* Pairs with the acquire in pp_session_cpu(). */
 	smp_store_release(&session->cpus[cpu], state);
@@ -182,4 +210,5 @@ void pp_session_read_counters(struct pp_session *session, u64 totals[__PYROPROF_
 			totals[i] += local64_read(&state->counters[i]);
 	}
 	totals[PYROPROF_COUNT_CPU_FAILURES] = atomic_read(&session->cpu_failures);
+	totals[PYROPROF_COUNT_TABLE_MISSES] = atomic64_read(&session->table_misses);
 }

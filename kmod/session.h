@@ -13,10 +13,15 @@
 #include <uapi/pyroprof.h>
 
 #include "arch/arch.h"
+#include "budget.h"
 #include "compat/compat.h"
 #include "groups.h"
+#include "heap.h"
 #include "ring.h"
 #include "target.h"
+#include "waits.h"
+
+#define PP_TYPES_KNOWN GENMASK(PYROPROF_RECORD_ALLOCATION, PYROPROF_RECORD_CPU_SAMPLE)
 
 /* Fixed while the session runs. */
 struct pp_config {
@@ -25,14 +30,18 @@ struct pp_config {
 	u32 watermark;
 	u32 stack_size;
 	u32 blind_stack_size;
+	u32 types;
 };
 
 /* A session's state on one CPU. It outlasts the CPU's going offline. */
 struct pp_cpu {
 	struct pp_session *session;
-	struct perf_event *counter;
+	struct perf_event *ticks, *faults;
 	u64 last_tick; /* 0 if the time since then is not to be charged */
 	u64 dice;
+	struct pp_budget budgets[PYROPROF_RECORD_ALLOCATION + 1]; /* by type; ticks have none */
+	struct pp_resumption resumption;
+	u32 heap_calls; /* until the next that is reported */
 	local_t sampling;
 	local64_t counters[__PYROPROF_COUNT_MAX];
 	struct pp_ring ring;
@@ -48,9 +57,12 @@ struct pp_session {
 	struct pp_config config;
 	struct pp_targets targets;
 	struct pp_groups groups;
+	struct pp_waits waits;
+	struct pp_heap heap;
 	struct pid_namespace *pid_namespace;
 	wait_queue_head_t readers;
-	atomic64_t drops; /* on all CPUs; written only when a sample is dropped */
+	atomic64_t drops; /* on all CPUs; written only when a CPU sample is dropped */
+	atomic64_t table_misses;
 	bool running;
 
 	/* Written by hotplug callbacks, which never run at the same time as one another. */
@@ -78,6 +90,12 @@ static inline struct pp_cpu *pp_session_cpu(struct pp_session *session, unsigned
 {
 	/* Pairs with the release in pp_session_prepare_cpu(). */
 	return smp_load_acquire(&session->cpus[cpu]);
+}
+
+static inline bool pp_session_wants(const struct pp_session *session,
+				    enum pyroprof_record_type type)
+{
+	return session->config.types & PYROPROF_TYPE(type);
 }
 
 /* These need no lock. */

@@ -25,7 +25,7 @@ static void on_fork(void *data, struct task_struct *parent, struct task_struct *
 		set_bit(child->tgid, targets->processes);
 }
 
-static int follow_forks(struct pp_targets *targets)
+int pp_targets_follow_forks(struct pp_targets *targets)
 {
 	int err;
 
@@ -65,7 +65,7 @@ static void mark_tree(struct pp_targets *targets, struct task_struct *root)
 int pp_targets_add_tree(struct pp_targets *targets, pid_t pid, struct pid_namespace *namespace)
 {
 	struct task_struct *root;
-	int err = targets->processes ? 0 : follow_forks(targets);
+	int err = targets->processes ? 0 : pp_targets_follow_forks(targets);
 
 	if (err)
 		return err;
@@ -82,6 +82,21 @@ int pp_targets_add_tree(struct pp_targets *targets, pid_t pid, struct pid_namesp
 	}
 	rcu_read_unlock();
 	return err;
+}
+
+int pp_targets_set_process(struct pp_targets *targets, pid_t pid, struct pid_namespace *namespace,
+			   bool wanted)
+{
+	struct task_struct *task;
+
+	rcu_read_lock();
+	task = pid_task(find_pid_ns(pid, namespace), PIDTYPE_PID);
+	if (task && wanted)
+		mark(targets, task);
+	else if (task)
+		clear_bit(task->tgid, targets->processes);
+	rcu_read_unlock();
+	return task ? 0 : -ESRCH;
 }
 
 int pp_targets_add_cgroup(struct pp_targets *targets, unsigned int fd)
@@ -119,6 +134,7 @@ void pp_targets_uninit(struct pp_targets *targets)
 	if (targets->processes) {
 		pp_compat_tracepoint_detach(FORK_TRACEPOINT, on_fork, targets);
 		vfree(targets->processes);
+		targets->processes = NULL;
 	}
 	while (targets->cgroup_count)
 		pp_compat_cgroup_put(targets->cgroups[--targets->cgroup_count]);

@@ -19,6 +19,11 @@ struct pp_targets {
 int pp_targets_add_tree(struct pp_targets *targets, pid_t pid, struct pid_namespace *namespace);
 int pp_targets_add_cgroup(struct pp_targets *targets, unsigned int fd);
 
+/* For a set of processes that changes while it is in use. The first comes before any use. */
+int pp_targets_follow_forks(struct pp_targets *targets);
+int pp_targets_set_process(struct pp_targets *targets, pid_t pid, struct pid_namespace *namespace,
+			   bool wanted);
+
 /* Sample path. */
 bool pp_targets_match(const struct pp_targets *targets, struct task_struct *task);
 

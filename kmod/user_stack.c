@@ -8,27 +8,32 @@
 /* A chain climbs, except where it moves to another stack. The limit ends a cycle early. */
 #define MAX_STACK_SWITCHES 4
 
-struct pt_regs *pp_user_regs(void)
+struct pt_regs *pp_user_regs(struct task_struct *task)
 {
-	struct pt_regs *regs = task_pt_regs(current);
+	struct pt_regs *regs = task_pt_regs(task);
 
 	/* Inside exec, the registers are the old program's and the memory may be the new one's. */
-	if (!current->mm || current->in_execve ||
-	    current->flags & (PF_KTHREAD | PF_USER_WORKER | PF_EXITING))
+	if (!task->mm || task->in_execve ||
+	    task->flags & (PF_KTHREAD | PF_USER_WORKER | PF_EXITING))
 		return NULL;
 	return user_mode(regs) ? regs : NULL;
+}
+
+static bool on_signal_stack(struct task_struct *task, unsigned long sp)
+{
+	return sp > task->sas_ss_sp && sp - task->sas_ss_sp <= task->sas_ss_size;
 }
 
 /*
  * The distance from @sp to the nearest known top above it. The pid cannot tell which applies: a
  * child forked from a thread runs on that thread's stack.
  */
-static unsigned long distance_to_top(unsigned long sp)
+static unsigned long distance_to_top(struct task_struct *task, unsigned long sp)
 {
 	const unsigned long tops[] = {
-		READ_ONCE(current->mm->start_stack),
-		pp_arch_thread_pointer(),
-		on_sig_stack(sp) ? current->sas_ss_sp + current->sas_ss_size : 0,
+		READ_ONCE(task->mm->start_stack),
+		pp_arch_thread_pointer(task),
+		on_signal_stack(task, sp) ? task->sas_ss_sp + task->sas_ss_size : 0,
 	};
 	unsigned long nearest = ULONG_MAX;
 	unsigned int i;
@@ -40,10 +45,10 @@ static unsigned long distance_to_top(unsigned long sp)
 	return nearest;
 }
 
-struct pp_user_stack pp_user_stack_plan(const struct pp_user_state *user,
+struct pp_user_stack pp_user_stack_plan(struct task_struct *task, const struct pp_user_state *user,
 					const struct pp_config *config)
 {
-	unsigned long sp = user->registers[PP_ARCH_SP], live = distance_to_top(sp);
+	unsigned long sp = user->registers[PP_ARCH_SP], live = distance_to_top(task, sp);
 	struct pp_user_stack stack = { .blind = live > config->stack_size };
 
 	if (!(user->valid & BIT_ULL(PP_ARCH_SP)))
@@ -57,7 +62,7 @@ struct pp_user_stack pp_user_stack_plan(const struct pp_user_state *user,
 	 * A chain that starts in the copy can still lead to another stack, as Go's does. One that
 	 * starts outside a whole copy is some other pointer, and is left alone.
 	 */
-	stack.follow_chain = stack.blind || on_sig_stack(sp) || user->is_32bit ||
+	stack.follow_chain = stack.blind || on_signal_stack(task, sp) || user->is_32bit ||
 			     user->registers[PP_ARCH_FP] - stack.address < stack.size;
 	return stack;
 }

@@ -16,10 +16,12 @@ struct pp_user_stack {
 	bool follow_chain;
 };
 
-/* The registers that the task left in user mode, or NULL if they or its memory mean nothing. */
-struct pt_regs *pp_user_regs(void);
+/* These two take the current task, or one that is kept asleep. */
 
-struct pp_user_stack pp_user_stack_plan(const struct pp_user_state *user,
+/* The registers that the task left in user mode, or NULL if they or its memory mean nothing. */
+struct pt_regs *pp_user_regs(struct task_struct *task);
+
+struct pp_user_stack pp_user_stack_plan(struct task_struct *task, const struct pp_user_state *user,
 					const struct pp_config *config);
 
 /* Fills all @stack->size bytes. Returns false if some were absent, and are zeros. */

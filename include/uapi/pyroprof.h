@@ -22,6 +22,19 @@
  * The reader sends FORGET_CGROUP soon after a removal: a held cgroup keeps its memory. A v1
  * hierarchy that is unmounted in between keeps its controllers until its next unmount.
  *
+ * Events other than ticks
+ * -----------------------
+ * TYPES says which records a session makes, and only their probes are registered. Waits, faults
+ * and allocations are sampled by size: an event is taken with a chance in proportion to its
+ * nanoseconds, count or bytes, and weighs what it stands for, so sums of weights are unbiased. One
+ * that is large enough is always taken, and weighs its own size. That bar moves, to keep each type
+ * to one sample in PERIOD_NS on each CPU. Kernel threads' waits are left out.
+ *
+ * A wait is recorded when its thread resumes. LIST_WAITS records those that are still going on.
+ *
+ * Allocations are seen by uprobes, in the processes that WATCH_HEAP names and those that they fork.
+ * No return address is changed: the reader finds the allocator's return instructions.
+ *
  * Versions
  * --------
  * A reader must know the major version. Within one, things are only added, and the minor version
@@ -36,7 +49,7 @@
 #include <linux/types.h>
 
 #define PYROPROF_ABI_MAJOR 1
-#define PYROPROF_ABI_MINOR 1
+#define PYROPROF_ABI_MINOR 2
 
 #define PYROPROF_DEVICE "/dev/pyroprof"
 #define PYROPROF_GENL_NAME "pyroprof"
@@ -46,6 +59,9 @@
 #define PYROPROF_TRACKED_CGROUPS 8192 /* at most; room can run out from about half */
 #define PYROPROF_MAX_CGROUP_PATH 2048 /* with its NUL; a longer one is cut */
 #define PYROPROF_MAX_STRIDE 10000
+#define PYROPROF_MAX_ALLOCATORS 64 /* in one session */
+#define PYROPROF_MAX_PROBES 256 /* in one allocator */
+#define PYROPROF_LISTED_WAITS 128 /* threads in one LIST_WAITS */
 #define PYROPROF_MAX_KERNEL_FRAMES 128
 #define PYROPROF_MAX_CHAIN_FRAMES 1024
 #define PYROPROF_MIN_PERIOD_NS 100000ULL
@@ -66,7 +82,8 @@ enum pyroprof_command {
 	PYROPROF_CMD_GET_INFO,
 	/*
 	 * Takes PERIOD_NS, RING_SIZE, WATERMARK, STACK_SIZE and BLIND_STACK_SIZE, and may take
-	 * TRACK_CGROUPS. Only while stopped, and RING_SIZE cannot change after the first START.
+	 * TRACK_CGROUPS and TYPES (by default, CPU samples). Only while stopped, and RING_SIZE
+	 * cannot change after the first START.
 	 */
 	PYROPROF_CMD_CONFIGURE,
 	/*
@@ -83,12 +100,34 @@ enum pyroprof_command {
 	PYROPROF_CMD_GET_COUNTERS,
 	/*
 	 * These take CGROUP_ID, at any time. GET replies with CGROUP_PATH and CGROUP_STATE. SET
-	 * takes STRIDE. ENOENT means that the session does not hold it; a later sample may cure
-	 * that.
+	 * takes STRIDE, and may take TYPES (by default, all). ENOENT means that the session does
+	 * not hold it; a later sample may cure that.
 	 */
 	PYROPROF_CMD_GET_CGROUP,
 	PYROPROF_CMD_SET_CGROUP,
 	PYROPROF_CMD_FORGET_CGROUP,
+	/*
+	 * The rest are from 1.2, and need a running session with their types on. This one takes
+	 * TIME, a moment ago. Of each thread that has been blocked for a while by then, it records
+	 * the wait up to then, which later records leave out. EAGAIN means: read the rings, and
+	 * repeat it with the same TIME.
+	 */
+	PYROPROF_CMD_LIST_WAITS,
+	/* Takes PID. Probes get into the process at its next mmap(), or the next ADD_ALLOCATOR. */
+	PYROPROF_CMD_WATCH_HEAP,
+	/* Takes PID. Each probe leaves the process when it is next hit. */
+	PYROPROF_CMD_UNWATCH_HEAP,
+	/* Takes PID and TIME, and gives up the blocks sampled before then, as after exec or exit.
+	 */
+	PYROPROF_CMD_FORGET_HEAP,
+	/*
+	 * ADD takes ALLOCATOR, FILE_FD and PROBES, and holds the file until REMOVE, which takes
+	 * ALLOCATOR, or STOP. The same probes may be added twice, and nothing counts twice. Both
+	 * can wait for the file, and for any process that maps it, so send them from a thread that
+	 * may.
+	 */
+	PYROPROF_CMD_ADD_ALLOCATOR,
+	PYROPROF_CMD_REMOVE_ALLOCATOR,
 };
 
 enum pyroprof_attribute {
@@ -110,9 +149,32 @@ enum pyroprof_attribute {
 	PYROPROF_A_CGROUP_ID, /* u64: from a sample */
 	PYROPROF_A_CGROUP_PATH, /* string: from its hierarchy's root, in any cgroup namespace */
 	PYROPROF_A_CGROUP_STATE, /* struct pyroprof_cgroup_state */
-	PYROPROF_A_STRIDE, /* u32: sample one tick in this many, at random; 0 for none */
+	PYROPROF_A_STRIDE, /* u32: sample one tick in this many, at random; 0 for no events */
 	PYROPROF_A_FEATURES, /* u32: PYROPROF_FEATURE_ bits */
+	PYROPROF_A_TYPES, /* u32: PYROPROF_TYPE() of each kind of sample, up to ALLOCATION */
+	PYROPROF_A_TIME, /* u64: on the samples' clock */
+	PYROPROF_A_ALLOCATOR, /* u32: a number that the reader chooses */
+	PYROPROF_A_FILE_FD, /* u32: a regular file; O_PATH will do */
+	PYROPROF_A_PROBES, /* array of struct pyroprof_probe, which go in in this order */
 	__PYROPROF_A_COUNT,
+};
+
+/* All but the first are for a function's entry, and say what its arguments are. */
+enum pyroprof_role {
+	PYROPROF_ROLE_RETURN, /* a return instruction that an allocating function can reach */
+	PYROPROF_ROLE_FREE, /* (block) */
+	PYROPROF_ROLE_MALLOC, /* (size) */
+	PYROPROF_ROLE_CALLOC, /* (count, size) */
+	PYROPROF_ROLE_REALLOC, /* (block, size) */
+	PYROPROF_ROLE_MEMALIGN, /* (alignment, size) */
+	PYROPROF_ROLE_POSIX_MEMALIGN, /* (where to store the block, alignment, size) */
+	__PYROPROF_ROLE_COUNT,
+};
+
+/* An @offset that starts no instruction breaks the watched processes, as it would in a debugger. */
+struct pyroprof_probe {
+	__u64 offset; /* in the file */
+	__u64 role;
 };
 
 /* What a kernel may lack. A request that needs a missing feature gives EOPNOTSUPP. */
@@ -120,6 +182,10 @@ enum pyroprof_attribute {
 #define PYROPROF_FEATURE_CGROUPS (1U << 1) /* as targets, and in samples */
 #define PYROPROF_FEATURE_KERNEL_STACKS (1U << 2) /* and not just their leaves */
 #define PYROPROF_FEATURE_SYSCALL_STACKS (1U << 3) /* user stacks under system calls */
+#define PYROPROF_FEATURE_WAITS (1U << 4) /* BLOCK, MUTEX and RUNQUEUE records */
+#define PYROPROF_FEATURE_KERNEL_LOCKS (1U << 5) /* MUTEX records for the kernel's own locks */
+#define PYROPROF_FEATURE_FAULTS (1U << 6)
+#define PYROPROF_FEATURE_HEAP (1U << 7)
 
 enum pyroprof_tracking {
 	PYROPROF_TRACK_NONE,
@@ -135,7 +201,7 @@ struct pyroprof_cgroup_state {
 	__u64 removed; /* 1 once its directory has gone */
 };
 
-/* Counters run from the session's opening. */
+/* Counters run from the session's opening. Those of drops are of CPU samples; but see LOST. */
 enum pyroprof_counter {
 	PYROPROF_COUNT_SAMPLES, /* written to a ring */
 	PYROPROF_COUNT_STACK_BYTES, /* of user stack in them */
@@ -145,8 +211,13 @@ enum pyroprof_counter {
 	PYROPROF_COUNT_DROPPED_NS, /* the weight of all dropped samples */
 	PYROPROF_COUNT_CPU_FAILURES, /* a CPU came online and could not be sampled */
 	PYROPROF_COUNT_CGROUP_MISSES, /* samples whose cgroup could not be held */
-	__PYROPROF_COUNT_MAX,
+	PYROPROF_COUNT_TABLE_MISSES, /* waits and blocks that a full table left out */
+	PYROPROF_COUNT_LOST, /* see below */
+	__PYROPROF_COUNT_MAX = PYROPROF_COUNT_LOST + 14,
 };
+
+/* Of a type from BLOCK to HEAP_CALLS: the records that were dropped and, after it, their weight. */
+#define PYROPROF_COUNT_LOST_OF(type) (PYROPROF_COUNT_LOST + 2 * ((type)-PYROPROF_RECORD_BLOCK))
 
 /*
  * Rings
@@ -168,8 +239,18 @@ struct pyroprof_ring_header {
 
 enum pyroprof_record_type {
 	PYROPROF_RECORD_PADDING, /* fills the end of the data, so that no record wraps */
-	PYROPROF_RECORD_CPU_SAMPLE, /* struct pyroprof_sample */
+	PYROPROF_RECORD_CPU_SAMPLE, /* this and the next five are a struct pyroprof_sample */
+	PYROPROF_RECORD_BLOCK, /* nanoseconds from a switch-out to the wake-up */
+	PYROPROF_RECORD_MUTEX, /* the same with FUTEX_LOCK; or nanoseconds at a kernel's lock */
+	PYROPROF_RECORD_RUNQUEUE, /* nanoseconds of being runnable, and not running */
+	PYROPROF_RECORD_FAULT, /* page faults */
+	PYROPROF_RECORD_ALLOCATION, /* bytes, at the allocator's return */
+	PYROPROF_RECORD_FREE, /* struct pyroprof_heap_note: a sampled block is being freed */
+	PYROPROF_RECORD_HEAP_CALLS, /* struct pyroprof_heap_note: one call in many, for their cost
+				     */
 };
+
+#define PYROPROF_TYPE(record_type) (1U << (record_type))
 
 struct pyroprof_record {
 	__u32 size; /* of the whole record; a multiple of 8 */
@@ -189,17 +270,23 @@ struct pyroprof_span {
 #define PYROPROF_SAMPLE_STACK_HOLES (1U << 3) /* absent pages of the copy read as zeros */
 #define PYROPROF_SAMPLE_KERNEL_CUT (1U << 4) /* the kernel stack lacks its root end */
 #define PYROPROF_SAMPLE_WITHHELD (1U << 5) /* no stacks: see PYROPROF_TRACK_WITHHOLD */
+#define PYROPROF_SAMPLE_OPEN (1U << 6) /* from LIST_WAITS; the reader must copy the stack */
+#define PYROPROF_SAMPLE_IOWAIT (1U << 7)
+#define PYROPROF_SAMPLE_FUTEX_LOCK (1U << 8) /* in a futex wait whose word looks like a held lock \
+					      */
 
 /*
  * @time: CLOCK_MONOTONIC of the initial time namespace, in nanoseconds.
  * @weight: the nanoseconds of CPU that the sample stands for. The timer skips ticks that it
  *	missed, so this is the time since the CPU's last tick; but one period after an idle tick.
+ *	In other records, the sum of the sizes of the events that it stands for.
  * @pid, @tid: 0 once reaped, or outside the session's PID namespace; user state is then left out.
  * @comm: the thread's name, padded with NULs.
  * @stride: that of the task's cgroup, by which @weight has been multiplied.
  * @valid_registers: bit N is set if register N is valid. The others are zero.
  * @stack_address: where @stack was copied from; below the stack pointer by the ABI's red zone.
  * @kernel_frames: u64s; the interrupted address, then return addresses. Empty in user mode.
+ *	In a wait they start inside the module or the scheduler.
  * @registers: u64s, by the 64-bit architecture's DWARF numbers. On x86-64 those are rax, rdx, rcx,
  *	rbx, rsi, rdi, rbp, rsp, r8 to r15 and rip; on arm64, x0 to x30, sp and pc. Empty, as are
  *	@chain and @stack, in a kernel thread and inside exec and exit.
@@ -209,7 +296,10 @@ struct pyroprof_span {
  * @cgroup: its id, or 0 if cgroups are not tracked.
  * @runtime: the thread's CPU time, in nanoseconds, when the scheduler last accounted for it. It is
  *	0 in a softirq if the scheduler may leave softirqs out. From 1.1.
- * @drops: how many samples the session has dropped so far, on all CPUs. From 1.1.
+ * @drops: how many CPU samples the session has dropped so far, on all CPUs. From 1.1.
+ * @event_size: the sampled event's own nanoseconds, count or bytes; 0 for a tick. From 1.2.
+ * @block: the address that was allocated; or 0, if its release will not be reported. From 1.2.
+ * @unread_stack: with OPEN, how many bytes at @stack_address are live. From 1.2.
  */
 struct pyroprof_sample {
 	struct pyroprof_record record;
@@ -229,6 +319,17 @@ struct pyroprof_sample {
 	__u64 cgroup;
 	__u64 runtime;
 	__u64 drops;
+	__u64 event_size;
+	__u64 block;
+	__u64 unread_stack;
+};
+
+struct pyroprof_heap_note {
+	struct pyroprof_record record;
+	__u64 time;
+	__u64 value; /* the block's address; or how many calls this stands for */
+	__u32 pid;
+	__u32 reserved;
 };
 
 #endif

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What each architecture provides. All of it runs on the sample path, about the current task. */
+/*
+ * What each architecture provides. All of it runs on the sample path. A @task is the current one,
+ * or one that is kept asleep.
+ */
 #ifndef PYROPROF_ARCH_H
 #define PYROPROF_ARCH_H
 
@@ -29,15 +32,21 @@ struct pp_user_state {
 /* The PYROPROF_FEATURE_ bits that depend on the architecture. Any context. */
 u32 pp_arch_features(void);
 
-/* Stores the kernel stack that @regs interrupted, leaf first. Sets @cut if more was left. */
-unsigned int pp_arch_kernel_frames(struct pt_regs *regs, u64 *frames, unsigned int max, bool *cut);
+/* Stores the kernel stack from @regs, or all of it for NULL, leaf first. Sets @cut if more was
+ * left. */
+unsigned int pp_arch_kernel_frames(struct task_struct *task, struct pt_regs *regs, u64 *frames,
+				   unsigned int max, bool *cut);
 
-/* From the @regs that the task left in user mode. @interrupted are those of the tick. */
-void pp_arch_user_state(struct pt_regs *interrupted, struct pt_regs *regs,
+/* From the @regs that the task left in user mode. @interrupted are the trigger's, or NULL. */
+void pp_arch_user_state(struct task_struct *task, struct pt_regs *interrupted, struct pt_regs *regs,
 			struct pp_user_state *user);
 
 /* The address of the thread's control block, which a thread library puts above its stack, or 0. */
-unsigned long pp_arch_thread_pointer(void);
+unsigned long pp_arch_thread_pointer(struct task_struct *task);
+
+/* One of a function's first three arguments, at its entry. A system call's 1 and 2 are there too.
+ */
+unsigned long pp_arch_argument(struct pt_regs *regs, unsigned int number);
 
 /* Checks the range, takes no lock and handles no fault. Returns false unless all was read. */
 bool pp_arch_read_user(void *to, unsigned long from, unsigned long size);

@@ -14,18 +14,44 @@ u32 pp_arch_features(void)
 	       PYROPROF_FEATURE_SYSCALL_STACKS;
 }
 
+/* No exported unwinder takes another task, and a sleeping one has only plain frame records. */
+static unsigned int sleeping_frames(struct task_struct *task, u64 *frames, unsigned int max)
+{
+	unsigned long low = (unsigned long)task_stack_page(task), fp = thread_saved_fp(task);
+	const unsigned long last = low + THREAD_SIZE - 2 * sizeof(long);
+	unsigned int count = 0;
+
+	while (count < max && fp >= low && fp <= last && IS_ALIGNED(fp, sizeof(long))) {
+		const unsigned long *record = (const unsigned long *)fp;
+		unsigned long address = READ_ONCE_NOCHECK(record[1]);
+
+		/* The high bits may hold a signature. In the kernel's text they are all set. */
+		if (address)
+			frames[count++] = address | GENMASK_ULL(63, min(VA_BITS, 48));
+		low = fp + 1;
+		fp = READ_ONCE_NOCHECK(record[0]);
+	}
+	return count;
+}
+
 /*
  * No exported unwinder starts from registers. This one starts here, and passes through the
  * interrupt's entry, whose frame record holds the interrupted address.
  */
-unsigned int pp_arch_kernel_frames(struct pt_regs *regs, u64 *frames, unsigned int max, bool *cut)
+unsigned int pp_arch_kernel_frames(struct task_struct *task, struct pt_regs *regs, u64 *frames,
+				   unsigned int max, bool *cut)
 {
-	unsigned int count = pp_compat_stack_trace((unsigned long *)frames, max), ours = 0;
+	unsigned int count = task == current ? pp_compat_stack_trace((unsigned long *)frames, max)
+					     : sleeping_frames(task, frames, max);
+	unsigned int ours = 0;
 
+	*cut = count == max;
+	if (!regs)
+		return count;
 	while (ours < count && frames[ours] != regs->pc)
 		ours++;
-	*cut = count == max || ours == count;
 	if (ours == count) {
+		*cut = true;
 		frames[0] = regs->pc;
 		return 1;
 	}
@@ -34,7 +60,7 @@ unsigned int pp_arch_kernel_frames(struct pt_regs *regs, u64 *frames, unsigned i
 }
 
 /* 32-bit code has no standard frame record, so it gives only its leaf. */
-void pp_arch_user_state(struct pt_regs *interrupted, struct pt_regs *regs,
+void pp_arch_user_state(struct task_struct *task, struct pt_regs *interrupted, struct pt_regs *regs,
 			struct pp_user_state *user)
 {
 	*user = (struct pp_user_state){ .valid = BIT_ULL(REGISTER_PC) };
@@ -48,9 +74,14 @@ void pp_arch_user_state(struct pt_regs *interrupted, struct pt_regs *regs,
 }
 
 /* In a vCPU's thread it may be the guest's, which costs only a blind copy. */
-unsigned long pp_arch_thread_pointer(void)
+unsigned long pp_arch_thread_pointer(struct task_struct *task)
 {
-	return read_sysreg(tpidr_el0);
+	return task == current ? read_sysreg(tpidr_el0) : *task_user_tls(task);
+}
+
+unsigned long pp_arch_argument(struct pt_regs *regs, unsigned int number)
+{
+	return regs->regs[number];
 }
 
 /* Every wrapper of the raw copy checks the destination, which for a ring once took a lock. */

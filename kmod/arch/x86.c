@@ -12,14 +12,16 @@ u32 pp_arch_features(void)
 	       (PP_HAS_SYSCALL_SP ? PYROPROF_FEATURE_SYSCALL_STACKS : 0);
 }
 
-unsigned int pp_arch_kernel_frames(struct pt_regs *regs, u64 *frames, unsigned int max, bool *cut)
+unsigned int pp_arch_kernel_frames(struct task_struct *task, struct pt_regs *regs, u64 *frames,
+				   unsigned int max, bool *cut)
 {
 	struct unwind_state state;
 	unsigned int count = 0;
 
 	/* The unwinder starts at the caller of the interrupted function. */
-	frames[count++] = regs->ip;
-	for (unwind_start(&state, current, regs, NULL); !unwind_done(&state);
+	if (regs)
+		frames[count++] = regs->ip;
+	for (unwind_start(&state, task, regs, NULL); !unwind_done(&state);
 	     unwind_next_frame(&state)) {
 		unsigned long address = unwind_get_return_address(&state);
 
@@ -32,12 +34,12 @@ unsigned int pp_arch_kernel_frames(struct pt_regs *regs, u64 *frames, unsigned i
 		frames[count++] = address;
 	}
 	/* The unwinder also reports a guess as an error, though it may reach the entry after it. */
-	if (unwind_error(&state) && !pp_compat_unwound_to_user(&state))
+	if (unwind_error(&state) && !pp_compat_unwound_to_user(task, &state))
 		*cut = true;
 	return count;
 }
 
-void pp_arch_user_state(struct pt_regs *interrupted, struct pt_regs *regs,
+void pp_arch_user_state(struct task_struct *task, struct pt_regs *interrupted, struct pt_regs *regs,
 			struct pp_user_state *user)
 {
 	const u64 by_number[PP_ARCH_REGISTERS] = {
@@ -49,17 +51,24 @@ void pp_arch_user_state(struct pt_regs *interrupted, struct pt_regs *regs,
 	memcpy(user->registers, by_number, sizeof(by_number));
 	user->valid = GENMASK_ULL(PP_ARCH_REGISTERS - 1, 0);
 	user->is_32bit = !user_64bit_mode(regs);
-	pp_compat_mend_user_state(interrupted, regs, user);
+	pp_compat_mend_user_state(task, interrupted, regs, user);
 }
 
-unsigned long pp_arch_thread_pointer(void)
+unsigned long pp_arch_thread_pointer(struct task_struct *task)
 {
-	unsigned long base = pp_compat_fs_base(), first_word;
+	unsigned long base = pp_compat_fs_base(task), first_word;
 
+	if (task != current)
+		return base;
 	/* The ABI has the block point at itself. Go's own base does not, and lies in its heap. */
 	if (!base || !pp_arch_read_user(&first_word, base, sizeof(first_word)))
 		return 0;
 	return first_word == base ? base : 0;
+}
+
+unsigned long pp_arch_argument(struct pt_regs *regs, unsigned int number)
+{
+	return number == 0 ? regs->di : number == 1 ? regs->si : regs->dx;
 }
 
 bool pp_arch_read_user(void *to, unsigned long from, unsigned long size)

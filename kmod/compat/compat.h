@@ -28,7 +28,7 @@ struct netlink_ext_ack;
 #define NL_SET_ERR_MSG(extack, text) ((void)(extack))
 #endif
 
-/* 4.18. Our one count is the number of CPUs, which cannot overflow. */
+/* 4.18. Our counts are too small to overflow. */
 #ifndef struct_size
 #define struct_size(pointer, member, count) \
 	(sizeof(*(pointer)) + (count) * sizeof(*(pointer)->member))
@@ -63,6 +63,12 @@ static inline bool pp_compat_has_sleeper(wait_queue_head_t *queue)
 	return waitqueue_active(queue); /* ordered by that barrier */
 }
 
+/* in_task(), from 4.10. Disabled softirqs do not count. */
+static inline bool pp_compat_in_task(void)
+{
+	return !(preempt_count() & (NMI_MASK | HARDIRQ_MASK)) && !in_serving_softirq();
+}
+
 /* Vendors' lockdown before 5.4 guards integrity only, which profiling does not threaten. */
 static inline bool pp_compat_locked_down(void)
 {
@@ -79,16 +85,23 @@ static inline bool pp_compat_throttled(const struct perf_event *event)
 	return event->hw.interrupts == U64_MAX;
 }
 
+static inline unsigned int pp_compat_task_state(const struct task_struct *task)
+{
+#ifdef HAVE_TASK_STATE_RENAMED
+	return READ_ONCE(task->__state);
+#else
+	return READ_ONCE(task->state);
+#endif
+}
+
 /* Whether fork() has yet to wake @task for the first time. */
 static inline bool pp_compat_task_is_new(const struct task_struct *task)
 {
-#if defined(HAVE_TASK_STATE_RENAMED)
-	return READ_ONCE(task->__state) == TASK_NEW;
-#elif defined(TASK_NEW)
-	return READ_ONCE(task->state) == TASK_NEW;
+#ifdef TASK_NEW
+	return pp_compat_task_state(task) == TASK_NEW;
 #else
 	/* Before 4.8 it counted as running, and differed only in never having been queued. */
-	return READ_ONCE(task->state) == TASK_RUNNING && !READ_ONCE(task->on_rq) &&
+	return pp_compat_task_state(task) == TASK_RUNNING && !READ_ONCE(task->on_rq) &&
 	       !READ_ONCE(task->nvcsw);
 #endif
 }

@@ -24,25 +24,26 @@ struct unwind_state {
 #define unwind_error(state) true
 #endif
 
-static inline bool pp_compat_unwound_to_user(const struct unwind_state *state)
+static inline bool pp_compat_unwound_to_user(struct task_struct *task,
+					     const struct unwind_state *state)
 {
 #if defined(HAVE_X86_UNWIND_REGS)
 	return state->regs && user_mode(state->regs);
 #elif defined(HAVE_X86_UNWIND) && defined(CONFIG_FRAME_POINTER)
 	/* RHEL 7's calls crossing an IRQ an error. The last frame adjoins the user's registers. */
-	return (unsigned long)(task_pt_regs(current) + 1) - (unsigned long)state->bp <=
+	return (unsigned long)(task_pt_regs(task) + 1) - (unsigned long)state->bp <=
 	       sizeof(struct pt_regs) + 4 * sizeof(long);
 #else
 	return false;
 #endif
 }
 
-static inline unsigned long pp_compat_fs_base(void)
+static inline unsigned long pp_compat_fs_base(struct task_struct *task)
 {
 #ifdef HAVE_X86_FSBASE
-	return current->thread.fsbase;
+	return task->thread.fsbase;
 #else
-	return current->thread.fs;
+	return task->thread.fs;
 #endif
 }
 
@@ -50,8 +51,8 @@ static inline unsigned long pp_compat_fs_base(void)
 
 #define PP_HAS_SYSCALL_SP 1
 
-static inline void pp_compat_mend_user_state(struct pt_regs *interrupted, struct pt_regs *regs,
-					     struct pp_user_state *user)
+static inline void pp_compat_mend_user_state(struct task_struct *task, struct pt_regs *interrupted,
+					     struct pt_regs *regs, struct pp_user_state *user)
 {
 }
 
@@ -94,8 +95,8 @@ static inline unsigned long pp_compat_syscall_sp(struct pt_regs *regs)
 #endif
 
 /* Those kernels save only some registers on entry, and the other slots hold the kernel's data. */
-static inline void pp_compat_mend_user_state(struct pt_regs *interrupted, struct pt_regs *regs,
-					     struct pp_user_state *user)
+static inline void pp_compat_mend_user_state(struct task_struct *task, struct pt_regs *interrupted,
+					     struct pt_regs *regs, struct pp_user_state *user)
 {
 	enum {
 		RCX = 2,
@@ -110,7 +111,8 @@ static inline void pp_compat_mend_user_state(struct pt_regs *interrupted, struct
 	long cause = regs->orig_ax;
 	unsigned int i;
 
-	if (!user_mode(interrupted) && interrupted->sp - 1 - (unsigned long)regs < sizeof(*regs)) {
+	if (interrupted && !user_mode(interrupted) &&
+	    interrupted->sp - 1 - (unsigned long)regs < sizeof(*regs)) {
 		/* The frame is half made. A system call enables IRQs before it saves anything. */
 		bool at_entry = interrupted->sp == (unsigned long)&regs->ip && !user->is_32bit;
 
@@ -128,7 +130,9 @@ static inline void pp_compat_mend_user_state(struct pt_regs *interrupted, struct
 		user->valid &= ~(preserved | fp);
 	if (cause >= 0 && !user->is_32bit) {
 		user->registers[RCX] = user->registers[RIP];
-		user->registers[PP_ARCH_SP] = pp_compat_syscall_sp(regs);
+		/* With no interrupt, this is a wait, and the switch has saved it. */
+		user->registers[PP_ARCH_SP] =
+			interrupted ? pp_compat_syscall_sp(regs) : task->thread.usersp;
 		if (!user->registers[PP_ARCH_SP])
 			user->valid &= ~BIT_ULL(PP_ARCH_SP);
 	}

@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "allocators.h"
+
+#include <linux/file.h>
+#include <linux/vmalloc.h>
+
+#include "compat/uprobe.h"
+
+struct probe {
+	struct pp_uprobe uprobe;
+	struct allocator *allocator;
+	enum pyroprof_role role;
+};
+
+struct allocator {
+	struct list_head link;
+	struct pp_session *session;
+	struct file *file; /* holds the inode, which uprobes leave to their user */
+	u64 modified;
+	u32 id;
+	unsigned int count; /* of the probes that are registered */
+	struct probe probes[];
+};
+
+static int on_hit(struct uprobe_consumer *consumer, PP_UPROBE_HANDLER_PARAMETERS)
+{
+	struct probe *probe = container_of(consumer, struct probe, uprobe.consumer);
+	struct pp_session *session = probe->allocator->session;
+
+	if (!pp_targets_match(&session->heap.watched, current))
+		return UPROBE_HANDLER_REMOVE;
+	pp_heap_hit(session, probe->role, regs);
+	return 0;
+}
+
+static bool is_watched(struct pp_heap *heap, struct mm_struct *mm)
+{
+	struct task_struct *process, *task;
+	bool watched = false;
+
+	if (mm == current->mm)
+		return pp_targets_match(&heap->watched, current);
+	rcu_read_lock();
+	for_each_process(process) {
+		if (!pp_targets_match(&heap->watched, process))
+			continue;
+		for_each_thread(process, task) watched |= READ_ONCE(task->mm) == mm;
+	}
+	rcu_read_unlock();
+	return watched;
+}
+
+/* Once a file has been rewritten in place, its offsets would be in the middle of instructions. */
+static bool belongs_in(struct uprobe_consumer *consumer, PP_UPROBE_FILTER_PARAMETERS)
+{
+	struct probe *probe = container_of(consumer, struct probe, uprobe.consumer);
+
+	return pp_compat_inode_modified(probe->uprobe.inode) == probe->allocator->modified &&
+	       is_watched(&probe->allocator->session->heap, mm);
+}
+
+/* After the wait, no callback is running, and nothing else has a pointer to it. */
+static void destroy(struct allocator *allocator)
+{
+	while (allocator->count)
+		pp_compat_uprobe_unregister(&allocator->probes[--allocator->count].uprobe);
+	pp_compat_uprobes_wait();
+	if (allocator->file)
+		fput(allocator->file);
+	vfree(allocator);
+}
+
+static int add_probe(struct allocator *allocator, struct inode *inode, const void *from)
+{
+	struct probe *probe = &allocator->probes[allocator->count];
+	struct pyroprof_probe wanted;
+	int err;
+
+	memcpy(&wanted, from, sizeof(wanted));
+	if (wanted.role >= __PYROPROF_ROLE_COUNT || wanted.offset >= i_size_read(inode))
+		return -EINVAL;
+	probe->uprobe.consumer.handler = on_hit;
+	probe->uprobe.consumer.filter = belongs_in;
+	probe->uprobe.inode = inode;
+	probe->uprobe.offset = wanted.offset;
+	probe->allocator = allocator;
+	probe->role = wanted.role;
+	err = pp_compat_uprobe_register(&probe->uprobe);
+	allocator->count += !err;
+	return err;
+}
+
+static int add_probes(struct allocator *allocator, const void *probes, size_t count)
+{
+	struct inode *inode;
+	int err = 0;
+
+	if (!allocator->file || !S_ISREG(file_inode(allocator->file)->i_mode))
+		return -EBADF;
+	inode = pp_compat_real_inode(allocator->file);
+	allocator->modified = pp_compat_inode_modified(inode);
+	while (!err && allocator->count < count)
+		err = add_probe(allocator, inode,
+				probes + allocator->count * sizeof(struct pyroprof_probe));
+	return err;
+}
+
+static int check_room(struct pp_heap *heap, u32 id)
+{
+	struct allocator *allocator;
+	unsigned int count = 0;
+
+	if (!heap->running)
+		return -EINVAL;
+	list_for_each_entry(allocator, &heap->allocators, link)
+	{
+		if (allocator->id == id)
+			return -EEXIST;
+		count++;
+	}
+	return count < PYROPROF_MAX_ALLOCATORS ? 0 : -ENOSPC;
+}
+
+int pp_allocators_add(struct pp_session *session, u32 id, unsigned int fd, const void *probes,
+		      size_t size)
+{
+	size_t count = size / sizeof(struct pyroprof_probe);
+	struct pp_heap *heap = &session->heap;
+	struct allocator *allocator;
+	int err;
+
+	if (!count || count > PYROPROF_MAX_PROBES || size % sizeof(struct pyroprof_probe))
+		return -EINVAL;
+	allocator = vzalloc(struct_size(allocator, probes, count));
+	if (!allocator)
+		return -ENOMEM;
+	allocator->session = session;
+	allocator->id = id;
+	allocator->file = fget_raw(fd);
+	mutex_lock(&heap->lock);
+	err = check_room(heap, id) ?: add_probes(allocator, probes, count);
+	if (err)
+		destroy(allocator);
+	else
+		list_add(&allocator->link, &heap->allocators);
+	mutex_unlock(&heap->lock);
+	return err;
+}
+
+int pp_allocators_remove(struct pp_heap *heap, u32 id)
+{
+	struct allocator *allocator;
+	int err = -ENOENT;
+
+	mutex_lock(&heap->lock);
+	list_for_each_entry(allocator, &heap->allocators, link)
+	{
+		if (allocator->id == id) {
+			list_del(&allocator->link);
+			destroy(allocator);
+			err = 0;
+			break;
+		}
+	}
+	mutex_unlock(&heap->lock);
+	return err;
+}
+
+void pp_allocators_remove_all(struct pp_heap *heap)
+{
+	struct allocator *allocator, *next;
+
+	list_for_each_entry_safe(allocator, next, &heap->allocators, link)
+	{
+		list_del(&allocator->link);
+		destroy(allocator);
+	}
+}

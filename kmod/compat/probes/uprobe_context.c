@@ -1,0 +1,7 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Until 6.12 a filter was told why it was asked. */
+#include <linux/mm.h>
+#include <linux/ptrace.h>
+#include <linux/uprobes.h>
+
+int probe = UPROBE_FILTER_MMAP;

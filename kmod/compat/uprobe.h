@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Uprobes. 6.12 gave them handles and a simpler filter, and 6.13 gave handlers more data. */
+#ifndef PYROPROF_COMPAT_UPROBE_H
+#define PYROPROF_COMPAT_UPROBE_H
+
+#include <linux/fs.h>
+#include <linux/uprobes.h>
+
+#include "compat/compat.h"
+
+#define PP_HAS_UPROBES (IS_ENABLED(CONFIG_UPROBES) && IS_ENABLED(CONFIG_TRACEPOINTS))
+
+#ifdef HAVE_UPROBE_DATA
+#define PP_UPROBE_HANDLER_PARAMETERS struct pt_regs *regs, __u64 *data
+#else
+#define PP_UPROBE_HANDLER_PARAMETERS struct pt_regs *regs
+#endif
+
+#ifdef HAVE_UPROBE_CONTEXT
+#define PP_UPROBE_FILTER_PARAMETERS enum uprobe_filter_ctx context, struct mm_struct *mm
+#else
+#define PP_UPROBE_FILTER_PARAMETERS struct mm_struct *mm
+#endif
+
+struct pp_uprobe {
+	struct uprobe_consumer consumer;
+	struct inode *inode;
+	loff_t offset;
+	struct uprobe *handle;
+};
+
+static inline int pp_compat_uprobe_register(struct pp_uprobe *probe)
+{
+#ifdef HAVE_UPROBE_HANDLE
+	probe->handle = uprobe_register(probe->inode, probe->offset, 0, &probe->consumer);
+	return PTR_ERR_OR_ZERO(probe->handle);
+#else
+	return uprobe_register(probe->inode, probe->offset, &probe->consumer);
+#endif
+}
+
+/* Its callbacks may run until pp_compat_uprobes_wait() has returned. */
+static inline void pp_compat_uprobe_unregister(struct pp_uprobe *probe)
+{
+#ifdef HAVE_UPROBE_HANDLE
+	uprobe_unregister_nosync(probe->handle, &probe->consumer);
+#else
+	uprobe_unregister(probe->inode, probe->offset, &probe->consumer);
+#endif
+}
+
+static inline void pp_compat_uprobes_wait(void)
+{
+#ifdef HAVE_UPROBE_HANDLE
+	uprobe_unregister_sync();
+#endif
+}
+
+/* On an overlay, the one that is mapped. */
+static inline struct inode *pp_compat_real_inode(struct file *file)
+{
+#ifdef HAVE_REAL_INODE
+	return d_real_inode(file->f_path.dentry);
+#else
+	return file_inode(file);
+#endif
+}
+
+static inline u64 pp_compat_inode_modified(const struct inode *inode)
+{
+#ifdef HAVE_INODE_MTIME
+	return inode_get_mtime_sec(inode) * NSEC_PER_SEC + inode_get_mtime_nsec(inode);
+#else
+	return inode->i_mtime.tv_sec * NSEC_PER_SEC + inode->i_mtime.tv_nsec;
+#endif
+}
+
+#endif

@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "counters.h"
+
+#include <linux/ktime.h>
+
+#include "compat/hotplug.h"
+#include "sample.h"
+#include "session.h"
+
+static enum cpuhp_state hotplug_state;
+
+/*
+ * Runs in the timer's hard interrupt. Ticks that were missed are skipped, so a sample weighs the
+ * time since the last one. But perf throttles the counter of a CPU that stays idle, for seconds,
+ * and that gap is nobody's. exclude_idle would hide the ticks that tell the two cases apart.
+ */
+static void on_tick(struct perf_event *event, struct perf_sample_data *data, struct pt_regs *regs)
+{
+	struct pp_cpu *cpu = event->overflow_handler_context;
+	u64 now = ktime_get_mono_fast_ns(), last = cpu->last_tick;
+	bool idle = is_idle_task(current);
+
+	cpu->last_tick = idle || pp_compat_throttled(event) ? 0 : now;
+
+	/* A softirq that borrows the idle task is real work. */
+	if (idle && !in_serving_softirq())
+		return;
+	if (pp_targets_match(&cpu->session->targets, current)) {
+		struct pp_event tick = {
+			.type = PYROPROF_RECORD_CPU_SAMPLE,
+			.task = current,
+			.regs = regs,
+			.time = now,
+			.weight = last && now > last ? now - last : cpu->session->config.period_ns,
+		};
+
+		pp_sample_take(cpu, &tick);
+	}
+}
+
+static void on_fault(struct perf_event *event, struct perf_sample_data *data, struct pt_regs *regs)
+{
+	struct pp_event fault = {
+		.type = PYROPROF_RECORD_FAULT, .task = current, .regs = regs, .size = 1
+	};
+	struct pp_cpu *cpu = event->overflow_handler_context;
+	unsigned long flags;
+
+	/* Some kernels also count a read that may not fault, such as our own of an absent page. */
+	if (!pp_compat_in_task() || local_read(&cpu->sampling))
+		return;
+	local_irq_save(flags);
+	fault.time = ktime_get_mono_fast_ns();
+	if (pp_sample_choose(cpu, &fault, 1))
+		pp_sample_take(cpu, &fault);
+	local_irq_restore(flags);
+}
+
+static int make_counter(struct pp_cpu *state, unsigned int cpu, bool ticks)
+{
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_SOFTWARE,
+		.size = sizeof(attr),
+		.config = ticks ? PERF_COUNT_SW_CPU_CLOCK : PERF_COUNT_SW_PAGE_FAULTS,
+		.sample_period = ticks ? state->session->config.period_ns : 1,
+		.pinned = 1,
+	};
+	struct perf_event *counter = perf_event_create_kernel_counter(
+		&attr, cpu, NULL, ticks ? on_tick : on_fault, state);
+
+	if (IS_ERR(counter))
+		return PTR_ERR(counter);
+	*(ticks ? &state->ticks : &state->faults) = counter;
+	return 0;
+}
+
+static int start_counters(struct pp_session *session, unsigned int cpu)
+{
+	struct pp_cpu *state = pp_session_prepare_cpu(session, cpu);
+	int err = 0;
+
+	if (!state)
+		return -ENOMEM;
+	state->last_tick = 0;
+	if (pp_session_wants(session, PYROPROF_RECORD_CPU_SAMPLE))
+		err = make_counter(state, cpu, true);
+	if (!err && pp_session_wants(session, PYROPROF_RECORD_FAULT))
+		err = make_counter(state, cpu, false);
+	return err;
+}
+
+static void release_counter(struct perf_event **counter)
+{
+	if (*counter)
+		perf_event_release_kernel(*counter);
+	*counter = NULL;
+}
+
+/* Never fails, since that would keep the CPU from coming online. */
+static int on_cpu_online(unsigned int cpu, struct hlist_node *node)
+{
+	struct pp_session *session = hlist_entry(node, struct pp_session, hotplug);
+	int err = start_counters(session, cpu);
+
+	if (err) {
+		atomic_inc(&session->cpu_failures);
+		WRITE_ONCE(session->cpu_error, err);
+	}
+	return 0;
+}
+
+/*
+ * Releasing the tick counter cancels its timer on its own CPU, so its handler is not running after.
+ * The fault handler may be, until an RCU grace period has passed.
+ */
+static int on_cpu_offline(unsigned int cpu, struct hlist_node *node)
+{
+	struct pp_cpu *state = pp_session_cpu(hlist_entry(node, struct pp_session, hotplug), cpu);
+
+	if (state) {
+		release_counter(&state->ticks);
+		release_counter(&state->faults);
+	}
+	return 0;
+}
+
+int pp_counters_start(struct pp_session *session)
+{
+	int err;
+
+	session->cpu_error = 0;
+	err = cpuhp_state_add_instance(hotplug_state, &session->hotplug);
+	if (err)
+		return err;
+	err = READ_ONCE(session->cpu_error);
+	if (err)
+		pp_counters_stop(session);
+	return err;
+}
+
+void pp_counters_stop(struct pp_session *session)
+{
+	cpuhp_state_remove_instance(hotplug_state, &session->hotplug);
+	if (pp_session_wants(session, PYROPROF_RECORD_FAULT))
+		synchronize_rcu();
+}
+
+int pp_counters_init(void)
+{
+	/* The dynamic states come up after perf's own, and go down before it. */
+	int state = cpuhp_setup_state_multi(CPUHP_AP_ONLINE_DYN, "pyroprof:online", on_cpu_online,
+					    on_cpu_offline);
+
+	if (state < 0)
+		return state;
+	hotplug_state = state;
+	return 0;
+}
+
+void pp_counters_uninit(void)
+{
+	cpuhp_remove_multi_state(hotplug_state);
+}

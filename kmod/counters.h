@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The triggers that perf provides, ticks and page faults: a counter on each online CPU of a running
+ * session. Process context.
+ */
+#ifndef PYROPROF_COUNTERS_H
+#define PYROPROF_COUNTERS_H
+
+struct pp_session;
+
+int pp_counters_init(void);
+void pp_counters_uninit(void);
+
+int pp_counters_start(struct pp_session *session);
+
+/* On return no handler or hotplug callback of @session is running, and none will. */
+void pp_counters_stop(struct pp_session *session);
+
+#endif

@@ -1,0 +1,248 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "heap.h"
+
+#include <linux/ktime.h>
+
+#include "allocators.h"
+#include "compat/uprobe.h"
+#include "sample.h"
+
+#define CALL_BUCKET_BITS 9
+#define BLOCK_BUCKET_BITS 13
+
+/* The bar doubles with every so many live samples, so that even a leak cannot fill the table. */
+#define LEAST_BYTES 256ULL
+#define BLOCKS_PER_DOUBLING 2048
+#define MOST_DOUBLINGS 32
+
+#define CALLS_PER_NOTE 256
+
+/* No allocator nests deeper. A call that seems to has left by an exception or a longjmp(). */
+#define MAX_NESTED 4
+
+struct call {
+	unsigned long sp; /* the same at the entry and at the return */
+	unsigned long out; /* where the block's address is stored; 0 if it is returned */
+	u64 size;
+	unsigned int nested;
+};
+
+struct block {
+	u64 time;
+	atomic_t pid; /* in the session's namespace; whoever takes it to 0 releases the slot */
+};
+
+static u64 key_of(unsigned long address)
+{
+	return (address + current->tgid * 0x61c8864680b583ebULL) ?: 1;
+}
+
+static bool release_block(struct pp_heap *heap, struct block *block, int pid)
+{
+	if (!pid || atomic_cmpxchg(&block->pid, pid, 0) != pid)
+		return false;
+	pp_slots_release(&heap->blocks, block);
+	atomic_dec(&heap->block_count);
+	return true;
+}
+
+static bool forget_address(struct pp_heap *heap, unsigned long address)
+{
+	struct block *block = address ? pp_slots_find(&heap->blocks, key_of(address)) : NULL;
+
+	return block && release_block(heap, block, atomic_read(&block->pid));
+}
+
+/* A slot that is already there is a former process's, or one whose release went unseen. */
+static bool remember_address(struct pp_session *session, unsigned long address, u64 time)
+{
+	pid_t pid = task_tgid_nr_ns(current, session->pid_namespace);
+	struct pp_heap *heap = &session->heap;
+	struct block *block;
+
+	forget_address(heap, address);
+	block = pid ? pp_slots_claim(&heap->blocks, key_of(address)) : NULL;
+	if (!block) {
+		atomic64_inc(&session->table_misses);
+		return false;
+	}
+	atomic_inc(&heap->block_count);
+	WRITE_ONCE(block->time, time);
+	/* Pairs with pp_heap_forget(), which must not see the last owner's time. */
+	atomic_set_release(&block->pid, pid);
+	return true;
+}
+
+static u64 size_asked(enum pyroprof_role role, struct pt_regs *regs)
+{
+	switch (role) {
+	case PYROPROF_ROLE_MALLOC:
+		return pp_arch_argument(regs, 0);
+	case PYROPROF_ROLE_CALLOC:
+		return pp_arch_argument(regs, 0) * pp_arch_argument(regs, 1);
+	case PYROPROF_ROLE_POSIX_MEMALIGN:
+		return pp_arch_argument(regs, 2);
+	default:
+		return pp_arch_argument(regs, 1);
+	}
+}
+
+/* The outermost call counts, as an aligned one may return part of what an inner one did. */
+static void enter(struct pp_session *session, enum pyroprof_role role, struct pt_regs *regs)
+{
+	struct pp_slots *calls = &session->heap.calls;
+	struct call *call = pp_slots_find(calls, (unsigned long)current);
+
+	if (call && user_stack_pointer(regs) < call->sp && call->nested++ < MAX_NESTED)
+		return;
+	call = call ?: pp_slots_claim(calls, (unsigned long)current);
+	if (!call) {
+		atomic64_inc(&session->table_misses);
+		return;
+	}
+	*call = (struct call){
+		.sp = user_stack_pointer(regs),
+		.out = role == PYROPROF_ROLE_POSIX_MEMALIGN ? pp_arch_argument(regs, 0) : 0,
+		.size = size_asked(role, regs),
+	};
+}
+
+static unsigned long result_of(const struct call *call, struct pt_regs *regs)
+{
+	unsigned long value = regs_return_value(regs);
+
+	if (!call->out)
+		return value;
+	return !(int)value && pp_arch_read_user(&value, call->out, sizeof(value)) ? value : 0;
+}
+
+static void leave(struct pp_cpu *cpu, struct pt_regs *regs)
+{
+	struct pp_event event = { .type = PYROPROF_RECORD_ALLOCATION,
+				  .task = current,
+				  .regs = regs };
+	struct pp_heap *heap = &cpu->session->heap;
+	struct call *call = pp_slots_find(&heap->calls, (unsigned long)current);
+	unsigned int doublings = atomic_read(&heap->block_count) / BLOCKS_PER_DOUBLING;
+	unsigned long address;
+
+	if (!call || user_stack_pointer(regs) != call->sp)
+		return;
+	address = result_of(call, regs);
+	event.size = call->size;
+	event.time = ktime_get_mono_fast_ns();
+	pp_slots_release(&heap->calls, call);
+	if (!address ||
+	    !pp_sample_choose(cpu, &event, LEAST_BYTES << min_t(u32, doublings, MOST_DOUBLINGS)))
+		return;
+	if (remember_address(cpu->session, address, event.time))
+		event.block = address;
+	if (!pp_sample_take(cpu, &event))
+		forget_address(heap, event.block);
+}
+
+/* A block is given up at the entry: by the return, another thread may have its address. */
+static void hit(struct pp_cpu *cpu, enum pyroprof_role role, struct pt_regs *regs)
+{
+	bool frees = role == PYROPROF_ROLE_FREE || role == PYROPROF_ROLE_REALLOC;
+
+	if (role == PYROPROF_ROLE_RETURN) {
+		leave(cpu, regs);
+		return;
+	}
+	if (frees && forget_address(&cpu->session->heap, pp_arch_argument(regs, 0)))
+		pp_sample_note(cpu, PYROPROF_RECORD_FREE, pp_arch_argument(regs, 0));
+	if (role != PYROPROF_ROLE_FREE)
+		enter(cpu->session, role, regs);
+	if (++cpu->heap_calls % CALLS_PER_NOTE == 0)
+		pp_sample_note(cpu, PYROPROF_RECORD_HEAP_CALLS, CALLS_PER_NOTE);
+}
+
+void pp_heap_hit(struct pp_session *session, enum pyroprof_role role, struct pt_regs *regs)
+{
+	unsigned long flags;
+	struct pp_cpu *cpu;
+
+	local_irq_save(flags);
+	cpu = pp_session_cpu(session, smp_processor_id());
+	if (cpu)
+		hit(cpu, role, regs);
+	local_irq_restore(flags);
+}
+
+int pp_heap_watch(struct pp_session *session, pid_t pid, bool wanted)
+{
+	if (!session->heap.running)
+		return -EINVAL;
+	return pp_targets_set_process(&session->heap.watched, pid, session->pid_namespace, wanted);
+}
+
+int pp_heap_forget(struct pp_heap *heap, u32 pid, u64 before)
+{
+	struct block *blocks = heap->blocks.values;
+	unsigned int i;
+
+	if (!heap->running)
+		return -EINVAL;
+	for (i = 0; i < pp_slots_count(&heap->blocks); i++) {
+		/* Pairs with remember_address(). */
+		if (atomic_read_acquire(&blocks[i].pid) == pid &&
+		    READ_ONCE(blocks[i].time) < before)
+			release_block(heap, &blocks[i], pid);
+	}
+	return 0;
+}
+
+void pp_heap_init(struct pp_heap *heap)
+{
+	mutex_init(&heap->lock);
+	INIT_LIST_HEAD(&heap->allocators);
+	/* With no process marked, that matches none. */
+	heap->watched.has_tree = true;
+}
+
+void pp_heap_uninit(struct pp_heap *heap)
+{
+	mutex_destroy(&heap->lock);
+}
+
+static void free_tables(struct pp_heap *heap)
+{
+	pp_targets_uninit(&heap->watched);
+	pp_slots_uninit(&heap->calls);
+	pp_slots_uninit(&heap->blocks);
+	atomic_set(&heap->block_count, 0);
+}
+
+int pp_heap_start(struct pp_session *session)
+{
+	struct pp_heap *heap = &session->heap;
+	int err;
+
+	if (!pp_session_wants(session, PYROPROF_RECORD_ALLOCATION))
+		return 0;
+	if (!PP_HAS_UPROBES)
+		return -EOPNOTSUPP;
+	err = pp_slots_init(&heap->calls, CALL_BUCKET_BITS, sizeof(struct call))
+		      ?: pp_slots_init(&heap->blocks, BLOCK_BUCKET_BITS, sizeof(struct block))
+		      ?: pp_targets_follow_forks(&heap->watched);
+	if (err) {
+		free_tables(heap);
+		return err;
+	}
+	mutex_lock(&heap->lock);
+	heap->running = true;
+	mutex_unlock(&heap->lock);
+	return 0;
+}
+
+void pp_heap_stop(struct pp_session *session)
+{
+	struct pp_heap *heap = &session->heap;
+
+	mutex_lock(&heap->lock);
+	heap->running = false;
+	pp_allocators_remove_all(heap);
+	mutex_unlock(&heap->lock);
+	free_tables(heap);
+}

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The trigger of allocations: what a probe in an allocator does, and which sampled blocks are live.
+ * allocators.c puts the probes in.
+ */
+#ifndef PYROPROF_HEAP_H
+#define PYROPROF_HEAP_H
+
+#include <linux/list.h>
+#include <linux/mutex.h>
+#include <linux/ptrace.h>
+#include <uapi/pyroprof.h>
+
+#include "slots.h"
+#include "target.h"
+
+struct pp_session;
+
+struct pp_heap {
+	struct mutex lock; /* for @allocators; taken after the session's */
+	struct list_head allocators;
+	bool running; /* changed under both locks; the rest exists while it is set */
+
+	struct pp_targets watched;
+	struct pp_slots calls; /* by task: the allocation that it is inside */
+	struct pp_slots blocks; /* by process and address */
+	atomic_t block_count;
+};
+
+void pp_heap_init(struct pp_heap *heap);
+void pp_heap_uninit(struct pp_heap *heap);
+
+/* Under the session's lock. After a stop, no probe of @session is running. */
+int pp_heap_start(struct pp_session *session);
+void pp_heap_stop(struct pp_session *session);
+int pp_heap_watch(struct pp_session *session, pid_t pid, bool wanted);
+int pp_heap_forget(struct pp_heap *heap, u32 pid, u64 before);
+
+/* Sample path, in a watched task at a probe. It may be preempted. */
+void pp_heap_hit(struct pp_session *session, enum pyroprof_role role, struct pt_regs *regs);
+
+#endif

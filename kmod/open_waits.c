@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Records the waits that have yet to end. This is control, and not the sample path. */
+#include <linux/ktime.h>
+
+#include "compat/scheduler.h"
+#include "sample.h"
+
+/* A shorter wait is likely to end, and its stack to change, before the reader can copy that. */
+#define LEAST_NS (50 * NSEC_PER_MSEC)
+
+/* Two records with the deepest kernel stacks, and the padding at the ring's end. */
+#define ROOM SZ_8K
+
+static bool is_long(const struct pp_thread *thread, u64 until)
+{
+	u64 blocked_at = READ_ONCE(thread->blocked_at);
+
+	return blocked_at && blocked_at + LEAST_NS <= until;
+}
+
+/* Returns how many records it wrote, or -EAGAIN. */
+static int record(struct pp_session *session, struct task_struct *task, struct pp_thread *thread,
+		  u64 until)
+{
+	struct pp_cpu *cpu = pp_session_cpu(session, smp_processor_id());
+	struct pp_event event = {
+		.flags = pp_waits_flags(task) | PYROPROF_SAMPLE_OPEN,
+		.task = task,
+		.time = ktime_get_mono_fast_ns(),
+		.size = until - thread->blocked_at,
+		.weight = until - thread->blocked_at,
+	};
+	int written = 0;
+
+	if (!cpu)
+		return 0;
+	if (pp_ring_used(&cpu->ring) > cpu->ring.size - ROOM)
+		return -EAGAIN;
+	thread->blocked_at = until;
+	event.type = PYROPROF_RECORD_BLOCK;
+	if (pp_session_wants(session, event.type))
+		written += pp_sample_take(cpu, &event);
+	event.type = PYROPROF_RECORD_MUTEX;
+	if (pp_session_wants(session, event.type) && event.flags & PYROPROF_SAMPLE_FUTEX_LOCK)
+		written += pp_sample_take(cpu, &event);
+	return written;
+}
+
+/*
+ * Every wake-up takes pi_lock. While we hold it, a sleeping thread cannot run: its stack, its
+ * registers, its mm and its slot stay as they are.
+ */
+static int list_thread(struct pp_session *session, struct task_struct *task, u64 until)
+{
+	struct pp_thread *thread = pp_slots_find(&session->waits.threads, (unsigned long)task);
+	unsigned long flags;
+	int result = 0;
+
+	if (!thread || !is_long(thread, until) || !pp_targets_match(&session->targets, task))
+		return 0;
+	raw_spin_lock_irqsave(&task->pi_lock, flags);
+	if (pp_compat_task_is_asleep(task) && is_long(thread, until))
+		result = record(session, task, thread, until);
+	raw_spin_unlock_irqrestore(&task->pi_lock, flags);
+	return result;
+}
+
+/* A listed wait is no longer long, so a repeat needs no cursor to pass over it. */
+int pp_waits_list(struct pp_session *session, u64 until)
+{
+	struct task_struct *process, *task;
+	unsigned int listed = 0;
+	int result = 0;
+
+	if (!session->waits.probe_count || until > ktime_get_mono_fast_ns() + NSEC_PER_MSEC)
+		return -EINVAL;
+	rcu_read_lock();
+	for_each_process_thread(process, task)
+	{
+		result = listed < PYROPROF_LISTED_WAITS ? list_thread(session, task, until)
+							: -EAGAIN;
+		if (result < 0)
+			goto out;
+		listed += result > 0;
+	}
+out:
+	rcu_read_unlock();
+	return min(result, 0);
+}

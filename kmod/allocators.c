@@ -13,14 +13,19 @@ struct probe {
 };
 
 struct allocator {
-	struct list_head link;
+	struct list_head link, module_link;
 	struct pp_session *session;
 	struct file *file; /* holds the inode, which uprobes leave to their user */
+	struct inode *inode;
 	u64 modified;
 	u32 id;
 	unsigned int count; /* of the probes that are registered */
 	struct probe probes[];
 };
+
+/* Those of all sessions. */
+static LIST_HEAD(module_allocators);
+static DEFINE_MUTEX(module_lock);
 
 static int on_hit(struct uprobe_consumer *consumer, PP_UPROBE_HANDLER_PARAMETERS)
 {
@@ -33,19 +38,15 @@ static int on_hit(struct uprobe_consumer *consumer, PP_UPROBE_HANDLER_PARAMETERS
 	return 0;
 }
 
+/* This is asked of every process that maps the file, while no process on the host can fork. */
 static bool is_watched(struct pp_heap *heap, struct mm_struct *mm)
 {
-	struct task_struct *process, *task;
-	bool watched = false;
+	struct task_struct *task;
+	bool watched;
 
-	if (mm == current->mm)
-		return pp_targets_match(&heap->watched, current);
 	rcu_read_lock();
-	for_each_process(process) {
-		if (!pp_targets_match(&heap->watched, process))
-			continue;
-		for_each_thread(process, task) watched |= READ_ONCE(task->mm) == mm;
-	}
+	task = mm == current->mm ? current : pp_compat_mm_user(mm);
+	watched = task && pp_targets_match(&heap->watched, task);
 	rcu_read_unlock();
 	return watched;
 }
@@ -65,13 +66,34 @@ static void destroy(struct allocator *allocator)
 	while (allocator->count)
 		pp_compat_uprobe_unregister(&allocator->probes[--allocator->count].uprobe);
 	pp_compat_uprobes_wait();
+	mutex_lock(&module_lock);
+	list_del(&allocator->module_link);
+	mutex_unlock(&module_lock);
 	if (allocator->file)
 		fput(allocator->file);
 	vfree(allocator);
 }
 
-static int add_probe(struct allocator *allocator, struct inode *inode, const void *from)
+/* The kernel copies a probed instruction once, for all who probe that place, and runs the copy. */
+static int claim_edition(struct allocator *allocator)
 {
+	struct allocator *other;
+	int err = 0;
+
+	mutex_lock(&module_lock);
+	list_for_each_entry(other, &module_allocators, module_link) {
+		if (other->inode == allocator->inode && other->modified != allocator->modified)
+			err = -EBUSY;
+	}
+	if (!err)
+		list_add(&allocator->module_link, &module_allocators);
+	mutex_unlock(&module_lock);
+	return err;
+}
+
+static int add_probe(struct allocator *allocator, const void *from)
+{
+	struct inode *inode = allocator->inode;
 	struct probe *probe = &allocator->probes[allocator->count];
 	struct pyroprof_probe wanted;
 	int err;
@@ -92,15 +114,15 @@ static int add_probe(struct allocator *allocator, struct inode *inode, const voi
 
 static int add_probes(struct allocator *allocator, const void *probes, size_t count)
 {
-	struct inode *inode;
-	int err = 0;
+	int err;
 
 	if (!allocator->file || !S_ISREG(file_inode(allocator->file)->i_mode))
 		return -EBADF;
-	inode = pp_compat_real_inode(allocator->file);
-	allocator->modified = pp_compat_inode_modified(inode);
+	allocator->inode = pp_compat_real_inode(allocator->file);
+	allocator->modified = pp_compat_inode_modified(allocator->inode);
+	err = claim_edition(allocator);
 	while (!err && allocator->count < count)
-		err = add_probe(allocator, inode,
+		err = add_probe(allocator,
 				probes + allocator->count * sizeof(struct pyroprof_probe));
 	return err;
 }
@@ -112,8 +134,7 @@ static int check_room(struct pp_heap *heap, u32 id)
 
 	if (!heap->running)
 		return -EINVAL;
-	list_for_each_entry(allocator, &heap->allocators, link)
-	{
+	list_for_each_entry(allocator, &heap->allocators, link) {
 		if (allocator->id == id)
 			return -EEXIST;
 		count++;
@@ -134,6 +155,7 @@ int pp_allocators_add(struct pp_session *session, u32 id, unsigned int fd, const
 	allocator = vzalloc(struct_size(allocator, probes, count));
 	if (!allocator)
 		return -ENOMEM;
+	INIT_LIST_HEAD(&allocator->module_link);
 	allocator->session = session;
 	allocator->id = id;
 	allocator->file = fget_raw(fd);
@@ -153,8 +175,7 @@ int pp_allocators_remove(struct pp_heap *heap, u32 id)
 	int err = -ENOENT;
 
 	mutex_lock(&heap->lock);
-	list_for_each_entry(allocator, &heap->allocators, link)
-	{
+	list_for_each_entry(allocator, &heap->allocators, link) {
 		if (allocator->id == id) {
 			list_del(&allocator->link);
 			destroy(allocator);
@@ -170,8 +191,7 @@ void pp_allocators_remove_all(struct pp_heap *heap)
 {
 	struct allocator *allocator, *next;
 
-	list_for_each_entry_safe(allocator, next, &heap->allocators, link)
-	{
+	list_for_each_entry_safe(allocator, next, &heap->allocators, link) {
 		list_del(&allocator->link);
 		destroy(allocator);
 	}

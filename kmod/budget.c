@@ -5,44 +5,34 @@
 
 /* The bar doubles or halves once the samples are this many periods ahead or behind. */
 #define SLACK 4
-#define BAR_BITS 40
+#define MOST_BITS 40
 
-void pp_budget_relax(struct pp_budget *budget, u64 now, u64 period, u64 least)
+void pp_budget_relax(struct pp_budget *budget, u64 now, u64 period, unsigned int least_bits)
 {
 	if (now > budget->due + SLACK * period) {
-		budget->bar >>= min_t(u64, (now - budget->due) / (SLACK * period), BAR_BITS);
+		u64 halvings = (now - budget->due) / (SLACK * period);
+
+		budget->bar_bits -= min_t(u64, halvings, budget->bar_bits);
 		budget->due = now;
-		/* A stretch that a storm left behind would hide what follows it for too long. */
-		if (budget->stretch / 16 > max(budget->bar, least))
-			budget->stretch = budget->to_point = budget->past_point = 0;
 	}
-	budget->bar = max(budget->bar, least);
+	if (budget->bar_bits < least_bits)
+		budget->bar_bits = min_t(unsigned int, least_bits, MOST_BITS);
 }
 
-u64 pp_budget_draw(struct pp_budget *budget, u64 *dice, u64 size)
+u64 pp_budget_draw(const struct pp_budget *budget, u64 *dice, u64 size)
 {
-	u64 weight = 0;
+	u64 bar = 1ULL << budget->bar_bits;
 
-	if (size >= budget->bar)
+	if (size >= bar)
 		return size;
-	/* The event is shorter than a new stretch, so this passes at most three points. */
-	while (size > budget->to_point) {
-		u64 point = pp_random_below(dice, budget->bar);
-
-		weight += budget->stretch;
-		budget->stretch = budget->bar;
-		budget->to_point += budget->past_point + point;
-		budget->past_point = budget->bar - point;
-	}
-	budget->to_point -= size;
-	return weight;
+	return pp_roll(dice) < size << (64 - budget->bar_bits) ? bar : 0;
 }
 
 void pp_budget_spend(struct pp_budget *budget, u64 now, u64 period)
 {
 	budget->due += period;
 	if (budget->due > now + SLACK * period) {
-		budget->bar = min(2 * budget->bar, 1ULL << BAR_BITS);
+		budget->bar_bits += budget->bar_bits < MOST_BITS;
 		budget->due = now;
 	}
 }

@@ -51,7 +51,7 @@ static void on_fault(struct perf_event *event, struct perf_sample_data *data, st
 		return;
 	local_irq_save(flags);
 	fault.time = ktime_get_mono_fast_ns();
-	if (pp_sample_choose(cpu, &fault, 1))
+	if (pp_sample_choose(cpu, &fault, 0))
 		pp_sample_take(cpu, &fault);
 	local_irq_restore(flags);
 }

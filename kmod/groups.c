@@ -97,7 +97,7 @@ bool pp_groups_admit(struct pp_groups *groups, struct task_struct *task,
 		member->stride = stride;
 	/* Every Nth tick would keep meeting the same phase of periodic work. */
 	if (stride && READ_ONCE(group->types) & PYROPROF_TYPE(type) &&
-	    !pp_random_below(dice, member->stride))
+	    !reciprocal_scale(pp_roll(dice) >> 32, member->stride))
 		return true;
 	if (type != PYROPROF_RECORD_CPU_SAMPLE)
 		return false;

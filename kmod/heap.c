@@ -4,6 +4,8 @@
 #include <linux/ktime.h>
 
 #include "allocators.h"
+#include "compat/scheduler.h"
+#include "compat/tracepoint.h"
 #include "compat/uprobe.h"
 #include "sample.h"
 
@@ -11,11 +13,11 @@
 #define BLOCK_BUCKET_BITS 13
 
 /* The bar doubles with every so many live samples, so that even a leak cannot fill the table. */
-#define LEAST_BYTES 256ULL
+#define LEAST_BAR_BITS 8
 #define BLOCKS_PER_DOUBLING 2048
-#define MOST_DOUBLINGS 32
 
 #define CALLS_PER_NOTE 256
+#define EXIT_TRACEPOINT "sched_process_exit"
 
 /* No allocator nests deeper. A call that seems to has left by an exception or a longjmp(). */
 #define MAX_NESTED 4
@@ -46,21 +48,27 @@ static bool release_block(struct pp_heap *heap, struct block *block, int pid)
 	return true;
 }
 
-static bool forget_address(struct pp_heap *heap, unsigned long address)
+static pid_t own_pid(struct pp_session *session)
 {
+	return task_tgid_nr_ns(current, session->pid_namespace);
+}
+
+static bool forget_address(struct pp_session *session, unsigned long address)
+{
+	struct pp_heap *heap = &session->heap;
 	struct block *block = address ? pp_slots_find(&heap->blocks, key_of(address)) : NULL;
 
-	return block && release_block(heap, block, atomic_read(&block->pid));
+	return block && release_block(heap, block, own_pid(session));
 }
 
 /* A slot that is already there is a former process's, or one whose release went unseen. */
 static bool remember_address(struct pp_session *session, unsigned long address, u64 time)
 {
-	pid_t pid = task_tgid_nr_ns(current, session->pid_namespace);
+	pid_t pid = own_pid(session);
 	struct pp_heap *heap = &session->heap;
 	struct block *block;
 
-	forget_address(heap, address);
+	forget_address(session, address);
 	block = pid ? pp_slots_claim(&heap->blocks, key_of(address)) : NULL;
 	if (!block) {
 		atomic64_inc(&session->table_misses);
@@ -132,13 +140,12 @@ static void leave(struct pp_cpu *cpu, struct pt_regs *regs)
 	event.size = call->size;
 	event.time = ktime_get_mono_fast_ns();
 	pp_slots_release(&heap->calls, call);
-	if (!address ||
-	    !pp_sample_choose(cpu, &event, LEAST_BYTES << min_t(u32, doublings, MOST_DOUBLINGS)))
+	if (!address || !pp_sample_choose(cpu, &event, LEAST_BAR_BITS + doublings))
 		return;
 	if (remember_address(cpu->session, address, event.time))
 		event.block = address;
 	if (!pp_sample_take(cpu, &event))
-		forget_address(heap, event.block);
+		forget_address(cpu->session, event.block);
 }
 
 /* A block is given up at the entry: by the return, another thread may have its address. */
@@ -150,7 +157,7 @@ static void hit(struct pp_cpu *cpu, enum pyroprof_role role, struct pt_regs *reg
 		leave(cpu, regs);
 		return;
 	}
-	if (frees && forget_address(&cpu->session->heap, pp_arch_argument(regs, 0)))
+	if (frees && forget_address(cpu->session, pp_arch_argument(regs, 0)))
 		pp_sample_note(cpu, PYROPROF_RECORD_FREE, pp_arch_argument(regs, 0));
 	if (role != PYROPROF_ROLE_FREE)
 		enter(cpu->session, role, regs);
@@ -168,6 +175,16 @@ void pp_heap_hit(struct pp_session *session, enum pyroprof_role role, struct pt_
 	if (cpu)
 		hit(cpu, role, regs);
 	local_irq_restore(flags);
+}
+
+/* A thread may be killed inside a call, or have lost its probes there. */
+static void on_exit(void *data, PP_EXIT_PARAMETERS)
+{
+	struct pp_heap *heap = data;
+	struct call *call = pp_slots_find(&heap->calls, (unsigned long)task);
+
+	if (call)
+		pp_slots_release(&heap->calls, call);
 }
 
 int pp_heap_watch(struct pp_session *session, pid_t pid, bool wanted)
@@ -223,9 +240,11 @@ int pp_heap_start(struct pp_session *session)
 		return 0;
 	if (!PP_HAS_UPROBES)
 		return -EOPNOTSUPP;
-	err = pp_slots_init(&heap->calls, CALL_BUCKET_BITS, sizeof(struct call))
-		      ?: pp_slots_init(&heap->blocks, BLOCK_BUCKET_BITS, sizeof(struct block))
-		      ?: pp_targets_follow_forks(&heap->watched);
+	check_trace_callback_type_sched_process_exit(on_exit);
+	err = pp_slots_init(&heap->calls, CALL_BUCKET_BITS, sizeof(struct call));
+	err = err ?: pp_slots_init(&heap->blocks, BLOCK_BUCKET_BITS, sizeof(struct block));
+	err = err ?: pp_targets_follow_forks(&heap->watched);
+	err = err ?: pp_compat_tracepoint_attach(EXIT_TRACEPOINT, on_exit, heap);
 	if (err) {
 		free_tables(heap);
 		return err;
@@ -240,9 +259,12 @@ void pp_heap_stop(struct pp_session *session)
 {
 	struct pp_heap *heap = &session->heap;
 
+	if (!heap->running)
+		return;
 	mutex_lock(&heap->lock);
 	heap->running = false;
 	pp_allocators_remove_all(heap);
 	mutex_unlock(&heap->lock);
+	pp_compat_tracepoint_detach(EXIT_TRACEPOINT, on_exit, heap);
 	free_tables(heap);
 }

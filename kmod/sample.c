@@ -171,7 +171,7 @@ bool pp_sample_take(struct pp_cpu *cpu, const struct pp_event *event)
 }
 
 /* The cgroup comes last, since it costs the most. One that is dropped spends none of the budget. */
-bool pp_sample_choose(struct pp_cpu *cpu, struct pp_event *event, u64 least)
+bool pp_sample_choose(struct pp_cpu *cpu, struct pp_event *event, unsigned int least_bits)
 {
 	struct pp_budget *budget = &cpu->budgets[event->type];
 	struct pp_session *session = cpu->session;
@@ -181,7 +181,7 @@ bool pp_sample_choose(struct pp_cpu *cpu, struct pp_event *event, u64 least)
 	if (!event->size || !pp_session_wants(session, event->type) ||
 	    !pp_targets_match(&session->targets, event->task))
 		return false;
-	pp_budget_relax(budget, event->time, session->config.period_ns, least);
+	pp_budget_relax(budget, event->time, session->config.period_ns, least_bits);
 	event->weight = pp_budget_draw(budget, &cpu->dice, event->size);
 	if (!event->weight)
 		return false;

@@ -17,9 +17,9 @@ struct pp_event {
 
 /*
  * Returns whether an event of @event->size is to be sampled, and sets its weight. Its task need not
- * be running yet. The bar for being sure of a sample is at least @least.
+ * be running yet. The bar for being sure of a sample is at least 2 to the power @least_bits.
  */
-bool pp_sample_choose(struct pp_cpu *cpu, struct pp_event *event, u64 least);
+bool pp_sample_choose(struct pp_cpu *cpu, struct pp_event *event, unsigned int least_bits);
 
 /* Returns whether the reader will get it. */
 bool pp_sample_take(struct pp_cpu *cpu, const struct pp_event *event);

@@ -16,6 +16,9 @@ struct pt_regs *pp_user_regs(struct task_struct *task)
 	if (!task->mm || task->in_execve ||
 	    task->flags & (PF_KTHREAD | PF_USER_WORKER | PF_EXITING))
 		return NULL;
+	/* While x86 emulates a vsyscall, a read that fails outside an interrupt is a SIGSEGV. */
+	if ((long)instruction_pointer(regs) < 0 && pp_compat_in_task())
+		return NULL;
 	return user_mode(regs) ? regs : NULL;
 }
 

@@ -9,7 +9,7 @@
 #include "sample.h"
 
 #define THREAD_BUCKET_BITS 12 /* buckets begin to overflow at about 25,000 threads */
-#define LEAST_NS 4096
+#define LEAST_BAR_BITS 12 /* of nanoseconds */
 #define WAIT_TYPES GENMASK(PYROPROF_RECORD_RUNQUEUE, PYROPROF_RECORD_BLOCK)
 
 static u64 since(u64 then, u64 now)
@@ -40,8 +40,9 @@ static struct pp_thread *find_or_add(struct pp_session *session, struct task_str
 }
 
 /*
- * The locks of glibc, musl and Rust wait while their word is 2, 3 or has the top bit. A condition's
- * word is a count, which is seldom one of those. The reader can check by the names in the stack.
+ * The locks of glibc, musl and Rust wait while their word is 2, 3 or has the top bit; and parking,
+ * while it is all ones. A condition's word is mostly a count, but musl's is 2, so the reader checks
+ * by the names in the stack.
  */
 static bool waits_for_futex_lock(struct task_struct *task)
 {
@@ -52,7 +53,7 @@ static bool waits_for_futex_lock(struct task_struct *task)
 	if (syscall_get_nr(task, regs) != __NR_futex)
 		return false;
 	if (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET)
-		return word == 2 || word == 3 || word & FUTEX_WAITERS;
+		return word == 2 || word == 3 || (word & FUTEX_WAITERS && word != U32_MAX);
 	return operation == FUTEX_LOCK_PI || operation == FUTEX_LOCK_PI2;
 }
 
@@ -101,7 +102,7 @@ static void choose(struct pp_cpu *cpu, struct pp_event *event, enum pyroprof_rec
 {
 	event->type = type;
 	event->size = size;
-	if (!pp_sample_choose(cpu, event, LEAST_NS))
+	if (!pp_sample_choose(cpu, event, LEAST_BAR_BITS))
 		return;
 	cpu->resumption.task = event->task;
 	cpu->resumption.sizes[type] = size;
@@ -179,6 +180,8 @@ static void on_contention_begin(void *data, void *lock, unsigned int flags)
 	if (thread && !thread->lock) {
 		thread->lock = lock;
 		thread->lock_at = ktime_get_mono_fast_ns();
+	} else if (thread && thread->lock == lock && flags == LCB_F_SPIN) {
+		thread->in_spinlock = true;
 	}
 }
 
@@ -191,12 +194,16 @@ static void on_contention_end(void *data, void *lock, int result)
 
 	if (!thread || thread->lock != lock)
 		return;
+	if (thread->in_spinlock) {
+		thread->in_spinlock = false;
+		return;
+	}
 	local_irq_save(flags);
 	event.time = ktime_get_mono_fast_ns();
 	event.size = since(thread->lock_at, event.time);
 	cpu = pp_session_cpu(data, smp_processor_id());
 	/* Under a futex lock, the scheduler's probes have counted the time already. */
-	if (cpu && !waits_for_futex_lock(current) && pp_sample_choose(cpu, &event, LEAST_NS))
+	if (cpu && !waits_for_futex_lock(current) && pp_sample_choose(cpu, &event, LEAST_BAR_BITS))
 		pp_sample_take(cpu, &event);
 	thread->lock = NULL;
 	local_irq_restore(flags);
@@ -223,8 +230,7 @@ static void add_existing_threads(struct pp_session *session)
 	struct task_struct *process, *task;
 
 	rcu_read_lock();
-	for_each_process_thread(process, task)
-	{
+	for_each_process_thread(process, task) {
 		struct pp_thread *thread = task->exit_state ? NULL : find_or_add(session, task);
 
 		if (thread && pp_compat_task_state(task) != TASK_RUNNING)

@@ -23,6 +23,7 @@ struct pp_thread {
 	/* The thread's own: the outermost kernel lock that it is waiting for. */
 	void *lock;
 	u64 lock_at;
+	bool in_spinlock; /* one inside that lock, at the same address */
 };
 
 struct pp_waits {

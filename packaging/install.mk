@@ -21,7 +21,7 @@ $(BUILD)/man/pyroprof.1: $(BUILD)/pyroprof packaging/man.inc
 
 $(BUILD)/man/pyroprof-sidecar.1: $(BUILD)/pyroprof-sidecar packaging/man.inc
 	@mkdir -p $(@D)
-	$(HELP2MAN) --name="watch a node's pods for pyroprof" -o $@ $<
+	$(HELP2MAN) --name="watch pods and scrape Go services for pyroprof" -o $@ $<
 
 $(BUILD)/man/pyroprof-%.1: $(BUILD)/man/pyroprof.1
 	$(HELP2MAN) --name="$$($(BUILD)/pyroprof --help | sed -n 's/^  $*  *//p')" \

@@ -46,6 +46,32 @@ static void set_map(json_t *facts, json_t *map, const char *prefix, const char *
 	}
 }
 
+static void set_port(json_t *facts, const json_t *container, const json_t *port)
+{
+	char *number =
+		xasprintf("%d", (int)json_integer_value(json_object_get(port, "containerPort")));
+	char *owner = fact_name(FACT_PORT_OWNER, number);
+	char *named = fact_name(FACT_PORT_NAMED, json_text(port, "name", NULL) ?: "");
+
+	set(facts, owner, json_text(container, "name", NULL));
+	set(facts, named, json_text(port, "name", NULL) ? number : NULL);
+	free(named);
+	free(owner);
+	free(number);
+}
+
+static void set_ports(json_t *facts, const json_t *pod)
+{
+	const json_t *containers = json_object_get(json_object_get(pod, "spec"), "containers");
+
+	for (size_t i = 0; i < json_array_size(containers); i++) {
+		const json_t *ports = json_object_get(json_array_get(containers, i), "ports");
+
+		for (size_t j = 0; j < json_array_size(ports); j++)
+			set_port(facts, json_array_get(containers, i), json_array_get(ports, j));
+	}
+}
+
 static json_t *controller_of(const json_t *object)
 {
 	const json_t *owners =
@@ -148,9 +174,10 @@ json_t *describe_pod(struct describer *describer, const json_t *pod, struct erro
 	set(facts, FACT_POD_UID, json_text(metadata, "uid", NULL));
 	set(facts, FACT_POD_NODE, json_text(pod, "spec", "nodeName", NULL));
 	set(facts, FACT_POD "phase", json_text(pod, "status", "phase", NULL));
-	set(facts, FACT_POD "ip", json_text(pod, "status", "podIP", NULL));
+	set(facts, FACT_POD_IP, json_text(pod, "status", "podIP", NULL));
 	set(facts, FACT_POD "host_ip", json_text(pod, "status", "hostIP", NULL));
 	set(facts, FACT_POD "ready", readiness(pod));
+	set_ports(facts, pod);
 	if (set_owners(describer, facts, pod, error)) {
 		json_decref(facts);
 		return NULL;

@@ -10,6 +10,7 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "pods.h"
+#include "scrape.h"
 
 #define ACCOUNT "/var/run/secrets/kubernetes.io/serviceaccount"
 #define FIRST_PAUSE_MS 1000
@@ -20,6 +21,7 @@ static const char help[] =
 	"\n"
 	"Watches a Kubernetes node's pods, and keeps their labels, annotations, phases and\n"
 	"owners in a directory, which the daemon reads as kubernetes.pods_dir.\n"
+	"The daemon also starts it by itself, to scrape Go services.\n"
 	"\n"
 	"      --node NAME        this node\n"
 	"      --pods-dir DIR     where to keep them\n"
@@ -116,8 +118,11 @@ int main(int argc, char **argv)
 	struct api api = { server_of_pod(), ACCOUNT "/token", ACCOUNT "/ca.crt" };
 	struct pods pods = { .describer = { &api, json_object(), false } };
 	const char *node = NULL;
-	int status = parse(argc, argv, &api, &node, &pods.directory);
+	int status;
 
+	if (argc == 2 && !strcmp(argv[1], SCRAPE_COMMAND))
+		return scrape_main();
+	status = parse(argc, argv, &api, &node, &pods.directory);
 	if (status != PROCEED)
 		return status;
 	if (!api.server)

@@ -123,3 +123,12 @@ int bytes_read(byte_vec *out, const char *path, size_t limit, struct error *erro
 	close_fd(&fd);
 	return result;
 }
+
+int bytes_read_at(byte_vec *out, int fd, uint64_t offset, size_t size)
+{
+	vec_reserve(out, size);
+	if (pread(fd, out->at + out->len, size, (off_t)offset) != (ssize_t)size)
+		return -1;
+	out->len += size;
+	return 0;
+}

@@ -23,3 +23,6 @@ int bytes_read(byte_vec *out, const char *path, size_t limit, struct error *erro
 
 /* Consumes what comes from @fd in the same way. */
 int bytes_read_fd(byte_vec *out, int fd, size_t limit, struct error *error);
+
+/* Reads exactly @size bytes from @offset, or returns -1. */
+int bytes_read_at(byte_vec *out, int fd, uint64_t offset, size_t size);

@@ -34,6 +34,20 @@ const struct segment *draft_segment(const struct draft *draft, uint64_t address)
 	return NULL;
 }
 
+void draft_extent(const struct draft *draft, uint64_t address, uint64_t *start, uint64_t *end)
+{
+	*start = *end = 0;
+	vec_for_each(entry, &draft->symbols) {
+		const struct symbol *symbol = &entry->symbol;
+
+		if (symbol->size & UNSIZED || address - symbol->start >= symbol->size ||
+		    (*end && symbol->size >= *end - *start))
+			continue;
+		*start = symbol->start;
+		*end = symbol->start + symbol->size;
+	}
+}
+
 static size_t obscurity(const char *name)
 {
 	return starts_with(name, "__GI_") ? SIZE_MAX : strspn(name, "_");

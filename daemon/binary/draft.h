@@ -40,4 +40,7 @@ void draft_add_symbol(struct draft *draft, uint64_t start, uint64_t size, uint64
 /* The executable segment that holds @address, or NULL. */
 const struct segment *draft_segment(const struct draft *draft, uint64_t address);
 
+/* Of the smallest function of known size that holds @address; both 0 if there is none. */
+void draft_extent(const struct draft *draft, uint64_t address, uint64_t *start, uint64_t *end);
+
 int draft_write(struct draft *draft, int fd, uint32_t *checksum, struct error *error);

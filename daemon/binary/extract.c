@@ -4,6 +4,7 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
+#include "binary/allocator.h"
 #include "symbol/elf_symbols.h"
 #include "symbol/pclntab.h"
 #include "symbol/stubs.h"
@@ -166,6 +167,7 @@ int extract(Elf *elf, Elf *debug, struct draft *draft, struct error *error)
 		return 0;
 	copy_eh_frame(elf, &eh_frame_hdr, draft);
 	add_extents(elf, draft);
+	allocator_find_probes(elf, draft);
 	stubs_name(elf, draft);
 	if (!copy_pclntab(elf, draft) &&
 	    !copy_section(draft, PART_DEBUG_FRAME, elf, ".debug_frame"))

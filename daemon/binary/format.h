@@ -17,11 +17,13 @@ enum image_part {
 	PART_EH_FRAME,
 	PART_DEBUG_FRAME,
 	PART_PCLNTAB,
+	PART_PROBES, /* struct pyroprof_probe, for an allocator */
 	PART_COUNT,
 };
 
 static const char *const part_names[PART_COUNT] = {
-	".info", ".symbols", ".names", ".eh_frame_hdr", ".eh_frame", ".debug_frame", ".gopclntab",
+	".info",     ".symbols",     ".names",	   ".eh_frame_hdr",
+	".eh_frame", ".debug_frame", ".gopclntab", ".probes",
 };
 
 struct segment {
@@ -32,7 +34,8 @@ struct image_info {
 	struct identity identity;
 	uint64_t entry;
 	uint64_t go_text; /* what the addresses in pclntab count from */
-	uint32_t has_dwarf;
+	uint16_t has_dwarf;
+	uint16_t allocator_unclear; /* it is one, and its returns could not all be found */
 	uint32_t segment_count;
 	struct segment
 		segments[MAX_SEGMENTS]; /* the executable ones; for the kernel, its own text */

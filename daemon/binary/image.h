@@ -15,6 +15,7 @@
 struct image {
 	struct image_info info;
 	struct pclntab go;
+	struct reader probes;
 	size_t size; /* on disk */
 
 	/* The drain thread's. */

@@ -28,6 +28,8 @@ static const char help[] =
 	"      --label NAME=VALUE   add a label to every profile; may be repeated\n"
 	"      --interval TIME      the length of each profile (default: 15s)\n"
 	"      --spool-size SIZE    the most disk for what awaits delivery (default: 512M)\n"
+	"  -t, --type TYPES         any of cpu (default), block, mutex, runqueue, faults and heap\n"
+	"      --heap-budget N      stop watching a heap at N calls a second (default: 20000)\n"
 	"  -F, --frequency HZ       samples a second on each CPU (default: 99)\n"
 	"      --source NAME        auto (default), module or perf\n"
 	"      --stack-size SIZE, --ring-size SIZE, --debug-dir DIR, --no-lines\n"
@@ -69,6 +71,9 @@ static int take_option(struct daemon *daemon, int option, char **argv)
 	case 'F':
 		vec_push(&daemon->source.overrides, { "-F", "frequency", optarg });
 		return PROCEED;
+	case 't':
+		vec_push(&daemon->source.overrides, { "-t", "profile_types", optarg });
+		return PROCEED;
 	case 'p':
 		return usage_of_value(parse_number("-p", optarg, (struct range){ 1, INT_MAX },
 						   &daemon->pid, &error),
@@ -87,6 +92,8 @@ static int parse(struct daemon *daemon, int argc, char **argv)
 		STATE_OPTIONS,
 		SINK_OPTIONS,
 		SETTING(FREQUENCY, "frequency"),
+		SETTING(TYPES, "type"),
+		SETTING(HEAP_BUDGET, "heap-budget"),
 		SETTING(INTERVAL, "interval"),
 		SETTING(SOURCE, "source"),
 		SETTING(STACK_SIZE, "stack-size"),
@@ -104,7 +111,7 @@ static int parse(struct daemon *daemon, int argc, char **argv)
 	};
 	int option;
 
-	while ((option = getopt_long(argc, argv, ":c:F:p:h", options, NULL)) != -1) {
+	while ((option = getopt_long(argc, argv, ":c:F:t:p:h", options, NULL)) != -1) {
 		int status = take_option(daemon, option, argv);
 
 		if (status != PROCEED)

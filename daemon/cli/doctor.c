@@ -73,6 +73,7 @@ static void take_samples(const struct config *config, struct findings *findings)
 	sampling.pid = getpid();
 	sampling.period_ns = NS_PER_SEC / TRIAL_HZ;
 	sampling.selective = false;
+	sampling.types = TYPE_BIT(TYPE_CPU);
 	findings->check = "sample";
 	collector = collector_open(&sampling, &everything, &config->debug_directories, &error);
 	if (!collector) {

@@ -5,6 +5,7 @@
 #include <getopt.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 #include <stdlib.h>
 
 #include "cli/commands.h"
@@ -42,4 +43,15 @@ int exit_status(int result, const struct error *error)
 	if (result)
 		log_error("%s", error->text);
 	return result ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int take_type(const char *command, type_set allowed, enum profile_type *type)
+{
+	char known[TYPES_TEXT_SIZE];
+
+	*type = type_named(optarg, strlen(optarg));
+	if (TYPE_BIT(*type) & allowed)
+		return PROCEED;
+	return usage_error(command, "-t takes one of %s, not '%s'", types_list(allowed, known),
+			   optarg);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/parse.h"
+#include "profile/types.h"
 
 /* Reports bad usage of @command, with a pointer to its help, and returns EXIT_USAGE. */
 int usage_error(const char *command, const char *format, ...) PRINTF_LIKE(2);
@@ -15,3 +16,6 @@ int usage_of_value(int result, const struct error *error);
 
 /* Reports @error if @result is not 0. */
 int exit_status(int result, const struct error *error);
+
+/* Takes optarg as the one type of -t. Returns PROCEED or a status. */
+int take_type(const char *command, type_set allowed, enum profile_type *type);

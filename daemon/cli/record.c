@@ -13,9 +13,11 @@
 #include "collect/collector.h"
 #include "process/procfs.h"
 #include "profile/output.h"
+#include "profile/value.h"
 #include "symbol/naming.h"
 
 #define PROGRESS_NS (250 * NS_PER_MS)
+#define ATTACH_MAX_NS (30 * NS_PER_SEC)
 #define TITLE_MAX 200
 
 static const char help[] =
@@ -30,7 +32,10 @@ static const char help[] =
 	"  -p, --pid PID          profile this process; COMMAND then only sets the time\n"
 	"      --cgroup PATH      profile this cgroup and those below it; likewise\n"
 	"  -a, --all              profile the whole host; likewise\n"
-	"  -t, --type TYPE        cpu (default)\n"
+	"  -t, --type TYPE        cpu (default), block, mutex, runqueue, faults or heap\n"
+	"      --sample-type T    the value to show, such as contentions or alloc_space\n"
+	"      --heap-budget N    leave a process alone once it makes N calls a second to its\n"
+	"                         allocator (default: 20000; for a COMMAND, 0, which is never)\n"
 	"      --top N            rows in the table (default: 20)\n"
 	"      --threads          show each thread under its process\n" SAMPLING_HELP
 	"  -h, --help             print this help\n"
@@ -39,6 +44,9 @@ static const char help[] =
 
 struct record {
 	struct sampling sampling;
+	enum profile_type type;
+	struct targeting targeting;
+	bool has_budget;
 	const char *output_path, *cgroup;
 	struct view_options view;
 	uint64_t duration_ns, pid;
@@ -54,6 +62,8 @@ struct record {
 enum {
 	OPTION_CGROUP = UCHAR_MAX + 1,
 	OPTION_THREADS,
+	OPTION_SAMPLE_TYPE,
+	OPTION_HEAP_BUDGET,
 	OPTION_TOP
 };
 
@@ -84,9 +94,16 @@ static int take_option(struct record *record, int option, char **argv)
 		record->all = true;
 		return PROCEED;
 	case 't':
-		if (strcmp(optarg, "cpu") != 0)
-			return usage_error("record", "-t takes cpu, not '%s'", optarg);
+		return take_type("record", TYPES_SAMPLED, &record->type);
+	case OPTION_SAMPLE_TYPE:
+		record->view.sample_type = optarg;
 		return PROCEED;
+	case OPTION_HEAP_BUDGET:
+		record->has_budget = true;
+		return usage_of_value(parse_number("--heap-budget", optarg,
+						   (struct range)HEAP_BUDGETS,
+						   &record->targeting.heap_budget, &error),
+				      &error);
 	case OPTION_THREADS:
 		record->view.threads = true;
 		return PROCEED;
@@ -101,6 +118,26 @@ static int take_option(struct record *record, int option, char **argv)
 	}
 }
 
+static int check_type(struct record *record)
+{
+	struct profile *empty = profile_new_of(record->type, 1);
+	bool is_own = record->command && !record->pid && !record->cgroup && !record->all;
+	struct error error;
+	int column = value_find_type(profile_message(empty), record->view.sample_type, &error);
+
+	profile_free(empty);
+	if (column < 0)
+		return usage_error("record", "%s", error.text);
+	if (record->type == TYPE_HEAP && !is_own && !record->pid && !record->cgroup)
+		return usage_error(
+			"record",
+			"-t heap slows what it watches, so give it a command, -p or --cgroup");
+	record->sampling.source.types = TYPE_BIT(record->type);
+	if (!record->has_budget && !is_own)
+		record->targeting.heap_budget = HEAP_BUDGET_DEFAULT;
+	return PROCEED;
+}
+
 static int parse(struct record *record, int argc, char **argv)
 {
 	static const struct option options[] = {
@@ -110,6 +147,8 @@ static int parse(struct record *record, int argc, char **argv)
 		{ "cgroup", required_argument, NULL, OPTION_CGROUP },
 		{ "all", no_argument, NULL, 'a' },
 		{ "type", required_argument, NULL, 't' },
+		{ "sample-type", required_argument, NULL, OPTION_SAMPLE_TYPE },
+		{ "heap-budget", required_argument, NULL, OPTION_HEAP_BUDGET },
 		{ "threads", no_argument, NULL, OPTION_THREADS },
 		{ "top", required_argument, NULL, OPTION_TOP },
 		{ "help", no_argument, NULL, 'h' },
@@ -132,7 +171,7 @@ static int parse(struct record *record, int argc, char **argv)
 		return usage_error("record", "give only one of -p, --cgroup and -a");
 	if (output_check_name(record->output_path, &error))
 		return usage_error("record", "%s", error.text);
-	return PROCEED;
+	return check_type(record);
 }
 
 static int choose_target(struct record *record)
@@ -237,7 +276,7 @@ static void sample_until_done(struct record *record, struct collector *collector
 		checked = elapsed;
 		log_progress("recording: %.1f s, %" PRIu64 " samples (Ctrl-C to finish)",
 			     (double)elapsed / NS_PER_SEC,
-			     collector_peek(collector)->tally.samples);
+			     interval_of(collector_peek(collector), record->type)->tally.samples);
 	}
 }
 
@@ -254,29 +293,33 @@ static void ignore_children(int signals)
 /* Returns NULL, with the exit status in *@status, if nothing could be recorded. */
 static struct interval *collect(struct record *record, int *status)
 {
-	static const struct targeting everything;
 	struct sampling *sampling = &record->sampling;
 	struct interval *interval = NULL;
+	uint64_t attach_by = now_ns() + ATTACH_MAX_NS;
 	struct collector *collector;
 	struct error error;
 
 	*status = EXIT_FAILURE;
 	sampling_prepare_process();
-	collector = collector_open(&sampling->source, &everything, &sampling->debug_directories,
-				   &error);
+	collector = collector_open(&sampling->source, &record->targeting,
+				   &sampling->debug_directories, &error);
 	if (!collector) {
 		log_error("%s", error.text);
 		return NULL;
 	}
 	record->signals = open_signals();
+	/* A signal is left for the recording to read. */
+	while (collector_is_attaching(collector) && now_ns() < attach_by &&
+	       !collector_poll(collector, record->signals, UINT64_MAX))
+		;
 	if (!record->command || launch_release(&record->launch, record->command[0])) {
 		sample_until_done(record, collector);
 		log_progress("naming frames");
 		ignore_children(record->signals);
 		collector_stop(collector, record->signals);
 		interval = collector_take(collector);
-		if (interval->stacks.len > NAMING_MANY_STACKS)
-			interval_set_aside(interval);
+		if (interval_of(interval, record->type)->stacks.len > NAMING_MANY_STACKS)
+			interval_set_aside(interval_of(interval, record->type));
 	} else {
 		*status = record->launch.status;
 	}
@@ -286,8 +329,9 @@ static struct interval *collect(struct record *record, int *status)
 	return interval;
 }
 
-static void sum_up(const struct record *record, const struct interval *interval)
+static void sum_up(const struct record *record, struct interval *first)
 {
+	const struct interval *interval = interval_of(first, record->type);
 	const struct losses *losses = &interval->tally.losses;
 	char *tally = tally_describe(&interval->tally);
 
@@ -295,14 +339,20 @@ static void sum_up(const struct record *record, const struct interval *interval)
 		log_warning(
 			"samples came faster than they were read, and show as " PROFILE_FRAME_LOST
 			" (lower -F, or raise --ring-size)");
-	if (losses->cpu_failures)
+	if (first->tally.losses.table_misses)
+		log_warning(
+			"the module had no room for some threads, blocks or frees, so totals are off (profile fewer processes, or raise --ring-size)");
+	if (first->tally.losses.cpu_failures)
 		log_warning(
 			"a CPU came online and could not be sampled, so its time is missing (see dmesg)");
 	if (losses->throttles)
 		log_warning(
 			"the kernel throttled sampling, so totals are low (lower -F, or raise the sysctl kernel.perf_event_max_sample_rate)");
-	if (!interval->tally.samples && !losses->ns)
-		log_warning("the target was never found on a CPU (record for longer, or raise -F)");
+	if (!interval->tally.samples && !losses->weight)
+		log_warning(
+			record->type == TYPE_CPU
+				? "the target was never found on a CPU (record for longer, or raise -F)"
+				: "the target had no event of this type (record for longer)");
 	log_info("%s%s%s%s; %s source", record->output_path ? "wrote " : "",
 		 record->output_path ?: "", record->output_path ? ": " : "", tally,
 		 interval->source);
@@ -312,9 +362,9 @@ static void sum_up(const struct record *record, const struct interval *interval)
 static bool write_profile(struct record *record, struct output *output, struct interval *interval)
 {
 	struct pool *pool = pool_new(&record->sampling.debug_directories);
-	struct profile *profile =
-		name_interval(interval, &(struct naming){ pool, record->sampling.with_lines, true,
-							  output_is_pprof(output) });
+	struct profile *profile = name_interval(interval_of(interval, record->type),
+						&(struct naming){ pool, record->sampling.with_lines,
+								  true, output_is_pprof(output) });
 	struct error error;
 	bool written;
 

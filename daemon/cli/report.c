@@ -20,6 +20,8 @@ static const char help[] =
 	"\n"
 	"  -o, --output FILE        write FILE instead: .html (flame graph), .folded (folded\n"
 	"                           stacks), .pb.gz or .pprof (pprof)\n"
+	"  -t, --type TYPE          which of a daemon's profiles to read: cpu (default), block,\n"
+	"                           mutex, runqueue, faults, heap or goroutine\n"
 	"      --since WHEN         only profiles from then on: 10m (ago), 14:30, 2026-03-01\n"
 	"                           or 2026-03-01T14:30:00Z\n"
 	"      --until WHEN         only profiles up to then\n"
@@ -44,6 +46,7 @@ struct side {
 
 struct report {
 	const char *output;
+	enum profile_type type;
 	struct view_options view;
 	VEC(struct label_filter) filters;
 	struct side main, base;
@@ -90,6 +93,8 @@ static int take_option(struct report *report, int option, char **argv)
 	case 'o':
 		report->output = optarg;
 		return PROCEED;
+	case 't':
+		return take_type("report", TYPES_ALL, &report->type);
 	case OPTION_LABEL:
 		return add_filter(report, optarg);
 	case OPTION_THREADS:
@@ -133,6 +138,7 @@ static int parse(struct report *report, int argc, char **argv)
 {
 	static const struct option options[] = {
 		{ "output", required_argument, NULL, 'o' },
+		{ "type", required_argument, NULL, 't' },
 		{ "label", required_argument, NULL, OPTION_LABEL },
 		{ "threads", no_argument, NULL, OPTION_THREADS },
 		{ "sample-type", required_argument, NULL, OPTION_TYPE },
@@ -150,7 +156,7 @@ static int parse(struct report *report, int argc, char **argv)
 	struct error error;
 	int option;
 
-	while ((option = getopt_long(argc, argv, ":o:c:h", options, NULL)) != -1) {
+	while ((option = getopt_long(argc, argv, ":o:t:c:h", options, NULL)) != -1) {
 		int status = take_option(report, option, argv);
 
 		if (status != PROCEED)
@@ -164,9 +170,10 @@ static int parse(struct report *report, int argc, char **argv)
 	return PROCEED;
 }
 
-static int merge_inputs(struct merge *merge, const struct side *side, struct error *error)
+static int merge_inputs(struct merge *merge, const struct side *side, enum profile_type type,
+			struct error *error)
 {
-	struct inputs inputs = { .span = side->span };
+	struct inputs inputs = { .span = side->span, .left_out = ~TYPE_BIT(type) };
 	int result = 0;
 
 	vec_for_each(path, &side->paths)
@@ -178,6 +185,11 @@ static int merge_inputs(struct merge *merge, const struct side *side, struct err
 			result = -1;
 	}
 	inputs_free(&inputs);
+	if (!result && !merge->files && type != TYPE_CPU)
+		return fail(
+			error,
+			"%s has no %s profile of that time (add the type to profile_types, or widen --since)",
+			side->paths.at[0], profile_types[type].name);
 	if (!result && !merge->files)
 		return fail(error, "no profile in %s%s is of that time (widen --since or --until)",
 			    side->paths.at[0], side->paths.len > 1 ? " or the rest" : "");
@@ -195,10 +207,11 @@ static struct profile *sum_up(const struct report *report, const struct side *si
 	};
 	const Pprof__Profile *sum;
 
-	if (merge_inputs(&merge, side, error)) {
+	if (merge_inputs(&merge, side, report->type, error)) {
 		profile_free(merge.profile);
 		return NULL;
 	}
+	merge_average_levels(&merge);
 	sum = profile_message(merge.profile);
 	if (merge.filtered_out && !sum->n_sample)
 		log_warning(

@@ -20,6 +20,8 @@ struct sampling sampling_defaults(void)
 	return (struct sampling){
 		.source = { .name = "auto",
 			    .cgroup_fd = -1,
+			    .types = TYPE_BIT(TYPE_CPU),
+			    .one_off = true,
 			    .period_ns = NS_PER_SEC / SOURCE_DEFAULT_HZ,
 			    .stack_size = SOURCE_DEFAULT_STACK_SIZE },
 		.with_lines = true,

@@ -13,6 +13,8 @@
 #define SETTINGS(X)                                                    \
 	X(STATE_DIR, "state-dir", "state_dir")                         \
 	X(FREQUENCY, "frequency", "frequency")                         \
+	X(TYPES, "type", "profile_types")                              \
+	X(HEAP_BUDGET, "heap-budget", "heap_budget")                   \
 	X(INTERVAL, "interval", "interval")                            \
 	X(SOURCE, "source", "source")                                  \
 	X(STACK_SIZE, "stack-size", "stack_size")                      \

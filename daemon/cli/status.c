@@ -79,6 +79,7 @@ static void print_sampling(const json_t *status)
 	       strcmp(text(status, "source") ?: "", "perf") ? "" : " (not the module)",
 	       number(status, "frequency"),
 	       json_real_value(json_object_get(status, "interval_seconds")));
+	printf("Types:    %s\n", text(status, "types") ?: "cpu");
 	printf("Samples:  %lld in %lld intervals, lately %.0f a second\n",
 	       number(status, "samples"), number(status, "intervals"),
 	       json_real_value(json_object_get(status, "samples_per_second")));
@@ -90,6 +91,14 @@ static void print_sampling(const json_t *status)
 	if (number(status, "folded_samples"))
 		printf("Folded:   %lld samples were past the cap on series\n",
 		       number(status, "folded_samples"));
+	if (number(status, "detached_heaps"))
+		printf("Heaps:    %lld passed heap_budget, and are no longer watched\n",
+		       number(status, "detached_heaps"));
+	for (size_t i = 0; i < json_array_size(json_object_get(status, "scrapes")); i++) {
+		const json_t *scrape = json_array_get(json_object_get(status, "scrapes"), i);
+
+		printf("Scrape:   %s: %s\n", text(scrape, "url"), text(scrape, "error") ?: "ok");
+	}
 }
 
 static void print_spool(const json_t *spool)
@@ -167,8 +176,8 @@ static void print_target(const json_t *target)
 		printf("  dropped by rule %lld, on line %lld (%s %s)", number(rule, "rule"),
 		       number(rule, "line"), text(rule, "action"), text(rule, "regex") ?: "");
 	else if (frequency > 0)
-		printf("  %s at %.3g Hz, %lld samples", text(target, "state"), frequency,
-		       number(target, "samples"));
+		printf("  %s at %.3g Hz, %lld samples (%s)", text(target, "state"), frequency,
+		       number(target, "samples"), text(target, "types") ?: "cpu");
 	else
 		fputs("  dropped, as it has no profile type", stdout);
 	if (json_is_object(module))

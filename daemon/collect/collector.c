@@ -4,21 +4,18 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "collect/open_waits.h"
+#include "collect/taps.h"
 #include "collect/waiting.h"
+#include "heap/heaps.h"
 #include "process/clocks.h"
 #include "process/procfs.h"
 #include "profile/labels.h"
 
 #define TICK_MS 100
+#define ERRAND_TICK_MS 2 /* an errand's end wakes nobody */
+#define CLOSING_MAX_NS (3 * NS_PER_SEC)
 #define MIN_DRAIN_GAP_NS (2 * NS_PER_MS) /* batches a storm of side-band */
-
-/* An interval that is being filled. */
-struct tap {
-	struct interval *interval;
-	char *service; /* or NULL, for all */
-	uint64_t began_at;
-	struct losses losses; /* the collector's, when it began */
-};
 
 struct collector {
 	struct source *source;
@@ -31,48 +28,43 @@ struct collector {
 	struct rules *rules;
 	frame_list frames;
 	struct waiting_room waiting;
-	VEC(struct tap *) taps; /* the first is that of collector_take() */
-	struct losses earlier_losses; /* of the sources that were replaced */
+	struct open_waits open_waits;
+	struct heaps heaps;
+	struct taps taps;
+	uint32_t unborn; /* the process that is to be the command, until its exec */
 	uint64_t period_ns;
 	uint64_t heed_after, heed_until; /* while two sources overlap, each has its own time */
 	uint64_t drained_at, swept_at, stopped_at;
 };
 
-static struct losses losses_so_far(struct collector *collector)
+static struct interval *end_interval(struct collector *collector)
 {
-	struct tally sum = { .losses = collector->earlier_losses };
+	struct interval *interval = collector_peek(collector);
+	struct interval *heap = interval_of(interval, TYPE_HEAP);
 
-	tally_add(&sum, &(struct tally){ .losses = source_losses(collector->source) });
-	return sum.losses;
+	if (heap)
+		heaps_report(&collector->heaps, heap);
+	interval->tally.detached_heaps = collector->heaps.detached;
+	collector->heaps.detached = 0;
+	targets_list_scrapes(&collector->targets, interval);
+	return taps_end(&collector->taps, collector->taps.all.at[0], collector->stopped_at,
+			&collector->targets.lost_labels);
 }
 
-static void begin_interval(struct collector *collector, struct tap *tap)
+/* With no rule to ask, the whole of a process tree is wanted, and need not be sampled first. */
+static void start_heaps(struct collector *collector, const struct targeting *targeting)
 {
-	tap->interval = xzalloc(sizeof(*tap->interval));
-	tap->interval->source = source_name(collector->source);
-	tap->interval->period_ns = collector->period_ns;
-	tap->interval->start_ns = clock_ns(CLOCK_REALTIME);
-	tap->began_at = now_ns();
-}
+	const struct source_config *config = source_configuration(collector->source);
+	bool on = config->types & TYPE_BIT(TYPE_HEAP);
+	pid_list pids = { 0 };
 
-static struct interval *end_interval(struct collector *collector, struct tap *tap)
-{
-	struct interval *interval = tap->interval;
-	struct losses now = losses_so_far(collector), *losses = &interval->tally.losses;
-
-	for (size_t i = 0; i < LOSS_CAUSES; i++)
-		losses->samples[i] = now.samples[i] - tap->losses.samples[i];
-	losses->ns = now.ns - tap->losses.ns;
-	losses->cpu_failures = now.cpu_failures - tap->losses.cpu_failures;
-	losses->cgroup_misses = now.cgroup_misses - tap->losses.cgroup_misses;
-	losses->throttles = now.throttles - tap->losses.throttles;
-	tap->losses = now;
-	/* Nobody knows whose the lost samples were. */
-	if (tap->service)
-		*losses = (struct losses){ 0 };
-	interval->duration_ns = (collector->stopped_at ?: now_ns()) - tap->began_at;
-	interval_seal(interval, &collector->targets.lost_labels);
-	return interval;
+	heaps_restart(&collector->heaps, on ? source_control(collector->source) : NULL);
+	if (on && !targeting->rules.len && !targeting->endpoints.len &&
+	    (config->scope == SCOPE_COMMAND || config->scope == SCOPE_TREE))
+		procfs_scope(config, &pids);
+	vec_for_each(pid, &pids)
+		heaps_choose(&collector->heaps, *pid, true);
+	vec_free(&pids);
 }
 
 static int check_surroundings(struct error *error)
@@ -108,39 +100,49 @@ struct collector *collector_open(const struct source_config *config,
 	collector->source = source;
 	collector->period_ns = config->period_ns;
 	collector->heed_until = UINT64_MAX;
-	vec_push(&collector->taps, xzalloc(sizeof(struct tap)));
-	begin_interval(collector, collector->taps.at[0]);
+	collector->unborn = config->scope == SCOPE_COMMAND ? config->pid : 0;
+	taps_init(&collector->taps, source);
 	collector->quick = quick;
 	collector->pool = config->scope == SCOPE_COMMAND ? quick : pool_new(debug_directories);
 	collector->rules = rules_new();
 	binaries_init(&collector->binaries, collector->pool, collector->quick);
 	processes_init(&collector->processes, &collector->binaries, config);
 	targets_init(&collector->targets, collector->quick);
+	heaps_init(&collector->heaps, &collector->processes, collector->quick, config->one_off);
 	collector_retarget(collector, targeting);
+	start_heaps(collector, targeting);
 	return collector;
 }
 
 void collector_retarget(struct collector *collector, const struct targeting *targeting)
 {
 	clocks_forget_all(&collector->clocks);
+	collector->heaps.budget = targeting->heap_budget;
 	targets_configure(&collector->targets, targeting, collector->source);
 }
 
-static void add_to_taps(struct collector *collector, struct claim *claim, const struct walk *walk,
-			enum walk_end end)
+/* A wait counts as one when it ends, however many intervals it has shown in. */
+static struct amount amount_of(const struct claim *claim, const struct sample *sample)
+{
+	double count = sample->size ? (double)claim->weight / (double)sample->size : 1;
+
+	return (struct amount){ sample->open ? 0 : count, claim->weight };
+}
+
+static void add_sample(struct collector *collector, struct claim *claim, const struct walk *walk,
+		       enum walk_end end)
 {
 	bool folded;
 	const packed_pairs *labels =
 		targets_label(&collector->targets, claim->target, &claim->owner, &folded);
-	const char *service =
-		collector->taps.len > 1 ? packed_get(labels, PROFILE_LABEL_SERVICE) : "";
+	const struct trace trace = trace_of(&claim->owner, labels, walk, end);
+	const struct sample *sample = walk->sample;
+	struct blocks *blocks =
+		sample->block ? heaps_blocks(&collector->heaps, claim->owner.pid) : NULL;
 
-	vec_for_each(tap, &collector->taps) {
-		if ((*tap)->service && strcmp((*tap)->service, service) != 0)
-			continue;
-		interval_add((*tap)->interval, &claim->owner, labels, walk, end, claim->weight_ns);
-		(*tap)->interval->tally.folded += folded;
-	}
+	taps_add(&collector->taps, sample->type, &trace, amount_of(claim, sample), end, folded);
+	if (blocks)
+		blocks_place(blocks, sample->block, claim->time, &trace, amount_of(claim, sample));
 }
 
 static bool count_sample(void *context, struct claim *claim, struct walk *walk)
@@ -148,13 +150,13 @@ static bool count_sample(void *context, struct claim *claim, struct walk *walk)
 	struct collector *collector = context;
 	enum walk_end end;
 
-	if (!claim->weight_ns)
-		claim->weight_ns = targets_admit(&collector->targets, claim->target, walk->sample);
-	if (!claim->weight_ns)
+	if (!claim->weight)
+		claim->weight = targets_admit(&collector->targets, claim->target, walk->sample);
+	if (!claim->weight)
 		return false;
 	end = unwind(walk);
 	if (end != END_WAITING)
-		add_to_taps(collector, claim, walk, end);
+		add_sample(collector, claim, walk, end);
 	return end == END_WAITING;
 }
 
@@ -185,11 +187,12 @@ static struct owner owner_of(struct collector *collector, const struct process *
 	return owner;
 }
 
-static void on_sample(struct collector *collector, const struct event *event)
+static void on_sample(void *context, const struct event *event)
 {
+	struct collector *collector = context;
 	struct process *process = processes_sampled(&collector->processes, event->pid);
 	struct sample weighed = event->sample, *sample = &weighed;
-	struct claim claim = { .owner = owner_of(collector, process, event) };
+	struct claim claim = { .owner = owner_of(collector, process, event), .time = event->time };
 	struct walk walk = {
 		.rules = collector->rules,
 		.space = process->space,
@@ -199,7 +202,8 @@ static void on_sample(struct collector *collector, const struct event *event)
 		.frames = &collector->frames,
 	};
 
-	weighed.weight_ns = clocks_weigh(&collector->clocks, event, collector->period_ns);
+	if (sample->type == TYPE_CPU)
+		weighed.weight = clocks_weigh(&collector->clocks, event, collector->period_ns);
 	collector->frames.len = 0;
 	for (size_t i = 0; i < sample->kernel_depth; i++) {
 		uint64_t address = sample->kernel_frames[i] - (i > 0);
@@ -212,6 +216,10 @@ static void on_sample(struct collector *collector, const struct event *event)
 	    count_sample(collector, &claim, &walk))
 		waiting_add(&collector->waiting, &claim, &walk);
 	process->wanted = target_is_pending(claim.target) || claim.target->ruling.stride;
+	if (!target_is_pending(claim.target) && !claim.owner.kernel_thread &&
+	    !process->leader_exited)
+		heaps_choose(&collector->heaps, event->pid,
+			     claim.target->ruling.types & TYPE_BIT(TYPE_HEAP));
 }
 
 static void on_event(void *context, const struct event *event)
@@ -227,12 +235,20 @@ static void on_event(void *context, const struct event *event)
 		clocks_forget(&collector->clocks, event->tid);
 	else if (event->type == EVENT_GAP)
 		clocks_forget_all(&collector->clocks);
-	if (event->type == EVENT_SAMPLE)
-		on_sample(collector, event);
-	else if (event->type == EVENT_MODULE_LOADED)
+	if (event->type == EVENT_MODULE_LOADED)
 		binaries_kernel_changed(&collector->binaries);
-	else
+	else if (event->type >= EVENT_MMAP)
 		processes_apply(&collector->processes, event);
+	if (event->type == EVENT_GAP ||
+	    (event->type == EVENT_EXEC && event->pid == collector->unborn))
+		collector->unborn = 0;
+	heaps_apply(&collector->heaps, event);
+	if (event->type != EVENT_SAMPLE || (collector->unborn && event->pid == collector->unborn))
+		return;
+	if (event->sample.open)
+		open_waits_add(&collector->open_waits, event);
+	else
+		on_sample(collector, event);
 }
 
 static void drain(struct collector *collector)
@@ -252,6 +268,11 @@ static void run_helpers(struct collector *collector)
 	pool_run(collector->quick, 0);
 	pool_run(collector->pool, 0);
 	resume_waiting(collector, true);
+	if (waiting_is_calm(&collector->waiting) &&
+	    open_waits_ask(&collector->open_waits, source_control(collector->source)))
+		drain(collector);
+	open_waits_run(&collector->open_waits, on_sample, collector);
+	heaps_run(&collector->heaps);
 	binaries_refresh_kernel(&collector->binaries, collector->stopped_at);
 	if (pool_busy(collector->quick))
 		pool_run(collector->quick, 0);
@@ -261,7 +282,10 @@ static void run_helpers(struct collector *collector)
 
 bool collector_poll(struct collector *collector, int fd, uint64_t most_ns)
 {
-	struct timespec wait = { .tv_nsec = (long)MIN(TICK_MS * NS_PER_MS, most_ns) };
+	bool errands = open_waits_busy(&collector->open_waits) || collector_is_attaching(collector);
+	struct timespec wait = {
+		.tv_nsec = (long)MIN((errands ? ERRAND_TICK_MS : TICK_MS) * NS_PER_MS, most_ns)
+	};
 	struct pollfd fds[] = {
 		{ .fd = fd, .events = POLLIN },
 		{ .fd = pool_fd(collector->pool), .events = POLLIN },
@@ -282,6 +306,33 @@ bool collector_poll(struct collector *collector, int fd, uint64_t most_ns)
 	return fds[0].revents;
 }
 
+bool collector_is_attaching(const struct collector *collector)
+{
+	return heaps_busy(&collector->heaps);
+}
+
+void collector_close_waits(struct collector *collector)
+{
+	if (source_types(collector->source) & (TYPE_BIT(TYPE_BLOCK) | TYPE_BIT(TYPE_MUTEX)))
+		collector->open_waits.until = now_ns();
+}
+
+bool collector_is_closing_waits(const struct collector *collector)
+{
+	return open_waits_busy(&collector->open_waits) || waiting_has_open(&collector->waiting);
+}
+
+/* The session is about to stop, and can list nothing after that. */
+static void list_last_waits(struct collector *collector)
+{
+	uint64_t deadline = now_ns() + CLOSING_MAX_NS;
+
+	collector_close_waits(collector);
+	while (open_waits_busy(&collector->open_waits) && now_ns() < deadline)
+		collector_poll(collector, -1, UINT64_MAX);
+	collector->open_waits.until = 0;
+}
+
 void collector_stop(struct collector *collector, int fd)
 {
 	struct pollfd fds[] = {
@@ -289,9 +340,11 @@ void collector_stop(struct collector *collector, int fd)
 		{ .fd = pool_fd(collector->pool), .events = POLLIN },
 		{ .fd = pool_fd(collector->quick), .events = POLLIN },
 	};
+	uint64_t asked_at = now_ns();
 
+	list_last_waits(collector);
 	source_stop(collector->source);
-	collector->stopped_at = now_ns();
+	collector->stopped_at = asked_at;
 	drain(collector);
 	for (;;) {
 		run_helpers(collector);
@@ -310,8 +363,8 @@ static void sweep_binaries(struct collector *collector)
 
 	processes_touch(&collector->processes, now);
 	waiting_touch(&collector->waiting, now);
-	vec_for_each(tap, &collector->taps)
-		interval_touch((*tap)->interval, now);
+	heaps_touch(&collector->heaps, now);
+	taps_touch(&collector->taps, now);
 	binaries_sweep(&collector->binaries, now);
 }
 
@@ -322,8 +375,8 @@ struct interval *collector_take(struct collector *collector)
 	if (!collector->stopped_at)
 		drain(collector);
 	sweep_binaries(collector);
-	interval = end_interval(collector, collector->taps.at[0]);
-	begin_interval(collector, collector->taps.at[0]);
+	interval = end_interval(collector);
+	taps_begin(&collector->taps, collector->taps.all.at[0]);
 	return interval;
 }
 
@@ -335,38 +388,35 @@ bool collector_is_naming_kernel(const struct collector *collector)
 struct interval *collector_switch(struct collector *collector, const struct source_config *config,
 				  const struct targeting *targeting, struct error *error)
 {
-	struct source *source = source_open(config, error);
 	struct interval *interval;
+	struct source *source;
 
+	list_last_waits(collector);
+	source = source_open(config, error);
 	if (!source)
 		return NULL;
 	collector->heed_until = now_ns();
 	source_stop(collector->source);
 	drain(collector);
-	interval = end_interval(collector, collector->taps.at[0]);
-	collector->earlier_losses = collector->taps.at[0]->losses;
+	interval = end_interval(collector);
+	taps_switch(&collector->taps, source);
 	source_close(collector->source);
 
 	collector->source = source;
 	collector->period_ns = config->period_ns;
 	collector->processes.want_all = config->scope == SCOPE_HOST && !config->selective;
 	collector_retarget(collector, targeting);
+	start_heaps(collector, targeting);
 	collector->heed_after = collector->heed_until;
 	collector->heed_until = UINT64_MAX;
-	begin_interval(collector, collector->taps.at[0]);
+	taps_begin(&collector->taps, collector->taps.all.at[0]);
 	return interval;
 }
 
 struct tap *collector_tap(struct collector *collector, const char *service)
 {
-	struct tap *tap = xzalloc(sizeof(*tap));
-
 	drain(collector);
-	tap->service = service ? xasprintf("%s", service) : NULL;
-	tap->losses = losses_so_far(collector);
-	begin_interval(collector, tap);
-	vec_push(&collector->taps, tap);
-	return tap;
+	return taps_open(&collector->taps, service);
 }
 
 struct interval *collector_untap(struct collector *collector, struct tap *tap)
@@ -374,13 +424,8 @@ struct interval *collector_untap(struct collector *collector, struct tap *tap)
 	struct interval *interval;
 
 	drain(collector);
-	interval = end_interval(collector, tap);
-	for (size_t i = collector->taps.len; i--;) {
-		if (collector->taps.at[i] == tap)
-			vec_remove(&collector->taps, i);
-	}
-	free(tap->service);
-	free(tap);
+	interval = taps_end(&collector->taps, tap, 0, &collector->targets.lost_labels);
+	taps_close(&collector->taps, tap);
 	return interval;
 }
 
@@ -390,9 +435,14 @@ json_t *collector_targets(struct collector *collector)
 	return targets_list(&collector->targets);
 }
 
-const struct interval *collector_peek(const struct collector *collector)
+struct interval *collector_peek(const struct collector *collector)
 {
-	return collector->taps.at[0]->interval;
+	return collector->taps.all.at[0]->interval;
+}
+
+type_set collector_types(const struct collector *collector)
+{
+	return source_types(collector->source);
 }
 
 static bool discard(void *context, struct claim *claim, struct walk *walk)
@@ -410,9 +460,9 @@ void collector_close(struct collector *collector)
 		pool_free(collector->quick);
 	pool_free(collector->pool);
 	waiting_resume(&collector->waiting, false, discard, NULL);
-	interval_free(collector->taps.at[0]->interval);
-	free(collector->taps.at[0]);
-	vec_free(&collector->taps);
+	open_waits_free(&collector->open_waits);
+	heaps_free(&collector->heaps);
+	taps_free(&collector->taps);
 	targets_free(&collector->targets);
 	processes_free(&collector->processes);
 	clocks_forget_all(&collector->clocks);

@@ -24,6 +24,13 @@ void collector_close(struct collector *collector);
  */
 bool collector_poll(struct collector *collector, int fd, uint64_t most_ns);
 
+/* Whether a process whose heap is to be watched may still lack its probes. */
+bool collector_is_attaching(const struct collector *collector);
+
+/* Before a take: begins to add the waits that are still going on. A stop and a switch do it too. */
+void collector_close_waits(struct collector *collector);
+bool collector_is_closing_waits(const struct collector *collector);
+
 /* Stops sampling, and finishes the samples that were taken, unless @fd becomes readable. */
 void collector_stop(struct collector *collector, int fd);
 
@@ -46,9 +53,12 @@ void collector_retarget(struct collector *collector, const struct targeting *tar
 /* As targets_list(). */
 json_t *collector_targets(struct collector *collector);
 
-/* Begins another interval, for @service or NULL for all. End it before closing. */
+/* Begins another CPU interval, for @service or NULL for all. End it before closing. */
 struct tap *collector_tap(struct collector *collector, const char *service);
 struct interval *collector_untap(struct collector *collector, struct tap *tap);
 
 /* The open interval. It has no losses before it is taken. */
-const struct interval *collector_peek(const struct collector *collector);
+struct interval *collector_peek(const struct collector *collector);
+
+/* Those that its source gives. */
+type_set collector_types(const struct collector *collector);

@@ -26,6 +26,20 @@ bool waiting_has_room(const struct waiting_room *room, const struct sample *samp
 	return room->size + size_of(sample) <= WAITING_MAX;
 }
 
+bool waiting_has_open(const struct waiting_room *room)
+{
+	const struct waiting *waiting = room->first;
+
+	while (waiting && !waiting->sample.open)
+		waiting = waiting->next;
+	return waiting;
+}
+
+bool waiting_is_calm(const struct waiting_room *room)
+{
+	return room->size < CROWDED;
+}
+
 static const void *keep(char **to, const void *bytes, size_t size)
 {
 	*to += size;

@@ -8,7 +8,8 @@
 struct claim {
 	struct owner owner;
 	struct target *target;
-	uint64_t weight_ns; /* 0 until its target has admitted it */
+	uint64_t time;
+	uint64_t weight; /* 0 until its target has admitted it */
 };
 
 /* Returns whether the walk must wait again. If not, the sample has been counted. */
@@ -21,6 +22,10 @@ struct waiting_room {
 };
 
 bool waiting_has_room(const struct waiting_room *room, const struct sample *sample);
+
+/* Whether it has the samples of open waits, and whether it has little enough to take more. */
+bool waiting_has_open(const struct waiting_room *room);
+bool waiting_is_calm(const struct waiting_room *room);
 
 /* Takes a copy of a walk that ended in END_WAITING, or that has yet to begin and awaits nothing. */
 void waiting_add(struct waiting_room *room, const struct claim *claim, const struct walk *walk);

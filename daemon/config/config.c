@@ -32,6 +32,7 @@ static struct config *config_new(void)
 		.interval_ns = 15 * NS_PER_SEC,
 		.with_lines = true,
 		.targeting.max_series = 2000,
+		.targeting.heap_budget = HEAP_BUDGET_DEFAULT,
 		.spool = { 512 * MIB, 3600 * NS_PER_SEC },
 	};
 	config->state_directory = default_state_directory(&config->arena);
@@ -146,11 +147,14 @@ static void keep_flag_sinks(struct config *config, const struct config_source *s
 static int apply_overrides(struct loading *loading, const struct config_source *source)
 {
 	struct config *config = loading->config;
+	type_set types = config->types;
 
+	config->types = 0;
 	vec_for_each(override, &source->overrides) {
 		if (apply_override(loading, override))
 			return -1;
 	}
+	config->types = config->types ?: types ?: TYPE_BIT(TYPE_CPU);
 	if (source->flag_sinks_only)
 		keep_flag_sinks(config, source);
 	if (!config->sinks.len && !source->only_paths && environment_has_endpoint())
@@ -243,7 +247,7 @@ static int finish_targeting(struct config *config, struct error *error)
 	vec_for_each(sink, &config->sinks)
 		targeting->threads_are_series |= sink->thread_names;
 	vec_for_each(rule, &targeting->rules) {
-		if (ruling_check(rule, config->frequency, &cause))
+		if (ruling_check(rule, config->frequency, config->types, &cause))
 			return fail(error, "%s, line %zu: %s", config->path, rule->line,
 				    cause.text);
 	}
@@ -311,6 +315,9 @@ void config_release(struct config *config)
 	vec_free(&config->sinks);
 	vec_free(&config->targeting.labels);
 	relabel_free(&config->targeting.rules);
+	vec_for_each(endpoint, &config->targeting.endpoints)
+		vec_free(&endpoint->labels);
+	vec_free(&config->targeting.endpoints);
 	vec_free(&config->debug_directories);
 	arena_free(&config->arena);
 	free(config);
@@ -324,6 +331,7 @@ struct source_config config_sampling(const struct config *config)
 		.period_ns = NS_PER_SEC / config->frequency,
 		.stack_size = roundup(config->stack_size, WORD_SIZE),
 		.ring_size = config->ring_size,
+		.types = config->types,
 		.selective = relabel_may_drop(&config->targeting.rules),
 	};
 }

@@ -70,6 +70,7 @@ struct listen_config {
 struct config {
 	const char *path; /* of the file, or NULL */
 	uint64_t frequency, source, stack_size, ring_size, interval_ns;
+	type_set types;
 	bool with_lines;
 	directory_list debug_directories;
 	struct targeting targeting;

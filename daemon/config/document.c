@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "config/schema.h"
+#include "target/endpoints.h"
 
 #define FILE_MAX MIB
 #define DEPTH_MAX 16
@@ -178,6 +179,20 @@ static int apply_rule(struct walk *walk, const yaml_node_t *node)
 	return schema_finish_rule(walk->loading, &rules->at[rules->len - 1]);
 }
 
+static int apply_endpoint(struct walk *walk, const yaml_node_t *node)
+{
+	struct targeting *targeting = &walk->loading->config->targeting;
+	struct endpoint *endpoint;
+	size_t line = walk->line;
+
+	vec_push(&targeting->endpoints, { 0 });
+	endpoint = &targeting->endpoints.at[targeting->endpoints.len - 1];
+	if (apply_section(walk, node, endpoint_keys, endpoint, "an endpoint"))
+		return -1;
+	walk->line = line;
+	return endpoint_check(endpoint, walk->loading->error);
+}
+
 static int apply_list(struct walk *walk, const yaml_node_t *node, const struct key *key,
 		      void *object)
 {
@@ -186,9 +201,10 @@ static int apply_list(struct walk *walk, const yaml_node_t *node, const struct k
 	for (ptrdiff_t i = 0; i < count; i++) {
 		const yaml_node_t *item = visit(walk, node->data.sequence.items.start[i]);
 
-		if (key->kind == KEY_SINKS   ? apply_sink(walk, item)
-		    : key->kind == KEY_RULES ? apply_rule(walk, item)
-					     : apply_scalar(walk, item, key, object))
+		if (key->kind == KEY_SINKS	 ? apply_sink(walk, item)
+		    : key->kind == KEY_RULES	 ? apply_rule(walk, item)
+		    : key->kind == KEY_ENDPOINTS ? apply_endpoint(walk, item)
+						 : apply_scalar(walk, item, key, object))
 			return -1;
 	}
 	return count < 0 ? -1 : 0;
@@ -211,7 +227,10 @@ static int apply_value(struct walk *walk, const yaml_node_t *node, const struct 
 	case KEY_TEXTS:
 	case KEY_SINKS:
 	case KEY_RULES:
+	case KEY_ENDPOINTS:
 		return apply_list(walk, node, key, object);
+	case KEY_TYPES:
+		return (scalar(node) ? apply_scalar : apply_list)(walk, node, key, object);
 	default:
 		return apply_scalar(walk, node, key, object);
 	}

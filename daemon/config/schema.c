@@ -94,6 +94,16 @@ const struct key rule_keys[] = {
 };
 #undef OWNER
 
+#define OWNER struct endpoint
+const struct key endpoint_keys[] = {
+	{ KEY("url", url, URL) },
+	{ KEY("labels", labels, LABELS) },
+	{ KEY("types", types, TYPES), .range.max = TYPES_SCRAPED },
+	{ KEY("godeltaprof", godeltaprof, FLAG) },
+	{ 0 },
+};
+#undef OWNER
+
 #define OWNER struct container_settings
 static const struct key container_keys[] = {
 	{ KEY("root", root, PATH) },
@@ -114,6 +124,9 @@ static const struct key kubernetes_keys[] = {
 #define OWNER struct config
 const struct key config_keys[] = {
 	{ KEY("frequency", frequency, NUMBER), .range = SOURCE_FREQUENCIES },
+	{ KEY("profile_types", types, TYPES), .range.max = TYPES_SAMPLED },
+	{ KEY("heap_budget", targeting.heap_budget, NUMBER), .range = HEAP_BUDGETS },
+	{ KEY("scrape_configs", targeting.endpoints, ENDPOINTS) },
 	{ KEY("interval", interval_ns, DURATION), .range = { 100 * NS_PER_MS, 60 * MINUTE_NS } },
 	{ KEY("source", source, CHOICE), .choices = source_names },
 	{ KEY("stack_size", stack_size, SIZE), .range = SOURCE_STACK_SIZES },
@@ -298,6 +311,8 @@ int schema_set(struct loading *loading, const struct key *key, void *object, con
 	case KEY_TEXTS:
 		vec_push((text_list *)field, text);
 		return 0;
+	case KEY_TYPES:
+		return types_read(what, text, key->range.max, field, loading->error);
 	case KEY_NAME:
 		if (!made_of(text, ALPHANUMERIC "-_") || strlen(text) > NAME_LENGTH_MAX)
 			return fail(loading->error, "%s takes up to %d letters, digits, - and _",

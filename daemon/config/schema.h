@@ -21,12 +21,14 @@ enum key_kind {
 	/* These hold many values. */
 	KEY_PATHS,
 	KEY_TEXTS,
+	KEY_TYPES, /* its range's maximum is the set to choose from */
 	KEY_LABELS,
 	KEY_HEADERS,
 	KEY_HEADER_FILES,
 	KEY_SECTION,
 	KEY_SINKS,
 	KEY_RULES,
+	KEY_ENDPOINTS,
 };
 
 /* A table of keys ends with one that has no name. */
@@ -49,7 +51,7 @@ struct loading {
 	const struct pattern *pattern; /* whose groups are no variables; or NULL */
 };
 
-extern const struct key config_keys[], sink_keys[], rule_keys[];
+extern const struct key config_keys[], sink_keys[], rule_keys[], endpoint_keys[];
 extern const char *const sink_kind_names[], *const source_names[];
 
 const struct key *schema_find(const struct key *keys, const char *name);

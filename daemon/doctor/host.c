@@ -165,6 +165,9 @@ static void check_features(uint32_t features, struct findings *findings)
 		  "an exported unwinder (Linux 4.12 on x86-64, CONFIG_STACKTRACE on arm64)" },
 		{ PYROPROF_FEATURE_SYSCALL_STACKS, "user stacks are cut under system calls",
 		  "CONFIG_COMPAT and no CONFIG_DEBUG_ATOMIC_SLEEP" },
+		{ PYROPROF_FEATURE_WAITS, "there are no block, mutex or runqueue profiles",
+		  "CONFIG_TRACEPOINTS" },
+		{ PYROPROF_FEATURE_HEAP, "there are no heap profiles", "CONFIG_UPROBES" },
 	};
 	bool all = true;
 
@@ -178,6 +181,10 @@ static void check_features(uint32_t features, struct findings *findings)
 	}
 	if (all)
 		finding(findings, GRADE_OK, "none is missing");
+	findings->check = "locks";
+	finding(findings, GRADE_OK, "mutex profiles have futexes%s",
+		features & PYROPROF_FEATURE_KERNEL_LOCKS ? " and the kernel's locks"
+							 : " only, as before Linux 5.19");
 }
 
 static void check_versions(const struct host *host, struct findings *findings)

@@ -122,9 +122,7 @@ static int set_aside(struct courier *courier, const struct part *part, const cha
 	if (!result && store_would_pass(store, bytes.len, quota))
 		result = fail(error, "it is over the quota (raise spool.max_size)");
 	if (!result)
-		result = store_write(
-			store, store_describe(store, message->time_nanos, message->duration_nanos),
-			&bytes, error);
+		result = store_write(store, store_describe(store, message), &bytes, error);
 	if (result)
 		store_close(store);
 	vec_free(&bytes);

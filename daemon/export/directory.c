@@ -78,7 +78,7 @@ static int add(struct directory *directory, const struct request_body *body, str
 
 	if (!store->path && store_open(store, config->path, error))
 		return -1;
-	file = store_describe(store, message->time_nanos, message->duration_nanos);
+	file = store_describe(store, message);
 	if (is_newest(store, &file, &body->bytes))
 		return 0;
 	while (store->files.len && store_would_pass(store, body->bytes.len, config->max_size))

@@ -13,6 +13,7 @@ static const struct convention {
 } conventions[] = { { PROFILE_LABEL_SERVICE, "service.name", NULL },
 		    { PROFILE_LABEL_HOST, "host.name", NULL },
 		    { PROFILE_LABEL_SOURCE, "pyroprof.source", NULL },
+		    { PROFILE_LABEL_TYPE, "pyroprof.type", NULL },
 		    { PROFILE_LABEL_PROCESS, "process.executable.name", NULL },
 		    { PROFILE_LABEL_THREAD, "thread.name", NULL },
 		    { LABEL_CONTAINER_ID, "container.id", NULL },

@@ -96,11 +96,14 @@ const struct series *parcel_series(const struct parcel *parcel, size_t offset)
 
 pair_list part_labels(const struct part *part, const struct sink_config *sink)
 {
+	enum profile_type type = profile_type_of(part->parcel->message);
 	pair_list labels = { 0 };
 
 	pairs_set(&labels, PROFILE_LABEL_SERVICE, sink->fallback_service ?: PROFILE_NO_SERVICE);
 	pairs_merge(&labels, &parcel_series(part->parcel, part->first)->labels);
 	pairs_merge(&labels, &sink->labels);
+	if (type != TYPE_CPU)
+		pairs_set(&labels, PROFILE_LABEL_TYPE, profile_types[type].series);
 	return labels;
 }
 

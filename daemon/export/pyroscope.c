@@ -8,7 +8,8 @@
 #include "export/push.pb-c.h"
 #include "profile/pprof.h"
 
-#define LABEL_TYPE_NAME "__name__"
+#define BOUNDARY "pyroprof-5f0d7a1c93b84e62a7c1d0e8f3b69a24"
+#define AS_PPROF "&format=pprof"
 #define APP_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./-"
 
 /* The first part of the profile type ids that Grafana knows. */
@@ -49,8 +50,8 @@ static void encode_push(const struct sink_config *config, struct request_body *b
 	struct arena arena = { 0 };
 	byte_vec profile = { 0 };
 
-	if (!pairs_get(labels, LABEL_TYPE_NAME))
-		pairs_set(labels, LABEL_TYPE_NAME, type_name(body->part.parcel->message));
+	if (!pairs_get(labels, PROFILE_LABEL_TYPE))
+		pairs_set(labels, PROFILE_LABEL_TYPE, type_name(body->part.parcel->message));
 	pairs_set(labels, "__delta__", "false");
 	series.labels = arena_alloc(&arena, labels->len * sizeof(void *));
 	vec_for_each(pair, labels) {
@@ -70,6 +71,29 @@ static void encode_push(const struct sink_config *config, struct request_body *b
 	arena_free(&arena);
 }
 
+static void add_text(byte_vec *out, const char *text)
+{
+	vec_append(out, text, strlen(text));
+}
+
+#define FORM_PART(name)                                                                         \
+	"--" BOUNDARY "\r\nContent-Disposition: form-data; name=\"" name "\"; filename=\"" name \
+	"\"\r\n\r\n"
+
+/* The server guesses the type from its sample types, and would take these for a mutex profile's. */
+static void encode_block_form(const struct sink_config *config, struct request_body *body,
+			      const pair_list *labels)
+{
+	add_text(
+		&body->bytes,
+		FORM_PART(
+			"sample_type_config") "{\"contentions\":{\"display-name\":\"block_count\"},"
+					      "\"delay\":{\"display-name\":\"block_duration\"}}\r\n" FORM_PART(
+						      "profile"));
+	encode_profile(config, body, labels, &body->bytes);
+	add_text(&body->bytes, "\r\n--" BOUNDARY "--\r\n");
+}
+
 /*
  * The name parameter has no quoting, so the other labels travel inside the profile. The service's
  * cannot, and loses the characters that would end it.
@@ -80,6 +104,7 @@ static void encode_ingest(const struct sink_config *config, struct request_body 
 	const Pprof__Profile *message = body->part.parcel->message;
 	uint64_t start = (uint64_t)message->time_nanos ?: clock_ns(CLOCK_REALTIME);
 	char *service = xasprintf("%s", pairs_get(labels, PROFILE_LABEL_SERVICE)), *name, *escaped;
+	bool as_form = profile_type_of(message) == TYPE_BLOCK;
 
 	for (char *at = service; (at = strpbrk(at, ",{}"));)
 		*at = '_';
@@ -87,12 +112,16 @@ static void encode_ingest(const struct sink_config *config, struct request_body 
 							       : "%s{}",
 			 service);
 	escaped = curl_easy_escape(NULL, name, 0);
-	body->query = xasprintf(
-		"name=%s&from=%" PRIu64 "&until=%" PRIu64 "&format=pprof&spyName=pyroprof", escaped,
-		start / NS_PER_SEC, (start + message->duration_nanos) / NS_PER_SEC);
+	body->query =
+		xasprintf("name=%s&from=%" PRIu64 "&until=%" PRIu64 "%s&spyName=pyroprof", escaped,
+			  start / NS_PER_SEC, (start + message->duration_nanos) / NS_PER_SEC,
+			  as_form ? "" : AS_PPROF);
 	pairs_set(labels, PROFILE_LABEL_SERVICE, NULL);
-	pairs_set(labels, LABEL_TYPE_NAME, NULL);
-	encode_profile(config, body, labels, &body->bytes);
+	pairs_set(labels, PROFILE_LABEL_TYPE, NULL);
+	if (as_form)
+		encode_block_form(config, body, labels);
+	else
+		encode_profile(config, body, labels, &body->bytes);
 	curl_free(escaped);
 	free(service);
 	free(name);
@@ -112,7 +141,7 @@ static void pyroscope_encode(const struct sink_config *config, struct request_bo
 static void pyroscope_encode_nothing(const struct sink_config *config, struct request_body *body)
 {
 	if (config->api == API_INGEST)
-		body->query = xasprintf("format=pprof");
+		body->query = xasprintf("%s", &AS_PPROF[1]);
 }
 
 static void pyroscope_send(void *http, const struct request_body *body, struct answer *answer)
@@ -120,10 +149,14 @@ static void pyroscope_send(void *http, const struct request_body *body, struct a
 	static const char *const push[] = { "Content-Type: application/proto",
 					    "Connect-Protocol-Version: 1", NULL };
 	static const char *const ingest[] = { "Content-Type: application/octet-stream", NULL };
+	static const char *const form[] = { "Content-Type: multipart/form-data; boundary=" BOUNDARY,
+					    NULL };
 	const struct http_request request = {
 		.route = body->query ? "/ingest" : "/push.v1.PusherService/Push",
 		.query = body->query,
-		.headers = body->query ? ingest : push,
+		.headers = !body->query			       ? push
+			   : strstr(body->query, &AS_PPROF[1]) ? ingest
+							       : form,
 		.body = &body->bytes,
 	};
 	const struct http_reply *reply = http_post(http, &request, answer);

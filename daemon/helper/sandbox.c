@@ -1,19 +1,15 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "helper/sandbox.h"
 
-#include <grp.h>
-#include <linux/capability.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define NOBODY 65534
+#include "base/privileges.h"
+
 #define MEMORY_MIB 1024
 #define OUTPUT_MIB 1024
 #define CPU_SECONDS 15
@@ -25,31 +21,15 @@ struct shared {
 	char state[];
 };
 
-static void lower_limit(int resource, rlim_t most)
-{
-	struct rlimit limit;
-
-	getrlimit(resource, &limit);
-	limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_max, most);
-	setrlimit(resource, &limit);
-}
-
 static int confine(struct error *error)
 {
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
-
 	close(STDIN_FILENO); /* the daemon's socket */
-	/* Root without CAP_SETUID, or in a namespace with no such user, keeps only its id. */
-	if (!geteuid() && !setgroups(0, NULL) && !setresgid(NOBODY, NOBODY, NOBODY))
-		(void)!setresuid(NOBODY, NOBODY, NOBODY);
-	if (syscall(SYS_capset, &header, none) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+	if (privileges_drop())
 		return fail(error, "its reader cannot drop its privileges: %m");
-	prctl(PR_SET_DUMPABLE, 0);
-	lower_limit(RLIMIT_DATA, MEMORY_MIB * MIB);
-	lower_limit(RLIMIT_FSIZE, OUTPUT_MIB * MIB);
-	lower_limit(RLIMIT_CPU, CPU_SECONDS);
-	lower_limit(RLIMIT_NPROC, 0);
+	privileges_limit(RLIMIT_DATA, MEMORY_MIB * MIB);
+	privileges_limit(RLIMIT_FSIZE, OUTPUT_MIB * MIB);
+	privileges_limit(RLIMIT_CPU, CPU_SECONDS);
+	privileges_limit(RLIMIT_NPROC, 0);
 	return 0;
 }
 

@@ -60,7 +60,7 @@ uint64_t clocks_weigh(struct clocks *clocks, const struct event *event, uint64_t
 
 	if (!event->tid || !sample->runtime) {
 		clocks_forget(clocks, event->tid);
-		return sample->weight_ns;
+		return sample->weight;
 	}
 	clock = clock_of(clocks, event->tid);
 	if (!continues(clock, sample)) {
@@ -68,12 +68,12 @@ uint64_t clocks_weigh(struct clocks *clocks, const struct event *event, uint64_t
 					 sample->drops, sample->runtime, 0 };
 	} else if (sample->runtime != clock->runtime) {
 		clock->runtime = sample->runtime;
-		return settle(clock, sample->weight_ns, period_ns * MAX(sample->stride, 1));
+		return settle(clock, sample->weight, period_ns * MAX(sample->stride, 1));
 	} else if (clock->charged) {
 		/* The reading is stale: on a tickless CPU, by up to a second. */
-		clock->charged += sample->weight_ns;
+		clock->charged += sample->weight;
 	}
-	return sample->weight_ns;
+	return sample->weight;
 }
 
 void clocks_forget(struct clocks *clocks, uint32_t tid)

@@ -23,14 +23,14 @@ static void set_comm(char *to, const char *comm)
 	snprintf(to, COMM_SIZE, "%s", comm);
 }
 
-static struct process *find(struct processes *processes, uint32_t pid)
+struct process *processes_find(struct processes *processes, uint32_t pid)
 {
 	return table_get(&processes->by_pid, &pid, sizeof(pid));
 }
 
 static struct process *find_or_add(struct processes *processes, uint32_t pid)
 {
-	struct process *process = find(processes, pid);
+	struct process *process = processes_find(processes, pid);
 
 	if (!process) {
 		process = xzalloc(sizeof(*process));
@@ -181,7 +181,7 @@ static void on_fork(struct processes *processes, const struct event *event)
 	if (event->pid != event->tid)
 		return;
 	forget(processes, event->pid);
-	parent = find(processes, event->parent.pid);
+	parent = processes_find(processes, event->parent.pid);
 	child = find_or_add(processes, event->pid);
 	set_comm(child->comm, comm);
 	if (parent) {
@@ -220,7 +220,7 @@ static void on_mmap(struct processes *processes, const struct event *event)
 /* Other threads may outlive the leader, so its exit only makes the process worth checking. */
 static void on_exit_event(struct processes *processes, const struct event *event)
 {
-	struct process *process = find(processes, event->pid);
+	struct process *process = processes_find(processes, event->pid);
 
 	free(table_remove(&processes->thread_names, &event->tid, sizeof(event->tid)));
 	if (process && event->pid == event->tid)

@@ -36,6 +36,9 @@ void processes_free(struct processes *processes);
 /* Takes any event but a sample. */
 void processes_apply(struct processes *processes, const struct event *event);
 
+/* NULL for one that is not known. */
+struct process *processes_find(struct processes *processes, uint32_t pid);
+
 /* The process that a sample came from. One that is unknown and gone has an empty space. */
 struct process *processes_sampled(struct processes *processes, uint32_t pid);
 

@@ -64,7 +64,10 @@ static void add_side(struct import *import, long double scale, const char *proce
 	const Pprof__Profile *from = import->from;
 	long double *carried = xzalloc(from->n_sample_type * sizeof(*carried));
 	int64_t *values = xzalloc(from->n_sample_type * sizeof(*values));
+	bool *levels = xzalloc(from->n_sample_type * sizeof(*levels));
 
+	for (size_t j = 0; j < from->n_sample_type; j++)
+		levels[j] = profile_is_level(from, j);
 	for (size_t i = 0; i < from->n_sample; i++) {
 		const Pprof__Sample *sample = from->sample[i];
 
@@ -76,7 +79,10 @@ static void add_side(struct import *import, long double scale, const char *proce
 		if (process && has_process(import))
 			import_set_label(import, PROFILE_LABEL_PROCESS, process);
 		for (size_t j = 0; j < from->n_sample_type; j++) {
-			carried[j] += scale * (long double)MAX(sample->value[j], 0);
+			/* What is in use does not grow with the time that it was watched for. */
+			long double factor = !levels[j] ? scale : scale < 0 ? -1 : 1;
+
+			carried[j] += factor * (long double)MAX(sample->value[j], 0);
 			values[j] = (int64_t)(carried[j] + (scale < 0 ? -0.499L : 0.499L));
 			carried[j] -= (long double)values[j];
 		}
@@ -84,6 +90,7 @@ static void add_side(struct import *import, long double scale, const char *proce
 	}
 	free(carried);
 	free(values);
+	free(levels);
 	import_uninit(import);
 }
 

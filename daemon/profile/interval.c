@@ -62,24 +62,39 @@ static size_t stack_size(size_t depth)
 	return roundup(sizeof(struct stack) + depth * sizeof(uint32_t), sizeof(uint64_t));
 }
 
-void interval_add(struct interval *interval, const struct owner *owner, const packed_pairs *labels,
-		  const struct walk *walk, enum walk_end end, uint64_t ns)
+struct interval *interval_of(struct interval *first, enum profile_type type)
+{
+	while (first && first->type != type)
+		first = first->next;
+	return first;
+}
+
+struct trace trace_of(const struct owner *owner, const packed_pairs *labels,
+		      const struct walk *walk, enum walk_end end)
 {
 	const struct stack_key key = {
 		.owner = *owner,
-		.labels = intern_labels(interval, labels),
 		.depth = walk->frames->len,
 		.kernel_depth = walk->sample->kernel_depth,
 		.kernel_cut = walk->sample->kernel_cut,
 		.user_cut = end >= END_COPY,
+		.hints = walk->sample->hints,
 	};
+
+	return (struct trace){ key, labels, walk->frames->at };
+}
+
+void interval_add(struct interval *interval, const struct trace *trace, struct amount amount)
+{
+	struct stack_key key = trace->key;
 	struct stack *stack;
 	size_t size;
 
+	key.labels = intern_labels(interval, trace->labels);
 	interval->key.len = 0;
 	vec_append(&interval->key, &key, sizeof(key) / sizeof(uint32_t));
-	vec_for_each(frame, walk->frames)
-		vec_push(&interval->key, intern_place(interval, frame));
+	for (size_t i = 0; i < key.depth; i++)
+		vec_push(&interval->key, intern_place(interval, &trace->frames[i]));
 	size = interval->key.len * sizeof(uint32_t);
 	stack = table_get(&interval->stack_index, interval->key.at, size);
 	if (!stack) {
@@ -90,10 +105,17 @@ void interval_add(struct interval *interval, const struct owner *owner, const pa
 			size, stack);
 		vec_push(&interval->stacks, stack);
 	}
-	stack->count++;
-	stack->ns += ns;
-	interval->tally.samples++;
-	interval->tally.ends[end]++;
+	stack->amount.count += amount.count;
+	stack->amount.weight += amount.weight;
+}
+
+void interval_add_scrape(struct interval *interval, enum profile_type type, const char *url,
+			 const packed_pairs *labels)
+{
+	const packed_pairs copy = { arena_copy(&interval->arena, labels->at, labels->len),
+				    labels->len, 0 };
+
+	vec_push(&interval->scrapes, { type, arena_text(&interval->arena, url), copy });
 }
 
 void interval_touch(const struct interval *interval, uint64_t now)
@@ -187,10 +209,9 @@ void interval_each_stack(const struct interval *interval,
 		visit(context, *stack);
 }
 
-void interval_free(struct interval *interval)
+static void free_one(struct interval *interval)
 {
-	if (!interval)
-		return;
+	vec_free(&interval->scrapes);
 	vec_for_each(origin, &interval->origins)
 		image_release((*origin)->image);
 	free_indexes(interval);
@@ -205,18 +226,22 @@ void interval_free(struct interval *interval)
 	free(interval);
 }
 
+void interval_free(struct interval *interval)
+{
+	for (struct interval *next; interval; interval = next) {
+		next = interval->next;
+		free_one(interval);
+	}
+}
+
 void tally_add(struct tally *sum, const struct tally *tally)
 {
 	sum->samples += tally->samples;
 	sum->folded += tally->folded;
+	sum->detached_heaps += tally->detached_heaps;
 	for (size_t i = 0; i < END_COUNT; i++)
 		sum->ends[i] += tally->ends[i];
-	for (size_t i = 0; i < LOSS_CAUSES; i++)
-		sum->losses.samples[i] += tally->losses.samples[i];
-	sum->losses.ns += tally->losses.ns;
-	sum->losses.cpu_failures += tally->losses.cpu_failures;
-	sum->losses.cgroup_misses += tally->losses.cgroup_misses;
-	sum->losses.throttles += tally->losses.throttles;
+	losses_add(&sum->losses, &tally->losses, 1);
 }
 
 /* Writes " (LEAD3 this, 1 that)", leaving out what is zero. */

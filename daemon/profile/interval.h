@@ -33,14 +33,31 @@ struct owner {
 	uint32_t kernel_thread;
 };
 
+struct amount {
+	double count; /* of ticks, or an estimate of the events */
+	uint64_t weight;
+};
+
+struct stack_key {
+	struct owner owner;
+	uint32_t labels; /* an index */
+	uint16_t depth, kernel_depth;
+	uint8_t kernel_cut, user_cut;
+	uint8_t hints;
+	uint8_t in_use; /* it is of the blocks that are live, and not of those that were allocated
+			 */
+};
+
+/* A stack on its way in. */
+struct trace {
+	struct stack_key key; /* but for its labels */
+	const packed_pairs *labels;
+	const struct frame *frames;
+};
+
 struct stack {
-	uint64_t count, ns;
-	struct stack_key {
-		struct owner owner;
-		uint32_t labels; /* an index */
-		uint16_t depth, kernel_depth;
-		uint16_t kernel_cut, user_cut;
-	} key;
+	struct amount amount;
+	struct stack_key key;
 	uint32_t places[]; /* indexes, the leaf first; part of the key */
 };
 
@@ -52,11 +69,23 @@ struct label_set {
 struct tally {
 	uint64_t samples;
 	uint64_t folded; /* of them, past the cap on series */
+	uint64_t detached_heaps; /* for passing their budget; in CPU's tally */
 	uint64_t ends[END_COUNT];
 	struct losses losses;
 };
 
+/* An endpoint whose own profile belongs in this span of time. */
+struct scrape {
+	enum profile_type type;
+	const char *url;
+	packed_pairs labels;
+};
+
+/* Each type has one. The first is always CPU's, and owns the rest. */
 struct interval {
+	enum profile_type type;
+	struct interval *next;
+	VEC(struct scrape) scrapes; /* in the first */
 	const char *source;
 	uint64_t period_ns;
 	uint64_t start_ns, duration_ns; /* the start is by the wall clock */
@@ -75,9 +104,18 @@ struct interval {
 	VEC(uint32_t) key;
 };
 
-/* Takes a walk that ended in @end, and counts it as @ns. */
-void interval_add(struct interval *interval, const struct owner *owner, const packed_pairs *labels,
-		  const struct walk *walk, enum walk_end end, uint64_t ns);
+/* That of @type among @first and those after it, or NULL. */
+struct interval *interval_of(struct interval *first, enum profile_type type);
+
+/* Borrows @labels, and the frames of @walk, which ended in @end. */
+struct trace trace_of(const struct owner *owner, const packed_pairs *labels,
+		      const struct walk *walk, enum walk_end end);
+
+/* The tally is left to the caller. */
+void interval_add(struct interval *interval, const struct trace *trace, struct amount amount);
+
+void interval_add_scrape(struct interval *interval, enum profile_type type, const char *url,
+			 const packed_pairs *labels);
 
 /* Keeps binaries_sweep() from what an open interval refers to. */
 void interval_touch(const struct interval *interval, uint64_t now);
@@ -92,6 +130,7 @@ void interval_set_aside(struct interval *interval);
 void interval_each_stack(const struct interval *interval,
 			 void (*visit)(void *context, const struct stack *stack), void *context);
 
+/* With those after it. */
 void interval_free(struct interval *interval);
 
 /* The names of enum loss_cause, as `status` and the metrics spell them. */

@@ -8,6 +8,8 @@
 #define PROFILE_LABEL_SERVICE "service_name"
 #define PROFILE_LABEL_HOST "host"
 #define PROFILE_LABEL_SOURCE "source"
+#define PROFILE_LABEL_TYPE "__name__" /* the series of its type, on all but CPU samples */
+#define PROFILE_LABEL_CAUSE "cause"
 #define PROFILE_LABEL_BASE "pprof::base" /* on the negated samples of a difference */
 
 #define LABEL_UNIT "systemd_unit"

@@ -156,3 +156,22 @@ int merge_file(struct merge *merge, const char *path, struct error *error)
 	arena_free(&arena);
 	return result;
 }
+
+/* Rounding the running sum keeps the total. */
+void merge_average_levels(struct merge *merge)
+{
+	const Pprof__Profile *sum = profile_message(merge->profile);
+	int64_t files = (int64_t)merge->files;
+
+	for (size_t column = 0; files > 1 && column < sum->n_sample_type; column++) {
+		int64_t carried = files / 2;
+
+		if (!profile_is_level(sum, column))
+			continue;
+		for (size_t i = 0; i < sum->n_sample; i++) {
+			carried += sum->sample[i]->value[column];
+			sum->sample[i]->value[column] = carried / files;
+			carried %= files;
+		}
+	}
+}

@@ -35,3 +35,6 @@ bool span_overlaps(struct span span, uint64_t start_ns, uint64_t duration_ns);
 int merge_file(struct merge *merge, const char *path, struct error *error);
 
 int merge_check_types(const Pprof__Profile *to, const Pprof__Profile *from, struct error *error);
+
+/* After the last file: turns each sum of what was in use into its mean over the files. */
+void merge_average_levels(struct merge *merge);

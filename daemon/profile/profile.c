@@ -95,6 +95,53 @@ struct profile *profile_new(void)
 	return profile;
 }
 
+struct profile *profile_new_of(enum profile_type type, int64_t period)
+{
+	const struct type_info *info = &profile_types[type];
+	struct profile *profile = profile_new();
+
+	for (size_t i = 0; i < info->column_count; i++)
+		profile_add_type(profile, info->columns[i].name, info->columns[i].unit);
+	profile_set_period(profile, info->period.name, info->period.unit,
+			   type == TYPE_CPU ? period : 1);
+	return profile;
+}
+
+/* A user may give CPU samples a series of any name. */
+enum profile_type profile_type_of(const Pprof__Profile *message)
+{
+	for (size_t i = 0; message->n_sample && i < message->sample[0]->n_label; i++) {
+		const Pprof__Label *label = message->sample[0]->label[i];
+		const char *series = message->string_table[label->str];
+		enum profile_type type = type_named(series, strlen(series));
+
+		if (!strcmp(message->string_table[label->key], PROFILE_LABEL_TYPE) &&
+		    type != TYPE_COUNT && profile_has_columns(message, type))
+			return type;
+	}
+	return TYPE_CPU;
+}
+
+bool profile_has_columns(const Pprof__Profile *message, enum profile_type type)
+{
+	const struct type_info *info = &profile_types[type];
+	bool same = message->n_sample_type == info->column_count;
+
+	for (size_t i = 0; same && i < info->column_count; i++) {
+		const Pprof__ValueType *theirs = message->sample_type[i];
+
+		same = !strcmp(message->string_table[theirs->type], info->columns[i].name) &&
+		       !strcmp(message->string_table[theirs->unit], info->columns[i].unit);
+	}
+	return same;
+}
+
+bool profile_is_level(const Pprof__Profile *message, size_t column)
+{
+	return column < TYPE_COLUMNS_MAX &&
+	       profile_types[profile_type_of(message)].columns[column].is_level;
+}
+
 void profile_free(struct profile *profile)
 {
 	if (!profile)
@@ -338,7 +385,7 @@ void profile_add_sample(struct profile *profile, const uint64_t *location_ids, s
 		entry->label = list;
 	}
 	for (size_t i = 0; i < entry->n_value; i++)
-		entry->value[i] += values[i];
+		entry->value[i] = (int64_t)((uint64_t)entry->value[i] + (uint64_t)values[i]);
 }
 
 void profile_pack_samples(struct profile *profile)

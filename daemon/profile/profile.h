@@ -9,6 +9,7 @@
 #include "base/bytes.h"
 #include "profile/labels.h"
 #include "profile/pprof.pb-c.h"
+#include "profile/types.h"
 
 /* What `record` writes, and the views know. */
 #define PROFILE_KERNEL_FILE "[kernel.kallsyms]" /* the mapping of every kernel frame */
@@ -37,6 +38,18 @@ struct profile_label {
 };
 
 struct profile *profile_new(void);
+
+/* With the sample types and the period type of @type. Only CPU's period is not 1. */
+struct profile *profile_new_of(enum profile_type type, int64_t period);
+
+/* The type that its samples say they have. Any other profile counts as CPU. */
+enum profile_type profile_type_of(const Pprof__Profile *message);
+
+bool profile_has_columns(const Pprof__Profile *message, enum profile_type type);
+
+/* Whether a column is of how much there is, which does not add up over time. */
+bool profile_is_level(const Pprof__Profile *message, size_t column);
+
 void profile_free(struct profile *profile);
 
 /* All types come before the first sample. The last is the default. */

@@ -4,6 +4,7 @@
 #include <malloc.h>
 
 #include "base/thread.h"
+#include "service/scraper.h"
 #include "symbol/naming.h"
 
 #define QUEUE_BEHIND 4
@@ -15,17 +16,20 @@ struct exporter {
 	struct delivery *delivery;
 	struct config *first_config; /* has the pool's debug directories */
 	pthread_t thread;
+	struct scraper *scraper; /* the export thread's */
+	struct history history;
 
 	pthread_mutex_t naming; /* for the pool, and for what images remember of names */
 	struct pool *pool;
 
 	struct monitor monitor; /* for the rest */
-	bool with_lines;
+	bool with_lines, with_history;
 	VEC(struct interval *) queue;
 	bool stopping;
 	struct tally totals;
 	uint64_t intervals, dropped_intervals;
 	double samples_per_second;
+	json_t *scrapes;
 	json_t *services; /* when each was last seen */
 };
 
@@ -44,17 +48,26 @@ struct profile *exporter_name(struct exporter *exporter, const struct interval *
 	return profile;
 }
 
+static void note_service(json_t *services, const packed_pairs *labels, json_int_t now)
+{
+	const char *name = packed_get(labels, PROFILE_LABEL_SERVICE);
+
+	if (json_object_size(services) < SERVICES_MAX && !json_object_get(services, name))
+		json_object_set_new(services, name, json_integer(now));
+}
+
 static void note_services(struct exporter *exporter, const struct interval *interval)
 {
 	json_int_t now = (json_int_t)now_ns();
 	json_t *services = json_object(), *seen;
 	const char *name;
 
-	vec_for_each(stack, &interval->stacks) {
-		name = packed_get(&interval->label_sets.at[(*stack)->key.labels]->packed,
-				  PROFILE_LABEL_SERVICE);
-		if (json_object_size(services) < SERVICES_MAX && !json_object_get(services, name))
-			json_object_set_new(services, name, json_integer(now));
+	vec_for_each(scrape, &interval->scrapes)
+		note_service(services, &scrape->labels, now);
+	for (; interval; interval = interval->next) {
+		vec_for_each(stack, &interval->stacks)
+			note_service(services,
+				     &interval->label_sets.at[(*stack)->key.labels]->packed, now);
 	}
 	monitor_enter(&exporter->monitor);
 	json_object_foreach(exporter->services, name, seen) {
@@ -67,19 +80,46 @@ static void note_services(struct exporter *exporter, const struct interval *inte
 	monitor_leave(&exporter->monitor);
 }
 
+/* Every interval has a CPU profile, even an empty one. Another type has one if it has samples. */
+static void export_type(struct exporter *exporter, struct interval *first, enum profile_type type,
+			bool with_history)
+{
+	const struct interval *interval = interval_of(first, type);
+	struct profile *profile =
+		interval ? exporter_name(exporter, interval, true) : profile_new_of(type, 1);
+	const Pprof__Profile *message;
+
+	profile_set_time(profile, (int64_t)first->start_ns, (int64_t)first->duration_ns);
+	scraper_add_results(exporter->scraper, type, profile);
+	message = profile_message(profile);
+	if (type == TYPE_CPU || message->n_sample)
+		delivery_add(exporter->delivery, message);
+	if (type != TYPE_CPU && with_history)
+		history_add(&exporter->history, type, message);
+	profile_free(profile);
+}
+
 static void export(struct exporter *exporter, struct interval *interval)
 {
-	struct profile *profile = exporter_name(exporter, interval, true);
-
-	note_services(exporter, interval);
-	delivery_add(exporter->delivery, profile_message(profile));
-	profile_free(profile);
+	uint64_t before;
+	bool with_history;
 
 	monitor_enter(&exporter->monitor);
-	tally_add(&exporter->totals, &interval->tally);
+	with_history = exporter->with_history;
+	monitor_leave(&exporter->monitor);
+	scraper_run(exporter->scraper, interval);
+	note_services(exporter, interval);
+	for_each_type(type)
+		export_type(exporter, interval, type, with_history);
+	monitor_enter(&exporter->monitor);
+	before = exporter->totals.samples;
+	for (const struct interval *part = interval; part; part = part->next)
+		tally_add(&exporter->totals, &part->tally);
 	exporter->intervals++;
-	exporter->samples_per_second = (double)interval->tally.samples * NS_PER_SEC /
+	exporter->samples_per_second = (double)(exporter->totals.samples - before) * NS_PER_SEC /
 				       (double)MAX(interval->duration_ns, 1);
+	json_decref(exporter->scrapes);
+	exporter->scrapes = scraper_status(exporter->scraper);
 	monitor_leave(&exporter->monitor);
 	interval_free(interval);
 	malloc_trim(0);
@@ -113,11 +153,14 @@ struct exporter *exporter_start(struct config *config, struct delivery *delivery
 
 	exporter->delivery = delivery;
 	exporter->first_config = config_hold(config);
-	exporter->with_lines = config->with_lines;
+	exporter->scraper = scraper_new();
+	exporter->scrapes = json_array();
+	history_init(&exporter->history);
 	exporter->pool = pool_new(&config->debug_directories);
 	exporter->services = json_object();
 	pthread_mutex_init(&exporter->naming, NULL);
 	monitor_init(&exporter->monitor);
+	exporter_configure(exporter, config);
 	exporter->thread = thread_start("pyroprof-export", run, exporter);
 	return exporter;
 }
@@ -126,6 +169,7 @@ void exporter_configure(struct exporter *exporter, const struct config *config)
 {
 	monitor_enter(&exporter->monitor);
 	exporter->with_lines = config->with_lines;
+	exporter->with_history = config->listen.address;
 	monitor_leave(&exporter->monitor);
 }
 
@@ -137,6 +181,9 @@ void exporter_stop(struct exporter *exporter)
 	pthread_join(exporter->thread, NULL);
 	pool_free(exporter->pool);
 	config_release(exporter->first_config);
+	scraper_free(exporter->scraper);
+	history_free(&exporter->history);
+	json_decref(exporter->scrapes);
 	json_decref(exporter->services);
 	vec_free(&exporter->queue);
 	free(exporter);
@@ -187,16 +234,19 @@ void exporter_status(struct exporter *exporter, json_t *status)
 
 	monitor_enter(&exporter->monitor);
 	ours = json_pack(
-		"{sI sI sI sf sI so so sI sI sI sI}", "intervals", (json_int_t)exporter->intervals,
-		"dropped_intervals", (json_int_t)exporter->dropped_intervals, "samples",
-		(json_int_t)totals->samples, "samples_per_second", exporter->samples_per_second,
-		"whole_stacks", (json_int_t)totals->ends[END_ROOT], "cut_stacks",
+		"{sI sI sI sf sI so so sI sI sI sI sI sI so}", "intervals",
+		(json_int_t)exporter->intervals, "dropped_intervals",
+		(json_int_t)exporter->dropped_intervals, "samples", (json_int_t)totals->samples,
+		"samples_per_second", exporter->samples_per_second, "whole_stacks",
+		(json_int_t)totals->ends[END_ROOT], "cut_stacks",
 		by_cause(totals->ends, walk_end_names, END_COUNT), "lost_samples",
 		by_cause(totals->losses.samples, loss_names, LOSS_CAUSES), "cpu_failures",
 		(json_int_t)totals->losses.cpu_failures, "throttles",
 		(json_int_t)totals->losses.throttles, "cgroup_misses",
 		(json_int_t)totals->losses.cgroup_misses, "folded_samples",
-		(json_int_t)totals->folded);
+		(json_int_t)totals->folded, "table_misses", (json_int_t)totals->losses.table_misses,
+		"detached_heaps", (json_int_t)totals->detached_heaps, "scrapes",
+		json_deep_copy(exporter->scrapes));
 	monitor_leave(&exporter->monitor);
 	json_object_update(status, ours);
 	json_decref(ours);
@@ -212,4 +262,9 @@ json_t *exporter_services(struct exporter *exporter)
 		json_array_append_new(names, json_string(name));
 	monitor_leave(&exporter->monitor);
 	return names;
+}
+
+struct history *exporter_history(struct exporter *exporter)
+{
+	return &exporter->history;
 }

@@ -8,6 +8,7 @@
 #include "export/delivery.h"
 #include "profile/interval.h"
 #include "profile/profile.h"
+#include "service/history.h"
 
 struct exporter;
 
@@ -31,3 +32,6 @@ void exporter_status(struct exporter *exporter, json_t *status);
 
 /* The services that have had samples lately, as an array of strings. */
 json_t *exporter_services(struct exporter *exporter);
+
+/* It is kept while the config has a pull endpoint. */
+struct history *exporter_history(struct exporter *exporter);

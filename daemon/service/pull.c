@@ -7,7 +7,8 @@
 #include "base/text.h"
 #include "profile/pprof.h"
 
-#define PROFILE_ROUTE "/debug/pprof/profile"
+#define PPROF_ROUTES "/debug/pprof/"
+#define PROFILE_ROUTE PPROF_ROUTES "profile"
 #define DEFAULT_SECONDS "30"
 #define SECONDS_MAX 600
 #define SILENCE_MAX_NS (10 * NS_PER_SEC)
@@ -55,42 +56,86 @@ static bool wait_until(struct exchange *exchange, uint64_t deadline)
 	return now_ns() >= deadline;
 }
 
-static void give_profile(struct exchange *exchange, const struct interval *interval,
-			 bool with_threads)
+/* Takes @profile. */
+static void give_profile(struct exchange *exchange, struct profile *profile)
 {
-	struct profile *profile =
-		exporter_name(exchange->service->exporter, interval, with_threads);
-
 	pprof_encode(&exchange->body, profile_message(profile));
 	profile_free(profile);
 	exchange->status = MHD_HTTP_OK;
 	exchange->type = "application/octet-stream";
 }
 
+/* Returns 0 once it has answered with an error. */
+static uint64_t read_seconds(struct exchange *exchange)
+{
+	struct error error;
+	uint64_t seconds;
+
+	if (!parse_number("seconds", parameter(exchange, "seconds") ?: DEFAULT_SECONDS,
+			  (struct range){ 1, SECONDS_MAX }, &seconds, &error))
+		return seconds;
+	pull_say(exchange, MHD_HTTP_BAD_REQUEST, error.text);
+	return 0;
+}
+
 static void serve_profile(struct exchange *exchange)
 {
 	const char *service = parameter(exchange, "service");
 	struct sampler *sampler = exchange->service->sampler;
+	uint64_t seconds = read_seconds(exchange);
 	struct interval *interval;
-	struct error error;
-	uint64_t seconds;
 	struct tap *tap;
 	bool whole;
 
-	if (parse_number("seconds", parameter(exchange, "seconds") ?: DEFAULT_SECONDS,
-			 (struct range){ 1, SECONDS_MAX }, &seconds, &error)) {
-		pull_say(exchange, MHD_HTTP_BAD_REQUEST, error.text);
+	if (!seconds)
 		return;
-	}
 	tap = sampler_tap(sampler, service);
 	whole = wait_until(exchange, now_ns() + seconds * NS_PER_SEC);
 	interval = sampler_untap(sampler, tap);
 	/* A scraper makes a series of each thread name. */
 	if (whole)
-		give_profile(exchange, interval, !service || exchange->config->listen.thread_names);
+		give_profile(exchange,
+			     exporter_name(exchange->service->exporter, interval,
+					   !service || exchange->config->listen.thread_names));
 	else
 		pull_say(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, "the profile was cut short");
 	interval_free(interval);
+}
+
+/* As in Go, it counts from the start, unless the route or the seconds ask for a difference. */
+static void serve_history(struct exchange *exchange, enum profile_type type, bool delta)
+{
+	struct history *history = exporter_history(exchange->service->exporter);
+	const char *service = parameter(exchange, "service");
+	struct history_mark mark = { 0 };
+	uint64_t seconds;
+
+	if (delta || !parameter(exchange, "seconds")) {
+		give_profile(exchange, history_give(history, type, service,
+						    delta ? &history->shared_marks[type] : &mark));
+	} else if ((seconds = read_seconds(exchange))) {
+		profile_free(history_give(history, type, service, &mark));
+		if (wait_until(exchange, now_ns() + seconds * NS_PER_SEC))
+			give_profile(exchange, history_give(history, type, service, &mark));
+		else
+			pull_say(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
+				 "the profile was cut short");
+	}
+	vec_free(&mark.values);
+}
+
+static bool route_to_history(struct exchange *exchange, const char *name)
+{
+	for (enum profile_type type = TYPE_BLOCK; type < TYPE_COUNT; type++) {
+		const struct type_info *info = &profile_types[type];
+		bool delta = info->delta_route && !strcmp(name, info->delta_route);
+
+		if (delta || !strcmp(name, info->route) || !strcmp(name, info->name)) {
+			serve_history(exchange, type, delta);
+			return true;
+		}
+	}
+	return false;
 }
 
 /* The address is the one that the client used, which is one that it can reach. */
@@ -152,7 +197,11 @@ void pull_route(struct exchange *exchange, const char *path)
 			return;
 		}
 	}
-	pull_say(exchange, strcmp(path, "/") ? MHD_HTTP_NOT_FOUND : MHD_HTTP_OK,
-		 "pyroprof serves:\n  " PROFILE_ROUTE
-		 "?seconds=N&service=NAME\n  /targets\n  /metrics\n  " PULL_HEALTH_ROUTE);
+	if (starts_with(path, PPROF_ROUTES) &&
+	    route_to_history(exchange, path + strlen(PPROF_ROUTES)))
+		return;
+	pull_say(
+		exchange, strcmp(path, "/") ? MHD_HTTP_NOT_FOUND : MHD_HTTP_OK,
+		"pyroprof serves:\n  " PROFILE_ROUTE "?seconds=N&service=NAME\n  " PPROF_ROUTES
+		"{block,mutex,runqueue,faults,heap,goroutine}?service=NAME\n  /targets\n  /metrics\n  " PULL_HEALTH_ROUTE);
 }

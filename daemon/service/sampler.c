@@ -8,6 +8,7 @@
 #include "base/thread.h"
 
 #define KERNEL_NAMES_WAIT_NS (5 * NS_PER_SEC)
+#define OPEN_WAITS_WAIT_NS (3 * NS_PER_SEC)
 #define STOP_WAIT_SECONDS 5
 #define LONGEST_STRETCH 20 /* intervals, while the exporter is behind */
 
@@ -21,6 +22,7 @@ struct sampler {
 
 	/* Atomic. */
 	const char *source;
+	type_set types;
 	uint64_t heartbeat;
 
 	/* One errand at a time waits here for the drain thread. */
@@ -36,7 +38,7 @@ struct sampler {
 	struct config *config; /* has the collector's targeting */
 	struct source_config sampling;
 	uint64_t interval_ns, cut_at;
-	bool stopped;
+	bool closing, stopped;
 };
 
 static void call(struct sampler *sampler, errand *function, void *argument)
@@ -68,7 +70,11 @@ static void answer(struct sampler *sampler)
 /* An interval grows a little, and loses nothing, where ending it now would. */
 static bool should_stretch(struct sampler *sampler, uint64_t late)
 {
-	return (late < KERNEL_NAMES_WAIT_NS && collector_is_naming_kernel(sampler->collector)) ||
+	if (!sampler->closing)
+		collector_close_waits(sampler->collector);
+	sampler->closing = true;
+	return (late < OPEN_WAITS_WAIT_NS && collector_is_closing_waits(sampler->collector)) ||
+	       (late < KERNEL_NAMES_WAIT_NS && collector_is_naming_kernel(sampler->collector)) ||
 	       (late < LONGEST_STRETCH * sampler->interval_ns &&
 		exporter_is_behind(sampler->exporter));
 }
@@ -83,6 +89,7 @@ static void *run(void *context)
 		__atomic_store_n(&sampler->heartbeat, now, __ATOMIC_RELAXED);
 		if (now >= due && !should_stretch(sampler, now - due)) {
 			exporter_submit(sampler->exporter, collector_take(sampler->collector));
+			sampler->closing = false;
 			sampler->cut_at = now - due < sampler->interval_ns / 4 ? due : now;
 		} else if (collector_poll(sampler->collector, sampler->doorbell,
 					  now < due ? due - now : NEVER)) {
@@ -108,7 +115,9 @@ static void note_source(struct sampler *sampler)
 {
 	__atomic_store_n(&sampler->source, collector_peek(sampler->collector)->source,
 			 __ATOMIC_RELAXED);
+	__atomic_store_n(&sampler->types, collector_types(sampler->collector), __ATOMIC_RELAXED);
 	sampler->cut_at = now_ns();
+	sampler->closing = false;
 }
 
 struct sampler *sampler_start(struct config *config, const struct source_config *target,
@@ -150,7 +159,7 @@ static void apply_change(struct sampler *sampler, void *argument)
 
 	if (new.period_ns != old->period_ns || new.stack_size != old->stack_size ||
 	    new.ring_size != old->ring_size || new.selective != old->selective ||
-	    strcmp(best, sampler->source) != 0) {
+	    new.types != old->types || strcmp(best, sampler->source) != 0) {
 		struct interval *interval = collector_switch(
 			sampler->collector, &new, &change->config->targeting, change->error);
 
@@ -253,6 +262,11 @@ json_t *sampler_targets(struct sampler *sampler)
 const char *sampler_source(const struct sampler *sampler)
 {
 	return __atomic_load_n(&sampler->source, __ATOMIC_RELAXED);
+}
+
+type_set sampler_types(const struct sampler *sampler)
+{
+	return __atomic_load_n(&sampler->types, __ATOMIC_RELAXED);
 }
 
 uint64_t sampler_silence_ns(const struct sampler *sampler)

@@ -132,12 +132,14 @@ struct config *service_config(struct service *service)
 
 json_t *service_status(struct service *service)
 {
+	char types[TYPES_TEXT_SIZE];
 	const struct config *config;
 	json_t *status;
 
 	pthread_mutex_lock(&service->lock);
 	config = service->config;
-	status = json_pack("{ss si sI ss sI sf s{so sI sI so}}", "version", PYROPROF_VERSION, "pid",
+	status = json_pack("{ss ss si sI ss sI sf s{so sI sI so}}", "version", PYROPROF_VERSION,
+			   "types", types_list(sampler_types(service->sampler), types), "pid",
 			   getpid(), "uptime_seconds",
 			   (json_int_t)((now_ns() - service->started_at) / NS_PER_SEC), "source",
 			   sampler_source(service->sampler), "frequency",

@@ -9,14 +9,19 @@ struct backend {
 	const char *name;
 	const char *limits; /* told to a user who gets it as a fallback */
 
-	/* Adds its rings to @streams, and starts. Returns its state, or NULL. */
-	void *(*open)(const struct source_config *config, struct streams *streams,
-		      struct error *error);
+	type_set types;
+	/* Adds its rings to @streams, and starts. Returns its state, or NULL. It may narrow
+	 * @config. */
+	void *(*open)(struct source_config *config, struct streams *streams, struct error *error);
 	void (*cpu_online)(void *state, unsigned int cpu);
 	void (*stop)(void *state);
-	void (*losses)(void *state, struct losses *losses);
+	void (*losses)(void *state, enum profile_type type, struct losses *losses);
 	void (*close)(void *state);
 	struct control *(*control)(void *state); /* may be NULL */
 };
+
+/* Takes what is not in @possible out of @config->types and warns, or fails if they are needed. */
+int backend_narrow(struct source_config *config, type_set possible, const char *why,
+		   struct error *error);
 
 extern const struct backend module_backend, perf_backend;

@@ -7,6 +7,8 @@
 #include <netlink/genl/genl.h>
 #include <unistd.h>
 
+#define REQUEST_MAX (KIB + sizeof(struct pyroprof_probe[PYROPROF_MAX_PROBES]))
+
 struct reply {
 	int error;
 	uint32_t major, features;
@@ -42,11 +44,12 @@ static int on_error(struct sockaddr_nl *from, struct nlmsgerr *error, void *cont
 }
 
 static int request(struct control *control, enum pyroprof_command command,
-		   const struct control_setting *settings, size_t count, struct reply *reply)
+		   const struct control_setting *settings, size_t count, const void *probes,
+		   struct reply *reply)
 {
 	bool answered = command == PYROPROF_CMD_GET_INFO || command == PYROPROF_CMD_GET_COUNTERS ||
 			command == PYROPROF_CMD_GET_CGROUP;
-	struct nl_msg *message = nlmsg_alloc();
+	struct nl_msg *message = nlmsg_alloc_size(REQUEST_MAX);
 	int result;
 
 	if (!message)
@@ -56,8 +59,15 @@ static int request(struct control *control, enum pyroprof_command command,
 	if (command != PYROPROF_CMD_GET_INFO)
 		nla_put_u32(message, PYROPROF_A_SESSION_FD, control->device);
 	for (const struct control_setting *setting = settings; count--; setting++) {
-		if (setting->attribute == PYROPROF_A_PERIOD_NS ||
-		    setting->attribute == PYROPROF_A_CGROUP_ID)
+		/* A module from before there were types refuses the attribute. */
+		if (setting->attribute == PYROPROF_A_TYPES &&
+		    !(control->features & PYROPROF_FEATURE_FAULTS))
+			continue;
+		if (setting->attribute == PYROPROF_A_PROBES)
+			nla_put(message, setting->attribute, (int)setting->value, probes);
+		else if (setting->attribute == PYROPROF_A_PERIOD_NS ||
+			 setting->attribute == PYROPROF_A_TIME ||
+			 setting->attribute == PYROPROF_A_CGROUP_ID)
 			nla_put_u64(message, setting->attribute, setting->value);
 		else
 			nla_put_u32(message, setting->attribute, (uint32_t)setting->value);
@@ -79,13 +89,13 @@ int control_send(struct control *control, enum pyroprof_command command,
 {
 	struct reply reply = { 0 };
 
-	return request(control, command, settings, count, &reply);
+	return request(control, command, settings, count, NULL, &reply);
 }
 
 int control_counters(struct control *control, uint64_t counters[__PYROPROF_COUNT_MAX])
 {
 	struct reply reply = { 0 };
-	int result = request(control, PYROPROF_CMD_GET_COUNTERS, NULL, 0, &reply);
+	int result = request(control, PYROPROF_CMD_GET_COUNTERS, NULL, 0, NULL, &reply);
 
 	memcpy(counters, reply.counters, sizeof(reply.counters));
 	return result;
@@ -95,16 +105,26 @@ int control_get_cgroup(struct control *control, uint64_t id, struct cgroup_repor
 {
 	const struct control_setting cgroup = { PYROPROF_A_CGROUP_ID, id };
 	struct reply reply = { 0 };
-	int result = request(control, PYROPROF_CMD_GET_CGROUP, &cgroup, 1, &reply);
+	int result = request(control, PYROPROF_CMD_GET_CGROUP, &cgroup, 1, NULL, &reply);
 
 	*report = reply.cgroup;
 	return result;
 }
 
-int control_set_stride(struct control *control, uint64_t id, uint32_t stride)
+/* Heaps are found by their processes' ticks. */
+struct control_setting control_types(type_set types)
+{
+	if (types & TYPE_BIT(TYPE_HEAP))
+		types |= TYPE_BIT(TYPE_CPU);
+	return (struct control_setting){ PYROPROF_A_TYPES, (types & TYPES_SAMPLED)
+								   << PYROPROF_RECORD_CPU_SAMPLE };
+}
+
+int control_rule(struct control *control, uint64_t id, uint32_t stride, type_set types)
 {
 	const struct control_setting settings[] = { { PYROPROF_A_CGROUP_ID, id },
-						    { PYROPROF_A_STRIDE, stride } };
+						    { PYROPROF_A_STRIDE, stride },
+						    control_types(types) };
 
 	return control_send(control, PYROPROF_CMD_SET_CGROUP, settings, ARRAY_SIZE(settings));
 }
@@ -114,6 +134,19 @@ int control_forget_cgroup(struct control *control, uint64_t id)
 	const struct control_setting cgroup = { PYROPROF_A_CGROUP_ID, id };
 
 	return control_send(control, PYROPROF_CMD_FORGET_CGROUP, &cgroup, 1);
+}
+
+int control_add_allocator(struct control *control, uint32_t id, int file, const void *probes,
+			  size_t size)
+{
+	const struct control_setting settings[] = { { PYROPROF_A_ALLOCATOR, id },
+						    { PYROPROF_A_FILE_FD, file },
+						    { PYROPROF_A_PROBES, size } };
+
+	if (size > sizeof(struct pyroprof_probe[PYROPROF_MAX_PROBES]))
+		return -E2BIG;
+	return request(control, PYROPROF_CMD_ADD_ALLOCATOR, settings, ARRAY_SIZE(settings), probes,
+		       &(struct reply){ 0 });
 }
 
 static const char *open_advice(int number)
@@ -138,7 +171,7 @@ static const char *open_advice(int number)
 
 int control_open(struct control *control, struct error *error)
 {
-	struct reply info = { .features = UINT32_MAX }; /* interface 1.0 lacked none */
+	struct reply info = { .features = PYROPROF_FEATURE_WAITS - 1 }; /* those of interface 1.0 */
 	int result;
 
 	control->device = open(PYROPROF_DEVICE, O_RDWR | O_CLOEXEC);
@@ -154,7 +187,7 @@ int control_open(struct control *control, struct error *error)
 			    nl_geterror(result));
 	control->family = result;
 
-	result = request(control, PYROPROF_CMD_GET_INFO, NULL, 0, &info);
+	result = request(control, PYROPROF_CMD_GET_INFO, NULL, 0, NULL, &info);
 	if (result)
 		return fail(error, "cannot ask the module its version: %s", strerror(-result));
 	memcpy(control->release, info.release, sizeof(info.release));
@@ -165,6 +198,14 @@ int control_open(struct control *control, struct error *error)
 			"version mismatch: the loaded module (%s) has interface %u, and this program (%s) needs %u (install matching versions, then run: rmmod pyroprof; modprobe pyroprof)",
 			info.release, info.major, PYROPROF_VERSION, PYROPROF_ABI_MAJOR);
 	return 0;
+}
+
+int control_copy(struct control *copy, const struct control *control)
+{
+	*copy = *control;
+	copy->device = fcntl(control->device, F_DUPFD_CLOEXEC, 0);
+	copy->socket = nl_socket_alloc();
+	return copy->device < 0 || !copy->socket || genl_connect(copy->socket) ? -EMFILE : 0;
 }
 
 void control_close(struct control *control)

@@ -5,6 +5,7 @@
 #include <uapi/pyroprof.h>
 
 #include "base/log.h"
+#include "profile/types.h"
 
 #define MODULE_IN_SYSFS "/sys/module/pyroprof"
 #define CONTROL_RELEASE_SIZE 32
@@ -19,7 +20,7 @@ struct control {
 
 struct control_setting {
 	enum pyroprof_attribute attribute;
-	uint64_t value;
+	uint64_t value; /* for PROBES, their size */
 };
 
 struct cgroup_report {
@@ -29,6 +30,9 @@ struct cgroup_report {
 
 /* Opens a session, and checks the module's version. Close @control even after a failure. */
 int control_open(struct control *control, struct error *error);
+
+/* Another handle on the same session, for another thread. Returns 0 or a negative errno. */
+int control_copy(struct control *copy, const struct control *control);
 void control_close(struct control *control);
 
 /* These return 0 or a negative errno. */
@@ -36,5 +40,12 @@ int control_send(struct control *control, enum pyroprof_command command,
 		 const struct control_setting *settings, size_t count);
 int control_counters(struct control *control, uint64_t counters[__PYROPROF_COUNT_MAX]);
 int control_get_cgroup(struct control *control, uint64_t id, struct cgroup_report *report);
-int control_set_stride(struct control *control, uint64_t id, uint32_t stride);
+int control_rule(struct control *control, uint64_t id, uint32_t stride, type_set types);
 int control_forget_cgroup(struct control *control, uint64_t id);
+
+/* It can hang on the file, or on a process that maps it. */
+int control_add_allocator(struct control *control, uint32_t id, int file, const void *probes,
+			  size_t size);
+
+/* The setting that asks for @types. */
+struct control_setting control_types(type_set types);

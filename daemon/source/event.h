@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/util.h"
+#include "profile/types.h"
 #include "unwind/arch.h"
 
 #define COMM_SIZE 16
@@ -16,8 +17,18 @@ struct file_id {
 		from_proc; /* /proc gives no generation, and may name another layer of an overlay */
 };
 
+/* What the kernel saw of why a thread was waiting. */
+#define HINT_IOWAIT 1
+#define HINT_FUTEX_LOCK 2
+
 struct sample {
-	uint64_t weight_ns;
+	enum profile_type type;
+	uint64_t weight; /* the nanoseconds, faults or bytes that it stands for */
+	uint64_t size; /* how many of those the event itself had; 0 for a tick */
+	uint64_t block; /* the address that was allocated, or 0 */
+	uint8_t hints;
+	bool open; /* a wait that goes on; it comes with @unread_stack bytes still to be read */
+	size_t unread_stack;
 	uint64_t runtime; /* the thread's, by the scheduler; or 0 */
 	uint64_t drops; /* how many samples the source had dropped before this one */
 	uint64_t cgroup; /* the module's id, or 0 */
@@ -53,12 +64,14 @@ struct mapped {
 enum event_type {
 	EVENT_NONE, /* a record of no interest */
 	EVENT_SAMPLE,
+	EVENT_FREE,
+	EVENT_HEAP_CALLS,
 	EVENT_MMAP,
 	EVENT_COMM,
 	EVENT_EXEC,
 	EVENT_FORK,
 	EVENT_EXIT,
-	EVENT_GAP, /* some of the five above may have been missed */
+	EVENT_GAP, /* some of the five just above may have been missed */
 	EVENT_MODULE_LOADED,
 };
 
@@ -70,6 +83,7 @@ struct event {
 		struct sample sample;
 		struct mapped mapped;
 		const char *comm;
+		uint64_t block, calls;
 		struct {
 			uint32_t pid, tid;
 		} parent;

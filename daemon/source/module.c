@@ -38,13 +38,20 @@ static bool decode_sample(struct reader record, size_t fixed_size, struct event 
 	const uint64_t *registers;
 	size_t count;
 
-	memcpy(&raw, record.at, MIN(fixed_size, sizeof(raw)));
+	memcpy(&raw, record.at, MIN(MAX(fixed_size, sizeof(raw.record)), sizeof(raw)));
 	event->type = EVENT_SAMPLE;
 	event->time = raw.time;
 	event->pid = raw.pid;
 	event->tid = raw.tid;
 	*sample = (struct sample){
-		.weight_ns = raw.weight,
+		.type = raw.record.type - PYROPROF_RECORD_CPU_SAMPLE,
+		.weight = raw.weight,
+		.size = raw.event_size,
+		.block = raw.block,
+		.hints = (raw.flags & PYROPROF_SAMPLE_IOWAIT ? HINT_IOWAIT : 0) |
+			 (raw.flags & PYROPROF_SAMPLE_FUTEX_LOCK ? HINT_FUTEX_LOCK : 0),
+		.open = raw.flags & PYROPROF_SAMPLE_OPEN,
+		.unread_stack = MIN(raw.unread_stack, 2 * PYROPROF_MAX_STACK_SIZE),
 		.runtime = raw.runtime,
 		.drops = raw.drops,
 		.cgroup = raw.cgroup,
@@ -69,6 +76,17 @@ static bool decode_sample(struct reader record, size_t fixed_size, struct event 
 	return !record.failed;
 }
 
+static void decode_note(const struct pyroprof_record *header, struct event *event)
+{
+	struct pyroprof_heap_note note = { 0 };
+
+	memcpy(&note, header, MIN(header->fixed_size, sizeof(note)));
+	event->type = header->type == PYROPROF_RECORD_FREE ? EVENT_FREE : EVENT_HEAP_CALLS;
+	event->time = note.time;
+	event->pid = note.pid;
+	event->block = note.value;
+}
+
 static size_t decode(struct stream *stream)
 {
 	size_t offset = stream->tail & (stream->size - 1);
@@ -77,7 +95,10 @@ static size_t decode(struct stream *stream)
 	if (header->size % WORD_SIZE || header->size > stream->size - offset ||
 	    header->fixed_size > header->size)
 		return 0;
-	if (header->type == PYROPROF_RECORD_CPU_SAMPLE &&
+	if (header->type == PYROPROF_RECORD_FREE || header->type == PYROPROF_RECORD_HEAP_CALLS)
+		decode_note(header, &stream->event);
+	if (header->type >= PYROPROF_RECORD_CPU_SAMPLE &&
+	    header->type <= PYROPROF_RECORD_ALLOCATION &&
 	    !decode_sample(reader_of(header, header->size), header->fixed_size, &stream->event))
 		return 0;
 	return header->size;
@@ -118,7 +139,11 @@ static int map_rings(struct module *module)
 static size_t choose_ring_size(const struct source_config *config)
 {
 	size_t half_second = TYPICAL_RECORD_SIZE * (NS_PER_SEC / 2 / config->period_ns);
-	size_t wanted = config->ring_size ?: MIN(half_second, AUTOMATIC_RING_MAX);
+	/* Samples of other types come in bursts, until their bar has risen. */
+	size_t others = __builtin_popcountll(config->types & ~TYPE_BIT(TYPE_CPU));
+	size_t wanted =
+		config->ring_size
+			?: MIN(half_second + others * MAX(half_second, MIB), AUTOMATIC_RING_MAX);
 	size_t size = PYROPROF_MIN_RING_SIZE;
 
 	while (size < wanted || size < 4 * config->stack_size)
@@ -151,6 +176,21 @@ static int add_target(struct control *control, const struct source_config *confi
 			    : strerror(-result));
 }
 
+static int narrow(const struct control *control, struct source_config *config, struct error *error)
+{
+	const type_set waits =
+		TYPE_BIT(TYPE_BLOCK) | TYPE_BIT(TYPE_MUTEX) | TYPE_BIT(TYPE_RUNQUEUE);
+	uint32_t features = control->features;
+
+	return backend_narrow(
+		config,
+		TYPE_BIT(TYPE_CPU) | (features & PYROPROF_FEATURE_WAITS ? waits : 0) |
+			(features & PYROPROF_FEATURE_FAULTS ? TYPE_BIT(TYPE_FAULTS) : 0) |
+			(features & PYROPROF_FEATURE_HEAP ? TYPE_BIT(TYPE_HEAP) : 0),
+		"this kernel or the loaded module lacks what it takes (run: pyroprof doctor)",
+		error);
+}
+
 static int start(struct module *module, const struct source_config *config, struct error *error)
 {
 	const struct source_config host = { .scope = SCOPE_HOST };
@@ -162,11 +202,12 @@ static int start(struct module *module, const struct source_config *config, stru
 		{ PYROPROF_A_BLIND_STACK_SIZE, MIN(BLIND_STACK_SIZE, config->stack_size) },
 		{ PYROPROF_A_TRACK_CGROUPS,
 		  config->selective ? PYROPROF_TRACK_WITHHOLD : PYROPROF_TRACK_COPY },
+		control_types(config->types),
 	};
 	struct control *control = &module->control;
 	int result;
 
-	if (control_open(control, error) || add_target(control, config, error))
+	if (add_target(control, config, error))
 		return -1;
 	/* Events on the target alone would end at a setuid exec, while the module goes on. */
 	module->sideband = sideband_open(&host, module->streams, error);
@@ -194,14 +235,14 @@ static void module_close(void *state)
 	free(module);
 }
 
-static void *module_open(const struct source_config *config, struct streams *streams,
-			 struct error *error)
+static void *module_open(struct source_config *config, struct streams *streams, struct error *error)
 {
 	struct module *module = xzalloc(sizeof(*module));
 
 	module->streams = streams;
 	module->ring_size = choose_ring_size(config);
-	if (!start(module, config, error))
+	if (!control_open(&module->control, error) && !narrow(&module->control, config, error) &&
+	    !start(module, config, error))
 		return module;
 	module_close(module);
 	return NULL;
@@ -225,7 +266,7 @@ static void module_stop(void *state)
 	map_rings(module);
 }
 
-static void module_losses(void *state, struct losses *losses)
+static void module_losses(void *state, enum profile_type type, struct losses *losses)
 {
 	struct module *module = state;
 	uint64_t counters[__PYROPROF_COUNT_MAX];
@@ -233,10 +274,20 @@ static void module_losses(void *state, struct losses *losses)
 
 	if (result)
 		log_warning("cannot read the module's losses: %s", strerror(-result));
+	if (type != TYPE_CPU) {
+		const uint64_t *lost =
+			counters + PYROPROF_COUNT_LOST_OF(type + PYROPROF_RECORD_CPU_SAMPLE);
+
+		losses->samples[LOSS_RING_FULL] = lost[0];
+		losses->weight = lost[1];
+		return;
+	}
+	losses->table_misses = counters[PYROPROF_COUNT_TABLE_MISSES] +
+			       counters[PYROPROF_COUNT_LOST_OF(PYROPROF_RECORD_FREE)];
 	losses->samples[LOSS_RING_FULL] = counters[PYROPROF_COUNT_DROP_RING_FULL];
 	losses->samples[LOSS_BAD_TAIL] = counters[PYROPROF_COUNT_DROP_BAD_TAIL];
 	losses->samples[LOSS_NESTED] = counters[PYROPROF_COUNT_DROP_NESTED];
-	losses->ns = counters[PYROPROF_COUNT_DROPPED_NS];
+	losses->weight = counters[PYROPROF_COUNT_DROPPED_NS];
 	losses->cpu_failures = counters[PYROPROF_COUNT_CPU_FAILURES];
 	losses->cgroup_misses = counters[PYROPROF_COUNT_CGROUP_MISSES];
 }
@@ -248,6 +299,7 @@ static struct control *module_control(void *state)
 
 const struct backend module_backend = {
 	.name = "module",
+	.types = TYPES_SAMPLED,
 	.open = module_open,
 	.cpu_online = module_cpu_online,
 	.stop = module_stop,

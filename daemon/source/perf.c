@@ -67,7 +67,7 @@ static bool decode(struct perf_set *set, const struct perf_event_header *header,
 		event->pid = reader_u32(&body);
 		event->tid = reader_u32(&body);
 		event->time = reader_u64(&body);
-		event->sample = (struct sample){ .weight_ns = set->attr.sample_period };
+		event->sample = (struct sample){ .weight = set->attr.sample_period };
 		read_sample(&body, &event->sample);
 	} else if (header->type == PERF_RECORD_LOST) {
 		reader_u64(&body); /* the event's id */
@@ -136,8 +136,7 @@ static void perf_close(void *state)
 	free(perf);
 }
 
-static void *perf_open(const struct source_config *config, struct streams *streams,
-		       struct error *error)
+static void *perf_open(struct source_config *config, struct streams *streams, struct error *error)
 {
 	struct perf *perf = xzalloc(sizeof(*perf));
 	struct source_config watched = *config;
@@ -169,14 +168,15 @@ static void perf_stop(void *state)
 	perf_set_stop(perf->sideband);
 }
 
-static void perf_losses(void *state, struct losses *losses)
+static void perf_losses(void *state, enum profile_type type, struct losses *losses)
 {
 	struct perf_set *samples = ((struct perf *)state)->samples;
 	/* The ring tells of a loss only with the next record, and there may never be one. */
 	uint64_t counted = samples->attr.read_format ? perf_set_read_lost(samples) : 0;
 
+	(void)type;
 	losses->samples[LOSS_RING_FULL] = MAX(samples->lost, counted);
-	losses->ns = losses->samples[LOSS_RING_FULL] * samples->attr.sample_period;
+	losses->weight = losses->samples[LOSS_RING_FULL] * samples->attr.sample_period;
 	losses->cpu_failures = samples->cpu_failures;
 	losses->throttles = samples->throttles;
 }
@@ -184,6 +184,7 @@ static void perf_losses(void *state, struct losses *losses)
 const struct backend perf_backend = {
 	.name = "perf",
 	.limits = "copies at most 60 KiB of a stack and undercounts short-lived processes",
+	.types = TYPE_BIT(TYPE_CPU),
 	.open = perf_open,
 	.cpu_online = perf_cpu_online,
 	.stop = perf_stop,

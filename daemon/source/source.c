@@ -48,6 +48,22 @@ static int open_uevents(void)
 	return fd;
 }
 
+int backend_narrow(struct source_config *config, type_set possible, const char *why,
+		   struct error *error)
+{
+	char names[TYPES_TEXT_SIZE];
+	struct error problem;
+
+	if (!(config->types & ~possible))
+		return 0;
+	fail(&problem, "cannot profile %s: %s", types_list(config->types & ~possible, names), why);
+	if (config->one_off)
+		return fail(error, "%s", problem.text);
+	log_warning("%s", problem.text);
+	config->types = config->types & possible ?: TYPE_BIT(TYPE_CPU);
+	return 0;
+}
+
 static int open_backend(struct source *source, struct error *error)
 {
 	bool automatic = !strcmp(source->config.name, "auto");
@@ -56,9 +72,17 @@ static int open_backend(struct source *source, struct error *error)
 		source->backend = backends[i];
 		if (!automatic && strcmp(source->config.name, backends[i]->name) != 0)
 			continue;
+		if (automatic && i && source->config.one_off &&
+		    source->config.types & ~backends[i]->types)
+			break;
 		if (automatic && i)
 			log_warning("%s; falling back to the %s source, which %s", error->text,
 				    backends[i]->name, backends[i]->limits);
+		if (backend_narrow(
+			    &source->config, backends[i]->types,
+			    "that takes the module (run: modprobe pyroprof; use --source auto)",
+			    error))
+			break;
 		source->state = backends[i]->open(&source->config, &source->streams, error);
 		if (source->state)
 			return 0;
@@ -104,6 +128,11 @@ const char *source_name(const struct source *source)
 const struct source_config *source_configuration(const struct source *source)
 {
 	return &source->config;
+}
+
+type_set source_types(const struct source *source)
+{
+	return source->config.types;
 }
 
 struct control *source_control(struct source *source)
@@ -174,11 +203,12 @@ void source_stop(struct source *source)
 	source->stopped = true;
 }
 
-struct losses source_losses(struct source *source)
+struct losses source_losses(struct source *source, enum profile_type type)
 {
 	struct losses losses = { 0 };
 
-	source->backend->losses(source->state, &losses);
+	if (source->backend->types & TYPE_BIT(type))
+		source->backend->losses(source->state, type, &losses);
 	return losses;
 }
 
@@ -189,4 +219,15 @@ uint64_t losses_total(const struct losses *losses)
 	for (size_t i = 0; i < LOSS_CAUSES; i++)
 		total += losses->samples[i];
 	return total;
+}
+
+void losses_add(struct losses *sum, const struct losses *losses, int sign)
+{
+	for (size_t i = 0; i < LOSS_CAUSES; i++)
+		sum->samples[i] += sign * losses->samples[i];
+	sum->weight += sign * losses->weight;
+	sum->cpu_failures += sign * losses->cpu_failures;
+	sum->cgroup_misses += sign * losses->cgroup_misses;
+	sum->throttles += sign * losses->throttles;
+	sum->table_misses += sign * losses->table_misses;
 }

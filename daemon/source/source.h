@@ -44,6 +44,8 @@ struct source_config {
 	uint64_t period_ns;
 	size_t stack_size;
 	size_t ring_size; /* for each CPU; 0 to suit the rate */
+	type_set types;
+	bool one_off; /* it fails if it lacks a type, and a heap's blocks outlast their process */
 	bool selective; /* a cgroup's stacks are not to be read until it has a ruling */
 };
 
@@ -54,13 +56,14 @@ enum loss_cause {
 	LOSS_CAUSES
 };
 
-/* Totals since the source was opened. */
+/* Totals of one type since the source was opened. Those of no type go with CPU's. */
 struct losses {
 	uint64_t samples[LOSS_CAUSES];
-	uint64_t ns;
+	uint64_t weight;
 	uint64_t cpu_failures;
 	uint64_t cgroup_misses;
 	uint64_t throttles;
+	uint64_t table_misses; /* waits, blocks and frees that the module had no room for */
 };
 
 struct source;
@@ -74,6 +77,9 @@ void source_close(struct source *source);
 const char *source_name(const struct source *source);
 const struct source_config *source_configuration(const struct source *source);
 
+/* Those of its configuration that it gives. */
+type_set source_types(const struct source *source);
+
 /* The session of the module, or NULL for another source. */
 struct control *source_control(struct source *source);
 
@@ -86,5 +92,8 @@ void source_drain(struct source *source, event_handler *handler, void *context);
 /* Stops sampling. What was taken is left for a last drain. */
 void source_stop(struct source *source);
 
-struct losses source_losses(struct source *source);
+struct losses source_losses(struct source *source, enum profile_type type);
 uint64_t losses_total(const struct losses *losses);
+
+/* @sign is 1 or -1. */
+void losses_add(struct losses *sum, const struct losses *losses, int sign);

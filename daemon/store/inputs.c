@@ -31,8 +31,10 @@ static void add_entry(struct inputs *inputs, const char *directory, const char *
 {
 	struct stored file;
 	bool ours = store_read_name(name, &file);
-	uint64_t times[] = { file.start, file.duration };
+	uint64_t times[] = { file.start, file.duration, file.type };
 
+	if (ours && inputs->left_out & TYPE_BIT(file.type))
+		return;
 	/* A name's times are rounded. */
 	if (ours &&
 	    !span_overlaps(inputs->span, file.start * NS_PER_MS, (file.duration + 2) * NS_PER_MS)) {

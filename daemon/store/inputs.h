@@ -12,9 +12,10 @@ struct input {
 	bool may_vanish; /* a running daemon may rotate it away */
 };
 
-/* The caller sets @span, and zeroes the rest. */
+/* The caller sets @span and @left_out, and zeroes the rest. */
 struct inputs {
 	struct span span; /* files whose names put them outside it are left out */
+	type_set left_out; /* and so are those whose names give one of these */
 	VEC(struct input) files;
 	size_t passed_over;
 

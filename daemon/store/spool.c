@@ -194,7 +194,7 @@ void spool_add(struct spool *spool, const Pprof__Profile *message)
 {
 	struct store *store = &spool->store;
 	struct unwritten fresh = {
-		.file = store_describe(store, message->time_nanos, message->duration_nanos),
+		.file = store_describe(store, message),
 	};
 
 	bytes_pack(&fresh.packed, &message->base);

@@ -45,8 +45,10 @@ static void write_name(char name[NAME_MAX], const struct stored *file)
 
 	gmtime_r(&seconds, &parts);
 	strftime(start, sizeof(start), NAME_TIME, &parts);
-	snprintf(name, NAME_MAX, "%010" PRIu64 "-%s.%03" PRIu64 "Z-%" PRIu64 "ms.pb.gz",
-		 file->sequence, start, file->start % MS_PER_SEC, file->duration);
+	snprintf(name, NAME_MAX, "%010" PRIu64 "-%s.%03" PRIu64 "Z-%" PRIu64 "ms%s%s.pb.gz",
+		 file->sequence, start, file->start % MS_PER_SEC, file->duration,
+		 file->type == TYPE_CPU ? "" : ".",
+		 file->type == TYPE_CPU ? "" : profile_types[file->type].name);
 }
 
 bool store_read_name(const char *name, struct stored *file)
@@ -60,7 +62,9 @@ bool store_read_name(const char *name, struct stored *file)
 		return false;
 	file->start = (uint64_t)timegm(&parts) * MS_PER_SEC + strtoull(at, &at, 10);
 	if (starts_with(at, "Z-"))
-		file->duration = strtoull(at + 2, NULL, 10);
+		file->duration = strtoull(at + 2, &at, 10);
+	if (starts_with(at, "ms."))
+		file->type = type_named(at + 3, strcspn(at + 3, ".")) % TYPE_COUNT;
 	write_name(again, file);
 	return !strcmp(name, again);
 }
@@ -111,12 +115,17 @@ static int mark_format(const struct store *store, struct error *error)
 	return result;
 }
 
+static uint64_t time_in(const struct stored *file)
+{
+	return file->type == TYPE_CPU ? file->duration : 0;
+}
+
 static void count_in(struct store *store, struct stored file, size_t size)
 {
 	file.size = roundup(size, BLOCK_SIZE);
 	vec_push(&store->files, file);
 	store->size += file.size;
-	store->duration += file.duration;
+	store->duration += time_in(&file);
 	store->next_sequence = MAX(store->next_sequence, file.sequence + 1);
 }
 
@@ -183,10 +192,11 @@ void store_close(struct store *store)
 	*store = (struct store){ 0 };
 }
 
-struct stored store_describe(struct store *store, uint64_t start_ns, uint64_t duration_ns)
+struct stored store_describe(struct store *store, const Pprof__Profile *message)
 {
-	return (struct stored){ store->next_sequence++, start_ns / NS_PER_MS,
-				(duration_ns + NS_PER_MS / 2) / NS_PER_MS, 0 };
+	return (struct stored){ store->next_sequence++, (uint64_t)message->time_nanos / NS_PER_MS,
+				(message->duration_nanos + NS_PER_MS / 2) / NS_PER_MS,
+				profile_type_of(message), 0 };
 }
 
 int store_write(struct store *store, struct stored file, const byte_vec *bytes, struct error *error)
@@ -210,14 +220,14 @@ void store_drop_oldest(struct store *store)
 		log_warning("cannot remove %s: %m (remove it yourself)", path);
 	free(path);
 	store->size -= store->files.at->size;
-	store->duration -= store->files.at->duration;
+	store->duration -= time_in(store->files.at);
 	vec_remove(&store->files, 0);
 }
 
 bool store_oldest_is_past(const struct store *store, uint64_t age_ns)
 {
 	return store->files.len > 1 &&
-	       store->duration - store->files.at->duration >= age_ns / NS_PER_MS;
+	       store->duration - time_in(store->files.at) >= age_ns / NS_PER_MS;
 }
 
 bool store_would_pass(const struct store *store, size_t size, uint64_t quota)

@@ -8,10 +8,12 @@
 #include <limits.h>
 
 #include "base/bytes.h"
+#include "profile/profile.h"
 
 /* What a file's name says. Times are in milliseconds. */
 struct stored {
 	uint64_t sequence, start, duration;
+	enum profile_type type;
 	uint64_t size; /* on disk */
 };
 
@@ -20,7 +22,8 @@ struct store {
 	char *path;
 	int fd; /* locked */
 	VEC(struct stored) files; /* the oldest first */
-	uint64_t size, duration; /* of them all */
+	uint64_t size; /* of them all */
+	uint64_t duration; /* of the CPU profiles, as every interval has one */
 	uint64_t next_sequence;
 };
 
@@ -29,7 +32,7 @@ int store_open(struct store *store, const char *path, struct error *error);
 void store_close(struct store *store);
 
 /* Takes the next sequence number. */
-struct stored store_describe(struct store *store, uint64_t start_ns, uint64_t duration_ns);
+struct stored store_describe(struct store *store, const Pprof__Profile *message);
 
 /* The file appears whole or not at all. */
 int store_write(struct store *store, struct stored file, const byte_vec *bytes,

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "symbol/causes.h"
+
 #define DELETED " (deleted)"
 #define UNKNOWN_EXTENT (UINT64_C(1) << 40)
 
@@ -14,6 +16,9 @@ struct namer {
 	pair_list texts;
 	VEC(struct profile_label) labels;
 	uint64_t *location_ids; /* by place */
+	uint8_t *clues; /* the same; NULL unless the samples are waits */
+	double carried[2]; /* the parts of an event that rounding has left over; the second, in use
+			    */
 	VEC(struct profile_line) lines;
 	VEC(uint64_t) stack;
 	size_t stack_count;
@@ -174,6 +179,25 @@ static void add_locations(struct namer *namer)
 	vec_free(&places);
 }
 
+static void find_clues(struct namer *namer)
+{
+	const Pprof__Profile *message = profile_message(namer->profile);
+
+	namer->clues = xzalloc(namer->interval->places.len);
+	vec_for_each(at, &namer->interval->places) {
+		const struct place *place = *at;
+		const Pprof__Location *location =
+			message->location[namer->location_ids[place->index] - 1];
+
+		for (size_t i = 0; i < location->n_line && !namer->clues[place->index]; i++) {
+			int64_t name = message->function[location->line[i]->function_id - 1]->name;
+
+			namer->clues[place->index] = clue_of(message->string_table[name],
+							     place->origin->kind == BINARY_KERNEL);
+		}
+	}
+}
+
 static void push_marker(struct namer *namer, const char *name)
 {
 	vec_push(&namer->stack, add_marker(namer->profile, 0, name));
@@ -184,10 +208,27 @@ static const char *or_unknown(const char *name)
 	return *name ? name : PROFILE_FRAME_UNKNOWN;
 }
 
-/* Adds namer.stack. Lost samples have no @owner. */
-static void add_sample(struct namer *namer, const struct owner *owner, uint32_t labels,
-		       uint64_t count, uint64_t ns)
+static void fill_values(struct namer *namer, struct amount amount, bool in_use, int64_t *values)
 {
+	double *carried = &namer->carried[in_use];
+
+	if (profile_types[namer->interval->type].column_count == 1) {
+		values[0] = (int64_t)amount.weight;
+		return;
+	}
+	values += in_use ? 2 : 0;
+	values[0] = (int64_t)(amount.count + *carried + 0.5);
+	values[1] = (int64_t)amount.weight;
+	*carried += amount.count - (double)values[0];
+}
+
+/* Adds namer.stack. Lost samples have no @stack. */
+static void add_sample(struct namer *namer, const struct stack *stack, uint32_t labels,
+		       struct amount amount)
+{
+	const struct owner *owner = stack ? &stack->key.owner : NULL;
+	enum profile_type type = namer->interval->type;
+	int64_t values[TYPE_COLUMNS_MAX] = { 0 };
 	pair_list *texts = &namer->texts;
 
 	texts->len = namer->labels.len = 0;
@@ -196,13 +237,18 @@ static void add_sample(struct namer *namer, const struct owner *owner, uint32_t 
 	if (owner && namer->naming->with_threads)
 		pairs_set(texts, PROFILE_LABEL_THREAD, or_unknown(owner->thread));
 	pairs_unpack(texts, &namer->interval->label_sets.at[labels]->packed);
+	if (type != TYPE_CPU)
+		pairs_set(texts, PROFILE_LABEL_TYPE, profile_types[type].series);
+	if (type == TYPE_BLOCK)
+		pairs_set(texts, PROFILE_LABEL_CAUSE,
+			  stack ? causes_name(stack, namer->clues) : "other");
 	if (owner && owner->pid && !pairs_get(texts, PROFILE_LABEL_PID))
 		vec_push(&namer->labels, { .key = PROFILE_LABEL_PID, .number = owner->pid });
 	vec_for_each(text, texts)
 		vec_push(&namer->labels, { .key = text->name, .text = text->value });
-	profile_add_sample(namer->profile, namer->stack.at, namer->stack.len,
-			   (int64_t[]){ (int64_t)count, (int64_t)ns }, namer->labels.at,
-			   namer->labels.len);
+	fill_values(namer, amount, stack && stack->key.in_use, values);
+	profile_add_sample(namer->profile, namer->stack.at, namer->stack.len, values,
+			   namer->labels.at, namer->labels.len);
 }
 
 static void add_stack(void *context, const struct stack *stack)
@@ -211,8 +257,11 @@ static void add_stack(void *context, const struct stack *stack)
 	const struct stack_key *key = &stack->key;
 	const struct owner *owner = &key->owner;
 
+	if (namer->interval->type == TYPE_MUTEX && causes_is_idle(stack, namer->clues))
+		return;
 	namer->stack.len = 0;
-	for (size_t i = 0; i < key->depth; i++) {
+	for (size_t i = namer->clues ? causes_own_frames(stack, namer->clues) : 0; i < key->depth;
+	     i++) {
 		uint32_t place = stack->places[i];
 
 		/* A kernel that hides its names gets one frame. */
@@ -228,7 +277,7 @@ static void add_stack(void *context, const struct stack *stack)
 		push_marker(namer, PROFILE_FRAME_TRUNCATED);
 	if (owner->kernel_thread || !namer->stack.len)
 		push_marker(namer, or_unknown(owner->thread));
-	add_sample(namer, owner, key->labels, stack->count, stack->ns);
+	add_sample(namer, stack, key->labels, stack->amount);
 	if (namer->naming->only_for_pprof && ++namer->stack_count % NAMING_MANY_STACKS == 0)
 		profile_pack_samples(namer->profile);
 }
@@ -241,14 +290,15 @@ static void add_losses(struct namer *namer)
 		return;
 	namer->stack.len = 0;
 	push_marker(namer, PROFILE_FRAME_LOST);
-	add_sample(namer, NULL, namer->interval->lost_labels, losses_total(losses), losses->ns);
+	add_sample(namer, NULL, namer->interval->lost_labels,
+		   (struct amount){ (double)losses_total(losses), losses->weight });
 }
 
 struct profile *name_interval(const struct interval *interval, const struct naming *naming)
 {
 	struct namer namer = {
 		.interval = interval,
-		.profile = profile_new(),
+		.profile = profile_new_of(interval->type, (int64_t)interval->period_ns),
 		.naming = naming,
 		.location_ids = xreallocarray(NULL, interval->places.len + 1, sizeof(uint64_t)),
 	};
@@ -256,19 +306,19 @@ struct profile *name_interval(const struct interval *interval, const struct nami
 	char *comment =
 		xasprintf("pyroprof %s, %s source: %s", PYROPROF_VERSION, interval->source, tally);
 
-	profile_add_type(namer.profile, "samples", "count");
-	profile_add_type(namer.profile, "cpu", "nanoseconds");
-	profile_set_period(namer.profile, "cpu", "nanoseconds", (int64_t)interval->period_ns);
 	profile_set_time(namer.profile, (int64_t)interval->start_ns,
 			 (int64_t)interval->duration_ns);
 	profile_add_comment(namer.profile, comment);
 	add_locations(&namer);
+	if (interval->type >= TYPE_BLOCK && interval->type <= TYPE_RUNQUEUE)
+		find_clues(&namer);
 	interval_each_stack(interval, add_stack, &namer);
 	add_losses(&namer);
 
 	free(comment);
 	free(tally);
 	free(namer.location_ids);
+	free(namer.clues);
 	vec_free(&namer.texts);
 	vec_free(&namer.labels);
 	vec_free(&namer.lines);

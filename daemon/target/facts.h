@@ -30,10 +30,20 @@
 #define FACT_POD_NAME FACT_POD "name"
 #define FACT_POD_NODE FACT_POD "node_name"
 #define FACT_POD_CONTAINER FACT_POD "container_name"
+#define FACT_POD_IP FACT_POD "ip"
+#define FACT_PORT_NAMED FACT_POD "port_named_" /* and a name: its number */
+#define FACT_PORT_OWNER FACT_POD "port_container_" /* and a number: who declares it */
 
 /* Rules may set these, to choose how a target is profiled. */
 #define CHOICE_FREQUENCY "__frequency__"
 #define CHOICE_TYPES "__profile_types__"
+
+/* And these, to have its own endpoint scraped. */
+#define CHOICE_ADDRESS "__address__"
+#define CHOICE_SCHEME "__scheme__"
+#define CHOICE_PATH_PREFIX "__profile_path_prefix__"
+#define CHOICE_SCRAPE_TYPES "__scrape_types__"
+#define CHOICE_GODELTAPROF "__godeltaprof__"
 
 #define CONTAINER_ID_LENGTH 64
 #define HEX_DIGITS "0123456789abcdef"

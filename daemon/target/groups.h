@@ -28,6 +28,7 @@ struct group {
 	unsigned int users;
 	uint64_t ruled_version, told_at;
 	uint32_t stride;
+	type_set types;
 
 	/* Private. */
 	struct groups *groups;

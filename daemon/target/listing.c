@@ -2,6 +2,8 @@
 #include "target/targets.h"
 
 #include "base/text.h"
+#include "profile/labels.h"
+#include "target/endpoints.h"
 
 static json_t *as_object(const pair_list *pairs)
 {
@@ -34,7 +36,8 @@ static json_t *describe(struct targets *targets, struct target *target)
 {
 	const struct ruling *ruling = &target->ruling;
 	const struct group *group = target->group;
-	pair_list facts = { 0 }, labels = { 0 };
+	pair_list facts = { 0 }, labels = { 0 }, scrapes = { 0 };
+	char types[TYPES_TEXT_SIZE];
 	struct arena arena = { 0 };
 	const char *process;
 	json_t *json;
@@ -43,18 +46,22 @@ static json_t *describe(struct targets *targets, struct target *target)
 	process = target_facts(target, &facts);
 	ruling_add_defaults(&targets->jurisdiction, &facts, process, &arena);
 	pairs_unpack(&labels, &ruling->labels);
-	json = json_pack(
-		"{so so ss so sf sI so so so}", "cgroup", text_json(group ? group->path : NULL),
-		"process", text_json(target->key.comm), "state",
-		!ruling->stride	 ? "dropped"
-		: target->folded ? "folded"
-				 : "profiled",
-		"dropped_by", describe_rule(targets, ruling->dropped_by), "frequency",
-		ruling->stride ? (double)NS_PER_SEC /
-					 (double)(targets->jurisdiction.period_ns * ruling->stride)
-			       : 0,
-		"samples", (json_int_t)target->samples, "module", describe_counts(group), "labels",
-		as_object(&labels), "discovered", as_object(&facts));
+	pairs_unpack(&scrapes, &ruling->scrapes);
+	json = json_pack("{so so ss so sf sI so so so ss so}", "cgroup",
+			 text_json(group ? group->path : NULL), "process",
+			 text_json(target->key.comm), "state",
+			 !ruling->stride  ? "dropped"
+			 : target->folded ? "folded"
+					  : "profiled",
+			 "dropped_by", describe_rule(targets, ruling->dropped_by), "frequency",
+			 ruling->stride
+				 ? (double)NS_PER_SEC / (double)(targets->jurisdiction.period_ns *
+								 ruling->stride)
+				 : 0,
+			 "samples", (json_int_t)target->samples, "module", describe_counts(group),
+			 "labels", as_object(&labels), "discovered", as_object(&facts), "types",
+			 types_list(ruling->types, types), "scrapes", as_object(&scrapes));
+	vec_free(&scrapes);
 	vec_free(&facts);
 	vec_free(&labels);
 	arena_free(&arena);
@@ -85,4 +92,53 @@ json_t *targets_list(struct targets *targets)
 		json_array_append_new(list, describe(targets, *at));
 	vec_free(&all);
 	return list;
+}
+
+static void add_scrapes(struct interval *interval, const packed_pairs *urls,
+			const packed_pairs *labels)
+{
+	for_each_type(type) {
+		const char *url = packed_get(urls, profile_types[type].name);
+
+		vec_for_each(known, &interval->scrapes)
+			url = url && strcmp(known->url, url) != 0 ? url : NULL;
+		if (url)
+			interval_add_scrape(interval, type, url, labels);
+	}
+}
+
+static int busiest_first(const void *left, const void *right)
+{
+	const struct target *a = *(struct target *const *)left, *b = *(struct target *const *)right;
+
+	return compare_u64(b->samples, a->samples) ?: compare(left, right);
+}
+
+/* Several processes may lead to one endpoint. The config's labels win, and then the busiest's. */
+void targets_list_scrapes(struct targets *targets, struct interval *interval)
+{
+	packed_pairs urls = { 0 }, labels = { 0 };
+	VEC(struct target *) owners = { 0 };
+	struct target *target;
+
+	vec_for_each(endpoint, &targets->jurisdiction.settings->endpoints) {
+		urls.len = 0;
+		endpoint_urls(endpoint, &urls);
+		ruling_label_ownerless(&targets->jurisdiction, PROFILE_NO_SERVICE,
+				       &endpoint->labels, &labels);
+		add_scrapes(interval, &urls, &labels);
+	}
+	table_for_each(target, &targets->by_key) {
+		if (target_is_pending(target) || (target->group && target->group->state.removed))
+			continue;
+		targets_rule(targets, target);
+		if (target->ruling.scrapes.len)
+			vec_push(&owners, target);
+	}
+	vec_sort(&owners, busiest_first);
+	vec_for_each(owner, &owners)
+		add_scrapes(interval, &(*owner)->ruling.scrapes, &(*owner)->ruling.labels);
+	vec_free(&owners);
+	vec_free(&labels);
+	vec_free(&urls);
 }

@@ -5,11 +5,11 @@
 
 #include "base/parse.h"
 #include "profile/labels.h"
+#include "target/endpoints.h"
 #include "target/facts.h"
 
 #define ECS_LABEL FACT_DOCKER_LABEL "com_amazonaws_ecs_"
 #define NOMAD_LABEL FACT_DOCKER_LABEL "com_hashicorp_nomad_"
-#define TYPE_SEPARATORS ", "
 
 /* Where a label has several rows, the first fact that is known gives it. */
 static const struct pair label_facts[] = {
@@ -114,25 +114,15 @@ static void pack_labels(const pair_list *labels, packed_pairs *packed)
 {
 	packed->len = 0;
 	vec_for_each(label, labels) {
-		if (!starts_with(label->name, "__") || !strcmp(label->name, "__name__"))
+		if (!starts_with(label->name, "__") || !strcmp(label->name, PROFILE_LABEL_TYPE))
 			packed_add(packed, label->name, label->value);
 	}
 }
 
-/* Returns whether the list has cpu, and sets *@unknown if it has a word that is no type. */
-static bool read_types(const char *types, bool *unknown)
+static int read_types(const char *text, type_set allowed, type_set *types, struct error *error)
 {
-	bool cpu = false;
-
-	while (*(types += strspn(types, TYPE_SEPARATORS))) {
-		size_t length = strcspn(types, TYPE_SEPARATORS);
-		bool is_cpu = length == strlen("cpu") && starts_with(types, "cpu");
-
-		*unknown |= !is_cpu && !(length == strlen("none") && starts_with(types, "none"));
-		cpu |= is_cpu;
-		types += length;
-	}
-	return cpu;
+	*types = 0;
+	return strcmp(text, "none") ? types_read(CHOICE_TYPES, text, allowed, types, error) : 0;
 }
 
 static int read_frequency(const char *text, uint64_t most, uint64_t *frequency, struct error *error)
@@ -141,25 +131,34 @@ static int read_frequency(const char *text, uint64_t most, uint64_t *frequency, 
 }
 
 /* These may come from a pod's annotations, so a value that makes no sense changes nothing. */
+static type_set choose_types(const struct jurisdiction *jurisdiction, const pair_list *labels)
+{
+	const char *text = pairs_get(labels, CHOICE_TYPES);
+	struct error ignored;
+	type_set types;
+
+	if (text == relabel_varies)
+		return jurisdiction->types;
+	if (!text || read_types(text, TYPES_SAMPLED, &types, &ignored))
+		return jurisdiction->usual_types;
+	return types & jurisdiction->types;
+}
+
 static uint32_t choose_stride(const struct jurisdiction *jurisdiction, const pair_list *labels)
 {
-	const char *types = pairs_get(labels, CHOICE_TYPES),
-		   *text = pairs_get(labels, CHOICE_FREQUENCY);
+	const char *text = pairs_get(labels, CHOICE_FREQUENCY);
 	uint64_t most = NS_PER_SEC / jurisdiction->period_ns, frequency;
-	bool unknown = false;
 	struct error ignored;
 
-	if (types && !read_types(types, &unknown) && !unknown)
-		return 0;
 	if (!text || read_frequency(text, most, &frequency, &ignored))
 		return 1;
 	return MIN((most + frequency / 2) / frequency, PYROPROF_MAX_STRIDE);
 }
 
-int ruling_check(const struct relabel_rule *rule, uint64_t frequency, struct error *error)
+int ruling_check(const struct relabel_rule *rule, uint64_t frequency, type_set types,
+		 struct error *error)
 {
 	const char *value = rule->replacement;
-	bool unknown = false;
 	struct error cause;
 
 	if (rule->action != ACTION_REPLACE || !*value || strchr(value, '$'))
@@ -168,9 +167,11 @@ int ruling_check(const struct relabel_rule *rule, uint64_t frequency, struct err
 	    read_frequency(value, frequency, &frequency, &cause))
 		return fail(error, "%s (a rule can only lower the rate that frequency sets)",
 			    cause.text);
-	if (!strcmp(rule->target_label, CHOICE_TYPES))
-		read_types(value, &unknown);
-	return unknown ? fail(error, CHOICE_TYPES " takes cpu or none, not '%s'", value) : 0;
+	if (!strcmp(rule->target_label, CHOICE_TYPES) && read_types(value, types, &types, &cause))
+		return fail(error, "%s (a rule chooses none, or among profile_types)", cause.text);
+	if (!strcmp(rule->target_label, CHOICE_SCRAPE_TYPES))
+		return types_read(CHOICE_SCRAPE_TYPES, value, TYPES_SCRAPED, &types, error);
+	return 0;
 }
 
 void ruling_make(const struct jurisdiction *jurisdiction, pair_list *facts, const char *process,
@@ -187,18 +188,30 @@ void ruling_make(const struct jurisdiction *jurisdiction, pair_list *facts, cons
 	ruling->dropped_by = relabel_apply(&jurisdiction->settings->rules, facts, &arena);
 	for (size_t i = 0; i < ARRAY_SIZE(required); i++)
 		set_if_absent(facts, required[i].name, required[i].value);
-	ruling->stride = ruling->dropped_by ? 0 : choose_stride(jurisdiction, facts);
+	ruling->types = ruling->scrapes.len = 0;
+	if (!ruling->dropped_by)
+		ruling->types = choose_types(jurisdiction, facts) &
+				~endpoints_find(jurisdiction->settings, facts, &ruling->scrapes);
+	ruling->stride =
+		ruling->types || ruling->scrapes.len ? choose_stride(jurisdiction, facts) : 0;
 	pack_labels(facts, &ruling->labels);
 	arena_free(&arena);
 }
 
+void ruling_free(struct ruling *ruling)
+{
+	vec_free(&ruling->labels);
+	vec_free(&ruling->scrapes);
+}
+
 void ruling_label_ownerless(const struct jurisdiction *jurisdiction, const char *service,
-			    packed_pairs *labels)
+			    const pair_list *own, packed_pairs *labels)
 {
 	struct arena arena = { 0 };
 	pair_list pairs = { 0 };
 
 	ruling_add_defaults(jurisdiction, &pairs, service, &arena);
+	pairs_merge(&pairs, own);
 	pack_labels(&pairs, labels);
 	vec_free(&pairs);
 	arena_free(&arena);

@@ -10,11 +10,14 @@ struct jurisdiction {
 	const struct targeting *settings;
 	const char *host, *source;
 	uint64_t period_ns;
+	type_set types, usual_types; /* those that are on, and those that need no rule */
 	bool by_process; /* a process names its service, whatever cgroup it is in */
 };
 
 struct ruling {
 	packed_pairs labels;
+	type_set types; /* that the source is to give */
+	packed_pairs scrapes; /* a URL for each type that its own endpoint gives, by name */
 	uint32_t stride; /* it is sampled at one tick in this many; 0 if it is dropped */
 	const struct relabel_rule *dropped_by; /* NULL if it only has no profile type */
 };
@@ -27,9 +30,12 @@ void ruling_add_defaults(const struct jurisdiction *jurisdiction, pair_list *fac
 void ruling_make(const struct jurisdiction *jurisdiction, pair_list *facts, const char *process,
 		 struct ruling *ruling);
 
-/* Replaces @labels with those of samples that are no one target's. */
+/* Replaces @labels with those of samples that are no one target's. @own go over the defaults. */
 void ruling_label_ownerless(const struct jurisdiction *jurisdiction, const char *service,
-			    packed_pairs *labels);
+			    const pair_list *own, packed_pairs *labels);
 
 /* Refuses a rule that sets a rate or a type that cannot be had. */
-int ruling_check(const struct relabel_rule *rule, uint64_t frequency, struct error *error);
+int ruling_check(const struct relabel_rule *rule, uint64_t frequency, type_set types,
+		 struct error *error);
+
+void ruling_free(struct ruling *ruling);

@@ -2,12 +2,29 @@
 /* How targets are found, labelled and chosen. A zeroed one labels everything, and drops nothing. */
 #pragma once
 
+#include "profile/types.h"
 #include "target/relabel.h"
+
+#define HEAP_BUDGET_DEFAULT 20000
+#define HEAP_BUDGETS          \
+	{                     \
+		0, 1000000000 \
+	}
+
+/* A Go service's own endpoint, from the config. */
+struct endpoint {
+	const char *url;
+	pair_list labels;
+	type_set types;
+	bool godeltaprof;
+};
 
 /* A text that is not set is NULL. */
 struct targeting {
 	pair_list labels;
 	relabel_rules rules;
+	VEC(struct endpoint) endpoints;
+	uint64_t heap_budget; /* an allocator's calls a second in one process; 0 for any number */
 	uint64_t max_series; /* 0 for no cap */
 	bool threads_are_series;
 	struct container_settings {

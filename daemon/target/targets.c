@@ -28,7 +28,7 @@ static void target_free(struct target *target)
 {
 	set_group(target, NULL);
 	vec_free(&target->facts);
-	vec_free(&target->ruling.labels);
+	ruling_free(&target->ruling);
 	free(target);
 }
 
@@ -48,14 +48,14 @@ void targets_free(struct targets *targets)
 static void tell_module(struct targets *targets, struct group *group)
 {
 	if (targets->groups.control)
-		control_set_stride(targets->groups.control, group->id, group->stride);
+		control_rule(targets->groups.control, group->id, group->stride, group->types);
 	group->told_at = now_ns();
 }
 
 /* The module is told what holds for every process that the cgroup could have. */
 static void rule_on_group(struct targets *targets, struct group *group)
 {
-	struct ruling ruling = { .stride = 1 };
+	struct ruling ruling = { .types = TYPES_ALL, .stride = 1 };
 	pair_list facts = { 0 };
 
 	if (!group->id || group->ruled_version == group->version || group_is_pending(group))
@@ -67,9 +67,11 @@ static void rule_on_group(struct targets *targets, struct group *group)
 		ruling_make(&targets->jurisdiction, &facts, relabel_varies, &ruling);
 	}
 	group->stride = ruling.stride;
+	/* Its ticks show that a target with an endpoint is still there. */
+	group->types = ruling.types | (ruling.scrapes.len ? TYPE_BIT(TYPE_CPU) : 0);
 	group->ruled_version = group->version;
 	tell_module(targets, group);
-	vec_free(&ruling.labels);
+	ruling_free(&ruling);
 	vec_free(&facts);
 }
 
@@ -87,8 +89,10 @@ static void start_afresh(struct targets *targets, struct control *control)
 	struct target *target;
 
 	uname(&targets->system);
-	ruling_label_ownerless(jurisdiction, PROFILE_NO_SERVICE, &targets->lost_labels);
-	ruling_label_ownerless(jurisdiction, PROFILE_FOLDED_SERVICE, &targets->overflow_labels);
+	ruling_label_ownerless(jurisdiction, PROFILE_NO_SERVICE, &(pair_list){ 0 },
+			       &targets->lost_labels);
+	ruling_label_ownerless(jurisdiction, PROFILE_FOLDED_SERVICE, &(pair_list){ 0 },
+			       &targets->overflow_labels);
 	groups_configure(&targets->groups, jurisdiction->settings, control);
 	table_for_each(target, &targets->by_key)
 		target->ruled_version = 0;
@@ -105,6 +109,9 @@ void targets_configure(struct targets *targets, const struct targeting *settings
 		.host = targets->system.nodename,
 		.source = source_name(source),
 		.period_ns = config->period_ns,
+		.types = config->types,
+		.usual_types =
+			config->types & ~(config->scope == SCOPE_HOST ? TYPE_BIT(TYPE_HEAP) : 0),
 		.by_process = config->scope == SCOPE_COMMAND || config->scope == SCOPE_TREE,
 	};
 	targets->process_facts = process_facts_wanted(&settings->rules);
@@ -128,9 +135,13 @@ static struct target *target_new(struct targets *targets, const struct target_ke
 /* A new session of the module knows no rulings, so a sample that goes against one repeats it. */
 static void check_stride(struct targets *targets, struct group *group, const struct event *event)
 {
+	const struct sample *sample = &event->sample;
+
 	rule_on_group(targets, group);
 	if (group->ruled_version && event->time > group->told_at &&
-	    (event->sample.withheld || event->sample.stride != group->stride))
+	    (sample->withheld ||
+	     (sample->type == TYPE_CPU ? sample->stride != group->stride
+				       : !(group->types & TYPE_BIT(sample->type)))))
 		tell_module(targets, group);
 }
 
@@ -202,11 +213,12 @@ uint64_t targets_admit(struct targets *targets, struct target *target, const str
 	uint32_t done = MAX(sample->stride, 1), wanted;
 
 	targets_rule(targets, target);
-	wanted = target->ruling.stride;
-	if (!wanted || (wanted > done && rand_r(&targets->dice) % wanted >= done))
+	wanted = sample->type == TYPE_CPU ? target->ruling.stride : 1;
+	if (!(target->ruling.types & TYPE_BIT(sample->type)) ||
+	    (wanted > done && rand_r(&targets->dice) % wanted >= done))
 		return 0;
 	target->samples++;
-	return sample->weight_ns * MAX(wanted, done) / done;
+	return sample->weight * MAX(wanted, done) / done;
 }
 
 const packed_pairs *targets_label(struct targets *targets, struct target *target,

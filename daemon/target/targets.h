@@ -76,5 +76,8 @@ void targets_rule(struct targets *targets, struct target *target);
 /* Adds to @facts. Returns the name of its service, should nothing else give one. */
 const char *target_facts(const struct target *target, pair_list *facts);
 
+/* listing.c: gives @interval the endpoints to scrape, each once. */
+void targets_list_scrapes(struct targets *targets, struct interval *interval);
+
 /* listing.c: what `status --targets --json` prints. */
 json_t *targets_list(struct targets *targets);

@@ -122,7 +122,8 @@ enum pyroprof_command {
 	PYROPROF_CMD_FORGET_HEAP,
 	/*
 	 * ADD takes ALLOCATOR, FILE_FD and PROBES, and holds the file until REMOVE, which takes
-	 * ALLOCATOR, or STOP. The same probes may be added twice, and nothing counts twice. Both
+	 * ALLOCATOR, or STOP. Probes may be added twice, and no block counts twice. EBUSY means
+	 * that the file has been rewritten since probes that it still has were added. Both
 	 * can wait for the file, and for any process that maps it, so send them from a thread that
 	 * may.
 	 */
@@ -272,8 +273,9 @@ struct pyroprof_span {
 #define PYROPROF_SAMPLE_WITHHELD (1U << 5) /* no stacks: see PYROPROF_TRACK_WITHHOLD */
 #define PYROPROF_SAMPLE_OPEN (1U << 6) /* from LIST_WAITS; the reader must copy the stack */
 #define PYROPROF_SAMPLE_IOWAIT (1U << 7)
-#define PYROPROF_SAMPLE_FUTEX_LOCK (1U << 8) /* in a futex wait whose word looks like a held lock \
-					      */
+#define PYROPROF_SAMPLE_FUTEX_LOCK                                     \
+	(1U << 8) /* in a futex wait whose word looks like a held lock \
+		   */
 
 /*
  * @time: CLOCK_MONOTONIC of the initial time namespace, in nanoseconds.

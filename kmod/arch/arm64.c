@@ -15,7 +15,8 @@ u32 pp_arch_features(void)
 }
 
 /* No exported unwinder takes another task, and a sleeping one has only plain frame records. */
-static unsigned int sleeping_frames(struct task_struct *task, u64 *frames, unsigned int max)
+static unsigned int sleeping_frames(struct task_struct *task, u64 *frames, unsigned int max,
+				    bool *cut)
 {
 	unsigned long low = (unsigned long)task_stack_page(task), fp = thread_saved_fp(task);
 	const unsigned long last = low + THREAD_SIZE - 2 * sizeof(long);
@@ -31,6 +32,8 @@ static unsigned int sleeping_frames(struct task_struct *task, u64 *frames, unsig
 		low = fp + 1;
 		fp = READ_ONCE_NOCHECK(record[0]);
 	}
+	/* An exception's record may end the chain. The true last one is by the user's registers. */
+	*cut = low + 256 < (unsigned long)task_pt_regs(task);
 	return count;
 }
 
@@ -42,10 +45,10 @@ unsigned int pp_arch_kernel_frames(struct task_struct *task, struct pt_regs *reg
 				   unsigned int max, bool *cut)
 {
 	unsigned int count = task == current ? pp_compat_stack_trace((unsigned long *)frames, max)
-					     : sleeping_frames(task, frames, max);
+					     : sleeping_frames(task, frames, max, cut);
 	unsigned int ours = 0;
 
-	*cut = count == max;
+	*cut |= count == max;
 	if (!regs)
 		return count;
 	while (ours < count && frames[ours] != regs->pc)

@@ -33,11 +33,18 @@
 #define PP_WAKEUP_PARAMETERS struct task_struct *task
 #endif
 
+#ifdef HAVE_EXIT_GROUP_DEAD
+#define PP_EXIT_PARAMETERS struct task_struct *task, bool group_dead
+#else
+#define PP_EXIT_PARAMETERS struct task_struct *task
+#endif
+
 #if defined(HAVE_CONTENTION) && defined(CONFIG_TRACEPOINTS)
 #include <trace/events/lock.h>
 #define PP_HAS_CONTENTION 1
 #else
 #define PP_HAS_CONTENTION 0
+#define LCB_F_SPIN 1
 #define check_trace_callback_type_contention_begin(probe) ((void)0)
 #define check_trace_callback_type_contention_end(probe) ((void)0)
 #endif

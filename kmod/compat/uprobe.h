@@ -56,6 +56,28 @@ static inline void pp_compat_uprobes_wait(void)
 #endif
 }
 
+/* A task that has @mm, or NULL. Under RCU. Without memory cgroups, that takes a search. */
+static inline struct task_struct *pp_compat_mm_user(struct mm_struct *mm)
+{
+#ifdef CONFIG_MEMCG
+	return rcu_dereference(mm->owner);
+#else
+	struct task_struct *process, *task;
+
+	for_each_process(process) {
+		for_each_thread(process, task) {
+			struct mm_struct *theirs = READ_ONCE(task->mm);
+
+			if (theirs == mm)
+				return task;
+			if (theirs)
+				break;
+		}
+	}
+	return NULL;
+#endif
+}
+
 /* On an overlay, the one that is mapped. */
 static inline struct inode *pp_compat_real_inode(struct file *file)
 {

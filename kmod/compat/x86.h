@@ -130,9 +130,11 @@ static inline void pp_compat_mend_user_state(struct task_struct *task, struct pt
 		user->valid &= ~(preserved | fp);
 	if (cause >= 0 && !user->is_32bit) {
 		user->registers[RCX] = user->registers[RIP];
-		/* With no interrupt, this is a wait, and the switch has saved it. */
-		user->registers[PP_ARCH_SP] =
-			interrupted ? pp_compat_syscall_sp(regs) : task->thread.usersp;
+		/* With no interrupt it is a wait. The switch has saved it, or the fork has. */
+		if (interrupted)
+			user->registers[PP_ARCH_SP] = pp_compat_syscall_sp(regs);
+		else if (task->nvcsw || task->nivcsw)
+			user->registers[PP_ARCH_SP] = task->thread.usersp;
 		if (!user->registers[PP_ARCH_SP])
 			user->valid &= ~BIT_ULL(PP_ARCH_SP);
 	}

@@ -20,7 +20,7 @@ struct thread {
 static struct thread thread_new(void)
 {
 	return (struct thread){ .event = { .tid = 7,
-					   .sample = { .weight_ns = PERIOD, .runtime = START } } };
+					   .sample = { .weight = PERIOD, .runtime = START } } };
 }
 
 /* Each of @count samples comes after @ran_ns of CPU. Returns their total weight. */

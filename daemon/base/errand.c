@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "base/errand.h"
+
+#include <signal.h>
+
+#include "base/thread.h"
+
+void errand_drop(struct errand *errand)
+{
+	if (errand && !__atomic_sub_fetch(&errand->holders, 1, __ATOMIC_ACQ_REL))
+		errand->release(errand);
+}
+
+static void *run(void *context)
+{
+	struct errand *errand = context;
+
+	errand->run(errand);
+	errand_drop(errand);
+	return NULL;
+}
+
+/* The caller may block signals later, to read them from a descriptor. */
+void errand_start(struct errand *errand)
+{
+	sigset_t all, before;
+
+	errand->holders = 2;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	pthread_detach(thread_start("pyroprof-errand", run, errand));
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+bool errand_is_done(const struct errand *errand)
+{
+	return __atomic_load_n(&errand->holders, __ATOMIC_ACQUIRE) == 1;
+}

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * One call that may never return, on a thread of its own. Its starter looks in on it, and may give
+ * up on it. It lives inside the caller's own structure.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+struct errand {
+	void (*run)(struct errand *errand);
+	void (*release)(struct errand *errand); /* on whichever thread is the last to finish */
+	unsigned int holders;
+};
+
+void errand_start(struct errand *errand);
+bool errand_is_done(const struct errand *errand);
+
+/* The starter is finished with it. Takes NULL. */
+void errand_drop(struct errand *errand);

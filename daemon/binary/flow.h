@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Where this architecture's instructions end, and where control goes from each. Any thread. */
+#pragma once
+
+#include "base/reader.h"
+
+enum flow {
+	FLOW_UNKNOWN, /* no instruction that we know */
+	FLOW_ON,
+	FLOW_LANDING, /* marks or signs an entry, and leaves the arguments and the stack alone */
+	FLOW_BRANCH, /* on, or to the target */
+	FLOW_JUMP,
+	FLOW_INDIRECT_JUMP,
+	FLOW_RETURN,
+	FLOW_TRAP,
+};
+
+struct instruction {
+	enum flow flow;
+	size_t size;
+	int64_t target; /* from the instruction's start */
+};
+
+struct instruction flow_decode(struct reader code);

@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "collect/open_waits.h"
+
+#include <errno.h>
+#include <sys/uio.h>
+
+#include "base/errand.h"
+
+#define STUCK_AFTER_NS NS_PER_SEC
+#define STUCK_MAX 8
+
+struct wait {
+	struct event event;
+	bool skipped;
+	uint8_t *stack; /* the errand's, until it has passed this one */
+	size_t stack_size;
+};
+
+struct page {
+	struct errand errand;
+	VEC(struct wait) waits;
+	size_t done; /* atomic */
+	size_t last_done;
+	uint64_t moved_at;
+};
+
+static void read_stacks(struct errand *errand)
+{
+	struct page *page = (struct page *)errand;
+
+	vec_for_each(wait, &page->waits) {
+		const struct sample *sample = &wait->event.sample;
+		size_t size = wait->skipped ? 0 : sample->unread_stack;
+		struct iovec ours = { wait->stack = xzalloc(size + 1), size };
+		/* NOLINTNEXTLINE(performance-no-int-to-ptr): it is another process's */
+		struct iovec theirs = { (void *)sample->stack_address, size };
+		ssize_t got =
+			size ? process_vm_readv((pid_t)wait->event.tid, &ours, 1, &theirs, 1, 0)
+			     : 0;
+
+		wait->stack_size = MAX(got, 0);
+		__atomic_add_fetch(&page->done, 1, __ATOMIC_RELEASE);
+	}
+}
+
+static void page_free(struct errand *errand)
+{
+	struct page *page = (struct page *)errand;
+
+	vec_for_each(wait, &page->waits) {
+		free((void *)wait->event.sample.kernel_frames);
+		free(wait->stack);
+	}
+	vec_free(&page->waits);
+	free(page);
+}
+
+void open_waits_free(struct open_waits *waits)
+{
+	if (waits->filling)
+		page_free(&waits->filling->errand);
+	if (waits->reading)
+		errand_drop(&waits->reading->errand);
+	vec_for_each(page, &waits->stuck)
+		errand_drop(&(*page)->errand);
+	vec_free(&waits->stuck);
+}
+
+bool open_waits_ask(struct open_waits *waits, struct control *control)
+{
+	const struct control_setting time = { PYROPROF_A_TIME, waits->until };
+
+	if (!waits->until || waits->filling || waits->reading)
+		return false;
+	if (!control || control_send(control, PYROPROF_CMD_LIST_WAITS, &time, 1) != -EAGAIN)
+		waits->until = 0;
+	return true;
+}
+
+static bool would_hang(const struct open_waits *waits, uint32_t pid)
+{
+	vec_for_each(page, &waits->stuck) {
+		if ((*page)->waits.at[(*page)->last_done].event.pid == pid)
+			return true;
+	}
+	return waits->stuck.len >= STUCK_MAX;
+}
+
+void open_waits_add(struct open_waits *waits, const struct event *event)
+{
+	struct wait wait = { .event = *event, .skipped = would_hang(waits, event->pid) };
+	struct sample *sample = &wait.event.sample;
+
+	sample->kernel_frames = xduplicate(sample->kernel_frames, sample->kernel_depth * WORD_SIZE);
+	sample->chain = NULL;
+	sample->stack = NULL;
+	waits->filling = waits->filling ?: xzalloc(sizeof(struct page));
+	vec_push(&waits->filling->waits, wait);
+}
+
+static void hand_over(const struct page *page, event_handler *handler, void *context)
+{
+	for (size_t i = 0; i < page->waits.len; i++) {
+		struct event event = page->waits.at[i].event;
+
+		if (i < page->last_done) {
+			event.sample.stack = page->waits.at[i].stack;
+			event.sample.stack_size = page->waits.at[i].stack_size;
+		}
+		handler(context, &event);
+	}
+}
+
+static void look_in(struct open_waits *waits, event_handler *handler, void *context)
+{
+	struct page *page = waits->reading;
+	size_t done = __atomic_load_n(&page->done, __ATOMIC_ACQUIRE);
+
+	if (done != page->last_done)
+		page->moved_at = now_ns();
+	page->last_done = done;
+	if (done < page->waits.len && now_ns() - page->moved_at < STUCK_AFTER_NS)
+		return;
+	hand_over(page, handler, context);
+	waits->reading = NULL;
+	if (done == page->waits.len) {
+		errand_drop(&page->errand);
+		return;
+	}
+	log_warning("the memory of process %u does not answer, so its open waits have no stacks",
+		    page->waits.at[done].event.pid);
+	vec_push(&waits->stuck, page);
+}
+
+void open_waits_run(struct open_waits *waits, event_handler *handler, void *context)
+{
+	for (size_t i = waits->stuck.len; i--;) {
+		if (errand_is_done(&waits->stuck.at[i]->errand)) {
+			errand_drop(&waits->stuck.at[i]->errand);
+			vec_remove(&waits->stuck, i);
+		}
+	}
+	if (waits->reading)
+		look_in(waits, handler, context);
+	if (waits->reading || !waits->filling)
+		return;
+	waits->reading = waits->filling;
+	waits->filling = NULL;
+	waits->reading->errand = (struct errand){ .run = read_stacks, .release = page_free };
+	waits->reading->moved_at = now_ns();
+	errand_start(&waits->reading->errand);
+}
+
+bool open_waits_busy(const struct open_waits *waits)
+{
+	return waits->until || waits->filling || waits->reading;
+}

@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "collect/taps.h"
+
+#include "profile/labels.h"
+
+static struct losses losses_so_far(struct taps *taps, enum profile_type type)
+{
+	struct losses sum = source_losses(taps->source, type);
+
+	losses_add(&sum, &taps->earlier_losses[type], 1);
+	return sum;
+}
+
+void taps_init(struct taps *taps, struct source *source)
+{
+	*taps = (struct taps){ .source = source };
+	vec_push(&taps->all, xzalloc(sizeof(struct tap)));
+	taps_begin(taps, taps->all.at[0]);
+}
+
+void taps_free(struct taps *taps)
+{
+	interval_free(taps->all.at[0]->interval);
+	free(taps->all.at[0]);
+	vec_free(&taps->all);
+}
+
+void taps_switch(struct taps *taps, struct source *source)
+{
+	for_each_type(type)
+		taps->earlier_losses[type] = losses_so_far(taps, type);
+	taps->source = source;
+}
+
+struct tap *taps_open(struct taps *taps, const char *service)
+{
+	struct tap *tap = xzalloc(sizeof(*tap));
+
+	tap->service = service ? xasprintf("%s", service) : NULL;
+	tap->losses[TYPE_CPU] = losses_so_far(taps, TYPE_CPU);
+	vec_push(&taps->all, tap);
+	taps_begin(taps, tap);
+	return tap;
+}
+
+void taps_close(struct taps *taps, struct tap *tap)
+{
+	for (size_t i = taps->all.len; i--;) {
+		if (taps->all.at[i] == tap)
+			vec_remove(&taps->all, i);
+	}
+	free(tap->service);
+	free(tap);
+}
+
+void taps_begin(struct taps *taps, struct tap *tap)
+{
+	type_set types = tap == taps->all.at[0] ? source_types(taps->source) : 0;
+	struct interval **link = &tap->interval;
+	uint64_t start = clock_ns(CLOCK_REALTIME);
+
+	for_each_type(type) {
+		const struct interval fresh = {
+			.type = type,
+			.source = source_name(taps->source),
+			.period_ns = source_configuration(taps->source)->period_ns,
+			.start_ns = start,
+		};
+
+		if (type != TYPE_CPU && !(types & TYPE_BIT(type)))
+			continue;
+		*link = xduplicate(&fresh, sizeof(fresh));
+		link = &(*link)->next;
+	}
+	tap->began_at = now_ns();
+}
+
+struct interval *taps_end(struct taps *taps, struct tap *tap, uint64_t time,
+			  const packed_pairs *lost_labels)
+{
+	uint64_t duration = (time ?: now_ns()) - tap->began_at;
+	struct interval *first = tap->interval;
+
+	for (struct interval *interval = first; interval; interval = interval->next) {
+		struct losses now = losses_so_far(taps, interval->type);
+
+		/* Nobody knows whose the lost samples were. */
+		if (!tap->service) {
+			interval->tally.losses = now;
+			losses_add(&interval->tally.losses, &tap->losses[interval->type], -1);
+		}
+		tap->losses[interval->type] = now;
+		interval->duration_ns = duration;
+		interval_seal(interval, lost_labels);
+	}
+	tap->interval = NULL;
+	return first;
+}
+
+void taps_add(struct taps *taps, enum profile_type type, const struct trace *trace,
+	      struct amount amount, enum walk_end end, bool folded)
+{
+	const char *service =
+		taps->all.len > 1 ? packed_get(trace->labels, PROFILE_LABEL_SERVICE) : "";
+
+	vec_for_each(tap, &taps->all) {
+		struct interval *interval = interval_of((*tap)->interval, type);
+
+		if (!interval || ((*tap)->service && strcmp((*tap)->service, service) != 0))
+			continue;
+		interval_add(interval, trace, amount);
+		interval->tally.samples++;
+		interval->tally.ends[end]++;
+		interval->tally.folded += folded;
+	}
+}
+
+void taps_touch(const struct taps *taps, uint64_t now)
+{
+	vec_for_each(tap, &taps->all) {
+		for (const struct interval *part = (*tap)->interval; part; part = part->next)
+			interval_touch(part, now);
+	}
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The intervals that are being filled, and the source's losses during each. Drain thread. */
+#pragma once
+
+#include "profile/interval.h"
+
+struct tap {
+	struct interval *interval; /* NULL between an end and a beginning */
+
+	/* Private. */
+	char *service; /* or NULL, for all */
+	uint64_t began_at;
+	struct losses losses[TYPE_COUNT]; /* the totals when it began */
+};
+
+struct taps {
+	VEC(struct tap *) all; /* the first is always there, and alone has types other than CPU */
+
+	/* Private. */
+	struct source *source;
+	struct losses earlier_losses[TYPE_COUNT]; /* of the sources that were replaced */
+};
+
+void taps_init(struct taps *taps, struct source *source);
+void taps_free(struct taps *taps);
+
+/* The source until now has stopped, and is still open. */
+void taps_switch(struct taps *taps, struct source *source);
+
+/* One that is open has begun, and must have ended before it is closed. */
+struct tap *taps_open(struct taps *taps, const char *service);
+void taps_close(struct taps *taps, struct tap *tap);
+
+void taps_begin(struct taps *taps, struct tap *tap);
+
+/* Seals its intervals as of @time, or now for 0, and hands them over. */
+struct interval *taps_end(struct taps *taps, struct tap *tap, uint64_t time,
+			  const packed_pairs *lost_labels);
+
+/* Counts a sample in each tap that wants it. */
+void taps_add(struct taps *taps, enum profile_type type, const struct trace *trace,
+	      struct amount amount, enum walk_end end, bool folded);
+
+/* Keeps binaries_sweep() from what they refer to. */
+void taps_touch(const struct taps *taps, uint64_t now);

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * The files that have probes in them. A helper opens one, and an errand has the module put the
+ * probes in, since both can hang. Drain thread.
+ */
+#pragma once
+
+#include "base/table.h"
+#include "binary/binaries.h"
+#include "source/control.h"
+
+struct allocators {
+	struct pool *pool;
+	struct control *control;
+	struct table by_file;
+	uint32_t last_id;
+};
+
+/*
+ * Sees to it that what @mapping holds has its probes, if it is an allocator. With @afresh they go
+ * in again, which takes them into the processes that were not watched before.
+ */
+void allocators_want(struct allocators *allocators, const struct mapping *mapping, uint32_t task,
+		     bool afresh);
+
+/* Moves each one on, and takes the probes out of those that have not been wanted for a while. */
+void allocators_run(struct allocators *allocators);
+
+bool allocators_busy(const struct allocators *allocators);
+
+/* For a new session of the module, which has no probes. */
+void allocators_restart(struct allocators *allocators, struct control *control);
+
+/* The pool has gone. */
+void allocators_free(struct allocators *allocators);

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "heap/blocks.h"
+
+struct site {
+	struct amount amount;
+	size_t blocks, size;
+	/* The key is all of the rest: after the frames come the labels. */
+	struct stack_key key;
+	uint32_t labels_size;
+	struct frame frames[];
+};
+
+struct block {
+	uint64_t address, time;
+	struct amount amount;
+	struct site *site; /* NULL until its stack is known */
+};
+
+#define KEY_OFFSET offsetof(struct site, key)
+
+static struct site *intern_site(struct blocks *blocks, const struct trace *trace)
+{
+	size_t frames_size = trace->key.depth * sizeof(struct frame);
+	size_t size = sizeof(struct site) + frames_size + trace->labels->len;
+	struct site *site = xzalloc(size), *known;
+
+	site->size = size - KEY_OFFSET;
+	site->key = trace->key;
+	site->key.in_use = true;
+	site->labels_size = trace->labels->len;
+	if (frames_size)
+		memcpy(site->frames, trace->frames, frames_size);
+	memcpy(site->frames + site->key.depth, trace->labels->at, site->labels_size);
+	known = table_get(&blocks->sites, (char *)site + KEY_OFFSET, site->size);
+	if (known)
+		free(site);
+	else
+		table_put(&blocks->sites, (char *)site + KEY_OFFSET, site->size, site);
+	return known ?: site;
+}
+
+void blocks_remove(struct blocks *blocks, uint64_t address)
+{
+	struct block *block = table_remove(&blocks->by_address, &address, sizeof(address));
+	struct site *site = block ? block->site : NULL;
+
+	if (site) {
+		site->amount.count -= block->amount.count;
+		site->amount.weight -= block->amount.weight;
+		if (!--site->blocks)
+			free(table_remove(&blocks->sites, (char *)site + KEY_OFFSET, site->size));
+	}
+	free(block);
+}
+
+void blocks_add(struct blocks *blocks, uint64_t address, uint64_t time)
+{
+	struct block *block = xzalloc(sizeof(*block));
+
+	blocks_remove(blocks, address);
+	*block = (struct block){ .address = address, .time = time };
+	table_put(&blocks->by_address, &block->address, sizeof(address), block);
+}
+
+void blocks_place(struct blocks *blocks, uint64_t address, uint64_t time, const struct trace *trace,
+		  struct amount amount)
+{
+	struct block *block = table_get(&blocks->by_address, &address, sizeof(address));
+
+	if (!block || block->time != time || block->site)
+		return;
+	block->amount = amount;
+	block->site = intern_site(blocks, trace);
+	block->site->blocks++;
+	block->site->amount.count += amount.count;
+	block->site->amount.weight += amount.weight;
+}
+
+static void free_all(struct table *table)
+{
+	void *value;
+
+	table_for_each(value, table)
+		free(value);
+	table_free(table);
+}
+
+void blocks_clear(struct blocks *blocks)
+{
+	free_all(&blocks->by_address);
+	free_all(&blocks->sites);
+}
+
+void blocks_report(const struct blocks *blocks, struct interval *interval)
+{
+	struct site *site;
+
+	table_for_each(site, &blocks->sites) {
+		const packed_pairs labels = { (char *)(site->frames + site->key.depth),
+					      site->labels_size, 0 };
+
+		interval_add(interval, &(struct trace){ site->key, &labels, site->frames },
+			     site->amount);
+	}
+}
+
+void blocks_touch(const struct blocks *blocks, uint64_t now)
+{
+	const struct site *site;
+
+	table_for_each(site, &blocks->sites) {
+		for (size_t i = 0; i < site->key.depth; i++)
+			edition_touch(site->frames[i].edition, now);
+	}
+}

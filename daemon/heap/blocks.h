@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* One process's sampled blocks that have not been freed, added up by stack. Drain thread. */
+#pragma once
+
+#include "base/table.h"
+#include "profile/interval.h"
+
+/* A zeroed one is empty. */
+struct blocks {
+	struct table by_address, sites;
+};
+
+/* A block comes first, since it may be freed while its sample waits for a file. */
+void blocks_add(struct blocks *blocks, uint64_t address, uint64_t time);
+
+/* Gives the block that was added at @time its stack and its weight, if it is still there. */
+void blocks_place(struct blocks *blocks, uint64_t address, uint64_t time, const struct trace *trace,
+		  struct amount amount);
+
+void blocks_remove(struct blocks *blocks, uint64_t address);
+void blocks_clear(struct blocks *blocks);
+
+/* Adds what is in use to @interval. */
+void blocks_report(const struct blocks *blocks, struct interval *interval);
+
+/* Keeps binaries_sweep() from what their stacks refer to. */
+void blocks_touch(const struct blocks *blocks, uint64_t now);

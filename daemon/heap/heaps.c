@@ -1,0 +1,237 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "heap/heaps.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#define BUDGET_SECONDS 5 /* a burst may use this many seconds' worth */
+
+struct heap {
+	uint32_t pid;
+	struct blocks blocks;
+	uint64_t paid_until; /* when the calls so far will have been within the budget */
+	bool over_budget;
+	bool changed; /* it may have an allocator that has not been looked at */
+	bool probeless; /* it had its files before it was watched */
+};
+
+static struct heap *find(const struct heaps *heaps, uint32_t pid)
+{
+	return table_get(&heaps->by_pid, &pid, sizeof(pid));
+}
+
+static void tell_module(struct heaps *heaps, enum pyroprof_command command, uint32_t pid,
+			uint64_t time)
+{
+	const struct control_setting settings[] = { { PYROPROF_A_PID, pid },
+						    { PYROPROF_A_TIME, time } };
+
+	if (heaps->allocators.control)
+		control_send(heaps->allocators.control, command, settings, ARRAY_SIZE(settings));
+}
+
+static struct heap *add(struct heaps *heaps, uint32_t pid, bool probeless)
+{
+	struct heap *heap = xzalloc(sizeof(*heap));
+
+	*heap = (struct heap){ .pid = pid, .changed = true, .probeless = probeless };
+	table_put(&heaps->by_pid, &heap->pid, sizeof(pid), heap);
+	heaps->unsettled = true;
+	return heap;
+}
+
+static void forget_blocks(struct heaps *heaps, struct heap *heap, uint64_t time)
+{
+	if (heap->blocks.by_address.count)
+		tell_module(heaps, PYROPROF_CMD_FORGET_HEAP, heap->pid, time);
+	blocks_clear(&heap->blocks);
+}
+
+static void forget(struct heaps *heaps, struct heap *heap, uint64_t time)
+{
+	forget_blocks(heaps, heap, time);
+	free(table_remove(&heaps->by_pid, &heap->pid, sizeof(heap->pid)));
+}
+
+/* What a command leaves allocated at its exit is what its user is looking for. */
+static void bury(struct heaps *heaps, struct heap *heap, uint64_t time)
+{
+	if (heaps->keep_at_exit && heap->blocks.sites.count) {
+		tell_module(heaps, PYROPROF_CMD_FORGET_HEAP, heap->pid, time);
+		vec_push(&heaps->left, heap->blocks);
+		heap->blocks = (struct blocks){ 0 };
+	}
+	forget(heaps, heap, time);
+}
+
+void heaps_init(struct heaps *heaps, struct processes *processes, struct pool *pool,
+		bool keep_at_exit)
+{
+	*heaps = (struct heaps){
+		.processes = processes,
+		.allocators.pool = pool,
+		.keep_at_exit = keep_at_exit,
+	};
+}
+
+void heaps_restart(struct heaps *heaps, struct control *control)
+{
+	struct heap *heap;
+
+	table_for_each(heap, &heaps->by_pid) {
+		blocks_clear(&heap->blocks);
+		free(heap);
+	}
+	table_free(&heaps->by_pid);
+	allocators_restart(&heaps->allocators, control);
+}
+
+void heaps_free(struct heaps *heaps)
+{
+	heaps_restart(heaps, NULL);
+	allocators_free(&heaps->allocators);
+	vec_for_each(blocks, &heaps->left)
+		blocks_clear(blocks);
+	vec_free(&heaps->left);
+}
+
+void heaps_choose(struct heaps *heaps, uint32_t pid, bool wanted)
+{
+	struct heap *heap = find(heaps, pid);
+
+	if (!heaps->allocators.control || !pid || wanted == !!heap || pid == (uint32_t)getpid())
+		return;
+	tell_module(heaps, wanted ? PYROPROF_CMD_WATCH_HEAP : PYROPROF_CMD_UNWATCH_HEAP, pid, 0);
+	if (wanted)
+		add(heaps, pid, true);
+	else
+		forget(heaps, heap, now_ns());
+}
+
+static void count_calls(struct heaps *heaps, struct heap *heap, const struct event *event)
+{
+	const struct process *process = processes_find(heaps->processes, heap->pid);
+
+	if (!heaps->budget || heap->over_budget)
+		return;
+	heap->paid_until =
+		MAX(heap->paid_until, event->time) + event->calls * NS_PER_SEC / heaps->budget;
+	if (heap->paid_until < event->time + BUDGET_SECONDS * NS_PER_SEC)
+		return;
+	log_warning("no longer watching the heap of %s (process %u): it makes over %" PRIu64
+		    " calls a second, and each is slowed (raise heap_budget or --heap-budget)",
+		    process ? process->comm : "", heap->pid, heaps->budget);
+	tell_module(heaps, PYROPROF_CMD_UNWATCH_HEAP, heap->pid, 0);
+	heap->over_budget = true;
+	heaps->detached++;
+	forget_blocks(heaps, heap, now_ns());
+}
+
+/* The module watches a child if it did its parent. What the child inherits counts as the parent's.
+ */
+static void on_fork(struct heaps *heaps, struct heap *former, const struct event *event)
+{
+	const struct heap *parent = find(heaps, event->parent.pid);
+
+	if (former)
+		bury(heaps, former, event->time);
+	if (parent && !parent->over_budget)
+		add(heaps, event->pid, parent->probeless);
+}
+
+void heaps_apply(struct heaps *heaps, const struct event *event)
+{
+	struct heap *heap;
+
+	if (!heaps->allocators.control)
+		return;
+	heap = find(heaps, event->pid);
+	if (event->type == EVENT_FORK && event->pid == event->tid) {
+		on_fork(heaps, heap, event);
+	} else if (event->type == EVENT_HEAP_CALLS) {
+		/* It may be a child whose fork was missed. */
+		count_calls(heaps, heap ?: add(heaps, event->pid, false), event);
+	} else if (!heap || heap->over_budget) {
+		/* What was on its way when the watch ended. */
+	} else if (event->type == EVENT_SAMPLE && event->sample.block) {
+		blocks_add(&heap->blocks, event->sample.block, event->time);
+	} else if (event->type == EVENT_FREE) {
+		blocks_remove(&heap->blocks, event->block);
+	} else if (event->type == EVENT_EXEC) {
+		forget_blocks(heaps, heap, event->time);
+	} else if (event->type == EVENT_MMAP) {
+		heaps->unsettled = heap->changed = true;
+	}
+}
+
+struct blocks *heaps_blocks(struct heaps *heaps, uint32_t pid)
+{
+	struct heap *heap = find(heaps, pid);
+
+	return heap ? &heap->blocks : NULL;
+}
+
+/* Returns whether all of its files were known. */
+static bool examine(struct heaps *heaps, struct heap *heap)
+{
+	const struct space *space = processes_sampled(heaps->processes, heap->pid)->space;
+	bool known = true;
+
+	for (size_t i = 0; space && i < space->mappings.len; i++) {
+		if (binaries_pending(&space->mappings.at[i], heap->pid))
+			known = false;
+	}
+	for (size_t i = 0; space && i < space->mappings.len; i++)
+		allocators_want(&heaps->allocators, &space->mappings.at[i], heap->pid,
+				known && heap->probeless);
+	heap->probeless &= !known;
+	return known;
+}
+
+void heaps_run(struct heaps *heaps)
+{
+	bool all = now_ns() - heaps->examined_at > NS_PER_SEC;
+	VEC(struct heap *) ended = { 0 };
+	struct heap *heap;
+
+	if (all)
+		heaps->examined_at = now_ns();
+	if (all || heaps->unsettled) {
+		heaps->unsettled = false;
+		table_for_each(heap, &heaps->by_pid) {
+			if (!processes_find(heaps->processes, heap->pid))
+				vec_push(&ended, heap);
+			else if (!heap->over_budget && (all || heap->changed))
+				heaps->unsettled |= heap->changed = !examine(heaps, heap);
+		}
+	}
+	vec_for_each(at, &ended)
+		bury(heaps, *at, now_ns());
+	vec_free(&ended);
+	allocators_run(&heaps->allocators);
+}
+
+bool heaps_busy(const struct heaps *heaps)
+{
+	return heaps->unsettled || allocators_busy(&heaps->allocators);
+}
+
+void heaps_report(const struct heaps *heaps, struct interval *interval)
+{
+	const struct heap *heap;
+
+	table_for_each(heap, &heaps->by_pid)
+		blocks_report(&heap->blocks, interval);
+	vec_for_each(blocks, &heaps->left)
+		blocks_report(blocks, interval);
+}
+
+void heaps_touch(const struct heaps *heaps, uint64_t now)
+{
+	const struct heap *heap;
+
+	table_for_each(heap, &heaps->by_pid)
+		blocks_touch(&heap->blocks, now);
+	vec_for_each(blocks, &heaps->left)
+		blocks_touch(blocks, now);
+}

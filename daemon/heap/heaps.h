@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The processes whose heaps are watched: their probes, their blocks and their cost. Drain thread.
+ */
+#pragma once
+
+#include "heap/allocators.h"
+#include "heap/blocks.h"
+#include "process/processes.h"
+
+struct heaps {
+	uint64_t budget; /* calls a second in one process; 0 for any number */
+	uint64_t detached; /* how many have passed it */
+
+	/* Private. */
+	struct processes *processes;
+	struct allocators allocators;
+	struct table by_pid;
+	VEC(struct blocks) left; /* by processes that ended, if that is kept */
+	bool keep_at_exit, unsettled;
+	uint64_t examined_at;
+};
+
+void heaps_init(struct heaps *heaps, struct processes *processes, struct pool *pool,
+		bool keep_at_exit);
+
+/* Forgets every process, for a new session. @control is NULL if heaps are off. */
+void heaps_restart(struct heaps *heaps, struct control *control);
+void heaps_free(struct heaps *heaps);
+
+/* Begins or ends the watch on a process. One that has passed its budget stays unwatched. */
+void heaps_choose(struct heaps *heaps, uint32_t pid, bool wanted);
+
+/* Takes every event in order, after the processes have. */
+void heaps_apply(struct heaps *heaps, const struct event *event);
+
+/* NULL for one that is not watched. */
+struct blocks *heaps_blocks(struct heaps *heaps, uint32_t pid);
+
+/* Puts probes in and takes them out. It never waits, so it is called often. */
+void heaps_run(struct heaps *heaps);
+
+/* Whether some watched process may still lack its probes. */
+bool heaps_busy(const struct heaps *heaps);
+
+/* As blocks_report() and blocks_touch(), for all. */
+void heaps_report(const struct heaps *heaps, struct interval *interval);
+void heaps_touch(const struct heaps *heaps, uint64_t now);

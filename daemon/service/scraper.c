@@ -1,0 +1,321 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "service/scraper.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "profile/import.h"
+#include "profile/pprof.h"
+#include "service/scrape_protocol.h"
+
+#define JOBS_MAX 1024
+#define TIMEOUT_NS (10 * NS_PER_SEC)
+#define PATIENCE_NS (2 * NS_PER_SEC)
+
+struct job {
+	enum profile_type type;
+	char *url;
+	packed_pairs labels;
+	int file;
+	uint64_t totals_size, result_size; /* the second is 0 once the result has been taken */
+	uint64_t serial, deadline; /* of the request that is under way, or 0 */
+	bool wanted;
+	struct error problem;
+};
+
+struct scraper {
+	VEC(struct job) jobs;
+	pid_t pid; /* 0 while there is no sidecar */
+	int socket;
+	uint64_t last_serial;
+	bool told_of_limit;
+};
+
+struct scraper *scraper_new(void)
+{
+	return xduplicate(&(struct scraper){ .socket = -1 }, sizeof(struct scraper));
+}
+
+static void finish(struct job *job, const char *problem)
+{
+	if (*problem && strcmp(problem, job->problem.text) != 0)
+		log_warning("cannot scrape %s: %s", job->url, problem);
+	fail(&job->problem, "%s", problem);
+	job->serial = 0;
+}
+
+/* A request that was cut off may have left half of its totals. */
+static void give_up(struct job *job, const char *problem)
+{
+	job->totals_size = 0;
+	finish(job, problem);
+}
+
+static void end_sidecar(struct scraper *scraper)
+{
+	if (scraper->pid) {
+		kill(-scraper->pid, SIGKILL);
+		waitpid(scraper->pid, NULL, 0);
+	}
+	scraper->pid = 0;
+	close_fd(&scraper->socket);
+}
+
+static void lose_sidecar(struct scraper *scraper)
+{
+	end_sidecar(scraper);
+	vec_for_each(job, &scraper->jobs) {
+		if (job->serial)
+			give_up(job, SCRAPE_PROGRAM " has ended, and will be started again");
+	}
+}
+
+/* It gets none of our environment, which may hold secrets and name a proxy. */
+static int spawn(const char *path, int socket, pid_t *pid)
+{
+	char *argv[] = { SCRAPE_PROGRAM, SCRAPE_COMMAND, NULL }, *environment[] = { NULL };
+	posix_spawn_file_actions_t actions;
+	posix_spawnattr_t attributes;
+	int result;
+
+	posix_spawnattr_init(&attributes);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
+	result = posix_spawn(pid, path, &actions, &attributes, argv, environment);
+	posix_spawn_file_actions_destroy(&actions);
+	posix_spawnattr_destroy(&attributes);
+	return result;
+}
+
+static int start_sidecar(struct scraper *scraper, struct error *error)
+{
+	char own[PATH_MAX] = "", *path;
+	int sockets[2], result;
+
+	if (readlink("/proc/self/exe", own, sizeof(own) - 1) < 0 ||
+	    socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets))
+		return fail(error, "cannot start " SCRAPE_PROGRAM ": %m");
+	path = xasprintf("%.*s" SCRAPE_PROGRAM, (int)(basename(own) - own), own);
+	result = spawn(path, sockets[1], &scraper->pid);
+	close(sockets[1]);
+	scraper->socket = sockets[0];
+	setsockopt(scraper->socket, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){ .tv_sec = 5 },
+		   sizeof(struct timeval));
+	if (result) {
+		scraper->pid = 0;
+		end_sidecar(scraper);
+		fail(error, "cannot start %s: %s (install it there)", path, strerror(result));
+	}
+	free(path);
+	return result ? -1 : 0;
+}
+
+static void job_free(struct job *job)
+{
+	free(job->url);
+	vec_free(&job->labels);
+	close_fd(&job->file);
+}
+
+void scraper_free(struct scraper *scraper)
+{
+	end_sidecar(scraper);
+	vec_for_each(job, &scraper->jobs)
+		job_free(job);
+	vec_free(&scraper->jobs);
+	free(scraper);
+}
+
+static struct job *job_for(struct scraper *scraper, const struct scrape *scrape)
+{
+	vec_for_each(job, &scraper->jobs) {
+		if (job->type == scrape->type && !strcmp(job->url, scrape->url))
+			return job;
+	}
+	if (scraper->jobs.len == JOBS_MAX) {
+		if (!scraper->told_of_limit)
+			log_warning("only %d profiles can be scraped (choose fewer)", JOBS_MAX);
+		scraper->told_of_limit = true;
+		return NULL;
+	}
+	vec_push(&scraper->jobs,
+		 { .type = scrape->type, .url = xasprintf("%s", scrape->url), .file = -1 });
+	return &scraper->jobs.at[scraper->jobs.len - 1];
+}
+
+static void update_jobs(struct scraper *scraper, const struct interval *interval)
+{
+	vec_for_each(job, &scraper->jobs)
+		job->wanted = false;
+	vec_for_each(scrape, &interval->scrapes) {
+		struct job *job = job_for(scraper, scrape);
+
+		if (!job)
+			continue;
+		job->wanted = true;
+		job->labels.len = 0;
+		vec_append(&job->labels, scrape->labels.at, scrape->labels.len);
+	}
+	for (size_t i = scraper->jobs.len; i--;) {
+		if (!scraper->jobs.at[i].wanted && !scraper->jobs.at[i].result_size) {
+			job_free(&scraper->jobs.at[i]);
+			vec_remove(&scraper->jobs, i);
+		}
+	}
+}
+
+/* A CPU profile takes as long as it covers, and is asked for as soon as the last has been taken. */
+static void ask(struct scraper *scraper, struct job *job, uint64_t interval_ns)
+{
+	struct scrape_request request = {
+		.serial = ++scraper->last_serial,
+		.type = job->type,
+		.seconds = job->type == TYPE_CPU
+				   ? MAX((interval_ns + NS_PER_SEC / 2) / NS_PER_SEC, 2) - 1
+				   : 0,
+		.totals_size = job->totals_size,
+	};
+	struct error error;
+
+	request.timeout_ms = (TIMEOUT_NS + request.seconds * NS_PER_SEC) / NS_PER_MS;
+	snprintf(request.url, sizeof(request.url), "%s", job->url);
+	if (job->file < 0)
+		job->file = scratch_open(&error);
+	if (job->file < 0 || (!scraper->pid && start_sidecar(scraper, &error))) {
+		finish(job, error.text);
+		return;
+	}
+	job->serial = request.serial;
+	job->deadline =
+		now_ns() + request.timeout_ms * NS_PER_MS + NS_PER_SEC * 2 * SCRAPE_SLACK_SECONDS;
+	if (!message_send(scraper->socket, &request, sizeof(request), job->file))
+		lose_sidecar(scraper);
+}
+
+static void take_reply(struct scraper *scraper)
+{
+	struct scrape_reply reply;
+	int fd;
+
+	if (!message_receive(scraper->socket, &reply, sizeof(reply), &fd)) {
+		lose_sidecar(scraper);
+		return;
+	}
+	close_fd(&fd);
+	reply.problem.text[sizeof(reply.problem.text) - 1] = '\0';
+	vec_for_each(job, &scraper->jobs) {
+		if (!job->serial || job->serial != reply.serial)
+			continue;
+		job->totals_size = reply.totals_size;
+		job->result_size = MIN(reply.result_size, 2 * SCRAPE_SIZE_MAX);
+		finish(job, reply.problem.text);
+	}
+}
+
+static bool awaits_any(const struct scraper *scraper, uint64_t after_serial)
+{
+	vec_for_each(job, &scraper->jobs) {
+		if (job->serial > after_serial && job->type != TYPE_CPU)
+			return true;
+	}
+	return false;
+}
+
+/* Takes what has come, and waits until @deadline for the requests since @after_serial. */
+static void take_replies(struct scraper *scraper, uint64_t after_serial, uint64_t deadline)
+{
+	while (scraper->pid) {
+		struct pollfd ready = { scraper->socket, POLLIN, 0 };
+		uint64_t now = now_ns();
+		bool waits = now < deadline && awaits_any(scraper, after_serial);
+
+		if (poll(&ready, 1, waits ? (int)((deadline - now) / NS_PER_MS) + 1 : 0) <= 0)
+			return;
+		take_reply(scraper);
+	}
+}
+
+/* One that answered late is not asked again at once: an interval takes one level from each. */
+void scraper_run(struct scraper *scraper, const struct interval *interval)
+{
+	uint64_t before = scraper->last_serial;
+
+	take_replies(scraper, before, 0);
+	update_jobs(scraper, interval);
+	vec_for_each(job, &scraper->jobs) {
+		if (job->serial && now_ns() > job->deadline)
+			give_up(job, "reading its reply took too much time or memory");
+		if (job->wanted && !job->serial && !job->result_size)
+			ask(scraper, job, interval->duration_ns);
+	}
+	take_replies(scraper, before, now_ns() + MIN(PATIENCE_NS, interval->duration_ns / 3));
+}
+
+static void add_labelled(const struct job *job, const Pprof__Profile *message,
+			 struct profile *profile)
+{
+	pair_list labels = { 0 };
+	struct import import;
+
+	pairs_unpack(&labels, &job->labels);
+	pairs_set(&labels, PROFILE_LABEL_SOURCE, "scrape");
+	if (job->type != TYPE_CPU)
+		pairs_set(&labels, PROFILE_LABEL_TYPE, profile_types[job->type].series);
+	import_init(&import, profile, message);
+	vec_for_each(label, &labels)
+		import_set_label(&import, label->name, label->value);
+	for (size_t i = 0; i < message->n_sample; i++) {
+		import_stack(&import, message->sample[i]);
+		import_add(&import, message->sample[i]->value);
+	}
+	import_uninit(&import);
+	vec_free(&labels);
+}
+
+static void add_result(struct job *job, struct profile *profile)
+{
+	const Pprof__Profile *message = NULL;
+	struct arena arena = { 0 };
+	byte_vec bytes = { 0 };
+	struct error ignored;
+
+	if (!bytes_read_at(&bytes, job->file, job->totals_size, job->result_size))
+		message = pprof_decode(&bytes, &arena, &ignored);
+	if (message && profile_has_columns(message, job->type))
+		add_labelled(job, message, profile);
+	else
+		give_up(job, SCRAPE_PROGRAM " gave a broken result (install matching versions)");
+	job->result_size = 0;
+	arena_free(&arena);
+	vec_free(&bytes);
+}
+
+void scraper_add_results(struct scraper *scraper, enum profile_type type, struct profile *profile)
+{
+	vec_for_each(job, &scraper->jobs) {
+		if (job->type != type || !job->result_size)
+			continue;
+		add_result(job, profile);
+		if (type == TYPE_CPU && job->wanted)
+			ask(scraper, job, profile_message(profile)->duration_nanos);
+	}
+}
+
+json_t *scraper_status(const struct scraper *scraper)
+{
+	json_t *list = json_array();
+
+	vec_for_each(job, &scraper->jobs)
+		json_array_append_new(list, json_pack("{so ss so}", "url", text_json(job->url),
+						      "type", profile_types[job->type].name,
+						      "error", text_json(job->problem.text)));
+	return list;
+}

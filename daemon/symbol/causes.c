@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "symbol/causes.h"
+
+#include <fnmatch.h>
+
+/* Patterns, since compilers add suffixes and kernels rename. The first row that matches counts. */
+static const struct {
+	enum clue clue;
+	bool in_kernel;
+	const char *pattern;
+} rows[] = {
+	{ CLUE_OURS, true,
+	  "@(*irq_work*|finish_task_switch*|__schedule|__sched_text_start|__switch_to*|"
+	  "on_contention_end*|__traceiter_contention_end|trace_contention_end*)" },
+	{ CLUE_LOCK, true,
+	  "@(*mutex_lock*|rwsem_down*|call_rwsem_down*|percpu_rwsem_wait*|__down*|rwbase_*|"
+	  "rt_spin_lock*|rtlock_*|*locks_lock_*|*_setlk*|*sys_flock|*semtimedop*|do_lock_file_wait*)" },
+	{ CLUE_SLEEP, true, "@(*nanosleep*|msleep*|*sys_pause|*sigsuspend*)" },
+	{ CLUE_NETWORK, true,
+	  "@(tcp_*|udp_*|inet_*|inet6_*|sk_*wait*|sock_*|unix_*|__skb_*|rpc_wait*|p9_client_*|"
+	  "ep_poll*|*epoll_*wait*|*sys_poll*|*sys_ppoll*|do_poll*|*sys_select*|do_select*)" },
+	{ CLUE_DISK, true,
+	  "@(io_schedule*|blk_*|submit_bio*|*fsync*|jbd2_*|xlog_*|xfs_log_*|balance_dirty_pages*|"
+	  "wait_on_page*|folio_wait*|wb_wait*|*sync_inodes*)" },
+	{ CLUE_RELOCK, false, "*pthread_mutex_@(cond_|timed|)lock*" },
+	{ CLUE_IDLE, false,
+	  "@(*pthread_cond_*wait*|*sem_*wait*|*pthread_*join*|*pthread_barrier_wait*|cnd_*wait|"
+	  "*[Cc]ondvar*|*thread*park*|runtime.notesleep|runtime.notetsleep*)" },
+};
+
+enum clue clue_of(const char *function, bool in_kernel)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+		if (rows[i].in_kernel == in_kernel &&
+		    !fnmatch(rows[i].pattern, function, FNM_EXTMATCH))
+			return rows[i].clue;
+	}
+	return CLUE_NONE;
+}
+
+size_t causes_own_frames(const struct stack *stack, const uint8_t *clues)
+{
+	size_t count = stack->key.kernel_depth;
+
+	while (count && clues[stack->places[count - 1]] != CLUE_OURS)
+		count--;
+	return count;
+}
+
+static enum clue first_clue(const struct stack *stack, const uint8_t *clues, size_t from,
+			    size_t end)
+{
+	while (from < end && !clues[stack->places[from]])
+		from++;
+	return from < end ? clues[stack->places[from]] : CLUE_NONE;
+}
+
+bool causes_is_idle(const struct stack *stack, const uint8_t *clues)
+{
+	const struct stack_key *key = &stack->key;
+
+	return key->hints & HINT_FUTEX_LOCK &&
+	       first_clue(stack, clues, key->kernel_depth, key->depth) == CLUE_IDLE;
+}
+
+const char *causes_name(const struct stack *stack, const uint8_t *clues)
+{
+	static const char *const names[] = { [CLUE_DISK] = "disk", "network", "sleep", "lock" };
+
+	if (stack->key.hints & HINT_IOWAIT)
+		return names[CLUE_DISK];
+	if (stack->key.hints & HINT_FUTEX_LOCK)
+		return causes_is_idle(stack, clues) ? "other" : names[CLUE_LOCK];
+	return names[first_clue(stack, clues, causes_own_frames(stack, clues),
+				stack->key.kernel_depth)]
+		       ?: "other";
+}

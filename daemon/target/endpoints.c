@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "target/endpoints.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "profile/labels.h"
+#include "target/facts.h"
+
+#define USUAL_TYPES (TYPES_SCRAPED & ~TYPE_BIT(TYPE_CPU))
+#define ANNOTATION FACT_POD "annotation_profiles_grafana_com_"
+#define DIGITS "0123456789"
+#define URL_MAX 1024
+
+int endpoint_check(const struct endpoint *endpoint, struct error *error)
+{
+	if (!endpoint->url || strchr(endpoint->url, '?') || strlen(endpoint->url) > URL_MAX)
+		return fail(error,
+			    "an endpoint needs a url such as http://HOST:PORT, with no query");
+	if (strchr(endpoint->url, '@'))
+		return fail(error, "an endpoint's url cannot hold credentials");
+	if (!pairs_get(&endpoint->labels, PROFILE_LABEL_SERVICE))
+		return fail(error, "an endpoint needs the label " PROFILE_LABEL_SERVICE);
+	return 0;
+}
+
+static const char *route_of(enum profile_type type, bool godeltaprof)
+{
+	const struct type_info *info = &profile_types[type];
+
+	return godeltaprof && info->delta_route ? info->delta_route : info->route;
+}
+
+static type_set types_of(const struct endpoint *endpoint)
+{
+	return endpoint->types ?: USUAL_TYPES;
+}
+
+/* People paste the page that they know, as well as the server's root. */
+void endpoint_urls(const struct endpoint *endpoint, packed_pairs *urls)
+{
+	char *base = xasprintf("%s", endpoint->url);
+
+	while (ends_with(base, "/"))
+		base[strlen(base) - 1] = '\0';
+	for_each_type(type) {
+		char *url = xasprintf("%s%s/%s", base,
+				      ends_with(base, "/debug/pprof") ? "" : "/debug/pprof",
+				      route_of(type, endpoint->godeltaprof));
+
+		if (types_of(endpoint) & TYPE_BIT(type))
+			packed_add(urls, profile_types[type].name, url);
+		free(url);
+	}
+	free(base);
+}
+
+/* NULL for one that differs among the cgroup's processes, too. */
+static const char *PRINTF_LIKE(2) fact(const pair_list *facts, const char *format, ...)
+{
+	const char *value;
+	char name[256];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(name, sizeof(name), format, args);
+	va_end(args);
+	value = pairs_get(facts, name);
+	return value == relabel_varies ? NULL : value;
+}
+
+static bool is_true(const char *text)
+{
+	return text && !strcasecmp(text, "true");
+}
+
+static bool made_of(const char *text, const char *letters)
+{
+	return text && !text[strspn(text, letters)];
+}
+
+/* A pod's author writes these, so no part may reach into another. Returns NULL if one would. */
+static char *make_url(const char *scheme, const char *address, const char *path)
+{
+	scheme = scheme ?: "http";
+	if ((strcmp(scheme, "http") != 0 && strcmp(scheme, "https") != 0) ||
+	    !made_of(address, LABEL_LETTERS ".-:[]") || !made_of(path, LABEL_LETTERS "/.-~%") ||
+	    strlen(address) + strlen(path) > URL_MAX)
+		return NULL;
+	return xasprintf("%s://%s%s%s", scheme, address, *path == '/' ? "" : "/", path);
+}
+
+static void add_by_rules(const pair_list *facts, packed_pairs *urls)
+{
+	const char *types = fact(facts, CHOICE_SCRAPE_TYPES);
+	char *url = make_url(fact(facts, CHOICE_SCHEME), fact(facts, CHOICE_ADDRESS),
+			     fact(facts, CHOICE_PATH_PREFIX) ?: "");
+	struct endpoint endpoint = { url, .godeltaprof = is_true(fact(facts, CHOICE_GODELTAPROF)) };
+	struct error ignored;
+
+	if (url && (!types || !types_read("", types, TYPES_SCRAPED, &endpoint.types, &ignored)))
+		endpoint_urls(&endpoint, urls);
+	free(url);
+}
+
+/* NULL unless it is this container's, or nobody's in particular. */
+static const char *port_of(const pair_list *facts, const char *kind)
+{
+	char *named =
+		fact_name(FACT_PORT_NAMED, fact(facts, ANNOTATION "%s_port_name", kind) ?: "");
+	const char *port = fact(facts, ANNOTATION "%s_port", kind) ?: fact(facts, "%s", named);
+	const char *owner = made_of(port, DIGITS) ? fact(facts, FACT_PORT_OWNER "%s", port) : NULL;
+
+	free(named);
+	if (!made_of(port, DIGITS) ||
+	    (owner && strcmp(owner, fact(facts, FACT_POD_CONTAINER) ?: "") != 0))
+		return NULL;
+	return port;
+}
+
+static void add_by_annotation(const pair_list *facts, enum profile_type type, bool godeltaprof,
+			      packed_pairs *urls)
+{
+	const char *ip = fact(facts, FACT_POD_IP), *port;
+	char kind[32], usual[64], *address, *url;
+
+	snprintf(kind, sizeof(kind), "%s%s", godeltaprof ? "godeltaprof_" : "",
+		 type == TYPE_CPU ? "cpu" : profile_types[type].series);
+	if (!ip || !is_true(fact(facts, ANNOTATION "%s_scrape", kind)))
+		return;
+	port = port_of(facts, kind);
+	if (!port)
+		return;
+	snprintf(usual, sizeof(usual), "/debug/pprof/%s", route_of(type, godeltaprof));
+	address = xasprintf(strchr(ip, ':') ? "[%s]:%s" : "%s:%s", ip, port);
+	url = make_url(fact(facts, ANNOTATION "%s_scheme", kind), address,
+		       fact(facts, ANNOTATION "%s_path", kind) ?: usual);
+	packed_add(urls, profile_types[type].name, url);
+	free(address);
+	free(url);
+}
+
+type_set endpoints_find(const struct targeting *settings, const pair_list *facts,
+			packed_pairs *urls)
+{
+	const char *service = pairs_get(facts, PROFILE_LABEL_SERVICE);
+	type_set types = 0;
+	packed_pairs found = { 0 };
+
+	for_each_type(type) {
+		for (int godeltaprof = 0; TYPE_BIT(type) & TYPES_SCRAPED && godeltaprof < 2;
+		     godeltaprof++)
+			add_by_annotation(facts, type, godeltaprof, &found);
+	}
+	add_by_rules(facts, &found);
+	vec_for_each(endpoint, &settings->endpoints) {
+		if (!strcmp(pairs_get(&endpoint->labels, PROFILE_LABEL_SERVICE), service))
+			types |= types_of(endpoint);
+	}
+	for_each_type(type) {
+		const char *url = packed_get(&found, profile_types[type].name);
+
+		if (url && !(types & TYPE_BIT(type)))
+			packed_add(urls, profile_types[type].name, url);
+		types |= url ? TYPE_BIT(type) : 0;
+	}
+	vec_free(&found);
+	return types;
+}

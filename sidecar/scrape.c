@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "scrape.h"
+
+#include <curl/curl.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/privileges.h"
+#include "change.h"
+#include "helper/protocol.h"
+#include "profile/pprof.h"
+
+#define MEMORY_MAX (512 * MIB)
+
+static size_t on_body(char *bytes, size_t one, size_t size, void *context)
+{
+	byte_vec *body = context;
+
+	(void)one;
+	vec_append(body, bytes, size);
+	return body->len > SCRAPE_SIZE_MAX ? 0 : size;
+}
+
+static int too_large(struct error *error)
+{
+	return fail(error, "its profile is over the limit of %zu MiB", SCRAPE_SIZE_MAX / MIB);
+}
+
+/* It follows no redirect. The process ends soon, so nothing in this file is freed. */
+static int fetch(const struct scrape_request *request, byte_vec *body, struct error *error)
+{
+	CURL *curl = curl_easy_init();
+	long status = 0;
+	CURLcode code;
+
+	curl_easy_setopt(curl, CURLOPT_URL,
+			 request->seconds
+				 ? xasprintf("%s?seconds=%u", request->url, request->seconds)
+				 : request->url);
+	curl_easy_setopt(curl, CURLOPT_USERAGENT, "pyroprof-sidecar/" PYROPROF_VERSION);
+	curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)request->timeout_ms);
+	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+	curl_easy_setopt(curl, CURLOPT_MAXFILESIZE, (long)SCRAPE_SIZE_MAX);
+	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
+	curl_easy_setopt(curl, CURLOPT_WRITEDATA, body);
+	code = curl_easy_perform(curl);
+	curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+	if (code == CURLE_WRITE_ERROR || code == CURLE_FILESIZE_EXCEEDED)
+		return too_large(error);
+	if (code)
+		return fail(error, "%s (check the service and its address)",
+			    curl_easy_strerror(code));
+	if (status != 200)
+		return fail(error, "HTTP %ld%s", status,
+			    status == 404 ? " (check that it serves net/http/pprof, or godeltaprof)"
+					  : "");
+	return 0;
+}
+
+static const Pprof__Profile *decode(const byte_vec *bytes, enum profile_type type,
+				    struct error *error)
+{
+	const Pprof__Profile *message = pprof_decode(bytes, xzalloc(sizeof(struct arena)), error);
+
+	if (message && profile_has_columns(message, type))
+		return message;
+	fail(error, "its reply is no %s profile in pprof's format (check the path)",
+	     profile_types[type].name);
+	return NULL;
+}
+
+static const Pprof__Profile *download(const struct scrape_request *request, struct error *error)
+{
+	byte_vec body = { 0 }, plain = { 0 };
+
+	if (fetch(request, &body, error))
+		return NULL;
+	bytes_gunzip(&plain, body.at, body.len, SCRAPE_SIZE_MAX + 1);
+	if (plain.len > SCRAPE_SIZE_MAX) {
+		too_large(error);
+		return NULL;
+	}
+	return decode(plain.len ? &plain : &body, request->type, error);
+}
+
+static const Pprof__Profile *last_totals(const struct scrape_request *request, int file)
+{
+	byte_vec bytes = { 0 };
+	struct error ignored;
+
+	return bytes_read_at(&bytes, file, 0, request->totals_size)
+		       ? NULL
+		       : decode(&bytes, request->type, &ignored);
+}
+
+static void serve(const struct scrape_request *request, int file, struct scrape_reply *reply)
+{
+	const Pprof__Profile *now = download(request, &reply->problem);
+	bool counts_up = request->type != TYPE_CPU && request->type != TYPE_GOROUTINE &&
+			 !starts_with(basename(request->url), "delta_");
+	byte_vec bytes = { 0 };
+
+	if (!now)
+		return;
+	if (counts_up)
+		bytes_pack(&bytes, &now->base);
+	reply->totals_size = bytes.len;
+	now = profile_message(counts_up
+				      ? change_since(request->type, now, last_totals(request, file))
+				      : change_as_given(request->type, now));
+	bytes_pack(&bytes, &now->base);
+	reply->result_size = bytes.len - reply->totals_size;
+	if (pwrite(file, bytes.at, bytes.len, 0) == (ssize_t)bytes.len)
+		return;
+	fail(&reply->problem,
+	     "cannot write a scratch file (free space in /var/tmp, or set TMPDIR)");
+	reply->totals_size = reply->result_size = 0;
+}
+
+static void run_request(const struct scrape_request *request, int file)
+{
+	struct scrape_reply reply = { request->serial, request->totals_size, 0, { "" } };
+
+	alarm(request->timeout_ms / 1000 + SCRAPE_SLACK_SECONDS);
+	serve(request, file, &reply);
+	/* The daemon reads replies once an interval, so this may wait. */
+	alarm(0);
+	message_send(STDIN_FILENO, &reply, sizeof(reply), -1);
+	_exit(EXIT_SUCCESS);
+}
+
+int scrape_main(void)
+{
+	struct scrape_request request;
+	sigset_t none;
+	int file;
+
+	if (privileges_drop()) {
+		log_error("cannot drop the privileges of " SCRAPE_PROGRAM ": %m");
+		return EXIT_FAILURE;
+	}
+	privileges_limit(RLIMIT_DATA, MEMORY_MAX);
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	signal(SIGCHLD, SIG_IGN);
+	signal(SIGPIPE, SIG_IGN);
+	curl_global_init(CURL_GLOBAL_DEFAULT);
+	while (message_receive(STDIN_FILENO, &request, sizeof(request), &file)) {
+		if (!fork())
+			run_request(&request, file);
+		close_fd(&file);
+	}
+	return EXIT_SUCCESS;
+}

@@ -34,9 +34,10 @@ IN_GUEST = """
 """
 
 
-def stored(directory):
-    """The profiles in a directory, oldest first."""
-    return [pprof.parse(path.read_bytes()) for path in sorted(directory.glob("*.pb.gz"))]
+def stored(directory, name="cpu"):
+    """The profiles of one type in a directory, oldest first."""
+    paths = sorted(directory.glob("*ms.pb.gz" if name == "cpu" else f"*ms.{name}.pb.gz"))
+    return [pprof.parse(path.read_bytes()) for path in paths]
 
 
 def make_profile(path, stacks=3, services=("api",), age=60, **fields):

@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: Apache-2.0
+"""A real Go service, with net/http/pprof and godeltaprof."""
+
+import json
+import subprocess
+import urllib.request
+from contextlib import suppress
+
+from machines import ROOT, free_port
+from servers import wait_for
+
+# What each call of work() adds, by type, function and sample type. Times are in its reply.
+WORK = {
+    ("heap", "main.allocate", "alloc_objects"): 100,
+    ("heap", "main.allocate", "alloc_space"): 100 * 65536,
+    ("heap", "main.allocate", "inuse_objects"): 25,
+    ("heap", "main.allocate", "inuse_space"): 25 * 65536,
+    ("goroutine", "main.parked", "goroutine"): 7,
+    ("block", "main.awaitChannel", "contentions"): 1,
+    ("mutex", "main.holdMutex", "contentions"): 1,
+}
+LEVELS = {"inuse_objects", "inuse_space", "goroutine"}
+
+
+class GoService:
+    def __init__(self):
+        self.program = ROOT / "build/goservice"
+        source = ROOT / "tests/goservice"
+        subprocess.run(["go", "build", "-o", self.program, "."], cwd=source, check=True)
+        self.address = f"127.0.0.1:{free_port()}"
+        self.url = f"http://{self.address}"
+
+    def __enter__(self):
+        self.process = subprocess.Popen([self.program, self.address])
+        wait_for(self._is_up)
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+
+    def _is_up(self):
+        with suppress(OSError), urllib.request.urlopen(f"{self.url}/debug/pprof/cmdline"):
+            return True
+
+    def work(self):
+        """Returns the nanoseconds that it waited, by type."""
+        with urllib.request.urlopen(f"{self.url}/work") as reply:
+            return json.load(reply)

@@ -1,0 +1,137 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Heap profiles, through uprobes."""
+
+import re
+import subprocess
+
+import pytest
+from daemons import IN_GUEST, stored
+from machines import ROOT
+from stacks import in_order, is_whole, under
+
+COUNT, SIZE = 20, 100_000
+JEMALLOC = "/usr/lib/x86_64-linux-gnu/libjemalloc.so.2"
+
+# Prints how many bytes of libc's code differ in a process from those in the file.
+PATCHED = """patched() { /usr/bin/python3 -c '
+import sys
+line = next(l for l in open(f"/proc/{sys.argv[1]}/maps") if "r-xp" in l and "/libc.so" in l).split()
+start, end = (int(part, 16) for part in line[0].split("-"))
+memory, file = open(f"/proc/{sys.argv[1]}/mem", "rb"), open(line[5], "rb")
+memory.seek(start); file.seek(int(line[2], 16))
+ours, theirs = memory.read(end - start), file.read(end - start)
+print(sum(ours[i : i + 64] != theirs[i : i + 64] for i in range(0, len(theirs), 64)))' $1; }
+await_probes() { until [ $(patched $1) -gt 0 ]; do sleep 0.3; done; }
+"""
+
+
+def total(profile, name, column):
+    return sum(sample.values[column] for sample in under(profile, name))
+
+
+@pytest.mark.core
+def test_leak_stands_out_of_churn(vm, record_property):
+    vm.build("heap", "heap.c", "-pthread")
+    plain = vm.run("./heap leak 12000").out
+    profile = vm.record("./heap leak 12000", "-t heap -F 4999 --no-lines")
+    leaked, churned = 12000 * 1000, 12000 * sum(range(100, 4000, 900))
+    errors = total(profile, "leak", "inuse_space") / leaked, total(profile, "churn", "alloc_space")
+    record_property("errors", f"{errors[0] - 1:+.1%}, {errors[1] / churned - 1:+.1%}")
+    assert profile.result.out == plain
+    assert total(profile, "leak", "inuse_space") == pytest.approx(leaked, rel=0.1)
+    assert total(profile, "leak", "inuse_objects") == pytest.approx(12000, rel=0.1)
+    assert total(profile, "churn", "alloc_space") == pytest.approx(churned, rel=0.1)
+    assert total(profile, "churn", "inuse_space") == 0
+    for sample in under(profile, "leak"):
+        assert is_whole(sample) and in_order(sample.names, "main", "leak", "malloc")
+
+
+BUILDS = {
+    "glibc": ("g++", "-x c++", ""),
+    "jemalloc": ("g++", "-x c++", f"-x none {JEMALLOC}"),
+    "musl": ("musl-gcc", "", ""),
+}
+
+
+@pytest.mark.parametrize(
+    "allocator",
+    [
+        pytest.param("glibc", marks=[pytest.mark.core, pytest.mark.every_kernel]),
+        pytest.param("jemalloc", marks=pytest.mark.x86),
+        pytest.param("musl", marks=pytest.mark.x86),
+    ],
+)
+def test_each_way_to_allocate_and_free(vm, allocator):
+    compiler, language, library = BUILDS[allocator]
+    vm.build("heap", "heap.c", f"-pthread -w {library}", f"{compiler} {language}")
+    plain = vm.run("./heap kinds").out
+    settle = "" if allocator == "glibc" else "export SETTLE_MS=8000"
+    profile = vm.record("./heap kinds", "-t heap --no-lines", before=settle)
+    assert profile.result.out == plain
+    names = set(re.findall(r"\b(?:kept|freed)_\w+", vm.here("nm heap")))
+    assert len(names) == (11 if allocator == "musl" else 13)
+    for name in names:
+        size = SIZE // 2 if name == "freed_by_realloc" else SIZE
+        in_use = COUNT * size * name.startswith("kept")
+        assert total(profile, name, "alloc_space") == pytest.approx(COUNT * size, rel=0.01), name
+        assert total(profile, name, "inuse_space") == in_use, name
+    assert not under(profile, "failed_malloc")
+
+
+def test_running_process_is_unharmed_by_a_kill_and_an_unload(vm):
+    vm.build("heap", "heap.c", "-pthread")
+    result = vm.run(f"""{PATCHED} ./heap churn & target=$!
+        {vm.recorder("-t heap --no-lines --heap-budget 0 -d 2s -p $target")}; patched $target
+        {vm.recorder("-t heap --heap-budget 0 -p $target", "x.pb.gz")} & await_probes $target
+        kill -9 $!; until rmmod pyroprof 2>/dev/null; do sleep 0.2; done; modprobe pyroprof
+        patched $target; touch stop; wait $target""")
+    assert result.out.split() == ["0", "0", "0"]
+    assert total(vm.load(), "churn", "alloc_objects") > 100
+
+
+RULES = """
+profile_types: [cpu, heap]
+heap_budget: %d
+relabel_configs:
+- {source_labels: [__meta_process_comm], regex: chosen, target_label: __profile_types__,
+   replacement: 'cpu, heap'}
+"""
+
+
+def test_daemon_watches_only_chosen_targets_until_they_cost_too_much(vm):
+    vm.build("chosen", "heap.c", "-pthread")
+    (vm.directory / "config.yaml").write_text(RULES % 0)
+    (vm.directory / "strict.yaml").write_text(RULES % 100)
+    result = vm.run(f"""{IN_GUEST} {PATCHED} state_in_memory; cp chosen other
+        start -c config.yaml --interval 2s
+        ./chosen churn & chosen=$!; nice ./other churn & other=$!
+        until ls state/spool/*.heap.pb.gz >/dev/null 2>&1; do sleep 0.5; done; patched $other
+        cp strict.yaml config.yaml; kill -HUP $daemon
+        until pyroprof status --state-dir state | grep -q ^Heaps; do sleep 0.5; done
+        until [ $(patched $chosen) = 0 ]; do sleep 0.5; done
+        touch stop; wait $chosen $other; stop; cp -r state/spool .""")
+    assert result.out.split() == ["0", "0", "0"]
+    assert re.search(r"no longer watching the heap of chosen .* over 100 calls", result.err)
+    samples = [one for profile in stored(vm.directory / "spool", "heap") for one in profile.samples]
+    assert {sample.labels.get("comm", "chosen") for sample in samples} == {"chosen"}
+    assert any("churn" in sample.names for sample in samples)
+
+
+@pytest.mark.parametrize("library", ["libc.so.6", "libjemalloc.so.2"])
+def test_decoder_agrees_with_objdump_on_every_instruction(native, library):
+    """A probe in the middle of an instruction would break its process."""
+    path = f"/usr/lib/x86_64-linux-gnu/{library}"
+    sources = (
+        f"-I{ROOT}/daemon {ROOT}/daemon/binary/flow_x86_64.c {ROOT}/daemon/base/{{util,log,text}}.c"
+    )
+    native.build("decode", "decode.c", f"{sources} -lunistring -ljansson")
+    listing = native.run(f"objdump -d -j .text --insn-width=16 {path}").out
+    rows = re.findall(r"^ +(\w+):\t([\da-f ]+?) *\t(?:bnd |repz )?(\S+) *(\S*)", listing, re.M)
+    offsets = "\n".join(row[0] for row in rows)
+    ours = subprocess.check_output([native.directory / "decode", path], input=offsets, text=True)
+    assert len(rows) > 100_000
+    for (offset, code, name, operand), line in zip(rows, ours.splitlines(), strict=True):
+        jumps = name.startswith(("j", "loop")) and not operand.startswith("*")
+        # objdump prints fwait and the x87 instruction after it as one.
+        size = 1 if code.startswith("9b") else len(code.split())
+        assert line == f"{size} {int(name == 'ret')} {operand if jumps else 0}", (offset, name)

@@ -1,0 +1,209 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Go services' own profiles, through the sidecar, and the pull endpoint's other types."""
+
+import gzip
+import json
+import socket
+import threading
+import urllib.request
+from contextlib import contextmanager, suppress
+
+import pprof
+import pytest
+from daemons import stored
+from goservice import LEVELS, WORK, GoService
+from servers import Receiver, wait_for
+from stacks import under
+
+PACE = "--interval 500ms"
+
+
+def endpoint(url, service="shop", more=""):
+    return f"- {{url: '{url}', labels: {{service_name: {service}}}, {more}}}\n"
+
+
+def total(profiles, function, column):
+    chosen = profiles[-1:] if column in LEVELS else profiles
+    return sum(one.values[column] for profile in chosen for one in under(profile, function))
+
+
+def work(daemon, service):
+    daemon.wait_intervals(2)
+    times = service.work()
+    daemon.wait_intervals(3)
+    return times
+
+
+@pytest.mark.parametrize("godeltaprof", ["true", "false"])
+def test_values_match_the_service_across_its_restart(daemons, godeltaprof):
+    service = GoService()
+    config = "scrape_configs:\n" + endpoint(service.url, more=f"godeltaprof: {godeltaprof}")
+    with service:
+        daemon = daemons.start(config=config, pace=PACE)
+        times = [work(daemon, service), work(daemon, service)]
+    wait_for(lambda: "cannot scrape" in daemon.log)
+    with service:
+        times.append(service.work())
+        daemon.wait_intervals(3)
+        assert [scrape["error"] for scrape in daemon.status()["scrapes"]] == [None] * 4
+        daemon.stop()
+    for (name, function, column), each in WORK.items():
+        expected = each if column in LEVELS else 3 * each
+        assert total(stored(daemon.spool, name), function, column) == expected, column
+    for name, function in (("block", "main.awaitChannel"), ("mutex", "main.holdMutex")):
+        waited = sum(one[name] for one in times)
+        assert total(stored(daemon.spool, name), function, "delay") == pytest.approx(
+            waited, rel=0.05
+        )
+    labels = stored(daemon.spool, "heap")[-1].samples[0].labels
+    assert (labels["service_name"], labels["source"], labels["__name__"]) == (
+        "shop",
+        "scrape",
+        "memory",
+    )
+
+
+def test_rule_finds_an_endpoint_and_its_cpu_counts_once(daemons):
+    with GoService() as service:
+        daemons.target = service.process.pid
+        config = f"""relabel_configs:
+            - {{target_label: __address__, replacement: '{service.address}'}}
+            - {{target_label: __scrape_types__, replacement: 'cpu, goroutine'}}
+            - {{target_label: team, replacement: blue}}""".replace("            ", "")
+        daemon = daemons.start(config=config, pace="--interval 3s")
+        while not any(under(one, "main.compute") for one in stored(daemon.spool)):
+            service.work()
+        (target,) = json.loads(
+            daemon.shell.run("pyroprof status --targets --json --state-dir state").out
+        )
+        daemon.stop()
+    assert target["scrapes"]["cpu"] == f"{service.url}/debug/pprof/profile" and not target["types"]
+    profiles = stored(daemon.spool) + stored(daemon.spool, "goroutine")
+    labels = {
+        (one.labels["source"], one.labels["team"]) for each in profiles for one in each.samples
+    }
+    assert labels == {("scrape", "blue")} and not stored(daemon.spool, "heap")
+
+
+@contextmanager
+def raw_server(reply):
+    """Sends `reply`, or nothing, and keeps the connection open unless the reply says close."""
+    held = []
+
+    def serve():
+        with suppress(OSError):
+            while True:
+                held.append(listener.accept()[0])
+                with suppress(OSError):
+                    held[-1].recv(4096)
+                    held[-1].sendall(reply)
+                if b"close" in reply[:100]:
+                    held[-1].close()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        listener.shutdown(socket.SHUT_RDWR)
+
+
+def http(body, length=None, status="200 OK"):
+    size = "" if length == 0 else f"Content-Length: {length or len(body)}\r\n"
+    return f"HTTP/1.1 {status}\r\nConnection: close\r\n{size}\r\n".encode() + body
+
+
+def test_bad_endpoints_cost_only_themselves(daemons):
+    cpu = pprof.Builder().add(["main"], 1, 1).message.SerializeToString()
+    replies = {
+        "hangs": (b"", "Timeout"),
+        "short": (http(b"abc", 1000), "partial"),
+        "claims": (http(b"abc", 10**12), "over the limit"),
+        "endless": (http(bytes(20 << 20), 0), "over the limit"),
+        "bomb": (http(gzip.compress(bytes(200 << 20), 1)), "over the limit"),
+        "garbage": (http(b"<html>hello"), "no goroutine profile"),
+        "other": (http(cpu), "no goroutine profile"),
+        "moved": (http(b"", status="302 Found\r\nLocation: /elsewhere"), "HTTP 302"),
+    }
+    servers = {name: raw_server(reply) for name, (reply, _) in replies.items()}
+    urls = {name: server.__enter__() for name, server in servers.items()}
+    config = "".join(endpoint(url, name, "types: [goroutine]") for name, url in urls.items())
+    with GoService() as service:
+        service.work()
+        config += endpoint(service.url, more="types: [goroutine]")
+        daemon = daemons.start(config="scrape_configs:\n" + config, pace="--interval 1s")
+        wait_for(lambda: "Timeout" in daemon.log, 40)
+        daemon.wait_intervals(1)
+        errors = [scrape["error"] for scrape in daemon.status()["scrapes"]]
+        daemon.stop()
+    for server in servers.values():
+        server.__exit__(None, None, None)
+    for error, (_, expected) in zip(errors, replies.values(), strict=False):
+        assert expected in error
+    profiles = stored(daemon.spool, "goroutine")
+    assert errors[-1] is None and len(profiles) >= len(stored(daemon.spool)) - 2 >= 8
+    assert {total([profile], "main.parked", "goroutine") for profile in profiles} == {7}
+    assert {one.labels["service_name"] for each in profiles for one in each.samples} == {"shop"}
+
+
+def test_types_reach_each_sink_and_the_pull_endpoint(daemons, mock, receiver_program):
+    def pull(route):
+        with urllib.request.urlopen(f"{daemon.url}/debug/pprof/{route}") as reply:
+            return pprof.parse(reply.read())
+
+    def allocated(route):
+        return [
+            total([pull(route)], "main.allocate", f"{kind}_objects") for kind in ("alloc", "inuse")
+        ]
+
+    server = mock()
+    with GoService() as service, Receiver(receiver_program, daemons.shell.directory) as receiver:
+        options = f"--listen 0 --dir out --pyroscope {server.url} {receiver.flags('grpc')}"
+        daemon = daemons.start(options, "scrape_configs:\n" + endpoint(service.url), PACE)
+        work(daemon, service)
+        assert allocated("allocs") == allocated("delta_heap?service=shop") == [100, 25]
+        before = {one.frames[-1].address for one in under(pull("heap"), "main.allocate")}
+        work(daemon, service)
+        assert (
+            allocated("allocs?service=shop") == [200, 50] and not pull("allocs?service=x").samples
+        )
+        assert allocated("delta_heap") == [100, 50] and allocated("allocs?seconds=1") == [0, 50]
+        after = pull("allocs")
+        assert {one.frames[-1].address for one in under(after, "main.allocate")} == before
+        addresses = [location.address for location in after.message.location]
+        assert len(set(addresses)) == len(addresses)
+        assert total([pull("goroutine")], "main.parked", "goroutine") == 14
+        assert not pull("runqueue").samples
+        daemon.stop()
+        received = json.dumps(receiver.profiles())
+    names = {request.labels["__name__"] for request in server.requests}
+    assert names == {"process_cpu", "memory", "block", "mutex", "goroutine"}
+    assert all(
+        word in received for word in ("inuse_space", "delay", "pyroprof.type", "main.parked")
+    )
+    daemons.shell.run("pyroprof report -t heap -o heap.pb.gz out; pyroprof report -o cpu.pb.gz out")
+    merged, files = daemons.shell.load("heap.pb.gz"), stored(daemon.directory / "out", "heap")
+    mean = sum(total([one], "main.allocate", "inuse_space") for one in files) / len(files)
+    assert total([merged], "main.allocate", "alloc_objects") == 200
+    assert total([merged], "main.allocate", "inuse_space") == pytest.approx(mean, abs=2)
+    assert daemons.shell.load("cpu.pb.gz").total_ns > 0
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        (
+            "profile_types: [cpu, wall]",
+            "takes cpu, block, mutex, runqueue, faults, heap, not 'wall'",
+        ),
+        ("scrape_configs: [{url: 'http://127.0.0.1:1'}]", "needs the label service_name"),
+        ("scrape_configs: [{labels: {service_name: x}}]", "needs a url"),
+        ("scrape_configs: [{types: [faults]}]", "not 'faults'"),
+        (
+            "relabel_configs: [{target_label: __profile_types__, replacement: heap}]",
+            "among profile_types",
+        ),
+    ],
+)
+def test_bad_config_is_explained(native, config, message):
+    (native.directory / "config.yaml").write_text(config)
+    error = native.run("pyroprof daemon --check -c config.yaml --state-dir state", status=1).err
+    assert "line 1" in error and message in error

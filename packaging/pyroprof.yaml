@@ -6,6 +6,14 @@
 #frequency: 99
 #interval: 15s
 
+# Any of cpu, block, mutex, runqueue, faults and heap. A rule must also choose each heap to watch.
+#profile_types: [cpu]
+
+# Go services that serve their own profiles.
+#scrape_configs:
+#  - url: http://localhost:6060
+#    labels: {service_name: checkout}
+
 #labels:
 #  env: production
 

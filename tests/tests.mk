@@ -7,7 +7,7 @@ STRICT = $(MAKE) -s -j$(JOBS) WERROR=-Werror
 PYTEST = /usr/bin/python3 -m pytest -q
 UNIT_TESTS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
 
-.PHONY: bench demo lint print-flags test test-full unit
+.PHONY: bench bench-events demo lint print-flags test test-full unit
 
 test: ## run the linters and the tests, the module's in a guest
 	tools/install-deps build vm lint test
@@ -37,6 +37,11 @@ bench: ## compare CPU per sample and memory with perf's, natively
 	tools/install-deps build bench
 	$(MAKE) -s -j$(JOBS) all
 	/usr/bin/python3 tests/bench/cost.py $(BUILD)/pyroprof
+
+bench-events: ## count the instructions that each profile type adds to an event, in a guest
+	tools/install-deps build vm
+	$(MAKE) -s -j$(JOBS) all
+	/usr/bin/python3 tests/bench/events.py $(BUILD)/pyroprof
 
 unit: $(UNIT_TESTS)
 	set -e; for test in $^; do $$test; done

@@ -7,6 +7,7 @@ _pyroprof() {
 	case $COMP_CWORD,${COMP_WORDS[COMP_CWORD - 1]},$word in
 	1,*) choices=$("$1" --help | sed -n 's/^  \([a-z]*\) .*/\1/p') ;;
 	*,--source,*) choices='auto module perf' ;;
+	*,-t,* | *,--type,*) choices='cpu block mutex runqueue faults heap goroutine' ;;
 	*,--otlp-protocol,*) choices='http/protobuf grpc' ;;
 	*,--pyroscope-api,*) choices='push ingest' ;;
 	*,-*) choices=$("$1" "${COMP_WORDS[1]}" --help 2>/dev/null |

@@ -22,11 +22,23 @@ WORK = {
 LEVELS = {"inuse_objects", "inuse_space", "goroutine"}
 
 
+# For the guest: `serve` starts it at ADDRESS, and `work_once` prints what work() returns.
+ADDRESS = "127.0.0.1:6060"
+IN_SHELL = f"""get() {{ /run/busybox wget -qO- http://{ADDRESS}$1; }}
+    serve() {{ "$@" ./goservice {ADDRESS} &
+        until get /debug/pprof/ >/dev/null 2>&1; do sleep 1; done; }}
+    work_once() {{ get /work; }}
+"""
+
+
+def build(shell):
+    shell.here(f"CGO_ENABLED=0 go build -C {ROOT}/tests/goservice -o $PWD/goservice .")
+
+
 class GoService:
-    def __init__(self):
-        self.program = ROOT / "build/goservice"
-        source = ROOT / "tests/goservice"
-        subprocess.run(["go", "build", "-o", self.program, "."], cwd=source, check=True)
+    def __init__(self, shell):
+        build(shell)
+        self.program = shell.directory / "goservice"
         self.address = f"127.0.0.1:{free_port()}"
         self.url = f"http://{self.address}"
 

@@ -48,9 +48,9 @@ class Pyroscope:
         with urllib.request.urlopen(request, timeout=60) as response:
             return json.load(response)
 
-    def totals(self, selector):
-        """Nanoseconds under each function, and under "total"."""
-        query = {"profileTypeID": CPU, "labelSelector": selector, "maxNodes": 500_000}
+    def totals(self, selector, type_id=CPU):
+        """The value under each function, and under "total"."""
+        query = {"profileTypeID": type_id, "labelSelector": selector, "maxNodes": 500_000}
         graph, totals = self.ask("SelectMergeStacktraces", **query)["flamegraph"], Counter()
         for level in graph["levels"]:
             values = list(map(int, level["values"]))

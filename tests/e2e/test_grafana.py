@@ -5,6 +5,7 @@ import json
 import re
 import time
 
+import goservice
 import pprof
 import pytest
 from daemons import IN_GUEST, make_profile, stored, upload
@@ -112,3 +113,60 @@ def test_alloy_discovers_and_scrapes_with_the_documented_config(native, daemons,
     assert (request.labels["__name__"], request.labels["service_name"]) == ("process_cpu", "timed")
     assert request.profile.duration_ns == pytest.approx(14e9, rel=0.02)
     assert ms(under(request.profile, "ten")) == pytest.approx(1400, rel=0.15)
+
+
+GRAFANA_IDS = {
+    ("heap", "alloc_objects"): "memory:alloc_objects:count:space:bytes",
+    ("heap", "alloc_space"): "memory:alloc_space:bytes:space:bytes",
+    ("heap", "inuse_objects"): "memory:inuse_objects:count:space:bytes",
+    ("heap", "inuse_space"): "memory:inuse_space:bytes:space:bytes",
+    ("block", "contentions"): "block:contentions:count:contentions:count",
+    ("block", "delay"): "block:delay:nanoseconds:contentions:count",
+    ("mutex", "contentions"): "mutex:contentions:count:contentions:count",
+    ("mutex", "delay"): "mutex:delay:nanoseconds:contentions:count",
+    ("goroutine", "goroutine"): "goroutine:goroutine:count:goroutine:count",
+}
+
+
+@needs_pyroscope
+def test_go_service_has_all_ten_types_under_the_ids_that_grafana_knows(vm, guest, record_property):
+    goservice.build(vm)
+    write_config(vm.directory, f"http://{guest.HOST}:{guest.port_out}")
+    with (vm.directory / "config.yaml").open("a") as config:
+        endpoint = f"url: 'http://{goservice.ADDRESS}', labels: {{service_name: goservice}}"
+        config.write(f"scrape_configs: [{{{endpoint}, godeltaprof: true}}]\n")
+    with pyroscope(vm.directory, guest.port_out) as server:
+        result = vm.run(f"""{IN_GUEST} {goservice.IN_SHELL} state_in_memory; serve
+            start -c config.yaml -t cpu,block,runqueue,faults --interval 5s -p $!
+            work_once; sleep 12
+            until [ $(pyroprof status --state-dir state | grep -c 'backlog of 0') = 4 ]; do
+                sleep 1; done
+            stop; cp -r state/spool .""")
+        assert "warning: sink" not in result.err
+        types = {entry["ID"] for entry in server.ask("ProfileTypes")["profileTypes"]}
+        record_property("types", sorted(types))
+        ours = {
+            "faults:faults:count:faults:count",
+            "runqueue:runqueue:nanoseconds:runqueue:nanoseconds",
+        }
+        assert types >= {CPU, *GRAFANA_IDS.values(), *ours}
+        expected = dict(goservice.WORK)
+        expected["block", "main.awaitChannel", "delay"] = json.loads(result.out)["block"]
+        expected["mutex", "main.holdMutex", "delay"] = json.loads(result.out)["mutex"]
+        for route in ("push", "ingest"):
+            selector = f'{{service_name="goservice", route="{route}"}}'
+            assert server.totals(selector)["main.compute"] / MS == pytest.approx(500, rel=0.3)
+            for (name, function, column), value in expected.items():
+                type_id = GRAFANA_IDS[name, column]
+                if route == "ingest" and name == "goroutine":
+                    type_id = type_id.replace("goroutine", "goroutines", 1)
+                # A flame graph adds a level up over the profiles that it is in.
+                shown = sum(
+                    bool(under(one, function)) for one in stored(vm.directory / "spool", name)
+                )
+                value *= shown if column in goservice.LEVELS else 1
+                found = server.totals(selector, type_id)[function]
+                assert found == pytest.approx(value, rel=0.05 * (column == "delay")), (
+                    route,
+                    column,
+                )

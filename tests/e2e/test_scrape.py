@@ -8,10 +8,12 @@ import threading
 import urllib.request
 from contextlib import contextmanager, suppress
 
+import goservice
 import pprof
 import pytest
 from daemons import stored
 from goservice import LEVELS, WORK, GoService
+from nodes import Node
 from servers import Receiver, wait_for
 from stacks import under
 
@@ -36,7 +38,7 @@ def work(daemon, service):
 
 @pytest.mark.parametrize("godeltaprof", ["true", "false"])
 def test_values_match_the_service_across_its_restart(daemons, godeltaprof):
-    service = GoService()
+    service = GoService(daemons.shell)
     config = "scrape_configs:\n" + endpoint(service.url, more=f"godeltaprof: {godeltaprof}")
     with service:
         daemon = daemons.start(config=config, pace=PACE)
@@ -64,7 +66,7 @@ def test_values_match_the_service_across_its_restart(daemons, godeltaprof):
 
 
 def test_rule_finds_an_endpoint_and_its_cpu_counts_once(daemons):
-    with GoService() as service:
+    with GoService(daemons.shell) as service:
         daemons.target = service.process.pid
         config = f"""relabel_configs:
             - {{target_label: __address__, replacement: '{service.address}'}}
@@ -83,6 +85,40 @@ def test_rule_finds_an_endpoint_and_its_cpu_counts_once(daemons):
         (one.labels["source"], one.labels["team"]) for each in profiles for one in each.samples
     }
     assert labels == {("scrape", "blue")} and not stored(daemon.spool, "heap")
+
+
+def test_pod_annotations_choose_what_is_scraped_and_the_module_keeps_the_rest(vm):
+    node = Node(vm)
+    goservice.build(vm)
+    notes = {
+        "godeltaprof_block_scrape": "true",
+        "godeltaprof_block_port": "6060",
+        "memory_scrape": "true",
+        "memory_port_name": "debug",
+        "goroutine_scrape": "true",
+        "goroutine_port": "6060@elsewhere",
+    }
+    facts = {f"annotation_profiles_grafana_com_{key}": value for key, value in notes.items()}
+    facts |= {"ip": "127.0.0.1", "port_named_debug": "6060", "port_container_6060": "server"}
+    server, proxy = node.pod("shop", "server", **facts), node.pod("shop", "proxy", **facts)
+    script = f"""{goservice.IN_SHELL} work {proxy} 300; mkdir -p /sys/fs/cgroup{server}
+        serve sh -c 'echo $$ >/sys/fs/cgroup{server}/cgroup.procs; exec "$@"' -; work_once
+        until ls state/spool/*.heap.pb.gz >/dev/null 2>&1; do sleep 1; done; work_once; sleep 6"""
+    node.run(script, "profile_types: [cpu, block, faults]")
+    assert node.targets()[server]["scrapes"] == {
+        "block": f"http://{goservice.ADDRESS}/debug/pprof/delta_block",
+        "heap": f"http://{goservice.ADDRESS}/debug/pprof/allocs",
+    }
+    assert not node.targets()[proxy]["scrapes"]
+    spool = vm.directory / "spool"
+    for name, source in (("block", "scrape"), ("heap", "scrape"), ("faults", "module")):
+        samples = [one for profile in stored(spool, name) for one in profile.samples]
+        ours = [one for one in samples if one.labels.get("container") == "server"]
+        assert {(one.labels["source"], one.labels["namespace"]) for one in ours} == {
+            (source, "shop")
+        }
+    assert total(stored(spool, "block"), "main.awaitChannel", "contentions") == 2
+    assert total(stored(spool, "heap"), "main.allocate", "inuse_objects") == 50
 
 
 @contextmanager
@@ -126,7 +162,7 @@ def test_bad_endpoints_cost_only_themselves(daemons):
     servers = {name: raw_server(reply) for name, (reply, _) in replies.items()}
     urls = {name: server.__enter__() for name, server in servers.items()}
     config = "".join(endpoint(url, name, "types: [goroutine]") for name, url in urls.items())
-    with GoService() as service:
+    with GoService(daemons.shell) as service:
         service.work()
         config += endpoint(service.url, more="types: [goroutine]")
         daemon = daemons.start(config="scrape_configs:\n" + config, pace="--interval 1s")
@@ -155,7 +191,10 @@ def test_types_reach_each_sink_and_the_pull_endpoint(daemons, mock, receiver_pro
         ]
 
     server = mock()
-    with GoService() as service, Receiver(receiver_program, daemons.shell.directory) as receiver:
+    with (
+        GoService(daemons.shell) as service,
+        Receiver(receiver_program, daemons.shell.directory) as receiver,
+    ):
         options = f"--listen 0 --dir out --pyroscope {server.url} {receiver.flags('grpc')}"
         daemon = daemons.start(options, "scrape_configs:\n" + endpoint(service.url), PACE)
         work(daemon, service)

@@ -97,11 +97,14 @@ def test_each_kind_of_owner_is_followed(cluster):
         owned("e", "DaemonSet", "agent", uid="../escape"),
         owned("f", "Node", "n1", annotations=mirror),
     ]
+    ports = [{"name": "go-debug", "containerPort": 6060}]
+    cluster.pods[0]["spec"] = {"containers": [{"name": "server", "ports": ports}]}
     cluster.start()
     wait_for(lambda: "watching" in cluster.log)
     a, b, c, d = map(cluster.facts, "abcd")
     assert (a[POD + "deployment_name"], a[POD + "controller_name"]) == ("cart", "cart-1")
     assert a[POD + "label_app_kubernetes_io_name"] == "x"
+    assert (a[POD + "port_named_go_debug"], a[POD + "port_container_6060"]) == ("6060", "server")
     assert (b[POD + "statefulset_name"], b[POD + "annotation_a_b_c"]) == ("db", "d")
     assert (c[POD + "cronjob_name"], c[POD + "job_name"]) == ("j", "j-1")
     assert d[POD + "replicaset_name"] == "gone" and POD + "deployment_name" not in d

@@ -42,9 +42,11 @@ def program(architecture: str) -> list[str]:
     return [str(root / "usr/bin" / PROGRAMS[architecture]), *firmware]
 
 
-def command(architecture: str = "amd64") -> list[str]:
+def command(architecture: str = "amd64", counting: bool = False) -> list[str]:
     """Inside a VM, /dev/kvm can open and yet hang the guest, so KVM is used only when asked for."""
     bare = [*program(architecture), "-nodefaults", "-no-reboot", "-display", "none"]
+    if counting:
+        return [*bare, "-accel", "tcg", "-icount", "shift=0,sleep=off", *CPUS[architecture]]
     if os.environ.get("PYROPROF_VM_KVM") == "1" and architecture == "amd64":
         return [*bare, "-accel", "kvm", "-cpu", "host"]
     return [*bare, "-accel", "tcg,thread=multi", *CPUS[architecture]]

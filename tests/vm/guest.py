@@ -38,6 +38,7 @@ class Machine:
     parameters: str
     ports_out: list[int]
     ports_in: list[int]
+    counts_instructions: bool
 
 
 def foreign_root(kernel: Kernel) -> Path | None:
@@ -94,7 +95,7 @@ def qemu_command(kernel: Kernel, machine: Machine, initramfs: Path, scratch: Pat
     parameters = f"console={console} loglevel=5 panic=-1 oops=panic {machine.parameters}"
     programs = ["-virtfs", f"{share},mount_tag=programs,path={escape(foreign)},readonly=on"]
     return [
-        *emulator.command(kernel.architecture),
+        *emulator.command(kernel.architecture, machine.counts_instructions),
         *network(machine),
         *(programs if foreign else []),
         *("-smp", str(machine.cpus), "-m", str(machine.memory_mib)),

@@ -211,6 +211,18 @@ FRAME long touch_pages(double ms)
 	return after.ru_minflt - before.ru_minflt;
 }
 
+FRAME long allocate(double ms)
+{
+	long count = 0;
+
+	for (double end = wall_ms() + ms; count % 256 || wall_ms() < end; count++) {
+		void *volatile block = malloc(64);
+
+		free(block);
+	}
+	return count;
+}
+
 FRAME void *remap(void *unused)
 {
 	const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE;
@@ -256,6 +268,9 @@ int main(int argc, char **argv)
 	} else if (!strcmp(argv[1], "faults")) {
 		TIMED(count = touch_pages(amount));
 		report("touch_pages", count);
+	} else if (!strcmp(argv[1], "mallocs")) {
+		TIMED(count = allocate(amount));
+		report("allocate", count);
 	} else if (!strcmp(argv[1], "remap")) {
 		start(remap, NULL);
 		remap(NULL);

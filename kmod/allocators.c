@@ -32,7 +32,7 @@ static int on_hit(struct uprobe_consumer *consumer, PP_UPROBE_HANDLER_PARAMETERS
 	struct probe *probe = container_of(consumer, struct probe, uprobe.consumer);
 	struct pp_session *session = probe->allocator->session;
 
-	if (!pp_targets_match(&session->heap.watched, current))
+	if (!READ_ONCE(session->heap.running) || !pp_targets_match(&session->heap.watched, current))
 		return UPROBE_HANDLER_REMOVE;
 	pp_heap_hit(session, probe->role, regs);
 	return 0;
@@ -46,7 +46,7 @@ static bool is_watched(struct pp_heap *heap, struct mm_struct *mm)
 
 	rcu_read_lock();
 	task = mm == current->mm ? current : pp_compat_mm_user(mm);
-	watched = task && pp_targets_match(&heap->watched, task);
+	watched = task && READ_ONCE(heap->running) && pp_targets_match(&heap->watched, task);
 	rcu_read_unlock();
 	return watched;
 }
@@ -132,7 +132,8 @@ static int check_room(struct pp_heap *heap, u32 id)
 	struct allocator *allocator;
 	unsigned int count = 0;
 
-	if (!heap->running)
+	/* Pairs with pp_heap_start(). */
+	if (!smp_load_acquire(&heap->running))
 		return -EINVAL;
 	list_for_each_entry(allocator, &heap->allocators, link) {
 		if (allocator->id == id)

@@ -10,7 +10,7 @@ int pp_allocators_add(struct pp_session *session, u32 id, unsigned int fd, const
 		      size_t size);
 int pp_allocators_remove(struct pp_heap *heap, u32 id);
 
-/* The caller holds @heap->lock. */
+/* No request is under way. */
 void pp_allocators_remove_all(struct pp_heap *heap);
 
 #endif

@@ -115,16 +115,20 @@ static void enter(struct pp_session *session, enum pyroprof_role role, struct pt
 	};
 }
 
-static unsigned long result_of(const struct call *call, struct pt_regs *regs)
+static unsigned long result_of(const struct call *call, enum pyroprof_role role,
+			       struct pt_regs *regs)
 {
 	unsigned long value = regs_return_value(regs);
 
+	if (role == PYROPROF_ROLE_HAND_OVER)
+		return pp_arch_argument(regs, 0);
 	if (!call->out)
 		return value;
 	return !(int)value && pp_arch_read_user(&value, call->out, sizeof(value)) ? value : 0;
 }
 
-static void leave(struct pp_cpu *cpu, struct pt_regs *regs)
+/* Returns whether it ends a call. */
+static bool leave(struct pp_cpu *cpu, enum pyroprof_role role, struct pt_regs *regs)
 {
 	struct pp_event event = { .type = PYROPROF_RECORD_ALLOCATION,
 				  .task = current,
@@ -135,17 +139,18 @@ static void leave(struct pp_cpu *cpu, struct pt_regs *regs)
 	unsigned long address;
 
 	if (!call || user_stack_pointer(regs) != call->sp)
-		return;
-	address = result_of(call, regs);
+		return false;
+	address = result_of(call, role, regs);
 	event.size = call->size;
 	event.time = ktime_get_mono_fast_ns();
 	pp_slots_release(&heap->calls, call);
 	if (!address || !pp_sample_choose(cpu, &event, LEAST_BAR_BITS + doublings))
-		return;
+		return true;
 	if (remember_address(cpu->session, address, event.time))
 		event.block = address;
 	if (!pp_sample_take(cpu, &event))
 		forget_address(cpu->session, event.block);
+	return true;
 }
 
 /* A block is given up at the entry: by the return, another thread may have its address. */
@@ -153,13 +158,12 @@ static void hit(struct pp_cpu *cpu, enum pyroprof_role role, struct pt_regs *reg
 {
 	bool frees = role == PYROPROF_ROLE_FREE || role == PYROPROF_ROLE_REALLOC;
 
-	if (role == PYROPROF_ROLE_RETURN) {
-		leave(cpu, regs);
+	/* A return that ends no call of ours has cost the process a trap all the same. */
+	if (role < PYROPROF_ROLE_FREE && leave(cpu, role, regs))
 		return;
-	}
 	if (frees && forget_address(cpu->session, pp_arch_argument(regs, 0)))
 		pp_sample_note(cpu, PYROPROF_RECORD_FREE, pp_arch_argument(regs, 0));
-	if (role != PYROPROF_ROLE_FREE)
+	if (role > PYROPROF_ROLE_FREE)
 		enter(cpu->session, role, regs);
 	if (++cpu->heap_calls % CALLS_PER_NOTE == 0)
 		pp_sample_note(cpu, PYROPROF_RECORD_HEAP_CALLS, CALLS_PER_NOTE);
@@ -171,9 +175,11 @@ void pp_heap_hit(struct pp_session *session, enum pyroprof_role role, struct pt_
 	struct pp_cpu *cpu;
 
 	local_irq_save(flags);
+	rcu_read_lock();
 	cpu = pp_session_cpu(session, smp_processor_id());
-	if (cpu)
+	if (cpu && READ_ONCE(session->heap.running))
 		hit(cpu, role, regs);
+	rcu_read_unlock();
 	local_irq_restore(flags);
 }
 
@@ -218,17 +224,33 @@ void pp_heap_init(struct pp_heap *heap)
 	heap->watched.has_tree = true;
 }
 
-void pp_heap_uninit(struct pp_heap *heap)
-{
-	mutex_destroy(&heap->lock);
-}
-
 static void free_tables(struct pp_heap *heap)
 {
 	pp_targets_uninit(&heap->watched);
 	pp_slots_uninit(&heap->calls);
 	pp_slots_uninit(&heap->blocks);
-	atomic_set(&heap->block_count, 0);
+}
+
+void pp_heap_uninit(struct pp_heap *heap)
+{
+	pp_allocators_remove_all(heap);
+	if (heap->calls.keys)
+		pp_compat_tracepoint_detach(EXIT_TRACEPOINT, on_exit, heap);
+	free_tables(heap);
+	mutex_destroy(&heap->lock);
+}
+
+static int make_tables(struct pp_heap *heap)
+{
+	int err = pp_slots_init(&heap->calls, CALL_BUCKET_BITS, sizeof(struct call));
+
+	check_trace_callback_type_sched_process_exit(on_exit);
+	err = err ?: pp_slots_init(&heap->blocks, BLOCK_BUCKET_BITS, sizeof(struct block));
+	err = err ?: pp_targets_follow_forks(&heap->watched);
+	err = err ?: pp_compat_tracepoint_attach(EXIT_TRACEPOINT, on_exit, heap);
+	if (err)
+		free_tables(heap);
+	return err;
 }
 
 int pp_heap_start(struct pp_session *session)
@@ -240,31 +262,16 @@ int pp_heap_start(struct pp_session *session)
 		return 0;
 	if (!PP_HAS_UPROBES)
 		return -EOPNOTSUPP;
-	check_trace_callback_type_sched_process_exit(on_exit);
-	err = pp_slots_init(&heap->calls, CALL_BUCKET_BITS, sizeof(struct call));
-	err = err ?: pp_slots_init(&heap->blocks, BLOCK_BUCKET_BITS, sizeof(struct block));
-	err = err ?: pp_targets_follow_forks(&heap->watched);
-	err = err ?: pp_compat_tracepoint_attach(EXIT_TRACEPOINT, on_exit, heap);
-	if (err) {
-		free_tables(heap);
-		return err;
-	}
-	mutex_lock(&heap->lock);
-	heap->running = true;
-	mutex_unlock(&heap->lock);
-	return 0;
+	err = heap->calls.keys ? 0 : make_tables(heap);
+	/* Pairs with the acquire before an allocator is added, which makes the tables used. */
+	smp_store_release(&heap->running, !err);
+	return err;
 }
 
 void pp_heap_stop(struct pp_session *session)
 {
-	struct pp_heap *heap = &session->heap;
-
-	if (!heap->running)
+	if (!session->heap.running)
 		return;
-	mutex_lock(&heap->lock);
-	heap->running = false;
-	pp_allocators_remove_all(heap);
-	mutex_unlock(&heap->lock);
-	pp_compat_tracepoint_detach(EXIT_TRACEPOINT, on_exit, heap);
-	free_tables(heap);
+	WRITE_ONCE(session->heap.running, false);
+	synchronize_rcu();
 }

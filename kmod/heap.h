@@ -17,10 +17,11 @@
 struct pp_session;
 
 struct pp_heap {
-	struct mutex lock; /* for @allocators; taken after the session's */
+	struct mutex lock; /* for @allocators; never taken under the session's, as it can hang */
 	struct list_head allocators;
-	bool running; /* changed under both locks; the rest exists while it is set */
+	bool running; /* changed under the session's lock */
 
+	/* These exist from the first start. */
 	struct pp_targets watched;
 	struct pp_slots calls; /* by task: the allocation that it is inside */
 	struct pp_slots blocks; /* by process and address */
@@ -28,9 +29,11 @@ struct pp_heap {
 };
 
 void pp_heap_init(struct pp_heap *heap);
+
+/* It has stopped, and no request is under way. After this, no probe is running. */
 void pp_heap_uninit(struct pp_heap *heap);
 
-/* Under the session's lock. After a stop, no probe of @session is running. */
+/* Under the session's lock. A stop waits for no target: the probes stay, and do nothing. */
 int pp_heap_start(struct pp_session *session);
 void pp_heap_stop(struct pp_session *session);
 int pp_heap_watch(struct pp_session *session, pid_t pid, bool wanted);

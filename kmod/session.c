@@ -37,14 +37,15 @@ static long pages_of_rings(const struct pp_session *session, unsigned int rings)
 
 /*
  * The file's last reference is gone, so there is no request, poll or mapping. That leaves, in the
- * order in which they are ended: the hotplug callbacks and every trigger (stop), the fork probe
- * (targets), and the wake-ups that triggers queued (rings).
+ * order in which they are ended: the hotplug callbacks and every trigger (stop), the idle
+ * uprobes (heap), the fork probe (targets), and the wake-ups that triggers queued (rings).
  */
 void pp_session_destroy(struct pp_session *session)
 {
 	unsigned int cpu;
 
 	pp_session_stop(session);
+	pp_heap_uninit(&session->heap);
 	pp_targets_uninit(&session->targets);
 	pp_groups_uninit(&session->groups);
 	for_each_possible_cpu(cpu) {
@@ -57,7 +58,6 @@ void pp_session_destroy(struct pp_session *session)
 		kfree(session->cpus[cpu]);
 	atomic_long_sub(pages_of_rings(session, session->rings_reserved), &ring_pages);
 	put_pid_ns(session->pid_namespace);
-	pp_heap_uninit(&session->heap);
 	mutex_destroy(&session->lock);
 	kfree(session);
 	atomic_dec(&session_count);

@@ -132,6 +132,36 @@ static bool visit(struct search *search, uint64_t address)
 	return true;
 }
 
+static bool is_in_section(Elf *elf, const char *name, uint64_t address)
+{
+	uint64_t start = 0;
+	size_t size = elf_file_contents(elf_file_section(elf, name), &start).left;
+
+	return address - start < size;
+}
+
+/*
+ * calloc may end by jumping to memset, which is too busy to take probes. The C library reaches its
+ * own through a stub with no name, since it picks the variant when it is loaded.
+ */
+static bool returns_its_argument(const struct search *search, uint64_t address)
+{
+	if (address >= search->start && address < search->end)
+		return false;
+	vec_for_each(symbol, &search->draft->symbols) {
+		const char *name = name_of(search->draft, symbol);
+
+		if (symbol->symbol.start != address || !*name)
+			continue;
+		name += strspn(name, "_");
+		return starts_with(name, "memset") || starts_with(name, "memcpy") ||
+		       starts_with(name, "memmove");
+	}
+	return is_in_section(search->elf, ".plt", address) ||
+	       is_in_section(search->elf, ".plt.sec", address) ||
+	       is_in_section(search->elf, ".iplt", address);
+}
+
 /*
  * Follows one run of instructions, and queues those that it jumps to, tail calls included. In a
  * function of known extent, the cases of a switch may be anywhere, so the run goes on to its end.
@@ -151,7 +181,9 @@ static bool follow(struct search *search, uint64_t address)
 			return false;
 		if (flow == FLOW_RETURN)
 			add_probe(search, address, PYROPROF_ROLE_RETURN);
-		if (flow == FLOW_JUMP || flow == FLOW_BRANCH)
+		if (flow == FLOW_JUMP && returns_its_argument(search, address + instruction.target))
+			add_probe(search, address, PYROPROF_ROLE_HAND_OVER);
+		else if (flow == FLOW_JUMP || flow == FLOW_BRANCH)
 			vec_push(&search->pending, address + instruction.target);
 		if (flow == FLOW_INDIRECT_JUMP && search->end && !to_end) {
 			to_end = true;

@@ -167,8 +167,8 @@ int extract(Elf *elf, Elf *debug, struct draft *draft, struct error *error)
 		return 0;
 	copy_eh_frame(elf, &eh_frame_hdr, draft);
 	add_extents(elf, draft);
-	allocator_find_probes(elf, draft);
 	stubs_name(elf, draft);
+	allocator_find_probes(elf, draft);
 	if (!copy_pclntab(elf, draft) &&
 	    !copy_section(draft, PART_DEBUG_FRAME, elf, ".debug_frame"))
 		copy_section(draft, PART_DEBUG_FRAME, debug, ".debug_frame");

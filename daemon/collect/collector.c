@@ -63,7 +63,7 @@ static void start_heaps(struct collector *collector, const struct targeting *tar
 	    (config->scope == SCOPE_COMMAND || config->scope == SCOPE_TREE))
 		procfs_scope(config, &pids);
 	vec_for_each(pid, &pids)
-		heaps_choose(&collector->heaps, *pid, true);
+		heaps_choose(&collector->heaps, *pid, NULL);
 	vec_free(&pids);
 }
 
@@ -108,7 +108,8 @@ struct collector *collector_open(const struct source_config *config,
 	binaries_init(&collector->binaries, collector->pool, collector->quick);
 	processes_init(&collector->processes, &collector->binaries, config);
 	targets_init(&collector->targets, collector->quick);
-	heaps_init(&collector->heaps, &collector->processes, collector->quick, config->one_off);
+	heaps_init(&collector->heaps, &collector->processes, &collector->targets, collector->quick,
+		   config->one_off);
 	collector_retarget(collector, targeting);
 	start_heaps(collector, targeting);
 	return collector;
@@ -218,8 +219,7 @@ static void on_sample(void *context, const struct event *event)
 	process->wanted = target_is_pending(claim.target) || claim.target->ruling.stride;
 	if (!target_is_pending(claim.target) && !claim.owner.kernel_thread &&
 	    !process->leader_exited)
-		heaps_choose(&collector->heaps, event->pid,
-			     claim.target->ruling.types & TYPE_BIT(TYPE_HEAP));
+		heaps_choose(&collector->heaps, event->pid, claim.target);
 }
 
 static void on_event(void *context, const struct event *event)

@@ -72,7 +72,7 @@ void waiting_add(struct waiting_room *room, const struct claim *claim, const str
 	space_hold(walk->space);
 	if (walk->awaited)
 		binary_hurry(walk->awaited);
-	claim->target->waiting++;
+	claim->target->holders++;
 	room->first = waiting;
 	room->size += waiting->size;
 }
@@ -93,7 +93,7 @@ void waiting_resume(struct waiting_room *room, bool may_wait, walk_resumer *resu
 		} else {
 			*link = waiting->next;
 			room->size -= waiting->size;
-			waiting->claim.target->waiting--;
+			waiting->claim.target->holders--;
 			space_release(walk->space);
 			vec_free(&waiting->frames);
 			free(waiting);

@@ -21,9 +21,10 @@ struct change {
 };
 
 struct allocator {
-	/* The side-band and /proc give one file two identities. */
+	/* The side-band and /proc give one file two identities, which mostly agree on these. */
 	struct allocator_key {
 		uint64_t inode;
+		uint32_t major, minor;
 		struct stamp stamp;
 	} key;
 	struct allocators *registry;
@@ -31,7 +32,8 @@ struct allocator {
 	byte_vec probes;
 	uint32_t id; /* the module's; 0 while it has no probes */
 	uint64_t wanted_at;
-	uint64_t retry_at; /* when the probes of its former contents should have gone; or 0 */
+	uint64_t retry_at; /* or 0 */
+	unsigned int failures;
 	bool stale, with_helper, told;
 	struct change *change;
 };
@@ -79,16 +81,23 @@ static void tell(struct allocator *allocator, const char *problem)
 	allocator->told = true;
 }
 
+/* The process that led to the file may have ended, or its former contents still have probes. */
+static void retry(struct allocator *allocator, const char *problem)
+{
+	allocator->retry_at = now_ns() + (UNWANTED_NS << MIN(allocator->failures, 6));
+	if (allocator->failures++)
+		tell(allocator, problem);
+}
+
 static void on_opened(void *context, const struct reply *reply, int fd)
 {
 	struct allocator *allocator = context;
 
 	allocator->with_helper = false;
 	if (fd < 0)
-		tell(allocator, reply->problem.text);
-	else if (memcmp(&reply->stamp, &allocator->key.stamp, sizeof(reply->stamp)) != 0 &&
-		 (reply->stamp.mtime != allocator->key.stamp.mtime ||
-		  reply->stamp.size != allocator->key.stamp.size))
+		retry(allocator, reply->problem.text);
+	else if (reply->stamp.mtime != allocator->key.stamp.mtime ||
+		 reply->stamp.size != allocator->key.stamp.size)
 		tell(allocator, "it was rewritten while in use (restart the process)");
 	else if (allocator->registry->control)
 		start_change(allocator, fcntl(fd, F_DUPFD_CLOEXEC, 0));
@@ -98,7 +107,8 @@ void allocators_want(struct allocators *allocators, const struct mapping *mappin
 		     bool afresh)
 {
 	const struct edition *edition = binaries_edition(mapping);
-	const struct allocator_key key = { mapping->binary->id.inode, edition->stamp };
+	const struct file_id *id = &mapping->binary->id;
+	const struct allocator_key key = { id->inode, id->major, id->minor, edition->stamp };
 	const struct image *image = edition->image;
 	struct allocator *allocator;
 
@@ -113,8 +123,7 @@ void allocators_want(struct allocators *allocators, const struct mapping *mappin
 		table_put(&allocators->by_file, &allocator->key, sizeof(key), allocator);
 	}
 	allocator->opening.type = JOB_OPEN;
-	allocator->opening.where =
-		(struct whereabouts){ mapping->binary->id, mapping->start, mapping->end, task };
+	allocator->opening.where = (struct whereabouts){ *id, mapping->start, mapping->end, task };
 	snprintf(allocator->opening.path, PATH_MAX, "%s", mapping->binary->path);
 	allocator->wanted_at = now_ns();
 	allocator->stale = (allocator->stale || afresh) && allocator->probes.len;
@@ -127,7 +136,8 @@ static void finish_change(struct allocator *allocator)
 	struct change *change = allocator->change;
 
 	if (change->result == -EBUSY)
-		allocator->retry_at = now_ns() + UNWANTED_NS;
+		retry(allocator,
+		      "it has changed under a process that is being watched (restart that)");
 	else if (change->result && change->add)
 		tell(allocator,
 		     change->result == -ENOSPC

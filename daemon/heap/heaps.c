@@ -8,6 +8,8 @@
 
 struct heap {
 	uint32_t pid;
+	struct target *target; /* or NULL. A cgroup that is dropped gives no sample to say so */
+	uint64_t watched_at; /* a child from before then is not watched by the module */
 	struct blocks blocks;
 	uint64_t paid_until; /* when the calls so far will have been within the budget */
 	bool over_budget;
@@ -30,6 +32,15 @@ static void tell_module(struct heaps *heaps, enum pyroprof_command command, uint
 		control_send(heaps->allocators.control, command, settings, ARRAY_SIZE(settings));
 }
 
+static void set_target(struct heap *heap, struct target *target)
+{
+	if (heap->target)
+		heap->target->holders--;
+	if (target)
+		target->holders++;
+	heap->target = target;
+}
+
 static struct heap *add(struct heaps *heaps, uint32_t pid, bool probeless)
 {
 	struct heap *heap = xzalloc(sizeof(*heap));
@@ -50,6 +61,7 @@ static void forget_blocks(struct heaps *heaps, struct heap *heap, uint64_t time)
 static void forget(struct heaps *heaps, struct heap *heap, uint64_t time)
 {
 	forget_blocks(heaps, heap, time);
+	set_target(heap, NULL);
 	free(table_remove(&heaps->by_pid, &heap->pid, sizeof(heap->pid)));
 }
 
@@ -64,11 +76,12 @@ static void bury(struct heaps *heaps, struct heap *heap, uint64_t time)
 	forget(heaps, heap, time);
 }
 
-void heaps_init(struct heaps *heaps, struct processes *processes, struct pool *pool,
-		bool keep_at_exit)
+void heaps_init(struct heaps *heaps, struct processes *processes, struct targets *targets,
+		struct pool *pool, bool keep_at_exit)
 {
 	*heaps = (struct heaps){
 		.processes = processes,
+		.targets = targets,
 		.allocators.pool = pool,
 		.keep_at_exit = keep_at_exit,
 	};
@@ -80,6 +93,7 @@ void heaps_restart(struct heaps *heaps, struct control *control)
 
 	table_for_each(heap, &heaps->by_pid) {
 		blocks_clear(&heap->blocks);
+		set_target(heap, NULL);
 		free(heap);
 	}
 	table_free(&heaps->by_pid);
@@ -95,17 +109,34 @@ void heaps_free(struct heaps *heaps)
 	vec_free(&heaps->left);
 }
 
-void heaps_choose(struct heaps *heaps, uint32_t pid, bool wanted)
+static bool is_wanted(struct heaps *heaps, struct target *target)
 {
-	struct heap *heap = find(heaps, pid);
+	if (target)
+		targets_rule(heaps->targets, target);
+	return !target || target->ruling.types & TYPE_BIT(TYPE_HEAP);
+}
 
-	if (!heaps->allocators.control || !pid || wanted == !!heap || pid == (uint32_t)getpid())
+void heaps_choose(struct heaps *heaps, uint32_t pid, struct target *target)
+{
+	struct heap *heap;
+
+	if (!heaps->allocators.control || !pid)
 		return;
-	tell_module(heaps, wanted ? PYROPROF_CMD_WATCH_HEAP : PYROPROF_CMD_UNWATCH_HEAP, pid, 0);
-	if (wanted)
-		add(heaps, pid, true);
-	else
-		forget(heaps, heap, now_ns());
+	heap = find(heaps, pid);
+	if (!is_wanted(heaps, target)) {
+		if (heap) {
+			tell_module(heaps, PYROPROF_CMD_UNWATCH_HEAP, pid, 0);
+			forget(heaps, heap, now_ns());
+		}
+		return;
+	}
+	if (!heap && pid != (uint32_t)getpid()) {
+		tell_module(heaps, PYROPROF_CMD_WATCH_HEAP, pid, 0);
+		heap = add(heaps, pid, true);
+		heap->watched_at = now_ns();
+	}
+	if (heap)
+		set_target(heap, target);
 }
 
 static void count_calls(struct heaps *heaps, struct heap *heap, const struct event *event)
@@ -135,8 +166,11 @@ static void on_fork(struct heaps *heaps, struct heap *former, const struct event
 
 	if (former)
 		bury(heaps, former, event->time);
-	if (parent && !parent->over_budget)
+	if (!parent || parent->over_budget)
+		return;
+	if (event->time > parent->watched_at)
 		add(heaps, event->pid, parent->probeless);
+	heaps_choose(heaps, event->pid, parent->target);
 }
 
 void heaps_apply(struct heaps *heaps, const struct event *event)
@@ -199,14 +233,20 @@ void heaps_run(struct heaps *heaps)
 	if (all || heaps->unsettled) {
 		heaps->unsettled = false;
 		table_for_each(heap, &heaps->by_pid) {
-			if (!processes_find(heaps->processes, heap->pid))
+			const struct process *process = processes_find(heaps->processes, heap->pid);
+
+			if (!process || !is_wanted(heaps, heap->target))
 				vec_push(&ended, heap);
-			else if (!heap->over_budget && (all || heap->changed))
+			else if (!heap->over_budget && !process->gone_at && (all || heap->changed))
 				heaps->unsettled |= heap->changed = !examine(heaps, heap);
 		}
 	}
-	vec_for_each(at, &ended)
-		bury(heaps, *at, now_ns());
+	vec_for_each(at, &ended) {
+		if (processes_find(heaps->processes, (*at)->pid))
+			heaps_choose(heaps, (*at)->pid, (*at)->target);
+		else
+			bury(heaps, *at, now_ns());
+	}
 	vec_free(&ended);
 	allocators_run(&heaps->allocators);
 }

@@ -5,7 +5,7 @@
 
 #include "heap/allocators.h"
 #include "heap/blocks.h"
-#include "process/processes.h"
+#include "target/targets.h"
 
 struct heaps {
 	uint64_t budget; /* calls a second in one process; 0 for any number */
@@ -13,6 +13,7 @@ struct heaps {
 
 	/* Private. */
 	struct processes *processes;
+	struct targets *targets;
 	struct allocators allocators;
 	struct table by_pid;
 	VEC(struct blocks) left; /* by processes that ended, if that is kept */
@@ -20,15 +21,18 @@ struct heaps {
 	uint64_t examined_at;
 };
 
-void heaps_init(struct heaps *heaps, struct processes *processes, struct pool *pool,
-		bool keep_at_exit);
+void heaps_init(struct heaps *heaps, struct processes *processes, struct targets *targets,
+		struct pool *pool, bool keep_at_exit);
 
 /* Forgets every process, for a new session. @control is NULL if heaps are off. */
 void heaps_restart(struct heaps *heaps, struct control *control);
 void heaps_free(struct heaps *heaps);
 
-/* Begins or ends the watch on a process. One that has passed its budget stays unwatched. */
-void heaps_choose(struct heaps *heaps, uint32_t pid, bool wanted);
+/*
+ * Watches a process for as long as its @target's ruling says so, or for NULL until it has one. One
+ * that has passed its budget stays unwatched.
+ */
+void heaps_choose(struct heaps *heaps, uint32_t pid, struct target *target);
 
 /* Takes every event in order, after the processes have. */
 void heaps_apply(struct heaps *heaps, const struct event *event);

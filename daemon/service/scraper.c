@@ -16,6 +16,7 @@
 #include "service/scrape_protocol.h"
 
 #define JOBS_MAX 1024
+#define CPU_SECONDS_MAX 3600
 #define TIMEOUT_NS (10 * NS_PER_SEC)
 #define PATIENCE_NS (2 * NS_PER_SEC)
 
@@ -35,6 +36,7 @@ struct scraper {
 	pid_t pid; /* 0 while there is no sidecar */
 	int socket;
 	uint64_t last_serial;
+	uint64_t next_cut; /* by the wall clock, if the next interval is as long as the last */
 	bool told_of_limit;
 };
 
@@ -60,12 +62,12 @@ static void give_up(struct job *job, const char *problem)
 
 static void end_sidecar(struct scraper *scraper)
 {
+	close_fd(&scraper->socket);
 	if (scraper->pid) {
 		kill(-scraper->pid, SIGKILL);
 		waitpid(scraper->pid, NULL, 0);
 	}
 	scraper->pid = 0;
-	close_fd(&scraper->socket);
 }
 
 static void lose_sidecar(struct scraper *scraper)
@@ -172,15 +174,20 @@ static void update_jobs(struct scraper *scraper, const struct interval *interval
 	}
 }
 
-/* A CPU profile takes as long as it covers, and is asked for as soon as the last has been taken. */
-static void ask(struct scraper *scraper, struct job *job, uint64_t interval_ns)
+/* A CPU profile takes as long as it covers, and has to be back for the next interval. */
+static uint32_t seconds_to_cover(const struct scraper *scraper)
+{
+	int64_t left = (int64_t)(scraper->next_cut - clock_ns(CLOCK_REALTIME) - NS_PER_SEC / 4);
+
+	return MIN(MAX(left / (int64_t)NS_PER_SEC, 1), CPU_SECONDS_MAX);
+}
+
+static void ask(struct scraper *scraper, struct job *job)
 {
 	struct scrape_request request = {
 		.serial = ++scraper->last_serial,
 		.type = job->type,
-		.seconds = job->type == TYPE_CPU
-				   ? MAX((interval_ns + NS_PER_SEC / 2) / NS_PER_SEC, 2) - 1
-				   : 0,
+		.seconds = job->type == TYPE_CPU ? seconds_to_cover(scraper) : 0,
 		.totals_size = job->totals_size,
 	};
 	struct error error;
@@ -248,13 +255,14 @@ void scraper_run(struct scraper *scraper, const struct interval *interval)
 {
 	uint64_t before = scraper->last_serial;
 
+	scraper->next_cut = interval->start_ns + 2 * interval->duration_ns;
 	take_replies(scraper, before, 0);
 	update_jobs(scraper, interval);
 	vec_for_each(job, &scraper->jobs) {
 		if (job->serial && now_ns() > job->deadline)
 			give_up(job, "reading its reply took too much time or memory");
 		if (job->wanted && !job->serial && !job->result_size)
-			ask(scraper, job, interval->duration_ns);
+			ask(scraper, job);
 	}
 	take_replies(scraper, before, now_ns() + MIN(PATIENCE_NS, interval->duration_ns / 3));
 }
@@ -305,7 +313,7 @@ void scraper_add_results(struct scraper *scraper, enum profile_type type, struct
 			continue;
 		add_result(job, profile);
 		if (type == TYPE_CPU && job->wanted)
-			ask(scraper, job, profile_message(profile)->duration_nanos);
+			ask(scraper, job);
 	}
 }
 

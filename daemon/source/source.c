@@ -2,11 +2,14 @@
 #include "source/source.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/netlink.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+#include "base/errand.h"
 #include "source/backend.h"
+#include "source/control.h"
 
 #define UEVENT_GROUP_KERNEL 1
 #define UEVENT_CPU_ONLINE "online@/devices/system/cpu/cpu"
@@ -108,13 +111,46 @@ struct source *source_open(const struct source_config *config, struct error *err
 	return source;
 }
 
+struct last_close {
+	struct errand errand;
+	int fd;
+};
+
+static void close_last(struct errand *errand)
+{
+	close(((struct last_close *)errand)->fd);
+}
+
+static void free_last(struct errand *errand)
+{
+	free(errand);
+}
+
+/* A session's end takes its probes out of every process, and one of those may hang. */
+static struct last_close *hold_session(struct source *source)
+{
+	struct last_close last = { .errand = { .run = close_last, .release = free_last } };
+
+	if (!source->state || !(source->config.types & TYPE_BIT(TYPE_HEAP)))
+		return NULL;
+	last.fd = fcntl(source_control(source)->device, F_DUPFD_CLOEXEC, 0);
+	return xduplicate(&last, sizeof(last));
+}
+
 void source_close(struct source *source)
 {
+	struct last_close *last;
+
 	if (!source)
 		return;
+	last = hold_session(source);
 	if (source->state)
 		source->backend->close(source->state);
 	streams_clear(&source->streams);
+	if (last) {
+		errand_start(&last->errand);
+		errand_drop(&last->errand);
+	}
 	close_fd(&source->streams.epoll_fd);
 	close_fd(&source->uevent_fd);
 	free(source);

@@ -250,7 +250,7 @@ static bool has_ended(const struct targets *targets, const struct target *target
 		     targets->by_key.count > REMEMBER_MAX;
 	uint64_t used_at = skipped ? group->sampled_at : target->used_at;
 
-	return !target->waiting && used_at + (brief ? 4 * SWEEP_EVERY_NS : REMEMBER_NS) < now;
+	return !target->holders && used_at + (brief ? 4 * SWEEP_EVERY_NS : REMEMBER_NS) < now;
 }
 
 static void sweep(struct targets *targets, uint64_t now)

@@ -25,7 +25,7 @@ struct target {
 	packed_pairs facts; /* its process's */
 	struct ruling ruling;
 	uint64_t ruled_version, located_at, used_at, samples;
-	unsigned int waiting; /* samples that point to it */
+	unsigned int holders; /* waiting samples and watched heaps that point to it */
 	bool folded;
 };
 
@@ -50,7 +50,7 @@ void targets_free(struct targets *targets);
 void targets_configure(struct targets *targets, const struct targeting *settings,
 		       struct source *source);
 
-/* The result lasts until the next tick, or for as long as it has samples waiting. */
+/* The result lasts until the next tick, or for as long as it has holders. */
 struct target *targets_find(struct targets *targets, const struct event *event,
 			    const struct process *process, const struct owner *owner);
 

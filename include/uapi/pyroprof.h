@@ -122,10 +122,10 @@ enum pyroprof_command {
 	PYROPROF_CMD_FORGET_HEAP,
 	/*
 	 * ADD takes ALLOCATOR, FILE_FD and PROBES, and holds the file until REMOVE, which takes
-	 * ALLOCATOR, or STOP. Probes may be added twice, and no block counts twice. EBUSY means
-	 * that the file has been rewritten since probes that it still has were added. Both
-	 * can wait for the file, and for any process that maps it, so send them from a thread that
-	 * may.
+	 * ALLOCATOR, or the session's end. Probes may be added twice, and no block counts twice.
+	 * EBUSY means that the file has been rewritten since probes that it still has were added.
+	 * Both, and that end, can wait for the file or a process that maps it, so use a thread
+	 * that may.
 	 */
 	PYROPROF_CMD_ADD_ALLOCATOR,
 	PYROPROF_CMD_REMOVE_ALLOCATOR,
@@ -160,9 +160,11 @@ enum pyroprof_attribute {
 	__PYROPROF_A_COUNT,
 };
 
-/* All but the first are for a function's entry, and say what its arguments are. */
+/* All but the first two are for a function's entry, and say what its arguments are. */
 enum pyroprof_role {
 	PYROPROF_ROLE_RETURN, /* a return instruction that an allocating function can reach */
+	PYROPROF_ROLE_HAND_OVER, /* a tail call that will return its first argument, as memset does
+				  */
 	PYROPROF_ROLE_FREE, /* (block) */
 	PYROPROF_ROLE_MALLOC, /* (size) */
 	PYROPROF_ROLE_CALLOC, /* (count, size) */

@@ -56,10 +56,13 @@ static inline void pp_compat_uprobes_wait(void)
 #endif
 }
 
-/* A task that has @mm, or NULL. Under RCU. Without memory cgroups, that takes a search. */
+/*
+ * A task that has @mm, or NULL. Under RCU. That takes a search without memory cgroups, and before
+ * 5.2, when a failed fork left a freed task as the owner. The probe is for another change of 5.2.
+ */
 static inline struct task_struct *pp_compat_mm_user(struct mm_struct *mm)
 {
-#ifdef CONFIG_MEMCG
+#if defined(CONFIG_MEMCG) && defined(HAVE_STACK_TRACE_SAVE)
 	return rcu_dereference(mm->owner);
 #else
 	struct task_struct *process, *task;

@@ -117,6 +117,16 @@ def test_daemon_watches_only_chosen_targets_until_they_cost_too_much(vm):
     assert any("churn" in sample.names for sample in samples)
 
 
+def test_reload_that_drops_a_target_takes_its_probes_out(vm):
+    vm.build("chosen", "heap.c", "-pthread")
+    (vm.directory / "config.yaml").write_text(RULES % 0 + "- {regex: none, action: drop}")
+    result = vm.run(f"""{IN_GUEST} {PATCHED} state_in_memory; start -c config.yaml --interval 2s
+        ./chosen churn & target=$!; await_probes $target
+        sed -i 's/regex: none/regex: ".*"/' config.yaml; kill -HUP $daemon
+        until [ $(patched $target) = 0 ]; do sleep 0.5; done; touch stop; wait $target; stop""")
+    assert result.out == "0\n" and "reloaded" in result.err
+
+
 @pytest.mark.parametrize("library", ["libc.so.6", "libjemalloc.so.2"])
 def test_decoder_agrees_with_objdump_on_every_instruction(native, library):
     """A probe in the middle of an instruction would break its process."""

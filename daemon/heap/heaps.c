@@ -143,7 +143,7 @@ static void count_calls(struct heaps *heaps, struct heap *heap, const struct eve
 {
 	const struct process *process = processes_find(heaps->processes, heap->pid);
 
-	if (!heaps->budget || heap->over_budget)
+	if (!heaps->budget)
 		return;
 	heap->paid_until =
 		MAX(heap->paid_until, event->time) + event->calls * NS_PER_SEC / heaps->budget;
@@ -182,13 +182,12 @@ void heaps_apply(struct heaps *heaps, const struct event *event)
 	heap = find(heaps, event->pid);
 	if (event->type == EVENT_FORK && event->pid == event->tid) {
 		on_fork(heaps, heap, event);
-	} else if (event->type == EVENT_HEAP_CALLS) {
-		/* It may be a child whose fork was missed. */
-		count_calls(heaps, heap ?: add(heaps, event->pid, false), event);
 	} else if (!heap || heap->over_budget) {
 		/* What was on its way when the watch ended. */
 	} else if (event->type == EVENT_SAMPLE && event->sample.block) {
 		blocks_add(&heap->blocks, event->sample.block, event->time);
+	} else if (event->type == EVENT_HEAP_CALLS) {
+		count_calls(heaps, heap, event);
 	} else if (event->type == EVENT_FREE) {
 		blocks_remove(&heap->blocks, event->block);
 	} else if (event->type == EVENT_EXEC) {

@@ -341,7 +341,9 @@ enum walk_end unwind(struct walk *walk)
 		return sample->withheld ? END_WITHHELD : END_NO_STACK;
 	cursor.may_guess_leaf = true;
 	end = walk_frames(&cursor);
-	if (cursor.guessed_leaf && end != END_ROOT && end != END_WAITING) {
+	/* An allocation is sampled at a return, where that is no guess. */
+	if (cursor.guessed_leaf && sample->type != TYPE_HEAP && end != END_ROOT &&
+	    end != END_WAITING) {
 		cursor = start;
 		walk->frames->len = frames_before;
 		end = walk_frames(&cursor);

@@ -33,6 +33,7 @@ def main_cause(profile, name):
 
 
 def off_cpu(report):
+    """A little low: a thread that wakes on an idle CPU is charged from the wake-up."""
     return report["wall"] - report["cpu"]
 
 
@@ -56,7 +57,7 @@ def test_sleeps_and_locks_add_up_under_their_stacks(vm, record_property):
     assert block.types == [("contentions", "count"), ("delay", "nanoseconds")]
 
 
-@pytest.mark.parametrize(("count", "ms_each"), [(600, 3), (3, 600)])
+@pytest.mark.parametrize(("count", "ms_each"), [(400, 5), (3, 600)])
 def test_disk_waits_add_up(vm, record_property, count, ms_each):
     disk = (
         f"modprobe null_blk irqmode=2 completion_nsec={ms_each}000000; trap 'rmmod null_blk' EXIT"

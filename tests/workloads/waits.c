@@ -234,7 +234,7 @@ FRAME void *remap(void *unused)
 
 static void wait_in_many_ways(void)
 {
-	short_sleeps((struct plan){ 800, 2500 });
+	short_sleeps((struct plan){ 400, 5000 });
 	long_sleeps((struct plan){ 2, 600000 });
 	contend(short_locks, "short_locks", (struct plan){ 300, 6000 });
 	contend(long_locks, "long_locks", (struct plan){ 2, 600000 });

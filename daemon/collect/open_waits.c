@@ -2,7 +2,8 @@
 #include "collect/open_waits.h"
 
 #include <errno.h>
-#include <sys/uio.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 #include "base/errand.h"
 
@@ -24,21 +25,27 @@ struct page {
 	uint64_t moved_at;
 };
 
+/* Not every kernel has process_vm_readv(). */
+static size_t read_stack(const struct event *event, uint8_t *stack)
+{
+	char *path = xasprintf("/proc/%u/mem", event->tid);
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	ssize_t got = fd < 0 ? 0
+			     : pread(fd, stack, event->sample.unread_stack,
+				     (off_t)event->sample.stack_address);
+
+	close_fd(&fd);
+	free(path);
+	return MAX(got, 0);
+}
+
 static void read_stacks(struct errand *errand)
 {
 	struct page *page = (struct page *)errand;
 
 	vec_for_each(wait, &page->waits) {
-		const struct sample *sample = &wait->event.sample;
-		size_t size = wait->skipped ? 0 : sample->unread_stack;
-		struct iovec ours = { wait->stack = xzalloc(size + 1), size };
-		/* NOLINTNEXTLINE(performance-no-int-to-ptr): it is another process's */
-		struct iovec theirs = { (void *)sample->stack_address, size };
-		ssize_t got =
-			size ? process_vm_readv((pid_t)wait->event.tid, &ours, 1, &theirs, 1, 0)
-			     : 0;
-
-		wait->stack_size = MAX(got, 0);
+		wait->stack = xreallocarray(NULL, wait->event.sample.unread_stack, 1);
+		wait->stack_size = wait->skipped ? 0 : read_stack(&wait->event, wait->stack);
 		__atomic_add_fetch(&page->done, 1, __ATOMIC_RELEASE);
 	}
 }

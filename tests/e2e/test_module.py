@@ -101,7 +101,7 @@ def test_version_mismatch_names_both_and_the_remedy(vm):
 def test_no_permission_names_the_capability_and_the_sysctl(vm):
     vm.run("sysctl kernel.perf_event_paranoid=3")
     error = vm.run(
-        f"{IN_SHM % vm.toolchain.program}; {AS_NOBODY} ./pyroprof record -- true", status=1
+        f"{IN_SHM % vm.toolchain.program}; {AS_NOBODY} ./pyroprof record -a -- true", status=1
     ).err
     assert re.search("/dev/pyroprof: permission denied.*CAP_SYS_ADMIN", error)
     assert re.search("kernel.perf_event_paranoid is 3.*CAP_PERFMON", error)

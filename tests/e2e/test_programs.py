@@ -45,7 +45,7 @@ def test_system_call_sits_on_its_caller(vm):
     for sample in assert_path(profile, "main", "read_zeros", "read", least_ms=700):
         kinds = [frame.mapping == KERNEL for frame in sample.frames]
         assert kinds == sorted(kinds)
-    in_driver = under(profile, "read_zero")
+    in_driver = under(profile, "read_zero") or under(profile, "read_iter_zero")
     assert ms(in_driver) > 600
     for sample in in_driver:
         entry = sample.names[sample.names.index("read") + 1]

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "waits.h"
 
-#include <linux/futex.h>
 #include <linux/ktime.h>
 
 #include "compat/scheduler.h"

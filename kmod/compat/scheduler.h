@@ -3,14 +3,15 @@
 #ifndef PYROPROF_COMPAT_SCHEDULER_H
 #define PYROPROF_COMPAT_SCHEDULER_H
 
+/* First, since futex.h does not include all that it needs with PREEMPT_RT. */
+#include "compat/compat.h"
+
 #include <linux/futex.h>
 #include <linux/irq_work.h>
 #include <linux/sizes.h>
 #include <linux/unistd.h>
 #include <asm/syscall.h>
 #include <trace/events/sched.h>
-
-#include "compat/compat.h"
 
 /* The state that a switch passes may be stale: a wake-up can come while the next task is picked. */
 #if defined(HAVE_SWITCH_STATE)

@@ -7,7 +7,9 @@ import re
 import shlex
 import socket
 import subprocess
+import tempfile
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -70,27 +72,36 @@ class Guest:
         self.port_out, self.port_in = free_port(), free_port()
         options = f"--timeout 7200 --port-out {self.port_out} --port-in {self.port_in}".split()
         options += [f"--port-out={port}" for port in more_out] + [f"--append={parameters}"]
+        self.log = tempfile.TemporaryFile("w+")
         self.process = subprocess.Popen(
             [ROOT / "tests/vm/run", "--kernel", kernel, *options, "--", *agent],
             cwd=directory,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            stderr=self.log,
             text=True,
         )
+
+    def last_words(self):
+        self.process.wait(120)
+        self.log.seek(0)
+        return self.log.read()[-8000:]
 
     def execute(self, script, directory, timeout):
         request = {"script": script, "directory": str(directory), "timeout": timeout}
         request["time"] = time.time()
+        assert self.process.poll() is None, "the guest ended in an earlier test"
         print(json.dumps(request), file=self.process.stdin, flush=True)
         reply = self.process.stdout.readline()
-        assert reply, "the guest has ended"
+        assert reply, f"the guest has ended:\n{self.last_words()}"
         status, out, err, messages = json.loads(reply)
         assert not any(map(KERNEL_TROUBLE.search, messages)), "".join(messages)
         return Result(status, out, err)
 
     def close(self):
-        self.process.stdin.close()
-        assert self.process.wait(120) == 0, "the harness saw a kernel warning, or failed"
+        with suppress(BrokenPipeError):
+            self.process.stdin.close()
+        assert self.process.wait(120) == 0, self.last_words()
 
 
 def execute_here(script, directory, timeout):

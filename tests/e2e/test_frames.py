@@ -68,7 +68,7 @@ def test_assembly_that_hides_its_caller_says_truncated(vm):
 
 @pytest.mark.parametrize("algorithm", ["-evp sha256", "-evp aes-128-ctr", "rsa2048"])
 def test_hand_written_crypto_is_whole_or_says_truncated(vm, algorithm, record_property):
-    samples = of(vm.record(f"openssl speed -seconds 1 -bytes 16384 {algorithm}"), "openssl")
+    samples = of(vm.record(f"openssl speed -seconds 2 -bytes 16384 {algorithm}"), "openssl")
     inside = [s for s in samples if any("libcrypto" in frame.mapping for frame in s.frames)]
     record_property("whole", f"{whole_share(inside):.2%} of {count(inside)}")
     assert ms(inside) > 700

@@ -75,8 +75,7 @@ int pp_waits_list(struct pp_session *session, u64 until)
 	if (!session->waits.probe_count || until > ktime_get_mono_fast_ns() + NSEC_PER_MSEC)
 		return -EINVAL;
 	rcu_read_lock();
-	for_each_process_thread(process, task)
-	{
+	for_each_process_thread(process, task) {
 		result = listed < PYROPROF_LISTED_WAITS ? list_thread(session, task, until)
 							: -EAGAIN;
 		if (result < 0)

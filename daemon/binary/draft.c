@@ -108,8 +108,7 @@ static size_t settle_symbols(struct draft *draft)
 		}
 		sized = !(symbol.size & UNSIZED);
 		if (last && symbol.start - last->start < (last->size & ~UNSIZED)) {
-			/* A label, or a piece of unwind table, inside a function that has a name.
-			 */
+			/* A label or a piece of unwind table, inside a named function. */
 			if (last->name && !(last->size & UNSIZED) && (!sized || !symbol.name))
 				continue;
 			last->size = symbol.start - last->start;

@@ -12,8 +12,7 @@ static void on_loaded(void *context, const struct reply *reply, int fd)
 	struct binary *kernel = context;
 
 	kernel->newest->image = binary_take_reply(kernel, reply, fd);
-	/* Code that kallsyms never lists, such as a hidden BPF program, must not keep it reading.
-	 */
+	/* Code that kallsyms never lists, such as hidden BPF, must not keep it reading. */
 	kernel->pause = MIN(MAX(2 * kernel->pause, FIRST_PAUSE_NS), LONGEST_PAUSE_NS);
 }
 

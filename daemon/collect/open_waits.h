@@ -24,8 +24,7 @@ bool open_waits_ask(struct open_waits *waits, struct control *control);
 /* Takes a copy of a sample that came with no stack. */
 void open_waits_add(struct open_waits *waits, const struct event *event);
 
-/* Starts on what was added, and hands over the samples that now have their stacks, or never will.
- */
+/* Starts on what was added, and hands over the samples that have their stacks, or never will. */
 void open_waits_run(struct open_waits *waits, event_handler *handler, void *context);
 
 bool open_waits_busy(const struct open_waits *waits);

@@ -158,8 +158,7 @@ static void count_calls(struct heaps *heaps, struct heap *heap, const struct eve
 	forget_blocks(heaps, heap, now_ns());
 }
 
-/* The module watches a child if it did its parent. What the child inherits counts as the parent's.
- */
+/* The module watches a child if it did its parent. Inherited blocks count as the parent's. */
 static void on_fork(struct heaps *heaps, struct heap *former, const struct event *event)
 {
 	const struct heap *parent = find(heaps, event->parent.pid);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The processes whose heaps are watched: their probes, their blocks and their cost. Drain thread.
- */
+/* The processes whose heaps are watched: their probes, blocks and cost. Drain thread. */
 #pragma once
 
 #include "heap/allocators.h"

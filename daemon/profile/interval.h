@@ -44,8 +44,7 @@ struct stack_key {
 	uint16_t depth, kernel_depth;
 	uint8_t kernel_cut, user_cut;
 	uint8_t hints;
-	uint8_t in_use; /* it is of the blocks that are live, and not of those that were allocated
-			 */
+	uint8_t in_use; /* it is of the live blocks, and not of all that were allocated */
 };
 
 /* A stack on its way in. */

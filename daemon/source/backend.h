@@ -10,8 +10,7 @@ struct backend {
 	const char *limits; /* told to a user who gets it as a fallback */
 
 	type_set types;
-	/* Adds its rings to @streams, and starts. Returns its state, or NULL. It may narrow
-	 * @config. */
+	/* Adds rings to @streams and starts. May narrow @config. Returns its state or NULL. */
 	void *(*open)(struct source_config *config, struct streams *streams, struct error *error);
 	void (*cpu_online)(void *state, unsigned int cpu);
 	void (*stop)(void *state);

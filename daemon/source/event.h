@@ -40,8 +40,7 @@ struct sample {
 	bool is_32bit;
 	bool stack_blind; /* its top is unknown, so most of @stack may be no stack at all */
 	bool stack_holes; /* some zeros in @stack stand for absent pages */
-	bool maybe_in_exec; /* the source cannot tell whether the registers are a former program's
-			     */
+	bool maybe_in_exec; /* the registers may be a former program's */
 
 	const uint64_t *kernel_frames; /* the leaf first */
 	size_t kernel_depth;

@@ -17,8 +17,7 @@ struct namer {
 	VEC(struct profile_label) labels;
 	uint64_t *location_ids; /* by place */
 	uint8_t *clues; /* the same; NULL unless the samples are waits */
-	double carried[2]; /* the parts of an event that rounding has left over; the second, in use
-			    */
+	double carried[2]; /* what rounding has left over of an event; the second, in use */
 	VEC(struct profile_line) lines;
 	VEC(uint64_t) stack;
 	size_t stack_count;

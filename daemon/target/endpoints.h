@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Where a Go service gives its own profiles: by the config, by rules, or by annotations. Any
- * thread. */
+/* Where a Go service gives its own profiles: by config, rules or annotations. Any thread. */
 #pragma once
 
 #include "target/settings.h"

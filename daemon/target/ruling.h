@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* From a target's facts to its labels and its rate: the defaults, and then the rules. Any thread.
- */
+/* From a target's facts to its labels and rate: the defaults, then the rules. Any thread. */
 #pragma once
 
 #include "target/settings.h"

@@ -92,8 +92,7 @@ static enum rule_kind from_go(const struct image *image, const struct go_functio
 	rule->interrupted_caller = !strcmp(function->name, "runtime.asyncPreempt");
 	if (function->switches_stack && rule->framed)
 		return RULE_FRAME_POINTER;
-	/* With a link register, a frame starts with the return address, and does not end with it.
-	 */
+	/* With a link register, the return address is at a frame's start, not its end. */
 	return_at = HAS_LINK_REGISTER ? -size : -WORD_SIZE;
 	if (return_at - WORD_SIZE < INT16_MIN)
 		return RULE_FRAME_POINTER;

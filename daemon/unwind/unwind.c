@@ -13,8 +13,7 @@ struct cursor {
 	size_t first; /* the leaf's index in the frames */
 	struct registers registers;
 	bool exact; /* the pc is of the next instruction to run, and is no return address */
-	bool sp_is_low; /* with a link register, a frame record does not tell where its frame ends
-			 */
+	bool sp_is_low; /* with a link register, a frame record does not show its frame's end */
 	bool may_guess_leaf, guessed_leaf, in_chain;
 
 	/* The frame that was last visited. */
@@ -289,8 +288,7 @@ static enum walk_end walk_frames(struct cursor *cursor)
 			return end == END_COPY ? follow_chain(cursor, place_in_chain(cursor)) : end;
 		cursor->exact = cursor->rule->interrupted_caller;
 
-		/* Coroutine libraries end a stack this way. So does a page that could not be read.
-		 */
+		/* Coroutine libraries end a stack this way. So does an unreadable page. */
 		if (!cursor->registers.value[REGISTER_PC] && guess == GO_ON)
 			return sample->stack_holes ? END_COPY : END_ROOT;
 	}

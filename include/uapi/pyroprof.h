@@ -117,8 +117,7 @@ enum pyroprof_command {
 	PYROPROF_CMD_WATCH_HEAP,
 	/* Takes PID. Each probe leaves the process when it is next hit. */
 	PYROPROF_CMD_UNWATCH_HEAP,
-	/* Takes PID and TIME, and gives up the blocks sampled before then, as after exec or exit.
-	 */
+	/* Takes PID and TIME. Gives up the blocks sampled before then, as after exec or exit. */
 	PYROPROF_CMD_FORGET_HEAP,
 	/*
 	 * ADD takes ALLOCATOR, FILE_FD and PROBES, and holds the file until REMOVE, which takes
@@ -139,8 +138,7 @@ enum pyroprof_attribute {
 	PYROPROF_A_RELEASE, /* string, for people */
 	PYROPROF_A_PERIOD_NS, /* u64: between one CPU's ticks */
 	PYROPROF_A_RING_SIZE, /* u32: data bytes in each ring; a power of two */
-	PYROPROF_A_WATERMARK, /* u32: poll() reports a ring this full, or dropping; 1 to RING_SIZE/2
-			       */
+	PYROPROF_A_WATERMARK, /* u32: poll() reports a ring this full or dropping; to RING_SIZE/2 */
 	PYROPROF_A_STACK_SIZE, /* u32: the most user stack to copy; at most 1/4 of RING_SIZE */
 	PYROPROF_A_BLIND_STACK_SIZE, /* u32: what to copy when no top is within STACK_SIZE */
 	PYROPROF_A_PID, /* u32: this process, its threads and its descendants, now and later */
@@ -163,8 +161,7 @@ enum pyroprof_attribute {
 /* All but the first two are for a function's entry, and say what its arguments are. */
 enum pyroprof_role {
 	PYROPROF_ROLE_RETURN, /* a return instruction that an allocating function can reach */
-	PYROPROF_ROLE_HAND_OVER, /* a tail call that will return its first argument, as memset does
-				  */
+	PYROPROF_ROLE_HAND_OVER, /* a tail call that returns its first argument, like memset */
 	PYROPROF_ROLE_FREE, /* (block) */
 	PYROPROF_ROLE_MALLOC, /* (size) */
 	PYROPROF_ROLE_CALLOC, /* (count, size) */
@@ -249,8 +246,7 @@ enum pyroprof_record_type {
 	PYROPROF_RECORD_FAULT, /* page faults */
 	PYROPROF_RECORD_ALLOCATION, /* bytes, at the allocator's return */
 	PYROPROF_RECORD_FREE, /* struct pyroprof_heap_note: a sampled block is being freed */
-	PYROPROF_RECORD_HEAP_CALLS, /* struct pyroprof_heap_note: one call in many, for their cost
-				     */
+	PYROPROF_RECORD_HEAP_CALLS, /* struct pyroprof_heap_note: one call in many, for the cost */
 };
 
 #define PYROPROF_TYPE(record_type) (1U << (record_type))
@@ -275,9 +271,7 @@ struct pyroprof_span {
 #define PYROPROF_SAMPLE_WITHHELD (1U << 5) /* no stacks: see PYROPROF_TRACK_WITHHOLD */
 #define PYROPROF_SAMPLE_OPEN (1U << 6) /* from LIST_WAITS; the reader must copy the stack */
 #define PYROPROF_SAMPLE_IOWAIT (1U << 7)
-#define PYROPROF_SAMPLE_FUTEX_LOCK                                     \
-	(1U << 8) /* in a futex wait whose word looks like a held lock \
-		   */
+#define PYROPROF_SAMPLE_FUTEX_LOCK (1U << 8) /* in a futex wait on what looks like a held lock */
 
 /*
  * @time: CLOCK_MONOTONIC of the initial time namespace, in nanoseconds.

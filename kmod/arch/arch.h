@@ -32,8 +32,7 @@ struct pp_user_state {
 /* The PYROPROF_FEATURE_ bits that depend on the architecture. Any context. */
 u32 pp_arch_features(void);
 
-/* Stores the kernel stack from @regs, or all of it for NULL, leaf first. Sets @cut if more was
- * left. */
+/* Stores the kernel stack from @regs, or all for NULL, leaf first. Sets @cut if more is left. */
 unsigned int pp_arch_kernel_frames(struct task_struct *task, struct pt_regs *regs, u64 *frames,
 				   unsigned int max, bool *cut);
 
@@ -44,8 +43,7 @@ void pp_arch_user_state(struct task_struct *task, struct pt_regs *interrupted, s
 /* The address of the thread's control block, which a thread library puts above its stack, or 0. */
 unsigned long pp_arch_thread_pointer(struct task_struct *task);
 
-/* One of a function's first three arguments, at its entry. A system call's 1 and 2 are there too.
- */
+/* One of a function's first three arguments, at its entry; or a system call's 1 and 2. */
 unsigned long pp_arch_argument(struct pt_regs *regs, unsigned int number);
 
 /* Checks the range, takes no lock and handles no fault. Returns false unless all was read. */

@@ -67,8 +67,7 @@ static inline void pp_compat_mend_user_state(struct task_struct *task, struct pt
 #if defined(CONFIG_COMPAT) && !defined(CONFIG_DEBUG_ATOMIC_SLEEP)
 #define PP_HAS_SYSCALL_SP 1
 
-/* The high half comes from the pointer at the last IRQ or the last switch, if that is near. Or 0.
- */
+/* The high half comes from the pointer at the last IRQ or switch, if that is near. Or 0. */
 static inline unsigned long pp_compat_syscall_sp(struct pt_regs *regs)
 {
 	const unsigned long earlier[] = { regs->sp, current->thread.usersp };

@@ -5,9 +5,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include <cmocka.h>
-
 #include "process/clocks.h"
+
+/* Last, because it has a macro called fail(). */
+#include <cmocka.h>
 
 #define PERIOD (10 * NS_PER_MS)
 #define START NS_PER_SEC

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-/* Prints the size and the flow of the instruction at each offset that it reads, in the file given.
- */
+/* Prints the size and flow of the instruction at each offset that it reads, in the given file. */
 #include <fcntl.h>
 #include <stdio.h>
 

@@ -38,17 +38,24 @@ static int on_hit(struct uprobe_consumer *consumer, PP_UPROBE_HANDLER_PARAMETERS
 	return 0;
 }
 
-/* This is asked of every process that maps the file, while no process on the host can fork. */
+/*
+ * This is asked of every process that maps the file, while no process on the host can fork. One
+ * that has yet to run may not be marked yet, so it gets the probe, and on_hit() decides.
+ */
 static bool is_watched(struct pp_heap *heap, struct mm_struct *mm)
 {
-	struct task_struct *task;
-	bool watched;
+	u64 runtime;
+	pid_t tgid;
+	bool found;
 
+	if (!READ_ONCE(heap->running))
+		return false;
+	if (mm == current->mm)
+		return pp_targets_match(&heap->watched, current);
 	rcu_read_lock();
-	task = mm == current->mm ? current : pp_compat_mm_user(mm);
-	watched = task && READ_ONCE(heap->running) && pp_targets_match(&heap->watched, task);
+	found = pp_compat_mm_user(mm, &tgid, &runtime);
 	rcu_read_unlock();
-	return watched;
+	return found && (!runtime || test_bit(tgid, heap->watched.processes));
 }
 
 /* Once a file has been rewritten in place, its offsets would be in the middle of instructions. */

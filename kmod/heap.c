@@ -262,7 +262,10 @@ int pp_heap_start(struct pp_session *session)
 		return 0;
 	if (!PP_HAS_UPROBES)
 		return -EOPNOTSUPP;
-	err = heap->calls.keys ? 0 : make_tables(heap);
+	/* Since the stop, any of the probes may have left, and blocks have been freed unseen. */
+	if (heap->calls.keys)
+		return -EBUSY;
+	err = make_tables(heap);
 	/* Pairs with the acquire before an allocator is added, which makes the tables used. */
 	smp_store_release(&heap->running, !err);
 	return err;

@@ -21,7 +21,7 @@ struct pp_heap {
 	struct list_head allocators;
 	bool running; /* changed under the session's lock */
 
-	/* These exist from the first start. */
+	/* These exist from the start. */
 	struct pp_targets watched;
 	struct pp_slots calls; /* by task: the allocation that it is inside */
 	struct pp_slots blocks; /* by process and address */
@@ -33,7 +33,7 @@ void pp_heap_init(struct pp_heap *heap);
 /* It has stopped, and no request is under way. After this, no probe is running. */
 void pp_heap_uninit(struct pp_heap *heap);
 
-/* Under the session's lock. A stop waits for no target: the probes stay, and do nothing. */
+/* Under the session's lock. A stop is final, and waits for no target: probes leave when hit. */
 int pp_heap_start(struct pp_session *session);
 void pp_heap_stop(struct pp_session *session);
 int pp_heap_watch(struct pp_session *session, pid_t pid, bool wanted);

@@ -155,7 +155,7 @@ static int add_target(struct pp_session *session, struct genl_info *info)
 	return pp_targets_add_cgroup(&session->targets, nla_get_u32(cgroup));
 }
 
-static int missing(struct genl_info *info)
+static int incomplete(struct genl_info *info)
 {
 	GENL_SET_ERR_MSG(info, "an attribute is missing");
 	return -EINVAL;
@@ -167,7 +167,7 @@ static int run_heap_command(struct pp_session *session, struct genl_info *info)
 	u8 command = info->genlhdr->cmd;
 
 	if (!pid || (command == PYROPROF_CMD_FORGET_HEAP && !time))
-		return missing(info);
+		return incomplete(info);
 	if (command == PYROPROF_CMD_FORGET_HEAP)
 		return pp_heap_forget(&session->heap, nla_get_u32(pid), nla_get_u64(time));
 	return pp_heap_watch(session, nla_get_u32(pid), command == PYROPROF_CMD_WATCH_HEAP);
@@ -182,7 +182,7 @@ static int run_allocator_command(struct pp_session *session, struct genl_info *i
 	if (id && info->genlhdr->cmd == PYROPROF_CMD_REMOVE_ALLOCATOR)
 		return pp_allocators_remove(&session->heap, nla_get_u32(id));
 	if (!id || !fd || !probes)
-		return missing(info);
+		return incomplete(info);
 	return pp_allocators_add(session, nla_get_u32(id), nla_get_u32(fd), nla_data(probes),
 				 nla_len(probes));
 }
@@ -202,7 +202,7 @@ static int run_command(struct pp_session *session, struct genl_info *info)
 	if (command == PYROPROF_CMD_LIST_WAITS) {
 		struct nlattr *time = info->attrs[PYROPROF_A_TIME];
 
-		return time ? pp_waits_list(session, nla_get_u64(time)) : missing(info);
+		return time ? pp_waits_list(session, nla_get_u64(time)) : incomplete(info);
 	}
 	if (command == PYROPROF_CMD_STOP) {
 		pp_session_stop(session);

@@ -94,7 +94,10 @@ enum pyroprof_command {
 	PYROPROF_CMD_ADD_TARGET,
 	/* Fails with ENOMEM if the rings cannot be had. Try a smaller size in a new session. */
 	PYROPROF_CMD_START,
-	/* After the reply, nothing more is written to the rings. START may follow. */
+	/*
+	 * After the reply, nothing more is written to the rings. START may follow, but gives EBUSY
+	 * if it would watch heaps a second time.
+	 */
 	PYROPROF_CMD_STOP,
 	/* Replies with COUNTERS. */
 	PYROPROF_CMD_GET_COUNTERS,
@@ -154,7 +157,7 @@ enum pyroprof_attribute {
 	PYROPROF_A_TIME, /* u64: on the samples' clock */
 	PYROPROF_A_ALLOCATOR, /* u32: a number that the reader chooses */
 	PYROPROF_A_FILE_FD, /* u32: a regular file; O_PATH will do */
-	PYROPROF_A_PROBES, /* array of struct pyroprof_probe, which go in in this order */
+	PYROPROF_A_PROBES, /* array of struct pyroprof_probe, which are added in this order */
 	__PYROPROF_A_COUNT,
 };
 

@@ -4,6 +4,7 @@
 #define PYROPROF_COMPAT_UPROBE_H
 
 #include <linux/fs.h>
+#include <linux/uaccess.h>
 #include <linux/uprobes.h>
 
 #include "compat/compat.h"
@@ -56,13 +57,10 @@ static inline void pp_compat_uprobes_wait(void)
 #endif
 }
 
-/*
- * A task that has @mm, or NULL. Under RCU. That takes a search without memory cgroups, and before
- * 5.2, when a failed fork left a freed task as the owner. The probe is for another change of 5.2.
- */
-static inline struct task_struct *pp_compat_mm_user(struct mm_struct *mm)
+/* Under RCU. Without memory cgroups it takes a search, which misses a child inside its fork(). */
+static inline struct task_struct *pp_compat_mm_owner(struct mm_struct *mm)
 {
-#if defined(CONFIG_MEMCG) && defined(HAVE_STACK_TRACE_SAVE)
+#ifdef CONFIG_MEMCG
 	return rcu_dereference(mm->owner);
 #else
 	struct task_struct *process, *task;
@@ -78,6 +76,27 @@ static inline struct task_struct *pp_compat_mm_user(struct mm_struct *mm)
 		}
 	}
 	return NULL;
+#endif
+}
+
+/*
+ * Under RCU. Before 5.2, a fork that fails frees its task while that is still the owner, so the
+ * answers about that doomed @mm can be anything.
+ */
+static inline bool pp_compat_mm_user(struct mm_struct *mm, pid_t *tgid, u64 *runtime)
+{
+	struct task_struct *task = pp_compat_mm_owner(mm);
+
+	if (!task)
+		return false;
+#ifdef HAVE_KERNEL_READ
+	return !probe_kernel_read(tgid, &task->tgid, sizeof(*tgid)) &&
+	       !probe_kernel_read(runtime, &task->se.sum_exec_runtime, sizeof(*runtime)) &&
+	       *tgid >= 0 && *tgid < PID_MAX_LIMIT;
+#else
+	*tgid = READ_ONCE(task->tgid);
+	*runtime = READ_ONCE(task->se.sum_exec_runtime);
+	return true;
 #endif
 }
 

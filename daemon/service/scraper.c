@@ -190,7 +190,7 @@ static void ask(struct scraper *scraper, struct job *job)
 		.seconds = job->type == TYPE_CPU ? seconds_to_cover(scraper) : 0,
 		.totals_size = job->totals_size,
 	};
-	struct error error;
+	struct error error = { 0 };
 
 	request.timeout_ms = (TIMEOUT_NS + request.seconds * NS_PER_SEC) / NS_PER_MS;
 	snprintf(request.url, sizeof(request.url), "%s", job->url);

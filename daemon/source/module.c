@@ -51,7 +51,7 @@ static bool decode_sample(struct reader record, size_t fixed_size, struct event 
 		.hints = (raw.flags & PYROPROF_SAMPLE_IOWAIT ? HINT_IOWAIT : 0) |
 			 (raw.flags & PYROPROF_SAMPLE_FUTEX_LOCK ? HINT_FUTEX_LOCK : 0),
 		.open = raw.flags & PYROPROF_SAMPLE_OPEN,
-		.unread_stack = MIN(raw.unread_stack, 2 * PYROPROF_MAX_STACK_SIZE),
+		.unread_stack = MIN(raw.unread_stack, 2ULL * PYROPROF_MAX_STACK_SIZE),
 		.runtime = raw.runtime,
 		.drops = raw.drops,
 		.cgroup = raw.cgroup,

@@ -112,10 +112,11 @@ static void fork_and_exec(char *program)
 
 static void allocate_in_many_ways(char *program)
 {
+	const char *settle = getenv("SETTLE_MS");
 	pthread_t thread;
 
 	/* A library that is new to the profiler takes it a moment. */
-	usleep((useconds_t)number(getenv("SETTLE_MS") ? getenv("SETTLE_MS") : "0") * 1000);
+	usleep(settle ? (useconds_t)number(settle) * 1000 : 0);
 	kept_calloc();
 	kept_aligned_alloc();
 	kept_posix_memalign();

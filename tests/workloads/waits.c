@@ -154,7 +154,7 @@ FRAME void work_and_sleep(void)
 }
 
 #define DEADLOCKS(name, mine, theirs)           \
-	FRAME void *name(void *unused)          \
+	FRAME void *(name)(void *unused)        \
 	{                                       \
 		pthread_mutex_lock(&(mine));    \
 		pthread_barrier_wait(&barrier); \

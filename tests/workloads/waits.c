@@ -153,18 +153,26 @@ FRAME void work_and_sleep(void)
 	report("work_and_sleep", 0);
 }
 
-#define DEADLOCKS(name, mine, theirs)           \
-	FRAME void *(name)(void *unused)        \
-	{                                       \
-		pthread_mutex_lock(&(mine));    \
-		pthread_barrier_wait(&barrier); \
-		pthread_mutex_lock(&(theirs));  \
-		NO_TAIL_CALL();                 \
-		return unused;                  \
-	}
+static void take_both(pthread_mutex_t *mine, pthread_mutex_t *theirs)
+{
+	pthread_mutex_lock(mine);
+	pthread_barrier_wait(&barrier);
+	pthread_mutex_lock(theirs);
+}
 
-DEADLOCKS(wants_second, first, second)
-DEADLOCKS(wants_first, second, first)
+FRAME void *wants_second(void *unused)
+{
+	take_both(&first, &second);
+	NO_TAIL_CALL();
+	return unused;
+}
+
+FRAME void *wants_first(void *unused)
+{
+	take_both(&second, &first);
+	NO_TAIL_CALL();
+	return unused;
+}
 
 FRAME void *parked(void *unused)
 {

@@ -44,18 +44,16 @@ static int on_hit(struct uprobe_consumer *consumer, PP_UPROBE_HANDLER_PARAMETERS
  */
 static bool is_watched(struct pp_heap *heap, struct mm_struct *mm)
 {
-	u64 runtime;
-	pid_t tgid;
-	bool found;
+	bool watched;
 
 	if (!READ_ONCE(heap->running))
 		return false;
 	if (mm == current->mm)
 		return pp_targets_match(&heap->watched, current);
 	rcu_read_lock();
-	found = pp_compat_mm_user(mm, &tgid, &runtime);
+	watched = pp_compat_mm_marked_or_new(mm, heap->watched.processes);
 	rcu_read_unlock();
-	return found && (!runtime || test_bit(tgid, heap->watched.processes));
+	return watched;
 }
 
 /* Once a file has been rewritten in place, its offsets would be in the middle of instructions. */

@@ -57,12 +57,9 @@ static inline void pp_compat_uprobes_wait(void)
 #endif
 }
 
-/* Under RCU. Without memory cgroups it takes a search, which misses a child inside its fork(). */
-static inline struct task_struct *pp_compat_mm_owner(struct mm_struct *mm)
+/* Under RCU. It misses a child whose fork() may yet fail. */
+static inline struct task_struct *pp_compat_mm_search(struct mm_struct *mm)
 {
-#ifdef CONFIG_MEMCG
-	return rcu_dereference(mm->owner);
-#else
 	struct task_struct *process, *task;
 
 	for_each_process(process) {
@@ -76,28 +73,35 @@ static inline struct task_struct *pp_compat_mm_owner(struct mm_struct *mm)
 		}
 	}
 	return NULL;
-#endif
 }
 
 /*
- * Under RCU. Before 5.2, a fork that fails frees its task while that is still the owner, so the
- * answers about that doomed @mm can be anything.
+ * Whether a task that has @mm is marked in @tgids, or has yet to run. Under RCU.
+ *
+ * Before 5.2, a fork that fails frees its task while that is still the owner, and the kernel would
+ * follow the pointer to put a probe in. So there the owner is a hint, which spares most searches.
  */
-static inline bool pp_compat_mm_user(struct mm_struct *mm, pid_t *tgid, u64 *runtime)
+static inline bool pp_compat_mm_marked_or_new(struct mm_struct *mm, const unsigned long *tgids)
 {
-	struct task_struct *task = pp_compat_mm_owner(mm);
+	struct task_struct *task;
 
-	if (!task)
+#if !defined(CONFIG_MEMCG)
+	task = pp_compat_mm_search(mm);
+#elif defined(HAVE_KERNEL_READ)
+	unsigned int tgid;
+	u64 runtime;
+
+	task = rcu_dereference(mm->owner);
+	if (!task || probe_kernel_read(&tgid, &task->tgid, sizeof(tgid)) ||
+	    probe_kernel_read(&runtime, &task->se.sum_exec_runtime, sizeof(runtime)) ||
+	    tgid >= PID_MAX_LIMIT || (runtime && !test_bit(tgid, tgids)))
 		return false;
-#ifdef HAVE_KERNEL_READ
-	return !probe_kernel_read(tgid, &task->tgid, sizeof(*tgid)) &&
-	       !probe_kernel_read(runtime, &task->se.sum_exec_runtime, sizeof(*runtime)) &&
-	       *tgid >= 0 && *tgid < PID_MAX_LIMIT;
+	task = pp_compat_mm_search(mm);
 #else
-	*tgid = READ_ONCE(task->tgid);
-	*runtime = READ_ONCE(task->se.sum_exec_runtime);
-	return true;
+	task = rcu_dereference(mm->owner);
 #endif
+	return task &&
+	       (!READ_ONCE(task->se.sum_exec_runtime) || test_bit(READ_ONCE(task->tgid), tgids));
 }
 
 /* On an overlay, the one that is mapped. */

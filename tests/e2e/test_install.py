@@ -50,7 +50,7 @@ def test_install_has_the_program_its_unit_pages_and_module_source(native, staged
     ("typed", "offered"),
     [
         ("re", ["record", "report"]),
-        ("record --s", ["--source", "--stack-size"]),
+        ("record --s", ["--sample-type", "--source", "--stack-size"]),
         ("daemon --source m", ["module"]),
     ],
 )

@@ -98,7 +98,7 @@ def test_bad_requests_get_a_reason(daemons):
     for seconds in "0", "601", "x", "-1", "":
         response = get(url, f"{PROFILE}?seconds={seconds}")
         assert response.status == 400 and b"from 1 to 600" in response.body
-    assert get(url, "/debug/pprof/allocs").status == 404
+    assert get(url, "/debug/pprof/trace").status == 404
     assert get(url, "/metrics", method="POST").status == 405
 
 

@@ -96,7 +96,7 @@ FAILURES = {
     "-o x.svg": (2, r"\.html"),
     "-F 0": (2, r"from 1 to 10000"),
     "-d soon": (2, r"such as 30s"),
-    "-t wall": (2, r"-t takes cpu"),
+    "-t wall": (2, r"-t takes one of cpu, block"),
     "--source ebpf": (2, r"auto, module or perf"),
     "--stack-size 2M": (2, r"from 1K to 1M"),
     "--debug-dir /nonexistent": (2, r"/nonexistent: No such file"),
@@ -119,7 +119,7 @@ def test_unusable_scratch_directory_is_found_before_recording(native):
 def test_recording_with_very_many_stacks_is_whole(native):
     """Its samples are set aside, and then written in several pieces."""
     compiler = f"g++ -O2 -DHEAVY -S -o /dev/null {WORKLOADS}/templates.cc"
-    profile = native.record(compiler, "-F 1999")
+    profile = native.record(f"bash -c 'while ((SECONDS < 7)); do {compiler}; done'", "-F 1999")
     assert len(profile.samples) > 2 * 4096 and whole_share(profile.samples) > 0.98
     assert (
         f": {count(s for s in profile.samples if s.names != ['[lost]'])} samples"

@@ -152,7 +152,7 @@ static void finish_change(struct allocator *allocator)
 }
 
 /* Returns whether it is of no more use. */
-static bool move_on(struct allocator *allocator)
+static bool move_on(struct allocator *allocator, bool unknown)
 {
 	bool wanted = now_ns() - allocator->wanted_at < UNWANTED_NS;
 
@@ -167,7 +167,7 @@ static bool move_on(struct allocator *allocator)
 		allocator->with_helper = true;
 		pool_submit(allocator->registry->pool, &allocator->opening, -1, on_opened,
 			    allocator);
-	} else if (!wanted && allocator->id) {
+	} else if (!wanted && !unknown && allocator->id) {
 		start_change(allocator, -1);
 	}
 	return !wanted && !allocator->id;
@@ -181,12 +181,12 @@ static void allocator_free(struct allocator *allocator)
 	free(allocator);
 }
 
-void allocators_run(struct allocators *allocators)
+void allocators_run(struct allocators *allocators, bool unknown)
 {
 	struct allocator *allocator, *ended = NULL;
 
 	table_for_each(allocator, &allocators->by_file)
-		ended = move_on(allocator) ? allocator : ended;
+		ended = move_on(allocator, unknown) ? allocator : ended;
 	if (ended)
 		allocator_free(table_remove(&allocators->by_file, &ended->key, sizeof(ended->key)));
 }

@@ -23,8 +23,11 @@ struct allocators {
 void allocators_want(struct allocators *allocators, const struct mapping *mapping, uint32_t task,
 		     bool afresh);
 
-/* Moves each one on, and takes the probes out of those that have not been wanted for a while. */
-void allocators_run(struct allocators *allocators);
+/*
+ * Moves each one on, and takes the probes out of those that have not been wanted for a while.
+ * While some files are @unknown, any of them may turn out to be one of these, so none is taken out.
+ */
+void allocators_run(struct allocators *allocators, bool unknown);
 
 bool allocators_busy(const struct allocators *allocators);
 

@@ -246,7 +246,7 @@ void heaps_run(struct heaps *heaps)
 			bury(heaps, *at, now_ns());
 	}
 	vec_free(&ended);
-	allocators_run(&heaps->allocators);
+	allocators_run(&heaps->allocators, heaps->unsettled);
 }
 
 bool heaps_busy(const struct heaps *heaps)

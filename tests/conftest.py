@@ -97,7 +97,7 @@ def directory(request, work):
 
 @pytest.fixture
 def vm(guest, directory):
-    return Shell(guest.execute, directory, "module", guest.toolchain)
+    return Shell(guest.execute, directory, "module", guest.toolchain, guest.slowness)
 
 
 @pytest.fixture

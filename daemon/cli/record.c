@@ -312,6 +312,9 @@ static struct interval *collect(struct record *record, int *status)
 	while (collector_is_attaching(collector) && now_ns() < attach_by &&
 	       !collector_poll(collector, record->signals, UINT64_MAX))
 		;
+	if (collector_is_attaching(collector) && now_ns() >= attach_by)
+		log_warning(
+			"the allocator is not yet probed, so early allocations will be missing");
 	if (!record->command || launch_release(&record->launch, record->command[0])) {
 		sample_until_done(record, collector);
 		log_progress("naming frames");

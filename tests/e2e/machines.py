@@ -68,6 +68,7 @@ class Guest:
 
     def __init__(self, kernel, directory, more_out=(), parameters=""):
         self.kernel, self.toolchain = kernel, Toolchain.of(kernel)
+        self.slowness = 5 if kernel == "debug" else 1
         agent = ["/usr/bin/python3", Path(__file__).with_name("agent.py")]
         self.port_out, self.port_in = free_port(), free_port()
         options = f"--timeout 7200 --port-out {self.port_out} --port-in {self.port_in}".split()
@@ -118,23 +119,32 @@ def execute_here(script, directory, timeout):
 
 
 class Shell:
-    """Runs scripts in one test's directory, with `pyroprof` on the path."""
+    """Runs scripts in one test's directory, with `pyroprof` on the path.
 
-    def __init__(self, execute, directory, source, toolchain=None):
+    Emulated, the debug kernel takes most of a millisecond over an interrupt. There rates are divided
+    by `slowness`, and workloads take that many times longer, which keeps the number of samples.
+    """
+
+    def __init__(self, execute, directory, source, toolchain=None, slowness=1):
+        self.slowness = slowness
         self.execute, self.directory, self.source = execute, directory, source
         self.toolchain = toolchain or Toolchain()
 
     def run(self, script, status=0, timeout=240):
         script = f"PATH={self.toolchain.program.parent}:$PATH:/usr/sbin:/sbin\n{script}"
-        result = self.execute(script, self.directory, timeout)
+        result = self.execute(script, self.directory, timeout * self.slowness)
         assert result.status == status, f"status {result.status}\n{result.out}\n{result.err}"
         return result
+
+    @property
+    def rate(self):
+        return 499 // self.slowness
 
     def load(self, name="out.pb.gz"):
         return pprof.load(self.directory / name)
 
     def recorder(self, options="", output="out.pb.gz"):
-        return f"pyroprof record --source {self.source} -F 499 -o {output} {options}"
+        return f"pyroprof record --source {self.source} -F {self.rate} -o {output} {options}"
 
     def record(self, command, options="", before="", timeout=240):
         """Returns the profile, with what the run printed as its `result`."""

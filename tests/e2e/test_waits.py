@@ -8,14 +8,25 @@ import pytest
 from daemons import IN_GUEST, stored
 from stacks import KERNEL, MS, calls, in_order, is_whole, under
 
+HELD = '#!/bin/sh\nuntil [ -e go ]; do sleep 1; done; exec ./waits "$@"\n'
+
 
 def run(vm, types, command, before="", options=""):
-    """Records each type at once. Returns the profiles, and the workload's reports by name."""
+    """Returns a profile of each type, and the workload's reports by name.
+
+    Several types at once take the daemon, which is left to read the files first.
+    """
     vm.build("waits", "waits.c", "-pthread")
-    recorders = (
-        vm.recorder(f"-t {name} --no-lines {options} --", f"{name}.pb.gz") for name in types
-    )
-    result = vm.run(f"{before}\n{' '.join(recorders)} {command}")
+    script = vm.recorder(f"-t {types[0]} --no-lines {options} -- {command}", f"{types[0]}.pb.gz")
+    if len(types) > 1:
+        script = f"""{IN_GUEST} ({command.replace("./waits", "./held")}) & target=$!
+            start -t {",".join(types)} -F {vm.rate} --interval 2s -p $target; touch go
+            wait $target; stop
+            for name in {" ".join(types)}; do
+                pyroprof report -t $name -o $name.pb.gz state/spool; done"""
+        (vm.directory / "held").write_text(HELD)
+        (vm.directory / "held").chmod(0o755)
+    result = vm.run(f"{before}\n{script}")
     reports = {row["name"]: row for row in map(json.loads, result.out.splitlines())}
     return [vm.load(f"{name}.pb.gz") for name in types], reports
 
@@ -40,7 +51,8 @@ def off_cpu(report):
 @pytest.mark.core
 @pytest.mark.every_kernel
 def test_sleeps_and_locks_add_up_under_their_stacks(vm, record_property):
-    (block, mutex, queue), reports = run(vm, ["block", "mutex", "runqueue"], "./waits many")
+    command = f"./waits many {vm.slowness}"
+    (block, mutex, queue), reports = run(vm, ["block", "mutex", "runqueue"], command)
     causes = {"sleeps": "sleep", "locks": "lock", "condition": "other", "socket": "network"}
     for name, report in reports.items():
         waited = off_cpu(report) - total(queue, name)
@@ -50,7 +62,7 @@ def test_sleeps_and_locks_add_up_under_their_stacks(vm, record_property):
         assert main_cause(block, name) == causes[name.rpartition("_")[2]]
         expected = waited if name.endswith("locks") else 0
         assert total(mutex, name) == pytest.approx(expected, rel=0.05, abs=10)
-    assert len(reports) == 6
+    assert len(reports) == 6 and reports["short_locks"]["count"] > 200
     longest = max(under(block, "long_sleeps"), key=lambda sample: sample.values["delay"])
     kernel = [frame.name for frame in longest.frames if frame.mapping == KERNEL]
     assert "nanosleep" in " ".join(kernel) and kernel[-1] == "schedule", kernel
@@ -59,6 +71,7 @@ def test_sleeps_and_locks_add_up_under_their_stacks(vm, record_property):
 
 @pytest.mark.parametrize(("count", "ms_each"), [(400, 5), (3, 600)])
 def test_disk_waits_add_up(vm, record_property, count, ms_each):
+    ms_each = min(ms_each * vm.slowness, 600)
     disk = (
         f"modprobe null_blk irqmode=2 completion_nsec={ms_each}000000; trap 'rmmod null_blk' EXIT"
     )
@@ -80,7 +93,9 @@ def limited(quota, period, command):
 
 @pytest.mark.parametrize(("quota", "period"), [(4000, 16000), (200_000, 800_000)])
 def test_throttling_is_run_queue_time(vm, record_property, quota, period):
-    (queue,), reports = run(vm, ["runqueue"], limited(quota, period, "./waits throttled 800"))
+    scale = min(vm.slowness, 1_000_000 // period)
+    command = limited(quota * scale, period * scale, f"./waits throttled {800 * scale}")
+    (queue,), reports = run(vm, ["runqueue"], command)
     waited = off_cpu(reports["throttled"])
     record_property("error", f"{total(queue, 'throttled') / waited - 1:+.1%}")
     assert waited > 1200
@@ -88,7 +103,7 @@ def test_throttling_is_run_queue_time(vm, record_property, quota, period):
 
 
 def test_cpu_block_and_run_queue_make_up_wall_time(vm, record_property):
-    command = limited(5000, 20000, "./waits mixed")
+    command = limited(5000 * vm.slowness, 20000 * vm.slowness, f"./waits mixed {vm.slowness}")
     profiles, reports = run(vm, ["cpu", "block", "runqueue"], command)
     parts = [total(profile, "work_and_sleep") for profile in profiles]
     wall = reports["work_and_sleep"]["wall"]
@@ -123,19 +138,22 @@ def test_deadlock_from_before_the_start_shows_in_every_interval(vm):
 
 def test_storm_of_switches_loses_nothing_and_keeps_its_total(vm, record_property):
     """On one CPU, each thread is off it exactly while the other is on it."""
-    (block, queue), reports = run(vm, ["block", "runqueue"], "taskset 1 ./waits pingpong 12000")
+    command = f"taskset 1 ./waits pingpong {12000 * vm.slowness}"
+    (block, queue), reports = run(vm, ["block", "runqueue"], command)
     estimate = total(block, "ping") + total(queue, "ping")
     record_property("ping", f"{reports['ping']}, {estimate / off_cpu(reports['ping']) - 1:+.1%}")
     assert estimate == pytest.approx(off_cpu(reports["ping"]), rel=0.05)
-    for profile in (block, queue):
-        assert profile.comments[0].endswith(" 0 lost") and not under(profile, "[lost]")
-        samples = int(profile.comments[0].split(": ")[1].split()[0])
-        assert samples < min(reports["ping"]["count"], 2 * 499 * profile.duration_ns / 1e9)
+    for name, profile in ("block", block), ("runqueue", queue):
+        tallies = [part.comments[0] for part in stored(vm.directory / "state/spool", name)]
+        assert all(tally.endswith(" 0 lost") for tally in tallies) and not under(profile, "[lost]")
+        samples = sum(int(tally.split(": ")[1].split()[0]) for tally in tallies)
+        assert samples < min(reports["ping"]["count"], 2 * vm.rate * profile.duration_ns / 1e9)
 
 
 @pytest.mark.core
 def test_faults_add_up(vm, record_property):
-    (faults,), reports = run(vm, ["faults"], "./waits faults 5000", options="-F 999")
+    command = f"./waits faults {5000 * vm.slowness}"
+    (faults,), reports = run(vm, ["faults"], command, options=f"-F {2 * vm.rate}")
     count = reports["touch_pages"]["count"]
     record_property("error", f"{total(faults, 'touch_pages') / count - 1:+.1%} of {count}")
     assert faults.types == [("faults", "count")]

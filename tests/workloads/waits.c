@@ -18,6 +18,7 @@ static pthread_mutex_t first = PTHREAD_MUTEX_INITIALIZER, second = PTHREAD_MUTEX
 static pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
 static pthread_barrier_t barrier;
 static double wall, cpu;
+static long switches;
 static int ends[2], back[2];
 
 static double wall_ms(void)
@@ -28,11 +29,21 @@ static double wall_ms(void)
 	return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }
 
+static long switches_so_far(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_THREAD, &usage);
+	return usage.ru_nvcsw;
+}
+
 #define TIMED(statement)                            \
 	do {                                        \
+		switches -= switches_so_far();      \
 		wall -= wall_ms(), cpu -= cpu_ms(); \
 		statement;                          \
 		cpu += cpu_ms(), wall += wall_ms(); \
+		switches += switches_so_far();      \
 	} while (0)
 
 static void report(const char *name, long count)
@@ -40,6 +51,7 @@ static void report(const char *name, long count)
 	printf("{\"name\": \"%s\", \"wall\": %f, \"cpu\": %f, \"count\": %ld}\n", name, wall, cpu,
 	       count);
 	wall = cpu = 0;
+	switches = 0;
 }
 
 struct plan {
@@ -73,7 +85,7 @@ static void *hold(void *argument)
 	{                                            \
 		for (int i = 0; i < plan.count; i++) \
 			TIMED(usleep(plan.us));      \
-		report(#name, plan.count);           \
+		report(#name, switches);             \
 	}
 
 #define LOCKS(name)                                \
@@ -98,7 +110,7 @@ static void contend(void (*lock)(void), const char *name, struct plan plan)
 		pthread_barrier_wait(&barrier);
 	}
 	pthread_join(holder, NULL);
-	report(name, plan.count);
+	report(name, switches);
 }
 
 FRAME void idle_on_condition(void)
@@ -146,10 +158,10 @@ FRAME void throttled(double ms)
 	report("throttled", 0);
 }
 
-FRAME void work_and_sleep(void)
+FRAME void work_and_sleep(int scale)
 {
 	for (int i = 0; i < 60; i++)
-		TIMED(spin(20); usleep(30000));
+		TIMED(spin(20 * scale); usleep(30000 * scale));
 	report("work_and_sleep", 0);
 }
 
@@ -240,11 +252,11 @@ FRAME void *remap(void *unused)
 	return unused;
 }
 
-static void wait_in_many_ways(void)
+static void wait_in_many_ways(int scale)
 {
-	short_sleeps((struct plan){ 400, 5000 });
+	short_sleeps((struct plan){ 400, 5000 * scale });
 	long_sleeps((struct plan){ 2, 600000 });
-	contend(short_locks, "short_locks", (struct plan){ 300, 6000 });
+	contend(short_locks, "short_locks", (struct plan){ 300, 6000 * scale });
 	contend(long_locks, "long_locks", (struct plan){ 2, 600000 });
 	idle_on_condition();
 	await_socket();
@@ -257,13 +269,13 @@ int main(int argc, char **argv)
 
 	pthread_barrier_init(&barrier, NULL, 2);
 	if (!strcmp(argv[1], "many")) {
-		wait_in_many_ways();
+		wait_in_many_ways((int)amount);
 	} else if (!strcmp(argv[1], "disk")) {
 		read_disk((int)amount);
 	} else if (!strcmp(argv[1], "throttled")) {
 		throttled(amount);
 	} else if (!strcmp(argv[1], "mixed")) {
-		work_and_sleep();
+		work_and_sleep((int)amount);
 	} else if (!strcmp(argv[1], "deadlock")) {
 		while (count++ < (long)amount)
 			start(parked, NULL);

@@ -154,15 +154,14 @@ FRAME void read_disk(int count)
 
 FRAME void throttled(double ms)
 {
-	TIMED(spin(ms));
-	report("throttled", 0);
+	spin(ms);
+	NO_TAIL_CALL();
 }
 
 FRAME void work_and_sleep(int scale)
 {
 	for (int i = 0; i < 60; i++)
-		TIMED(spin(20 * scale); usleep(30000 * scale));
-	report("work_and_sleep", 0);
+		spin(20 * scale), usleep(30000 * scale);
 }
 
 static void take_both(pthread_mutex_t *mine, pthread_mutex_t *theirs)
@@ -273,9 +272,11 @@ int main(int argc, char **argv)
 	} else if (!strcmp(argv[1], "disk")) {
 		read_disk((int)amount);
 	} else if (!strcmp(argv[1], "throttled")) {
-		throttled(amount);
+		TIMED(throttled(amount));
+		report("throttled", 0);
 	} else if (!strcmp(argv[1], "mixed")) {
-		work_and_sleep((int)amount);
+		TIMED(work_and_sleep((int)amount));
+		report("work_and_sleep", 0);
 	} else if (!strcmp(argv[1], "deadlock")) {
 		while (count++ < (long)amount)
 			start(parked, NULL);

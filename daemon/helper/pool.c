@@ -12,7 +12,8 @@
 
 #define MAX_HELPERS 8
 #define STUCK_AFTER_NS (250 * NS_PER_MS)
-#define DEADLINE_SECONDS 20
+#define SILENCE_MAX_NS (20 * NS_PER_SEC)
+#define JOB_MAX_NS (120 * NS_PER_SEC)
 
 struct job {
 	struct job *next;
@@ -26,7 +27,7 @@ struct helper {
 	pid_t pid; /* 0 for a free slot */
 	int socket;
 	struct job *job;
-	uint64_t started;
+	uint64_t started, deadline;
 };
 
 struct pool {
@@ -217,6 +218,10 @@ static void collect(struct pool *pool, struct helper *helper)
 		abandon(pool, helper, "the helper that read it was ended (check the memory limit)");
 		return;
 	}
+	if (reply.outcome == OUTCOME_WORKING) {
+		helper->deadline = MIN(now_ns() + SILENCE_MAX_NS, helper->started + JOB_MAX_NS);
+		return;
+	}
 	reply.problem.text[sizeof(reply.problem.text) - 1] = '\0';
 	finish(pool, helper, &reply, fd);
 }
@@ -254,6 +259,7 @@ static void dispatch(struct pool *pool, uint64_t now)
 
 		helper->job = job;
 		helper->started = now;
+		helper->deadline = now + SILENCE_MAX_NS;
 		if (!helper->pid && start_helper(pool, helper, &refusal.problem))
 			finish(pool, helper, &refusal, -1);
 		else if (!message_send(helper->socket, &job->request, sizeof(job->request),
@@ -279,8 +285,7 @@ void pool_run(struct pool *pool, int timeout_ms)
 	/* @now is from before the wait: a reply that came while we were stopped is not late. */
 	for (struct helper *helper = pool->helpers; helper < pool->helpers + MAX_HELPERS;
 	     helper++) {
-		if (helper->job && count >= 0 &&
-		    now > helper->started + DEADLINE_SECONDS * NS_PER_SEC)
+		if (helper->job && count >= 0 && now > helper->deadline)
 			abandon(pool, helper, "reading it took too long (check its file system)");
 		else if (helper->pid && !helper->job && !pool->queue && idle++)
 			end_helper(pool, helper);

@@ -17,7 +17,8 @@ enum binary_kind {
 	BINARY_FILE,
 	BINARY_VDSO,
 	BINARY_KERNEL,
-	BINARY_ANONYMOUS
+	BINARY_ANONYMOUS,
+	BINARY_SCRIPT, /* a language, whose editions are its functions */
 };
 
 /* Changes whenever a file's contents do. */
@@ -73,6 +74,7 @@ enum outcome {
 	OUTCOME_MISSING,
 	OUTCOME_UNCHANGED,
 	OUTCOME_DONE,
+	OUTCOME_WORKING, /* it is slow and not stuck, and another reply will follow */
 };
 
 struct reply {

@@ -9,10 +9,12 @@
 #include <unistd.h>
 
 #include "base/privileges.h"
+#include "helper/protocol.h"
 
 #define MEMORY_MIB 1024
 #define OUTPUT_MIB 1024
 #define CPU_SECONDS 15
+#define REPORT_EVERY_SECONDS 2
 
 struct shared {
 	bool returned;
@@ -46,6 +48,31 @@ static int explain(int status, struct error *error)
 		MEMORY_MIB, CPU_SECONDS);
 }
 
+/* On a host that is short of CPU a child can take long, and yet is not waiting on a dead mount. */
+static pid_t await(pid_t child, int *status)
+{
+	const struct timespec pause = { REPORT_EVERY_SECONDS, 0 };
+	const struct reply working = { .outcome = OUTCOME_WORKING };
+	uint64_t used = 0;
+	sigset_t ended;
+	clockid_t clock;
+	pid_t result;
+
+	sigemptyset(&ended);
+	sigaddset(&ended, SIGCHLD);
+	sigprocmask(SIG_BLOCK, &ended, NULL);
+	while (!(result = waitpid(child, status, WNOHANG))) {
+		uint64_t before = used;
+
+		if (sigtimedwait(&ended, NULL, &pause) > 0 || clock_getcpuclockid(child, &clock))
+			continue;
+		used = clock_ns(clock);
+		if (used > before)
+			message_send(STDIN_FILENO, &working, sizeof(working), -1);
+	}
+	return result;
+}
+
 int sandbox_run(sandboxed *function, void *state, size_t result_size, struct error *error)
 {
 	size_t size = sizeof(struct shared) + result_size;
@@ -60,7 +87,7 @@ int sandbox_run(sandboxed *function, void *state, size_t result_size, struct err
 		shared->returned = true;
 		_exit(EXIT_SUCCESS);
 	}
-	if (child < 0 || waitpid(child, &status, 0) < 0) {
+	if (child < 0 || await(child, &status) < 0) {
 		result = fail(error, "cannot start its reader: %m (raise the limit on processes)");
 	} else if (!shared->returned) {
 		result = explain(status, error);

@@ -8,7 +8,7 @@
 #include "base/thread.h"
 
 #define KERNEL_NAMES_WAIT_NS (5 * NS_PER_SEC)
-#define OPEN_WAITS_WAIT_NS (20 * NS_PER_SEC) /* as long as a helper may take over a file */
+#define OPEN_WAITS_WAIT_NS (20 * NS_PER_SEC) /* as long as a helper may be stuck */
 #define STOP_WAIT_SECONDS 5
 #define LONGEST_STRETCH 20 /* intervals, while the exporter is behind */
 

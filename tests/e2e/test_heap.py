@@ -33,8 +33,8 @@ def total(profile, name, column):
 def test_leak_stands_out_of_churn(vm, record_property):
     vm.build("heap", "heap.c", "-pthread")
     plain = vm.run("./heap leak 12000").out
-    # Each call is slow too, so the run is the longer by more than `slowness`.
-    profile = vm.record("./heap leak 12000", f"-t heap -F {4999 // vm.slowness**2} --no-lines")
+    rate = 4999 if vm.slowness == 1 else 499
+    profile = vm.record("./heap leak 12000", f"-t heap -F {rate} --no-lines")
     leaked, churned = 12000 * 1000, 12000 * sum(range(100, 4000, 900))
     errors = total(profile, "leak", "inuse_space") / leaked, total(profile, "churn", "alloc_space")
     record_property("errors", f"{errors[0] - 1:+.1%}, {errors[1] / churned - 1:+.1%}")

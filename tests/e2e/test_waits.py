@@ -8,7 +8,7 @@ import pytest
 from daemons import IN_GUEST, stored
 from stacks import KERNEL, MS, calls, in_order, is_whole, under
 
-HELD = '#!/bin/sh\nuntil [ -e go ]; do sleep 1; done; exec ./waits "$@"\n'
+HELD = '#!/bin/sh\nread word </run/go; exec ./waits "$@"\n'
 
 
 def run(vm, types, command, before="", options=""):
@@ -19,9 +19,10 @@ def run(vm, types, command, before="", options=""):
     vm.build("waits", "waits.c", "-pthread")
     script = vm.recorder(f"-t {types[0]} --no-lines {options} -- {command}", f"{types[0]}.pb.gz")
     if len(types) > 1:
-        script = f"""{IN_GUEST} ({command.replace("./waits", "./held")}) & target=$!
-            start -t {",".join(types)} -F {vm.rate} --interval 2s -p $target; touch go
-            wait $target; stop
+        script = f"""{IN_GUEST} rm -f /run/go; mkfifo /run/go
+            ({command.replace("./waits", "./held")}) & target=$!
+            start -t {",".join(types)} -F {vm.rate} --interval {2 * vm.slowness}s -p $target
+            echo >/run/go; wait $target; stop
             for name in {" ".join(types)}; do
                 pyroprof report -t $name -o $name.pb.gz state/spool; done"""
         (vm.directory / "held").write_text(HELD)

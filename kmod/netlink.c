@@ -33,6 +33,11 @@ static const struct nla_policy policy[__PYROPROF_A_COUNT] = {
 	[PYROPROF_A_FILE_FD] = { .type = NLA_U32 },
 	[PYROPROF_A_PROBES] = { .type = NLA_BINARY,
 				.len = sizeof(struct pyroprof_probe[PYROPROF_MAX_PROBES]) },
+	[PYROPROF_A_WALKING] = { .type = NLA_U32 },
+	[PYROPROF_A_LAYOUT] = { .type = NLA_U64 },
+	[PYROPROF_A_WALKER] = { .type = NLA_U64 },
+	[PYROPROF_A_STEPS] = { .type = NLA_BINARY,
+			       .len = sizeof(struct pyroprof_step[PYROPROF_MAX_STEPS]) },
 };
 
 typedef int filler(struct sk_buff *message, struct pp_session *session, struct genl_info *info);
@@ -62,7 +67,8 @@ static int fill_info(struct sk_buff *message, struct pp_session *session, struct
 				: 0) |
 		       (PP_HAS_CONTENTION ? PYROPROF_FEATURE_KERNEL_LOCKS : 0) |
 		       (PP_HAS_UPROBES ? PYROPROF_FEATURE_HEAP : 0) | PYROPROF_FEATURE_FAULTS |
-		       (PP_HAS_CGROUPS ? PYROPROF_FEATURE_CGROUPS : 0) | pp_arch_features();
+		       PYROPROF_FEATURE_WALKERS | (PP_HAS_CGROUPS ? PYROPROF_FEATURE_CGROUPS : 0) |
+		       pp_arch_features();
 
 	if (nla_put_u32(message, PYROPROF_A_FEATURES, features) ||
 	    nla_put_u32(message, PYROPROF_A_ABI_MAJOR, PYROPROF_ABI_MAJOR) ||
@@ -130,6 +136,7 @@ static int configure(struct pp_session *session, struct genl_info *info)
 	config.stack_size = nla_get_u32(attrs[PYROPROF_A_STACK_SIZE]);
 	config.blind_stack_size = nla_get_u32(attrs[PYROPROF_A_BLIND_STACK_SIZE]);
 	config.types = types_or(info, PYROPROF_TYPE(PYROPROF_RECORD_CPU_SAMPLE));
+	config.walking = attrs[PYROPROF_A_WALKING] && nla_get_u32(attrs[PYROPROF_A_WALKING]);
 	if (attrs[PYROPROF_A_TRACK_CGROUPS])
 		tracking = nla_get_u32(attrs[PYROPROF_A_TRACK_CGROUPS]);
 	if (tracking > PYROPROF_TRACK_WITHHOLD) {
@@ -187,6 +194,36 @@ static int run_allocator_command(struct pp_session *session, struct genl_info *i
 				 nla_len(probes));
 }
 
+static int fill_layout(struct sk_buff *message, struct pp_session *session, struct genl_info *info)
+{
+	u64 layout = 0;
+	int err = pp_walkers_get_layout(nla_get_u32(info->attrs[PYROPROF_A_PID]),
+					session->pid_namespace, &layout);
+
+	return err ?: nla_put(message, PYROPROF_A_LAYOUT, sizeof(layout), &layout);
+}
+
+static int run_walker_command(struct pp_session *session, struct genl_info *info)
+{
+	struct nlattr *layout = info->attrs[PYROPROF_A_LAYOUT];
+	struct nlattr *id = info->attrs[PYROPROF_A_WALKER];
+	struct nlattr *steps = info->attrs[PYROPROF_A_STEPS];
+
+	if (!session->config.walking) {
+		GENL_SET_ERR_MSG(info, "the session is not configured for walkers");
+		return -EINVAL;
+	}
+	if (info->genlhdr->cmd == PYROPROF_CMD_GET_LAYOUT)
+		return info->attrs[PYROPROF_A_PID] ? reply(info, fill_layout, session)
+						   : incomplete(info);
+	if (layout && id && info->genlhdr->cmd == PYROPROF_CMD_REMOVE_WALKER)
+		return pp_walkers_remove(&session->walkers, nla_get_u64(layout), nla_get_u64(id));
+	if (!layout || !id || !steps)
+		return incomplete(info);
+	return pp_walkers_add(&session->walkers, nla_get_u64(layout), nla_get_u64(id),
+			      nla_data(steps), nla_len(steps));
+}
+
 static int run_command(struct pp_session *session, struct genl_info *info)
 {
 	u8 command = info->genlhdr->cmd;
@@ -199,6 +236,9 @@ static int run_command(struct pp_session *session, struct genl_info *info)
 	if (command == PYROPROF_CMD_WATCH_HEAP || command == PYROPROF_CMD_UNWATCH_HEAP ||
 	    command == PYROPROF_CMD_FORGET_HEAP)
 		return run_heap_command(session, info);
+	if (command == PYROPROF_CMD_GET_LAYOUT || command == PYROPROF_CMD_ADD_WALKER ||
+	    command == PYROPROF_CMD_REMOVE_WALKER)
+		return run_walker_command(session, info);
 	if (command == PYROPROF_CMD_LIST_WAITS) {
 		struct nlattr *time = info->attrs[PYROPROF_A_TIME];
 
@@ -266,6 +306,9 @@ static const struct genl_ops operations[] = {
 	PP_GENL_OP(PYROPROF_CMD_FORGET_HEAP, on_session_command, policy),
 	PP_GENL_OP(PYROPROF_CMD_ADD_ALLOCATOR, on_session_command, policy),
 	PP_GENL_OP(PYROPROF_CMD_REMOVE_ALLOCATOR, on_session_command, policy),
+	PP_GENL_OP(PYROPROF_CMD_GET_LAYOUT, on_session_command, policy),
+	PP_GENL_OP(PYROPROF_CMD_ADD_WALKER, on_session_command, policy),
+	PP_GENL_OP(PYROPROF_CMD_REMOVE_WALKER, on_session_command, policy),
 };
 
 static struct genl_family family = { .name = PYROPROF_GENL_NAME,

@@ -49,6 +49,19 @@ static void describe_kernel(struct pyroprof_sample *sample, struct pp_cpu *cpu,
 		sample->flags |= PYROPROF_SAMPLE_KERNEL_CUT;
 }
 
+static void describe_runtimes(struct pyroprof_sample *sample, struct pp_cpu *cpu,
+			      struct task_struct *task)
+{
+	u32 size = 0;
+
+	sample->layout = pp_walkers_layout(task->mm);
+	sample->thread_pointer = pp_arch_thread_pointer(task);
+	if (!(sample->flags & PYROPROF_SAMPLE_OPEN))
+		cpu->items = pp_walkers_run(&cpu->session->walkers, cpu->walk_space, sample,
+					    &cpu->user, &size);
+	sample->items = add_span(sample, size);
+}
+
 static struct pp_user_stack describe_user(struct pyroprof_sample *sample, struct pp_cpu *cpu,
 					  const struct pp_event *event, struct pt_regs *regs)
 {
@@ -73,6 +86,8 @@ static struct pp_user_stack describe_user(struct pyroprof_sample *sample, struct
 		sample->flags |= PYROPROF_SAMPLE_STACK_BLIND;
 	if (user->is_32bit)
 		sample->flags |= PYROPROF_SAMPLE_32BIT;
+	else if (cpu->walk_space)
+		describe_runtimes(sample, cpu, event->task);
 	return stack;
 }
 
@@ -106,11 +121,15 @@ static bool write_record(struct pp_cpu *cpu, struct pyroprof_sample *sample,
 			   PTR_ERR(to) == -ENOSPC ? PYROPROF_COUNT_DROP_RING_FULL
 						  : PYROPROF_COUNT_DROP_BAD_TAIL,
 			   sample->weight);
+		if (sample->items.size)
+			pp_walk_space_forget(cpu->walk_space);
 		return false;
 	}
 	memcpy(to + sample->kernel_frames.offset, cpu->kernel_frames, sample->kernel_frames.size);
 	memcpy(to + sample->registers.offset, cpu->user.registers, sample->registers.size);
 	memcpy(to + sample->chain.offset, cpu->chain, sample->chain.size);
+	if (sample->items.size)
+		memcpy(to + sample->items.offset, cpu->items, sample->items.size);
 	if (!pp_user_stack_copy(stack, to + sample->stack.offset))
 		sample->flags |= PYROPROF_SAMPLE_STACK_HOLES;
 	memcpy(to, sample, sizeof(*sample));

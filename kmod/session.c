@@ -5,6 +5,7 @@
 #include <linux/mm.h>
 #include <linux/random.h>
 #include <linux/slab.h>
+#include <linux/vmalloc.h>
 
 #include "compat/compat.h"
 #include "counters.h"
@@ -48,9 +49,12 @@ void pp_session_destroy(struct pp_session *session)
 	pp_heap_uninit(&session->heap);
 	pp_targets_uninit(&session->targets);
 	pp_groups_uninit(&session->groups);
+	pp_walkers_uninit(&session->walkers);
 	for_each_possible_cpu(cpu) {
-		if (session->cpus[cpu])
-			pp_ring_uninit(&session->cpus[cpu]->ring);
+		if (!session->cpus[cpu])
+			continue;
+		pp_ring_uninit(&session->cpus[cpu]->ring);
+		vfree(session->cpus[cpu]->walk_space);
 	}
 	if (session->rings_made)
 		pp_compat_wait_for_irq_work_threads();
@@ -93,6 +97,16 @@ int pp_session_configure(struct pp_session *session, const struct pp_config *con
 		NL_SET_ERR_MSG(extack, "the rings already have another size");
 		return -EBUSY;
 	}
+	if (config->walking && config->ring_size < PYROPROF_WALKING_RING_SIZE(config->stack_size)) {
+		NL_SET_ERR_MSG(extack, "the ring is too small for walkers");
+		return -EINVAL;
+	}
+	if (session->rings_reserved && config->walking != session->config.walking) {
+		NL_SET_ERR_MSG(extack, "it is too late to turn walkers on or off");
+		return -EBUSY;
+	}
+	if (config->walking && !session->walkers.buckets && pp_walkers_init(&session->walkers))
+		return -ENOMEM;
 	session->config = *config;
 	return 0;
 }
@@ -172,7 +186,11 @@ struct pp_cpu *pp_session_prepare_cpu(struct pp_session *session, unsigned int c
 	state = kzalloc_node(sizeof(*state), GFP_KERNEL, cpu_to_node(cpu));
 	if (!state)
 		return NULL;
-	if (pp_ring_init(&state->ring, session->config.ring_size, &session->readers)) {
+	if (session->config.walking)
+		state->walk_space = pp_walk_space_create(cpu_to_node(cpu));
+	if ((session->config.walking && !state->walk_space) ||
+	    pp_ring_init(&state->ring, session->config.ring_size, &session->readers)) {
+		vfree(state->walk_space);
 		kfree(state);
 		return NULL;
 	}

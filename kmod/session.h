@@ -20,6 +20,7 @@
 #include "ring.h"
 #include "target.h"
 #include "waits.h"
+#include "walkers.h"
 
 #define PP_TYPES_KNOWN GENMASK(PYROPROF_RECORD_ALLOCATION, PYROPROF_RECORD_CPU_SAMPLE)
 
@@ -31,6 +32,7 @@ struct pp_config {
 	u32 stack_size;
 	u32 blind_stack_size;
 	u32 types;
+	bool walking;
 };
 
 /* A session's state on one CPU. It outlasts the CPU's going offline. */
@@ -50,6 +52,8 @@ struct pp_cpu {
 	u64 kernel_frames[PYROPROF_MAX_KERNEL_FRAMES];
 	struct pp_user_state user;
 	u64 chain[PYROPROF_MAX_CHAIN_FRAMES];
+	struct pp_walk_space *walk_space; /* NULL unless walking */
+	const void *items; /* in it */
 };
 
 struct pp_session {
@@ -59,6 +63,7 @@ struct pp_session {
 	struct pp_groups groups;
 	struct pp_waits waits;
 	struct pp_heap heap;
+	struct pp_walkers walkers;
 	struct pid_namespace *pid_namespace;
 	wait_queue_head_t readers;
 	atomic64_t drops; /* on all CPUs; written only when a CPU sample is dropped */

@@ -35,7 +35,7 @@ static unsigned long distance_to_top(struct task_struct *task, unsigned long sp)
 {
 	const unsigned long tops[] = {
 		READ_ONCE(task->mm->start_stack),
-		pp_arch_thread_pointer(task),
+		pp_arch_thread_block(task),
 		on_signal_stack(task, sp) ? task->sas_ss_sp + task->sas_ss_size : 0,
 	};
 	unsigned long nearest = ULONG_MAX;

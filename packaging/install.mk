@@ -5,6 +5,7 @@ PREFIX ?= /usr/local
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 ZSHDIR ?= $(PREFIX)/share/zsh/site-functions
 MODULE_SOURCES := Kbuild dkms.conf $(shell find include kmod -type f ! -name '*.o' ! -name '.*')
+LABEL_SOURCES := $(wildcard labels/c/*.h labels/*/*.toml labels/python/*.py labels/rust/src/*.rs)
 
 SUBCOMMANDS := daemon doctor record report status symbolize upload
 MAN_PAGES := $(patsubst %,$(BUILD)/man/%.1,pyroprof pyroprof-sidecar $(SUBCOMMANDS:%=pyroprof-%))
@@ -36,6 +37,7 @@ install: all man install-module-source ## install under PREFIX (/usr/local), ins
 	install -m 644 $(MAN_PAGES) '$(TO)/share/man/man1'
 	install -m 644 README.md packaging/pyroprof.yaml '$(TO)/share/doc/pyroprof'
 	install -m 644 docs/* '$(TO)/share/doc/pyroprof/docs'
+	for file in $(LABEL_SOURCES); do install -Dm 644 $$file '$(TO)/share/doc/pyroprof'/$$file || exit; done
 	install -Dm 644 packaging/completion/pyroprof.bash '$(TO)/share/bash-completion/completions/pyroprof'
 	install -Dm 644 packaging/completion/_pyroprof '$(DESTDIR)$(ZSHDIR)/_pyroprof'
 	install -Dm 644 packaging/modules-load.conf '$(TO)/lib/modules-load.d/pyroprof.conf'

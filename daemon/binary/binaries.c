@@ -203,11 +203,17 @@ static void on_loaded(void *context, const struct reply *reply, int fd)
 		return;
 	}
 	if (reply->outcome != OUTCOME_UNCHANGED) {
-		struct edition edition = { binary,	 image,
-					   reply->stamp, written_at(binary, &reply->stamp),
-					   now_ns(),	 binary->newest };
+		struct edition edition = {
+			.binary = binary,
+			.image = image,
+			.stamp = reply->stamp,
+			.since = written_at(binary, &reply->stamp),
+			.used_at = now_ns(),
+			.older = binary->newest,
+		};
 
 		binary->newest = xduplicate(&edition, sizeof(edition));
+		binary->registry->loads++;
 	}
 	binary->stamp = reply->stamp;
 	binary->checked_at = binary->kind == BINARY_VDSO ? UINT64_MAX : binary->asked_at;

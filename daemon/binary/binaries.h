@@ -10,6 +10,11 @@
 #include "helper/pool.h"
 #include "process/space.h"
 
+struct script {
+	const char *name, *file;
+	int32_t first_line;
+};
+
 /* A binary's contents from one moment on. A file can be rewritten, and a kernel gains modules. */
 struct edition {
 	struct binary *binary;
@@ -17,6 +22,7 @@ struct edition {
 	struct stamp stamp;
 	uint64_t since, used_at;
 	struct edition *older;
+	const struct script *script; /* the function that it is, in a BINARY_SCRIPT */
 };
 
 struct binary {
@@ -41,6 +47,7 @@ struct binary {
 struct binaries {
 	struct pool *pool, *quick;
 	struct binary *kernel, *anonymous;
+	uint64_t loads; /* how many editions there have been */
 
 	/* Private. */
 	struct table by_key, images;

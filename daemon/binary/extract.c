@@ -5,6 +5,7 @@
 #include <elfutils/libdw.h>
 
 #include "binary/allocator.h"
+#include "runtime/runtime.h"
 #include "symbol/elf_symbols.h"
 #include "symbol/pclntab.h"
 #include "symbol/stubs.h"
@@ -172,5 +173,6 @@ int extract(Elf *elf, Elf *debug, struct draft *draft, struct error *error)
 	if (!copy_pclntab(elf, draft) &&
 	    !copy_section(draft, PART_DEBUG_FRAME, elf, ".debug_frame"))
 		copy_section(draft, PART_DEBUG_FRAME, debug, ".debug_frame");
+	runtimes_describe(elf, draft);
 	return 0;
 }

@@ -8,6 +8,7 @@
 #include "helper/protocol.h"
 
 #define MAX_SEGMENTS 16
+#define EVALUATOR_PARTS 4
 
 enum image_part {
 	PART_INFO, /* struct image_info */
@@ -18,20 +19,32 @@ enum image_part {
 	PART_DEBUG_FRAME,
 	PART_PCLNTAB,
 	PART_PROBES, /* struct pyroprof_probe, for an allocator */
+	PART_WALKER, /* struct pyroprof_step, for a runtime */
 	PART_COUNT,
 };
 
 static const char *const part_names[PART_COUNT] = {
-	".info",     ".symbols",     ".names",	   ".eh_frame_hdr",
-	".eh_frame", ".debug_frame", ".gopclntab", ".probes",
+	".info",	".symbols",   ".names",	 ".eh_frame_hdr", ".eh_frame",
+	".debug_frame", ".gopclntab", ".probes", ".walker",
 };
 
 struct segment {
 	uint64_t address, offset, size;
 };
 
+struct extent {
+	uint64_t offset, size; /* in the file */
+};
+
+struct runtime_info {
+	uint32_t language, version; /* of the interpreter that the file is; or zeros */
+	struct extent evaluator[EVALUATOR_PARTS]; /* the function that runs its frames */
+	char problem[96];
+};
+
 struct image_info {
 	struct identity identity;
+	struct runtime_info runtime;
 	uint64_t entry;
 	uint64_t go_text; /* what the addresses in pclntab count from */
 	uint16_t has_dwarf;

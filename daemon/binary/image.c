@@ -22,6 +22,7 @@ static bool read_info(struct image *image)
 		return false;
 	memcpy(&image->info, info.at, info.left);
 	identity->build_id[sizeof(identity->build_id) - 1] = '\0';
+	image->info.runtime.problem[sizeof(image->info.runtime.problem) - 1] = '\0';
 	return image->info.segment_count <= MAX_SEGMENTS;
 }
 
@@ -39,6 +40,7 @@ struct image *image_open(int fd)
 	image->symbols = part(image, PART_SYMBOLS);
 	image->symbol_names = part(image, PART_NAMES);
 	image->probes = part(image, PART_PROBES);
+	image->walker = part(image, PART_WALKER);
 	pclntab_open(&image->go, part(image, PART_PCLNTAB), image->info.go_text);
 	if (part(image, PART_EH_FRAME).left)
 		image->eh_frame = dwarf_getcfi_elf(image->elf);

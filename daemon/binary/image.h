@@ -15,12 +15,13 @@
 struct image {
 	struct image_info info;
 	struct pclntab go;
-	struct reader probes;
+	struct reader probes, walker;
 	size_t size; /* on disk */
 
 	/* The drain thread's. */
 	uint32_t serial; /* never 0, and never used again */
 	Dwarf_CFI *eh_frame, *debug_frame; /* or NULL */
+	bool runtime_told; /* of its problem */
 
 	/* The naming thread's: what helpers said about each address. */
 	struct table named, texts;

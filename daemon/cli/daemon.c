@@ -65,6 +65,9 @@ static int take_option(struct daemon *daemon, int option, char **argv)
 	case OPTION_CGROUP:
 		daemon->cgroup = optarg;
 		return PROCEED;
+	case OPTION_NATIVE_ONLY:
+		vec_push(&daemon->source.overrides, { "--native-only", "native_only", "true" });
+		return PROCEED;
 	case OPTION_NO_LINES:
 		vec_push(&daemon->source.overrides, { "--no-lines", "lines", "false" });
 		return PROCEED;

@@ -280,13 +280,14 @@ static void sample_until_done(struct record *record, struct collector *collector
 	}
 }
 
-/* After this, a signal hurries the end: samples stop waiting for their files. */
-static void ignore_children(int signals)
+/* A helper's end is a signal too, and must not cut short a wait that only the user's may. */
+static void heed_children(int signals, bool heeded)
 {
 	sigset_t set;
 
 	sigprocmask(SIG_BLOCK, NULL, &set);
-	sigdelset(&set, SIGCHLD);
+	if (!heeded)
+		sigdelset(&set, SIGCHLD);
 	signalfd(signals, &set, 0);
 }
 
@@ -295,6 +296,8 @@ static struct interval *collect(struct record *record, int *status)
 {
 	struct sampling *sampling = &record->sampling;
 	struct interval *interval = NULL;
+	/* Sampling has begun by then, so only what would otherwise be missed is worth a wait. */
+	bool attaches = record->command || record->type == TYPE_HEAP;
 	uint64_t attach_by = now_ns() + ATTACH_MAX_NS;
 	struct collector *collector;
 	struct error error;
@@ -308,17 +311,19 @@ static struct interval *collect(struct record *record, int *status)
 		return NULL;
 	}
 	record->signals = open_signals();
+	heed_children(record->signals, false);
 	/* A signal is left for the recording to read. */
-	while (collector_is_attaching(collector) && now_ns() < attach_by &&
+	while (attaches && collector_is_attaching(collector) && now_ns() < attach_by &&
 	       !collector_poll(collector, record->signals, UINT64_MAX))
 		;
-	if (collector_is_attaching(collector) && now_ns() >= attach_by)
+	heed_children(record->signals, true);
+	if (now_ns() >= attach_by && collector_is_attaching(collector))
 		log_warning(
-			"the allocator is not yet probed, so early allocations will be missing");
+			"its files are not yet read, so early samples will lack allocations or names");
 	if (!record->command || launch_release(&record->launch, record->command[0])) {
 		sample_until_done(record, collector);
 		log_progress("naming frames");
-		ignore_children(record->signals);
+		heed_children(record->signals, false);
 		collector_stop(collector, record->signals);
 		interval = collector_take(collector);
 		if (interval_of(interval, record->type)->stacks.len > NAMING_MANY_STACKS)

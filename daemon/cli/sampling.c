@@ -62,6 +62,9 @@ int sampling_option(struct sampling *sampling, const char *command, int option, 
 		if (access(optarg, X_OK))
 			return usage_error(command, "cannot use --debug-dir %s: %m", optarg);
 		return PROCEED;
+	case OPTION_NATIVE_ONLY:
+		source->native_only = true;
+		return PROCEED;
 	case OPTION_NO_LINES:
 		sampling->with_lines = false;
 		return PROCEED;

@@ -19,6 +19,7 @@ enum {
 	OPTION_RING_SIZE,
 	OPTION_DEBUG_DIR,
 	OPTION_NO_LINES,
+	OPTION_NATIVE_ONLY,
 };
 
 /* clang-format off */
@@ -28,6 +29,7 @@ enum {
 	{ "stack-size", required_argument, NULL, OPTION_STACK_SIZE }, \
 	{ "ring-size", required_argument, NULL, OPTION_RING_SIZE },   \
 	{ "debug-dir", required_argument, NULL, OPTION_DEBUG_DIR },   \
+	{ "native-only", no_argument, NULL, OPTION_NATIVE_ONLY },     \
 	{ "no-lines", no_argument, NULL, OPTION_NO_LINES }
 /* clang-format on */
 
@@ -37,6 +39,7 @@ enum {
 	"      --stack-size SIZE  the most user stack to copy, up to 1M (default: 256K)\n"     \
 	"      --ring-size SIZE   each CPU's buffer, up to 256M (default: to suit the rate)\n" \
 	"      --debug-dir DIR    look for debug files in DIR too; may be repeated\n"          \
+	"      --native-only      leave out Python and Ruby frames, and request labels\n"      \
 	"      --no-lines         leave out source lines and inlined calls\n"
 
 struct sampling sampling_defaults(void);

@@ -11,6 +11,7 @@
 #include "process/clocks.h"
 #include "process/procfs.h"
 #include "profile/labels.h"
+#include "runtime/runtimes.h"
 
 #define TICK_MS 100
 #define ERRAND_TICK_MS 2 /* an errand's end wakes nobody */
@@ -30,6 +31,8 @@ struct collector {
 	struct waiting_room waiting;
 	struct open_waits open_waits;
 	struct heaps heaps;
+	struct runtimes runtimes;
+	packed_pairs labels; /* scratch */
 	struct taps taps;
 	uint32_t unborn; /* the process that is to be the command, until its exec */
 	uint64_t period_ns;
@@ -65,6 +68,14 @@ static void start_heaps(struct collector *collector, const struct targeting *tar
 	vec_for_each(pid, &pids)
 		heaps_choose(&collector->heaps, *pid, NULL);
 	vec_free(&pids);
+}
+
+static void start_walkers(struct collector *collector)
+{
+	struct control *control = source_control(collector->source);
+
+	collector->runtimes.walkers.processes = &collector->processes;
+	walkers_restart(&collector->runtimes.walkers, control && control->walking ? control : NULL);
 }
 
 static int check_surroundings(struct error *error)
@@ -112,6 +123,7 @@ struct collector *collector_open(const struct source_config *config,
 		   config->one_off);
 	collector_retarget(collector, targeting);
 	start_heaps(collector, targeting);
+	start_walkers(collector);
 	return collector;
 }
 
@@ -130,12 +142,36 @@ static struct amount amount_of(const struct claim *claim, const struct sample *s
 	return (struct amount){ sample->open ? 0 : count, claim->weight };
 }
 
+/* Past the cap on series, a sample keeps its target's labels and its span. */
+static const packed_pairs *labels_of(struct collector *collector, struct claim *claim,
+				     const struct walk *walk, bool *folded)
+{
+	const packed_pairs *standing =
+		targets_label(&collector->targets, claim->target, &claim->owner, folded);
+	const struct request_labels *request = &collector->runtimes.labels;
+	packed_pairs *all = &collector->labels;
+
+	runtimes_label(&collector->runtimes, walk, standing, claim->process, claim->owner.pid,
+		       claim->time);
+	if (!request->series.len && !request->ids.len)
+		return standing;
+	all->len = 0;
+	vec_append(all, standing->at, standing->len);
+	vec_append(all, request->series.at, request->series.len);
+	if (request->series.len && !*folded)
+		*folded = !targets_admit_request(&collector->targets, all, &claim->owner,
+						 claim->time);
+	if (*folded)
+		all->len = standing->len;
+	vec_append(all, request->ids.at, request->ids.len);
+	return all;
+}
+
 static void add_sample(struct collector *collector, struct claim *claim, const struct walk *walk,
 		       enum walk_end end)
 {
 	bool folded;
-	const packed_pairs *labels =
-		targets_label(&collector->targets, claim->target, &claim->owner, &folded);
+	const packed_pairs *labels = labels_of(collector, claim, walk, &folded);
 	const struct trace trace = trace_of(&claim->owner, labels, walk, end);
 	const struct sample *sample = walk->sample;
 	struct blocks *blocks =
@@ -157,7 +193,7 @@ static bool count_sample(void *context, struct claim *claim, struct walk *walk)
 		return false;
 	end = unwind(walk);
 	if (end != END_WAITING)
-		add_sample(collector, claim, walk, end);
+		add_sample(collector, claim, walk, runtimes_weave(&collector->runtimes, walk, end));
 	return end == END_WAITING;
 }
 
@@ -193,7 +229,9 @@ static void on_sample(void *context, const struct event *event)
 	struct collector *collector = context;
 	struct process *process = processes_sampled(&collector->processes, event->pid);
 	struct sample weighed = event->sample, *sample = &weighed;
-	struct claim claim = { .owner = owner_of(collector, process, event), .time = event->time };
+	struct claim claim = { .owner = owner_of(collector, process, event),
+			       .process = process->serial,
+			       .time = event->time };
 	struct walk walk = {
 		.rules = collector->rules,
 		.space = process->space,
@@ -222,6 +260,12 @@ static void on_sample(void *context, const struct event *event)
 		heaps_choose(&collector->heaps, event->pid, claim.target);
 }
 
+static void on_open_wait(void *context, const struct event *event)
+{
+	runtimes_apply(&((struct collector *)context)->runtimes, event);
+	on_sample(context, event);
+}
+
 static void on_event(void *context, const struct event *event)
 {
 	struct collector *collector = context;
@@ -243,10 +287,12 @@ static void on_event(void *context, const struct event *event)
 	    (event->type == EVENT_EXEC && event->pid == collector->unborn))
 		collector->unborn = 0;
 	heaps_apply(&collector->heaps, event);
+	runtimes_apply(&collector->runtimes, event);
 	if (event->type != EVENT_SAMPLE || (collector->unborn && event->pid == collector->unborn))
 		return;
 	if (event->sample.open)
-		open_waits_add(&collector->open_waits, event);
+		open_waits_add(&collector->open_waits, event,
+			       processes_sampled(&collector->processes, event->pid)->space);
 	else
 		on_sample(collector, event);
 }
@@ -268,10 +314,11 @@ static void run_helpers(struct collector *collector)
 	pool_run(collector->quick, 0);
 	pool_run(collector->pool, 0);
 	resume_waiting(collector, true);
+	runtimes_run(&collector->runtimes);
 	if (waiting_is_calm(&collector->waiting) &&
 	    open_waits_ask(&collector->open_waits, source_control(collector->source)))
 		drain(collector);
-	open_waits_run(&collector->open_waits, on_sample, collector);
+	open_waits_run(&collector->open_waits, on_open_wait, collector);
 	heaps_run(&collector->heaps);
 	binaries_refresh_kernel(&collector->binaries, collector->stopped_at);
 	if (pool_busy(collector->quick))
@@ -308,7 +355,7 @@ bool collector_poll(struct collector *collector, int fd, uint64_t most_ns)
 
 bool collector_is_attaching(const struct collector *collector)
 {
-	return heaps_busy(&collector->heaps);
+	return heaps_busy(&collector->heaps) || walkers_busy(&collector->runtimes.walkers);
 }
 
 void collector_close_waits(struct collector *collector)
@@ -366,6 +413,7 @@ static void sweep_binaries(struct collector *collector)
 	heaps_touch(&collector->heaps, now);
 	taps_touch(&collector->taps, now);
 	binaries_sweep(&collector->binaries, now);
+	runtimes_sweep(&collector->runtimes, now);
 }
 
 struct interval *collector_take(struct collector *collector)
@@ -407,6 +455,7 @@ struct interval *collector_switch(struct collector *collector, const struct sour
 	collector->processes.want_all = config->scope == SCOPE_HOST && !config->selective;
 	collector_retarget(collector, targeting);
 	start_heaps(collector, targeting);
+	start_walkers(collector);
 	collector->heed_after = collector->heed_until;
 	collector->heed_until = UINT64_MAX;
 	taps_begin(&collector->taps, collector->taps.all.at[0]);
@@ -463,6 +512,8 @@ void collector_close(struct collector *collector)
 	open_waits_free(&collector->open_waits);
 	heaps_free(&collector->heaps);
 	taps_free(&collector->taps);
+	runtimes_free(&collector->runtimes);
+	vec_free(&collector->labels);
 	targets_free(&collector->targets);
 	processes_free(&collector->processes);
 	clocks_forget_all(&collector->clocks);

@@ -24,7 +24,7 @@ void collector_close(struct collector *collector);
  */
 bool collector_poll(struct collector *collector, int fd, uint64_t most_ns);
 
-/* Whether a process whose heap is to be watched may still lack its probes. */
+/* Whether a process may still lack its heap's probes or its interpreter's walker. */
 bool collector_is_attaching(const struct collector *collector);
 
 /* Before a take: begins to add the waits that are still going on. A stop and a switch do it too. */

@@ -2,10 +2,12 @@
 #include "collect/open_waits.h"
 
 #include <errno.h>
-#include <fcntl.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include "base/errand.h"
+#include "process/procfs.h"
+#include "runtime/asleep.h"
 
 #define STUCK_AFTER_NS NS_PER_SEC
 #define STUCK_MAX 8
@@ -13,8 +15,12 @@
 struct wait {
 	struct event event;
 	bool skipped;
-	uint8_t *stack; /* the errand's, until it has passed this one */
+	byte_vec walkers;
+
+	/* The errand's, until it has passed this one. */
+	uint8_t *stack;
 	size_t stack_size;
+	byte_vec items;
 };
 
 struct page {
@@ -22,21 +28,21 @@ struct page {
 	VEC(struct wait) waits;
 	size_t done; /* atomic */
 	size_t last_done;
-	uint64_t moved_at;
+	uint64_t moved_at, seed;
 };
 
-/* Not every kernel has process_vm_readv(). */
-static size_t read_stack(const struct event *event, uint8_t *stack)
+static void read_thread(struct wait *wait, uint64_t seed)
 {
-	char *path = xasprintf("/proc/%u/mem", event->tid);
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	ssize_t got = fd < 0 ? 0
-			     : pread(fd, stack, event->sample.unread_stack,
-				     (off_t)event->sample.stack_address);
+	const struct sample *sample = &wait->event.sample;
+	int memory = procfs_open_memory((pid_t)wait->event.tid);
+	ssize_t got;
 
-	close_fd(&fd);
-	free(path);
-	return MAX(got, 0);
+	if (memory < 0)
+		return;
+	got = pread(memory, wait->stack, sample->unread_stack, (off_t)sample->stack_address);
+	wait->stack_size = MAX(got, 0);
+	wait->items = asleep_walk(&wait->walkers, memory, sample, seed);
+	close_fd(&memory);
 }
 
 static void read_stacks(struct errand *errand)
@@ -45,7 +51,8 @@ static void read_stacks(struct errand *errand)
 
 	vec_for_each(wait, &page->waits) {
 		wait->stack = xreallocarray(NULL, wait->event.sample.unread_stack, 1);
-		wait->stack_size = wait->skipped ? 0 : read_stack(&wait->event, wait->stack);
+		if (!wait->skipped)
+			read_thread(wait, page->seed);
 		__atomic_add_fetch(&page->done, 1, __ATOMIC_RELEASE);
 	}
 }
@@ -57,6 +64,8 @@ static void page_free(struct errand *errand)
 	vec_for_each(wait, &page->waits) {
 		free((void *)wait->event.sample.kernel_frames);
 		free(wait->stack);
+		vec_free(&wait->walkers);
+		vec_free(&wait->items);
 	}
 	vec_free(&page->waits);
 	free(page);
@@ -93,14 +102,16 @@ static bool would_hang(const struct open_waits *waits, uint32_t pid)
 	return waits->stuck.len >= STUCK_MAX;
 }
 
-void open_waits_add(struct open_waits *waits, const struct event *event)
+void open_waits_add(struct open_waits *waits, const struct event *event, const struct space *space)
 {
 	struct wait wait = { .event = *event, .skipped = would_hang(waits, event->pid) };
 	struct sample *sample = &wait.event.sample;
 
 	sample->kernel_frames = xduplicate(sample->kernel_frames, sample->kernel_depth * WORD_SIZE);
 	sample->chain = NULL;
-	sample->stack = NULL;
+	sample->stack = sample->items = NULL;
+	if (sample->layout)
+		asleep_prepare(&wait.walkers, space);
 	waits->filling = waits->filling ?: xzalloc(sizeof(struct page));
 	vec_push(&waits->filling->waits, wait);
 }
@@ -113,6 +124,8 @@ static void hand_over(const struct page *page, event_handler *handler, void *con
 		if (i < page->last_done) {
 			event.sample.stack = page->waits.at[i].stack;
 			event.sample.stack_size = page->waits.at[i].stack_size;
+			event.sample.items = page->waits.at[i].items.at;
+			event.sample.items_size = page->waits.at[i].items.len;
 		}
 		handler(context, &event);
 	}
@@ -155,6 +168,8 @@ void open_waits_run(struct open_waits *waits, event_handler *handler, void *cont
 	waits->filling = NULL;
 	waits->reading->errand = (struct errand){ .run = read_stacks, .release = page_free };
 	waits->reading->moved_at = now_ns();
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives every process random bytes */
+	memcpy(&waits->reading->seed, (void *)getauxval(AT_RANDOM), sizeof(uint64_t));
 	errand_start(&waits->reading->errand);
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/vec.h"
+#include "process/space.h"
 #include "source/control.h"
 #include "source/event.h"
 
@@ -22,7 +23,7 @@ void open_waits_free(struct open_waits *waits);
 bool open_waits_ask(struct open_waits *waits, struct control *control);
 
 /* Takes a copy of a sample that came with no stack. */
-void open_waits_add(struct open_waits *waits, const struct event *event);
+void open_waits_add(struct open_waits *waits, const struct event *event, const struct space *space);
 
 /* Starts on what was added, and hands over the samples that have their stacks, or never will. */
 void open_waits_run(struct open_waits *waits, event_handler *handler, void *context);

@@ -18,7 +18,8 @@ struct waiting {
 
 static size_t size_of(const struct sample *sample)
 {
-	return sizeof(struct waiting) + sample->chain_depth * WORD_SIZE + sample->stack_size;
+	return sizeof(struct waiting) + sample->chain_depth * WORD_SIZE + sample->items_size +
+	       sample->stack_size;
 }
 
 bool waiting_has_room(const struct waiting_room *room, const struct sample *sample)
@@ -64,6 +65,7 @@ void waiting_add(struct waiting_room *room, const struct claim *claim, const str
 	*waiting = (struct waiting){ room->first, *claim, *walk, .sample = rest };
 	sample->kernel_frames = NULL;
 	sample->chain = keep(&to, sample->chain, sample->chain_depth * WORD_SIZE);
+	sample->items = keep(&to, sample->items, sample->items_size);
 	sample->stack = keep(&to, sample->stack, sample->stack_size);
 	vec_append(&waiting->frames, walk->frames->at, walk->frames->len);
 	waiting->walk.sample = sample;

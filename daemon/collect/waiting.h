@@ -8,6 +8,7 @@
 struct claim {
 	struct owner owner;
 	struct target *target;
+	uint64_t process; /* its serial */
 	uint64_t time;
 	uint64_t weight; /* 0 until its target has admitted it */
 };

@@ -331,6 +331,7 @@ struct source_config config_sampling(const struct config *config)
 		.period_ns = NS_PER_SEC / config->frequency,
 		.stack_size = roundup(config->stack_size, WORD_SIZE),
 		.ring_size = config->ring_size,
+		.native_only = config->native_only,
 		.types = config->types,
 		.selective = relabel_may_drop(&config->targeting.rules),
 	};

@@ -50,7 +50,7 @@ struct sink_config {
 	struct secret token, password;
 	pair_list headers, header_files;
 	const char *ca_file, *cert_file, *key_file;
-	bool skip_verify, thread_names;
+	bool skip_verify, thread_names, no_trace_ids;
 	uint64_t api, protocol, compression;
 	uint64_t timeout_ns, max_samples, max_request_size, max_depth, max_attempts,
 		max_connections;
@@ -71,7 +71,7 @@ struct config {
 	const char *path; /* of the file, or NULL */
 	uint64_t frequency, source, stack_size, ring_size, interval_ns;
 	type_set types;
-	bool with_lines;
+	bool with_lines, native_only;
 	directory_list debug_directories;
 	struct targeting targeting;
 	const char *state_directory;

@@ -31,6 +31,10 @@ static const struct convention {
 #undef WORKLOAD
 };
 
+struct link {
+	uint8_t trace[16], span[8];
+};
+
 /* Mappings, locations and functions keep their pprof ids, which also count from 1. */
 struct encoder {
 	const Pprof__Profile *from;
@@ -38,7 +42,8 @@ struct encoder {
 	VEC(char *) strings;
 	VEC(Otlp__Attribute *) attributes;
 	VEC(Otlp__Stack *) stacks;
-	struct table string_index, attribute_index, stack_index;
+	VEC(Otlp__Link *) links;
+	struct table link_index, string_index, attribute_index, stack_index;
 };
 
 static void *new_message(struct encoder *encoder, const ProtobufCMessageDescriptor *descriptor)
@@ -138,6 +143,33 @@ static int32_t add_stack(struct encoder *encoder, const uint64_t *ids, size_t de
 	return index;
 }
 
+static int32_t add_link(struct encoder *encoder, const struct link *ids)
+{
+	int32_t index =
+		intern(encoder, &encoder->link_index, ids, sizeof(*ids), encoder->links.len);
+
+	if ((size_t)index == encoder->links.len) {
+		struct link *kept = arena_copy(&encoder->arena, ids, sizeof(*ids));
+		Otlp__Link *link = NEW(encoder, link);
+
+		link->has_trace_id = link->has_span_id = true;
+		link->trace_id = (ProtobufCBinaryData){ sizeof(kept->trace), kept->trace };
+		link->span_id = (ProtobufCBinaryData){ sizeof(kept->span), kept->span };
+		vec_push(&encoder->links, link);
+	}
+	return index;
+}
+
+/* Returns false, and leaves @id alone, unless @hex is just that long. */
+static bool parse_id(const char *hex, uint8_t *id, size_t size)
+{
+	if (strlen(hex) != 2 * size || hex[strspn(hex, "0123456789abcdefABCDEF")])
+		return false;
+	for (size_t i = 0; i < size; i++)
+		id[i] = strtoul((char[]){ hex[2 * i], hex[2 * i + 1], '\0' }, NULL, 16);
+	return true;
+}
+
 static Otlp__Mapping *convert_mapping(struct encoder *encoder, const Pprof__Mapping *from)
 {
 	Otlp__Mapping *mapping = NEW(encoder, mapping);
@@ -167,10 +199,16 @@ static Otlp__Function *convert_function(struct encoder *encoder, const Pprof__Fu
 
 static const char *frame_type(const Pprof__Profile *message, const Pprof__Location *location)
 {
+	static const struct pair types[] = { { PROFILE_KERNEL_FILE, "kernel" },
+					     { PROFILE_PYTHON_FILE, "cpython" },
+					     { PROFILE_RUBY_FILE, "ruby" } };
 	const Pprof__Mapping *mapping = message->mapping[location->mapping_id - 1];
 
-	return strcmp(message->string_table[mapping->filename], PROFILE_KERNEL_FILE) ? "native"
-										     : "kernel";
+	for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
+		if (!strcmp(message->string_table[mapping->filename], types[i].name))
+			return types[i].value;
+	}
+	return "native";
 }
 
 static Otlp__Location *convert_location(struct encoder *encoder, const Pprof__Location *from)
@@ -198,15 +236,25 @@ static Otlp__Sample *convert_sample(struct encoder *encoder, const Pprof__Sample
 {
 	char **text = encoder->from->string_table;
 	Otlp__Sample *sample = NEW(encoder, sample);
+	struct link ids = { { 0 }, { 0 } };
 
 	PPROF_SET(sample, stack, add_stack(encoder, from->location_id, from->n_location_id));
 	LIST(encoder, sample, values, 1);
 	sample->values[0] = value;
 	LIST(encoder, sample, attributes, from->n_label);
-	for (size_t i = 0; i < from->n_label; i++)
-		sample->attributes[i] = add_attribute(
-			encoder, attribute_name(text[from->label[i]->key], &(pair_list){ 0 }),
-			text[from->label[i]->str]);
+	sample->n_attributes = 0;
+	for (size_t i = 0; i < from->n_label; i++) {
+		const char *name = text[from->label[i]->key], *label = text[from->label[i]->str];
+
+		if ((!strcmp(name, PROFILE_LABEL_TRACE) &&
+		     parse_id(label, ids.trace, sizeof(ids.trace))) ||
+		    (!strcmp(name, PROFILE_LABEL_SPAN) &&
+		     parse_id(label, ids.span, sizeof(ids.span))))
+			continue;
+		sample->attributes[sample->n_attributes++] =
+			add_attribute(encoder, attribute_name(name, &(pair_list){ 0 }), label);
+	}
+	PPROF_SET(sample, link, add_link(encoder, &ids));
 	return sample;
 }
 
@@ -300,10 +348,8 @@ static Otlp__Resource *convert_labels(struct encoder *encoder, const pair_list *
 
 static Otlp__Dictionary *convert_tables(struct encoder *encoder)
 {
-	static const uint8_t no_id[16];
 	const Pprof__Profile *from = encoder->from;
 	Otlp__Dictionary *dictionary = NEW(encoder, dictionary);
-	Otlp__Link *link = NEW(encoder, link);
 
 #define CONVERT(table, entry)                                                                \
 	do {                                                                                 \
@@ -316,11 +362,8 @@ static Otlp__Dictionary *convert_tables(struct encoder *encoder)
 	CONVERT(functions, function);
 	CONVERT(locations, location);
 #undef CONVERT
-	link->has_trace_id = link->has_span_id = true;
-	link->trace_id = (ProtobufCBinaryData){ 16, (uint8_t *)no_id };
-	link->span_id = (ProtobufCBinaryData){ 8, (uint8_t *)no_id };
-	LIST(encoder, dictionary, links, 1);
-	dictionary->links[0] = link;
+	dictionary->links = encoder->links.at;
+	dictionary->n_links = encoder->links.len;
 	dictionary->strings = encoder->strings.at;
 	dictionary->n_strings = encoder->strings.len;
 	dictionary->attributes = encoder->attributes.at;
@@ -339,6 +382,7 @@ void otlp_encode(byte_vec *out, const Pprof__Profile *message, const pair_list *
 
 	add_string(&encoder, "");
 	add_stack(&encoder, NULL, 0);
+	add_link(&encoder, &(struct link){ { 0 }, { 0 } });
 	vec_push(&encoder.attributes, NEW(&encoder, attribute));
 	scope = convert_scope(&encoder);
 	resource->resource = convert_labels(&encoder, labels);
@@ -352,6 +396,8 @@ void otlp_encode(byte_vec *out, const Pprof__Profile *message, const pair_list *
 	vec_free(&encoder.strings);
 	vec_free(&encoder.attributes);
 	vec_free(&encoder.stacks);
+	vec_free(&encoder.links);
+	table_free(&encoder.link_index);
 	table_free(&encoder.string_index);
 	table_free(&encoder.attribute_index);
 	table_free(&encoder.stack_index);

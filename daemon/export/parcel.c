@@ -8,7 +8,8 @@ typedef VEC(char) text_vec;
 
 static bool is_per_sample(const char *key)
 {
-	return !strcmp(key, PROFILE_LABEL_PROCESS) || !strcmp(key, PROFILE_LABEL_THREAD);
+	return !strcmp(key, PROFILE_LABEL_PROCESS) || !strcmp(key, PROFILE_LABEL_THREAD) ||
+	       !strcmp(key, PROFILE_LABEL_SPAN) || !strcmp(key, PROFILE_LABEL_TRACE);
 }
 
 static void read_series(const Pprof__Profile *message, const Pprof__Sample *sample,
@@ -147,7 +148,8 @@ static void keep_names(struct import *import, const struct sink_config *sink)
 		const char *key = import->labels.at[i].key;
 
 		if (!is_per_sample(key) ||
-		    (!sink->thread_names && !strcmp(key, PROFILE_LABEL_THREAD)))
+		    (!sink->thread_names && !strcmp(key, PROFILE_LABEL_THREAD)) ||
+		    (sink->no_trace_ids && !strcmp(key, PROFILE_LABEL_TRACE)))
 			vec_remove(&import->labels, i);
 	}
 }

@@ -55,6 +55,7 @@ static void empty_space(struct processes *processes, struct process *process)
 {
 	space_release(process->space);
 	process->space = NULL;
+	process->layout = process->examined = 0;
 	process->epoch = processes->epoch;
 }
 
@@ -187,6 +188,7 @@ static void on_fork(struct processes *processes, const struct event *event)
 	if (parent) {
 		child->space = space_hold(parent->space);
 		child->epoch = parent->epoch;
+		child->layout = parent->layout;
 		child->wanted = parent->wanted;
 		child->kernel_thread = parent->kernel_thread;
 	}

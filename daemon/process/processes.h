@@ -14,6 +14,9 @@ struct process {
 	struct space *space;
 	uint64_t epoch; /* if it is not the table's, @space must be read again */
 	uint64_t gone_at; /* when it was first found missing */
+	uint64_t layout; /* the module's, or 0 if it is not known */
+	uint64_t examined; /* for walkers: 0, or 1 more than the loads that there had been */
+	bool unsettled; /* it is on the walkers' list */
 	bool leader_exited;
 	bool kernel_thread;
 	bool wanted; /* likely to be sampled, so its files are opened as it maps them */

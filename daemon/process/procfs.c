@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <inttypes.h>
 #include <pwd.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -165,6 +166,15 @@ static long find_number(FILE *file, const char *prefix)
 	if (file)
 		fclose(file);
 	return number;
+}
+
+int procfs_open_memory(pid_t task)
+{
+	char *path = xasprintf("/proc/%d/mem", task);
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	free(path);
+	return fd;
 }
 
 pid_t procfs_leader(pid_t task)

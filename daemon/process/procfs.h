@@ -30,6 +30,9 @@ void procfs_scope(const struct source_config *config, pid_list *pids);
 typedef void procfs_visitor(void *context, const struct mapped *mapped, bool executable);
 bool procfs_maps(pid_t pid, procfs_visitor *visit, void *context);
 
+/* Returns a descriptor, or -1. Not every kernel has process_vm_readv(). A read can hang. */
+int procfs_open_memory(pid_t task);
+
 /* The process that @task is a thread of, or 0. */
 pid_t procfs_leader(pid_t task);
 

@@ -165,6 +165,12 @@ void interval_seal(struct interval *interval, const packed_pairs *lost_labels)
 		origin->image = image_hold(edition->image);
 		origin->where = binary->where;
 		origin->stamp = edition->stamp;
+		if (edition->script)
+			origin->script = (struct script){
+				arena_text(&interval->arena, edition->script->name),
+				arena_text(&interval->arena, edition->script->file),
+				edition->script->first_line,
+			};
 		origin->edition = NULL;
 	}
 	if (told > MAX_WARNINGS)

@@ -18,6 +18,7 @@ struct origin {
 	struct image *image; /* held, or NULL */
 	struct whereabouts where;
 	struct stamp stamp;
+	struct script script;
 };
 
 struct place {

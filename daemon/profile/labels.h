@@ -10,6 +10,8 @@
 #define PROFILE_LABEL_SOURCE "source"
 #define PROFILE_LABEL_TYPE "__name__" /* the series of its type, on all but CPU samples */
 #define PROFILE_LABEL_CAUSE "cause"
+#define PROFILE_LABEL_SPAN "span_id"
+#define PROFILE_LABEL_TRACE "trace_id"
 #define PROFILE_LABEL_BASE "pprof::base" /* on the negated samples of a difference */
 
 #define LABEL_UNIT "systemd_unit"
@@ -26,6 +28,10 @@
 #define LABEL_WORKLOADS(each)                                                                \
 	each("deployment") each("statefulset") each("daemonset") each("cronjob") each("job") \
 		each("replicaset")
+
+/* The mappings of interpreters' frames. */
+#define PROFILE_PYTHON_FILE "[python]"
+#define PROFILE_RUBY_FILE "[ruby]"
 
 #define PROFILE_NO_SERVICE "unknown_service"
 #define PROFILE_FOLDED_SERVICE "overflow" /* has the targets that are past the cap on series */

@@ -159,7 +159,8 @@ static void apply_change(struct sampler *sampler, void *argument)
 
 	if (new.period_ns != old->period_ns || new.stack_size != old->stack_size ||
 	    new.ring_size != old->ring_size || new.selective != old->selective ||
-	    new.types != old->types || strcmp(best, sampler->source) != 0) {
+	    new.native_only != old->native_only || new.types != old->types ||
+	    strcmp(best, sampler->source) != 0) {
 		struct interval *interval = collector_switch(
 			sampler->collector, &new, &change->config->targeting, change->error);
 

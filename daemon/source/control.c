@@ -7,7 +7,7 @@
 #include <netlink/genl/genl.h>
 #include <unistd.h>
 
-#define REQUEST_MAX (KIB + sizeof(struct pyroprof_probe[PYROPROF_MAX_PROBES]))
+#define REQUEST_MAX (KIB + sizeof(struct pyroprof_step[PYROPROF_MAX_STEPS]))
 
 struct reply {
 	int error;
@@ -15,6 +15,7 @@ struct reply {
 	char release[CONTROL_RELEASE_SIZE];
 	uint64_t counters[__PYROPROF_COUNT_MAX];
 	struct cgroup_report cgroup;
+	uint64_t layout;
 };
 
 static int on_reply(struct nl_msg *message, void *context)
@@ -32,6 +33,7 @@ static int on_reply(struct nl_msg *message, void *context)
 		   sizeof(reply->cgroup.path) - 1);
 	nla_memcpy(&reply->cgroup.state, attrs[PYROPROF_A_CGROUP_STATE],
 		   sizeof(reply->cgroup.state));
+	nla_memcpy(&reply->layout, attrs[PYROPROF_A_LAYOUT], sizeof(reply->layout));
 	return NL_OK;
 }
 
@@ -44,11 +46,11 @@ static int on_error(struct sockaddr_nl *from, struct nlmsgerr *error, void *cont
 }
 
 static int request(struct control *control, enum pyroprof_command command,
-		   const struct control_setting *settings, size_t count, const void *probes,
+		   const struct control_setting *settings, size_t count, const void *array,
 		   struct reply *reply)
 {
 	bool answered = command == PYROPROF_CMD_GET_INFO || command == PYROPROF_CMD_GET_COUNTERS ||
-			command == PYROPROF_CMD_GET_CGROUP;
+			command == PYROPROF_CMD_GET_CGROUP || command == PYROPROF_CMD_GET_LAYOUT;
 	struct nl_msg *message = nlmsg_alloc_size(REQUEST_MAX);
 	int result;
 
@@ -63,10 +65,13 @@ static int request(struct control *control, enum pyroprof_command command,
 		if (setting->attribute == PYROPROF_A_TYPES &&
 		    !(control->features & PYROPROF_FEATURE_FAULTS))
 			continue;
-		if (setting->attribute == PYROPROF_A_PROBES)
-			nla_put(message, setting->attribute, (int)setting->value, probes);
+		if (setting->attribute == PYROPROF_A_PROBES ||
+		    setting->attribute == PYROPROF_A_STEPS)
+			nla_put(message, setting->attribute, (int)setting->value, array);
 		else if (setting->attribute == PYROPROF_A_PERIOD_NS ||
 			 setting->attribute == PYROPROF_A_TIME ||
+			 setting->attribute == PYROPROF_A_LAYOUT ||
+			 setting->attribute == PYROPROF_A_WALKER ||
 			 setting->attribute == PYROPROF_A_CGROUP_ID)
 			nla_put_u64(message, setting->attribute, setting->value);
 		else
@@ -134,6 +139,27 @@ int control_forget_cgroup(struct control *control, uint64_t id)
 	const struct control_setting cgroup = { PYROPROF_A_CGROUP_ID, id };
 
 	return control_send(control, PYROPROF_CMD_FORGET_CGROUP, &cgroup, 1);
+}
+
+int control_get_layout(struct control *control, uint32_t pid, uint64_t *layout)
+{
+	const struct control_setting process = { PYROPROF_A_PID, pid };
+	struct reply reply = { 0 };
+	int result = request(control, PYROPROF_CMD_GET_LAYOUT, &process, 1, NULL, &reply);
+
+	*layout = reply.layout;
+	return result;
+}
+
+int control_add_walker(struct control *control, uint64_t layout, uint64_t id,
+		       const struct pyroprof_step *steps, size_t count)
+{
+	const struct control_setting settings[] = { { PYROPROF_A_LAYOUT, layout },
+						    { PYROPROF_A_WALKER, id },
+						    { PYROPROF_A_STEPS, count * sizeof(*steps) } };
+
+	return request(control, PYROPROF_CMD_ADD_WALKER, settings, ARRAY_SIZE(settings), steps,
+		       &(struct reply){ 0 });
 }
 
 int control_add_allocator(struct control *control, uint32_t id, int file, const void *probes,

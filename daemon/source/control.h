@@ -15,12 +15,13 @@ struct control {
 	struct nl_sock *socket;
 	int family;
 	uint32_t features;
+	bool walking; /* the session has walkers */
 	char release[CONTROL_RELEASE_SIZE];
 };
 
 struct control_setting {
 	enum pyroprof_attribute attribute;
-	uint64_t value; /* for PROBES, their size */
+	uint64_t value; /* for PROBES and STEPS, their size */
 };
 
 struct cgroup_report {
@@ -42,6 +43,9 @@ int control_counters(struct control *control, uint64_t counters[__PYROPROF_COUNT
 int control_get_cgroup(struct control *control, uint64_t id, struct cgroup_report *report);
 int control_rule(struct control *control, uint64_t id, uint32_t stride, type_set types);
 int control_forget_cgroup(struct control *control, uint64_t id);
+int control_get_layout(struct control *control, uint32_t pid, uint64_t *layout);
+int control_add_walker(struct control *control, uint64_t layout, uint64_t id,
+		       const struct pyroprof_step *steps, size_t count);
 
 /* It can hang on the file, or on a process that maps it. */
 int control_add_allocator(struct control *control, uint32_t id, int file, const void *probes,

@@ -51,6 +51,10 @@ struct sample {
 	const uint8_t *stack; /* secret: never to reach a file, a log or a socket */
 	size_t stack_size;
 	uint64_t stack_address;
+
+	uint64_t layout, thread_pointer; /* 0 unless the source has walkers */
+	const uint8_t *items; /* what those found */
+	size_t items_size;
 };
 
 /* An executable mapping. */

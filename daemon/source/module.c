@@ -63,11 +63,14 @@ static bool decode_sample(struct reader record, size_t fixed_size, struct event 
 		.stack_blind = raw.flags & PYROPROF_SAMPLE_STACK_BLIND,
 		.stack_holes = raw.flags & PYROPROF_SAMPLE_STACK_HOLES,
 		.stack_address = raw.stack_address,
+		.layout = raw.layout,
+		.thread_pointer = raw.thread_pointer,
 	};
 	memcpy(sample->comm, raw.comm, sizeof(sample->comm) - 1);
 	sample->kernel_frames = span(&record, raw.kernel_frames, WORD_SIZE, &sample->kernel_depth);
 	sample->chain = span(&record, raw.chain, WORD_SIZE, &sample->chain_depth);
 	sample->stack = span(&record, raw.stack, 1, &sample->stack_size);
+	sample->items = span(&record, raw.items, 1, &sample->items_size);
 	registers = span(&record, raw.registers, WORD_SIZE, &count);
 	if (registers && count >= REGISTER_COUNT) {
 		memcpy(sample->registers.value, registers, sizeof(sample->registers.value));
@@ -146,6 +149,8 @@ static size_t choose_ring_size(const struct source_config *config)
 			?: MIN(half_second + others * MAX(half_second, MIB), AUTOMATIC_RING_MAX);
 	size_t size = PYROPROF_MIN_RING_SIZE;
 
+	if (!config->ring_size && !config->native_only)
+		wanted = MAX(wanted, PYROPROF_WALKING_RING_SIZE(config->stack_size));
 	while (size < wanted || size < 4 * config->stack_size)
 		size *= 2;
 	return size;
@@ -191,6 +196,21 @@ static int narrow(const struct control *control, struct source_config *config, s
 		error);
 }
 
+static bool can_walk(const struct module *module, const struct source_config *config)
+{
+	const char *lack = NULL;
+
+	if (config->native_only)
+		return false;
+	if (!(module->control.features & PYROPROF_FEATURE_WALKERS))
+		lack = "the loaded module is older than they are (run: pyroprof doctor)";
+	else if (module->ring_size < PYROPROF_WALKING_RING_SIZE(config->stack_size))
+		lack = "the ring is too small for them (raise --ring-size, or give --native-only)";
+	if (lack)
+		log_warning("there will be no interpreter frames or request labels: %s", lack);
+	return !lack;
+}
+
 static int start(struct module *module, const struct source_config *config, struct error *error)
 {
 	const struct source_config host = { .scope = SCOPE_HOST };
@@ -203,6 +223,7 @@ static int start(struct module *module, const struct source_config *config, stru
 		{ PYROPROF_A_TRACK_CGROUPS,
 		  config->selective ? PYROPROF_TRACK_WITHHOLD : PYROPROF_TRACK_COPY },
 		control_types(config->types),
+		{ PYROPROF_A_WALKING, true }, /* last, to be left out */
 	};
 	struct control *control = &module->control;
 	int result;
@@ -213,7 +234,9 @@ static int start(struct module *module, const struct source_config *config, stru
 	module->sideband = sideband_open(&host, module->streams, error);
 	if (!module->sideband)
 		return -1;
-	result = control_send(control, PYROPROF_CMD_CONFIGURE, settings, ARRAY_SIZE(settings));
+	control->walking = can_walk(module, config);
+	result = control_send(control, PYROPROF_CMD_CONFIGURE, settings,
+			      ARRAY_SIZE(settings) - !control->walking);
 	if (!result)
 		result = control_send(control, PYROPROF_CMD_START, NULL, 0);
 	if (!result && map_rings(module))

@@ -86,6 +86,22 @@ static uint64_t add_file_place(struct namer *namer, const struct origin *origin,
 				    address, namer->lines.at, namer->lines.len);
 }
 
+static uint64_t add_script_place(struct namer *namer, const struct origin *origin, uint64_t number)
+{
+	const struct profile_mapping mapping = { .file = origin->path,
+						 .limit = UNKNOWN_EXTENT,
+						 .has_lines = true };
+	const struct profile_line line = {
+		.name = origin->script.name,
+		.file = origin->script.file,
+		.line = namer->naming->with_lines ? (int64_t)number : 0,
+		.start_line = origin->script.first_line,
+	};
+
+	return profile_add_location(namer->profile, profile_add_mapping(namer->profile, &mapping),
+				    0, &line, 1);
+}
+
 static void describe_origin(struct namer *namer, struct place *const *places, size_t count)
 {
 	const struct origin *origin = places[0]->origin;
@@ -131,6 +147,8 @@ static void add_places(struct namer *namer, struct place *const *places, size_t 
 
 		if (origin->kind == BINARY_KERNEL)
 			*id = add_kernel_place(namer->profile, origin->image, offset);
+		else if (origin->kind == BINARY_SCRIPT)
+			*id = add_script_place(namer, origin, offset);
 		else if (origin->kind == BINARY_ANONYMOUS)
 			*id = add_marker(namer->profile, add_mapping(namer, origin, path, NULL),
 					 path);
@@ -188,6 +206,8 @@ static void find_clues(struct namer *namer)
 		const Pprof__Location *location =
 			message->location[namer->location_ids[place->index] - 1];
 
+		if (place->origin->kind == BINARY_SCRIPT)
+			continue;
 		for (size_t i = 0; i < location->n_line && !namer->clues[place->index]; i++) {
 			int64_t name = message->function[location->line[i]->function_id - 1]->name;
 

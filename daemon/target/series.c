@@ -65,6 +65,22 @@ enum folding series_admit(struct series_cap *cap, const struct targeting *settin
 	return names.label_set ? FOLDED_NAMES : FOLDED_ALL;
 }
 
+bool series_admit_request(struct series_cap *cap, const struct targeting *settings,
+			  packed_pairs *labels, const struct owner *owner, uint64_t now)
+{
+	size_t room = settings->max_series - OWNERLESS_SERIES, size = labels->len;
+	bool admitted;
+
+	if (!settings->max_series)
+		return true;
+	vec_append(labels, owner->process, COMM_SIZE);
+	vec_append(labels, owner->thread, settings->threads_are_series ? COMM_SIZE : 0);
+	admitted = admit(&cap->names, labels->at, labels->len,
+			 series_count(cap) < room && cap->names.count < room / 2, now);
+	labels->len = size;
+	return admitted;
+}
+
 static void expire(struct table *table, uint64_t time)
 {
 	struct table kept = { 0 };

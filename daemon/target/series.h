@@ -24,5 +24,10 @@ enum folding {
 enum folding series_admit(struct series_cap *cap, const struct targeting *settings,
 			  const packed_pairs *labels, struct owner *owner, uint64_t now);
 
+/* The same for @labels that have a request's among them, which share the names' half of the room.
+ */
+bool series_admit_request(struct series_cap *cap, const struct targeting *settings,
+			  packed_pairs *labels, const struct owner *owner, uint64_t now);
+
 /* Forgets those that have had no sample since @time. After UINT64_MAX it holds no memory. */
 void series_expire(struct series_cap *cap, uint64_t time);

@@ -240,6 +240,20 @@ const packed_pairs *targets_label(struct targets *targets, struct target *target
 	return target->folded ? &targets->overflow_labels : &target->ruling.labels;
 }
 
+bool targets_admit_request(struct targets *targets, packed_pairs *labels, const struct owner *owner,
+			   uint64_t time)
+{
+	const struct targeting *settings = targets->jurisdiction.settings;
+	bool admitted = series_admit_request(&targets->series, settings, labels, owner, time);
+
+	if (!admitted && !targets->told_of_requests)
+		log_warning(
+			"there are too many series for the cap of %zu, so some samples lose their request labels (give those fewer values, or raise max_series)",
+			(size_t)settings->max_series);
+	targets->told_of_requests |= !admitted;
+	return admitted;
+}
+
 /* A cgroup that the module skips gives no more samples, and `status` must still show why. */
 static bool has_ended(const struct targets *targets, const struct target *target, uint64_t now)
 {

@@ -40,7 +40,7 @@ struct targets {
 	struct table by_key;
 	unsigned int process_facts, dice;
 	uint64_t swept_at;
-	bool told_of_folding;
+	bool told_of_folding, told_of_requests;
 };
 
 void targets_init(struct targets *targets, struct pool *pool);
@@ -66,6 +66,11 @@ uint64_t targets_admit(struct targets *targets, struct target *target, const str
 /* The labels for a sample that was admitted. Past the cap on series, it folds @owner. */
 const packed_pairs *targets_label(struct targets *targets, struct target *target,
 				  struct owner *owner, bool *folded);
+
+/* Whether the cap has room for @labels, which have a request's among them. They end up unchanged.
+ */
+bool targets_admit_request(struct targets *targets, packed_pairs *labels, const struct owner *owner,
+			   uint64_t time);
 
 /* About once a second. */
 void targets_tick(struct targets *targets, uint64_t now);

@@ -360,10 +360,12 @@ const char *const walk_end_causes[END_COUNT] = {
 	[END_NO_TABLE] = "in code with no unwind table",
 	[END_UNMAPPED] = "at unmapped addresses",
 	[END_WITHHELD] = "before the rules had seen their cgroup",
+	[END_INTERPRETER] = "among an interpreter's frames",
 };
 
 const char *const walk_end_names[END_COUNT] = {
-	[END_COPY] = "stack_size",     [END_DEPTH] = "depth",
-	[END_NO_FILE] = "unread_file", [END_NO_TABLE] = "no_unwind_table",
-	[END_UNMAPPED] = "unmapped",   [END_WITHHELD] = "new_cgroup",
+	[END_COPY] = "stack_size",	   [END_DEPTH] = "depth",
+	[END_NO_FILE] = "unread_file",	   [END_NO_TABLE] = "no_unwind_table",
+	[END_UNMAPPED] = "unmapped",	   [END_WITHHELD] = "new_cgroup",
+	[END_INTERPRETER] = "interpreter",
 };

@@ -25,6 +25,7 @@ enum walk_end {
 	END_NO_TABLE,
 	END_UNMAPPED,
 	END_WITHHELD,
+	END_INTERPRETER,
 	END_COUNT,
 };
 

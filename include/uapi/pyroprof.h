@@ -35,6 +35,16 @@
  * Allocations are seen by uprobes, in the processes that WATCH_HEAP names and those that they fork.
  * No return address is changed: the reader finds the allocator's return instructions.
  *
+ * Walkers
+ * -------
+ * A walker is a short list of steps that chases pointers through the sampled task's own memory,
+ * and puts what it finds in the sample: an interpreter's frames, say. See struct pyroprof_step.
+ *
+ * A walker is for a layout. That is a number that exec gives a process, and that fork passes on, so
+ * a child has its parent's walkers from its first instruction. Processes whose addresses are not
+ * randomised can have the same one, and prctl() can change it, so the reader checks that a walker
+ * suits the process. A layout's walkers run newest first, and none after one that ran out.
+ *
  * Versions
  * --------
  * A reader must know the major version. Within one, things are only added, and the minor version
@@ -49,7 +59,7 @@
 #include <linux/types.h>
 
 #define PYROPROF_ABI_MAJOR 1
-#define PYROPROF_ABI_MINOR 2
+#define PYROPROF_ABI_MINOR 3
 
 #define PYROPROF_DEVICE "/dev/pyroprof"
 #define PYROPROF_GENL_NAME "pyroprof"
@@ -62,6 +72,16 @@
 #define PYROPROF_MAX_ALLOCATORS 64 /* in one session */
 #define PYROPROF_MAX_PROBES 256 /* in one allocator */
 #define PYROPROF_LISTED_WAITS 128 /* threads in one LIST_WAITS */
+#define PYROPROF_MAX_WALKERS 16384 /* in one session */
+#define PYROPROF_LAYOUT_WALKERS 16 /* for one layout */
+#define PYROPROF_MAX_STEPS 256 /* in one walker */
+#define PYROPROF_WALK_SLOTS 16
+#define PYROPROF_WALK_DEPTH 12 /* of bodies within bodies */
+#define PYROPROF_WALK_FUEL 65536 /* for one sample */
+#define PYROPROF_MAX_COPY_SIZE 32768
+#define PYROPROF_MAX_ITEMS_SIZE (1U << 17) /* in one sample */
+#define PYROPROF_WALKING_RING_SIZE(stack) (2 * ((stack) + PYROPROF_MAX_ITEMS_SIZE + 16384))
+#define PYROPROF_SEEN_NS_BITS 33 /* a key is described again within 2 to this power ns */
 #define PYROPROF_MAX_KERNEL_FRAMES 128
 #define PYROPROF_MAX_CHAIN_FRAMES 1024
 #define PYROPROF_MIN_PERIOD_NS 100000ULL
@@ -82,8 +102,8 @@ enum pyroprof_command {
 	PYROPROF_CMD_GET_INFO,
 	/*
 	 * Takes PERIOD_NS, RING_SIZE, WATERMARK, STACK_SIZE and BLIND_STACK_SIZE, and may take
-	 * TRACK_CGROUPS and TYPES (by default, CPU samples). Only while stopped, and RING_SIZE
-	 * cannot change after the first START.
+	 * TRACK_CGROUPS, TYPES (by default, CPU samples) and WALKING. Only while stopped. RING_SIZE
+	 * and WALKING cannot change after the first START.
 	 */
 	PYROPROF_CMD_CONFIGURE,
 	/*
@@ -110,7 +130,7 @@ enum pyroprof_command {
 	PYROPROF_CMD_SET_CGROUP,
 	PYROPROF_CMD_FORGET_CGROUP,
 	/*
-	 * The rest are from 1.2, and need a running session with their types on. This one takes
+	 * These six are from 1.2, and need a running session with their types on. This one takes
 	 * TIME, a moment ago. Of each thread that has been blocked for a while by then, it records
 	 * the wait up to then, which later records leave out. EAGAIN means: read the rings, and
 	 * repeat it with the same TIME.
@@ -131,6 +151,17 @@ enum pyroprof_command {
 	 */
 	PYROPROF_CMD_ADD_ALLOCATOR,
 	PYROPROF_CMD_REMOVE_ALLOCATOR,
+	/*
+	 * The rest are from 1.3, and need WALKING. This one takes PID, and replies with LAYOUT.
+	 * EAGAIN means that the process is inside exec.
+	 */
+	PYROPROF_CMD_GET_LAYOUT,
+	/*
+	 * These take LAYOUT and WALKER, at any time. ADD takes STEPS too. It can give EEXIST, and
+	 * ENOSPC at either limit or, rarely, before.
+	 */
+	PYROPROF_CMD_ADD_WALKER,
+	PYROPROF_CMD_REMOVE_WALKER,
 };
 
 enum pyroprof_attribute {
@@ -158,6 +189,10 @@ enum pyroprof_attribute {
 	PYROPROF_A_ALLOCATOR, /* u32: a number that the reader chooses */
 	PYROPROF_A_FILE_FD, /* u32: a regular file; O_PATH will do */
 	PYROPROF_A_PROBES, /* array of struct pyroprof_probe, which are added in this order */
+	PYROPROF_A_WALKING, /* u32: 1 for walkers; RING_SIZE must be at least WALKING_RING_SIZE */
+	PYROPROF_A_LAYOUT, /* u64 */
+	PYROPROF_A_WALKER, /* u64: a number that the reader chooses */
+	PYROPROF_A_STEPS, /* array of struct pyroprof_step */
 	__PYROPROF_A_COUNT,
 };
 
@@ -180,6 +215,64 @@ struct pyroprof_probe {
 	__u64 role;
 };
 
+/*
+ * A walker has slots of 64 bits, which start as zeros but for THREAD_POINTER. Slot 0 is never
+ * written. A step's address is slot @base, plus slot @index times @scale, plus @offset.
+ *
+ * Steps run in order. One that fails, as a read of memory that is not there does, ends the present
+ * round of the innermost body, or else the walker. A body is the @size steps after its own step.
+ *
+ * A step or a round costs 1 of the sample's fuel, as do 64 bytes that are copied or hashed. A
+ * read that faults costs 64 more, and one below address 4096 just fails. A walker that runs out of
+ * fuel, of room for items or of time ends with a CUT. The time is the module's parameter
+ * walk_max_us. It is a 16th of that under a kernel's lock, and on a CPU that is busy with walks.
+ */
+enum pyroprof_action {
+	PYROPROF_STEP_SET, /* @slot gets the address */
+	PYROPROF_STEP_LOAD, /* @slot gets the @size bytes at the address, masked by @limit */
+	PYROPROF_STEP_REGISTER, /* @slot gets the user register numbered @size; 0 if invalid */
+	PYROPROF_STEP_REQUIRE, /* fails if the address is above @limit */
+	PYROPROF_STEP_NOTE, /* gives an item whose tag is @size, with the address's low 32 bits */
+	/*
+	 * Gives an item whose tag is @size, with bytes from the address: as many as @slot says, cut
+	 * to @limit; or, for slot 0, @limit. Its value is 1 if they were cut.
+	 */
+	PYROPROF_STEP_COPY,
+	/*
+	 * Gives a KEY: a hash of this round's items so far, which describe something. If this CPU
+	 * has lately written that key to its ring, those items are taken back and the step fails.
+	 */
+	PYROPROF_STEP_ONCE,
+	PYROPROF_STEP_GROUP, /* runs its body once */
+	/* Until @slot is 0: runs its body, and loads @slot from the address, or else gives a CUT.
+	 */
+	PYROPROF_STEP_LIST,
+	PYROPROF_STEP_ARRAY, /* while @slot is below the address: runs its body, and adds @limit */
+	__PYROPROF_STEP_COUNT,
+};
+
+#define PYROPROF_SLOT_THREAD_POINTER 1
+
+struct pyroprof_step {
+	__u8 action, slot, base, index;
+	__s16 scale;
+	__u16 size;
+	__u64 offset, limit;
+};
+
+enum pyroprof_item_tag {
+	PYROPROF_ITEM_WALKER, /* its bytes are the u64 of the walker that the next items are from */
+	PYROPROF_ITEM_KEY, /* its bytes are a u64. Its value is the size of the description, or 0 */
+	PYROPROF_ITEM_CUT,
+	PYROPROF_ITEM_FIRST_OWN = 16,
+};
+
+/* @size bytes follow it, padded with zeros to a multiple of 8. */
+struct pyroprof_item {
+	__u16 tag, size;
+	__u32 value;
+};
+
 /* What a kernel may lack. A request that needs a missing feature gives EOPNOTSUPP. */
 #define PYROPROF_FEATURE_TREE_TARGETS (1U << 0) /* ADD_TARGET takes PID */
 #define PYROPROF_FEATURE_CGROUPS (1U << 1) /* as targets, and in samples */
@@ -189,6 +282,7 @@ struct pyroprof_probe {
 #define PYROPROF_FEATURE_KERNEL_LOCKS (1U << 5) /* MUTEX records for the kernel's own locks */
 #define PYROPROF_FEATURE_FAULTS (1U << 6)
 #define PYROPROF_FEATURE_HEAP (1U << 7)
+#define PYROPROF_FEATURE_WALKERS (1U << 8)
 
 enum pyroprof_tracking {
 	PYROPROF_TRACK_NONE,
@@ -301,6 +395,9 @@ struct pyroprof_span {
  * @event_size: the sampled event's own nanoseconds, count or bytes; 0 for a tick. From 1.2.
  * @block: the address that was allocated; or 0, if its release will not be reported. From 1.2.
  * @unread_stack: with OPEN, how many bytes at @stack_address are live. From 1.2.
+ * @layout, @thread_pointer: the process's and the thread's; 0 with no @registers, in 32-bit code,
+ *	and without WALKING. From 1.3.
+ * @items: struct pyroprof_items, from the layout's walkers. Empty with OPEN. From 1.3.
  */
 struct pyroprof_sample {
 	struct pyroprof_record record;
@@ -323,6 +420,9 @@ struct pyroprof_sample {
 	__u64 event_size;
 	__u64 block;
 	__u64 unread_stack;
+	__u64 layout;
+	__u64 thread_pointer;
+	struct pyroprof_span items;
 };
 
 struct pyroprof_heap_note {

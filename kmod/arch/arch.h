@@ -40,8 +40,11 @@ unsigned int pp_arch_kernel_frames(struct task_struct *task, struct pt_regs *reg
 void pp_arch_user_state(struct task_struct *task, struct pt_regs *interrupted, struct pt_regs *regs,
 			struct pp_user_state *user);
 
-/* The address of the thread's control block, which a thread library puts above its stack, or 0. */
+/* What thread-local storage is found from. */
 unsigned long pp_arch_thread_pointer(struct task_struct *task);
+
+/* The address of the thread's control block, which a thread library puts above its stack, or 0. */
+unsigned long pp_arch_thread_block(struct task_struct *task);
 
 /* One of a function's first three arguments, at its entry; or a system call's 1 and 2. */
 unsigned long pp_arch_argument(struct pt_regs *regs, unsigned int number);

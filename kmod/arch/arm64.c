@@ -76,10 +76,19 @@ void pp_arch_user_state(struct task_struct *task, struct pt_regs *interrupted, s
 	user->valid = GENMASK_ULL(PP_ARCH_REGISTERS - 1, 0);
 }
 
-/* In a vCPU's thread it may be the guest's, which costs only a blind copy. */
+/* While KVM has a vCPU loaded, which it notes with a notifier, the register may be the guest's. */
 unsigned long pp_arch_thread_pointer(struct task_struct *task)
 {
+#ifdef CONFIG_PREEMPT_NOTIFIERS
+	if (!hlist_empty(&task->preempt_notifiers))
+		return *task_user_tls(task);
+#endif
 	return task == current ? read_sysreg(tpidr_el0) : *task_user_tls(task);
+}
+
+unsigned long pp_arch_thread_block(struct task_struct *task)
+{
+	return pp_arch_thread_pointer(task);
 }
 
 unsigned long pp_arch_argument(struct pt_regs *regs, unsigned int number)

@@ -56,6 +56,11 @@ void pp_arch_user_state(struct task_struct *task, struct pt_regs *interrupted, s
 
 unsigned long pp_arch_thread_pointer(struct task_struct *task)
 {
+	return pp_compat_fs_base(task);
+}
+
+unsigned long pp_arch_thread_block(struct task_struct *task)
+{
 	unsigned long base = pp_compat_fs_base(task), first_word;
 
 	if (task != current)

@@ -5,6 +5,7 @@
 
 #include <linux/compat.h>
 #include <linux/sizes.h>
+#include <asm/desc.h>
 
 #include "arch/arch.h"
 #include "compat/compat.h"
@@ -43,7 +44,8 @@ static inline unsigned long pp_compat_fs_base(struct task_struct *task)
 #ifdef HAVE_X86_FSBASE
 	return task->thread.fsbase;
 #else
-	return task->thread.fs;
+	/* Before 4.7, a base below 4 GiB is kept in a descriptor. */
+	return task->thread.fs ?: get_desc_base(&task->thread.tls_array[FS_TLS]);
 #endif
 }
 

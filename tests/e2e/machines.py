@@ -121,8 +121,8 @@ def execute_here(script, directory, timeout):
 class Shell:
     """Runs scripts in one test's directory, with `pyroprof` on the path.
 
-    Emulated, the debug kernel takes most of a millisecond over an interrupt. There rates are divided
-    by `slowness`, and workloads take that many times longer, which keeps the number of samples.
+    Emulated, the debug kernel takes most of a millisecond over an interrupt. There rates are
+    divided by `slowness`, and workloads take that many times longer, for as many samples.
     """
 
     def __init__(self, execute, directory, source, toolchain=None, slowness=1):

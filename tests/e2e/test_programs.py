@@ -9,7 +9,7 @@ from stacks import KERNEL, assert_path, calls, count, in_order, ms, of, under, w
 GO = f"GOTOOLCHAIN=local go build -buildvcs=false -o service %s {WORKLOADS}/service.go"
 SYSTEM_CALL_ENTRIES = {"entry_SYSCALL_64_after_hwframe", "system_call_fastpath", "el0t_64_sync"}
 PROGRAMS = {
-    "python3": ("", f"/usr/bin/python3 {WORKLOADS}/mixed.py 4", "_PyEval_EvalFrameDefault"),
+    "python3": ("", f"/usr/bin/python3 {WORKLOADS}/mixed.py 4", "<module>"),
     "cc1plus": ("", f"g++ -O2 -S -o /tmp/x.s {WORKLOADS}/templates.cc", "c_parse_file"),
     "sqlite3": ("", f"sqlite3 $(mktemp) '.read {WORKLOADS}/orders.sql'", "sqlite3VdbeExec"),
     "xz": (

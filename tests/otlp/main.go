@@ -71,9 +71,11 @@ func (t tables) frames(sample pprofile.Sample) []object {
 func (t tables) profile(resource pcommon.Resource, profile pprofile.Profile) object {
 	samples := []object{}
 	for _, sample := range profile.Samples().All() {
+		link := t.LinkTable().At(int(sample.LinkIndex()))
 		samples = append(samples, object{
 			"frames": t.frames(sample), "values": sample.Values().AsRaw(),
 			"attributes": t.attributes(sample.AttributeIndices()),
+			"link":       []string{link.TraceID().String(), link.SpanID().String()},
 		})
 	}
 	return object{

@@ -23,6 +23,7 @@ TIMED_OUT = 124
 FAILED = 125
 
 BOOT_MODULES = ["virtio_pci", "virtio_console", "virtio_net", "9pnet_virtio", "9p", "overlay"]
+EMULATED = "pyroprof.walk_max_us=4000000"  # a deep stack takes hundreds of times as long here
 HOST_ADDRESS, GUEST_ADDRESS = "10.0.2.100", "10.0.2.15"
 PASSED_VARIABLES = re.compile(r"PATH|HOME|LANG|TERM|CI|PYROPROF.*")
 KERNEL_TROUBLE = re.compile(
@@ -92,7 +93,7 @@ def qemu_command(kernel: Kernel, machine: Machine, initramfs: Path, scratch: Pat
     share = "local,security_model=none,multidevs=remap"
     foreign = foreign_root(kernel)
     console = "ttyAMA0" if foreign else "ttyS0 tsc=reliable"
-    parameters = f"console={console} loglevel=5 panic=-1 oops=panic {machine.parameters}"
+    parameters = f"console={console} loglevel=5 panic=-1 oops=panic {EMULATED} {machine.parameters}"
     programs = ["-virtfs", f"{share},mount_tag=programs,path={escape(foreign)},readonly=on"]
     return [
         *emulator.command(kernel.architecture, machine.counts_instructions),

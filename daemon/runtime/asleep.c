@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "runtime/asleep.h"
+
+#include <unistd.h>
+
+#include "runtime/items.h"
+#include "walk.h"
+
+void asleep_prepare(byte_vec *walkers, const struct space *space)
+{
+	struct walker walker;
+
+	for (size_t i = 0; space && i < space->mappings.len; i++) {
+		if (walker_of(&space->mappings.at[i], &walker) &&
+		    pp_walk_check(walker.steps, walker.count) &&
+		    walkers->len < PYROPROF_LAYOUT_WALKERS * sizeof(walker))
+			vec_append(walkers, &walker, sizeof(walker));
+	}
+}
+
+static bool pp_walk_read(struct pp_walk *walk, void *to, __u64 from, __u32 size)
+{
+	return pread(*(int *)walk->context, to, size, (off_t)from) == (ssize_t)size;
+}
+
+byte_vec asleep_walk(const byte_vec *walkers, int memory, const struct sample *sample,
+		     uint64_t seed)
+{
+	const struct walker *all = (const void *)walkers->at;
+	struct pp_walk walk = {
+		.context = &memory,
+		.registers = (const __u64 *)sample->registers.value,
+		.register_count = REGISTER_COUNT,
+		.thread_pointer = sample->thread_pointer,
+		.seed = seed,
+		.size = PYROPROF_MAX_ITEMS_SIZE,
+		.fuel = PYROPROF_WALK_FUEL,
+	};
+	byte_vec items = { 0 };
+
+	if (!walkers->len)
+		return items;
+	/* So that a function that recurs is described once. */
+	walk.seen = xzalloc(PP_WALK_SEEN * sizeof(*walk.seen));
+	walk.items = xreallocarray(NULL, walk.size, 1);
+	for (size_t i = 0; i < walkers->len / sizeof(*all); i++)
+		pp_walk_run(&walk, all[i].id, all[i].steps, all[i].count);
+	vec_append(&items, walk.items, walk.used);
+	free(walk.items);
+	free(walk.seen);
+	return items;
+}

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Runs walkers on a thread that is asleep, whose memory the module cannot read. */
+#pragma once
+
+#include "base/bytes.h"
+#include "process/space.h"
+#include "source/event.h"
+
+/* Drain thread. Copies the walkers that @space has. */
+void asleep_prepare(byte_vec *walkers, const struct space *space);
+
+/* Any thread. It can hang on @memory, the process's /proc/PID/mem. The caller frees the items. */
+byte_vec asleep_walk(const byte_vec *walkers, int memory, const struct sample *sample,
+		     uint64_t seed);

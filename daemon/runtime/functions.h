@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Interpreters' functions, by the keys that walkers give them. Each is an edition of its language,
+ * and a frame in it has its line for an offset. Drain thread.
+ */
+#pragma once
+
+#include "runtime/items.h"
+#include "unwind/unwind.h"
+
+/* A zeroed one is empty. */
+struct functions {
+	struct table by_key;
+	VEC(struct function *) unknown; /* one for each language that has been met */
+	size_t size;
+};
+
+/* Takes the descriptions in any sample, in order: they are not repeated for a while. */
+void functions_learn(struct functions *functions, const struct finding *finding);
+
+/* For a @key that was not described, the frame is of a placeholder. */
+struct frame functions_frame(struct functions *functions, const struct runtime *runtime,
+			     uint64_t key, int32_t place);
+
+/* Frees those that have been neither met nor touched for long. For UINT64_MAX, all. */
+void functions_sweep(struct functions *functions, uint64_t now);

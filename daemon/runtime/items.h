@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Reads what walkers found. The bytes are a target's, and nothing in them is trusted. */
+#pragma once
+
+#include "binary/binaries.h"
+#include "runtime/runtime.h"
+
+struct item {
+	uint16_t tag;
+	uint32_t value;
+	struct reader bytes;
+};
+
+/* Returns false at the end. */
+static inline bool items_next(struct reader *items, struct item *item)
+{
+	size_t size;
+
+	item->tag = reader_uint(items, sizeof(uint16_t));
+	size = reader_uint(items, sizeof(uint16_t));
+	item->value = reader_u32(items);
+	item->bytes = reader_of(reader_take(items, roundup(size, WORD_SIZE)), size);
+	return !items->failed;
+}
+
+/* What one walker found. */
+struct finding {
+	const struct edition *edition; /* of the file that it is from */
+	struct reader items;
+};
+
+/* Passes over the walkers of files that @space does not have, which are some relative's. */
+bool items_next_finding(struct reader *items, const struct space *space, struct finding *finding);
+
+/* A file's walker, for one process. */
+struct walker {
+	uint64_t id; /* an address in the file's code */
+	const struct image *image;
+	size_t count;
+	struct pyroprof_step steps[PYROPROF_MAX_STEPS];
+};
+
+/* Returns false if @mapping has none, or is not the one of its file that stands for it. */
+bool walker_of(const struct mapping *mapping, struct walker *walker);

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A file's variables: its symbols, relocations and thread-local storage. Sandbox only. */
+#pragma once
+
+#include "runtime/steps.h"
+
+/* Finds a variable that the file defines. @symbol may be NULL. */
+bool linkage_symbol(Elf *elf, const char *name, GElf_Sym *symbol);
+
+/* These return its address, or 0. */
+uint64_t linkage_variable(Elf *elf, const char *name);
+uint64_t linkage_function(const struct draft *draft, const char *name);
+
+typedef VEC(GElf_Rela) relocation_list;
+
+relocation_list linkage_relocations(Elf *elf);
+
+bool linkage_segment(Elf *elf, uint32_t type, GElf_Phdr *segment);
+
+/*
+ * Adds steps that put in @slot the sampled thread's own address of the file's thread-local byte at
+ * @offset. Returns false, having added none, if the file does not show how.
+ */
+bool linkage_find_local(struct steps *steps, uint8_t slot, uint64_t offset);

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The labels that a program has put on what it is doing, made fit for a server. Drain thread. */
+#pragma once
+
+#include "runtime/contexts.h"
+#include "runtime/items.h"
+
+#define REQUEST_LABELS_MAX 10
+
+struct request_labels {
+	const packed_pairs *standing; /* the target's, which no program can replace */
+	packed_pairs series; /* each different set makes a series */
+	packed_pairs ids; /* of the trace and the span, which do not */
+	size_t count;
+};
+
+void request_begin(struct request_labels *labels, const packed_pairs *standing);
+void request_add_finding(struct request_labels *labels, const struct finding *finding,
+			 struct context *context);
+void request_add_packed(struct request_labels *labels, struct reader packed);
+void request_free(struct request_labels *labels);

@@ -1,0 +1,338 @@
+// SPDX-License-Identifier: Apache-2.0
+/* CRuby's frames. A method that is written in C shows as its native function. */
+#include "binary/elf_file.h"
+#include "runtime/linkage.h"
+#include "runtime/runtime.h"
+
+#define TYPE_MASK 0x1f
+#define TYPE_STRING 5
+#define TYPE_ARRAY 7
+#define INTERNAL_TYPE_MASK 0xf01f
+
+/* A frame's environment has its flags, and below them the enclosing one and the method. */
+#define ENV_ENCLOSING (-8)
+#define ENV_METHOD (-16)
+#define ENV_TAG 1 /* set in a pointer to the enclosing one */
+#define FLAG_LOCAL 0x2
+#define FLAG_FINISH 0x20
+#define FLAG_IN_C 0x80
+#define SVAR_METHOD 8
+
+#define EMBEDDED_SIZE 24 /* before 3.2, with a NUL */
+#define VARIABLE_SIZE 24 /* in a class's table: a hash, an id and a value */
+#define ID_SCOPE_MASK 0xe /* 0 for the class's own records, which are no instance variables */
+#define FIRST_VARIABLES 3
+
+/* An index has each of the first places' ranks, and then blocks with a bit for each place. */
+#define DIRECT_PLACES 54
+#define DIRECT_SIZE 48
+#define BLOCK_PLACES 512
+#define BLOCK_SIZE 80
+
+#define EVALUATOR_SIZE_MIN (8 * KIB)
+#define INSTRUCTIONS_MIN 100
+#define LOCALS_SEARCHED 1024
+
+static const struct row {
+	uint16_t version;
+	uint16_t vm_threads, thread_id, thread_context;
+	uint16_t context_stack, context_stack_size, context_frame, context_thread;
+	uint16_t frame_size, frame_pc, frame_iseq, frame_env, iseq_body;
+	uint16_t body_size, body_code, body_path, body_label, body_first_line;
+	uint16_t body_lines, body_line_count, body_line_index, line_size;
+	uint16_t method_owner, method_flags, svar_flags, singleton_flag;
+	uint16_t class_path, class_attached, class_extension, extension_variables, table_entries;
+	uint16_t string_length, string_pointer, string_embedded, not_embedded_flag, array_embedded;
+} rows[] = {
+#include "runtime/ruby_rows.inc"
+};
+
+enum {
+	CURSOR = SLOT_FIRST_OWN,
+	CURSOR_END,
+	CONTEXT,
+	FRAME,
+	FRAMES_END,
+	ENV,
+	BODY,
+	CLASS,
+	OBJECT,
+	SIZE,
+	ENTRY,
+	ENTRIES_END,
+};
+
+static const struct row *row_of(uint32_t version)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+		if (rows[i].version == version)
+			return &rows[i];
+	}
+	return NULL;
+}
+
+/* Gives nothing unless OBJECT is a string. */
+static void copy_string(struct steps *steps, const struct row *of, uint16_t tag)
+{
+	uint64_t mask = TYPE_MASK | of->not_embedded_flag;
+
+	step_load(steps, SIZE, at(OBJECT, of->string_length));
+	in_group(steps) {
+		step_require_bits(steps, at(OBJECT, 0), mask, TYPE_STRING);
+		step_copy(steps, tag, at(OBJECT, of->string_embedded), of->version < 302 ? 0 : SIZE,
+			  of->version < 302 ? EMBEDDED_SIZE : TEXT_MAX);
+	}
+	in_group(steps) {
+		step_require_bits(steps, at(OBJECT, 0), mask, TYPE_STRING | of->not_embedded_flag);
+		step_load(steps, SLOT_SCRATCH, at(OBJECT, of->string_pointer));
+		step_copy(steps, tag, at(SLOT_SCRATCH, 0), SIZE, TEXT_MAX);
+	}
+}
+
+/* Leaves in CLASS the owner of the method that the frame's code is inside, or 0. */
+static void find_owner(struct steps *steps, const struct row *of)
+{
+	step_set(steps, CLASS, at(0, 0));
+	step_set(steps, ENTRY, at(ENV, ENV_TAG));
+	in_list(steps, ENTRY, ENV_ENCLOSING - ENV_TAG) {
+		step_require_bits(steps, at(ENTRY, -ENV_TAG), FLAG_LOCAL, FLAG_LOCAL);
+		step_load(steps, OBJECT, at(ENTRY, ENV_METHOD - ENV_TAG));
+		step_set(steps, ENTRY, at(0, 0));
+		in_group(steps) {
+			step_require_bits(steps, at(OBJECT, 0), INTERNAL_TYPE_MASK, of->svar_flags);
+			step_load(steps, OBJECT, at(OBJECT, SVAR_METHOD));
+		}
+		step_require_bits(steps, at(OBJECT, 0), INTERNAL_TYPE_MASK, of->method_flags);
+		step_load(steps, CLASS, at(OBJECT, of->method_owner));
+	}
+}
+
+/* Before 3.2, a class's path and a singleton's object are its first record of its own. */
+static void load_from_class(struct steps *steps, const struct row *of, uint8_t slot, uint16_t field)
+{
+	if (field) {
+		step_load(steps, slot, at(CLASS, field));
+		return;
+	}
+	step_load(steps, ENTRY, at(CLASS, of->class_extension));
+	step_set(steps, slot, at(0, 0));
+	step_load(steps, ENTRY, at(ENTRY, of->extension_variables));
+	step_load(steps, ENTRY, at(ENTRY, of->table_entries));
+	step_set(steps, ENTRIES_END, at(ENTRY, (int64_t)FIRST_VARIABLES * VARIABLE_SIZE));
+	in_array(steps, ENTRY, at(ENTRIES_END, 0), VARIABLE_SIZE) {
+		step_require_bits(steps, at(ENTRY, 8), ID_SCOPE_MASK, 0);
+		step_load(steps, slot, at(ENTRY, 16));
+		step_set(steps, ENTRIES_END, at(0, 0));
+	}
+}
+
+static void describe_class(struct steps *steps, const struct row *of)
+{
+	in_group(steps) {
+		step_require_bits(steps, at(CLASS, 0), of->singleton_flag, of->singleton_flag);
+		step_note(steps, TAG_SINGLETON, at(0, 0));
+		load_from_class(steps, of, CLASS, of->class_attached);
+	}
+	/* A class is 2, and a module 3. */
+	step_require_bits(steps, at(CLASS, 0), (TYPE_MASK - 1) | of->singleton_flag, 2);
+	load_from_class(steps, of, OBJECT, of->class_path);
+	copy_string(steps, of, TAG_CLASS);
+}
+
+static void describe_lines(struct steps *steps, const struct row *of)
+{
+	in_group(steps) {
+		step_load_bits(steps, ENTRIES_END, at(BODY, of->body_size), UINT32_MAX);
+		step_require_at_most(steps, at(ENTRIES_END, 0),
+				     (uint64_t)PYROPROF_MAX_COPY_SIZE / BLOCK_SIZE * BLOCK_PLACES);
+		step_set(steps, SIZE, at(0, DIRECT_SIZE));
+		step_set(steps, ENTRY, at(0, DIRECT_PLACES));
+		in_array(steps, ENTRY, at(ENTRIES_END, 0), BLOCK_PLACES)
+			step_set(steps, SIZE, at(SIZE, BLOCK_SIZE));
+		step_load(steps, OBJECT, at(BODY, of->body_line_index));
+		step_copy(steps, TAG_LINE_INDEX, at(OBJECT, 0), SIZE, PYROPROF_MAX_COPY_SIZE);
+	}
+	step_load_bits(steps, SIZE, at(BODY, of->body_line_count), UINT32_MAX);
+	step_set(steps, SIZE, indexed(0, SIZE, (int16_t)of->line_size, 0));
+	step_load(steps, OBJECT, at(BODY, of->body_lines));
+	step_copy(steps, TAG_LINES, at(OBJECT, 0), SIZE, PYROPROF_MAX_COPY_SIZE);
+}
+
+static void describe_function(struct steps *steps, const struct row *of)
+{
+	bool has_classes = of->class_path || of->class_extension;
+
+	step_note(steps, TAG_IDENTITY, at(BODY, 0));
+	step_note_int(steps, TAG_FIRST_LINE, at(BODY, of->body_first_line));
+	step_load(steps, OBJECT, at(BODY, of->body_label));
+	copy_string(steps, of, TAG_NAME);
+	step_load(steps, OBJECT, at(BODY, of->body_path));
+	in_group(steps) {
+		step_require_bits(steps, at(OBJECT, 0), TYPE_MASK, TYPE_ARRAY);
+		step_load(steps, OBJECT, at(OBJECT, of->array_embedded));
+	}
+	copy_string(steps, of, TAG_FILE);
+	/* One body can be the method of several classes. */
+	if (has_classes) {
+		find_owner(steps, of);
+		step_note(steps, TAG_IDENTITY, at(CLASS, 0));
+	}
+	step_once(steps);
+	if (has_classes) {
+		in_group(steps)
+			describe_class(steps, of);
+	}
+	step_note(steps, TAG_SOUND, at(0, 0));
+	describe_lines(steps, of);
+}
+
+static void describe_frames(struct steps *steps, const struct row *of)
+{
+	step_load(steps, FRAME, at(CONTEXT, of->context_frame));
+	step_load(steps, FRAMES_END, at(CONTEXT, of->context_stack));
+	step_load(steps, SIZE, at(CONTEXT, of->context_stack_size));
+	step_require_at_most(steps, difference(FRAME, FRAMES_END), UINT32_MAX);
+	step_set(steps, FRAMES_END, indexed(FRAMES_END, SIZE, 8, -of->frame_size));
+	in_array(steps, FRAME, at(FRAMES_END, 0), of->frame_size) {
+		step_load(steps, ENV, at(FRAME, of->frame_env));
+		step_require_bits(steps, at(ENV, 0), FLAG_IN_C, 0);
+		step_load(steps, BODY, at(FRAME, of->frame_iseq));
+		step_load(steps, BODY, at(BODY, of->iseq_body));
+		step_load(steps, OBJECT, at(BODY, of->body_code));
+		step_load(steps, SIZE, at(FRAME, of->frame_pc));
+		step_note(steps, TAG_FRAME, difference(SIZE, OBJECT));
+		in_group(steps)
+			describe_function(steps, of);
+		step_require_bits(steps, at(ENV, 0), FLAG_FINISH, FLAG_FINISH);
+		step_note(steps, TAG_ENTRY, at(0, 0));
+	}
+}
+
+/* The list is a ring, whose head is in the VM. */
+static void describe_listed_thread(struct steps *steps, const struct row *of, uint64_t vm)
+{
+	step_load(steps, CURSOR_END, at(SLOT_BASE, (int64_t)vm));
+	step_set(steps, CURSOR_END, at(CURSOR_END, of->vm_threads));
+	step_load(steps, CURSOR, at(CURSOR_END, 0));
+	in_list(steps, CURSOR, 0) {
+		in_group(steps) {
+			step_require_at_most(steps, difference(CURSOR, CURSOR_END), 0);
+			step_set(steps, CURSOR, at(0, 0));
+		}
+		step_require_own_thread(steps, at(CURSOR, of->thread_id));
+		step_load(steps, CONTEXT, at(CURSOR, of->thread_context));
+		step_set(steps, CURSOR, at(0, 0));
+		describe_frames(steps, of);
+	}
+}
+
+/* Its variable may have no symbol, but only a context is what its own thread points back at. */
+static void describe_local_thread(struct steps *steps, const struct row *of)
+{
+	GElf_Sym symbol = { 0 };
+	GElf_Phdr locals;
+
+	if (!linkage_symbol(steps->elf, "ruby_current_ec", &symbol) &&
+	    linkage_segment(steps->elf, PT_TLS, &locals))
+		symbol.st_size = MIN(locals.p_memsz, LOCALS_SEARCHED);
+	if (!linkage_find_local(steps, CURSOR, symbol.st_value)) {
+		steps_give_up(steps, "its frames have no Ruby names: its threads cannot be found");
+		return;
+	}
+	step_set(steps, CURSOR_END, at(CURSOR, (int64_t)symbol.st_size));
+	in_array(steps, CURSOR, at(CURSOR_END, 0), 8) {
+		step_load(steps, CONTEXT, at(CURSOR, 0));
+		step_load(steps, OBJECT, at(CONTEXT, of->context_thread));
+		step_load(steps, OBJECT, at(OBJECT, of->thread_context));
+		step_require_at_most(steps, difference(OBJECT, CONTEXT), 0);
+		step_set(steps, CURSOR_END, at(0, 0));
+		describe_frames(steps, of);
+	}
+}
+
+/* It is static. But a table points into it for each instruction, which is true of no other. */
+static uint64_t find_evaluator(struct steps *steps)
+{
+	relocation_list all = linkage_relocations(steps->elf);
+	uint64_t best = linkage_function(steps->draft, "vm_exec_core");
+	size_t most = best ? SIZE_MAX : INSTRUCTIONS_MIN;
+
+	vec_for_each(entry, &steps->draft->symbols) {
+		size_t count = 0;
+
+		if (entry->rank != RANK_NAMELESS || entry->symbol.size < EVALUATOR_SIZE_MIN)
+			continue;
+		vec_for_each(one, &all)
+			count += one->r_addend - entry->symbol.start < entry->symbol.size;
+		if (count > most) {
+			most = count;
+			best = entry->symbol.start;
+		}
+	}
+	vec_free(&all);
+	return best;
+}
+
+static void describe(struct steps *steps)
+{
+	const struct row *row;
+	struct reader numbers;
+	uint32_t major, minor;
+
+	if (!linkage_function(steps->draft, "ruby_init"))
+		return;
+	numbers = elf_file_at(steps->elf, linkage_variable(steps->elf, "ruby_api_version"));
+	major = reader_u32(&numbers);
+	minor = reader_u32(&numbers);
+	row = row_of(major * 100 + minor);
+	if (!row) {
+		steps_give_up(steps, "its frames have no Ruby names: %u.%u is not known", major,
+			      minor);
+		return;
+	}
+	steps->draft->info.runtime.version = row->version;
+	steps_set_evaluator(steps, find_evaluator(steps));
+	if (row->vm_threads)
+		describe_listed_thread(steps, row,
+				       linkage_variable(steps->elf, "ruby_current_vm_ptr"));
+	else
+		describe_local_thread(steps, row);
+}
+
+static uint64_t word_at(struct reader bytes, uint64_t offset)
+{
+	bytes = reader_from(bytes, offset);
+	return reader_u64(&bytes);
+}
+
+/* How many lines' entries start at or before @place. */
+static uint64_t rank_of(struct reader index, uint64_t place)
+{
+	uint64_t bit = (place - DIRECT_PLACES) % BLOCK_PLACES, word = bit / 64;
+
+	if (place < DIRECT_PLACES)
+		return word_at(index, place / 9 * 8) >> (place % 9 * 7) & 0x7f;
+	index = reader_from(index,
+			    DIRECT_SIZE + (place - DIRECT_PLACES) / BLOCK_PLACES * BLOCK_SIZE);
+	return (uint32_t)word_at(index, 0) +
+	       (word ? word_at(index, 8) >> (word - 1) * 9 & 0x1ff : 0) +
+	       __builtin_popcountll(word_at(index, 16 + 8 * word) << (63 - bit % 64));
+}
+
+/* The pc has passed the instruction that is running. */
+static int32_t line_at(const struct line_table *table, int32_t place)
+{
+	const struct row *row = row_of(table->version);
+	uint64_t rank = rank_of(table->index, MAX(place / 8 - 1, 0));
+	struct reader line =
+		reader_from(table->lines, row ? (MAX(rank, 1) - 1) * row->line_size : 0);
+
+	return (int32_t)reader_u32(&line);
+}
+
+const struct runtime ruby_runtime = {
+	.file = PROFILE_RUBY_FILE,
+	.hints = (const char *const[]){ "ruby", NULL },
+	.describe = describe,
+	.line_at = line_at,
+};

@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * A runtime is what keeps frames or labels in a process's memory. When a helper reads a file, each
+ * runtime that knows the file adds steps to its walker. The items that those give mean the same for
+ * every runtime, so the rest of the daemon knows none of them.
+ */
+#pragma once
+
+#include <gelf.h>
+
+#include "base/reader.h"
+#include "profile/labels.h"
+#include "runtime/steps.h"
+
+/* The encodings of a text. Its tag is NAME or FILE plus one of these. */
+enum encoding {
+	ENCODING_UTF8,
+	ENCODING_LATIN1,
+	ENCODING_UCS2,
+	ENCODING_UCS4,
+	ENCODING_COUNT
+};
+
+enum tag {
+	TAG_IMAGE = PYROPROF_ITEM_FIRST_OWN, /* the serial of the image that the walker is from */
+
+	/* Frames come leaf first. A FRAME has its place in the code, and then a KEY follows. */
+	TAG_FRAME,
+	TAG_ENTRY, /* the frames since the last of these ran in one call of the evaluator */
+
+	/* A function's description, around its KEY. */
+	TAG_IDENTITY, /* only to be hashed */
+	TAG_FIRST_LINE,
+	TAG_NAME,
+	TAG_FILE = TAG_NAME + ENCODING_COUNT,
+	TAG_CLASS = TAG_FILE + ENCODING_COUNT,
+	TAG_SINGLETON, /* the method is the class's own, and not its instances' */
+	TAG_SOUND, /* it has been checked to be a function */
+	TAG_LINE_INDEX,
+	TAG_LINES,
+
+	/* Of two labels with one name, the first holds. */
+	TAG_LABEL_NAME,
+	TAG_LABEL_VALUE,
+	TAG_LABELS, /* a mark, and then names and values in turn, each with a NUL */
+	TAG_SPAN, /* a trace id and a span id */
+	TAG_ATTRIBUTES, /* OpenTelemetry's, whose names are in the process context */
+};
+
+#define TEXT_MAX 1024 /* bytes of a name or a file that are copied */
+#define LABEL_COPY_MAX 256
+
+struct line_table {
+	uint32_t version;
+	int32_t first_line;
+	struct reader lines, index;
+};
+
+struct runtime {
+	const char *file; /* the mapping of its frames; NULL if it has only labels */
+	const char *const *hints; /* a file whose name starts so is read before it is met */
+	const char *stack_maker; /* part of the path of a library where coroutines' stacks begin */
+
+	/* Sandbox. Adds nothing for a file that it does not know. */
+	void (*describe)(struct steps *steps);
+
+	/* Any thread. Returns 0 if the table does not say. */
+	int32_t (*line_at)(const struct line_table *table, int32_t place);
+};
+
+extern const struct runtime python_runtime, ruby_runtime, go_runtime, thread_labels_runtime;
+
+/* By runtime_info.language. NULL for none. */
+const struct runtime *runtime_of(uint32_t language);
+
+bool runtime_is_hinted(const char *path);
+
+/* Sandbox. Fills in @draft's walker and its runtime_info. */
+void runtimes_describe(Elf *elf, struct draft *draft);

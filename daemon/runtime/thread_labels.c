@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: Apache-2.0
+/* Labels that any language can keep in a thread-local variable. */
+#include "binary/elf_file.h"
+#include "runtime/linkage.h"
+#include "runtime/runtime.h"
+
+#define OWN_MAGIC "pyroprof-labels1"
+#define CUSTOM_LABELS_MAX 64
+
+#define SPAN_SIZE 24
+#define RECORD_VALID 24
+#define RECORD_ATTRIBUTES_SIZE 26
+#define RECORD_ATTRIBUTES 28
+#define ATTRIBUTES_MAX 2048
+
+enum {
+	CURSOR = SLOT_FIRST_OWN,
+	END,
+	SIZE,
+};
+
+static void copy_text(struct steps *steps, uint16_t tag, int64_t pointer, int64_t size)
+{
+	step_load(steps, SLOT_SCRATCH, at(CURSOR, pointer));
+	step_load(steps, SIZE, at(CURSOR, size));
+	step_copy(steps, tag, at(SLOT_SCRATCH, 0), SIZE, LABEL_COPY_MAX);
+}
+
+/* labels/c/pyroprof_labels.h has the layout. Its first value marks it, so it needs no symbol. */
+static void describe_own(struct steps *steps, const GElf_Phdr *locals)
+{
+	struct reader first = elf_file_at(steps->elf, locals->p_vaddr);
+	const uint8_t *magic = first.left ? memmem(first.at, MIN(first.left, locals->p_filesz),
+						   OWN_MAGIC, strlen(OWN_MAGIC))
+					  : NULL;
+
+	if (!magic || !linkage_find_local(steps, CURSOR, magic - first.at))
+		return;
+	step_load(steps, CURSOR, at(CURSOR, strlen(OWN_MAGIC)));
+	in_list(steps, CURSOR, 0) {
+		copy_text(steps, TAG_LABEL_NAME, 8, 16);
+		copy_text(steps, TAG_LABEL_VALUE, 24, 32);
+	}
+}
+
+static bool load_local(struct steps *steps, const char *name)
+{
+	GElf_Sym symbol;
+
+	if (!linkage_symbol(steps->elf, name, &symbol) || GELF_ST_TYPE(symbol.st_info) != STT_TLS ||
+	    !linkage_find_local(steps, CURSOR, symbol.st_value))
+		return false;
+	step_load(steps, CURSOR, at(CURSOR, 0));
+	return true;
+}
+
+static void describe_opentelemetry(struct steps *steps)
+{
+	if (!load_local(steps, "otel_thread_ctx_v1"))
+		return;
+	step_require_bits(steps, at(CURSOR, RECORD_VALID), UINT8_MAX, 1);
+	step_copy(steps, TAG_SPAN, at(CURSOR, 0), 0, SPAN_SIZE);
+	step_load_bits(steps, SIZE, at(CURSOR, RECORD_ATTRIBUTES_SIZE), UINT16_MAX);
+	step_copy(steps, TAG_ATTRIBUTES, at(CURSOR, RECORD_ATTRIBUTES), SIZE, ATTRIBUTES_MAX);
+}
+
+/* Polar Signals' custom labels, whose strings have their length first. */
+static void describe_custom(struct steps *steps)
+{
+	struct reader version =
+		elf_file_at(steps->elf, linkage_variable(steps->elf, "custom_labels_abi_version"));
+
+	if (reader_u32(&version) != 1 || !load_local(steps, "custom_labels_current_set"))
+		return;
+	step_load(steps, END, at(CURSOR, 8));
+	step_load(steps, CURSOR, at(CURSOR, 0));
+	step_require_at_most(steps, at(END, 0), CUSTOM_LABELS_MAX);
+	step_set(steps, END, indexed(CURSOR, END, 32, 0));
+	in_array(steps, CURSOR, at(END, 0), 32) {
+		copy_text(steps, TAG_LABEL_NAME, 8, 0);
+		copy_text(steps, TAG_LABEL_VALUE, 24, 16);
+	}
+}
+
+static void describe(struct steps *steps)
+{
+	GElf_Phdr locals;
+
+	if (!linkage_segment(steps->elf, PT_TLS, &locals))
+		return;
+	in_group(steps)
+		describe_own(steps, &locals);
+	in_group(steps)
+		describe_opentelemetry(steps);
+	in_group(steps)
+		describe_custom(steps);
+}
+
+const struct runtime thread_labels_runtime = {
+	.hints = (const char *const[]){ "otel", "customlabels", NULL },
+	.describe = describe,
+};

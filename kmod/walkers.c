@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "walkers.h"
+
+#include <linux/ktime.h>
+#include <linux/mm.h>
+#include <linux/moduleparam.h>
+#include <linux/random.h>
+#include <linux/rculist.h>
+#include <linux/slab.h>
+#include <linux/vmalloc.h>
+#include <walk.h>
+
+#include "compat/compat.h"
+
+#define BUCKET_BITS 10
+#define BUCKET_MAX 64 /* bounds the sample path's search */
+#define SPREAD 0x9e3779b97f4a7c15ULL
+
+#define READS_PER_CLOCK 64
+#define SHORT_READ 128
+
+/* A CPU that has lately spent over a tenth of its time in walks allows each one less. */
+#define DEBT_PER_NS 10
+#define DEBT_MAX_NS NSEC_PER_SEC
+#define HASTE 16
+
+static unsigned int walk_max_us = 2000;
+module_param(walk_max_us, uint, 0644);
+MODULE_PARM_DESC(walk_max_us, "The longest that a sample may spend on frames and labels");
+
+struct pp_walker {
+	struct hlist_node node;
+	struct rcu_head rcu;
+	u64 layout, id;
+	u32 count;
+	struct pyroprof_step steps[];
+};
+
+struct pp_walk_space {
+	u64 paid_until, deadline, era;
+	u32 unclocked; /* reads since the last look at the deadline */
+	u64 seen[PP_WALK_SEEN];
+	u8 items[PYROPROF_MAX_ITEMS_SIZE];
+};
+
+int pp_walkers_init(struct pp_walkers *walkers)
+{
+	get_random_bytes(&walkers->seed, sizeof(walkers->seed));
+	walkers->buckets = kcalloc(1 << BUCKET_BITS, sizeof(*walkers->buckets), GFP_KERNEL);
+	return walkers->buckets ? 0 : -ENOMEM;
+}
+
+void pp_walkers_uninit(struct pp_walkers *walkers)
+{
+	struct pp_walker *walker;
+	struct hlist_node *next;
+	unsigned int i;
+
+	for (i = 0; walkers->buckets && i < 1 << BUCKET_BITS; i++) {
+		hlist_for_each_entry_safe(walker, next, &walkers->buckets[i], node)
+			kfree(walker);
+	}
+	kfree(walkers->buckets);
+}
+
+static struct hlist_head *bucket_of(const struct pp_walkers *walkers, u64 layout)
+{
+	return &walkers->buckets[pp_walk_mix(layout, walkers->seed) >> (64 - BUCKET_BITS)];
+}
+
+int pp_walkers_remove(struct pp_walkers *walkers, u64 layout, u64 id)
+{
+	struct pp_walker *walker;
+
+	hlist_for_each_entry(walker, bucket_of(walkers, layout), node) {
+		if (walker->layout != layout || walker->id != id)
+			continue;
+		hlist_del_rcu(&walker->node);
+		kfree_rcu(walker, rcu);
+		walkers->count--;
+		return 0;
+	}
+	return -ENOENT;
+}
+
+static int check_room(const struct pp_walkers *walkers, u64 layout, u64 id)
+{
+	unsigned int in_bucket = 0, in_layout = 0;
+	struct pp_walker *walker;
+
+	hlist_for_each_entry(walker, bucket_of(walkers, layout), node) {
+		if (walker->layout == layout && walker->id == id)
+			return -EEXIST;
+		in_bucket++;
+		in_layout += walker->layout == layout;
+	}
+	if (walkers->count == PYROPROF_MAX_WALKERS || in_bucket == BUCKET_MAX)
+		return -ENOSPC;
+	return in_layout == PYROPROF_LAYOUT_WALKERS ? -ENOSPC : 0;
+}
+
+int pp_walkers_add(struct pp_walkers *walkers, u64 layout, u64 id, const void *steps, size_t size)
+{
+	int err = check_room(walkers, layout, id);
+	struct pp_walker *walker;
+
+	if (err)
+		return err;
+	walker = kmalloc(sizeof(*walker) + size, GFP_KERNEL);
+	if (!walker)
+		return -ENOMEM;
+	walker->layout = layout;
+	walker->id = id;
+	walker->count = size / sizeof(*walker->steps);
+	memcpy(walker->steps, steps, size);
+	if (size % sizeof(*walker->steps) || !pp_walk_check(walker->steps, walker->count)) {
+		kfree(walker);
+		return -EINVAL;
+	}
+	/* At the head, where a search that has begun never comes. */
+	hlist_add_head_rcu(&walker->node, bucket_of(walkers, layout));
+	walkers->count++;
+	return 0;
+}
+
+/* Exec sets these three, and fork copies them. A process can also set its own. */
+u64 pp_walkers_layout(const struct mm_struct *mm)
+{
+	u64 code_and_heap = READ_ONCE(mm->start_code) * SPREAD + READ_ONCE(mm->start_brk);
+
+	return code_and_heap * SPREAD + READ_ONCE(mm->start_stack) ?: 1;
+}
+
+int pp_walkers_get_layout(pid_t pid, struct pid_namespace *namespace, u64 *layout)
+{
+	struct task_struct *task;
+	int err = -ESRCH;
+
+	rcu_read_lock();
+	task = pid_task(find_pid_ns(pid, namespace), PIDTYPE_PID);
+	if (task) {
+		/* The lock keeps its mm, and an exec that has put that in has set the flag. */
+		task_lock(task);
+		if (task->mm && !(task->flags & PF_KTHREAD)) {
+			err = task->in_execve ? -EAGAIN : 0;
+			/* The flag is read first. If it was stale, the samples tell the reader. */
+			smp_rmb();
+			*layout = pp_walkers_layout(task->mm);
+		}
+		task_unlock(task);
+	}
+	rcu_read_unlock();
+	return err;
+}
+
+struct pp_walk_space *pp_walk_space_create(int node)
+{
+	return vzalloc_node(sizeof(struct pp_walk_space), node);
+}
+
+void pp_walk_space_forget(struct pp_walk_space *space)
+{
+	space->era++;
+}
+
+/*
+ * Fuel does not bound time, since the target chooses how slow its memory is. RHEL 7 clears what it
+ * failed to read a byte at a time, so a long read first tries each page.
+ */
+static bool pp_walk_read(struct pp_walk *walk, void *to, u64 from, u32 size)
+{
+	struct pp_walk_space *space = walk->context;
+	u32 part;
+
+	for (; size; size -= part, from += part, to += part) {
+		part = min_t(u32, size, PAGE_SIZE - offset_in_page(from));
+		space->unclocked += 1 + part / PP_WALK_BYTES_PER_FUEL;
+		if (space->unclocked > READS_PER_CLOCK) {
+			space->unclocked = 0;
+			if (ktime_get_mono_fast_ns() > space->deadline) {
+				walk->fuel = -1;
+				return false;
+			}
+		}
+		if ((part > SHORT_READ && !pp_arch_read_user(to, from, 1)) ||
+		    !pp_arch_read_user(to, from, part))
+			return false;
+	}
+	return true;
+}
+
+/* A sample of a kernel's lock is taken while that is held, and others may be spinning on it. */
+static u64 time_allowed(const struct pp_walk_space *space, const struct pyroprof_sample *sample)
+{
+	bool holds_lock = sample->record.type == PYROPROF_RECORD_MUTEX &&
+			  !(sample->flags & PYROPROF_SAMPLE_FUTEX_LOCK);
+	u64 most = (u64)READ_ONCE(walk_max_us) * NSEC_PER_USEC;
+
+	return holds_lock || space->paid_until > sample->time + DEBT_MAX_NS ? most / HASTE : most;
+}
+
+const void *pp_walkers_run(const struct pp_walkers *walkers, struct pp_walk_space *space,
+			   const struct pyroprof_sample *sample, const struct pp_user_state *user,
+			   u32 *size)
+{
+	struct pp_walk walk = {
+		.context = space,
+		.registers = user->registers,
+		.register_count = PP_ARCH_REGISTERS,
+		.thread_pointer = sample->thread_pointer,
+		.seed = walkers->seed,
+		.time = sample->time,
+		.seen = space->seen,
+		.era = space->era,
+		.items = space->items,
+		.size = sizeof(space->items),
+		.fuel = PYROPROF_WALK_FUEL,
+	};
+	struct pp_walker *walker;
+	u64 began = 0;
+
+	hlist_for_each_entry_rcu(walker, bucket_of(walkers, sample->layout), node) {
+		if (walker->layout != sample->layout)
+			continue;
+		began = began ?: ktime_get_mono_fast_ns();
+		space->deadline = began + time_allowed(space, sample);
+		pp_walk_run(&walk, walker->id, walker->steps, walker->count);
+	}
+	if (began) {
+		/* The clock can step back a little. */
+		u64 ended = ktime_get_mono_fast_ns(), spent = ended > began ? ended - began : 0;
+
+		space->paid_until = min(max(space->paid_until, began) + DEBT_PER_NS * spent,
+					began + 2 * DEBT_MAX_NS);
+	}
+	*size = walk.used;
+	return space->items;
+}

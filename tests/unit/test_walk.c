@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: Apache-2.0
+/* The walker that the module and the daemon share, on this process's own memory. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+
+#include "../workloads/random_steps.h"
+#include "walk.h"
+
+#include <cmocka.h>
+
+#define TAG PYROPROF_ITEM_FIRST_OWN
+#define GUARD 64
+
+struct rig {
+	struct pp_walk walk;
+	size_t reads, bytes;
+	__u64 seen[PP_WALK_SEEN];
+	__u64 items[(PYROPROF_MAX_ITEMS_SIZE + GUARD) / 8];
+};
+
+static struct rig rig;
+
+static bool pp_walk_read(struct pp_walk *walk, void *to, __u64 from, __u32 size)
+{
+	uint64_t offset = from - (uintptr_t)maze;
+
+	(void)walk;
+	rig.reads++;
+	if (offset > sizeof(maze) || size > sizeof(maze) - offset)
+		return false;
+	rig.bytes += size;
+	memcpy(to, (char *)maze + offset, size);
+	return true;
+}
+
+static void run(const struct pyroprof_step *steps, size_t count, uint64_t time)
+{
+	rig.reads = rig.bytes = 0;
+	rig.walk = (struct pp_walk){ .time = time,
+				     .seen = rig.seen,
+				     .items = (__u8 *)rig.items,
+				     .size = PYROPROF_MAX_ITEMS_SIZE,
+				     .fuel = PYROPROF_WALK_FUEL };
+	assert_true(pp_walk_check(steps, count));
+	pp_walk_run(&rig.walk, 7, steps, count);
+}
+
+static size_t count_items(uint16_t tag)
+{
+	const struct pyroprof_item *item;
+	size_t count = 0, at = 0;
+
+	for (; at < rig.walk.used; at += sizeof(*item) + ((item->size + 7U) & ~7U)) {
+		item = (const void *)(rig.walk.items + at);
+		count += item->tag == tag;
+	}
+	assert_int_equal(at, rig.walk.used);
+	return count;
+}
+
+/* A list of three nodes of two words, with the values 5, 6 and 5. */
+static const struct pyroprof_step *describe_list(size_t *count)
+{
+	static struct pyroprof_step steps[] = {
+		{ .action = PYROPROF_STEP_SET, .slot = 2 },
+		{ .action = PYROPROF_STEP_LIST, .slot = 2, .base = 2, .size = 3 },
+		{ .action = PYROPROF_STEP_COPY, .base = 2, .size = TAG, .offset = 8, .limit = 8 },
+		{ .action = PYROPROF_STEP_ONCE },
+		{ .action = PYROPROF_STEP_NOTE, .size = TAG + 1 },
+	};
+	const uint64_t nodes[] = { (uintptr_t)&maze[2], 5, (uintptr_t)&maze[4], 6, 0, 5 };
+
+	memcpy(maze, nodes, sizeof(nodes));
+	memset(rig.seen, 0, sizeof(rig.seen));
+	steps[0].offset = (uintptr_t)maze;
+	*count = sizeof(steps) / sizeof(*steps);
+	return steps;
+}
+
+static void test_a_thing_is_described_until_seen_and_again_later(void **state)
+{
+	size_t count;
+	const struct pyroprof_step *steps = describe_list(&count);
+
+	(void)state;
+	run(steps, count, 0);
+	assert_int_equal(count_items(PYROPROF_ITEM_KEY), 3);
+	assert_int_equal(count_items(TAG), 2);
+	assert_int_equal(count_items(TAG + 1), 2);
+	maze[3] = 8;
+	run(steps, count, 0);
+	assert_int_equal(count_items(TAG), 1);
+	run(steps, count, 1ULL << PYROPROF_SEEN_NS_BITS);
+	assert_int_equal(count_items(TAG), 2);
+	assert_int_equal(count_items(PYROPROF_ITEM_CUT), 0);
+}
+
+static void test_a_cycle_and_a_wild_link_end_in_a_cut(void **state)
+{
+	size_t count;
+	const struct pyroprof_step *steps = describe_list(&count);
+
+	(void)state;
+	maze[4] = (uintptr_t)maze;
+	run(steps, count, 0);
+	assert_int_equal(count_items(PYROPROF_ITEM_CUT), 1);
+	maze[4] = UINT64_MAX - 8;
+	run(steps, count, 0);
+	assert_int_equal(count_items(PYROPROF_ITEM_KEY), 3);
+	assert_int_equal(count_items(PYROPROF_ITEM_CUT), 1);
+}
+
+static void test_bodies_that_overlap_or_nest_too_deep_are_refused(void **state)
+{
+	struct pyroprof_step steps[PYROPROF_WALK_DEPTH + 1] = { { 0 } };
+
+	(void)state;
+	for (size_t i = 0; i <= PYROPROF_WALK_DEPTH; i++)
+		steps[i] = (struct pyroprof_step){ .action = PYROPROF_STEP_GROUP,
+						   .size = PYROPROF_WALK_DEPTH - i };
+	assert_true(pp_walk_check(steps + 1, PYROPROF_WALK_DEPTH));
+	assert_false(pp_walk_check(steps, PYROPROF_WALK_DEPTH + 1));
+	assert_false(pp_walk_check(steps + 1, PYROPROF_WALK_DEPTH - 1));
+	steps[1].size = 1;
+	assert_false(pp_walk_check(steps + 1, PYROPROF_WALK_DEPTH));
+}
+
+static void test_random_walkers_keep_to_their_fuel_and_their_room(void **state)
+{
+	static const char untouched[GUARD];
+	struct pyroprof_step steps[PYROPROF_MAX_STEPS] = { { 0 } };
+	unsigned int seed = 1, cut = 0;
+
+	(void)state;
+	fill_maze(&seed);
+	for (int i = 0; i < 20000; i++) {
+		size_t count = random_steps(&seed, steps);
+
+		if (!pp_walk_check(steps, count))
+			continue;
+		run(steps, count, 0);
+		cut += count_items(PYROPROF_ITEM_CUT) > 0;
+		assert_true(rig.reads <= PYROPROF_WALK_FUEL);
+		assert_true(rig.bytes <= 65 * (size_t)PYROPROF_WALK_FUEL);
+		assert_memory_equal(rig.walk.items + PYROPROF_MAX_ITEMS_SIZE, untouched, GUARD);
+	}
+	assert_true(cut > 1000);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_a_thing_is_described_until_seen_and_again_later),
+		cmocka_unit_test(test_a_cycle_and_a_wild_link_end_in_a_cut),
+		cmocka_unit_test(test_bodies_that_overlap_or_nest_too_deep_are_refused),
+		cmocka_unit_test(test_random_walkers_keep_to_their_fuel_and_their_room),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

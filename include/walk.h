@@ -3,7 +3,7 @@
  * Checks and runs a walker, as uapi/pyroprof.h defines it. The module runs it on the sample path.
  * The daemon runs it on threads that are asleep, whose memory the module cannot read.
  *
- * Its includer provides bool, memset(), and pp_walk_read().
+ * Its includer provides bool, memset(), pp_walk_read() and pp_walk_is_late().
  */
 #ifndef PYROPROF_WALK_H
 #define PYROPROF_WALK_H
@@ -16,6 +16,7 @@
 /* A step costs 1. */
 #define PP_WALK_BYTES_PER_FUEL 64
 #define PP_WALK_FAULT_FUEL 64
+#define PP_WALK_FUEL_PER_CLOCK 128
 
 struct pp_walk {
 	void *context;
@@ -37,6 +38,7 @@ struct pp_walk {
 
 /* Returns false unless all was read. */
 static bool pp_walk_read(struct pp_walk *walk, void *to, __u64 from, __u32 size);
+static bool pp_walk_is_late(struct pp_walk *walk);
 
 static inline bool pp_step_has_body(const struct pyroprof_step *step)
 {
@@ -227,11 +229,18 @@ static inline void pp_walk_steps(struct pp_walk *walk, const struct pyroprof_ste
 	struct {
 		__u32 start, end, items;
 	} bodies[PYROPROF_WALK_DEPTH + 1] = { { 0, count, walk->used } }, *body = bodies;
+	int clocked_at = walk->fuel;
 	__u32 at = 0;
 
 	while (--walk->fuel >= 0) {
 		bool again = at == body->end;
 
+		if (clocked_at - walk->fuel > PP_WALK_FUEL_PER_CLOCK) {
+			clocked_at = walk->fuel;
+			if (pp_walk_is_late(walk))
+				walk->fuel = -1;
+			continue;
+		}
 		if (again && body == bodies)
 			return;
 		if (!again && !pp_step_has_body(&steps[at])) {

@@ -16,10 +16,9 @@
 #define BUCKET_MAX 64 /* bounds the sample path's search */
 #define SPREAD 0x9e3779b97f4a7c15ULL
 
-#define READS_PER_CLOCK 64
 #define SHORT_READ 128
 
-/* A CPU that has lately spent over a tenth of its time in walks allows each one less. */
+/* A CPU that has lately spent over a tenth of its time in walks allows each less, then far less. */
 #define DEBT_PER_NS 10
 #define DEBT_MAX_NS NSEC_PER_SEC
 #define HASTE 16
@@ -38,7 +37,6 @@ struct pp_walker {
 
 struct pp_walk_space {
 	u64 paid_until, deadline, era;
-	u32 unclocked; /* reads since the last look at the deadline */
 	u64 seen[PP_WALK_SEEN];
 	u8 items[PYROPROF_MAX_ITEMS_SIZE];
 };
@@ -163,24 +161,24 @@ void pp_walk_space_forget(struct pp_walk_space *space)
 	space->era++;
 }
 
-/*
- * Fuel does not bound time, since the target chooses how slow its memory is. RHEL 7 clears what it
- * failed to read a byte at a time, so a long read first tries each page.
- */
+/* Fuel does not bound time, since the target chooses how slow its memory is. */
+static bool pp_walk_is_late(struct pp_walk *walk)
+{
+	const struct pp_walk_space *space = walk->context;
+
+	return ktime_get_mono_fast_ns() > space->deadline;
+}
+
+/* RHEL 7 clears what it failed to read a byte at a time, so a long read first tries each page. */
 static bool pp_walk_read(struct pp_walk *walk, void *to, u64 from, u32 size)
 {
-	struct pp_walk_space *space = walk->context;
 	u32 part;
 
 	for (; size; size -= part, from += part, to += part) {
 		part = min_t(u32, size, PAGE_SIZE - offset_in_page(from));
-		space->unclocked += 1 + part / PP_WALK_BYTES_PER_FUEL;
-		if (space->unclocked > READS_PER_CLOCK) {
-			space->unclocked = 0;
-			if (ktime_get_mono_fast_ns() > space->deadline) {
-				walk->fuel = -1;
-				return false;
-			}
+		if (part == PAGE_SIZE && pp_walk_is_late(walk)) {
+			walk->fuel = -1;
+			return false;
 		}
 		if ((part > SHORT_READ && !pp_arch_read_user(to, from, 1)) ||
 		    !pp_arch_read_user(to, from, part))
@@ -196,6 +194,8 @@ static u64 time_allowed(const struct pp_walk_space *space, const struct pyroprof
 			  !(sample->flags & PYROPROF_SAMPLE_FUTEX_LOCK);
 	u64 most = (u64)READ_ONCE(walk_max_us) * NSEC_PER_USEC;
 
+	if (space->paid_until > sample->time + 2 * DEBT_MAX_NS)
+		return most / HASTE / HASTE;
 	return holds_lock || space->paid_until > sample->time + DEBT_MAX_NS ? most / HASTE : most;
 }
 
@@ -231,7 +231,7 @@ const void *pp_walkers_run(const struct pp_walkers *walkers, struct pp_walk_spac
 		u64 ended = ktime_get_mono_fast_ns(), spent = ended > began ? ended - began : 0;
 
 		space->paid_until = min(max(space->paid_until, began) + DEBT_PER_NS * spent,
-					began + 2 * DEBT_MAX_NS);
+					began + 3 * DEBT_MAX_NS);
 	}
 	*size = walk.used;
 	return space->items;

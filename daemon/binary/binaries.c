@@ -126,6 +126,14 @@ void binary_ask(struct binary *binary, enum job_type type, job_done *done)
 	submit(binary, type, -1, done);
 }
 
+/* A sandbox could claim another file's identity, to have its own walker run on that file's users.
+ */
+static bool has_same_walker(const struct image *one, const struct image *other)
+{
+	return one->walker.left == other->walker.left &&
+	       (!one->walker.left || !memcmp(one->walker.at, other->walker.at, one->walker.left));
+}
+
 /* Takes @image, and returns it or an equal one, held. */
 static struct image *adopt(struct binaries *binaries, struct image *image, uint32_t checksum,
 			   struct error *problem)
@@ -137,10 +145,12 @@ static struct image *adopt(struct binaries *binaries, struct image *image, uint3
 	fresh.key.checksum = checksum;
 	snprintf(fresh.key.build_id, sizeof(fresh.key.build_id), "%s",
 		 image->info.identity.build_id);
-	/* With no build id, equal tables need not mean equal lines. */
-	if (!fresh.key.build_id[0])
-		fresh.key.checksum |= (uint64_t)(binaries->last_serial + 1) << 32;
 	known = table_get(&binaries->images, &fresh.key, sizeof(fresh.key));
+	/* With no build id, equal tables need not mean equal lines. */
+	if (!fresh.key.build_id[0] || (known && !has_same_walker(known->image, image))) {
+		fresh.key.checksum |= (uint64_t)(binaries->last_serial + 1) << 32;
+		known = NULL;
+	}
 	if (known || binaries->image_bytes + image->size > IMAGE_QUOTA_MIB * MIB) {
 		if (!known)
 			fail(problem,

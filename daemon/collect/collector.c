@@ -148,7 +148,7 @@ static const packed_pairs *labels_of(struct collector *collector, struct claim *
 {
 	const packed_pairs *standing =
 		targets_label(&collector->targets, claim->target, &claim->owner, folded);
-	const struct request_labels *request = &collector->runtimes.labels;
+	struct request_labels *request = &collector->runtimes.labels;
 	packed_pairs *all = &collector->labels;
 
 	runtimes_label(&collector->runtimes, walk, standing, claim->process, claim->owner.pid,
@@ -157,8 +157,8 @@ static const packed_pairs *labels_of(struct collector *collector, struct claim *
 		return standing;
 	all->len = 0;
 	vec_append(all, standing->at, standing->len);
-	vec_append(all, request->series.at, request->series.len);
-	if (request->series.len && !*folded)
+	request_append_series(request, all);
+	if (all->len > standing->len && !*folded)
 		*folded = !targets_admit_request(&collector->targets, all, &claim->owner,
 						 claim->time);
 	if (*folded)

@@ -28,33 +28,41 @@ struct page {
 	VEC(struct wait) waits;
 	size_t done; /* atomic */
 	size_t last_done;
-	uint64_t moved_at, seed;
+	uint64_t moved_at;
 };
 
-static void read_thread(struct wait *wait, uint64_t seed)
+static void read_thread(struct wait *wait, struct remote *remote)
 {
 	const struct sample *sample = &wait->event.sample;
-	int memory = procfs_open_memory((pid_t)wait->event.tid);
 	ssize_t got;
 
-	if (memory < 0)
+	if (remote->pid != wait->event.pid)
+		remote_forget(remote);
+	remote->pid = wait->event.pid;
+	remote->memory = procfs_open_memory((pid_t)wait->event.tid);
+	if (remote->memory < 0)
 		return;
-	got = pread(memory, wait->stack, sample->unread_stack, (off_t)sample->stack_address);
+	got = pread(remote->memory, wait->stack, sample->unread_stack,
+		    (off_t)sample->stack_address);
 	wait->stack_size = MAX(got, 0);
-	wait->items = asleep_walk(&wait->walkers, memory, sample, seed);
-	close_fd(&memory);
+	wait->items = asleep_walk(&wait->walkers, remote, sample);
+	close_fd(&remote->memory);
 }
 
 static void read_stacks(struct errand *errand)
 {
 	struct page *page = (struct page *)errand;
+	struct remote remote = { 0 };
 
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives every process random bytes */
+	memcpy(&remote.seed, (void *)getauxval(AT_RANDOM), sizeof(remote.seed));
 	vec_for_each(wait, &page->waits) {
 		wait->stack = xreallocarray(NULL, wait->event.sample.unread_stack, 1);
 		if (!wait->skipped)
-			read_thread(wait, page->seed);
+			read_thread(wait, &remote);
 		__atomic_add_fetch(&page->done, 1, __ATOMIC_RELEASE);
 	}
+	remote_forget(&remote);
 }
 
 static void page_free(struct errand *errand)
@@ -168,8 +176,6 @@ void open_waits_run(struct open_waits *waits, event_handler *handler, void *cont
 	waits->filling = NULL;
 	waits->reading->errand = (struct errand){ .run = read_stacks, .release = page_free };
 	waits->reading->moved_at = now_ns();
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives every process random bytes */
-	memcpy(&waits->reading->seed, (void *)getauxval(AT_RANDOM), sizeof(uint64_t));
 	errand_start(&waits->reading->errand);
 }
 

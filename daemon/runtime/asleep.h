@@ -3,12 +3,22 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "base/table.h"
 #include "process/space.h"
 #include "source/event.h"
 
 /* Drain thread. Copies the walkers that @space has. */
 void asleep_prepare(byte_vec *walkers, const struct space *space);
 
-/* Any thread. It can hang on @memory, the process's /proc/PID/mem. The caller frees the items. */
-byte_vec asleep_walk(const byte_vec *walkers, int memory, const struct sample *sample,
-		     uint64_t seed);
+/* A process's memory as it was a moment ago, since each of its threads is found by one list. */
+struct remote {
+	uint32_t pid;
+	int memory; /* its /proc/PID/mem */
+	uint64_t seed;
+	struct table pages;
+};
+
+/* Any thread. It can hang on the memory. The caller frees the items. */
+byte_vec asleep_walk(const byte_vec *walkers, struct remote *remote, const struct sample *sample);
+
+void remote_forget(struct remote *remote);

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "runtime/contexts.h"
 
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/errand.h"
 #include "process/procfs.h"
+#include "runtime/process_context.pb-c.h"
 
 #define VERSION 2
 #define PAYLOAD_MAX (64 * KIB)
@@ -13,6 +15,7 @@
 #define FIRST_PAUSE_NS NS_PER_SEC
 #define LONGEST_PAUSE_NS (600 * NS_PER_SEC)
 #define STUCK_AFTER_NS (10 * NS_PER_SEC)
+#define STUCK_MAX 4
 #define KEEP_NS (120 * NS_PER_SEC)
 #define QUEUED UINT64_MAX /* as a due time; it stays so for a process that hung a look */
 
@@ -84,16 +87,13 @@ static void take_look(struct errand *errand)
 	close_fd(&memory);
 }
 
-static void free_message(Otel__ProcessContext *message)
-{
-	if (message)
-		otel__process_context__free_unpacked(message, NULL);
-}
-
 static void look_free(struct errand *errand)
 {
-	free_message(((struct look *)errand)->message);
-	free(errand);
+	struct look *look = (struct look *)errand;
+
+	if (look->message)
+		otel__process_context__free_unpacked(look->message, NULL);
+	free(look);
 }
 
 static const Otel__Value *value_of(Otel__Attribute *const *attributes, size_t count,
@@ -108,22 +108,26 @@ static const Otel__Value *value_of(Otel__Attribute *const *attributes, size_t co
 	return &none;
 }
 
-static void adopt(struct context *context, Otel__ProcessContext *message)
+static void adopt(struct context *context, const Otel__ProcessContext *message)
 {
 	const char *schema =
 		value_of(message->attributes, message->n_attributes, "threadlocal.schema_version")
 				->text
 			?: "";
 	const Otel__Resource *resource = message->resource;
+	const Otel__Array *names = value_of(message->attributes, message->n_attributes,
+					    "threadlocal.attribute_key_map")
+					   ->array;
+	bool is_known = !strcmp(schema, "tlsdesc_v1_dev") || !strcmp(schema, "tls_v1");
 
-	free_message(context->message);
-	context->message = message;
-	context->names = NULL;
-	if (!strcmp(schema, "tlsdesc_v1_dev") || !strcmp(schema, "tls_v1"))
-		context->names = value_of(message->attributes, message->n_attributes,
-					  "threadlocal.attribute_key_map")
-					 ->array;
-	context->labels.len = 0;
+	context->names.len = context->labels.len = 0;
+	for (size_t i = 0; is_known && names && i < MIN(names->n_values, UINT8_MAX + 1); i++) {
+		const char *name = names->values[i]->text ?: "";
+
+		vec_reserve(&context->names, 1);
+		snprintf(context->names.at[context->names.len++], sizeof(*context->names.at), "%s",
+			 strlen(name) > REQUEST_NAME_MAX ? "" : name);
+	}
 	for (size_t i = 0; resource && i < ARRAY_SIZE(label_names); i++)
 		packed_add(
 			&context->labels, label_names[i].value,
@@ -154,8 +158,8 @@ struct context *contexts_get(struct contexts *contexts, uint64_t process, uint32
 
 const char *context_name(struct context *context, uint8_t number)
 {
-	if (context->names && number < context->names->n_values)
-		return context->names->values[number]->text ?: "";
+	if (number < context->names.len)
+		return context->names.at[number];
 	/* At once the first time, and then a second after the last look. */
 	if (context->due_at != QUEUED) {
 		context->due_at -= MIN(context->pause, context->due_at);
@@ -176,7 +180,6 @@ static void finish_look(struct contexts *contexts, struct look *look)
 	context->due_at = now_ns() + context->pause;
 	if (look->message)
 		adopt(context, look->message);
-	look->message = NULL;
 }
 
 void contexts_run(struct contexts *contexts)
@@ -184,17 +187,23 @@ void contexts_run(struct contexts *contexts)
 	struct look *look = contexts->look;
 	const struct context *context = NULL;
 
-	if (look && errand_is_done(&look->errand))
-		finish_look(contexts, look);
-	else if (look && now_ns() - look->began_at < STUCK_AFTER_NS)
+	if (look && !errand_is_done(&look->errand) && now_ns() - look->began_at < STUCK_AFTER_NS)
 		return;
-	errand_drop(look ? &look->errand : NULL);
+	if (look)
+		vec_push(&contexts->stuck, look);
 	contexts->look = NULL;
+	for (size_t i = contexts->stuck.len; i--;) {
+		if (errand_is_done(&contexts->stuck.at[i]->errand)) {
+			finish_look(contexts, contexts->stuck.at[i]);
+			errand_drop(&contexts->stuck.at[i]->errand);
+			vec_remove(&contexts->stuck, i);
+		}
+	}
 	while (!context && contexts->due.len) {
 		context = table_get(&contexts->by_process, contexts->due.at, sizeof(uint64_t));
 		vec_remove(&contexts->due, 0);
 	}
-	if (!context)
+	if (!context || contexts->stuck.len == STUCK_MAX)
 		return;
 	look = contexts->look = xzalloc(sizeof(*look));
 	*look = (struct look){ .errand = { .run = take_look, .release = look_free },
@@ -214,7 +223,7 @@ void contexts_sweep(struct contexts *contexts, uint64_t now)
 			table_put(&kept, &context->process, sizeof(context->process), context);
 			continue;
 		}
-		free_message(context->message);
+		vec_free(&context->names);
 		vec_free(&context->labels);
 		free(context);
 	}
@@ -223,5 +232,8 @@ void contexts_sweep(struct contexts *contexts, uint64_t now)
 	if (now != UINT64_MAX)
 		return;
 	errand_drop(contexts->look ? &contexts->look->errand : NULL);
+	vec_for_each(stuck, &contexts->stuck)
+		errand_drop(&(*stuck)->errand);
+	vec_free(&contexts->stuck);
 	vec_free(&contexts->due);
 }

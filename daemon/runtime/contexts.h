@@ -7,7 +7,8 @@
 
 #include "base/pairs.h"
 #include "base/table.h"
-#include "runtime/process_context.pb-c.h"
+
+#define REQUEST_NAME_MAX 64
 
 struct context {
 	packed_pairs labels; /* from its resource */
@@ -15,8 +16,7 @@ struct context {
 	/* Private. */
 	uint64_t process; /* a serial */
 	uint32_t pid;
-	Otel__ProcessContext *message;
-	const Otel__Array *names; /* of threads' attributes, or NULL */
+	VEC(char[REQUEST_NAME_MAX + 1]) names; /* of threads' attributes */
 	uint64_t due_at, pause, used_at;
 };
 
@@ -25,6 +25,7 @@ struct contexts {
 	struct table by_process;
 	VEC(uint64_t) due;
 	struct look *look;
+	VEC(struct look *) stuck;
 };
 
 /* What is known so far of a process that was sampled at @time. */

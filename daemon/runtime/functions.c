@@ -118,8 +118,8 @@ static void learn(struct functions *functions, const struct runtime *runtime,
 	}
 	if (!function)
 		return;
-	/* A walk may have been cut before its lines. */
-	if (!function->table.lines.left)
+	/* A walk may have been cut before its lines, and they are not part of the key. */
+	if (!function->size || (from->table.lines.left && functions->size < SIZE_MAX_MIB * MIB))
 		set_table(functions, function, &from->table);
 	function->edition.used_at = now_ns();
 }
@@ -172,9 +172,15 @@ struct frame functions_frame(struct functions *functions, const struct runtime *
 
 	if (!function)
 		return (struct frame){ &unknown_of(functions, runtime)->edition, 0 };
-	if (function->table.lines.left && (!function->last_line || place != function->last_place))
+	if (!function->last_line || place != function->last_place) {
+		size_t cost = function->table.lines.left;
+
+		if (!cost || cost > functions->scan_budget)
+			return (struct frame){ &function->edition, 0 };
+		functions->scan_budget -= cost;
 		function->last_line = function->runtime->line_at(&function->table, place);
-	function->last_place = place;
+		function->last_place = place;
+	}
 	return (struct frame){ &function->edition, MAX(function->last_line, 0) };
 }
 

@@ -13,6 +13,7 @@ struct functions {
 	struct table by_key;
 	VEC(struct function *) unknown; /* one for each language that has been met */
 	size_t size;
+	size_t scan_budget; /* bytes of line tables; when it is spent, frames have no line */
 };
 
 /* Takes the descriptions in any sample, in order: they are not repeated for a while. */

@@ -3,7 +3,8 @@
 
 #include <stdio.h>
 
-#define NAME_MAX_SIZE 64
+#define LABELS_MAX 10
+#define WITH_STANDING_MAX 24 /* Pyroscope takes 30, and sinks add some */
 #define TRACE_ID_SIZE 16
 #define SPAN_ID_SIZE 8
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -39,9 +40,9 @@ static bool is_free(const struct request_labels *labels, const char *name)
 /* One bad name would make a server refuse the whole profile. */
 static void add(struct request_labels *labels, struct reader raw_name, struct reader raw_value)
 {
-	char name[NAME_MAX_SIZE + 1], value[LABEL_COPY_MAX + 1];
+	char name[REQUEST_NAME_MAX + 1], value[LABEL_COPY_MAX + 1];
 
-	if (!raw_name.left || raw_name.left > NAME_MAX_SIZE || !raw_value.left)
+	if (!raw_name.left || raw_name.left > REQUEST_NAME_MAX || !raw_value.left)
 		return;
 	snprintf(name, sizeof(name), "%.*s", (int)raw_name.left, (const char *)raw_name.at);
 	snprintf(value, sizeof(value), "%.*s", (int)raw_value.left, (const char *)raw_value.at);
@@ -51,7 +52,7 @@ static void add(struct request_labels *labels, struct reader raw_name, struct re
 		add_id(labels, PROFILE_LABEL_SPAN, value, SPAN_ID_SIZE);
 	} else if (!strcmp(name, PROFILE_LABEL_TRACE)) {
 		add_id(labels, name, value, TRACE_ID_SIZE);
-	} else if (labels->count < REQUEST_LABELS_MAX && is_free(labels, name)) {
+	} else if (labels->count < LABELS_MAX && is_free(labels, name)) {
 		packed_add(&labels->series, name, value);
 		labels->count++;
 	}
@@ -124,8 +125,24 @@ void request_add_finding(struct request_labels *labels, const struct finding *fi
 	}
 }
 
+/* In order of name, so that one set is one series. */
+void request_append_series(struct request_labels *labels, packed_pairs *to)
+{
+	pair_list *sorted = &labels->sorted;
+	size_t room;
+
+	sorted->len = 0;
+	pairs_unpack(sorted, labels->standing);
+	room = WITH_STANDING_MAX - MIN(sorted->len, WITH_STANDING_MAX);
+	sorted->len = 0;
+	pairs_unpack(sorted, &labels->series);
+	for (size_t i = 0; i < MIN(sorted->len, room); i++)
+		packed_add(to, sorted->at[i].name, sorted->at[i].value);
+}
+
 void request_free(struct request_labels *labels)
 {
 	vec_free(&labels->series);
 	vec_free(&labels->ids);
+	vec_free(&labels->sorted);
 }

@@ -5,17 +5,20 @@
 #include "runtime/contexts.h"
 #include "runtime/items.h"
 
-#define REQUEST_LABELS_MAX 10
-
 struct request_labels {
 	const packed_pairs *standing; /* the target's, which no program can replace */
 	packed_pairs series; /* each different set makes a series */
 	packed_pairs ids; /* of the trace and the span, which do not */
 	size_t count;
+	pair_list sorted; /* scratch */
 };
 
 void request_begin(struct request_labels *labels, const packed_pairs *standing);
 void request_add_finding(struct request_labels *labels, const struct finding *finding,
 			 struct context *context);
 void request_add_packed(struct request_labels *labels, struct reader packed);
+
+/* As many as a server has room for. */
+void request_append_series(struct request_labels *labels, packed_pairs *to);
+
 void request_free(struct request_labels *labels);

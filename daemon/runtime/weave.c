@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "runtime/weave.h"
 
+#define SCAN_BUDGET (512 * KIB)
+
 struct weaver {
 	struct loom *loom;
 	const struct edition *interpreter;
@@ -23,6 +25,7 @@ static bool read_frames(struct loom *loom, struct functions *functions,
 	struct item item;
 
 	loom->scripted.len = loom->group_ends.len = 0;
+	functions->scan_budget = SCAN_BUDGET;
 	while (whole && items_next(&items, &item)) {
 		if (item.tag == TAG_FRAME && loom->scripted.len < MAX_USER_FRAMES) {
 			place = (int32_t)item.value;

@@ -33,7 +33,7 @@ static const struct series_entry *admit(struct table *table, const void *key, si
 
 static size_t series_count(const struct series_cap *cap)
 {
-	return cap->label_sets.count + cap->names.count;
+	return cap->label_sets.count + cap->names.count + cap->requests.count;
 }
 
 /*
@@ -75,8 +75,8 @@ bool series_admit_request(struct series_cap *cap, const struct targeting *settin
 		return true;
 	vec_append(labels, owner->process, COMM_SIZE);
 	vec_append(labels, owner->thread, settings->threads_are_series ? COMM_SIZE : 0);
-	admitted = admit(&cap->names, labels->at, labels->len,
-			 series_count(cap) < room && cap->names.count < room / 2, now);
+	admitted = admit(&cap->requests, labels->at, labels->len,
+			 series_count(cap) < room && cap->requests.count < room / 4, now);
 	labels->len = size;
 	return admitted;
 }
@@ -98,6 +98,7 @@ static void expire(struct table *table, uint64_t time)
 
 void series_expire(struct series_cap *cap, uint64_t time)
 {
+	expire(&cap->requests, time);
 	expire(&cap->names, time);
 	expire(&cap->label_sets, time);
 }

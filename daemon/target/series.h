@@ -11,7 +11,7 @@
 
 /* A zeroed one is empty. */
 struct series_cap {
-	struct table label_sets, names;
+	struct table label_sets, names, requests;
 };
 
 enum folding {
@@ -24,7 +24,7 @@ enum folding {
 enum folding series_admit(struct series_cap *cap, const struct targeting *settings,
 			  const packed_pairs *labels, struct owner *owner, uint64_t now);
 
-/* The same for @labels that have a request's among them, which share the names' half of the room.
+/* The same for @labels that have a request's among them, which get a quarter of the room.
  */
 bool series_admit_request(struct series_cap *cap, const struct targeting *settings,
 			  packed_pairs *labels, const struct owner *owner, uint64_t now);

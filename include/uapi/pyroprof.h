@@ -225,7 +225,7 @@ struct pyroprof_probe {
  * A step or a round costs 1 of the sample's fuel, as do 64 bytes that are copied or hashed. A
  * read that faults costs 64 more, and one below address 4096 just fails. A walker that runs out of
  * fuel, of room for items or of time ends with a CUT. The time is the module's parameter
- * walk_max_us. It is a 16th of that under a kernel's lock, and on a CPU that is busy with walks.
+ * walk_max_us. It is far less under a kernel's lock, and on a CPU that is busy with walks.
  */
 enum pyroprof_action {
 	PYROPROF_STEP_SET, /* @slot gets the address */

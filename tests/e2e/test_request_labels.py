@@ -156,7 +156,7 @@ for number in itertools.count():
 
 def test_labels_with_many_values_stay_under_the_cap_on_series(vm):
     (vm.directory / "many.py").write_text(MANY)
-    (vm.directory / "config.yaml").write_text("max_series: 40")
+    (vm.directory / "config.yaml").write_text("max_series: 80")
     result = vm.run(f"""{IN_GUEST} PYTHONPATH={ROOT}/labels/python /usr/bin/python3 many.py &
         start -c config.yaml --interval {2 * vm.slowness}s -p $!; sleep 3; stop""")
     samples = [one for profile in stored(vm.directory / "state/spool") for one in profile.samples]

@@ -17,6 +17,7 @@
 struct rig {
 	struct pp_walk walk;
 	size_t reads, bytes;
+	int late_below;
 	__u64 seen[PP_WALK_SEEN];
 	__u64 items[(PYROPROF_MAX_ITEMS_SIZE + GUARD) / 8];
 };
@@ -34,6 +35,11 @@ static bool pp_walk_read(struct pp_walk *walk, void *to, __u64 from, __u32 size)
 	rig.bytes += size;
 	memcpy(to, (char *)maze + offset, size);
 	return true;
+}
+
+static bool pp_walk_is_late(struct pp_walk *walk)
+{
+	return walk->fuel < rig.late_below;
 }
 
 static void run(const struct pyroprof_step *steps, size_t count, uint64_t time)
@@ -113,6 +119,23 @@ static void test_a_cycle_and_a_wild_link_end_in_a_cut(void **state)
 	assert_int_equal(count_items(PYROPROF_ITEM_CUT), 1);
 }
 
+static void test_a_loop_that_reads_nothing_ends_when_it_is_late(void **state)
+{
+	const struct pyroprof_step forever = { .action = PYROPROF_STEP_ARRAY,
+					       .slot = 2,
+					       .offset = 1 };
+	const struct pyroprof_step note = { .action = PYROPROF_STEP_NOTE, .size = TAG };
+	struct pyroprof_step steps[] = { forever, note };
+
+	(void)state;
+	steps[0].size = 1;
+	rig.late_below = PYROPROF_WALK_FUEL - 1000;
+	run(steps, 2, 0);
+	rig.late_below = 0;
+	assert_in_range(count_items(TAG), 450, 600);
+	assert_int_equal(count_items(PYROPROF_ITEM_CUT), 1);
+}
+
 static void test_bodies_that_overlap_or_nest_too_deep_are_refused(void **state)
 {
 	struct pyroprof_step steps[PYROPROF_WALK_DEPTH + 1] = { { 0 } };
@@ -155,6 +178,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_a_thing_is_described_until_seen_and_again_later),
 		cmocka_unit_test(test_a_cycle_and_a_wild_link_end_in_a_cut),
+		cmocka_unit_test(test_a_loop_that_reads_nothing_ends_when_it_is_late),
 		cmocka_unit_test(test_bodies_that_overlap_or_nest_too_deep_are_refused),
 		cmocka_unit_test(test_random_walkers_keep_to_their_fuel_and_their_room),
 	};

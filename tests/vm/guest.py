@@ -23,7 +23,7 @@ TIMED_OUT = 124
 FAILED = 125
 
 BOOT_MODULES = ["virtio_pci", "virtio_console", "virtio_net", "9pnet_virtio", "9p", "overlay"]
-EMULATED = "pyroprof.walk_max_us=4000000"  # a deep stack takes hundreds of times as long here
+EMULATED = "pyroprof.walk_max_us=100000000"  # a walk takes up to hundreds of times as long here
 HOST_ADDRESS, GUEST_ADDRESS = "10.0.2.100", "10.0.2.15"
 PASSED_VARIABLES = re.compile(r"PATH|HOME|LANG|TERM|CI|PYROPROF.*")
 KERNEL_TROUBLE = re.compile(

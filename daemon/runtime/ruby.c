@@ -32,6 +32,7 @@
 #define EVALUATOR_SIZE_MIN (8 * KIB)
 #define INSTRUCTIONS_MIN 100
 #define LOCALS_SEARCHED 1024
+#define STACK_WORDS_MAX (32 * MIB)
 
 static const struct row {
 	uint16_t version;
@@ -191,7 +192,8 @@ static void describe_frames(struct steps *steps, const struct row *of)
 	step_load(steps, FRAME, at(CONTEXT, of->context_frame));
 	step_load(steps, FRAMES_END, at(CONTEXT, of->context_stack));
 	step_load(steps, SIZE, at(CONTEXT, of->context_stack_size));
-	step_require_at_most(steps, difference(FRAME, FRAMES_END), UINT32_MAX);
+	step_require_at_most(steps, at(SIZE, 0), STACK_WORDS_MAX);
+	step_require_at_most(steps, difference(FRAME, FRAMES_END), 8 * STACK_WORDS_MAX);
 	step_set(steps, FRAMES_END, indexed(FRAMES_END, SIZE, 8, -of->frame_size));
 	in_array(steps, FRAME, at(FRAMES_END, 0), of->frame_size) {
 		step_load(steps, ENV, at(FRAME, of->frame_env));
@@ -226,7 +228,7 @@ static void describe_listed_thread(struct steps *steps, const struct row *of, ui
 	}
 }
 
-/* Its variable may have no symbol, but only a context is what its own thread points back at. */
+/* Its variable may have no symbol, but a context has a stack, and its thread points back at it. */
 static void describe_local_thread(struct steps *steps, const struct row *of)
 {
 	GElf_Sym symbol = { 0 };
@@ -245,8 +247,8 @@ static void describe_local_thread(struct steps *steps, const struct row *of)
 		step_load(steps, OBJECT, at(CONTEXT, of->context_thread));
 		step_load(steps, OBJECT, at(OBJECT, of->thread_context));
 		step_require_at_most(steps, difference(OBJECT, CONTEXT), 0);
-		step_set(steps, CURSOR_END, at(0, 0));
 		describe_frames(steps, of);
+		step_set(steps, CURSOR_END, at(0, 0));
 	}
 }
 

@@ -41,8 +41,9 @@ def inside(profile, name, least_ms):
     return found
 
 
-def mappings_after(sample, name):
-    return " ".join(frame.mapping for frame in sample.frames[short_names(sample).index(name) :])
+def frames_after(sample, name):
+    frames = sample.frames[short_names(sample).index(name) :]
+    return " ".join(f"{frame.mapping} {frame.name}" for frame in frames)
 
 
 def most(samples, holds, share=0.9):
@@ -66,7 +67,7 @@ def check_orders(profile, source, hasher, record_property):
     assert whole >= 0.99 and "warning" not in profile.result.err
     assert most(pricing + hashing, is_whole, 0.99)
     assert most(pricing, lambda one: in_order(short_names(one), "handle_order", *["price"] * 5))
-    assert most(hashing, lambda one: hasher in mappings_after(one, "digest"))
+    assert most(hashing, lambda one: re.search(hasher, frames_after(one, "digest")))
 
     lines = {
         text.rpartition("# ")[2]: n for n, text in enumerate(source.read_text().split("\n"), 1)
@@ -95,7 +96,8 @@ def check_orders(profile, source, hasher, record_property):
 
 def check_python(profile, version, record_property):
     version = tuple(map(int, version.rstrip("t").split(".")))
-    check_orders(profile, WORKLOADS / "orders.py", "libcrypto", record_property)
+    openssl = "libcrypto|sha256_block_data_order"  # some builds link it statically
+    check_orders(profile, WORKLOADS / "orders.py", openssl, record_property)
     assert under(profile, "Shop.handle_order" if version >= (3, 11) else "handle_order")
     paths = [("consume", "generate", "spin")]
     if version >= (3,):
@@ -115,7 +117,7 @@ def check_ruby(profile, version, record_property):
     for name in names:
         assert under(profile, short(name) if version == "3.2" else name), name
     for sample in inside(profile, "compare", 100):
-        assert re.search(r"stringio.so.*\[ruby\]", mappings_after(sample, "sort_in_c"))
+        assert re.search(r"stringio.so.*\[ruby\]", frames_after(sample, "sort_in_c"))
     in_long = inside(profile, "long_one", 100)
     assert most(in_long, lambda one: scripted(one)[1].line == 402)
 

@@ -167,6 +167,37 @@ def test_each_ruby_is_named(vm, version, record_property):
 
 
 @pytest.mark.full
+def test_ruby_is_named_under_yjit(vm, record_property):
+    profile = orders(vm, f"{from_conda('ruby', '3.4')} --yjit", "rb")
+    pricing, hashing = inside(profile, "price", 50), inside(profile, "digest", 400)
+    share = ms(pricing) / ms(pricing + hashing)
+    record_property("pricing", f"{share:.1%} against {float(profile.said):.1%}")
+    assert share == pytest.approx(float(profile.said), abs=0.03) and under(profile, "[anonymous]")
+    assert most(pricing, lambda one: in_order(short_names(one), "handle_order", *["price"] * 5))
+
+
+GREENLET = """
+import greenlet
+def work():
+    sum(range(5_000_000))
+def task():
+    list(map(lambda _: work(), "a"))
+def hub():
+    greenlet.greenlet(task).switch()
+print("ready", flush=True); input()
+list(map(lambda _: hub(), "a"))
+"""
+
+
+@pytest.mark.full
+def test_greenlet_is_its_own_root(vm):
+    (vm.directory / "tasks.py").write_text(GREENLET)
+    for sample in inside(record_service(vm, f"{PYTHON} tasks.py"), "work", 100):
+        assert "_greenlet" in sample.frames[0].mapping and not EVALUATORS & set(sample.names)
+        assert in_order(sample.names, "task", "task.<locals>.<lambda>", "work")
+
+
+@pytest.mark.full
 def test_python_in_a_container_is_named(native, record_property):
     home = from_conda("python", "3.13").parents[1]
     make_image(native, "shop", "/app")

@@ -145,6 +145,13 @@ def test_opentelemetry_context_gives_labels_and_links(
     assert links == {(None, "", ""), *((name, TRACES[name], SPANS[name]) for name in TRACES)}
 
 
+def test_header_suits_cplusplus_and_several_files(native):
+    (native.directory / "other.cc").write_text(f'#include "{ROOT}/labels/c/pyroprof_labels.h"\n')
+    flags = "-std=c++11 -Wall -Wextra -Werror -pedantic -shared -fPIC other.cc"
+    native.build("both.so", "labelled/own.c", flags, "g++")
+    assert (native.directory / "both.so").read_bytes().count(b"pyroprof-labels1") == 1
+
+
 MANY = """
 import itertools, time
 from pyroprof_labels import tag_wrapper

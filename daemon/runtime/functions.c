@@ -159,7 +159,7 @@ void functions_learn(struct functions *functions, const struct finding *finding)
 			take_item(&description, item);
 			continue;
 		}
-		if (description.sound)
+		if (description.sound && description.name.tag && description.file.tag)
 			learn(functions, runtime, &description);
 		description = none;
 	}

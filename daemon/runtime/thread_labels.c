@@ -5,6 +5,7 @@
 #include "runtime/runtime.h"
 
 #define OWN_MAGIC "pyroprof-labels1"
+#define OWN_MAX 3
 #define CUSTOM_LABELS_MAX 64
 
 #define SPAN_SIZE 24
@@ -26,20 +27,30 @@ static void copy_text(struct steps *steps, uint16_t tag, int64_t pointer, int64_
 	step_copy(steps, tag, at(SLOT_SCRATCH, 0), SIZE, LABEL_COPY_MAX);
 }
 
-/* labels/c/pyroprof_labels.h has the layout. Its first value marks it, so it needs no symbol. */
-static void describe_own(struct steps *steps, const GElf_Phdr *locals)
+/* labels/c/pyroprof_labels.h has the layout. */
+static void describe_list(struct steps *steps, uint64_t offset)
 {
-	struct reader first = elf_file_at(steps->elf, locals->p_vaddr);
-	const uint8_t *magic = first.left ? memmem(first.at, MIN(first.left, locals->p_filesz),
-						   OWN_MAGIC, strlen(OWN_MAGIC))
-					  : NULL;
-
-	if (!magic || !linkage_find_local(steps, CURSOR, magic - first.at))
+	if (!linkage_find_local(steps, CURSOR, offset))
 		return;
-	step_load(steps, CURSOR, at(CURSOR, strlen(OWN_MAGIC)));
+	step_load(steps, CURSOR, at(CURSOR, 0));
 	in_list(steps, CURSOR, 0) {
 		copy_text(steps, TAG_LABEL_NAME, 8, 16);
 		copy_text(steps, TAG_LABEL_VALUE, 24, 32);
+	}
+}
+
+/* Its first value marks it, so it needs no symbol. Each of our libraries in a file has its own. */
+static void describe_own(struct steps *steps, const GElf_Phdr *locals)
+{
+	struct reader first = elf_file_at(steps->elf, locals->p_vaddr);
+	size_t size = MIN(first.left, locals->p_filesz), mark_size = strlen(OWN_MAGIC), found = 0;
+
+	for (size_t offset = 0; offset + mark_size <= size && found < OWN_MAX; offset += 8) {
+		if (memcmp(first.at + offset, OWN_MAGIC, mark_size) != 0)
+			continue;
+		found++;
+		in_group(steps)
+			describe_list(steps, offset + mark_size);
 	}
 }
 
@@ -88,8 +99,7 @@ static void describe(struct steps *steps)
 
 	if (!linkage_segment(steps->elf, PT_TLS, &locals))
 		return;
-	in_group(steps)
-		describe_own(steps, &locals);
+	describe_own(steps, &locals);
 	in_group(steps)
 		describe_opentelemetry(steps);
 	in_group(steps)

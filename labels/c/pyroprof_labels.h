@@ -33,7 +33,7 @@ struct pyroprof_thread {
 	const struct pyroprof_label *volatile innermost;
 };
 
-/* NOLINTNEXTLINE(misc-definitions-in-headers): it is weak, so a program or a library has one */
+/* NOLINTNEXTLINE(misc-definitions-in-headers): it is weak, so all of a program uses the first */
 __attribute__((weak, visibility("hidden"))) __thread struct pyroprof_thread pyroprof_this_thread = {
 	{ 'p', 'y', 'r', 'o', 'p', 'r', 'o', 'f', '-', 'l', 'a', 'b', 'e', 'l', 's', '1' }, NULL
 };

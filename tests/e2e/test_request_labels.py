@@ -98,7 +98,7 @@ def test_two_labels_have_their_shares(vm, language, record_property):
 
 
 LINKINGS = {
-    "static": lambda vm: build_c(vm, "-static -s -w"),
+    "static": lambda vm: build_c(vm, f"-static -s -w -include {ROOT}/labels/c/pyroprof_labels.h"),
     "dynamic": lambda vm: build_library(vm, ""),
     "descriptor": lambda vm: build_library(vm, "-mtls-dialect=gnu2"),
     "initial-exec": lambda vm: build_library(vm, "-ftls-model=initial-exec"),
@@ -149,7 +149,7 @@ def test_header_suits_cplusplus_and_several_files(native):
     (native.directory / "other.cc").write_text(f'#include "{ROOT}/labels/c/pyroprof_labels.h"\n')
     flags = "-std=c++11 -Wall -Wextra -Werror -pedantic -shared -fPIC other.cc"
     native.build("both.so", "labelled/own.c", flags, "g++")
-    assert (native.directory / "both.so").read_bytes().count(b"pyroprof-labels1") == 1
+    assert native.run("nm both.so").out.count("pyroprof_this_thread") == 1
 
 
 MANY = """

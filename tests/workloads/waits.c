@@ -37,13 +37,14 @@ static long switches_so_far(void)
 	return usage.ru_nvcsw;
 }
 
+/* Reading a CPU clock is when a thread is likeliest to be throttled, so wall time is outermost. */
 #define TIMED(statement)                            \
 	do {                                        \
-		switches -= switches_so_far();      \
 		wall -= wall_ms(), cpu -= cpu_ms(); \
+		switches -= switches_so_far();      \
 		statement;                          \
-		cpu += cpu_ms(), wall += wall_ms(); \
 		switches += switches_so_far();      \
+		cpu += cpu_ms(), wall += wall_ms(); \
 	} while (0)
 
 static void report(const char *name, long count)
@@ -154,14 +155,13 @@ FRAME void read_disk(int count)
 
 FRAME void throttled(double ms)
 {
-	spin(ms);
-	NO_TAIL_CALL();
+	TIMED(spin(ms));
 }
 
 FRAME void work_and_sleep(int scale)
 {
 	for (int i = 0; i < 60; i++)
-		spin(20 * scale), usleep(30000 * scale);
+		TIMED(spin(20 * scale); usleep(30000 * scale));
 }
 
 static void take_both(pthread_mutex_t *mine, pthread_mutex_t *theirs)
@@ -272,10 +272,10 @@ int main(int argc, char **argv)
 	} else if (!strcmp(argv[1], "disk")) {
 		read_disk((int)amount);
 	} else if (!strcmp(argv[1], "throttled")) {
-		TIMED(throttled(amount));
+		throttled(amount);
 		report("throttled", 0);
 	} else if (!strcmp(argv[1], "mixed")) {
-		TIMED(work_and_sleep((int)amount));
+		work_and_sleep((int)amount);
 		report("work_and_sleep", 0);
 	} else if (!strcmp(argv[1], "deadlock")) {
 		while (count++ < (long)amount)

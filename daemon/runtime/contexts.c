@@ -12,6 +12,7 @@
 #define PAYLOAD_MAX (64 * KIB)
 #define ATTEMPTS 3
 
+#define SHORT_LIFE_NS (250 * NS_PER_MS) /* most processes end before they are worth a look */
 #define FIRST_PAUSE_NS NS_PER_SEC
 #define LONGEST_PAUSE_NS (600 * NS_PER_SEC)
 #define STUCK_AFTER_NS (10 * NS_PER_SEC)
@@ -144,11 +145,11 @@ struct context *contexts_get(struct contexts *contexts, uint64_t process, uint32
 		context = xzalloc(sizeof(*context));
 		*context = (struct context){ .process = process,
 					     .pid = pid,
-					     .due_at = time + FIRST_PAUSE_NS,
+					     .due_at = time + SHORT_LIFE_NS,
 					     .pause = FIRST_PAUSE_NS };
 		table_put(&contexts->by_process, &context->process, sizeof(process), context);
 	}
-	context->used_at = time;
+	context->used_at = MAX(context->used_at, time);
 	if (context->due_at <= time) {
 		context->due_at = QUEUED;
 		vec_push(&contexts->due, process);

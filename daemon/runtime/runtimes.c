@@ -21,9 +21,12 @@ void runtimes_apply(struct runtimes *runtimes, const struct event *event)
 	struct reader items;
 
 	walkers_apply(&runtimes->walkers, event);
-	if (event->type != EVENT_SAMPLE || !event->sample.items_size)
+	if (event->type != EVENT_SAMPLE || !event->sample.layout)
 		return;
 	process = processes_sampled(runtimes->walkers.processes, event->pid);
+	/* The look can then be taken while the sample waits for its files. */
+	if (process->wanted)
+		contexts_get(&runtimes->contexts, process->serial, event->pid, event->time);
 	items = items_of(&event->sample);
 	while (items_next_finding(&items, process->space, &finding))
 		functions_learn(&runtimes->functions, &finding);

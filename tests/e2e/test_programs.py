@@ -45,7 +45,9 @@ def test_system_call_sits_on_its_caller(vm):
     for sample in assert_path(profile, "main", "read_zeros", "read", least_ms=700):
         kinds = [frame.mapping == KERNEL for frame in sample.frames]
         assert kinds == sorted(kinds)
-    in_driver = under(profile, "read_zero") or under(profile, "read_iter_zero")
+    # On arm64 the last is a leaf with no frame record, which hides its caller from the kernel.
+    driver = {"read_zero", "read_iter_zero", "__arch_clear_user"}
+    in_driver = [sample for sample in under(profile, "read_zeros") if driver & set(sample.names)]
     assert ms(in_driver) > 600
     for sample in in_driver:
         entry = sample.names[sample.names.index("read") + 1]
@@ -55,7 +57,7 @@ def test_system_call_sits_on_its_caller(vm):
 @pytest.mark.every_kernel
 def test_stacks_are_whole_under_many_system_calls(vm, record_property):
     """Old kernels keep no stack pointer among the registers that a system call saves."""
-    profile = vm.record("dd if=/dev/zero of=/dev/null bs=1 count=300000", "--no-lines")
+    profile = vm.record("dd if=/dev/zero of=/dev/null bs=4096 count=300000", "--no-lines")
     samples = of(profile, "dd")
     inside = [sample for sample in samples if sample.frames[-1].mapping == KERNEL]
     record_property("whole", f"{whole_share(samples):.2%} of {count(samples)}")

@@ -56,7 +56,7 @@ static inline void *vec_grow(void *at, size_t *cap, size_t needed, size_t size)
 /* Declares @item as a pointer to each element in turn. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): @item is a name to declare. */
 #define vec_for_each(item, vec) \
-	for (typeof(&*(vec)->at) item = (vec)->at; item && item < (vec)->at + (vec)->len; item++)
+	for (typeof(*(vec)->at) *item = (vec)->at; item && item < (vec)->at + (vec)->len; item++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 #define vec_free(vec) (free((vec)->at), (vec)->at = NULL, (vec)->len = (vec)->cap = 0)

@@ -12,7 +12,7 @@
 #define STUCK_AFTER_NS NS_PER_SEC
 #define STUCK_MAX 8
 
-struct wait {
+struct open_wait {
 	struct event event;
 	bool skipped;
 	byte_vec walkers;
@@ -25,13 +25,13 @@ struct wait {
 
 struct page {
 	struct errand errand;
-	VEC(struct wait) waits;
+	VEC(struct open_wait) waits;
 	size_t done; /* atomic */
 	size_t last_done;
 	uint64_t moved_at;
 };
 
-static void read_thread(struct wait *wait, struct remote *remote)
+static void read_thread(struct open_wait *wait, struct remote *remote)
 {
 	const struct sample *sample = &wait->event.sample;
 	ssize_t got;
@@ -112,7 +112,7 @@ static bool would_hang(const struct open_waits *waits, uint32_t pid)
 
 void open_waits_add(struct open_waits *waits, const struct event *event, const struct space *space)
 {
-	struct wait wait = { .event = *event, .skipped = would_hang(waits, event->pid) };
+	struct open_wait wait = { .event = *event, .skipped = would_hang(waits, event->pid) };
 	struct sample *sample = &wait.event.sample;
 
 	sample->kernel_frames = xduplicate(sample->kernel_frames, sample->kernel_depth * WORD_SIZE);

@@ -6,6 +6,7 @@
 #include <linux/netlink.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "base/errand.h"
 #include "source/backend.h"

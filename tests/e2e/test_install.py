@@ -82,6 +82,8 @@ def test_daemon_builds_against_glibc_2_17_and_runs_on_it(native):
     create = ["micromamba", "create", "-qy", "-p", old, "-c", "conda-forge", *OLD.split()]
     subprocess.run(create, check=True)
     libc = old / "x86_64-conda-linux-gnu/sysroot/lib64"
+    # A library that needed these would look for them by its own path, and find this machine's.
+    parts = "-Wl,--no-as-needed -ldl -lm -lrt"
     native.run(
         f"""cp -R /usr/include/protobuf-c old/include
         cp $(gcc -print-file-name=libiberty.a) $(gcc -print-file-name=libprotobuf-c.a) old/lib
@@ -90,7 +92,7 @@ def test_daemon_builds_against_glibc_2_17_and_runs_on_it(native):
         PKG_CONFIG_LIBDIR={old}/lib/pkgconfig make -s -j$(nproc) -C {ROOT} BUILD=$PWD/build \\
             CC={old}/bin/x86_64-conda-linux-gnu-gcc WERROR=-Werror \\
             CPPFLAGS='-isystem {old}/include' \\
-            LDFLAGS='-L{old}/lib -Wl,-rpath,{libc}:{old}/lib,-I{libc}/ld-linux-x86-64.so.2'
+            LDFLAGS='{parts} -Wl,-L{old}/lib,-rpath,{libc}:{old}/lib,-I{libc}/ld-linux-x86-64.so.2'
         """,
         timeout=900,
     )

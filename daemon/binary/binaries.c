@@ -84,7 +84,8 @@ struct binary *binaries_intern(struct binaries *binaries, const struct mapped *m
 	if (!strcmp(path, "[vdso]") && mapped->start > UINT32_MAX)
 		return intern(binaries, BINARY_VDSO, &(struct file_id){ 0 }, path);
 	if (path[0] != '/' || !mapped->id.inode || starts_with(path, "/dev/zero") ||
-	    starts_with(path, "/SYSV") || starts_with(path, "/anon_hugepage"))
+	    starts_with(path, "/SYSV") || starts_with(path, "/anon_hugepage") ||
+	    starts_with(path, "/memfd:doublemapper") || ends_with(path, ".dll"))
 		return binaries->anonymous;
 	return intern(binaries, BINARY_FILE, &mapped->id, path);
 }
@@ -272,4 +273,10 @@ const struct edition *binaries_edition(const struct mapping *mapping)
 	while (edition->since > mapping->time)
 		edition = edition->older;
 	return edition;
+}
+
+bool edition_is_compiled(const struct edition *edition)
+{
+	return !edition->image && (edition->binary->kind == BINARY_ANONYMOUS ||
+				   starts_with(edition->binary->path, "/memfd:"));
 }

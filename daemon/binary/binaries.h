@@ -76,6 +76,9 @@ bool binaries_pending(const struct mapping *mapping, uint32_t task);
 /* What @mapping held, as far as is known. */
 const struct edition *binaries_edition(const struct mapping *mapping);
 
+/* Whether it is memory that some runtime wrote code to, and no file that could be read. */
+bool edition_is_compiled(const struct edition *edition);
+
 /* The edition that will name a kernel @address. Its image may come later. */
 const struct edition *binaries_kernel_edition(struct binaries *binaries, uint64_t address);
 void binaries_kernel_changed(struct binaries *binaries);

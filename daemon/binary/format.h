@@ -20,12 +20,13 @@ enum image_part {
 	PART_PCLNTAB,
 	PART_PROBES, /* struct pyroprof_probe, for an allocator */
 	PART_WALKER, /* struct pyroprof_step, for a runtime */
+	PART_LAYOUT, /* whatever a runtime that compiles wants to know of its file */
 	PART_COUNT,
 };
 
 static const char *const part_names[PART_COUNT] = {
 	".info",	".symbols",   ".names",	 ".eh_frame_hdr", ".eh_frame",
-	".debug_frame", ".gopclntab", ".probes", ".walker",
+	".debug_frame", ".gopclntab", ".probes", ".walker", ".layout",
 };
 
 struct segment {
@@ -39,6 +40,7 @@ struct extent {
 struct runtime_info {
 	uint32_t language, version; /* of the interpreter that the file is; or zeros */
 	struct extent evaluator[EVALUATOR_PARTS]; /* the function that runs its frames */
+	struct extent builtins; /* code that has no unwind table, and that the runtime crosses */
 	char problem[96];
 };
 

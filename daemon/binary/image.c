@@ -41,6 +41,7 @@ struct image *image_open(int fd)
 	image->symbol_names = part(image, PART_NAMES);
 	image->probes = part(image, PART_PROBES);
 	image->walker = part(image, PART_WALKER);
+	image->layout = part(image, PART_LAYOUT);
 	pclntab_open(&image->go, part(image, PART_PCLNTAB), image->info.go_text);
 	if (part(image, PART_EH_FRAME).left)
 		image->eh_frame = dwarf_getcfi_elf(image->elf);

@@ -88,6 +88,9 @@ static void print_sampling(const json_t *status)
 	fputs("\nLost:     ", stdout);
 	print_causes(json_object_get(status, "lost_samples"), "samples");
 	printf(", %lld intervals\n", number(status, "dropped_intervals"));
+	if (number(status, "unnamed_samples"))
+		printf("Unnamed:  %lld samples had a compiled frame that had changed or gone\n",
+		       number(status, "unnamed_samples"));
 	if (number(status, "folded_samples"))
 		printf("Folded:   %lld samples were past the cap on series\n",
 		       number(status, "folded_samples"));

@@ -14,6 +14,7 @@
 #include "runtime/runtimes.h"
 
 #define TICK_MS 100
+#define COMPILED_TICK_MS 20 /* compiled code is read before much of it can change */
 #define ERRAND_TICK_MS 2 /* an errand's end wakes nobody */
 #define CLOSING_MAX_NS (3 * NS_PER_SEC)
 #define MIN_DRAIN_GAP_NS (2 * NS_PER_MS) /* batches a storm of side-band */
@@ -74,7 +75,7 @@ static void start_walkers(struct collector *collector)
 {
 	struct control *control = source_control(collector->source);
 
-	collector->runtimes.walkers.processes = &collector->processes;
+	collector->runtimes.jits.off = source_configuration(collector->source)->native_only;
 	walkers_restart(&collector->runtimes.walkers, control && control->walking ? control : NULL);
 }
 
@@ -118,6 +119,7 @@ struct collector *collector_open(const struct source_config *config,
 	collector->rules = rules_new();
 	binaries_init(&collector->binaries, collector->pool, collector->quick);
 	processes_init(&collector->processes, &collector->binaries, config);
+	runtimes_init(&collector->runtimes, &collector->processes);
 	targets_init(&collector->targets, collector->quick);
 	heaps_init(&collector->heaps, &collector->processes, &collector->targets, collector->quick,
 		   config->one_off);
@@ -191,7 +193,8 @@ static bool count_sample(void *context, struct claim *claim, struct walk *walk)
 		claim->weight = targets_admit(&collector->targets, claim->target, walk->sample);
 	if (!claim->weight)
 		return false;
-	end = unwind(walk);
+	end = jits_unwind(&collector->runtimes.jits, walk,
+			  &(struct traveller){ claim->process, claim->owner.pid, claim->time });
 	if (end != END_WAITING)
 		add_sample(collector, claim, walk, runtimes_weave(&collector->runtimes, walk, end));
 	return end == END_WAITING;
@@ -303,6 +306,7 @@ static void drain(struct collector *collector)
 	source_drain(collector->source, on_event, collector);
 	if (collector->drained_at - collector->swept_at > NS_PER_SEC) {
 		processes_sweep(&collector->processes, collector->drained_at);
+		jits_sweep(&collector->runtimes.jits, collector->drained_at);
 		targets_tick(&collector->targets, collector->drained_at);
 		collector->swept_at = collector->drained_at;
 	}
@@ -313,12 +317,14 @@ static void run_helpers(struct collector *collector)
 {
 	pool_run(collector->quick, 0);
 	pool_run(collector->pool, 0);
+	jits_run(&collector->runtimes.jits);
 	resume_waiting(collector, true);
 	runtimes_run(&collector->runtimes);
 	if (waiting_is_calm(&collector->waiting) &&
 	    open_waits_ask(&collector->open_waits, source_control(collector->source)))
 		drain(collector);
 	open_waits_run(&collector->open_waits, on_open_wait, collector);
+	jits_run(&collector->runtimes.jits);
 	heaps_run(&collector->heaps);
 	binaries_refresh_kernel(&collector->binaries, collector->stopped_at);
 	if (pool_busy(collector->quick))
@@ -330,24 +336,28 @@ static void run_helpers(struct collector *collector)
 bool collector_poll(struct collector *collector, int fd, uint64_t most_ns)
 {
 	bool errands = open_waits_busy(&collector->open_waits) || collector_is_attaching(collector);
+	bool compiled = now_ns() - collector->runtimes.jits.sent_at < NS_PER_SEC;
+	uint64_t tick = (compiled ? COMPILED_TICK_MS : TICK_MS) * NS_PER_MS;
 	struct timespec wait = {
-		.tv_nsec = (long)MIN((errands ? ERRAND_TICK_MS : TICK_MS) * NS_PER_MS, most_ns)
+		.tv_nsec = (long)MIN(errands ? ERRAND_TICK_MS * NS_PER_MS : tick, most_ns)
 	};
 	struct pollfd fds[] = {
 		{ .fd = fd, .events = POLLIN },
 		{ .fd = pool_fd(collector->pool), .events = POLLIN },
 		{ .fd = pool_fd(collector->quick), .events = POLLIN },
+		{ .fd = collector->runtimes.jits.wake, .events = POLLIN },
 		{ .fd = source_fd(collector->source), .events = POLLIN },
 	};
+	struct pollfd *rings = &fds[ARRAY_SIZE(fds) - 1];
 	uint64_t rest;
 
 	ppoll(fds, ARRAY_SIZE(fds), &wait, NULL);
 	rest = now_ns() - collector->drained_at;
-	if (fds[3].revents && rest < MIN_DRAIN_GAP_NS) {
+	if (rings->revents && rest < MIN_DRAIN_GAP_NS) {
 		wait.tv_nsec = (long)(MIN_DRAIN_GAP_NS - rest);
-		fds[3].revents = ppoll(fds, 3, &wait, NULL) ? 0 : POLLIN;
+		rings->revents = ppoll(fds, rings - fds, &wait, NULL) ? 0 : POLLIN;
 	}
-	if (fds[3].revents || rest >= TICK_MS * NS_PER_MS)
+	if (rings->revents || rest >= tick)
 		drain(collector);
 	run_helpers(collector);
 	return fds[0].revents;
@@ -386,6 +396,7 @@ void collector_stop(struct collector *collector, int fd)
 		{ .fd = fd, .events = POLLIN },
 		{ .fd = pool_fd(collector->pool), .events = POLLIN },
 		{ .fd = pool_fd(collector->quick), .events = POLLIN },
+		{ .fd = collector->runtimes.jits.wake, .events = POLLIN },
 	};
 	uint64_t asked_at = now_ns();
 

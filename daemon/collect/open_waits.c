@@ -2,7 +2,6 @@
 #include "collect/open_waits.h"
 
 #include <errno.h>
-#include <sys/auxv.h>
 #include <unistd.h>
 
 #include "base/errand.h"
@@ -54,8 +53,6 @@ static void read_stacks(struct errand *errand)
 	struct page *page = (struct page *)errand;
 	struct remote remote = { 0 };
 
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives every process random bytes */
-	memcpy(&remote.seed, (void *)getauxval(AT_RANDOM), sizeof(remote.seed));
 	vec_for_each(wait, &page->waits) {
 		wait->stack = xreallocarray(NULL, wait->event.sample.unread_stack, 1);
 		if (!wait->skipped)

@@ -112,6 +112,7 @@ void taps_add(struct taps *taps, enum profile_type type, const struct trace *tra
 		interval->tally.samples++;
 		interval->tally.ends[end]++;
 		interval->tally.folded += folded;
+		interval->tally.unnamed += trace->unnamed;
 	}
 }
 

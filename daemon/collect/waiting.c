@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "collect/waiting.h"
 
+#include "jit/jit.h"
+
 #define WAITING_MAX (16 * MIB)
 #define CROWDED (WAITING_MAX / 4)
 #define TRIMMED_STACK (4 * KIB)
@@ -18,8 +20,7 @@ struct waiting {
 
 static size_t size_of(const struct sample *sample)
 {
-	return sizeof(struct waiting) + sample->chain_depth * WORD_SIZE + sample->items_size +
-	       sample->stack_size;
+	return sizeof(struct waiting) + walk_size(sample);
 }
 
 bool waiting_has_room(const struct waiting_room *room, const struct sample *sample)
@@ -57,7 +58,7 @@ static struct sample trimmed(const struct waiting_room *room, struct sample samp
 
 void waiting_add(struct waiting_room *room, const struct claim *claim, const struct walk *walk)
 {
-	struct sample rest = trimmed(room, walk->awaited ? walk->rest : *walk->sample);
+	struct sample rest = trimmed(room, walk->awaited || walk->trip ? walk->rest : *walk->sample);
 	struct waiting *waiting = xzalloc(size_of(&rest));
 	struct sample *sample = &waiting->sample;
 	char *to = (char *)waiting->data;
@@ -71,6 +72,7 @@ void waiting_add(struct waiting_room *room, const struct claim *claim, const str
 	waiting->walk.sample = sample;
 	waiting->walk.frames = &waiting->frames;
 	waiting->size = size_of(sample) + waiting->frames.len * sizeof(struct frame);
+	waiting->size += walk->trip ? walk_size(sample) : 0;
 	space_hold(walk->space);
 	if (walk->awaited)
 		binary_hurry(walk->awaited);
@@ -79,23 +81,34 @@ void waiting_add(struct waiting_room *room, const struct claim *claim, const str
 	room->size += waiting->size;
 }
 
+static bool is_held_up(const struct waiting *waiting)
+{
+	const struct walk *walk = &waiting->walk;
+
+	if (walk->trip)
+		return !walk->trip->back;
+	return walk->awaited ? walk->awaited->busy : target_is_pending(waiting->claim.target);
+}
+
 void waiting_resume(struct waiting_room *room, bool may_wait, walk_resumer *resume, void *context)
 {
 	for (struct waiting **link = &room->first, *waiting; (waiting = *link);) {
 		struct walk *walk = &waiting->walk;
 
 		walk->may_wait = may_wait;
-		if (may_wait && (walk->awaited ? walk->awaited->busy
-					       : target_is_pending(waiting->claim.target))) {
+		if (may_wait && is_held_up(waiting)) {
 			link = &waiting->next;
 		} else if (resume(context, &waiting->claim, walk)) {
 			waiting->sample = walk->rest;
-			binary_hurry(walk->awaited);
+			walk->sample = &waiting->sample;
+			if (walk->awaited)
+				binary_hurry(walk->awaited);
 			link = &waiting->next;
 		} else {
 			*link = waiting->next;
 			room->size -= waiting->size;
 			waiting->claim.target->holders--;
+			trip_release(walk->trip);
 			space_release(walk->space);
 			vec_free(&waiting->frames);
 			free(waiting);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The samples that wait for a file or for their labels, in bounded memory. Drain thread. */
+/* The samples that wait for a file, a trip or their labels, in bounded memory. Drain thread. */
 #pragma once
 
 #include "target/targets.h"

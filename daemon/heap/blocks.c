@@ -99,7 +99,7 @@ void blocks_report(const struct blocks *blocks, struct interval *interval)
 		const packed_pairs labels = { (char *)(site->frames + site->key.depth),
 					      site->labels_size, 0 };
 
-		interval_add(interval, &(struct trace){ site->key, &labels, site->frames },
+		interval_add(interval, &(struct trace){ site->key, &labels, site->frames, false },
 			     site->amount);
 	}
 }

@@ -25,6 +25,7 @@ bool procfs_stat(pid_t task, struct procfs_stat *stat)
 	FILE *file = open_entry(task, "stat");
 	char text[1024] = "", state, *name, *rest;
 	unsigned int flags;
+	unsigned long long ticks;
 	long threads;
 
 	if (!file)
@@ -36,11 +37,12 @@ bool procfs_stat(pid_t task, struct procfs_stat *stat)
 	name = strchr(text, '(');
 	rest = strrchr(text, ')');
 	if (!name || !rest ||
-	    sscanf(rest, ") %c %d %*s %*s %*s %*s %u %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %ld",
-		   &state, &stat->parent, &flags, &threads) != 4)
+	    sscanf(rest, ") %c %d %*s %*s %*s %*s %u %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %ld %*s %llu",
+		   &state, &stat->parent, &flags, &threads, &ticks) != 5)
 		return false;
 	*rest = '\0';
 	snprintf(stat->comm, sizeof(stat->comm), "%s", name + 1);
+	stat->started_at = ticks * (NS_PER_SEC / sysconf(_SC_CLK_TCK));
 	stat->kernel_thread = flags & PF_KTHREAD;
 	stat->ended = (state == 'Z' || state == 'X') && threads <= 1;
 	return true;
@@ -175,6 +177,20 @@ int procfs_open_memory(pid_t task)
 
 	free(path);
 	return fd;
+}
+
+pid_t procfs_inner_id(pid_t pid)
+{
+	FILE *file = open_entry(pid, "status");
+	char line[256];
+
+	while (file && fgets(line, sizeof(line), file)) {
+		if (starts_with(line, "NSpid:\t"))
+			pid = (pid_t)strtol(strrchr(line, '\t'), NULL, 10);
+	}
+	if (file)
+		fclose(file);
+	return pid;
 }
 
 pid_t procfs_leader(pid_t task)

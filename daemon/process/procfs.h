@@ -12,6 +12,7 @@ typedef VEC(pid_t) pid_list;
 struct procfs_stat {
 	char comm[COMM_SIZE];
 	pid_t parent;
+	uint64_t started_at; /* by CLOCK_BOOTTIME */
 	bool kernel_thread;
 	bool ended; /* a zombie with no thread left */
 };
@@ -35,6 +36,9 @@ int procfs_open_memory(pid_t task);
 
 /* The process that @task is a thread of, or 0. */
 pid_t procfs_leader(pid_t task);
+
+/* Its id in its own PID namespace. Before Linux 4.1, just @pid. */
+pid_t procfs_inner_id(pid_t pid);
 
 /* The number that a file such as a sysctl holds, or -1. */
 long procfs_number(const char *path);

@@ -81,7 +81,7 @@ struct trace trace_of(const struct owner *owner, const packed_pairs *labels,
 		.hints = walk->sample->hints,
 	};
 
-	return (struct trace){ key, labels, walk->frames->at };
+	return (struct trace){ key, labels, walk->frames->at, walk->unnamed };
 }
 
 void interval_add(struct interval *interval, const struct trace *trace, struct amount amount)
@@ -244,6 +244,7 @@ void tally_add(struct tally *sum, const struct tally *tally)
 {
 	sum->samples += tally->samples;
 	sum->folded += tally->folded;
+	sum->unnamed += tally->unnamed;
 	sum->detached_heaps += tally->detached_heaps;
 	for (size_t i = 0; i < END_COUNT; i++)
 		sum->ends[i] += tally->ends[i];
@@ -289,6 +290,8 @@ char *tally_describe(const struct tally *tally)
 			tenths % 10);
 		list_causes(out, "cut: ", tally->ends, walk_end_causes, END_COUNT);
 	}
+	if (tally->unnamed)
+		fprintf(out, ", %" PRIu64 " with an unknown compiled frame", tally->unnamed);
 	fprintf(out, ", %" PRIu64 " lost", losses_total(&tally->losses));
 	list_causes(out, "", tally->losses.samples, loss_causes, LOSS_CAUSES);
 	fclose(out);

@@ -53,6 +53,7 @@ struct trace {
 	struct stack_key key; /* but for its labels */
 	const packed_pairs *labels;
 	const struct frame *frames;
+	bool unnamed;
 };
 
 struct stack {
@@ -69,6 +70,7 @@ struct label_set {
 struct tally {
 	uint64_t samples;
 	uint64_t folded; /* of them, past the cap on series */
+	uint64_t unnamed; /* of them, with a placeholder for a compiled frame */
 	uint64_t detached_heaps; /* for passing their budget; in CPU's tally */
 	uint64_t ends[END_COUNT];
 	struct losses losses;

@@ -32,6 +32,10 @@
 /* The mappings of interpreters' frames. */
 #define PROFILE_PYTHON_FILE "[python]"
 #define PROFILE_RUBY_FILE "[ruby]"
+#define PROFILE_JAVA_FILE "[java]"
+#define PROFILE_JAVASCRIPT_FILE "[javascript]"
+#define PROFILE_DOTNET_FILE "[dotnet]"
+#define PROFILE_JIT_FILE "[jit]"
 
 #define PROFILE_NO_SERVICE "unknown_service"
 #define PROFILE_FOLDED_SERVICE "overflow" /* has the targets that are past the cap on series */

@@ -1,20 +1,12 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "runtime/asleep.h"
 
-#include <unistd.h>
+#include <sys/auxv.h>
 
 #include "runtime/items.h"
 #include "walk.h"
 
-#define PAGE 4096
-#define PAGES_MAX 1024
 #define WALK_MAX_NS (500 * NS_PER_MS)
-
-struct page {
-	uint64_t address;
-	bool present;
-	uint8_t bytes[PAGE];
-};
 
 void asleep_prepare(byte_vec *walkers, const struct space *space)
 {
@@ -28,42 +20,9 @@ void asleep_prepare(byte_vec *walkers, const struct space *space)
 	}
 }
 
-void remote_forget(struct remote *remote)
-{
-	struct page *page;
-
-	table_for_each(page, &remote->pages)
-		free(page);
-	table_free(&remote->pages);
-}
-
-static const struct page *page_at(struct remote *remote, uint64_t address)
-{
-	struct page *page = table_get(&remote->pages, &address, sizeof(address));
-
-	if (page)
-		return page;
-	if (remote->pages.count == PAGES_MAX)
-		remote_forget(remote);
-	page = xzalloc(sizeof(*page));
-	page->address = address;
-	page->present = pread(remote->memory, page->bytes, PAGE, (off_t)address) == PAGE;
-	table_put(&remote->pages, &page->address, sizeof(address), page);
-	return page;
-}
-
 static bool pp_walk_read(struct pp_walk *walk, void *to, __u64 from, __u32 size)
 {
-	for (size_t done = 0, part; done < size; done += part) {
-		size_t offset = (from + done) % PAGE;
-		const struct page *page = page_at(walk->context, from + done - offset);
-
-		if (!page->present)
-			return false;
-		part = MIN(size - done, PAGE - offset);
-		memcpy((char *)to + done, page->bytes + offset, part);
-	}
-	return true;
+	return remote_read(walk->context, to, from, size);
 }
 
 static bool pp_walk_is_late(struct pp_walk *walk)
@@ -79,7 +38,6 @@ byte_vec asleep_walk(const byte_vec *walkers, struct remote *remote, const struc
 		.registers = (const __u64 *)sample->registers.value,
 		.register_count = REGISTER_COUNT,
 		.thread_pointer = sample->thread_pointer,
-		.seed = remote->seed,
 		.time = now_ns(),
 		.size = PYROPROF_MAX_ITEMS_SIZE,
 		.fuel = PYROPROF_WALK_FUEL,
@@ -88,6 +46,8 @@ byte_vec asleep_walk(const byte_vec *walkers, struct remote *remote, const struc
 
 	if (!walkers->len)
 		return items;
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives every process random bytes */
+	memcpy(&walk.seed, (void *)getauxval(AT_RANDOM), sizeof(walk.seed));
 	/* So that a function that recurs is described once. */
 	walk.seen = xzalloc(PP_WALK_SEEN * sizeof(*walk.seen));
 	walk.items = xreallocarray(NULL, walk.size, 1);

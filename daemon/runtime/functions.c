@@ -13,10 +13,10 @@ struct function {
 	struct edition edition;
 	struct script script;
 	const struct runtime *runtime;
-	uint64_t key;
 	struct line_table table;
 	int32_t last_place, last_line; /* a caller is mostly at the same call */
-	size_t size;
+	size_t size, key_size;
+	uint64_t key[];
 };
 
 struct description {
@@ -102,22 +102,35 @@ static void set_table(struct functions *functions, struct function *function,
 	functions->size += function->size;
 }
 
+/* It has no name yet. Returns NULL if there is no room. */
+static struct function *add(struct functions *functions, const struct runtime *runtime,
+			    const void *key, size_t key_size)
+{
+	struct function *function;
+
+	if (functions->size >= SIZE_MAX_MIB * MIB)
+		return NULL;
+	function = xzalloc(sizeof(*function) + key_size);
+	*function = *unknown_of(functions, runtime);
+	function->edition.script = &function->script;
+	function->key_size = key_size;
+	table_put(&functions->by_key, memcpy(function->key, key, key_size), key_size, function);
+	return function;
+}
+
 static void learn(struct functions *functions, const struct runtime *runtime,
 		  const struct description *from)
 {
 	struct function *function = table_get(&functions->by_key, &from->key, sizeof(from->key));
 
-	if (!function && functions->size < SIZE_MAX_MIB * MIB) {
-		function = xduplicate(unknown_of(functions, runtime), sizeof(*function));
-		function->edition.script = &function->script;
+	if (!function) {
+		function = add(functions, runtime, &from->key, sizeof(from->key));
+		if (!function)
+			return;
 		function->script =
 			(struct script){ qualified_name(from), decode(from->file, TAG_FILE),
 					 from->table.first_line };
-		function->key = from->key;
-		table_put(&functions->by_key, &function->key, sizeof(function->key), function);
 	}
-	if (!function)
-		return;
 	/* A walk may have been cut before its lines, and they are not part of the key. */
 	if (!function->size || (from->table.lines.left && functions->size < SIZE_MAX_MIB * MIB))
 		set_table(functions, function, &from->table);
@@ -153,7 +166,7 @@ void functions_learn(struct functions *functions, const struct finding *finding)
 	struct reader items = finding->items;
 	struct item item;
 
-	for (bool more = runtime; more;) {
+	for (bool more = runtime && !runtime->compiler; more;) {
 		more = items_next(&items, &item);
 		if (more && item.tag != TAG_FRAME) {
 			take_item(&description, item);
@@ -165,13 +178,39 @@ void functions_learn(struct functions *functions, const struct finding *finding)
 	}
 }
 
+struct frame functions_unknown(struct functions *functions, const struct runtime *runtime)
+{
+	return (struct frame){ &unknown_of(functions, runtime)->edition, 0 };
+}
+
+/* Its text stays in its key. */
+struct frame functions_compiled(struct functions *functions, const struct method *method,
+				uint64_t line)
+{
+	struct function *function = table_get(&functions->by_key, method, method->size);
+	const char *text;
+
+	if (!function) {
+		function = add(functions, method->runtime, method, method->size);
+		if (!function)
+			return functions_unknown(functions, method->runtime);
+		text = (char *)function->key + sizeof(*method);
+		function->script =
+			(struct script){ text, text + strlen(text) + 1, method->first_line };
+		function->size = sizeof(*function) + method->size;
+		functions->size += function->size;
+	}
+	function->edition.used_at = now_ns();
+	return (struct frame){ &function->edition, line };
+}
+
 struct frame functions_frame(struct functions *functions, const struct runtime *runtime,
 			     uint64_t key, int32_t place)
 {
 	struct function *function = table_get(&functions->by_key, &key, sizeof(key));
 
 	if (!function)
-		return (struct frame){ &unknown_of(functions, runtime)->edition, 0 };
+		return functions_unknown(functions, runtime);
 	if (!function->last_line || place != function->last_place) {
 		size_t cost = function->table.lines.left;
 
@@ -191,14 +230,16 @@ void functions_sweep(struct functions *functions, uint64_t now)
 
 	table_for_each(function, &functions->by_key) {
 		if (function->edition.used_at + KEEP_NS > now) {
-			table_put(&kept, &function->key, sizeof(function->key), function);
+			table_put(&kept, function->key, function->key_size, function);
 			continue;
 		}
 		functions->size -= function->size;
 		free((void *)function->table.lines.at);
 		free((void *)function->table.index.at);
-		free((void *)function->script.name);
-		free((void *)function->script.file);
+		if (!function->runtime->compiler) {
+			free((void *)function->script.name);
+			free((void *)function->script.file);
+		}
 		free(function);
 	}
 	table_free(&functions->by_key);

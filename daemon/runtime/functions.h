@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Interpreters' functions, by the keys that walkers give them. Each is an edition of its language,
+ * Runtimes' functions, by the keys that walkers give them or by their names. Each is an edition of its language,
  * and a frame in it has its line for an offset. Drain thread.
  */
 #pragma once
@@ -22,6 +22,10 @@ void functions_learn(struct functions *functions, const struct finding *finding)
 /* For a @key that was not described, the frame is of a placeholder. */
 struct frame functions_frame(struct functions *functions, const struct runtime *runtime,
 			     uint64_t key, int32_t place);
+
+struct frame functions_compiled(struct functions *functions, const struct method *method,
+				uint64_t line);
+struct frame functions_unknown(struct functions *functions, const struct runtime *runtime);
 
 /* Frees those that have been neither met nor touched for long. For UINT64_MAX, all. */
 void functions_sweep(struct functions *functions, uint64_t now);

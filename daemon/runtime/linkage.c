@@ -28,7 +28,7 @@ static Elf_Data *table_of(Elf *elf, const char *name, GElf_Shdr *header)
 	return section && gelf_getshdr(section, header) ? elf_getdata(section, NULL) : NULL;
 }
 
-bool linkage_symbol(Elf *elf, const char *name, GElf_Sym *symbol)
+bool linkage_each(Elf *elf, linkage_visitor *visit, void *context)
 {
 	static const char *const tables[] = { ".dynsym", ".symtab" };
 	GElf_Shdr header;
@@ -39,15 +39,34 @@ bool linkage_symbol(Elf *elf, const char *name, GElf_Sym *symbol)
 
 		for (int i = 0; gelf_getsym(data, i, &found); i++) {
 			/* Functions are most of a table, and their names are at hand elsewhere. */
-			if (!found.st_shndx || GELF_ST_TYPE(found.st_info) == STT_FUNC ||
-			    strcmp(elf_strptr(elf, header.sh_link, found.st_name) ?: "", name) != 0)
-				continue;
-			if (symbol)
-				*symbol = found;
-			return true;
+			if (found.st_shndx && GELF_ST_TYPE(found.st_info) != STT_FUNC &&
+			    visit(context, elf_strptr(elf, header.sh_link, found.st_name) ?: "",
+				  &found))
+				return true;
 		}
 	}
 	return false;
+}
+
+struct search {
+	const char *name;
+	GElf_Sym *symbol;
+};
+
+static bool is_sought(void *context, const char *name, const GElf_Sym *symbol)
+{
+	const struct search *search = context;
+
+	if (strcmp(name, search->name) != 0)
+		return false;
+	if (search->symbol)
+		*search->symbol = *symbol;
+	return true;
+}
+
+bool linkage_symbol(Elf *elf, const char *name, GElf_Sym *symbol)
+{
+	return linkage_each(elf, is_sought, &(struct search){ name, symbol });
 }
 
 uint64_t linkage_variable(Elf *elf, const char *name)

@@ -4,6 +4,10 @@
 
 #include "runtime/steps.h"
 
+/* Calls @visit for each variable that the file defines, until it returns true. */
+typedef bool linkage_visitor(void *context, const char *name, const GElf_Sym *symbol);
+bool linkage_each(Elf *elf, linkage_visitor *visit, void *context);
+
 /* Finds a variable that the file defines. @symbol may be NULL. */
 bool linkage_symbol(Elf *elf, const char *name, GElf_Sym *symbol);
 

@@ -8,6 +8,7 @@
 
 #include <gelf.h>
 
+#include "base/bytes.h"
 #include "base/reader.h"
 #include "profile/labels.h"
 #include "runtime/steps.h"
@@ -45,6 +46,8 @@ enum tag {
 	TAG_LABELS, /* a mark, and then names and values in turn, each with a NUL */
 	TAG_SPAN, /* a trace id and a span id */
 	TAG_ATTRIBUTES, /* OpenTelemetry's, whose names are in the process context */
+
+	TAG_WITNESS, /* for the runtime's own compiler, which reads it later */
 };
 
 #define TEXT_MAX 1024 /* bytes of a name or a file that are copied */
@@ -54,6 +57,14 @@ struct line_table {
 	uint32_t version;
 	int32_t first_line;
 	struct reader lines, index;
+};
+
+/* A compiled function. Two with the same @size bytes are the same. */
+struct method {
+	const struct runtime *runtime;
+	uint32_t size;
+	int32_t first_line;
+	char text[]; /* its name and then its file, each with a NUL */
 };
 
 struct runtime {
@@ -66,9 +77,12 @@ struct runtime {
 
 	/* Any thread. Returns 0 if the table does not say. */
 	int32_t (*line_at)(const struct line_table *table, int32_t place);
+
+	const struct compiler *compiler; /* for one whose frames are on the native stack */
 };
 
 extern const struct runtime python_runtime, ruby_runtime, go_runtime, thread_labels_runtime;
+extern const struct runtime hotspot_runtime, v8_runtime, dotnet_runtime, mapped_runtime;
 
 /* By runtime_info.language. NULL for none. */
 const struct runtime *runtime_of(uint32_t language);

@@ -1,8 +1,15 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "runtime/runtimes.h"
 
+void runtimes_init(struct runtimes *runtimes, struct processes *processes)
+{
+	*runtimes = (struct runtimes){ .walkers.processes = processes };
+	jits_init(&runtimes->jits, &runtimes->functions);
+}
+
 void runtimes_free(struct runtimes *runtimes)
 {
+	jits_free(&runtimes->jits);
 	walkers_restart(&runtimes->walkers, NULL);
 	runtimes_sweep(runtimes, UINT64_MAX);
 	request_free(&runtimes->labels);

@@ -3,13 +3,14 @@
  * thread. */
 #pragma once
 
+#include "jit/jits.h"
 #include "runtime/request.h"
 #include "runtime/walkers.h"
 #include "runtime/weave.h"
 
-/* It starts zeroed, but for walkers.processes. */
 struct runtimes {
 	struct walkers walkers;
+	struct jits jits;
 	struct request_labels labels; /* of the last sample that was labelled */
 
 	/* Private. */
@@ -18,6 +19,7 @@ struct runtimes {
 	struct loom loom;
 };
 
+void runtimes_init(struct runtimes *runtimes, struct processes *processes);
 void runtimes_free(struct runtimes *runtimes);
 
 /* Takes every event in order, after the processes have; and an open wait again, with its items. */

@@ -102,6 +102,11 @@ void steps_give_up(struct steps *steps, const char *format, ...)
 	va_end(arguments);
 }
 
+void steps_set_layout(struct steps *steps, const void *bytes, size_t size)
+{
+	steps->draft->parts[PART_LAYOUT] = (struct draft_part){ xduplicate(bytes, size), size, 0 };
+}
+
 /* Does nothing if there is no such function, or if it is there already. */
 static void add_part(struct draft *draft, uint64_t address, bool may_be_entry)
 {

@@ -83,6 +83,9 @@ size_t step_close(struct steps *steps, size_t opened);
 /* Tells the user, once, why a runtime that was recognised gives nothing. */
 void steps_give_up(struct steps *steps, const char *format, ...) PRINTF_LIKE(2);
 
+/* For a runtime that compiles: the bytes that its survey is to have. */
+void steps_set_layout(struct steps *steps, const void *bytes, size_t size);
+
 /* Names the function that holds @address as the evaluator, with the parts that were split off it.
  */
 void steps_set_evaluator(struct steps *steps, uint64_t address);

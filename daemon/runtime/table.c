@@ -3,6 +3,7 @@
 
 static const struct runtime *const runtimes[] = {
 	NULL, &python_runtime, &ruby_runtime, &go_runtime, &thread_labels_runtime,
+	&hotspot_runtime, &v8_runtime, &dotnet_runtime,
 };
 
 const struct runtime *runtime_of(uint32_t language)
@@ -41,7 +42,7 @@ void runtimes_describe(Elf *elf, struct draft *draft)
 			continue;
 		in_group(&steps)
 			runtimes[i]->describe(&steps);
-		if (steps.all.len > before && runtimes[i]->file)
+		if (runtimes[i]->file && (steps.all.len > before || draft->parts[PART_LAYOUT].size))
 			info->language = i;
 	}
 	if (steps.all.len > WALKER_PRELUDE)

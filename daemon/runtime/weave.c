@@ -109,7 +109,7 @@ enum walk_end weave(struct loom *loom, struct functions *functions, const struct
 	size_t evaluators, groups;
 	bool whole, from_root;
 
-	if (!runtime)
+	if (!runtime || runtime->compiler)
 		return end;
 	whole = read_frames(loom, functions, runtime, finding->items);
 	groups = loom->group_ends.len;

@@ -234,7 +234,7 @@ void exporter_status(struct exporter *exporter, json_t *status)
 
 	monitor_enter(&exporter->monitor);
 	ours = json_pack(
-		"{sI sI sI sf sI so so sI sI sI sI sI sI so}", "intervals",
+		"{sI sI sI sf sI so so sI sI sI sI sI sI sI so}", "intervals",
 		(json_int_t)exporter->intervals, "dropped_intervals",
 		(json_int_t)exporter->dropped_intervals, "samples", (json_int_t)totals->samples,
 		"samples_per_second", exporter->samples_per_second, "whole_stacks",
@@ -244,7 +244,7 @@ void exporter_status(struct exporter *exporter, json_t *status)
 		(json_int_t)totals->losses.cpu_failures, "throttles",
 		(json_int_t)totals->losses.throttles, "cgroup_misses",
 		(json_int_t)totals->losses.cgroup_misses, "folded_samples",
-		(json_int_t)totals->folded, "table_misses", (json_int_t)totals->losses.table_misses,
+		(json_int_t)totals->folded, "unnamed_samples", (json_int_t)totals->unnamed, "table_misses", (json_int_t)totals->losses.table_misses,
 		"detached_heaps", (json_int_t)totals->detached_heaps, "scrapes",
 		json_deep_copy(exporter->scrapes));
 	monitor_leave(&exporter->monitor);

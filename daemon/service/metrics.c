@@ -23,6 +23,7 @@ static const struct metric {
 	  "Times that the kernel throttled the perf source." },
 	{ "cgroup_misses_total", NULL, "cgroup_misses",
 	  "Samples whose cgroup the module had no room for." },
+	{ "unnamed_samples_total", NULL, "unnamed_samples", "Samples with an unknown compiled frame." },
 	{ "folded_samples_total", NULL, "folded_samples", "Samples past the cap on series." },
 	{ "table_misses_total", NULL, "table_misses",
 	  "Waits, blocks and frees that the module had no room for." },

@@ -46,7 +46,7 @@ struct source_config {
 	size_t ring_size; /* for each CPU; 0 to suit the rate */
 	type_set types;
 	bool one_off; /* it fails if it lacks a type, and a heap's blocks outlast their process */
-	bool native_only; /* no walkers */
+	bool native_only; /* no walkers, and no compiled frames */
 	bool selective; /* a cgroup's stacks are not to be read until it has a ruling */
 };
 

@@ -6,8 +6,6 @@
 #include "unwind/general.h"
 #include "unwind/memory.h"
 
-#define GO_ON END_COUNT
-
 struct cursor {
 	struct walk *walk;
 	size_t first; /* the leaf's index in the frames */
@@ -31,13 +29,32 @@ static bool at_leaf(const struct cursor *cursor)
 	return cursor->walk->frames->len == cursor->first + 1;
 }
 
+struct frame frame_at(const struct mapping *mapping, uint64_t address)
+{
+	bool anonymous = mapping->binary->kind == BINARY_ANONYMOUS;
+
+	return (struct frame){ binaries_edition(mapping),
+			       anonymous ? 0 : address - mapping->start + mapping->offset };
+}
+
+static bool is_for_runtime(const struct cursor *cursor, const struct frame *frame)
+{
+	const struct image *image = frame->edition->image;
+
+	if (cursor->walk->plain || cursor->in_chain)
+		return false;
+	return image ? frame->offset - image->info.runtime.builtins.offset <
+			       image->info.runtime.builtins.size
+		     : edition_is_compiled(frame->edition);
+}
+
 static enum walk_end enter_mapping(struct cursor *cursor, uint64_t pc)
 {
 	struct walk *walk = cursor->walk;
 	const struct mapping *mapping = cursor->mapping;
 
 	if (mapping && pc >= mapping->start && pc < mapping->end)
-		return GO_ON;
+		return END_ONWARD;
 	cursor->mapping = mapping = space_find(walk->space, pc);
 	if (!mapping)
 		return END_UNMAPPED;
@@ -45,7 +62,7 @@ static enum walk_end enter_mapping(struct cursor *cursor, uint64_t pc)
 	if (binaries_pending(mapping, walk->task) && walk->may_wait)
 		return END_WAITING;
 	cursor->edition = binaries_edition(mapping);
-	return GO_ON;
+	return END_ONWARD;
 }
 
 static void find_rule(struct cursor *cursor, uint64_t offset)
@@ -66,15 +83,16 @@ static enum walk_end visit(struct cursor *cursor, uint64_t pc)
 	frame_list *frames = cursor->walk->frames;
 	uint64_t inside = pc - !cursor->exact;
 	enum walk_end end = enter_mapping(cursor, inside);
-	struct frame frame = { cursor->edition, 0 };
+	struct frame frame;
 	bool in_call;
 
-	if (end != GO_ON)
+	if (end != END_ONWARD)
 		return end;
-	if (frames->len - cursor->first == MAX_USER_FRAMES)
+	if (frames->len - cursor->first >= MAX_USER_FRAMES)
 		return END_DEPTH;
-	if (cursor->mapping->binary->kind != BINARY_ANONYMOUS)
-		frame.offset = inside - cursor->mapping->start + cursor->mapping->offset;
+	frame = frame_at(cursor->mapping, inside);
+	if (is_for_runtime(cursor, &frame))
+		return END_COMPILED;
 	find_rule(cursor, frame.offset);
 
 	/* So may a system call be. */
@@ -87,7 +105,7 @@ static enum walk_end visit(struct cursor *cursor, uint64_t pc)
 	if (cursor->rule->kind >= RULE_SIGNAL && cursor->rule->interrupted_caller && !cursor->exact)
 		frame.offset++;
 	vec_push(frames, frame);
-	return cursor->rule->kind == RULE_ROOT ? END_ROOT : GO_ON;
+	return cursor->rule->kind == RULE_ROOT ? END_ROOT : END_ONWARD;
 }
 
 static void take_return_address(struct registers *registers)
@@ -135,7 +153,7 @@ static enum walk_end step_by_offsets(struct cursor *cursor)
 		cfa += 2 * (uint64_t)WORD_SIZE;
 	registers->value[REGISTER_SP] = cfa;
 	cursor->sp_is_low = false;
-	return GO_ON;
+	return END_ONWARD;
 }
 
 static enum walk_end step_in_general(struct cursor *cursor)
@@ -147,7 +165,7 @@ static enum walk_end step_in_general(struct cursor *cursor)
 	free(frame);
 	if (stepped)
 		take_return_address(&cursor->registers);
-	return stepped ? GO_ON : END_COPY;
+	return stepped ? END_ONWARD : END_COPY;
 }
 
 #ifdef SIGNAL_TRAMPOLINE
@@ -162,7 +180,7 @@ static enum walk_end step_from_signal(struct cursor *cursor)
 			return END_COPY;
 	}
 	cursor->registers = caller;
-	return GO_ON;
+	return END_ONWARD;
 }
 #endif
 
@@ -180,7 +198,7 @@ static enum walk_end step_by_frame_pointer(struct cursor *cursor)
 	registers->value[REGISTER_SP] = fp + 2 * (uint64_t)WORD_SIZE;
 	registers->value[REGISTER_PC] = plain_address(pc);
 	cursor->sp_is_low = HAS_LINK_REGISTER;
-	return GO_ON;
+	return END_ONWARD;
 }
 
 /* A function that has made a frame record, or a call, no longer has its caller in the register. */
@@ -228,7 +246,7 @@ static enum walk_end step(struct cursor *cursor)
 	case RULE_FRAME_POINTER:
 		return step_by_frame_pointer(cursor);
 	default:
-		return step_from_bare_leaf(cursor) ? GO_ON : step_by_frame_pointer(cursor);
+		return step_from_bare_leaf(cursor) ? END_ONWARD : step_by_frame_pointer(cursor);
 	}
 }
 
@@ -264,7 +282,7 @@ static enum walk_end follow_chain(struct cursor *cursor, size_t link)
 	     link++) {
 		enum walk_end end = visit(cursor, plain_address(sample->chain[link]));
 
-		if (end != GO_ON)
+		if (end != END_ONWARD)
 			return end == END_UNMAPPED ? fallback : end;
 	}
 	return fallback;
@@ -273,42 +291,37 @@ static enum walk_end follow_chain(struct cursor *cursor, size_t link)
 static enum walk_end walk_frames(struct cursor *cursor)
 {
 	const struct sample *sample = cursor->walk->sample;
-	enum walk_end guess = GO_ON; /* what was lacking, if the last step was a guess */
+	enum walk_end guess = END_ONWARD; /* what was lacking, if the last step was a guess */
 
 	for (;;) {
 		enum walk_end end = visit(cursor, cursor->registers.value[REGISTER_PC]);
 
-		if (end != GO_ON)
-			return end == END_UNMAPPED && guess != GO_ON ? guess : end;
+		if (end != END_ONWARD)
+			return end == END_UNMAPPED && guess != END_ONWARD ? guess : end;
 		if (sample->is_32bit)
 			return follow_chain(cursor, 0);
-		guess = cursor->rule->kind == RULE_NONE ? lacking(cursor) : GO_ON;
+		guess = cursor->rule->kind == RULE_NONE ? lacking(cursor) : END_ONWARD;
 		end = step(cursor);
-		if (end != GO_ON)
+		if (end != END_ONWARD)
 			return end == END_COPY ? follow_chain(cursor, place_in_chain(cursor)) : end;
 		cursor->exact = cursor->rule->interrupted_caller;
 
 		/* Coroutine libraries end a stack this way. So does an unreadable page. */
-		if (!cursor->registers.value[REGISTER_PC] && guess == GO_ON)
+		if (!cursor->registers.value[REGISTER_PC] && guess == END_ONWARD)
 			return sample->stack_holes ? END_COPY : END_ROOT;
 	}
 }
 
 /* What has been crossed need not wait too. That keeps large frames from filling the queue. */
-static void note_rest(const struct cursor *cursor, size_t frames_before)
+static void note_rest(const struct cursor *cursor)
 {
 	struct walk *walk = cursor->walk;
 	struct sample *rest = &walk->rest;
-	uint64_t crossed;
-	size_t link;
+	uint64_t crossed = cursor->registers.value[REGISTER_SP] - walk->sample->stack_address;
+	size_t link = place_in_chain(cursor);
 
 	*rest = *walk->sample;
-	if (cursor->guessed_leaf || cursor->in_chain || cursor->sp_is_low) {
-		walk->frames->len = frames_before;
-		return;
-	}
-	link = place_in_chain(cursor);
-	crossed = cursor->registers.value[REGISTER_SP] - rest->stack_address;
+	walk->sp_is_low = cursor->sp_is_low;
 	walk->resumed_at_return = !cursor->exact;
 	rest->registers = cursor->registers;
 	if (link) {
@@ -322,6 +335,13 @@ static void note_rest(const struct cursor *cursor, size_t frames_before)
 	}
 }
 
+void unwind_from(struct walk *walk, const struct registers *caller)
+{
+	note_rest(&(struct cursor){
+		.walk = walk, .registers = *caller, .sp_is_low = HAS_LINK_REGISTER });
+	walk->sample = &walk->rest;
+}
+
 enum walk_end unwind(struct walk *walk)
 {
 	const struct sample *sample = walk->sample;
@@ -330,6 +350,7 @@ enum walk_end unwind(struct walk *walk)
 		.first = sample->kernel_depth,
 		.registers = sample->registers,
 		.exact = !walk->resumed_at_return,
+		.sp_is_low = walk->sp_is_low,
 	};
 	size_t frames_before = walk->frames->len;
 	struct cursor cursor = start;
@@ -341,13 +362,17 @@ enum walk_end unwind(struct walk *walk)
 	end = walk_frames(&cursor);
 	/* An allocation is sampled at a return, where that is no guess. */
 	if (cursor.guessed_leaf && sample->type != TYPE_HEAP && end != END_ROOT &&
-	    end != END_WAITING) {
+	    end != END_WAITING && end != END_COMPILED) {
 		cursor = start;
 		walk->frames->len = frames_before;
 		end = walk_frames(&cursor);
 	}
-	if (end == END_WAITING)
-		note_rest(&cursor, frames_before);
+	if (end == END_WAITING && (cursor.guessed_leaf || cursor.in_chain)) {
+		walk->rest = *sample;
+		walk->frames->len = frames_before;
+	} else if (end == END_WAITING || end == END_COMPILED) {
+		note_rest(&cursor);
+	}
 	return walk->frames->len == start.first && end == END_UNMAPPED && sample->maybe_in_exec
 		       ? END_NO_STACK
 		       : end;
@@ -361,6 +386,7 @@ const char *const walk_end_causes[END_COUNT] = {
 	[END_UNMAPPED] = "at unmapped addresses",
 	[END_WITHHELD] = "before the rules had seen their cgroup",
 	[END_INTERPRETER] = "among an interpreter's frames",
+	[END_RUNTIME] = "in compiled code that had changed or gone",
 };
 
 const char *const walk_end_names[END_COUNT] = {
@@ -368,4 +394,5 @@ const char *const walk_end_names[END_COUNT] = {
 	[END_NO_FILE] = "unread_file",	   [END_NO_TABLE] = "no_unwind_table",
 	[END_UNMAPPED] = "unmapped",	   [END_WITHHELD] = "new_cgroup",
 	[END_INTERPRETER] = "interpreter",
+	[END_RUNTIME] = "compiled_code",
 };

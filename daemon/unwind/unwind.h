@@ -18,7 +18,9 @@ typedef VEC(struct frame) frame_list;
 enum walk_end {
 	END_ROOT,
 	END_NO_STACK, /* a kernel thread, or inside exec or exit */
-	END_WAITING, /* for walk.awaited; there is no result yet */
+	END_WAITING, /* for walk.awaited or walk.trip; there is no result yet */
+	END_COMPILED, /* walk.rest is in code that a runtime made; nor is this a result */
+	END_ONWARD, /* nor this: it goes on */
 	END_COPY,
 	END_DEPTH,
 	END_NO_FILE,
@@ -26,6 +28,7 @@ enum walk_end {
 	END_UNMAPPED,
 	END_WITHHELD,
 	END_INTERPRETER,
+	END_RUNTIME,
 	END_COUNT,
 };
 
@@ -36,14 +39,30 @@ struct walk {
 	uint32_t task;
 	bool may_wait;
 	bool resumed_at_return; /* the sample's pc is a return address */
+	bool sp_is_low; /* the sample's stack pointer is only a bound */
+	bool plain; /* compiled code is to be crossed by frame pointers, and left unnamed */
+	bool unnamed; /* a runtime could not vouch for one of its frames */
 	frame_list *frames; /* appended to, the leaf first; it starts with the kernel's */
 
 	/* After END_WAITING. With @rest as its sample, the same walk goes on where it stopped. */
 	struct binary *awaited;
+	struct trip *trip;
+	unsigned int trip_count;
 	struct sample rest;
 };
 
 enum walk_end unwind(struct walk *walk);
+
+/* Makes the walk go on from a return address further up its stack. */
+void unwind_from(struct walk *walk, const struct registers *caller);
+
+struct frame frame_at(const struct mapping *mapping, uint64_t address);
+
+/* The bytes that a sample which has been partly unwound still points to. */
+static inline size_t walk_size(const struct sample *sample)
+{
+	return sample->chain_depth * WORD_SIZE + sample->items_size + sample->stack_size;
+}
 
 /* For the ends that cut a stack: words that follow a count, and a name for the metrics. */
 extern const char *const walk_end_causes[END_COUNT], *const walk_end_names[END_COUNT];

@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "jit/framed.h"
+
+#define PROLOGUE_MAX 48
+#define RETURN 0xc3
+#define PUSH_FP 0x55
+
+struct prologue {
+	uint64_t depth; /* of the return address */
+	uint64_t fp_below; /* how far below that the frame pointer was pushed, or 0 */
+	bool framed;
+};
+
+static bool sets_fp(const uint8_t *code)
+{
+	return code[0] == 0x48 && ((code[1] == 0x89 && code[2] == 0xe5) ||
+				   (code[1] == 0x8b && code[2] == 0xec) ||
+				   (code[1] == 0x8d && (code[2] == 0x6c || code[2] == 0xac)));
+}
+
+/* Follows x86-64's pushes and subtractions from @start, as far as they go or to @pc. */
+static struct prologue read_prologue(struct jit *jit, uint64_t start, uint64_t pc)
+{
+	struct prologue prologue = { .framed = true };
+	uint8_t bytes[PROLOGUE_MAX + WORD_SIZE];
+
+	if (!start || !remote_read(&jit->remote, bytes, start, sizeof(bytes)))
+		return prologue;
+	for (uint64_t at = 0; at < MIN(pc - start, PROLOGUE_MAX);) {
+		const uint8_t *code = bytes + at;
+		struct reader operand = reader_of(code + 3, sizeof(uint32_t));
+
+		if (sets_fp(code))
+			return prologue;
+		if (!memcmp(code, "\xf3\x0f\x1e\xfa", 4)) {
+			at += 4;
+		} else if (!memcmp(code, "\xc5\xf8\x77", 3)) {
+			at += 3;
+		} else if ((code[code[0] == 0x41] & 0xf8) == 0x50) {
+			prologue.depth += WORD_SIZE;
+			prologue.fp_below = code[0] == PUSH_FP ? prologue.depth : prologue.fp_below;
+			at += 1 + (code[0] == 0x41);
+		} else if (code[0] == 0x48 && (code[1] | 2) == 0x83 && code[2] == 0xec) {
+			prologue.depth += reader_uint(&operand, code[1] == 0x83 ? 1 : 4);
+			at += code[1] == 0x83 ? 4 : 7;
+		} else {
+			break;
+		}
+	}
+	prologue.framed = false;
+	return prologue;
+}
+
+static bool leave_bare(struct jit *jit, const struct trip *trip, struct pose *pose, uint64_t start)
+{
+	struct prologue prologue = { 0 };
+	uint64_t slot, pc;
+
+	/* With a link register, only a function's first instruction is known to have no frame. */
+	if (HAS_LINK_REGISTER) {
+		if (!pose->exact || pose->pc != start)
+			return false;
+		pose->pc = plain_address(trip->sample.registers.value[REGISTER_RETURN]);
+		pose->exact = false;
+		return true;
+	}
+	if (!pose->exact || jit_byte(jit, pose->pc) != RETURN)
+		prologue = read_prologue(jit, start, pose->pc);
+	slot = pose->sp + prologue.depth;
+	pc = trip_word(trip, slot);
+	/* A prologue of another kind may yet have made a frame, so a call must lead here. */
+	if (prologue.framed || !(jit_byte(jit, pc - 5) == 0xe8 || jit_byte(jit, pc - 2) == 0xff ||
+				 jit_byte(jit, pc - 3) == 0xff || jit_byte(jit, pc - 6) == 0xff))
+		return false;
+	*pose = (struct pose){ pc, slot + WORD_SIZE,
+			       prologue.fp_below ? trip_word(trip, slot - prologue.fp_below)
+						 : pose->fp,
+			       false };
+	return true;
+}
+
+enum walk_end framed_cross(struct jit *jit, struct trip *trip, code_finder *find)
+{
+	struct pose pose = trip_pose(trip);
+
+	while (jit_is_compiled(jit, pose.pc)) {
+		struct code_found code = find(jit, trip, pose.pc - !pose.exact);
+
+		if (trip_is_full(trip))
+			return END_DEPTH;
+		vec_push(&trip->spots, code.spot);
+		/* Code that has no name, at the leaf, is most likely a stub that only jumps. */
+		if (!leave_bare(jit, trip, &pose, code.start ?: pose.exact ? pose.pc : 0) &&
+		    !trip_leave(trip, &pose))
+			return END_NO_TABLE;
+	}
+	return trip_onward(trip, pose);
+}

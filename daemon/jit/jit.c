@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "jit/jit.h"
+
+/* While the epoch stands, no runtime frees and refills what was running this lately. */
+#define FRESH_NS (250 * NS_PER_MS)
+#define FIRST_BLOCK (64 * KIB)
+
+struct sighting jit_sight(const struct jit *jit)
+{
+	return (struct sighting){ now_ns(), jit->now };
+}
+
+bool jit_is_fresh(const struct jit *jit, const struct trip *trip, const struct sighting *sighting)
+{
+	return sighting->last >= jit->calm_since && sighting->last + FRESH_NS >= trip->time;
+}
+
+bool jit_was_there(const struct jit *jit, const struct trip *trip, const struct sighting *sighting)
+{
+	return MIN(jit->calm_since, sighting->first) <= trip->time;
+}
+
+void *jit_alloc(struct jit *jit, size_t size)
+{
+	jit->size = MAX(jit->size, FIRST_BLOCK) + size;
+	return arena_alloc(&jit->arena, size);
+}
+
+void jit_keep(struct jit *jit, unsigned int table, void *entry)
+{
+	size_t before = jit->tables[table].cap;
+
+	table_put(&jit->tables[table], entry, sizeof(uint64_t), entry);
+	jit->size += (jit->tables[table].cap - before) * sizeof(struct table_slot);
+}
+
+void *jit_find(const struct jit *jit, unsigned int table, uint64_t key)
+{
+	return table_get(&jit->tables[table], &key, sizeof(key));
+}
+
+const struct method *jit_method(struct jit *jit, const char *name, const char *file,
+				int32_t first_line)
+{
+	size_t name_size = strlen(name) + 1, file_size = strlen(file) + 1;
+	struct method *method = jit_alloc(jit, sizeof(*method) + name_size + file_size);
+
+	method->size = sizeof(*method) + name_size + file_size;
+	method->first_line = first_line;
+	method->runtime = jit->survey.runtime;
+	memcpy(method->text, name, name_size);
+	memcpy(method->text + name_size, file, file_size);
+	return method;
+}
+
+void jit_forget(struct jit *jit)
+{
+	for (size_t i = 0; i < JIT_TABLES; i++)
+		table_free(&jit->tables[i]);
+	arena_free(&jit->arena);
+	jit->state = NULL;
+	jit->size = 0;
+}
+
+static int compare_span(const void *key, const void *entry)
+{
+	const struct span *span = entry;
+	uint64_t address = *(const uint64_t *)key;
+
+	return address >= span->end ? -1 : address < span->start;
+}
+
+bool jit_is_compiled(const struct jit *jit, uint64_t pc)
+{
+	const struct survey *survey = &jit->survey;
+
+	return survey->compiled.len && bsearch(&pc, survey->compiled.at, survey->compiled.len,
+						sizeof(struct span), compare_span);
+}
+
+char *jit_string(struct jit *jit, uint64_t address, char *text, size_t size)
+{
+	size_t length = 0;
+
+	while (length + 1 < size && (text[length] = (char)jit_byte(jit, address + length)))
+		length++;
+	text[length] = '\0';
+	return text;
+}
+
+struct pose trip_pose(const struct trip *trip)
+{
+	const uint64_t *values = trip->sample.registers.value;
+
+	return (struct pose){ values[REGISTER_PC], values[REGISTER_SP], values[REGISTER_FP],
+			      trip->exact };
+}
+
+enum walk_end trip_onward(struct trip *trip, struct pose pose)
+{
+	trip->caller = (struct registers){ 0 };
+	register_write(&trip->caller, REGISTER_PC, pose.pc);
+	register_write(&trip->caller, REGISTER_SP, pose.sp);
+	register_write(&trip->caller, REGISTER_FP, pose.fp);
+	return END_ONWARD;
+}
+
+uint64_t trip_word(const struct trip *trip, uint64_t address)
+{
+	uint64_t value = 0;
+
+	stack_read(&trip->sample, address, &value);
+	return value;
+}
+
+bool trip_leave(const struct trip *trip, struct pose *pose)
+{
+	uint64_t fp = pose->fp, pc = plain_address(trip_word(trip, fp + WORD_SIZE));
+
+	if (!pc || fp % WORD_SIZE || fp < pose->sp)
+		return false;
+	*pose = (struct pose){ pc, fp + 2 * (uint64_t)WORD_SIZE, trip_word(trip, fp), false };
+	return true;
+}
+
+void trip_release(struct trip *trip)
+{
+	if (!trip || --trip->holders)
+		return;
+	vec_free(&trip->spots);
+	vec_free(&trip->frames);
+	free(trip);
+}
+
+void survey_free(struct survey *survey)
+{
+	vec_free(&survey->layout);
+	vec_free(&survey->compiled);
+	vec_free(&survey->builtins);
+	free(survey->dump);
+	*survey = (struct survey){ 0 };
+}
+
+void jit_free(struct jit *jit)
+{
+	if (!jit)
+		return;
+	jit_forget(jit);
+	survey_free(&jit->survey);
+	close_fd(&jit->remote.memory);
+	vec_for_each(trip, &jit->trips)
+		trip_release(*trip);
+	vec_free(&jit->trips);
+	free(jit);
+}

@@ -1,0 +1,170 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * What a runtime that compiles code implements, and what it may use. Its frames are in the copied
+ * stack already, but their sizes and names are in the process, so a sample makes a trip to the
+ * scout's thread for each run of them. All of this is for that thread. Nothing read is trusted.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "runtime/remote.h"
+#include "runtime/runtime.h"
+#include "unwind/memory.h"
+#include "unwind/unwind.h"
+
+#define JIT_TABLES 4
+
+/* A frame: @at is a line in @method, or else a native address. With neither, it is unknown. */
+struct spot {
+	const struct method *method;
+	uint64_t at;
+};
+
+struct trip {
+	uint64_t time;
+	uint32_t task;
+	struct sample sample; /* it owns the stack and the items, and has no other pointer */
+	bool exact; /* the pc is no return address */
+
+	/* The result. With END_ONWARD, @caller is in native code; END_COMPILED declines. */
+	VEC(struct spot) spots;
+	struct registers caller;
+	enum walk_end end;
+
+	/* The drain thread's. */
+	frame_list frames; /* a native one has no edition, and its address for an offset */
+	bool back, lost;
+	unsigned int holders;
+};
+
+struct span {
+	uint64_t start, end;
+};
+
+/* What the drain thread saw in a process's mappings. */
+struct survey {
+	const struct runtime *runtime;
+	uint64_t base; /* what the process adds to the addresses of the runtime's file */
+	byte_vec layout; /* that file's PART_LAYOUT */
+	VEC(struct span) compiled; /* from the highest down */
+	VEC(struct span) builtins; /* those parts of it that are in the file */
+	char *dump; /* the path of its jitdump, or NULL */
+};
+
+struct jit {
+	uint32_t pid;
+	struct survey survey;
+	struct remote remote;
+	VEC(struct trip *) trips;
+	struct error problem; /* for the user, who is told once */
+
+	/* Any of this may be dropped between two visits, and then the runtime is opened again. */
+	void *state;
+	struct table tables[JIT_TABLES];
+	struct arena arena;
+	size_t size;
+
+	uint64_t now; /* before the reads of this visit */
+	uint64_t epoch, calm_since;
+	bool observed;
+};
+
+struct compiler {
+	/* Returns its state, or NULL if it has no names to give for now. */
+	void *(*open)(struct jit *jit);
+
+	/*
+	 * Optional. A number that changes between any moment at which code runs, and one at which
+	 * its memory holds something else.
+	 */
+	uint64_t (*epoch)(struct jit *jit);
+
+	/* Adds the frames, and ends in trip_onward() if they lead to native code. */
+	enum walk_end (*cross)(struct jit *jit, struct trip *trip);
+};
+
+/* When something in the process was first found, and last found to be the same. */
+struct sighting {
+	uint64_t first, last;
+};
+
+struct sighting jit_sight(const struct jit *jit);
+
+/* Whether it need not be read again. */
+bool jit_is_fresh(const struct jit *jit, const struct trip *trip, const struct sighting *sighting);
+
+/* Whether a thing that is fresh was also there when the sample was taken. */
+bool jit_was_there(const struct jit *jit, const struct trip *trip, const struct sighting *sighting);
+
+/* Zeroed memory that lasts as long as the state. */
+void *jit_alloc(struct jit *jit, size_t size) NEVER_NULL;
+
+/* @entry is from jit_alloc(), and starts with its key, which is 64 bits. */
+void jit_keep(struct jit *jit, unsigned int table, void *entry);
+void *jit_find(const struct jit *jit, unsigned int table, uint64_t key);
+
+const struct method *jit_method(struct jit *jit, const char *name, const char *file,
+				int32_t first_line) NEVER_NULL;
+void jit_forget(struct jit *jit);
+
+bool jit_is_compiled(const struct jit *jit, uint64_t pc);
+
+static inline bool span_has(struct span span, uint64_t address)
+{
+	return address >= span.start && address < span.end;
+}
+
+static inline uint64_t jit_word(struct jit *jit, uint64_t address)
+{
+	return remote_uint(&jit->remote, address, WORD_SIZE);
+}
+
+static inline int32_t jit_int(struct jit *jit, uint64_t address)
+{
+	return (int32_t)remote_uint(&jit->remote, address, sizeof(int32_t));
+}
+
+static inline uint16_t jit_short(struct jit *jit, uint64_t address)
+{
+	return (uint16_t)remote_uint(&jit->remote, address, sizeof(uint16_t));
+}
+
+static inline uint8_t jit_byte(struct jit *jit, uint64_t address)
+{
+	return (uint8_t)remote_uint(&jit->remote, address, 1);
+}
+
+/* Copies a string that ends in NUL, cut to fit. Returns @text. */
+char *jit_string(struct jit *jit, uint64_t address, char *text, size_t size);
+
+/* Where a walk stands. */
+struct pose {
+	uint64_t pc, sp, fp;
+	bool exact;
+};
+
+struct pose trip_pose(const struct trip *trip);
+
+/* Ends a trip whose next frame is native. */
+enum walk_end trip_onward(struct trip *trip, struct pose pose);
+
+/* A word of the copied stack, or 0. */
+uint64_t trip_word(const struct trip *trip, uint64_t address);
+
+/* Moves to the caller that the frame pointer's record names. Returns false if there is none. */
+bool trip_leave(const struct trip *trip, struct pose *pose);
+
+static inline void trip_add(struct trip *trip, const struct method *method, uint64_t at)
+{
+	vec_push(&trip->spots, { method, at });
+}
+
+static inline bool trip_is_full(const struct trip *trip)
+{
+	return trip->spots.len >= MAX_USER_FRAMES;
+}
+
+/* The drain thread's, or that of a scout which it has given up on. These take NULL. */
+void trip_release(struct trip *trip);
+void survey_free(struct survey *survey);
+void jit_free(struct jit *jit);

@@ -1,0 +1,329 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "jit/perf_maps.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "helper/locate.h"
+#include "process/procfs.h"
+
+#define GRANULE_BITS 16
+#define BUCKETS 4096
+#define BLOCK 1024
+#define BLOCKS 96 /* past that many entries, the oldest go */
+#define CODE_MAX (16 * MIB)
+#define TEXT_READ_MAX (32 * MIB) /* at once; what is older is passed over */
+#define RECORDS_MAX 200000 /* of a jitdump, at once */
+#define CLOCK_SLACK_NS (2 * NS_PER_SEC)
+
+#define DUMP_MAGIC 0x4a695444
+#define DUMP_OWN_CLOCK 1
+
+struct dump_header {
+	uint32_t magic, version, size, machine, padding, pid;
+	uint64_t time, flags;
+};
+
+struct dump_record {
+	enum {
+		RECORD_LOAD,
+		RECORD_MOVE
+	} type;
+	uint32_t size;
+	uint64_t time;
+	uint32_t pid, tid;
+	uint64_t address;
+	union {
+		struct {
+			uint64_t start, size, index;
+		} load;
+		struct {
+			uint64_t from, start, size;
+		} move;
+	};
+};
+
+/* There is one for each granule that its code touches. */
+struct entry {
+	struct span code;
+	uint64_t name_at;
+	struct span written; /* the times between which it was */
+	uint64_t older; /* the number of the next in its bucket */
+	const struct method *method;
+};
+
+struct perf_maps {
+	char path[PATH_MAX];
+	bool is_dump, has_times, is_behind;
+	name_tidier *tidy;
+	uint64_t inode, read_to, read_at;
+	uint64_t first, end; /* the numbers of the entries that hold */
+	uint64_t buckets[BUCKETS];
+	struct entry *blocks[BLOCKS];
+};
+
+static struct entry *entry_at(const struct perf_maps *maps, uint64_t number)
+{
+	return number < maps->first ? NULL : &maps->blocks[number / BLOCK % BLOCKS][number % BLOCK];
+}
+
+static void add_entry(struct jit *jit, struct perf_maps *maps, struct entry entry)
+{
+	if (entry.code.end <= entry.code.start || entry.code.end - entry.code.start > CODE_MAX)
+		return;
+	for (uint64_t granule = entry.code.start >> GRANULE_BITS;
+	     granule <= (entry.code.end - 1) >> GRANULE_BITS; granule++) {
+		struct entry **block = &maps->blocks[maps->end / BLOCK % BLOCKS];
+
+		*block = *block ?: jit_alloc(jit, BLOCK * sizeof(entry));
+		entry.older = maps->buckets[granule % BUCKETS];
+		*entry_at(maps, maps->end) = entry;
+		maps->buckets[granule % BUCKETS] = maps->end++;
+		maps->first += maps->end - maps->first > (uint64_t)BLOCKS * BLOCK;
+	}
+}
+
+/* The newest from number @from on that has @pc, and that may have been written by @time. */
+static struct entry *find_entry(const struct perf_maps *maps, uint64_t from, uint64_t pc,
+				uint64_t time)
+{
+	struct entry *entry = entry_at(maps, from);
+
+	while (entry && (!span_has(entry->code, pc) || entry->written.start > time))
+		entry = entry_at(maps, entry->older);
+	return entry;
+}
+
+static struct entry *find_newest(const struct perf_maps *maps, uint64_t pc, uint64_t time)
+{
+	return find_entry(maps, maps->buckets[(pc >> GRANULE_BITS) % BUCKETS], pc, time);
+}
+
+/* It follows no link, since one that is absolute would lead out of the process's root. */
+static int open_within(uint32_t pid, const char *path, struct stat *status)
+{
+	char *parts = xasprintf("%s", path), *rest = parts;
+	char root[32];
+	int handle, fd;
+
+	snprintf(root, sizeof(root), "/proc/%u/root", pid);
+	handle = open(root, O_PATH | O_CLOEXEC);
+	for (const char *part; handle >= 0 && (part = strtok_r(rest, "/", &rest)); handle = fd) {
+		fd = openat(handle, part, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+		close(handle);
+	}
+	fd = handle < 0 ? -1 : reopen_regular(handle, status);
+	close_fd(&handle);
+	free(parts);
+	return fd;
+}
+
+/* Anyone may write to /tmp, and an earlier process may have had the same id. */
+static int open_own(struct jit *jit, const char *path, struct stat *status)
+{
+	int fd = open_within(jit->pid, path, status);
+	struct procfs_stat process;
+	uint64_t written, age;
+
+	if (fd < 0 || !procfs_stat((pid_t)jit->pid, &process)) {
+		close_fd(&fd);
+		return -1;
+	}
+	written = timespec_ns(status->st_mtim);
+	age = clock_ns(CLOCK_BOOTTIME) - process.started_at;
+	if (status->st_uid && status->st_uid != procfs_uid((pid_t)jit->pid))
+		fail(&jit->problem, "%s is not used: its owner, %u, is another user", path,
+		     status->st_uid);
+	else if (written + age + CLOCK_SLACK_NS < clock_ns(CLOCK_REALTIME))
+		fail(&jit->problem, "%s is not used: it is older than the process", path);
+	else
+		return fd;
+	close(fd);
+	return -1;
+}
+
+static void read_line(struct jit *jit, struct perf_maps *maps, const char *line, struct span written)
+{
+	struct entry entry = { .written = written };
+	uint64_t size;
+	int name = 0;
+
+	if (sscanf(line, "%" SCNx64 " %" SCNx64 " %n", &entry.code.start, &size, &name) != 2 ||
+	    !name || !line[name])
+		return;
+	entry.code.end = entry.code.start + size;
+	entry.name_at = maps->read_to + name;
+	add_entry(jit, maps, entry);
+}
+
+/* A line that has no end yet is left for the next time. Only the start of a long one matters. */
+static void read_text(struct jit *jit, struct perf_maps *maps, FILE *file, uint64_t size)
+{
+	bool is_start = size - maps->read_to <= TEXT_READ_MAX;
+	struct span written = { maps->read_at, now_ns() };
+	char line[64];
+	uint64_t length = 0;
+
+	if (!is_start) {
+		maps->read_to = size - TEXT_READ_MAX;
+		maps->first = maps->end;
+	}
+	fseeko(file, (off_t)maps->read_to, SEEK_SET);
+	for (int letter; maps->read_to + length < size && (letter = getc_unlocked(file)) != EOF;) {
+		line[MIN(length, sizeof(line) - 1)] = (char)letter;
+		if (letter != '\n') {
+			length++;
+			continue;
+		}
+		line[MIN(length, sizeof(line) - 1)] = '\0';
+		if (is_start)
+			read_line(jit, maps, line, written);
+		maps->read_to += length + 1;
+		length = 0;
+		is_start = true;
+	}
+}
+
+static bool read_bytes(FILE *file, uint64_t offset, void *to, size_t size)
+{
+	return !fseeko(file, (off_t)offset, SEEK_SET) && fread(to, size, 1, file) == 1;
+}
+
+static void take_record(struct jit *jit, struct perf_maps *maps, const struct dump_record *record)
+{
+	struct entry entry = { .name_at = maps->read_to + sizeof(*record),
+			       .written = { record->time, record->time } };
+	const struct entry *moved = NULL;
+
+	if (!maps->has_times)
+		entry.written = (struct span){ maps->read_at, now_ns() };
+	if (record->type == RECORD_LOAD)
+		entry.code = (struct span){ record->load.start, record->load.start + record->load.size };
+	else if (record->type == RECORD_MOVE)
+		moved = find_newest(maps, record->move.from, UINT64_MAX);
+	if (moved) {
+		entry.code = (struct span){ record->move.start, record->move.start + record->move.size };
+		entry.name_at = moved->name_at;
+	}
+	add_entry(jit, maps, entry);
+}
+
+static void read_dump(struct jit *jit, struct perf_maps *maps, FILE *file, uint64_t size)
+{
+	const size_t prefix = offsetof(struct dump_record, pid);
+	struct dump_header header;
+	struct dump_record record;
+	size_t count = 0;
+
+	if (!maps->read_to) {
+		if (!read_bytes(file, 0, &header, sizeof(header)))
+			return;
+		if (header.magic != DUMP_MAGIC || header.size < sizeof(header)) {
+			fail(&jit->problem, "%s is not used: it is no jitdump file", maps->path);
+			return;
+		}
+		maps->read_to = header.size;
+		maps->has_times = !(header.flags & DUMP_OWN_CLOCK) && header.time <= now_ns();
+	}
+	while (count++ < RECORDS_MAX && read_bytes(file, maps->read_to, &record, prefix) &&
+	       record.size >= prefix && maps->read_to + record.size <= size) {
+		if (record.size >= sizeof(record) &&
+		    fread(&record.pid, sizeof(record) - prefix, 1, file) == 1)
+			take_record(jit, maps, &record);
+		maps->read_to += record.size;
+	}
+	maps->is_behind = count > RECORDS_MAX;
+}
+
+/* What was read stays good if the file is removed. */
+static void catch_up(struct jit *jit, struct perf_maps *maps)
+{
+	uint64_t began_at = now_ns();
+	struct stat status;
+	int fd = open_own(jit, maps->path, &status);
+	FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+
+	if (file) {
+		if (status.st_ino != maps->inode || (uint64_t)status.st_size < maps->read_to) {
+			maps->first = maps->end;
+			maps->read_to = maps->read_at = 0;
+		}
+		maps->inode = status.st_ino;
+		(maps->is_dump ? read_dump : read_text)(jit, maps, file, status.st_size);
+		fclose(file);
+	}
+	maps->read_at = began_at;
+}
+
+static const struct method *method_of(struct jit *jit, struct perf_maps *maps, struct entry *entry)
+{
+	char name[TEXT_MAX] = "";
+	struct stat status;
+	int fd = entry->method ? -1 : open_within(jit->pid, maps->path, &status);
+
+	if (fd >= 0 && status.st_ino == maps->inode &&
+	    pread(fd, name, sizeof(name) - 1, (off_t)entry->name_at) > 0) {
+		name[strcspn(name, "\r\n")] = '\0';
+		if (maps->tidy)
+			maps->tidy(name);
+		entry->method = *name ? jit_method(jit, name, "", 0) : NULL;
+	}
+	close_fd(&fd);
+	return entry->method;
+}
+
+struct code_found perf_maps_find(struct jit *jit, const struct trip *trip, uint64_t pc)
+{
+	struct perf_maps *maps = jit->state;
+	struct entry *entry, *older;
+
+	if (maps->read_at < (maps->is_behind ? jit->now : trip->time))
+		catch_up(jit, maps);
+	entry = maps->is_behind ? NULL : find_newest(maps, pc, trip->time);
+	if (!entry)
+		return (struct code_found){ { NULL, pc }, 0 };
+	/* If it may have been written after the sample, what it replaced may have been running. */
+	older = entry->written.end > trip->time ? find_entry(maps, entry->older, pc, trip->time)
+						: NULL;
+	if (!method_of(jit, maps, entry) ||
+	    (older && (!method_of(jit, maps, older) ||
+		       strcmp(older->method->text, entry->method->text) != 0)))
+		return (struct code_found){ 0 };
+	return (struct code_found){ { entry->method, 0 }, entry->code.start };
+}
+
+struct perf_maps *perf_maps_open(struct jit *jit, name_tidier *tidy)
+{
+	char *path = jit->survey.dump ? xasprintf("%s", jit->survey.dump)
+				      : xasprintf("/tmp/perf-%d.map", procfs_inner_id((pid_t)jit->pid));
+	struct stat status;
+	int fd = open_own(jit, path, &status);
+	struct perf_maps *maps = fd < 0 ? NULL : jit_alloc(jit, sizeof(*maps));
+
+	if (maps) {
+		snprintf(maps->path, sizeof(maps->path), "%s", path);
+		maps->is_dump = jit->survey.dump;
+		maps->tidy = tidy;
+		maps->first = maps->end = 1;
+	}
+	close_fd(&fd);
+	free(path);
+	return maps;
+}
+
+static void *open_any(struct jit *jit)
+{
+	return perf_maps_open(jit, NULL);
+}
+
+static enum walk_end cross(struct jit *jit, struct trip *trip)
+{
+	return framed_cross(jit, trip, perf_maps_find);
+}
+
+const struct runtime mapped_runtime = {
+	.file = PROFILE_JIT_FILE,
+	.compiler = &(const struct compiler){ open_any, NULL, cross },
+};

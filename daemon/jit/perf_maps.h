@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Names that a process writes down for perf: the jitdump file that it maps, or else
+ * /tmp/perf-PID.map. Each is read as it grows. The scout's thread.
+ */
+#pragma once
+
+#include "jit/framed.h"
+
+/* It may shorten @name in place. */
+typedef void name_tidier(char *name);
+
+/* NULL if the process has no such file. @tidy may be NULL. */
+struct perf_maps *perf_maps_open(struct jit *jit, name_tidier *tidy);
+
+/* A code_finder, for a state that perf_maps_open() gave. */
+struct code_found perf_maps_find(struct jit *jit, const struct trip *trip, uint64_t pc);

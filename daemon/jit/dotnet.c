@@ -1,7 +1,13 @@
 // SPDX-License-Identifier: Apache-2.0
-/* .NET's code keeps frame pointers, and is named by the runtime's perf map. */
+/* .NET's code keeps frame pointers, and is named by its data descriptor or else its perf map. */
+#include "jit/dotnet_contracts.h"
 #include "jit/perf_maps.h"
 #include "runtime/linkage.h"
+
+struct dotnet {
+	struct contracts *contracts;
+	struct perf_maps *maps;
+};
 
 static void describe(struct steps *steps)
 {
@@ -34,17 +40,31 @@ static void tidy(char *name)
 
 static void *open_dotnet(struct jit *jit)
 {
-	struct perf_maps *maps = perf_maps_open(jit, tidy);
+	struct reader layout = reader_of(jit->survey.layout.at, jit->survey.layout.len);
+	struct dotnet dotnet = { contracts_open(jit, jit->survey.base + reader_u64(&layout)), NULL };
 
-	if (!maps && !jit->problem.text[0])
+	if (!dotnet.contracts)
+		dotnet.maps = perf_maps_open(jit, tidy);
+	if (dotnet.contracts || dotnet.maps)
+		return memcpy(jit_alloc(jit, sizeof(dotnet)), &dotnet, sizeof(dotnet));
+	/* One whose memory cannot be read has ended. */
+	if (!jit->problem.text[0] && jit_byte(jit, jit->survey.base))
 		fail(&jit->problem,
-		     "its frames have no .NET names (start it with DOTNET_PerfMapEnabled=1)");
-	return maps;
+		     "its frames have no .NET names (start this version with DOTNET_PerfMapEnabled=1)");
+	return NULL;
+}
+
+static struct code_found find(struct jit *jit, const struct trip *trip, uint64_t pc)
+{
+	const struct dotnet *dotnet = jit->state;
+
+	return dotnet->contracts ? contracts_find(jit, dotnet->contracts, trip, pc)
+				 : perf_maps_find(jit, dotnet->maps, trip, pc);
 }
 
 static enum walk_end cross(struct jit *jit, struct trip *trip)
 {
-	return framed_cross(jit, trip, perf_maps_find);
+	return framed_cross(jit, trip, find);
 }
 
 const struct runtime dotnet_runtime = {

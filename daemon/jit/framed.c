@@ -4,6 +4,8 @@
 #define PROLOGUE_MAX 48
 #define RETURN 0xc3
 #define PUSH_FP 0x55
+#define COPY_SAVED_FP 0x5000458b48 /* mov rax, [rbp]; push rax */
+#define REPLACED_FRAME_MAX (32 * KIB)
 
 struct prologue {
 	uint64_t depth; /* of the return address */
@@ -79,6 +81,28 @@ static bool leave_bare(struct jit *jit, const struct trip *trip, struct pose *po
 	return true;
 }
 
+/*
+ * .NET replaces a running method by code that builds on the old frame, and copies that one's saved
+ * frame pointer. The true return address lies beside the original.
+ */
+static bool leave_replaced(struct jit *jit, const struct trip *trip, struct pose *pose,
+			   uint64_t start)
+{
+	uint64_t saved = trip_word(trip, pose->fp);
+
+	if (HAS_LINK_REGISTER || !start || remote_uint(&jit->remote, start, 5) != COPY_SAVED_FP ||
+	    saved - pose->fp > REPLACED_FRAME_MAX)
+		return false;
+	for (uint64_t fp = saved - WORD_SIZE; fp > pose->fp; fp -= WORD_SIZE) {
+		if (trip_word(trip, fp) == saved &&
+		    jit_is_compiled(jit, trip_word(trip, fp + WORD_SIZE))) {
+			pose->fp = fp;
+			return trip_leave(trip, pose);
+		}
+	}
+	return false;
+}
+
 enum walk_end framed_cross(struct jit *jit, struct trip *trip, code_finder *find)
 {
 	struct pose pose = trip_pose(trip);
@@ -90,7 +114,8 @@ enum walk_end framed_cross(struct jit *jit, struct trip *trip, code_finder *find
 			return END_DEPTH;
 		vec_push(&trip->spots, code.spot);
 		/* Code that has no name, at the leaf, is most likely a stub that only jumps. */
-		if (!leave_bare(jit, trip, &pose, code.start ?: pose.exact ? pose.pc : 0) &&
+		if (!leave_replaced(jit, trip, &pose, code.start) &&
+		    !leave_bare(jit, trip, &pose, code.start ?: pose.exact ? pose.pc : 0) &&
 		    !trip_leave(trip, &pose))
 			return END_NO_TABLE;
 	}

@@ -16,7 +16,9 @@
 #define RETURN_REGISTER (HAS_LINK_REGISTER ? REGISTER_RETURN : 0)
 
 #define CONVINCING_DEPTH 8 /* no wrong guess leads through this many frames */
-#define WAYS_MAX 8
+#define WAYS_MAX 16
+#define PUSHES_MAX 6
+#define JVM_CODE_MAX (32 * MIB)
 
 struct climber {
 	struct jit *jit;
@@ -108,7 +110,7 @@ static const struct site *return_site(const struct climber *climber, bool may_be
 }
 
 /* Only a virtual thread returns into a routine: its older frames are in the heap, out of sight. */
-static enum walk_end leave_site(struct climber *climber, const struct site *site, bool is_first)
+static enum walk_end leave_site(struct climber *climber, const struct site *site)
 {
 	const struct blob *blob = site->blob;
 	uint64_t fp = climber->pose.fp;
@@ -116,7 +118,7 @@ static enum walk_end leave_site(struct climber *climber, const struct site *site
 	if (blob->kind == BLOB_INTERPRETER)
 		return leave_interpreted(climber,
 					 frame_word(climber, BYTECODE_AT(climber->vm->version)));
-	if (!is_first && !blob->frame_size && !site->follows_call)
+	if (!blob->frame_size && !site->follows_call)
 		trip_add(climber->trip, NULL, 0);
 	else
 		vec_append(&climber->trip->spots, site->spots, site->depth);
@@ -131,7 +133,7 @@ static enum walk_end leave_site(struct climber *climber, const struct site *site
 /* From a return address to native code; or to where a safepoint's poll interrupted a method. */
 static enum walk_end climb(struct climber *climber, bool may_be_leaf_call)
 {
-	for (bool is_first = true; !climber->pose.exact; is_first = false) {
+	while (!climber->pose.exact) {
 		uint64_t fp = climber->pose.fp;
 		const struct site *site;
 		enum walk_end end;
@@ -142,7 +144,7 @@ static enum walk_end climb(struct climber *climber, bool may_be_leaf_call)
 		site = return_site(climber, may_be_leaf_call);
 		if (!site)
 			return END_RUNTIME;
-		end = trip_is_full(climber->trip) ? END_DEPTH : leave_site(climber, site, is_first);
+		end = trip_is_full(climber->trip) ? END_DEPTH : leave_site(climber, site);
 		may_be_leaf_call = site->blob->kind == BLOB_STUB;
 		/* Native code calls some routines directly, and a foreign function's upcall too. */
 		if (end != END_ONWARD ||
@@ -196,12 +198,42 @@ static void add_entry_ways(struct ways *ways, const struct climber *climber)
 		add_way(ways, climber, (struct pose){ pose.pc, sp, pose.fp, false });
 }
 
+/* The barrier at a method's entry pushes a word of ones before it makes its frame. */
+static void add_framed_way(struct ways *ways, const struct climber *climber)
+{
+	struct pose pose = climber->pose;
+
+	if (!trip_leave(climber->trip, &pose))
+		return;
+	if (pose.pc == UINT64_MAX) {
+		pose.pc = trip_word(climber->trip, pose.sp);
+		pose.sp += WORD_SIZE;
+	}
+	add_way(ways, climber, pose);
+}
+
+/* C1 passes the two classes of a check on the stack, to a routine that saves some registers. */
+static void add_pushing_ways(struct ways *ways, const struct climber *climber)
+{
+	for (size_t pushes = 0; pushes < PUSHES_MAX; pushes++) {
+		struct pose pose = caller_above(climber, WORDS(pushes + 1), false);
+
+		pose.sp += WORDS(2);
+		if (jit_is_compiled(climber->jit, pose.pc))
+			add_way(ways, climber, pose);
+	}
+}
+
+/* The likeliest first. */
 static struct ways ways_from(const struct climber *climber, const struct site *site)
 {
 	const struct blob *blob = site->blob;
+	bool is_routine = blob->kind == BLOB_STUB && !blob->frame_size;
 	struct pose pose = climber->pose;
 	struct ways ways = { 0 };
 
+	if (!pose.exact)
+		add_framed_way(&ways, climber);
 	if (blob->frame_size && !site->is_frameless)
 		add_sized_ways(&ways, climber, blob->frame_size);
 	if (blob->kind == BLOB_INTERPRETER) {
@@ -211,10 +243,12 @@ static struct ways ways_from(const struct climber *climber, const struct site *s
 	add_bare_ways(&ways, climber);
 	if (site->is_frameless)
 		add_sized_ways(&ways, climber, blob->frame_size);
-	if (blob->kind == BLOB_STUB && !blob->frame_size)
+	if (is_routine)
 		add_entry_ways(&ways, climber);
-	if (blob->kind != BLOB_COMPILED && trip_leave(climber->trip, &pose))
-		add_way(&ways, climber, pose);
+	if (blob->kind != BLOB_COMPILED)
+		add_framed_way(&ways, climber);
+	if (is_routine)
+		add_pushing_ways(&ways, climber);
 	return ways;
 }
 
@@ -239,7 +273,7 @@ static enum walk_end try_ways(struct climber *climber, const struct site *site)
 	/* The compiler and the collector call routines too. */
 	for (size_t i = 0; site->blob->kind == BLOB_STUB && i < ways.count; i++) {
 		climber->pose = ways.at[i];
-		if (climber->pose.pc - climber->jit->survey.base < 32 * MIB)
+		if (climber->pose.pc - climber->jit->survey.base < JVM_CODE_MAX)
 			return END_ONWARD;
 	}
 	return END_RUNTIME;
@@ -264,8 +298,14 @@ static enum walk_end leave_leaf(struct climber *climber)
 static enum walk_end cross(struct jit *jit, struct trip *trip)
 {
 	struct climber climber = { jit, jit->state, trip, trip_pose(trip) };
-	enum walk_end end = climb(&climber, true);
+	const struct site *site = trip->exact ? NULL : return_site(&climber, true);
+	enum walk_end end;
 
+	if (site && site->blob->kind == BLOB_STUB && !site->blob->frame_size &&
+	    climber.pose.pc != climber.vm->call_stub_return)
+		end = try_ways(&climber, site);
+	else
+		end = climb(&climber, true);
 	if (end == END_ONWARD && climber.pose.exact)
 		end = leave_leaf(&climber);
 	if (end == END_RUNTIME && !trip->spots.len)

@@ -3,6 +3,8 @@
 
 /* While the epoch stands, no runtime frees and refills what was running this lately. */
 #define FRESH_NS (250 * NS_PER_MS)
+/* What was freed may still be found whole, by samples from before then. */
+#define SETTLED_NS NS_PER_SEC
 #define FIRST_BLOCK (64 * KIB)
 
 struct sighting jit_sight(const struct jit *jit)
@@ -12,7 +14,8 @@ struct sighting jit_sight(const struct jit *jit)
 
 bool jit_is_fresh(const struct jit *jit, const struct trip *trip, const struct sighting *sighting)
 {
-	return sighting->last >= jit->calm_since && sighting->last + FRESH_NS >= trip->time;
+	return sighting->last == jit->now || (sighting->last >= jit->calm_since + SETTLED_NS &&
+					      sighting->last + FRESH_NS >= trip->time);
 }
 
 bool jit_was_there(const struct jit *jit, const struct trip *trip, const struct sighting *sighting)

@@ -274,9 +274,8 @@ static const struct method *method_of(struct jit *jit, struct perf_maps *maps, s
 	return entry->method;
 }
 
-struct code_found perf_maps_find(struct jit *jit, const struct trip *trip, uint64_t pc)
+struct code_found perf_maps_find(struct jit *jit, struct perf_maps *maps, const struct trip *trip, uint64_t pc)
 {
-	struct perf_maps *maps = jit->state;
 	struct entry *entry, *older;
 
 	if (maps->read_at < (maps->is_behind ? jit->now : trip->time))
@@ -318,9 +317,14 @@ static void *open_any(struct jit *jit)
 	return perf_maps_open(jit, NULL);
 }
 
+static struct code_found find(struct jit *jit, const struct trip *trip, uint64_t pc)
+{
+	return perf_maps_find(jit, jit->state, trip, pc);
+}
+
 static enum walk_end cross(struct jit *jit, struct trip *trip)
 {
-	return framed_cross(jit, trip, perf_maps_find);
+	return framed_cross(jit, trip, find);
 }
 
 const struct runtime mapped_runtime = {

@@ -13,5 +13,4 @@ typedef void name_tidier(char *name);
 /* NULL if the process has no such file. @tidy may be NULL. */
 struct perf_maps *perf_maps_open(struct jit *jit, name_tidier *tidy);
 
-/* A code_finder, for a state that perf_maps_open() gave. */
-struct code_found perf_maps_find(struct jit *jit, const struct trip *trip, uint64_t pc);
+struct code_found perf_maps_find(struct jit *jit, struct perf_maps *maps, const struct trip *trip, uint64_t pc);

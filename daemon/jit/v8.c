@@ -71,14 +71,14 @@ static uint64_t bytecode_of(struct jit *jit, uint64_t shared)
 	return data;
 }
 
-/* A bytecode array outlives a closure, but does not say whose it is. */
+/* A bytecode array outlives a closure, but does not say whose it is. A dead one may claim it. */
 static const struct v8_function *owner_of_bytecode(struct jit *jit, uint64_t address,
 						   const struct v8_function *likely)
 {
 	struct bytecode *known = jit_find(jit, V8_BYTECODES, address);
 
 	if (!likely || bytecode_of(jit, likely->identity.shared) != address)
-		likely = known ? v8_function(jit, v8_identify(jit, known->function->identity.shared))
+		likely = known && jit->calm_since < jit->now ? v8_function(jit, v8_identify(jit, known->function->identity.shared))
 			       : NULL;
 	if (!likely || bytecode_of(jit, likely->identity.shared) != address)
 		return NULL;

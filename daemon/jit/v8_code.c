@@ -3,6 +3,7 @@
 #include "jit/v8.h"
 
 #define CODE_ALIGNMENT 16
+#define SCAN_SIZE 1024
 #define CODE_MAX MIB
 #define TABLE_MAX MIB
 #define INLINED_MAX 64
@@ -107,13 +108,12 @@ static int64_t baseline_position(struct jit *jit, const struct code *code, uint6
 	return v8_position(jit, bytecode, place);
 }
 
-static bool holds_code(struct jit *jit, uint64_t address)
+static bool is_code_map(struct jit *jit, uint64_t map, uint64_t holder)
 {
 	struct v8 *v8 = jit->state;
-	uint64_t map = jit_word(jit, address);
 
 	if (!v8->code_map && map % WORD_SIZE == 1 && !(map >> USER_ADDRESS_BITS) &&
-	    v8_type(jit, address + 1) == (v8->at.type_stream ?: v8->at.type_code) &&
+	    v8_type(jit, holder + 1) == (v8->at.type_stream ?: v8->at.type_code) &&
 	    v8_type(jit, map) == v8_type(jit, v8_field(jit, map, 0)))
 		v8->code_map = map;
 	return map && map == v8->code_map;
@@ -134,13 +134,20 @@ static bool read_code(struct jit *jit, uint64_t holder, uint64_t pc, struct code
 	       pc - code->start < (uint32_t)jit_int(jit, code->object - 1 + at->code_size);
 }
 
+/* The nearest header below. Those of dead code may lie whole further down. */
 static bool find_code(struct jit *jit, uint64_t pc, struct code *code)
 {
-	uint64_t address = pc - pc % CODE_ALIGNMENT;
+	uint64_t words[SCAN_SIZE / WORD_SIZE], chunk = pc - pc % SCAN_SIZE;
+	size_t size = pc - chunk + 1;
 
-	for (; pc - address < CODE_MAX && jit_is_compiled(jit, address); address -= CODE_ALIGNMENT) {
-		if (holds_code(jit, address))
-			return read_code(jit, address, pc, code);
+	for (; pc - chunk < CODE_MAX && jit_is_compiled(jit, chunk) &&
+	       remote_read(&jit->remote, words, chunk, sizeof(words));
+	     chunk -= SCAN_SIZE, size = SCAN_SIZE) {
+		for (size_t at = roundup(size, CODE_ALIGNMENT); at;) {
+			at -= CODE_ALIGNMENT;
+			if (is_code_map(jit, words[at / WORD_SIZE], chunk + at))
+				return read_code(jit, chunk + at, pc, code);
+		}
 	}
 	return false;
 }
@@ -209,8 +216,7 @@ static bool is_unchanged(struct jit *jit, const struct v8_site *site, uint64_t p
 		if (!site->spots[i].method)
 			return false;
 	}
-	return site->holder && holds_code(jit, site->holder) &&
-	       read_code(jit, site->holder, pc, &code) &&
+	return find_code(jit, pc, &code) && code.holder == site->holder &&
 	       v8_field(jit, code.object, v8_at(jit)->code_data) == site->data &&
 	       (!site->function || owner_of(jit, site->data) == site->function);
 }

@@ -23,6 +23,8 @@ static const struct {
 	  "@(io_schedule*|blk_*|submit_bio*|*fsync*|jbd2_*|xlog_*|xfs_log_*|balance_dirty_pages*|"
 	  "wait_on_page*|folio_wait*|wb_wait*|*sync_inodes*)" },
 	{ CLUE_RELOCK, false, "*pthread_mutex_@(cond_|timed|)lock*" },
+	{ CLUE_PARKED, false,
+	  "@(ObjectMonitor::?([Rr]e)[Ee]nter*|java.util.concurrent.locks.*Lock.@(lock*|*Lock*))" },
 	{ CLUE_IDLE, false,
 	  "@(*pthread_cond_*wait*|*sem_*wait*|*pthread_*join*|*pthread_barrier_wait*|cnd_*wait|"
 	  "*[Cc]ondvar*|*thread*park*|runtime.notesleep|runtime.notetsleep*)" },
@@ -59,6 +61,10 @@ bool causes_is_idle(const struct stack *stack, const uint8_t *clues)
 {
 	const struct stack_key *key = &stack->key;
 
+	for (size_t i = key->kernel_depth; i < key->depth; i++) {
+		if (clues[stack->places[i]] == CLUE_PARKED)
+			return false;
+	}
 	return key->hints & HINT_FUTEX_LOCK &&
 	       first_clue(stack, clues, key->kernel_depth, key->depth) == CLUE_IDLE;
 }

@@ -8,6 +8,7 @@ enum clue {
 	CLUE_NONE,
 	CLUE_OURS, /* the module, or the switch itself: this frame and those under it say nothing */
 	CLUE_IDLE, /* a user function that waits for an event, and not for a lock */
+	CLUE_PARKED, /* a runtime's own lock, which it builds on a condition */
 	CLUE_RELOCK, /* inside one of those, it waits for a lock after all */
 	CLUE_DISK,
 	CLUE_NETWORK,

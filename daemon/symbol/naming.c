@@ -206,14 +206,15 @@ static void find_clues(struct namer *namer)
 		const Pprof__Location *location =
 			message->location[namer->location_ids[place->index] - 1];
 
-		if (place->origin->kind == BINARY_SCRIPT)
-			continue;
 		for (size_t i = 0; i < location->n_line && !namer->clues[place->index]; i++) {
 			int64_t name = message->function[location->line[i]->function_id - 1]->name;
 
 			namer->clues[place->index] = clue_of(message->string_table[name],
 							     place->origin->kind == BINARY_KERNEL);
 		}
+		/* A script's function may well have the name of one in the C library. */
+		if (place->origin->kind == BINARY_SCRIPT && namer->clues[place->index] != CLUE_PARKED)
+			namer->clues[place->index] = CLUE_NONE;
 	}
 }
 

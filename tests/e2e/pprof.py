@@ -64,6 +64,7 @@ class Frame:
     build_id: str
     address: int
     inlined: bool
+    start_line: int
 
 
 @dataclass
@@ -116,6 +117,7 @@ class Profile:
                     build_id=text[mapping.build_id],
                     address=location.address,
                     inlined=bool(frames),
+                    start_line=function.start_line,
                 )
             )
         return frames

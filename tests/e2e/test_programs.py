@@ -81,7 +81,7 @@ def test_kernel_thread_appears_under_its_name(vm):
         assert sample.names[0] == sample.labels["thread_name"]
         assert sample.names[0].startswith("kpktgend_") and "comm" not in sample.labels
         assert in_order(sample.names, "kthread", "pktgen_thread_worker")
-    assert under(profile, "pktgen_xmit")
+    assert under(profile, "dummy_xmit")
     assert ms(under(profile, "[kernel]")) < 0.01 * ms(profile.samples)
 
 

@@ -1,0 +1,268 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Java's, Node.js's and .NET's frames, with the module."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from compilers import (
+    SOURCES,
+    bare_names,
+    build_dotnet,
+    build_java,
+    is_named,
+    judge_made,
+    managed,
+)
+from daemons import IN_GUEST, stored
+from images import PODMAN, make_image, own_guest
+from languages import DOTNETS, JAVAS, NODES, from_conda, record_service
+from stacks import MS, count, in_order, is_whole, ms, under
+from test_interpreters import most
+
+JAVA, NODE = Path(shutil.which("java") or "java").resolve(), shutil.which("node") or "node"
+PARTS = ("price", "digest", "compress")
+SMALL_JVM = "-XX:+UseSerialGC -XX:ReservedCodeCacheSize=3m"
+SMALL_HEAP = "--expose-gc --max-semi-space-size=1 --compact-on-every-full-gc"
+
+pytestmark = pytest.mark.x86
+
+
+def within(samples, name):
+    return [sample for sample in samples if name in bare_names(sample)]
+
+
+def check_shares(profile, record_property, named=is_named):
+    """Returns the samples of each part."""
+    for phase, said in zip(("cold", "warm"), profile.said.splitlines(), strict=True):
+        theirs = [float(word) for word in said.split()]
+        ours = [ms(within(within(profile.samples, phase), part)) for part in PARTS]
+        theirs, ours = ([time / sum(times) for time in times] for times in (theirs, ours))
+        record_property(phase, [f"{a:.1%} against {b:.1%}" for a, b in zip(ours, theirs, strict=True)])
+        assert ours == pytest.approx(theirs, abs=0.03)
+
+    # The busiest thread is the program's, and its name may be that of the runtime's helpers too.
+    threads = {one.labels["thread_name"] for one in within(profile.samples, "handle")}
+    own = [one for one in profile.samples if one.labels["thread_name"] in threads]
+    own = [one for one in own if managed(one) or not is_whole(one)]
+    whole = count(filter(named, own)) / count(own)
+    record_property("whole", f"{whole:.2%} of {count(own)}")
+    assert whole >= 0.98 and "warning" not in profile.result.err
+    parts = [within(profile.samples, part) for part in PARTS]
+    assert most(parts[0], lambda one: in_order(bare_names(one), "handle", "price", *["cost"] * 3))
+    return parts
+
+
+def check_lines(source, pricing, hashing):
+    lines = {text.rpartition("// ")[2]: n for n, text in enumerate(source.open(), 1)}
+
+    def calls_from(sample, name, mark):
+        frame = managed(sample)[bare_names(sample).index(name)]
+        return (Path(frame.file).name, frame.line) == (source.name, lines[mark + "\n"])
+
+    assert most(within(pricing, "handle"), lambda one: calls_from(one, "handle", "prices"), 0.99)
+    assert most(within(hashing, "handle"), lambda one: calls_from(one, "handle", "digests"), 0.99)
+    assert most(within(pricing, "cost"), lambda one: calls_from(one, "cost", "recurs"))
+
+
+def check_java(profile, record_property):
+    pricing, hashing, deflating = check_shares(profile, record_property)
+    check_lines(SOURCES / "Orders.java", pricing, hashing)
+    assert most(pricing, lambda one: "Orders.discount" in one.names, 0.5)
+    through_jni = r"Orders.compress java.util.zip.Deflater.deflate .* Java_java_util_zip_Deflater_"
+    assert most(deflating, lambda one: re.search(through_jni, " ".join(one.names)), 0.5)
+    assert under(profile, "CompileBroker::compiler_thread_loop()")
+
+
+def check_node(profile, record_property):
+    pricing, hashing, splitting = check_shares(profile, record_property)
+    check_lines(SOURCES / "orders.js", pricing, hashing)
+    assert most(pricing, lambda one: "discount" in one.names, 0.5)
+    assert most(hashing, lambda one: re.search("digest .*(?i:sha256)", " ".join(one.names)), 0.5)
+    assert within(splitting, "\u7f29")
+
+
+def java_orders(vm, java):
+    return record_service(vm, f"{build_java(vm, java, 'Orders')} Orders {4 * vm.slowness}")
+
+
+def node_orders(vm, node):
+    return record_service(vm, f"{node} {SOURCES}/orders.js {4 * vm.slowness}")
+
+
+@pytest.mark.core
+def test_java_is_named(vm, record_property):
+    check_java(java_orders(vm, JAVA), record_property)
+
+
+@pytest.mark.core
+def test_node_is_named(vm, record_property):
+    check_node(node_orders(vm, NODE), record_property)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("version", JAVAS)
+def test_each_java_is_named(vm, version, record_property):
+    check_java(java_orders(vm, from_conda("java", version)), record_property)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("version", NODES)
+def test_each_node_is_named(vm, version, record_property):
+    """The oldest loses its symbols, as Debian's has."""
+    program = from_conda("node", version)
+    if version == NODES[0]:
+        home = program.parents[1]
+        vm.here(f"""mkdir bin lib; cp {program} bin; ln -s {home}/lib/* lib; rm lib/libnode.so.*
+            strip -o lib/libnode.so.108 {home}/lib/libnode.so.108""")
+        program = "bin/node"
+    check_node(node_orders(vm, program), record_property)
+
+
+def dotnet_home(version):
+    return from_conda("dotnet", version).parents[1] / "lib/dotnet"
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("version", DOTNETS)
+def test_each_dotnet_is_named(vm, version, record_property):
+    """A perf map leaves out the stub by which the framework's own code calls a native function."""
+
+    def is_named_but_for_stubs(sample):
+        rest = re.sub(r"\[anonymous\] (?=\w+Native_)", "", " ".join(sample.names))
+        return is_whole(sample) and not re.search(r"\[anonymous\]|\[unknown\]", rest)
+
+    by_map = int(version) < 10
+    command = "DOTNET_PerfMapEnabled=1 " * by_map + build_dotnet(vm, dotnet_home(version))
+    profile = record_service(vm, f"{command} 4")
+    parts = check_shares(profile, record_property, is_named_but_for_stubs if by_map else is_named)
+    path = r"Shop.Orders.compress System.IO.Compression.DeflateStream.* CompressionNative_Deflate"
+    assert most(parts[2], lambda one: re.search(path, " ".join(one.names)), 0.5)
+
+
+@pytest.mark.full
+def test_old_dotnet_with_no_map_says_what_to_set(vm):
+    profile = record_service(vm, f"{build_dotnet(vm, dotnet_home('8'))} 1")
+    assert profile.result.err.count("DOTNET_PerfMapEnabled=1") == 1
+    assert under(profile, "[anonymous]") and not any(map(managed, profile.samples))
+
+
+@pytest.mark.full
+def test_virtual_thread_is_whole_or_says_that_it_is_not(vm):
+    """Once it has yielded, the frames of its callers stay in the heap until it returns to them."""
+    java = build_java(vm, from_conda("java", "25"), "Orders", "Threads")
+    profile = record_service(vm, f"{java} Threads 2")
+    before, after = within(profile.samples, "before"), within(profile.samples, "after")
+    assert ms(before) > 1000 and ms(after) > 1000
+    assert most(before, lambda one: is_named(one) and bare_names(one).count("descend") == 901)
+    assert most(after, lambda one: is_whole(one) and "enterSpecial" in bare_names(one))
+    for sample in filter(is_named, after):
+        assert bare_names(sample).count("descend") == 901
+
+
+def check_churn(profile, record_property, least_right):
+    verdicts = judge_made(profile)
+    record_property("samples", f"{dict(verdicts)} in {profile.said.strip()} functions")
+    assert int(profile.said) > 20 and verdicts["right"] > least_right * verdicts.total() > 50
+    counted = re.findall(r"(\d+) (?:with an unknown|in compiled code)", profile.result.err)
+    marked = count(one for one in profile.samples if "[unknown]" in (f.name for f in managed(one)))
+    assert sum(map(int, counted)) >= marked
+
+
+def java_churn(vm, java):
+    command = f"{build_java(vm, java, 'Churn')} {SMALL_JVM} Churn {12 * vm.slowness}"
+    return record_service(vm, command)
+
+
+def node_churn(vm, node):
+    command = f"{node} {SMALL_HEAP} {SOURCES}/churn.js {12 * vm.slowness}"
+    return record_service(vm, command, "--no-lines")
+
+
+def test_unloaded_classes_and_flushed_code_get_no_wrong_name(vm, record_property):
+    check_churn(java_churn(vm, JAVA), record_property, 0.2)
+
+
+def test_collected_functions_get_no_wrong_name(vm, record_property):
+    check_churn(node_churn(vm, NODE), record_property, 0.8)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("version", [JAVAS[0], JAVAS[-1]])
+def test_oldest_and_newest_java_give_no_wrong_name(vm, version, record_property):
+    check_churn(java_churn(vm, from_conda("java", version)), record_property, 0.2)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("version", [NODES[0], NODES[-1]])
+def test_oldest_and_newest_node_give_no_wrong_name(vm, version, record_property):
+    check_churn(node_churn(vm, from_conda("node", version)), record_property, 0.8)
+
+
+@pytest.mark.full
+def test_java_in_a_container_is_named_with_its_locks(native, record_property):
+    home = from_conda("java", "21").parents[1]
+    build_java(native, home / "bin/java", "Orders", "Contend")
+    make_image(native, "shop", "/app")
+    paths = ("/lib", "/lib64", native.directory)
+    mounts = " ".join(f"-v {path}:{path}:ro" for path in paths) + f" -v {home}:/opt/jdk:ro"
+    java = f"{PODMAN} run --rm -i --network none --user 1234 --name shop {mounts} localhost/shop:1"
+    java += f" /opt/jdk/bin/java -cp {native.directory}"
+    scope = "-p $(pgrep -u 1234 java)"
+    with own_guest(native.directory) as vm:
+        vm.run(f"{PODMAN} load -q -i shop.tar")
+        profile = record_service(vm, f"{java} Orders 4", scope=scope)
+        check_java(profile, record_property)
+        assert {one.labels["container"] for one in under(profile, "Orders.price")} == {"shop"}
+        for kind in ("block", "mutex"):
+            vm.run(f"{PODMAN} rm -f -t 0 shop || true")
+            profile = record_service(vm, f"{java} Contend 3", f"-t {kind}", scope)
+            waits = under(profile, "Contend.post")
+            waited = sum(sample.values["delay"] for sample in waits) / MS
+            record_property(kind, f"{waited:.0f} ms against {profile.said.strip()}")
+            assert waited == pytest.approx(int(profile.said), rel=0.05) and all(map(is_named, waits))
+            assert bool(under(profile, "Contend.idle")) == (kind == "block")
+            if kind == "block":
+                assert max(waits, key=lambda one: one.values["delay"]).labels["cause"] == "lock"
+
+
+@pytest.mark.full
+def test_ten_jvms_keep_the_daemon_under_64_mb(vm, record_property):
+    """Each serves HTTP, which runs some thousands of methods. The rings count too."""
+    java = build_java(vm, JAVA, "Server")
+    result = vm.run(
+        f"""{IN_GUEST} state_in_memory; start --interval 10s --dir kept
+        for n in $(seq 10); do
+            unshare -n sh -c "/run/busybox ip link set lo up
+                echo | {java} -Xmx64m -XX:TieredStopAtLevel=1 Server 100 | (read ready
+                while /run/busybox wget -qO /dev/null http://127.0.0.1:8000/; do :; done)" &
+            servers="$servers $!"
+        done 2>/dev/null
+        wait $servers; pyroprof status --state-dir state --json >status.json
+        sed -n 's/VmHWM:\\(.*\\)kB/\\1/p' /proc/$daemon/status; stop""",
+        timeout=600,
+    )
+    samples = [one for profile in stored(vm.directory / "kept") for one in profile.samples]
+    serving = [one for one in samples if "Server.report" in one.names]
+    status = json.loads((vm.directory / "status.json").read_text())
+    megabytes = int(result.out) * 1024 / 1e6
+    record_property("peak", f"{megabytes:.1f} MB, {status['cut_stacks']} of {status['samples']}")
+    assert count(serving) > 1000 and len({one.labels["pid"] for one in serving}) == 10
+    assert megabytes < 64 and status["unnamed_samples"] < 0.02 * status["samples"]
+
+
+def test_perf_source_names_java_and_node(native):
+    start = f"echo | {native.recorder('--no-lines')} --"
+    for command in f"{build_java(native, JAVA, 'Orders')} Orders", f"{NODE} {SOURCES}/orders.js":
+        native.run(f"{start} {command} 1")
+        warm = within(native.load().samples, "warm")
+        assert ms(warm) > 300 and most(warm, is_named, 0.98)
+        assert all(within(warm, part) for part in PARTS)
+
+
+def test_native_only_leaves_compiled_code_alone(native):
+    native.run(f"echo | {native.recorder('--native-only --no-lines')} -- {NODE} {SOURCES}/orders.js 0.3")
+    profile = native.load()
+    assert under(profile, "[anonymous]") and not any(map(managed, profile.samples))

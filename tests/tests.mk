@@ -37,6 +37,7 @@ bench: ## compare CPU per sample and memory with perf's, natively
 	tools/install-deps build bench
 	$(MAKE) -s -j$(JOBS) all
 	/usr/bin/python3 tests/bench/cost.py $(BUILD)/pyroprof
+	/usr/bin/python3 tests/bench/runtimes.py $(BUILD)/pyroprof
 
 bench-events: ## count the instructions that each profile type adds to an event, in a guest
 	tools/install-deps build vm

@@ -85,7 +85,7 @@ struct binary *binaries_intern(struct binaries *binaries, const struct mapped *m
 		return intern(binaries, BINARY_VDSO, &(struct file_id){ 0 }, path);
 	if (path[0] != '/' || !mapped->id.inode || starts_with(path, "/dev/zero") ||
 	    starts_with(path, "/SYSV") || starts_with(path, "/anon_hugepage") ||
-	    starts_with(path, "/memfd:doublemapper") || ends_with(path, ".dll"))
+	    starts_with(path, "/memfd:doublemapper"))
 		return binaries->anonymous;
 	return intern(binaries, BINARY_FILE, &mapped->id, path);
 }
@@ -278,5 +278,6 @@ const struct edition *binaries_edition(const struct mapping *mapping)
 bool edition_is_compiled(const struct edition *edition)
 {
 	return !edition->image && (edition->binary->kind == BINARY_ANONYMOUS ||
-				   starts_with(edition->binary->path, "/memfd:"));
+				   starts_with(edition->binary->path, "/memfd:") ||
+				   ends_with(edition->binary->path, ".dll"));
 }

@@ -95,11 +95,13 @@ struct code {
 	struct code_found found;
 	uint64_t method;
 	bool is_mortal; /* its memory can be freed */
+	bool is_provisional; /* a method may yet be put there */
 	struct sighting sighting;
 };
 
 struct known_assembly {
 	uint64_t base;
+	bool is_mortal;
 	struct assembly assembly;
 };
 
@@ -251,10 +253,10 @@ static const struct assembly *assembly_of(struct jit *jit, const struct contract
 	uint64_t module = jit_word(jit, type + at->type_module);
 	uint64_t image = jit_word(jit, jit_word(jit, module + at->module_assembly) + at->assembly_image);
 	uint64_t layout = jit_word(jit, image + at->image_layout);
-	struct known_assembly fresh = { .base = jit_word(jit, layout + at->layout_base) };
+	struct known_assembly fresh = { .base = jit_word(jit, layout + at->layout_base), .is_mortal = is_mortal };
 	struct known_assembly *known = jit_find(jit, ASSEMBLIES, fresh.base);
 
-	if (known && !is_mortal)
+	if (known && !known->is_mortal && !is_mortal)
 		return &known->assembly;
 	if (!assembly_open(jit, fresh.base, jit_int(jit, layout + at->layout_flags) & LAYOUT_IS_MAPPED,
 			   &fresh.assembly))
@@ -302,6 +304,7 @@ static struct code *read_code(struct jit *jit, const struct contracts *at, uint6
 	if (code.method ? !read_name(jit, at, &code, name)
 			: code.is_mortal || !remote_read(&jit->remote, &flags, pc, 1))
 		return NULL;
+	code.is_provisional = !code.method;
 	first = jit_find(jit, STARTS, code.found.start);
 	if (!first || first->method != code.method || strcmp(first->found.spot.method->text, name) != 0) {
 		code.found.spot.method = jit_method(jit, name, "", 0);
@@ -323,7 +326,7 @@ struct code_found contracts_find(struct jit *jit, const struct contracts *contra
 {
 	struct code *code = jit_find(jit, CODES, pc);
 
-	if (!code || (code->is_mortal && code->sighting.last != jit->now))
+	if (!code || ((code->is_mortal || code->is_provisional) && code->sighting.last != jit->now))
 		code = read_code(jit, contracts, pc, code);
 	if (!code || (code->is_mortal && code->sighting.first > trip->time))
 		return (struct code_found){ 0 };

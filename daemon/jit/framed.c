@@ -93,7 +93,9 @@ static bool leave_replaced(struct jit *jit, const struct trip *trip, struct pose
 	if (HAS_LINK_REGISTER || !start || remote_uint(&jit->remote, start, 5) != COPY_SAVED_FP ||
 	    saved - pose->fp > REPLACED_FRAME_MAX)
 		return false;
-	for (uint64_t fp = saved - WORD_SIZE; fp > pose->fp; fp -= WORD_SIZE) {
+	for (uint64_t above = (saved - pose->fp) / WORD_SIZE; above; above--) {
+		uint64_t fp = pose->fp + above * WORD_SIZE;
+
 		if (trip_word(trip, fp) == saved &&
 		    jit_is_compiled(jit, trip_word(trip, fp + WORD_SIZE))) {
 			pose->fp = fp;
@@ -110,7 +112,7 @@ enum walk_end framed_cross(struct jit *jit, struct trip *trip, code_finder *find
 	while (jit_is_compiled(jit, pose.pc)) {
 		struct code_found code = find(jit, trip, pose.pc - !pose.exact);
 
-		if (trip_is_full(trip))
+		if (trip_is_full(jit, trip))
 			return END_DEPTH;
 		vec_push(&trip->spots, code.spot);
 		/* Code that has no name, at the leaf, is most likely a stub that only jumps. */

@@ -144,7 +144,7 @@ static enum walk_end climb(struct climber *climber, bool may_be_leaf_call)
 		site = return_site(climber, may_be_leaf_call);
 		if (!site)
 			return END_RUNTIME;
-		end = trip_is_full(climber->trip) ? END_DEPTH : leave_site(climber, site);
+		end = trip_is_full(climber->jit, climber->trip) ? END_DEPTH : leave_site(climber, site);
 		may_be_leaf_call = site->blob->kind == BLOB_STUB;
 		/* Native code calls some routines directly, and a foreign function's upcall too. */
 		if (end != END_ONWARD ||

@@ -115,7 +115,7 @@ const struct java_method *hotspot_method(struct jit *jit, const struct trip *tri
 	if (method && jit_is_fresh(jit, trip, &method->sighting))
 		return method;
 	body = jit_word(jit, address + at->const_method);
-	if (address % WORD_SIZE || !read_names(jit, body, name, file))
+	if (address % WORD_SIZE || jit_is_spent(jit) || !read_names(jit, body, name, file))
 		return NULL;
 	bytecode.start = body + at->const_size;
 	bytecode.end = bytecode.start + jit_short(jit, body + at->code_size);

@@ -65,6 +65,11 @@ void jit_forget(struct jit *jit)
 	jit->size = 0;
 }
 
+bool jit_is_spent(const struct jit *jit)
+{
+	return jit->size > JIT_CACHES_MAX + JIT_CACHES_MAX / 4 || now_ns() > jit->deadline;
+}
+
 static int compare_span(const void *key, const void *entry)
 {
 	const struct span *span = entry;

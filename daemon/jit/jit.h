@@ -13,6 +13,7 @@
 #include "unwind/unwind.h"
 
 #define JIT_TABLES 4
+#define JIT_CACHES_MAX (12 * MIB) /* of all processes together */
 
 /* A frame: @at is a line in @method, or else a native address. With neither, it is unknown. */
 struct spot {
@@ -66,7 +67,9 @@ struct jit {
 
 	uint64_t now; /* before the reads of this visit */
 	uint64_t epoch, calm_since;
-	bool observed;
+	uint64_t deadline; /* of this visit */
+	bool observed, is_deferred; /* the latter: its trips are for a visit in a while */
+	bool was_spent;
 };
 
 struct compiler {
@@ -106,6 +109,9 @@ void *jit_find(const struct jit *jit, unsigned int table, uint64_t key);
 const struct method *jit_method(struct jit *jit, const char *name, const char *file,
 				int32_t first_line) NEVER_NULL;
 void jit_forget(struct jit *jit);
+
+/* Whether this visit has had its time or its memory. Each long loop asks. */
+bool jit_is_spent(const struct jit *jit);
 
 bool jit_is_compiled(const struct jit *jit, uint64_t pc);
 
@@ -159,9 +165,9 @@ static inline void trip_add(struct trip *trip, const struct method *method, uint
 	vec_push(&trip->spots, { method, at });
 }
 
-static inline bool trip_is_full(const struct trip *trip)
+static inline bool trip_is_full(const struct jit *jit, const struct trip *trip)
 {
-	return trip->spots.len >= MAX_USER_FRAMES;
+	return trip->spots.len >= MAX_USER_FRAMES || jit_is_spent(jit);
 }
 
 /* The drain thread's, or that of a scout which it has given up on. These take NULL. */

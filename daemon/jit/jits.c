@@ -6,10 +6,10 @@
 #include "jit/survey.h"
 
 #define CLIENTS_MAX 512
-#define CACHES_MAX (12 * MIB)
 #define TRIPS_MAX 256 /* of one walk */
 #define STUCK_MAX 4
 #define KEEP_NS (60 * NS_PER_SEC)
+#define DEFER_NS (250 * NS_PER_MS)
 #define FIRST_PAUSE_NS (50 * NS_PER_MS)
 #define LONGEST_PAUSE_NS (5 * NS_PER_SEC)
 
@@ -24,7 +24,7 @@ struct client {
 	struct space *space; /* held, so that any change makes another */
 	uint64_t loads;
 	struct survey survey; /* newer than the jit's, if it has a runtime */
-	uint64_t used_at, pause, declines_until;
+	uint64_t used_at, pause, declines_until, deferred_until;
 };
 
 void jits_init(struct jits *jits, struct functions *functions)
@@ -64,8 +64,6 @@ static struct binary *look_over(struct client *client, const struct walk *walk)
 		return awaited;
 	survey_free(&client->survey);
 	client->survey = survey_of(walk->space);
-	if (client->survey.runtime != &mapped_runtime && client->loads != loads)
-		client->declines_until = 0;
 	space_release(client->space);
 	client->space = space_hold(walk->space);
 	client->loads = loads;
@@ -103,9 +101,10 @@ static bool send(struct jits *jits, struct walk *walk, const struct traveller *t
 {
 	struct client *client = client_of(jits, traveller);
 
-	if (!client || !client->jit || jits->stuck.len == STUCK_MAX)
+	if (client)
+		client->used_at = MAX(client->used_at, traveller->time);
+	if (!client || !client->jit || jits->stuck.len >= STUCK_MAX)
 		return false;
-	client->used_at = MAX(client->used_at, traveller->time);
 	walk->awaited = look_over(client, walk);
 	if (walk->awaited) {
 		jits->sent_at = now_ns();
@@ -201,15 +200,20 @@ static struct client *owner_of(const struct jits *jits, const struct jit *jit)
 static void welcome(struct jits *jits, struct jit *jit)
 {
 	struct client *client = owner_of(jits, jit);
+	bool fruitful = jit->is_deferred || (jit->state && !jit->was_spent);
 
-	vec_for_each(trip, &jit->trips)
-		bring_back(jits, jit, *trip);
+	if (jit->is_deferred) {
+		vec_append(&client->trips, jit->trips.at, jit->trips.len);
+		client->deferred_until = now_ns() + DEFER_NS;
+	}
+	for (size_t i = 0; !jit->is_deferred && i < jit->trips.len; i++)
+		bring_back(jits, jit, jit->trips.at[i]);
 	jit->trips.len = 0;
 	client->away = false;
 	client->size = jit->size;
 	jits->away--;
-	client->pause = jit->state ? 0 : MIN(2 * client->pause + FIRST_PAUSE_NS, LONGEST_PAUSE_NS);
-	client->declines_until = jit->state ? 0 : now_ns() + client->pause;
+	client->pause = fruitful ? 0 : MIN(2 * client->pause + FIRST_PAUSE_NS, LONGEST_PAUSE_NS);
+	client->declines_until = fruitful ? 0 : now_ns() + client->pause;
 	if (jit->state)
 		jits->sent_at = now_ns();
 	if (jit->problem.text[0] && !client->told)
@@ -252,7 +256,7 @@ static void trim(struct jits *jits)
 		if ((*at)->jit && !(*at)->away && (!largest || (*at)->size > largest->size))
 			largest = *at;
 	}
-	if (size > CACHES_MAX && largest && largest->size * jits->clients.len >= size) {
+	if (size > JIT_CACHES_MAX && largest && largest->size * jits->clients.len >= size) {
 		jit_forget(largest->jit);
 		largest->size = 0;
 	}
@@ -272,7 +276,9 @@ static void dispatch(struct jits *jits, struct client *client)
 	struct jit *jit = client->jit;
 
 	if (client->survey.runtime) {
-		if (client->survey.runtime != jit->survey.runtime)
+		if (client->survey.runtime != jit->survey.runtime ||
+		    client->survey.base != jit->survey.base ||
+		    client->survey.layout.len != jit->survey.layout.len)
 			jit_forget(jit);
 		survey_free(&jit->survey);
 		jit->survey = client->survey;
@@ -299,9 +305,9 @@ void jits_run(struct jits *jits)
 			eventfd_read(jits->wake, &count);
 	}
 	vec_for_each(at, &jits->clients) {
-		if (!(*at)->jit)
+		if (!(*at)->jit || jits->stuck.len >= STUCK_MAX)
 			drop_trips(*at);
-		else if ((*at)->trips.len && !(*at)->away)
+		else if ((*at)->trips.len && !(*at)->away && (*at)->deferred_until < now_ns())
 			dispatch(jits, *at);
 	}
 }

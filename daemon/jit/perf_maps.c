@@ -2,7 +2,6 @@
 #include "jit/perf_maps.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -15,7 +14,7 @@
 #define BLOCKS 96 /* past that many entries, the oldest go */
 #define CODE_MAX (16 * MIB)
 #define TEXT_READ_MAX (32 * MIB) /* at once; what is older is passed over */
-#define RECORDS_MAX 200000 /* of a jitdump, at once */
+#define LINE_MAX_SIZE 4096
 #define CLOCK_SLACK_NS (2 * NS_PER_SEC)
 
 #define DUMP_MAGIC 0x4a695444
@@ -48,7 +47,7 @@ struct dump_record {
 /* There is one for each granule that its code touches. */
 struct entry {
 	struct span code;
-	uint64_t name_at;
+	uint64_t name_at; /* in a map, its line */
 	struct span written; /* the times between which it was */
 	uint64_t older; /* the number of the next in its bucket */
 	const struct method *method;
@@ -56,9 +55,9 @@ struct entry {
 
 struct perf_maps {
 	char path[PATH_MAX];
-	bool is_dump, has_times, is_behind;
+	bool is_dump, has_times, is_behind, is_in_line;
 	name_tidier *tidy;
-	uint64_t inode, read_to, read_at;
+	uint64_t device, inode, read_to, read_at;
 	uint64_t first, end; /* the numbers of the entries that hold */
 	uint64_t buckets[BUCKETS];
 	struct entry *blocks[BLOCKS];
@@ -144,45 +143,44 @@ static int open_own(struct jit *jit, const char *path, struct stat *status)
 	return -1;
 }
 
-static void read_line(struct jit *jit, struct perf_maps *maps, const char *line, struct span written)
+/* Returns where the name starts, or NULL. */
+static char *parse_line(char *line, struct span *code)
 {
-	struct entry entry = { .written = written };
-	uint64_t size;
-	int name = 0;
+	char *size, *name;
 
-	if (sscanf(line, "%" SCNx64 " %" SCNx64 " %n", &entry.code.start, &size, &name) != 2 ||
-	    !name || !line[name])
-		return;
-	entry.code.end = entry.code.start + size;
-	entry.name_at = maps->read_to + name;
-	add_entry(jit, maps, entry);
+	code->start = strtoull(line, &size, 16);
+	code->end = code->start + strtoull(size, &name, 16);
+	return *size == ' ' && *name == ' ' ? name + 1 : NULL;
 }
 
 /* A line that has no end yet is left for the next time. Only the start of a long one matters. */
 static void read_text(struct jit *jit, struct perf_maps *maps, FILE *file, uint64_t size)
 {
-	bool is_start = size - maps->read_to <= TEXT_READ_MAX;
-	struct span written = { maps->read_at, now_ns() };
+	struct entry entry = { .written = { maps->read_at, now_ns() } };
+	uint64_t length = 0, count = 0;
 	char line[64];
-	uint64_t length = 0;
 
-	if (!is_start) {
+	if (size - maps->read_to > TEXT_READ_MAX) {
 		maps->read_to = size - TEXT_READ_MAX;
 		maps->first = maps->end;
+		maps->is_in_line = true;
 	}
 	fseeko(file, (off_t)maps->read_to, SEEK_SET);
 	for (int letter; maps->read_to + length < size && (letter = getc_unlocked(file)) != EOF;) {
 		line[MIN(length, sizeof(line) - 1)] = (char)letter;
-		if (letter != '\n') {
+		if (letter != '\n' && length < LINE_MAX_SIZE) {
 			length++;
 			continue;
 		}
 		line[MIN(length, sizeof(line) - 1)] = '\0';
-		if (is_start)
-			read_line(jit, maps, line, written);
+		entry.name_at = maps->read_to;
+		if (!maps->is_in_line && parse_line(line, &entry.code))
+			add_entry(jit, maps, entry);
+		maps->is_in_line = letter != '\n';
 		maps->read_to += length + 1;
 		length = 0;
-		is_start = true;
+		if (++count % BLOCK == 0 && jit_is_spent(jit))
+			break;
 	}
 }
 
@@ -215,7 +213,6 @@ static void read_dump(struct jit *jit, struct perf_maps *maps, FILE *file, uint6
 	const size_t prefix = offsetof(struct dump_record, pid);
 	struct dump_header header;
 	struct dump_record record;
-	size_t count = 0;
 
 	if (!maps->read_to) {
 		if (!read_bytes(file, 0, &header, sizeof(header)))
@@ -227,14 +224,25 @@ static void read_dump(struct jit *jit, struct perf_maps *maps, FILE *file, uint6
 		maps->read_to = header.size;
 		maps->has_times = !(header.flags & DUMP_OWN_CLOCK) && header.time <= now_ns();
 	}
-	while (count++ < RECORDS_MAX && read_bytes(file, maps->read_to, &record, prefix) &&
+	while (!jit_is_spent(jit) && read_bytes(file, maps->read_to, &record, prefix) &&
 	       record.size >= prefix && maps->read_to + record.size <= size) {
 		if (record.size >= sizeof(record) &&
 		    fread(&record.pid, sizeof(record) - prefix, 1, file) == 1)
 			take_record(jit, maps, &record);
 		maps->read_to += record.size;
 	}
-	maps->is_behind = count > RECORDS_MAX;
+}
+
+static bool is_same_file(const struct perf_maps *maps, const struct stat *status)
+{
+	return status->st_dev == maps->device && status->st_ino == maps->inode;
+}
+
+static void start_again(struct perf_maps *maps)
+{
+	maps->first = maps->end;
+	maps->read_to = maps->read_at = 0;
+	maps->is_in_line = false;
 }
 
 /* What was read stays good if the file is removed. */
@@ -246,29 +254,36 @@ static void catch_up(struct jit *jit, struct perf_maps *maps)
 	FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
 
 	if (file) {
-		if (status.st_ino != maps->inode || (uint64_t)status.st_size < maps->read_to) {
-			maps->first = maps->end;
-			maps->read_to = maps->read_at = 0;
-		}
+		if (!is_same_file(maps, &status) || (uint64_t)status.st_size < maps->read_to)
+			start_again(maps);
+		maps->device = status.st_dev;
 		maps->inode = status.st_ino;
 		(maps->is_dump ? read_dump : read_text)(jit, maps, file, status.st_size);
 		fclose(file);
 	}
-	maps->read_at = began_at;
+	maps->is_behind = jit_is_spent(jit);
+	if (!maps->is_behind)
+		maps->read_at = began_at;
 }
 
+/* A map that was rewritten in place has some other line there now. */
 static const struct method *method_of(struct jit *jit, struct perf_maps *maps, struct entry *entry)
 {
-	char name[TEXT_MAX] = "";
+	char line[TEXT_MAX] = "", *name = line;
+	struct span code = entry->code;
 	struct stat status;
-	int fd = entry->method ? -1 : open_within(jit->pid, maps->path, &status);
+	int fd = entry->method ? -1 : open_own(jit, maps->path, &status);
 
-	if (fd >= 0 && status.st_ino == maps->inode &&
-	    pread(fd, name, sizeof(name) - 1, (off_t)entry->name_at) > 0) {
-		name[strcspn(name, "\r\n")] = '\0';
-		if (maps->tidy)
+	if (fd >= 0 && is_same_file(maps, &status) &&
+	    pread(fd, line, sizeof(line) - 1, (off_t)entry->name_at) > 0) {
+		line[strcspn(line, "\r\n")] = '\0';
+		name = maps->is_dump ? line : parse_line(line, &code);
+		if (name && maps->tidy)
 			maps->tidy(name);
-		entry->method = *name ? jit_method(jit, name, "", 0) : NULL;
+		if (memcmp(&code, &entry->code, sizeof(code)) != 0)
+			start_again(maps);
+		else if (name && *name)
+			entry->method = jit_method(jit, name, "", 0);
 	}
 	close_fd(&fd);
 	return entry->method;
@@ -278,7 +293,7 @@ struct code_found perf_maps_find(struct jit *jit, struct perf_maps *maps, const 
 {
 	struct entry *entry, *older;
 
-	if (maps->read_at < (maps->is_behind ? jit->now : trip->time))
+	if (maps->is_behind || maps->read_at < trip->time)
 		catch_up(jit, maps);
 	entry = maps->is_behind ? NULL : find_newest(maps, pc, trip->time);
 	if (!entry)

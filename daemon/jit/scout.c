@@ -7,8 +7,8 @@
 #include "base/thread.h"
 #include "process/procfs.h"
 
-#define STUCK_AFTER_NS (3 * NS_PER_SEC)
-#define FIRST_WATCH_NS (250 * NS_PER_MS)
+#define STUCK_AFTER_NS (4 * NS_PER_SEC)
+#define VISIT_MAX_NS (2 * NS_PER_SEC)
 
 typedef VEC(struct jit *) jit_list;
 
@@ -44,21 +44,21 @@ static bool observe(struct jit *jit, const struct compiler *compiler)
 /* No look came before the first samples. A process that is calm for a while counts as so then. */
 static void observe_first(struct jit *jit, const struct compiler *compiler)
 {
-	struct timespec watch = { 0 };
-
 	jit->observed = true;
-	if (!observe(jit, compiler))
-		return;
-	watch.tv_nsec = (long)FIRST_WATCH_NS;
-	nanosleep(&watch, NULL);
+	jit->is_deferred = observe(jit, compiler);
 	jit->calm_since = 0;
 }
 
 static void cross_all(struct scout *scout, struct jit *jit, const struct compiler *compiler)
 {
 	vec_for_each(at, &jit->trips) {
-		(*at)->spots.len = 0;
-		(*at)->end = compiler->cross(jit, *at);
+		struct trip *trip = *at;
+
+		trip->spots.len = 0;
+		trip->end = jit->was_spent ? END_COMPILED : compiler->cross(jit, trip);
+		jit->was_spent = jit_is_spent(jit);
+		if (jit->was_spent)
+			trip->end = END_COMPILED;
 		move(scout);
 	}
 }
@@ -72,16 +72,18 @@ static void visit(struct scout *scout, struct jit *jit)
 		jit->remote.memory = procfs_open_memory((pid_t)jit->trips.at[0]->task);
 	if (jit->remote.memory < 0)
 		jit->remote.memory = procfs_open_memory((pid_t)jit->pid);
+	jit->deadline = now_ns() + VISIT_MAX_NS;
+	jit->is_deferred = jit->was_spent = false;
 	jit->state = jit->state ?: compiler->open(jit);
 	if (jit->state && !jit->observed)
 		observe_first(jit, compiler);
-	if (jit->state) {
+	if (jit->state && !jit->is_deferred) {
 		observe(jit, compiler);
 		cross_all(scout, jit, compiler);
+		/* What was read while the epoch turned may be of either side. */
+		if (observe(jit, compiler))
+			cross_all(scout, jit, compiler);
 	}
-	/* What was read while the epoch turned may be of either side. */
-	if (jit->state && observe(jit, compiler))
-		cross_all(scout, jit, compiler);
 	remote_forget(&jit->remote);
 }
 
@@ -162,6 +164,8 @@ struct jit *scout_give_up(struct scout *scout)
 		       : NULL;
 	if (hung) {
 		scout->dismissed = true;
+		vec_for_each(jit, &scout->due)
+			(*jit)->is_deferred = true;
 		vec_append(&scout->done, scout->due.at, scout->due.len);
 		scout->due.len = 0;
 	}

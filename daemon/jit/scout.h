@@ -19,7 +19,7 @@ struct jit *scout_take_back(struct scout *scout);
 
 /*
  * If it has hung, ends its work and returns the process that did it, which it keeps. The rest can
- * then be taken back, with their trips declined.
+ * then be taken back, with their trips deferred.
  */
 struct jit *scout_give_up(struct scout *scout);
 

@@ -162,7 +162,10 @@ static const struct v8_function *infer_function(const struct climber *climber,
 		function = v8_function(
 			jit, v8_identify(jit, v8_field(jit, closure, at->function_shared)));
 	if (site->function && site->function != function && !climber->pose.exact)
-		function = jit_was_there(jit, climber->trip, &site->sighting) ? site->function : NULL;
+		function = (function ? site->sighting.first <= climber->trip->time
+				     : jit_was_there(jit, climber->trip, &site->sighting))
+				   ? site->function
+				   : NULL;
 	else if (!function || (function->script && function != site->function))
 		function = confirm(climber, function);
 	return function && jit_was_there(jit, climber->trip, &function->sighting) ? function : NULL;
@@ -220,17 +223,18 @@ static void add_frame(struct climber *climber)
 {
 	struct jit *jit = climber->jit;
 	const struct v8 *v8 = jit->state;
-	const struct v8_site *site = site_at(jit, climber->pose.pc, climber->pose.exact);
-	uint64_t context = slot(climber, CONTEXT_AT);
+	uint64_t context = slot(climber, CONTEXT_AT), pc = climber->pose.pc;
+	bool is_wasm = context == 2 * (uint64_t)v8->at.frame_wasm && !is_builtin(jit, pc);
+	const struct v8_site *site = site_at(jit, is_wasm ? 0 : pc, climber->pose.exact);
 
-	if (site->tier == V8_REGEXP)
+	if (is_wasm)
+		trip_add(climber->trip, v8->wasm, 0);
+	else if (site->tier == V8_REGEXP)
 		trip_add(climber->trip, v8->regexp, 0);
 	else if (context % 2 && slot(climber, FUNCTION_AT))
 		add_function(climber, site);
 	else if (site->function && jit_was_there(jit, climber->trip, &site->sighting))
 		vec_append(&climber->trip->spots, site->spots, site->depth);
-	else if (context == 2 * (uint64_t)v8->at.frame_wasm && !is_builtin(jit, climber->pose.pc))
-		trip_add(climber->trip, v8->wasm, 0);
 	else if (!site->tier)
 		add_builtin(climber);
 }
@@ -241,7 +245,7 @@ static enum walk_end cross(struct jit *jit, struct trip *trip)
 				   reader_of(trip->sample.items, trip->sample.items_size) };
 
 	while (jit_is_compiled(jit, climber.pose.pc)) {
-		if (trip_is_full(trip))
+		if (trip_is_full(jit, trip))
 			return END_DEPTH;
 		add_frame(&climber);
 		if (!trip_leave(trip, &climber.pose))

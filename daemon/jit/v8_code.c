@@ -5,6 +5,7 @@
 #define CODE_ALIGNMENT 16
 #define SCAN_SIZE 1024
 #define CODE_MAX MIB
+#define NO_CODE_NS NS_PER_SEC /* for how long a search that found none stands */
 #define TABLE_MAX MIB
 #define INLINED_MAX 64
 #define KIND_MASK 15
@@ -216,14 +217,13 @@ static bool is_unchanged(struct jit *jit, const struct v8_site *site, uint64_t p
 		if (!site->spots[i].method)
 			return false;
 	}
-	return find_code(jit, pc, &code) && code.holder == site->holder &&
+	return site->tier && find_code(jit, pc, &code) && code.holder == site->holder &&
 	       v8_field(jit, code.object, v8_at(jit)->code_data) == site->data &&
 	       (!site->function || owner_of(jit, site->data) == site->function);
 }
 
 const struct v8_site *v8_site(struct jit *jit, uint64_t pc, bool exact)
 {
-	static const struct v8_site none;
 	union {
 		struct v8_site site;
 		char room[sizeof(struct v8_site) + INLINED_MAX * sizeof(struct spot)];
@@ -236,10 +236,10 @@ const struct v8_site *v8_site(struct jit *jit, uint64_t pc, bool exact)
 		site->sighting.last = jit->now;
 		return site;
 	}
+	if (site && !site->tier && site->sighting.last + NO_CODE_NS > jit->now)
+		return site;
 	draft.site = (struct v8_site){ .key = pc };
 	describe(jit, &draft.site, pc);
-	if (!draft.site.tier)
-		return &none;
 	draft.site.sighting = jit_sight(jit);
 	size = sizeof(*site) + draft.site.depth * sizeof(*site->spots);
 	site = memcpy(jit_alloc(jit, size), &draft, size);

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 """Builds the workloads for Java and .NET, and asks about compiled frames."""
 
-import json
 import re
 from collections import Counter
 
@@ -10,7 +9,6 @@ from stacks import is_whole
 
 SOURCES = WORKLOADS / "compiled"
 MAPPINGS = ("[java]", "[javascript]", "[dotnet]", "[jit]")
-DOTNET_SETTINGS = "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1 DOTNET_EnableDiagnostics_IPC=0"
 
 
 def build_java(shell, java, *names):
@@ -20,17 +18,8 @@ def build_java(shell, java, *names):
 
 
 def build_dotnet(shell, home):
-    """With the compiler alone, which needs no network. Returns the command that runs Orders."""
-    (version,) = (home / "shared/Microsoft.NETCore.App").iterdir()
-    framework = {"name": "Microsoft.NETCore.App", "version": version.name}
-    settings = json.dumps({"runtimeOptions": {"framework": framework}})
-    (shell.directory / "Orders.runtimeconfig.json").write_text(settings)
-    libraries = home.glob("packs/Microsoft.NETCore.App.Ref/*/ref/*/*.dll")
-    references = " ".join(f"-r:{path}" for path in libraries)
-    dotnet = f"{DOTNET_SETTINGS} {home}/dotnet"
-    compiler = f"{dotnet} {home}/sdk/*/Roslyn/bincore/csc.dll -nologo -optimize"
-    shell.here(f"{compiler} -out:Orders.dll {references} {SOURCES}/Orders.cs")
-    return f"{dotnet} Orders.dll"
+    """Returns the command that runs Orders."""
+    return shell.here(f"{SOURCES}/build-dotnet {home}").strip()
 
 
 def managed(sample):

@@ -70,7 +70,7 @@ def check_lines(source, pricing, hashing):
 def check_java(profile, record_property):
     pricing, hashing, deflating = check_shares(profile, record_property)
     check_lines(SOURCES / "Orders.java", pricing, hashing)
-    assert most(pricing, lambda one: "Orders.discount" in one.names, 0.5)
+    assert max(bare_names(one).count("cost") for one in pricing) == 8
     through_jni = r"Orders.compress java.util.zip.Deflater.deflate .* Java_java_util_zip_Deflater_"
     assert most(deflating, lambda one: re.search(through_jni, " ".join(one.names)), 0.5)
     assert under(profile, "CompileBroker::compiler_thread_loop()")
@@ -131,8 +131,8 @@ def test_each_dotnet_is_named(vm, version, record_property):
     """A perf map leaves out the stub by which the framework's own code calls a native function."""
 
     def is_named_but_for_stubs(sample):
-        rest = re.sub(r"\[anonymous\] (?=\w+Native_)", "", " ".join(sample.names))
-        return is_whole(sample) and not re.search(r"\[anonymous\]|\[unknown\]", rest)
+        rest = re.sub(r"\S+\.dll\+0x\w+ (?=\w+Native_)", "", " ".join(sample.names))
+        return is_whole(sample) and not re.search(r"\[anonymous\]|\[unknown\]|\.dll\+", rest)
 
     by_map = int(version) < 10
     command = "DOTNET_PerfMapEnabled=1 " * by_map + build_dotnet(vm, dotnet_home(version))
@@ -260,6 +260,15 @@ def test_perf_source_names_java_and_node(native):
         warm = within(native.load().samples, "warm")
         assert ms(warm) > 300 and most(warm, is_named, 0.98)
         assert all(within(warm, part) for part in PARTS)
+
+
+def test_inlined_java_method_is_the_leaf_if_the_jvm_records_it(native):
+    flags = "-XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints -XX:+PrintInlining"
+    java = f"{build_java(native, JAVA, 'Orders')} {flags}"
+    said = native.run(f"echo | {native.recorder('--no-lines')} -- {java} Orders 1").out
+    assert re.search(r"Orders::discount .* inline \(hot\)", said)
+    pricing = within(within(native.load().samples, "warm"), "price")
+    assert most(pricing, lambda one: in_order(bare_names(one), "price", *["cost"] * 8, "discount"), 0.8)
 
 
 def test_native_only_leaves_compiled_code_alone(native):

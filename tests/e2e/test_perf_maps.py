@@ -23,15 +23,15 @@ def assert_named(profile):
     for sample in filter(managed, profile.samples):
         if "[unknown]" not in sample.names:
             assert is_whole(sample) and in_order(sample.names, "main", "run", managed(sample)[0].name)
-    return verdicts
 
 
 @pytest.mark.core
 @pytest.mark.parametrize("kind", ["map", "dump"])
 def test_names_are_found_in_the_namespaces_as_they_are_written(vm, kind):
     command = STRANGER % f"{AS_NOBODY} {build(vm)} {kind} {15 * vm.slowness}"
-    verdicts = assert_named(record_service(vm, command))
-    assert kind == "map" or not verdicts["unknown"]
+    profile = record_service(vm, command)
+    assert_named(profile)
+    assert kind == "map" or "unknown compiled frame" not in profile.result.err
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_map_that_is_not_the_processs_own_is_not_used(vm, spoil, message):
     """The map names all the memory in which mmap() can have put the code."""
     write = 'for a in $(grep -F rwxp /proc/$$/maps | cut -d- -f1); do echo "$a 1000 Forged"; done'
     script = f"(sleep 1; {write} >/tmp/new; mv /tmp/new {MAP}; {spoil}; echo ready) &"
-    script += f"\nexec {build(vm)} none 10 >/dev/null"
+    script += f"\nexec {build(vm)} none 10 5>&1 >/dev/null"
     (vm.directory / "spoiled").write_text(script)
     profile = record_service(vm, "sh spoiled")
     assert ms(under(profile, "[anonymous]")) > 500 and not under(profile, "Forged")

@@ -6,6 +6,7 @@ using System.Diagnostics;
 using System.IO;
 using System.IO.Compression;
 using System.Runtime.CompilerServices;
+using System.Runtime.InteropServices;
 using System.Threading;
 
 namespace Shop;
@@ -19,6 +20,17 @@ static class Orders
 
     static double Now => Clock.Elapsed.TotalMilliseconds;
 
+    [DllImport("libc")]
+    static extern int clock_gettime(int clock, long[] time);
+
+    static double Cpu()
+    {
+        const int OfThisThread = 3;
+        var time = new long[2];
+        clock_gettime(OfThisThread, time);
+        return time[0] * 1e3 + time[1] / 1e6;
+    }
+
     [MethodImpl(Apart)]
     static long discount(long total)
     {
@@ -31,14 +43,15 @@ static class Orders
         depth == 0 ? discount(total) : cost(depth - 1, total + 1) + cost(depth - 1, total + 2);
 
     [MethodImpl(Apart)]
-    static void price(double until)
+    static double price(double until)
     {
         while (Now < until)
             sink += cost(7, sink);
+        return Cpu();
     }
 
     [MethodImpl(Apart)]
-    static void digest(double until)
+    static double digest(double until)
     {
         while (Now < until)
         {
@@ -47,29 +60,29 @@ static class Orders
                 counts[(i % 97).ToString("x")] = i;
             sink += counts.Count;
         }
+        return Cpu();
     }
 
     [MethodImpl(Apart)]
-    static void compress(double until)
+    static double compress(double until)
     {
         using var deflater = new DeflateStream(Stream.Null, CompressionLevel.Optimal);
         do
             deflater.Write(Data);
         while (Now < until);
+        return Cpu();
     }
 
     [MethodImpl(Apart)]
     static void handle(double[] spent)
     {
-        double began = Now;
-        price(began + 60);
-        double priced = Now;
-        digest(priced + 30);
-        double digested = Now;
-        compress(digested + 10);
+        double began = Cpu();
+        double priced = price(Now + 60);
+        double digested = digest(Now + 30);
+        double compressed = compress(Now + 10);
         spent[0] += priced - began;
         spent[1] += digested - priced;
-        spent[2] += Now - digested;
+        spent[2] += compressed - digested;
     }
 
     static void serve(int seconds)

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: Apache-2.0
 // Usage: Orders SECONDS. It works that long cold, and again warm, and prints each one's shares.
+import java.lang.management.ManagementFactory;
+import java.lang.management.ThreadMXBean;
 import java.security.MessageDigest;
 import java.util.zip.Deflater;
 
 public class Orders {
-    static final byte[] DATA = new byte[16384];
+    static final byte[] DATA = new byte[4096];
     static final long MS = 1000000;
+    static final ThreadMXBean CLOCK = ManagementFactory.getThreadMXBean();
     static long sink;
 
     static long discount(long total) {
@@ -20,18 +23,20 @@ public class Orders {
         return cost(depth - 1, total + 1) + cost(depth - 1, total + 2); // recurs
     }
 
-    static void price(long until) {
+    static long price(long until) {
         while (System.nanoTime() < until)
             sink += cost(7, sink);
+        return CLOCK.getCurrentThreadCpuTime();
     }
 
-    static void digest(long until) throws Exception {
+    static long digest(long until) throws Exception {
         MessageDigest hasher = MessageDigest.getInstance("SHA-256");
         while (System.nanoTime() < until)
             hasher.update(DATA);
+        return CLOCK.getCurrentThreadCpuTime();
     }
 
-    static void compress(long until) {
+    static long compress(long until) {
         Deflater deflater = new Deflater();
         byte[] out = new byte[DATA.length];
         while (System.nanoTime() < until) {
@@ -41,18 +46,17 @@ public class Orders {
             deflater.deflate(out);
         }
         deflater.end();
+        return CLOCK.getCurrentThreadCpuTime();
     }
 
     static void handle(long[] spent) throws Exception {
-        long began = System.nanoTime();
-        price(began + 60 * MS); // prices
-        long priced = System.nanoTime();
-        digest(priced + 30 * MS); // digests
-        long digested = System.nanoTime();
-        compress(digested + 10 * MS);
+        long began = CLOCK.getCurrentThreadCpuTime();
+        long priced = price(System.nanoTime() + 60 * MS); // prices
+        long digested = digest(System.nanoTime() + 30 * MS); // digests
+        long compressed = compress(System.nanoTime() + 10 * MS);
         spent[0] += priced - began;
         spent[1] += digested - priced;
-        spent[2] += System.nanoTime() - digested;
+        spent[2] += compressed - digested;
     }
 
     static void serve(long seconds) throws Exception {
@@ -72,7 +76,7 @@ public class Orders {
 
     public static void main(String[] arguments) throws Exception {
         MessageDigest.getInstance("SHA-256").update(DATA, 0, 1);
-        new Deflater().end();
+        compress(0);
         System.out.println("ready");
         System.in.read();
         cold(Long.parseLong(arguments[0]));

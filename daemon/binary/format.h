@@ -26,7 +26,7 @@ enum image_part {
 
 static const char *const part_names[PART_COUNT] = {
 	".info",	".symbols",   ".names",	 ".eh_frame_hdr", ".eh_frame",
-	".debug_frame", ".gopclntab", ".probes", ".walker", ".layout",
+	".debug_frame", ".gopclntab", ".probes", ".walker",	  ".layout",
 };
 
 struct segment {

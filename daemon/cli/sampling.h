@@ -39,7 +39,7 @@ enum {
 	"      --stack-size SIZE  the most user stack to copy, up to 1M (default: 256K)\n"     \
 	"      --ring-size SIZE   each CPU's buffer, up to 256M (default: to suit the rate)\n" \
 	"      --debug-dir DIR    look for debug files in DIR too; may be repeated\n"          \
-	"      --native-only      leave out runtimes' frames, and request labels\n"      \
+	"      --native-only      leave out runtimes' frames, and request labels\n"            \
 	"      --no-lines         leave out source lines and inlined calls\n"
 
 struct sampling sampling_defaults(void);

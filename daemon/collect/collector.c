@@ -317,14 +317,14 @@ static void run_helpers(struct collector *collector)
 {
 	pool_run(collector->quick, 0);
 	pool_run(collector->pool, 0);
-	jits_run(&collector->runtimes.jits);
+	jits_receive(&collector->runtimes.jits);
 	resume_waiting(collector, true);
 	runtimes_run(&collector->runtimes);
 	if (waiting_is_calm(&collector->waiting) &&
 	    open_waits_ask(&collector->open_waits, source_control(collector->source)))
 		drain(collector);
 	open_waits_run(&collector->open_waits, on_open_wait, collector);
-	jits_run(&collector->runtimes.jits);
+	jits_send(&collector->runtimes.jits);
 	heaps_run(&collector->heaps);
 	binaries_refresh_kernel(&collector->binaries, collector->stopped_at);
 	if (pool_busy(collector->quick))
@@ -338,9 +338,8 @@ bool collector_poll(struct collector *collector, int fd, uint64_t most_ns)
 	bool errands = open_waits_busy(&collector->open_waits) || collector_is_attaching(collector);
 	bool compiled = now_ns() - collector->runtimes.jits.sent_at < NS_PER_SEC;
 	uint64_t tick = (compiled ? COMPILED_TICK_MS : TICK_MS) * NS_PER_MS;
-	struct timespec wait = {
-		.tv_nsec = (long)MIN(errands ? ERRAND_TICK_MS * NS_PER_MS : tick, most_ns)
-	};
+	struct timespec wait = { .tv_nsec = (long)MIN(errands ? ERRAND_TICK_MS * NS_PER_MS : tick,
+						      most_ns) };
 	struct pollfd fds[] = {
 		{ .fd = fd, .events = POLLIN },
 		{ .fd = pool_fd(collector->pool), .events = POLLIN },

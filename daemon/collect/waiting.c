@@ -58,7 +58,8 @@ static struct sample trimmed(const struct waiting_room *room, struct sample samp
 
 void waiting_add(struct waiting_room *room, const struct claim *claim, const struct walk *walk)
 {
-	struct sample rest = trimmed(room, walk->awaited || walk->trip ? walk->rest : *walk->sample);
+	struct sample rest =
+		trimmed(room, walk->awaited || walk->trip ? walk->rest : *walk->sample);
 	struct waiting *waiting = xzalloc(size_of(&rest));
 	struct sample *sample = &waiting->sample;
 	char *to = (char *)waiting->data;

@@ -199,12 +199,11 @@ static Otlp__Function *convert_function(struct encoder *encoder, const Pprof__Fu
 
 static const char *frame_type(const Pprof__Profile *message, const Pprof__Location *location)
 {
-	static const struct pair types[] = { { PROFILE_KERNEL_FILE, "kernel" },
-					     { PROFILE_PYTHON_FILE, "cpython" },
-					     { PROFILE_RUBY_FILE, "ruby" },
-{ PROFILE_JAVA_FILE, "jvm" },
-{ PROFILE_JAVASCRIPT_FILE, "v8js" },
-{ PROFILE_DOTNET_FILE, "dotnet" } };
+	static const struct pair types[] = {
+		{ PROFILE_KERNEL_FILE, "kernel" },   { PROFILE_PYTHON_FILE, "cpython" },
+		{ PROFILE_RUBY_FILE, "ruby" },	     { PROFILE_JAVA_FILE, "jvm" },
+		{ PROFILE_JAVASCRIPT_FILE, "v8js" }, { PROFILE_DOTNET_FILE, "dotnet" }
+	};
 	const Pprof__Mapping *mapping = message->mapping[location->mapping_id - 1];
 
 	for (size_t i = 0; i < ARRAY_SIZE(types); i++) {

@@ -25,10 +25,10 @@ enum {
  * a heap; any other letter is one of the indexes below.
  */
 static const char *const columns[TABLE_NESTINGS + 1] = {
-	"2sggg", "Rss",	 "4ssTFM", "F",	 "2sb",	 "M",	      "422sbP",	  "P",	"22s",
-	"DT",	 "Nsb",	 "2Kb",	   "AYb", "Hb",	 "2Sb",	      "24D",	  "4F", "b",
-	"DE",	 "E",	 "2sT",	   "DQ", "Q",	 "2sb",	      "2MV",	  "DOO", "s",
-	"b",	 "2WsU", "4F",	   "44", "4",	 "422224bss", "4",	  "444", "22224bssb",
+	"2sggg", "Rss",	 "4ssTFM", "F",	    "2sb",  "M",	 "422sbP", "P",	  "22s",
+	"DT",	 "Nsb",	 "2Kb",	   "AYb",   "Hb",   "2Sb",	 "24D",	   "4F",  "b",
+	"DE",	 "E",	 "2sT",	   "DQ",    "Q",    "2sb",	 "2MV",	   "DOO", "s",
+	"b",	 "2WsU", "4F",	   "44",    "4",    "422224bss", "4",	   "444", "22224bssb",
 	"4X",	 "444X", "4sb",	   "44ssI", "44sI", "DD",
 };
 
@@ -47,7 +47,8 @@ static const struct {
 	{ 'X', 0, 1, { 35 } },
 	{ 'T', 2, 3, { 2, 1, 27 } },
 	{ 'K', 2, 3, { 4, 8, 23 } },
-	{ 'A', 5, 22, { 6, 4, 1, 2, 8, 9, 10, 0, 14, 23, 20, 17, 26, 27, 32, 35, 38, 39, 40, 42, 44, 43 } },
+	{ 'A', 5, 22, { 6,  4,	1,  2,	8,  9,	10, 0,	14, 23, 20,
+			17, 26, 27, 32, 35, 38, 39, 40, 42, 44, 43 } },
 	{ 'H', 1, 2, { 4, 8 } },
 	{ 'S', 2, 3, { 2, 6, 32 } },
 	{ 'N', 3, 5, { 2, 1, 26, 6, 27 } },
@@ -78,11 +79,13 @@ static uint64_t address_of(struct jit *jit, const struct image_view *view, uint3
 
 static uint64_t find_metadata(struct jit *jit, uint64_t base, bool is_mapped)
 {
-	uint64_t header = base + (uint32_t)jit_int(jit, base + PE_HEADER_AT), optional = header + 24;
+	uint64_t header = base + (uint32_t)jit_int(jit, base + PE_HEADER_AT),
+		 optional = header + 24;
 	uint64_t directories = optional + (jit_short(jit, optional) == PE32_PLUS ? 112 : 96);
 	struct image_view view = { base, optional + jit_short(jit, header + 20),
 				   is_mapped ? 0 : MIN(jit_short(jit, header + 6), SECTIONS_MAX) };
-	uint64_t cli = address_of(jit, &view, jit_int(jit, directories + 8 * (uint64_t)CLI_DIRECTORY));
+	uint64_t cli =
+		address_of(jit, &view, jit_int(jit, directories + 8 * (uint64_t)CLI_DIRECTORY));
 
 	return address_of(jit, &view, jit_int(jit, cli + 8));
 }
@@ -165,7 +168,8 @@ static uint32_t outer_of(struct jit *jit, const struct assembly *assembly, uint3
 		uint32_t inner = cell(jit, table, middle + 1, 0, assembly->type_size);
 
 		if (inner == type)
-			return cell(jit, table, middle + 1, assembly->type_size, assembly->type_size);
+			return cell(jit, table, middle + 1, assembly->type_size,
+				    assembly->type_size);
 		if (inner < type)
 			low = middle + 1;
 		else
@@ -198,6 +202,7 @@ bool assembly_name(struct jit *jit, const struct assembly *assembly, uint32_t ty
 	*name = '\0';
 	append(jit, assembly, name, cell(jit, types, nest[depth - 1], 4 + size, size), ".");
 	while (depth--)
-		append(jit, assembly, name, cell(jit, types, nest[depth], 4, size), depth ? "+" : ".");
+		append(jit, assembly, name, cell(jit, types, nest[depth], 4, size),
+		       depth ? "+" : ".");
 	return append(jit, assembly, name, cell(jit, &assembly->methods, method, 8, size), "");
 }

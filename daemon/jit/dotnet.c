@@ -41,7 +41,8 @@ static void tidy(char *name)
 static void *open_dotnet(struct jit *jit)
 {
 	struct reader layout = reader_of(jit->survey.layout.at, jit->survey.layout.len);
-	struct dotnet dotnet = { contracts_open(jit, jit->survey.base + reader_u64(&layout)), NULL };
+	struct dotnet dotnet = { contracts_open(jit, jit->survey.base + reader_u64(&layout)),
+				 NULL };
 
 	if (!dotnet.contracts)
 		dotnet.maps = perf_maps_open(jit, tidy);

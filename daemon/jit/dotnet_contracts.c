@@ -108,7 +108,8 @@ struct known_assembly {
 static bool take_offsets(struct contracts *contracts, json_t *types)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
-		json_t *value = json_object_get(json_object_get(types, rows[i].type), rows[i].field);
+		json_t *value =
+			json_object_get(json_object_get(types, rows[i].type), rows[i].field);
 
 		value = json_array_get(value, 0) ?: value;
 		if (!json_is_integer(value))
@@ -135,10 +136,12 @@ struct contracts *contracts_open(struct jit *jit, uint64_t address)
 		root = json_loads(text, 0, NULL);
 	is_known = !json_unpack(root, "{s:o s:{s:[[i]]} s:{s:i s:i}}", "types", &types, "globals",
 				"ExecutionManagerCodeRangeMapAddress", &ranges, "contracts",
-				"ExecutionManager", &code_version, "RuntimeTypeSystem", &type_version) &&
+				"ExecutionManager", &code_version, "RuntimeTypeSystem",
+				&type_version) &&
 		   code_version == 2 && type_version == 1 && take_offsets(&contracts, types);
 	if (is_known)
-		contracts.ranges = jit_word(jit, descriptor.pointers + (uint64_t)ranges * WORD_SIZE);
+		contracts.ranges =
+			jit_word(jit, descriptor.pointers + (uint64_t)ranges * WORD_SIZE);
 	json_decref(root);
 	free(text);
 	return is_known ? memcpy(jit_alloc(jit, sizeof(contracts)), &contracts, sizeof(contracts))
@@ -201,7 +204,8 @@ static void find_in_heap(struct jit *jit, const struct contracts *at, uint64_t h
 static uint64_t look_up(struct jit *jit, const struct contracts *at, uint64_t map, uint64_t key)
 {
 	uint64_t buckets = jit_word(jit, map + at->map_buckets), count = jit_word(jit, buckets);
-	uint32_t seed = key >> 2, stride = count > 1 ? 1 + (uint32_t)((key >> 5) + 1) % (count - 1) : 0;
+	uint32_t seed = key >> 2,
+		 stride = count > 1 ? 1 + (uint32_t)((key >> 5) + 1) % (count - 1) : 0;
 
 	for (size_t i = 0; stride && i < LIST_MAX; i++, seed += stride) {
 		uint64_t bucket = buckets + (1 + seed % count) * at->bucket_size;
@@ -222,7 +226,8 @@ static void find_in_image(struct jit *jit, const struct contracts *at, uint64_t 
 			  struct code *code)
 {
 	uint64_t base = jit_word(jit, range + at->range_start);
-	uint64_t info = jit_word(jit, jit_word(jit, range + at->range_module) + at->module_compiled);
+	uint64_t info =
+		jit_word(jit, jit_word(jit, range + at->range_module) + at->module_compiled);
 	uint64_t functions = jit_word(jit, info + at->compiled_functions);
 	uint64_t entries = jit_word(jit, info + at->compiled_whole) + at->compiled_entries;
 	uint32_t low = 0, count = jit_int(jit, info + at->compiled_count), high = count;
@@ -230,14 +235,16 @@ static void find_in_image(struct jit *jit, const struct contracts *at, uint64_t 
 	while (low < high) {
 		uint32_t middle = low + (high - low) / 2;
 
-		if (base + (uint32_t)jit_int(jit, functions + middle * at->function_size) <= code->pc)
+		if (base + (uint32_t)jit_int(jit, functions + middle * at->function_size) <=
+		    code->pc)
 			low = middle + 1;
 		else
 			high = middle;
 	}
 	/* Thunks lie between functions. Only x86-64's table has the ends that show it. */
 	if (!HAS_LINK_REGISTER && low &&
-	    base + (uint32_t)jit_int(jit, functions + (low - 1) * at->function_size + 4) <= code->pc)
+	    base + (uint32_t)jit_int(jit, functions + (low - 1) * at->function_size + 4) <=
+		    code->pc)
 		return;
 	for (size_t i = 0; low-- && !code->method && i < LIST_MAX; i++) {
 		uint64_t start = base + (uint32_t)jit_int(jit, functions + low * at->function_size);
@@ -251,14 +258,17 @@ static const struct assembly *assembly_of(struct jit *jit, const struct contract
 					  uint64_t type, bool is_mortal)
 {
 	uint64_t module = jit_word(jit, type + at->type_module);
-	uint64_t image = jit_word(jit, jit_word(jit, module + at->module_assembly) + at->assembly_image);
+	uint64_t image =
+		jit_word(jit, jit_word(jit, module + at->module_assembly) + at->assembly_image);
 	uint64_t layout = jit_word(jit, image + at->image_layout);
-	struct known_assembly fresh = { .base = jit_word(jit, layout + at->layout_base), .is_mortal = is_mortal };
+	struct known_assembly fresh = { .base = jit_word(jit, layout + at->layout_base),
+					.is_mortal = is_mortal };
 	struct known_assembly *known = jit_find(jit, ASSEMBLIES, fresh.base);
 
 	if (known && !known->is_mortal && !is_mortal)
 		return &known->assembly;
-	if (!assembly_open(jit, fresh.base, jit_int(jit, layout + at->layout_flags) & LAYOUT_IS_MAPPED,
+	if (!assembly_open(jit, fresh.base,
+			   jit_int(jit, layout + at->layout_flags) & LAYOUT_IS_MAPPED,
 			   &fresh.assembly))
 		return NULL;
 	known = memcpy(known ?: jit_alloc(jit, sizeof(fresh)), &fresh, sizeof(fresh));
@@ -281,10 +291,11 @@ static bool read_name(struct jit *jit, const struct contracts *at, struct code *
 		return *name;
 	}
 	assembly = assembly_of(jit, at, type, code->is_mortal);
-	return assembly && assembly_name(jit, assembly, (uint32_t)jit_int(jit, type + at->type_flags) >> 8,
-					 (jit_short(jit, chunk + at->chunk_rows) & mask) << ROW_BITS |
-						 (jit_short(jit, method + at->method_row) & mask),
-					 name);
+	return assembly &&
+	       assembly_name(jit, assembly, (uint32_t)jit_int(jit, type + at->type_flags) >> 8,
+			     (jit_short(jit, chunk + at->chunk_rows) & mask) << ROW_BITS |
+				     (jit_short(jit, method + at->method_row) & mask),
+			     name);
 }
 
 static struct code *read_code(struct jit *jit, const struct contracts *at, uint64_t pc,
@@ -306,7 +317,8 @@ static struct code *read_code(struct jit *jit, const struct contracts *at, uint6
 		return NULL;
 	code.is_provisional = !code.method;
 	first = jit_find(jit, STARTS, code.found.start);
-	if (!first || first->method != code.method || strcmp(first->found.spot.method->text, name) != 0) {
+	if (!first || first->method != code.method ||
+	    strcmp(first->found.spot.method->text, name) != 0) {
 		code.found.spot.method = jit_method(jit, name, "", 0);
 		code.sighting = jit_sight(jit);
 		first = memcpy(jit_alloc(jit, sizeof(code)), &code, sizeof(code));

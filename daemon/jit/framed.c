@@ -15,9 +15,9 @@ struct prologue {
 
 static bool sets_fp(const uint8_t *code)
 {
-	return code[0] == 0x48 && ((code[1] == 0x89 && code[2] == 0xe5) ||
-				   (code[1] == 0x8b && code[2] == 0xec) ||
-				   (code[1] == 0x8d && (code[2] == 0x6c || code[2] == 0xac)));
+	return code[0] == 0x48 &&
+	       ((code[1] == 0x89 && code[2] == 0xe5) || (code[1] == 0x8b && code[2] == 0xec) ||
+		(code[1] == 0x8d && (code[2] == 0x6c || code[2] == 0xac)));
 }
 
 /* Follows x86-64's pushes and subtractions from @start, as far as they go or to @pc. */
@@ -117,7 +117,10 @@ enum walk_end framed_cross(struct jit *jit, struct trip *trip, code_finder *find
 		vec_push(&trip->spots, code.spot);
 		/* Code that has no name, at the leaf, is most likely a stub that only jumps. */
 		if (!leave_replaced(jit, trip, &pose, code.start) &&
-		    !leave_bare(jit, trip, &pose, code.start ?: pose.exact ? pose.pc : 0) &&
+		    !leave_bare(jit, trip, &pose,
+				code.start
+					?: pose.exact ? pose.pc
+						      : 0) &&
 		    !trip_leave(trip, &pose))
 			return END_NO_TABLE;
 	}

@@ -5,7 +5,7 @@
  */
 #include "jit/hotspot.h"
 
-#define WORDS(count) ((uint64_t)(count) * WORD_SIZE)
+#define WORDS(count) ((uint64_t)(count)*WORD_SIZE)
 
 /* An interpreter's frame, in words below its frame pointer; and its registers. */
 #define SENDER_SP_AT 1
@@ -96,7 +96,8 @@ static struct pose caller_above(const struct climber *climber, uint64_t size, bo
 /* A frame that awaits deoptimization returns to a handler, and keeps its true address. */
 static const struct site *return_site(const struct climber *climber, bool may_be_leaf_call)
 {
-	const struct site *site = hotspot_site(climber->jit, climber->trip, climber->pose.pc, false);
+	const struct site *site =
+		hotspot_site(climber->jit, climber->trip, climber->pose.pc, false);
 	const struct site *original;
 	uint64_t pc;
 
@@ -144,7 +145,8 @@ static enum walk_end climb(struct climber *climber, bool may_be_leaf_call)
 		site = return_site(climber, may_be_leaf_call);
 		if (!site)
 			return END_RUNTIME;
-		end = trip_is_full(climber->jit, climber->trip) ? END_DEPTH : leave_site(climber, site);
+		end = trip_is_full(climber->jit, climber->trip) ? END_DEPTH
+								: leave_site(climber, site);
 		may_be_leaf_call = site->blob->kind == BLOB_STUB;
 		/* Native code calls some routines directly, and a foreign function's upcall too. */
 		if (end != END_ONWARD ||
@@ -162,14 +164,11 @@ static void add_way(struct ways *ways, const struct climber *climber, struct pos
 
 static void add_bare_ways(struct ways *ways, const struct climber *climber)
 {
-	struct pose pose = climber->pose;
+	struct pose pose = caller_above(climber, HAS_LINK_REGISTER ? 0 : WORD_SIZE, false);
 
 	if (HAS_LINK_REGISTER)
-		add_way(ways, climber,
-			(struct pose){ plain_address(register_of(climber, RETURN_REGISTER)),
-				       pose.sp, pose.fp, false });
-	else
-		add_way(ways, climber, caller_above(climber, WORD_SIZE, false));
+		pose.pc = plain_address(register_of(climber, RETURN_REGISTER));
+	add_way(ways, climber, pose);
 	add_way(ways, climber, caller_above(climber, WORDS(2), true));
 }
 

@@ -204,7 +204,8 @@ void *hotspot_open(struct jit *jit)
 	if (vm.at.security < 0)
 		vm.version = vm.version == 25 ? 8 : 7;
 	if (vm.version < OLDEST_JDK || vm.version > NEWEST_JDK) {
-		fail(&jit->problem, "its frames have no Java names: JDK %d is not known (%d to %d are)",
+		fail(&jit->problem,
+		     "its frames have no Java names: JDK %d is not known (%d to %d are)",
 		     vm.version, OLDEST_JDK, NEWEST_JDK);
 		return NULL;
 	}
@@ -222,7 +223,8 @@ static bool sweeps_fast(struct jit *jit, const struct hotspot *vm)
 	for (size_t i = 0; i < HOTSPOT_HEAPS_MAX && vm->heaps[i].address; i++) {
 		const struct code_heap *heap = &vm->heaps[i];
 		uint64_t size = heap->reserved.end - heap->reserved.start;
-		uint64_t top = jit_word(jit, heap->address + vm->at.heap_memory + vm->at.space_high);
+		uint64_t top =
+			jit_word(jit, heap->address + vm->at.heap_memory + vm->at.space_high);
 
 		nearly_full |= heap->reserved.end - top < size / 8;
 		total += size;

@@ -59,10 +59,9 @@ static char *read_constant(struct jit *jit, uint64_t pool, uint64_t index, char 
 	bool exists = index && (int64_t)index < jit_int(jit, pool + at->pool_length);
 
 	/* Until JDK 11, the lowest bit is a tag. */
-	return read_symbol(jit,
-			   exists ? jit_word(jit, pool + at->pool_size + index * WORD_SIZE) & ~1ULL
-				  : 0,
-			   text);
+	return read_symbol(
+		jit, exists ? jit_word(jit, pool + at->pool_size + index * WORD_SIZE) & ~1ULL : 0,
+		text);
 }
 
 /* @name has room for twice TEXT_MAX. A hidden class's address would differ in every process. */
@@ -79,10 +78,10 @@ static bool read_names(struct jit *jit, uint64_t body, char *name, char *file)
 	for (char *slash = name; (slash = memchr(slash, '/', end - slash));)
 		*slash = '.';
 	*end = '.';
-	read_constant(jit, pool,
-		      jit_short(jit, at->pool_file < 0 ? class + at->class_file
-						       : pool + at->pool_file),
-		      file);
+	read_constant(
+		jit, pool,
+		jit_short(jit, at->pool_file < 0 ? class + at->class_file : pool + at->pool_file),
+		file);
 	return *read_constant(jit, pool, jit_short(jit, body + at->name_index), end + 1);
 }
 

@@ -83,7 +83,7 @@ bool jit_is_compiled(const struct jit *jit, uint64_t pc)
 	const struct survey *survey = &jit->survey;
 
 	return survey->compiled.len && bsearch(&pc, survey->compiled.at, survey->compiled.len,
-						sizeof(struct span), compare_span);
+					       sizeof(struct span), compare_span);
 }
 
 char *jit_string(struct jit *jit, uint64_t address, char *text, size_t size)

@@ -97,7 +97,7 @@ static struct trip *trip_new(const struct walk *walk, uint64_t time)
 }
 
 /* Returns false if the walk is to do without. */
-static bool send(struct jits *jits, struct walk *walk, const struct traveller *traveller)
+static bool book(struct jits *jits, struct walk *walk, const struct traveller *traveller)
 {
 	struct client *client = client_of(jits, traveller);
 
@@ -164,7 +164,7 @@ enum walk_end jits_unwind(struct jits *jits, struct walk *walk, const struct tra
 	end = unwind(walk);
 	if (end != END_COMPILED)
 		return end;
-	if (send(jits, walk, traveller))
+	if (book(jits, walk, traveller))
 		return END_WAITING;
 	*walk = before;
 	walk->frames->len = depth;
@@ -292,18 +292,22 @@ static void dispatch(struct jits *jits, struct client *client)
 	scout_hand_over(jits->scout, jit);
 }
 
-void jits_run(struct jits *jits)
+void jits_receive(struct jits *jits)
 {
 	eventfd_t count;
 
-	if (jits->away) {
+	if (!jits->away)
+		return;
+	eventfd_read(jits->wake, &count);
+	look_in(jits);
+	trim(jits);
+	/* The last may have come back since that read. */
+	if (!jits->away)
 		eventfd_read(jits->wake, &count);
-		look_in(jits);
-		trim(jits);
-		/* The last may have come back since that read. */
-		if (!jits->away)
-			eventfd_read(jits->wake, &count);
-	}
+}
+
+void jits_send(struct jits *jits)
+{
 	vec_for_each(at, &jits->clients) {
 		if (!(*at)->jit || jits->stuck.len >= STUCK_MAX)
 			drop_trips(*at);

@@ -10,7 +10,7 @@
 
 struct jits {
 	struct functions *functions;
-	int wake; /* readable when jits_run() has work */
+	int wake; /* readable when jits_receive() has work */
 	bool off;
 	uint64_t sent_at; /* when the last trip began */
 
@@ -37,8 +37,9 @@ void jits_free(struct jits *jits);
 /* As unwind(), which it calls. After END_WAITING, @walk may have a trip to wait for. */
 enum walk_end jits_unwind(struct jits *jits, struct walk *walk, const struct traveller *traveller);
 
-/* Takes back the trips that are made, and sends those that are new. It never waits. */
-void jits_run(struct jits *jits);
+/* One takes back the trips that are made, and one sends those that are new. Neither waits. */
+void jits_receive(struct jits *jits);
+void jits_send(struct jits *jits);
 
 /* Forgets the processes that have sent none lately. */
 void jits_sweep(struct jits *jits, uint64_t now);

@@ -198,11 +198,13 @@ static void take_record(struct jit *jit, struct perf_maps *maps, const struct du
 	if (!maps->has_times)
 		entry.written = (struct span){ maps->read_at, now_ns() };
 	if (record->type == RECORD_LOAD)
-		entry.code = (struct span){ record->load.start, record->load.start + record->load.size };
+		entry.code =
+			(struct span){ record->load.start, record->load.start + record->load.size };
 	else if (record->type == RECORD_MOVE)
 		moved = find_newest(maps, record->move.from, UINT64_MAX);
 	if (moved) {
-		entry.code = (struct span){ record->move.start, record->move.start + record->move.size };
+		entry.code =
+			(struct span){ record->move.start, record->move.start + record->move.size };
 		entry.name_at = moved->name_at;
 	}
 	add_entry(jit, maps, entry);
@@ -269,7 +271,7 @@ static void catch_up(struct jit *jit, struct perf_maps *maps)
 /* A map that was rewritten in place has some other line there now. */
 static const struct method *method_of(struct jit *jit, struct perf_maps *maps, struct entry *entry)
 {
-	char line[TEXT_MAX] = "", *name = line;
+	char line[TEXT_MAX] = "", *name;
 	struct span code = entry->code;
 	struct stat status;
 	int fd = entry->method ? -1 : open_own(jit, maps->path, &status);
@@ -289,7 +291,8 @@ static const struct method *method_of(struct jit *jit, struct perf_maps *maps, s
 	return entry->method;
 }
 
-struct code_found perf_maps_find(struct jit *jit, struct perf_maps *maps, const struct trip *trip, uint64_t pc)
+struct code_found perf_maps_find(struct jit *jit, struct perf_maps *maps, const struct trip *trip,
+				 uint64_t pc)
 {
 	struct entry *entry, *older;
 
@@ -310,8 +313,9 @@ struct code_found perf_maps_find(struct jit *jit, struct perf_maps *maps, const 
 
 struct perf_maps *perf_maps_open(struct jit *jit, name_tidier *tidy)
 {
-	char *path = jit->survey.dump ? xasprintf("%s", jit->survey.dump)
-				      : xasprintf("/tmp/perf-%d.map", procfs_inner_id((pid_t)jit->pid));
+	char *path = jit->survey.dump
+			     ? xasprintf("%s", jit->survey.dump)
+			     : xasprintf("/tmp/perf-%d.map", procfs_inner_id((pid_t)jit->pid));
 	struct stat status;
 	int fd = open_own(jit, path, &status);
 	struct perf_maps *maps = fd < 0 ? NULL : jit_alloc(jit, sizeof(*maps));

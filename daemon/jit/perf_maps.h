@@ -13,4 +13,5 @@ typedef void name_tidier(char *name);
 /* NULL if the process has no such file. @tidy may be NULL. */
 struct perf_maps *perf_maps_open(struct jit *jit, name_tidier *tidy);
 
-struct code_found perf_maps_find(struct jit *jit, struct perf_maps *maps, const struct trip *trip, uint64_t pc);
+struct code_found perf_maps_find(struct jit *jit, struct perf_maps *maps, const struct trip *trip,
+				 uint64_t pc);

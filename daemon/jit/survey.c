@@ -28,8 +28,8 @@ static void take_runtime(struct survey *survey, const struct mapping *mapping,
 
 static void take_code(struct survey *survey, struct span code)
 {
-	struct span *above = survey->compiled.len ? &survey->compiled.at[survey->compiled.len - 1]
-						  : NULL;
+	struct span *above =
+		survey->compiled.len ? &survey->compiled.at[survey->compiled.len - 1] : NULL;
 
 	if (above && above->start == code.end)
 		above->start = code.start;
@@ -41,7 +41,8 @@ static void take_builtins(struct survey *survey, const struct mapping *mapping,
 			  const struct extent *builtins)
 {
 	uint64_t start = mapping->start - mapping->offset + builtins->offset;
-	struct span span = { MAX(start, mapping->start), MIN(start + builtins->size, mapping->end) };
+	struct span span = { MAX(start, mapping->start),
+			     MIN(start + builtins->size, mapping->end) };
 
 	if (span.start >= span.end)
 		return;

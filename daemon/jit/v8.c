@@ -52,8 +52,8 @@ static bool find_witness(struct climber *climber, struct v8_identity *identity)
 		if (above || !items_next(&items, &literal) || !items_next(&items, &script) ||
 		    !items_next(&items, &shared) || shared.tag != TAG_WITNESS)
 			return false;
-		*identity =
-			(struct v8_identity){ reader_u64(&shared.bytes), literal.value, script.value };
+		*identity = (struct v8_identity){ reader_u64(&shared.bytes), literal.value,
+						  script.value };
 		return true;
 	}
 	return false;
@@ -78,8 +78,10 @@ static const struct v8_function *owner_of_bytecode(struct jit *jit, uint64_t add
 	struct bytecode *known = jit_find(jit, V8_BYTECODES, address);
 
 	if (!likely || bytecode_of(jit, likely->identity.shared) != address)
-		likely = known && jit->calm_since < jit->now ? v8_function(jit, v8_identify(jit, known->function->identity.shared))
-			       : NULL;
+		likely = known && jit->calm_since < jit->now
+				 ? v8_function(jit,
+					       v8_identify(jit, known->function->identity.shared))
+				 : NULL;
 	if (!likely || bytecode_of(jit, likely->identity.shared) != address)
 		return NULL;
 	if (!known) {
@@ -122,11 +124,13 @@ static const struct v8_site *find_return(const struct climber *climber,
 	const struct pose *pose = &climber->pose;
 
 	for (uint64_t i = 0; i < SEARCHED_WORDS && pose->sp + i * WORD_SIZE <= pose->fp; i++) {
-		uint64_t pc = trip_word(climber->trip, pose->sp + (i - HAS_LINK_REGISTER) * WORD_SIZE);
+		uint64_t pc =
+			trip_word(climber->trip, pose->sp + (i - HAS_LINK_REGISTER) * WORD_SIZE);
 		const struct v8_site *site;
 
 		if (HAS_LINK_REGISTER && !i)
-			pc = pose->exact ? climber->trip->sample.registers.value[REGISTER_RETURN] : 0;
+			pc = pose->exact ? climber->trip->sample.registers.value[REGISTER_RETURN]
+					 : 0;
 		site = site_at(climber->jit, plain_address(pc), false);
 		if (is_code_of(climber, site, function))
 			return site;

@@ -81,8 +81,8 @@ static int64_t inlining_of(uint64_t position)
 
 int64_t v8_position(struct jit *jit, uint64_t bytecode, int64_t offset)
 {
-	return offset_of(
-		find_position(jit, v8_field(jit, bytecode, v8_at(jit)->bytecode_positions), offset));
+	return offset_of(find_position(jit, v8_field(jit, bytecode, v8_at(jit)->bytecode_positions),
+				       offset));
 }
 
 /* The table has the length of the prologue's instructions, and then of each bytecode's. */
@@ -90,7 +90,8 @@ static int64_t baseline_position(struct jit *jit, const struct code *code, uint6
 				 uint64_t offset)
 {
 	const struct v8_layout *at = v8_at(jit);
-	struct table_cursor cursor = cursor_of(jit, v8_field(jit, code->object, at->code_positions));
+	struct table_cursor cursor =
+		cursor_of(jit, v8_field(jit, code->object, at->code_positions));
 	uint64_t reached = next_unsigned(jit, &cursor), data = bytecode - 1 + at->bytecode_data;
 	uint64_t sizes = jit->survey.base + at->bytecode_sizes;
 	int64_t place = 0;
@@ -120,7 +121,8 @@ static bool is_code_map(struct jit *jit, uint64_t map, uint64_t holder)
 	return map && map == v8->code_map;
 }
 
-/* From V8 11 on, the object that holds the instructions only points to the one that describes them. */
+/* From V8 11 on, the object that holds the instructions only points to the one that describes them.
+ */
 static bool read_code(struct jit *jit, uint64_t holder, uint64_t pc, struct code *code)
 {
 	const struct v8_layout *at = v8_at(jit);
@@ -163,15 +165,18 @@ static const struct v8_function *owner_of(struct jit *jit, uint64_t data)
 	const struct v8_layout *at = v8_at(jit);
 	uint64_t shared = v8_element(jit, data, at->data_shared);
 
-	return function_at(jit, at->data_wrapped_shared ? v8_field(jit, shared, WORD_SIZE) : shared);
+	return function_at(jit,
+			   at->data_wrapped_shared ? v8_field(jit, shared, WORD_SIZE) : shared);
 }
 
 static void describe_optimized(struct jit *jit, const struct code *code, struct v8_site *site,
 			       int64_t offset)
 {
 	const struct v8_layout *at = v8_at(jit);
-	uint64_t position = find_position(jit, v8_field(jit, code->object, at->code_positions), offset);
-	struct table_cursor inlinings = cursor_of(jit, v8_element(jit, site->data, at->data_inlined));
+	uint64_t position =
+		find_position(jit, v8_field(jit, code->object, at->code_positions), offset);
+	struct table_cursor inlinings =
+		cursor_of(jit, v8_element(jit, site->data, at->data_inlined));
 	uint64_t literals = v8_element(jit, site->data, at->data_literals);
 
 	site->function = owner_of(jit, site->data);

@@ -74,7 +74,8 @@ static size_t read_part(struct jit *jit, uint64_t string, size_t from, size_t co
 		if (shape != SHAPE_FLAT && (shape != SHAPE_EXTERNAL || type & IS_UNCACHED))
 			continue;
 		if (!(type & IS_NARROW))
-			return remote_read(&jit->remote, to, data + 2 * from, 2 * count) ? count : 0;
+			return remote_read(&jit->remote, to, data + 2 * from, 2 * count) ? count
+											 : 0;
 		if (!remote_read(&jit->remote, narrow, data + from, count))
 			return 0;
 		for (size_t unit = 0; unit < count; unit++)
@@ -143,7 +144,7 @@ static const struct v8_script *script_at(struct jit *jit, uint64_t address)
 	ends = find_line_ends(jit, v8_field(jit, address, at->script_source));
 	script = jit_alloc(jit, sizeof(*script) + ends.len * sizeof(*ends.at));
 	*script = (struct v8_script){
-		address, id, memcpy(jit_alloc(jit, strlen(name) + 1), name, strlen(name)),
+		address, id, memcpy(jit_alloc(jit, strlen(name) + 1), name, strlen(name) + 1),
 		v8_small(v8_field(jit, address, at->script_name + WORD_SIZE)) + 1, ends.len
 	};
 	memcpy(script->line_ends, ends.at, ends.len * sizeof(*ends.at));
@@ -169,13 +170,14 @@ static int32_t line_of(const struct v8_script *script, int64_t position)
 	return (int32_t)MAX((int64_t)low + script->first_line, 0);
 }
 
-/* Past a scope's locals come its name, a number, the name that was inferred, and maybe its start. */
+/* Past a scope's locals come its name, a number, the name that was inferred, and maybe its start.
+ */
 static bool read_scope(struct jit *jit, uint64_t scope, char *name, int64_t *start)
 {
 	const struct v8_layout *at = v8_at(jit);
 	int64_t locals = v8_small(v8_element(jit, scope, 1));
-	int64_t index = at->scope_first_local - 1 + locals +
-			(locals < INLINED_LOCALS_MAX ? locals : 1);
+	int64_t index =
+		at->scope_first_local - 1 + locals + (locals < INLINED_LOCALS_MAX ? locals : 1);
 	uint64_t inferred = v8_element(jit, scope, index + 2);
 
 	*start = v8_small(v8_element(jit, scope,
@@ -194,10 +196,9 @@ struct v8_identity v8_identify(struct jit *jit, uint64_t shared)
 	if (v8_type(jit, shared) != at->type_shared)
 		return (struct v8_identity){ 0 };
 	script = v8_field(jit, shared, at->shared_script);
-	return (struct v8_identity){
-		shared, v8_small(v8_field(jit, shared, at->shared_flags)),
-		v8_small(v8_field(jit, script, at->script_line_ends + WORD_SIZE))
-	};
+	return (struct v8_identity){ shared, v8_small(v8_field(jit, shared, at->shared_flags)),
+				     v8_small(v8_field(jit, script,
+						       at->script_line_ends + WORD_SIZE)) };
 }
 
 static struct v8_function *add_function(struct jit *jit, struct v8_identity identity)
@@ -213,12 +214,13 @@ static struct v8_function *add_function(struct jit *jit, struct v8_identity iden
 		script = v8_element(jit, script, 1);
 	if (v8_type(jit, script) == at->type_script)
 		function.script = script_at(jit, script);
-	if (!function.script && (v8_type(jit, script) < 0 || v8_type(jit, script) == at->type_script))
+	if (!function.script &&
+	    (v8_type(jit, script) < 0 || v8_type(jit, script) == at->type_script))
 		return NULL;
 	/* The first literal is the script itself. */
-	if (v8_type(jit, named) != at->type_scope ? !read_text(jit, named, name)
-						  : identity.literal &&
-							    !read_scope(jit, named, name, &start))
+	if (v8_type(jit, named) != at->type_scope
+		    ? !read_text(jit, named, name)
+		    : identity.literal && !read_scope(jit, named, name, &start))
 		return NULL;
 	function.method = jit_method(jit, *name ? name : "(anonymous)",
 				     function.script ? function.script->name : "",
@@ -234,7 +236,8 @@ const struct v8_function *v8_function(struct jit *jit, struct v8_identity identi
 	if (function && !memcmp(&function->identity, &identity, sizeof(identity)))
 		return function;
 	present = v8_identify(jit, identity.shared);
-	/* Where functions take each other's addresses, a closure that is read late proves little. */
+	/* Where functions take each other's addresses, a closure that is read late proves little.
+	 */
 	if (function || (present.shared && memcmp(&present, &identity, sizeof(identity)) != 0))
 		jit->calm_since = jit->now + DISTRUST_NS;
 	if (!present.shared || memcmp(&present, &identity, sizeof(identity)) != 0)

@@ -173,13 +173,15 @@ void v8_describe(struct steps *steps)
 	if (layout.version < OLDEST || layout.version > NEWEST ||
 	    value_at(elf, linkage_variable(elf, "v8dbg_class_FixedArray__data__uintptr_t")) !=
 		    UNCOMPRESSED_DATA_AT) {
-		steps_give_up(steps,
-			      "its frames have no JavaScript names: this build of V8 %d.%d is not known",
-			      major, minor);
+		steps_give_up(
+			steps,
+			"its frames have no JavaScript names: this build of V8 %d.%d is not known",
+			major, minor);
 		return;
 	}
 	fill_gaps(&layout);
-	if (linkage_symbol(elf, "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE", &sizes)) {
+	if (linkage_symbol(elf, "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE",
+			   &sizes)) {
 		layout.bytecode_sizes = sizes.st_value;
 		layout.bytecode_count = sizes.st_size / OPERAND_SCALES;
 	}

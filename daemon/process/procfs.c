@@ -37,7 +37,8 @@ bool procfs_stat(pid_t task, struct procfs_stat *stat)
 	name = strchr(text, '(');
 	rest = strrchr(text, ')');
 	if (!name || !rest ||
-	    sscanf(rest, ") %c %d %*s %*s %*s %*s %u %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %ld %*s %llu",
+	    sscanf(rest,
+		   ") %c %d %*s %*s %*s %*s %u %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %ld %*s %llu",
 		   &state, &stat->parent, &flags, &threads, &ticks) != 5)
 		return false;
 	*rest = '\0';

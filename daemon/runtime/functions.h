@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Runtimes' functions, by the keys that walkers give them or by their names. Each is an edition of its language,
- * and a frame in it has its line for an offset. Drain thread.
+ * Runtimes' functions, by the keys that walkers give them or by their names. Each is an edition of
+ * its language, and a frame in it has its line for an offset. Drain thread.
  */
 #pragma once
 

@@ -2,8 +2,9 @@
 #include "runtime/runtime.h"
 
 static const struct runtime *const runtimes[] = {
-	NULL, &python_runtime, &ruby_runtime, &go_runtime, &thread_labels_runtime,
-	&hotspot_runtime, &v8_runtime, &dotnet_runtime,
+	NULL,	     &python_runtime,	     &ruby_runtime,
+	&go_runtime, &thread_labels_runtime, &hotspot_runtime,
+	&v8_runtime, &dotnet_runtime,
 };
 
 const struct runtime *runtime_of(uint32_t language)

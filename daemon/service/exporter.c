@@ -244,9 +244,9 @@ void exporter_status(struct exporter *exporter, json_t *status)
 		(json_int_t)totals->losses.cpu_failures, "throttles",
 		(json_int_t)totals->losses.throttles, "cgroup_misses",
 		(json_int_t)totals->losses.cgroup_misses, "folded_samples",
-		(json_int_t)totals->folded, "unnamed_samples", (json_int_t)totals->unnamed, "table_misses", (json_int_t)totals->losses.table_misses,
-		"detached_heaps", (json_int_t)totals->detached_heaps, "scrapes",
-		json_deep_copy(exporter->scrapes));
+		(json_int_t)totals->folded, "unnamed_samples", (json_int_t)totals->unnamed,
+		"table_misses", (json_int_t)totals->losses.table_misses, "detached_heaps",
+		(json_int_t)totals->detached_heaps, "scrapes", json_deep_copy(exporter->scrapes));
 	monitor_leave(&exporter->monitor);
 	json_object_update(status, ours);
 	json_decref(ours);

@@ -213,7 +213,8 @@ static void find_clues(struct namer *namer)
 							     place->origin->kind == BINARY_KERNEL);
 		}
 		/* A script's function may well have the name of one in the C library. */
-		if (place->origin->kind == BINARY_SCRIPT && namer->clues[place->index] != CLUE_PARKED)
+		if (place->origin->kind == BINARY_SCRIPT &&
+		    namer->clues[place->index] != CLUE_PARKED)
 			namer->clues[place->index] = CLUE_NONE;
 	}
 }

@@ -393,6 +393,5 @@ const char *const walk_end_names[END_COUNT] = {
 	[END_COPY] = "stack_size",	   [END_DEPTH] = "depth",
 	[END_NO_FILE] = "unread_file",	   [END_NO_TABLE] = "no_unwind_table",
 	[END_UNMAPPED] = "unmapped",	   [END_WITHHELD] = "new_cgroup",
-	[END_INTERPRETER] = "interpreter",
-	[END_RUNTIME] = "compiled_code",
+	[END_INTERPRETER] = "interpreter", [END_RUNTIME] = "compiled_code",
 };

@@ -40,7 +40,9 @@ def check_shares(profile, record_property, named=is_named):
         theirs = [float(word) for word in said.split()]
         ours = [ms(within(within(profile.samples, phase), part)) for part in PARTS]
         theirs, ours = ([time / sum(times) for time in times] for times in (theirs, ours))
-        record_property(phase, [f"{a:.1%} against {b:.1%}" for a, b in zip(ours, theirs, strict=True)])
+        record_property(
+            phase, [f"{a:.1%} against {b:.1%}" for a, b in zip(ours, theirs, strict=True)]
+        )
         assert ours == pytest.approx(theirs, abs=0.03)
 
     # The busiest thread is the program's, and its name may be that of the runtime's helpers too.
@@ -222,7 +224,9 @@ def test_java_in_a_container_is_named_with_its_locks(native, record_property):
             waits = under(profile, "Contend.post")
             waited = sum(sample.values["delay"] for sample in waits) / MS
             record_property(kind, f"{waited:.0f} ms against {profile.said.strip()}")
-            assert waited == pytest.approx(int(profile.said), rel=0.05) and all(map(is_named, waits))
+            assert waited == pytest.approx(int(profile.said), rel=0.05) and all(
+                map(is_named, waits)
+            )
             assert bool(under(profile, "Contend.idle")) == (kind == "block")
             if kind == "block":
                 assert max(waits, key=lambda one: one.values["delay"]).labels["cause"] == "lock"
@@ -268,10 +272,14 @@ def test_inlined_java_method_is_the_leaf_if_the_jvm_records_it(native):
     said = native.run(f"echo | {native.recorder('--no-lines')} -- {java} Orders 1").out
     assert re.search(r"Orders::discount .* inline \(hot\)", said)
     pricing = within(within(native.load().samples, "warm"), "price")
-    assert most(pricing, lambda one: in_order(bare_names(one), "price", *["cost"] * 8, "discount"), 0.8)
+    assert most(
+        pricing, lambda one: in_order(bare_names(one), "price", *["cost"] * 8, "discount"), 0.8
+    )
 
 
 def test_native_only_leaves_compiled_code_alone(native):
-    native.run(f"echo | {native.recorder('--native-only --no-lines')} -- {NODE} {SOURCES}/orders.js 0.3")
+    native.run(
+        f"echo | {native.recorder('--native-only --no-lines')} -- {NODE} {SOURCES}/orders.js 0.3"
+    )
     profile = native.load()
     assert under(profile, "[anonymous]") and not any(map(managed, profile.samples))

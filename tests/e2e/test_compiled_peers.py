@@ -53,14 +53,18 @@ def is_hidden(name):
 
 def compare_with_jfr(vm, java, profile, record_property):
     """It samples a thread only while that is in Java's own code."""
-    printed = vm.here(f"{java.parent}/jfr print --stack-depth 2048 --events ExecutionSample out.jfr")
+    printed = vm.here(
+        f"{java.parent}/jfr print --stack-depth 2048 --events ExecutionSample out.jfr"
+    )
     theirs = []
     for event in printed.split("stackTrace = [")[1:]:
         names = re.findall(r"^ +([^\s(]+)\(", event.partition("\n  ]")[0], re.MULTILINE)[::-1]
         theirs.append(([name for name in names if not is_hidden(name)], 1))
     ours = []
     for sample in filter(is_named, profile.samples):
-        names = [frame.name for frame in managed(sample) if frame.file and not is_hidden(frame.name)]
+        names = [
+            frame.name for frame in managed(sample) if frame.file and not is_hidden(frame.name)
+        ]
         if names and sample.frames[-1].mapping == "[java]" and user_frames(sample)[-1].line:
             ours.append((names, sample.ns))
     note_wholeness(profile, record_property)

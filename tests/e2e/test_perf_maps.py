@@ -22,7 +22,9 @@ def assert_named(profile):
     assert verdicts["right"] > 0.6 * verdicts.total() > 100
     for sample in filter(managed, profile.samples):
         if "[unknown]" not in sample.names:
-            assert is_whole(sample) and in_order(sample.names, "main", "run", managed(sample)[0].name)
+            assert is_whole(sample) and in_order(
+                sample.names, "main", "run", managed(sample)[0].name
+            )
 
 
 @pytest.mark.core

@@ -50,7 +50,9 @@ static FILE *open_dump(void)
 static void write_records(FILE *file, const char *name, const char *spare, const char *code)
 {
 	uint64_t ids = (uint64_t)getpid() << 32 | getpid(), from = (uintptr_t)spare;
-	const uint64_t load[] = { (56ULL + NAME_SIZE + SLOT) << 32, now(), ids, from, from, SLOT, 0 };
+	const uint64_t load[] = {
+		(56ULL + NAME_SIZE + SLOT) << 32, now(), ids, from, from, SLOT, 0
+	};
 	const uint64_t move[] = { 64ULL << 32 | 1, now(), ids, (uintptr_t)code, from,
 				  (uintptr_t)code, SLOT,  0 };
 

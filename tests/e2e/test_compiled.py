@@ -75,7 +75,7 @@ def check_java(profile, record_property):
     assert max(bare_names(one).count("cost") for one in pricing) == 8
     through_jni = r"Orders.compress java.util.zip.Deflater.deflate .* Java_java_util_zip_Deflater_"
     assert most(deflating, lambda one: re.search(through_jni, " ".join(one.names)), 0.5)
-    assert under(profile, "CompileBroker::compiler_thread_loop()")
+    assert under(profile, "CompileBroker::compiler_thread_loop")
 
 
 def check_node(profile, record_property):
@@ -155,11 +155,11 @@ def test_old_dotnet_with_no_map_says_what_to_set(vm):
 def test_virtual_thread_is_whole_or_says_that_it_is_not(vm):
     """Once it has yielded, the frames of its callers stay in the heap until it returns to them."""
     java = build_java(vm, from_conda("java", "25"), "Orders", "Threads")
-    profile = record_service(vm, f"{java} Threads 2")
+    profile = record_service(vm, f"{java} Threads 4", "-F 99")
     before, after = within(profile.samples, "before"), within(profile.samples, "after")
     assert ms(before) > 1000 and ms(after) > 1000
     assert most(before, lambda one: is_named(one) and bare_names(one).count("descend") == 901)
-    assert most(after, lambda one: is_whole(one) and "enterSpecial" in bare_names(one))
+    assert most(after, lambda one: is_whole(one) and "runContinuation" in bare_names(one))
     for sample in filter(is_named, after):
         assert bare_names(sample).count("descend") == 901
 
@@ -215,7 +215,7 @@ def test_java_in_a_container_is_named_with_its_locks(native, record_property):
     scope = "-p $(pgrep -u 1234 java)"
     with own_guest(native.directory) as vm:
         vm.run(f"{PODMAN} load -q -i shop.tar")
-        profile = record_service(vm, f"{java} Orders 4", scope=scope)
+        profile = record_service(vm, f"{java} Orders 4", scope=scope, go="echo >&3; head -2 <&4")
         check_java(profile, record_property)
         assert {one.labels["container"] for one in under(profile, "Orders.price")} == {"shop"}
         for kind in ("block", "mutex"):

@@ -6,6 +6,10 @@
 #frequency: 99
 #interval: 15s
 
+# Past either of these, in millicores and bytes, the rate is lowered.
+#cpu_budget: 20
+#memory_budget: 64M
+
 # Any of cpu, block, mutex, runqueue, faults and heap. A rule must also choose each heap to watch.
 #profile_types: [cpu]
 

@@ -79,6 +79,9 @@ static void print_sampling(const json_t *status)
 	       strcmp(text(status, "source") ?: "", "perf") ? "" : " (not the module)",
 	       number(status, "frequency"),
 	       json_real_value(json_object_get(status, "interval_seconds")));
+	if (number(status, "frequency") < number(status, "configured_frequency"))
+		printf("Budget:   the rate is down from %lld Hz, to keep within it\n",
+		       number(status, "configured_frequency"));
 	printf("Types:    %s\n", text(status, "types") ?: "cpu");
 	printf("Samples:  %lld in %lld intervals, lately %.0f a second\n",
 	       number(status, "samples"), number(status, "intervals"),

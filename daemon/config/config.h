@@ -70,6 +70,7 @@ struct listen_config {
 struct config {
 	const char *path; /* of the file, or NULL */
 	uint64_t frequency, source, stack_size, ring_size, interval_ns;
+	uint64_t cpu_budget, memory_budget; /* in millicores and bytes; 0 for none */
 	type_set types;
 	bool with_lines, native_only;
 	directory_list debug_directories;

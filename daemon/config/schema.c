@@ -127,6 +127,8 @@ const struct key config_keys[] = {
 	{ KEY("frequency", frequency, NUMBER), .range = SOURCE_FREQUENCIES },
 	{ KEY("profile_types", types, TYPES), .range.max = TYPES_SAMPLED },
 	{ KEY("heap_budget", targeting.heap_budget, NUMBER), .range = HEAP_BUDGETS },
+	{ KEY("cpu_budget", cpu_budget, NUMBER), .range = { 0, 1000000 } },
+	{ KEY("memory_budget", memory_budget, SIZE), .range = { 0, 65536 * MIB } },
 	{ KEY("scrape_configs", targeting.endpoints, ENDPOINTS) },
 	{ KEY("interval", interval_ns, DURATION), .range = { 100 * NS_PER_MS, 60 * MINUTE_NS } },
 	{ KEY("source", source, CHOICE), .choices = source_names },

@@ -9,6 +9,8 @@ static const struct metric {
 	const char *name, *section, *key, *help;
 } metrics[] = {
 	{ "frequency_hertz", NULL, "frequency", "Samples a second on each CPU." },
+	{ "configured_frequency_hertz", NULL, "configured_frequency",
+	  "The same, before a budget lowered it." },
 	{ "uptime_seconds", NULL, "uptime_seconds", "Time since the daemon started." },
 	{ "intervals_total", NULL, "intervals", "Intervals finished." },
 	{ "dropped_intervals_total", NULL, "dropped_intervals",

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "service/sampler.h"
 
+#include <inttypes.h>
+#include <malloc.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "base/thread.h"
+#include "service/governor.h"
 
 #define KERNEL_NAMES_WAIT_NS (5 * NS_PER_SEC)
 #define OPEN_WAITS_WAIT_NS (20 * NS_PER_SEC) /* as long as a helper may be stuck */
@@ -23,7 +26,7 @@ struct sampler {
 	/* Atomic. */
 	const char *source;
 	type_set types;
-	uint64_t heartbeat;
+	uint64_t frequency, heartbeat;
 
 	/* One errand at a time waits here for the drain thread. */
 	struct monitor monitor;
@@ -37,6 +40,7 @@ struct sampler {
 	struct collector *collector;
 	struct config *config; /* has the collector's targeting */
 	struct source_config sampling;
+	struct governor governor;
 	uint64_t interval_ns, cut_at;
 	bool closing, stopped;
 };
@@ -79,6 +83,49 @@ static bool should_stretch(struct sampler *sampler, uint64_t late)
 		exporter_is_behind(sampler->exporter));
 }
 
+static void note_source(struct sampler *sampler)
+{
+	__atomic_store_n(&sampler->source, collector_peek(sampler->collector)->source,
+			 __ATOMIC_RELAXED);
+	__atomic_store_n(&sampler->types, collector_types(sampler->collector), __ATOMIC_RELAXED);
+	__atomic_store_n(&sampler->frequency, sampler->governor.frequency, __ATOMIC_RELAXED);
+	sampler->cut_at = now_ns();
+	sampler->closing = false;
+}
+
+/* Returns whether it ended the interval, which a change of rate does. */
+static bool govern(struct sampler *sampler)
+{
+	struct source_config sampling = sampler->sampling;
+	const struct config *config = sampler->config;
+	struct error reason, error;
+	struct interval *interval;
+	uint64_t frequency;
+
+	if (!config->cpu_budget && !config->memory_budget)
+		return false;
+	if (config->memory_budget)
+		malloc_trim(0);
+	frequency = governor_review(&sampler->governor, config, usage_now(), &reason);
+	if (frequency == sampler->governor.frequency)
+		return false;
+	sampling.period_ns = NS_PER_SEC / frequency;
+	sampling.name = sampler->source;
+	interval = collector_switch(sampler->collector, &sampling, &config->targeting, &error);
+	if (!interval) {
+		log_warning("cannot change to %" PRIu64 " Hz: %s", frequency, error.text);
+		return false;
+	}
+	(frequency < sampler->governor.frequency ? log_warning : log_info)(
+		"now sampling at %" PRIu64 " Hz of the configured %" PRIu64 ": %s", frequency,
+		config->frequency, reason.text);
+	exporter_submit(sampler->exporter, interval);
+	sampler->sampling.period_ns = sampling.period_ns;
+	sampler->governor.frequency = frequency;
+	note_source(sampler);
+	return true;
+}
+
 static void *run(void *context)
 {
 	struct sampler *sampler = context;
@@ -88,6 +135,8 @@ static void *run(void *context)
 
 		__atomic_store_n(&sampler->heartbeat, now, __ATOMIC_RELAXED);
 		if (now >= due && !should_stretch(sampler, now - due)) {
+			if (govern(sampler))
+				continue;
 			exporter_submit(sampler->exporter, collector_take(sampler->collector));
 			sampler->closing = false;
 			sampler->cut_at = now - due < sampler->interval_ns / 4 ? due : now;
@@ -111,15 +160,6 @@ static struct source_config sampling_of(const struct config *config,
 	return sampling;
 }
 
-static void note_source(struct sampler *sampler)
-{
-	__atomic_store_n(&sampler->source, collector_peek(sampler->collector)->source,
-			 __ATOMIC_RELAXED);
-	__atomic_store_n(&sampler->types, collector_types(sampler->collector), __ATOMIC_RELAXED);
-	sampler->cut_at = now_ns();
-	sampler->closing = false;
-}
-
 struct sampler *sampler_start(struct config *config, const struct source_config *target,
 			      struct exporter *exporter, struct error *error)
 {
@@ -139,6 +179,7 @@ struct sampler *sampler_start(struct config *config, const struct source_config 
 	sampler->collector = collector;
 	sampler->sampling = sampling;
 	sampler->interval_ns = config->interval_ns;
+	sampler->governor = governor_new(config, usage_now());
 	note_source(sampler);
 	monitor_init(&sampler->monitor);
 	sampler->thread = thread_start("pyroprof-drain", run, sampler);
@@ -169,6 +210,7 @@ static void apply_change(struct sampler *sampler, void *argument)
 			return;
 		}
 		exporter_submit(sampler->exporter, interval);
+		sampler->governor = governor_new(change->config, usage_now());
 		note_source(sampler);
 	} else {
 		collector_retarget(sampler->collector, &change->config->targeting);
@@ -268,6 +310,11 @@ const char *sampler_source(const struct sampler *sampler)
 type_set sampler_types(const struct sampler *sampler)
 {
 	return __atomic_load_n(&sampler->types, __ATOMIC_RELAXED);
+}
+
+uint64_t sampler_frequency(const struct sampler *sampler)
+{
+	return __atomic_load_n(&sampler->frequency, __ATOMIC_RELAXED);
 }
 
 uint64_t sampler_silence_ns(const struct sampler *sampler)

@@ -27,4 +27,5 @@ json_t *sampler_targets(struct sampler *sampler);
 /* These never wait. */
 const char *sampler_source(const struct sampler *sampler);
 type_set sampler_types(const struct sampler *sampler);
+uint64_t sampler_frequency(const struct sampler *sampler); /* which a budget may have lowered */
 uint64_t sampler_silence_ns(const struct sampler *sampler);

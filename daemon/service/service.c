@@ -138,11 +138,12 @@ json_t *service_status(struct service *service)
 
 	pthread_mutex_lock(&service->lock);
 	config = service->config;
-	status = json_pack("{ss ss si sI ss sI sf s{so sI sI so}}", "version", PYROPROF_VERSION,
+	status = json_pack("{ss ss si sI ss sI sI sf s{so sI sI so}}", "version", PYROPROF_VERSION,
 			   "types", types_list(sampler_types(service->sampler), types), "pid",
 			   getpid(), "uptime_seconds",
 			   (json_int_t)((now_ns() - service->started_at) / NS_PER_SEC), "source",
 			   sampler_source(service->sampler), "frequency",
+			   (json_int_t)sampler_frequency(service->sampler), "configured_frequency",
 			   (json_int_t)config->frequency, "interval_seconds",
 			   (double)config->interval_ns / NS_PER_SEC, "config", "path",
 			   text_json(config->path), "reloads", (json_int_t)service->reloads,

@@ -23,6 +23,7 @@ from stacks import MS, count, in_order, is_whole, ms, under
 from test_interpreters import most
 
 JAVA, NODE = Path(shutil.which("java") or "java").resolve(), shutil.which("node") or "node"
+ONE_LINE = "echo >&3; head -1 <&4"
 PARTS = ("price", "digest", "compress")
 SMALL_JVM = "-XX:+UseSerialGC -XX:ReservedCodeCacheSize=3m"
 SMALL_HEAP = "--expose-gc --max-semi-space-size=1 --compact-on-every-full-gc"
@@ -220,7 +221,7 @@ def test_java_in_a_container_is_named_with_its_locks(native, record_property):
         assert {one.labels["container"] for one in under(profile, "Orders.price")} == {"shop"}
         for kind in ("block", "mutex"):
             vm.run(f"{PODMAN} rm -f -t 0 shop || true")
-            profile = record_service(vm, f"{java} Contend 3", f"-t {kind}", scope)
+            profile = record_service(vm, f"{java} Contend 3", f"-t {kind}", scope, go=ONE_LINE)
             waits = under(profile, "Contend.post")
             waited = sum(sample.values["delay"] for sample in waits) / MS
             record_property(kind, f"{waited:.0f} ms against {profile.said.strip()}")

@@ -67,6 +67,34 @@ def test_reloads_that_change_the_rate_leave_no_gap(vm, record_property):
     assert total_ms(intervals, "timed") == pytest.approx(used, rel=0.03)
 
 
+def test_cpu_budget_lowers_the_rate_and_keeps_the_total(vm, record_property):
+    vm.build("timed", "timed.c")
+    result = vm.run(f"""{IN_GUEST}
+        state_in_memory; echo '{{frequency: 999}}' >state/config
+        start -c state/config --interval 1s --native-only
+        ./timed shares 10000 & work=$!
+        sleep 2; echo '{{frequency: 999, cpu_budget: 30}}' >state/config; kill -HUP $daemon
+        wait $work; pyroprof status --state-dir state >status; stop; cp -r state/spool .""")
+    intervals, used = stored(vm.directory / "spool"), json.loads(result.out)["self"]
+    busy = [one for one in intervals if of(one, "timed")]
+    total = total_ms(intervals, "timed") / used - 1
+    record_property("total", f"{total:+.1%} at {[10**9 // one.period for one in busy]} Hz")
+    assert busy[0].period == 10**9 // 999 < busy[-1].period / 2 and abs(total) < 0.05
+    assert "of the configured 999: it took" in result.err and "cpu_budget is 30" in result.err
+    assert "the rate is down from 999 Hz" in (vm.directory / "status").read_text()
+
+
+def test_memory_budget_lowers_the_rate_until_a_reload_lifts_it(daemons):
+    daemon = daemons.start(config="memory_budget: 64K")
+    wait_for(lambda: daemon.status()["frequency"] < 100)
+    assert daemon.status()["configured_frequency"] == 499
+    assert "now sampling at 249 Hz" in daemon.log and "memory_budget is 64 KiB" in daemon.log
+    (daemon.directory / "config.yaml").write_text("memory_budget: 1G")
+    daemon.reload()
+    daemon.wait_intervals(4)
+    assert daemon.status()["frequency"] == 499
+
+
 def test_reload_changes_labels_and_sinks_and_a_bad_one_changes_nothing(daemons, mock):
     first, second = mock(), mock()
     config = "labels: {round: '%s'}\nsinks: [{type: pyroscope, url: '%s'}]\n"

@@ -52,6 +52,6 @@ public class Contend {
             waited += post();
         }
         System.out.println(waited / 1000000);
-        Thread.sleep(300);
+        Thread.sleep(30000);
     }
 }

@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "service/governor.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+/* One costly interval is most often a new program's files, which no rate would spare. */
+#define OVER_INTERVALS 2
+#define UNDER_INTERVALS 4
+
+/* In percent of a budget: what a lower rate aims for, and what leaves room to double it. */
+#define AIM 80
+#define CPU_ROOM 40
+#define MEMORY_ROOM 70
+
+struct usage usage_now(void)
+{
+	FILE *file = fopen("/proc/self/statm", "re");
+	uint64_t resident = 0, shared = 0;
+
+	if (file && fscanf(file, "%*s %" SCNu64 " %" SCNu64, &resident, &shared) != 2)
+		resident = shared;
+	if (file)
+		fclose(file);
+	return (struct usage){ now_ns(), clock_ns(CLOCK_PROCESS_CPUTIME_ID),
+			       (resident - shared) * sysconf(_SC_PAGESIZE) };
+}
+
+struct governor governor_new(const struct config *config, struct usage usage)
+{
+	return (struct governor){ .frequency = config->frequency, .last = usage };
+}
+
+static uint64_t percent_of(uint64_t used, uint64_t budget)
+{
+	return budget ? used * 100 / budget : 0;
+}
+
+uint64_t governor_review(struct governor *governor, const struct config *config, struct usage usage,
+			 struct error *reason)
+{
+	uint64_t microcores = (usage.cpu_ns - governor->last.cpu_ns) * 1000 /
+			      MAX((usage.at - governor->last.at) / 1000, 1);
+	uint64_t cpu = percent_of(microcores, 1000 * config->cpu_budget);
+	uint64_t memory = percent_of(usage.memory, config->memory_budget);
+
+	governor->last = usage;
+	governor->over = MAX(cpu, memory) > 100 ? governor->over + 1 : 0;
+	governor->under = cpu < CPU_ROOM && memory < MEMORY_ROOM ? governor->under + 1 : 0;
+	if (governor->under == UNDER_INTERVALS) {
+		governor->under = 0;
+		fail(reason, "it is well within its budgets");
+		return MIN(2 * governor->frequency, config->frequency);
+	}
+	if (governor->over < OVER_INTERVALS)
+		return governor->frequency;
+	governor->over = 0;
+	if (cpu > 100) {
+		fail(reason, "it took %.1f millicores, and cpu_budget is %" PRIu64,
+		     (double)microcores / 1000, config->cpu_budget);
+		return MAX(governor->frequency * AIM / cpu, 1);
+	}
+	/* Memory grows more slowly than the rate, by how much there is no telling. */
+	fail(reason, "it took %" PRIu64 " KiB, and memory_budget is %" PRIu64 " KiB",
+	     usage.memory / KIB, config->memory_budget / KIB);
+	return MAX(governor->frequency / 2, 1);
+}

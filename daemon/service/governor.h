@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Chooses the rate that keeps the daemon within its budgets of CPU and memory. Drain thread. */
+#pragma once
+
+#include "config/config.h"
+
+/* What the daemon's own process has taken. */
+struct usage {
+	uint64_t at, cpu_ns;
+	uint64_t memory; /* in bytes, without the rings and mapped files */
+};
+
+struct governor {
+	uint64_t frequency;
+
+	/* Private. */
+	struct usage last;
+	unsigned int over, under; /* intervals in a row */
+};
+
+struct usage usage_now(void);
+
+/* Starts at the configured rate. */
+struct governor governor_new(const struct config *config, struct usage usage);
+
+/* Takes the usage at the end of an interval. Returns the rate for the next, and why if it is new.
+ */
+uint64_t governor_review(struct governor *governor, const struct config *config, struct usage usage,
+			 struct error *reason);

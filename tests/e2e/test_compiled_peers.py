@@ -48,7 +48,7 @@ def note_wholeness(profile, record_property):
 
 def is_hidden(name):
     """The recorder leaves these out, or numbers them."""
-    return re.search(r"\$\$Lambda|java.lang.invoke|jdk.jfr", name)
+    return re.search(r"\$\$Lambda|java.lang.invoke|jdk.jfr|Thread.runWith", name)
 
 
 def compare_with_jfr(vm, java, profile, record_property):
@@ -108,8 +108,9 @@ def test_http_server_agrees_with_jfr(vm, record_property):
 
 def test_typescript_compiler_agrees_with_cpu_prof(vm, record_property):
     """V8's own profiler leaves out builtins, and gives a collection no caller."""
-    node, library = from_conda("node", "24"), from_conda("tsc", "5.9").resolve().parents[1] / "lib"
-    arguments = f"--noEmit --strict --lib esnext,dom --types , {library}/typescript.d.ts"
+    node = from_conda("node", "24")
+    library = from_conda("tsc", "5.9").parents[1] / "lib/node_modules/typescript/lib"
+    arguments = f"--noEmit --strict --lib esnext,dom {library}/typescript.d.ts"
     own = "--cpu-prof --cpu-prof-interval 10000 --cpu-prof-name out.json"
     command = f"""{node} {own} -e 'fs.writeSync(1, "ready\\n"); fs.readSync(0, Buffer.alloc(1))
         require("{library}/tsc.js")' tsc {arguments}"""

@@ -36,6 +36,7 @@ static const struct nla_policy policy[__PYROPROF_A_COUNT] = {
 	[PYROPROF_A_WALKING] = { .type = NLA_U32 },
 	[PYROPROF_A_LAYOUT] = { .type = NLA_U64 },
 	[PYROPROF_A_WALKER] = { .type = NLA_U64 },
+	[PYROPROF_A_PARKS] = { .type = NLA_U32 },
 	[PYROPROF_A_STEPS] = { .type = NLA_BINARY,
 			       .len = sizeof(struct pyroprof_step[PYROPROF_MAX_STEPS]) },
 };
@@ -207,6 +208,7 @@ static int run_walker_command(struct pp_session *session, struct genl_info *info
 {
 	struct nlattr *layout = info->attrs[PYROPROF_A_LAYOUT];
 	struct nlattr *id = info->attrs[PYROPROF_A_WALKER];
+	struct nlattr *parks = info->attrs[PYROPROF_A_PARKS];
 	struct nlattr *steps = info->attrs[PYROPROF_A_STEPS];
 
 	if (!session->config.walking) {
@@ -221,7 +223,7 @@ static int run_walker_command(struct pp_session *session, struct genl_info *info
 	if (!layout || !id || !steps)
 		return incomplete(info);
 	return pp_walkers_add(&session->walkers, nla_get_u64(layout), nla_get_u64(id),
-			      nla_data(steps), nla_len(steps));
+			      parks && nla_get_u32(parks), nla_data(steps), nla_len(steps));
 }
 
 static int run_command(struct pp_session *session, struct genl_info *info)

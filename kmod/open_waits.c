@@ -24,7 +24,7 @@ static int record(struct pp_session *session, struct task_struct *task, struct p
 {
 	struct pp_cpu *cpu = pp_session_cpu(session, smp_processor_id());
 	struct pp_event event = {
-		.flags = pp_waits_flags(task) | PYROPROF_SAMPLE_OPEN,
+		.flags = pp_waits_flags(session, task) | PYROPROF_SAMPLE_OPEN,
 		.task = task,
 		.time = ktime_get_mono_fast_ns(),
 		.size = until - thread->blocked_at,

@@ -41,9 +41,9 @@ static struct pp_thread *find_or_add(struct pp_session *session, struct task_str
 /*
  * The locks of glibc, musl and Rust wait while their word is 2, 3 or has the top bit; and parking,
  * while it is all ones. A condition's word is mostly a count, but musl's is 2, so the reader checks
- * by the names in the stack.
+ * by the names in the stack. Only those tell, for a runtime that parks its threads on conditions.
  */
-static bool waits_for_futex_lock(struct task_struct *task)
+static bool waits_for_futex_lock(struct pp_session *session, struct task_struct *task)
 {
 	struct pt_regs *regs = task_pt_regs(task);
 	u32 operation = pp_arch_argument(regs, 1) & FUTEX_CMD_MASK;
@@ -52,14 +52,15 @@ static bool waits_for_futex_lock(struct task_struct *task)
 	if (syscall_get_nr(task, regs) != __NR_futex)
 		return false;
 	if (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET)
-		return word == 2 || word == 3 || (word & FUTEX_WAITERS && word != U32_MAX);
+		return word == 2 || word == 3 || (word & FUTEX_WAITERS && word != U32_MAX) ||
+		       pp_walkers_say_parks(&session->walkers, task);
 	return operation == FUTEX_LOCK_PI || operation == FUTEX_LOCK_PI2;
 }
 
-u32 pp_waits_flags(struct task_struct *task)
+u32 pp_waits_flags(struct pp_session *session, struct task_struct *task)
 {
 	return (task->in_iowait ? PYROPROF_SAMPLE_IOWAIT : 0) |
-	       (waits_for_futex_lock(task) ? PYROPROF_SAMPLE_FUTEX_LOCK : 0);
+	       (waits_for_futex_lock(session, task) ? PYROPROF_SAMPLE_FUTEX_LOCK : 0);
 }
 
 /* Samples the chosen waits if their thread is running, and counts them as lost if not. */
@@ -113,7 +114,7 @@ static void switch_in(struct pp_cpu *cpu, struct task_struct *task, const struct
 {
 	u64 blocked_for = thread->blocked_for + since(thread->blocked_at, now);
 	struct pp_event event = { .task = task, .time = now };
-	u32 flags = blocked_for ? pp_waits_flags(task) : 0;
+	u32 flags = blocked_for ? pp_waits_flags(cpu->session, task) : 0;
 
 	choose(cpu, &event, PYROPROF_RECORD_BLOCK, blocked_for);
 	if (flags & PYROPROF_SAMPLE_FUTEX_LOCK)
@@ -202,7 +203,8 @@ static void on_contention_end(void *data, void *lock, int result)
 	event.size = since(thread->lock_at, event.time);
 	cpu = pp_session_cpu(data, smp_processor_id());
 	/* Under a futex lock, the scheduler's probes have counted the time already. */
-	if (cpu && !waits_for_futex_lock(current) && pp_sample_choose(cpu, &event, LEAST_BAR_BITS))
+	if (cpu && !waits_for_futex_lock(data, current) &&
+	    pp_sample_choose(cpu, &event, LEAST_BAR_BITS))
 		pp_sample_take(cpu, &event);
 	thread->lock = NULL;
 	local_irq_restore(flags);

@@ -46,7 +46,7 @@ int pp_waits_start(struct pp_session *session);
 void pp_waits_stop(struct pp_session *session);
 
 /* The PYROPROF_SAMPLE_ flags of the wait that @task, which cannot run meanwhile, is in. */
-u32 pp_waits_flags(struct task_struct *task);
+u32 pp_waits_flags(struct pp_session *session, struct task_struct *task);
 
 /* open_waits.c: LIST_WAITS, under the session's lock. */
 int pp_waits_list(struct pp_session *session, u64 until);

@@ -32,6 +32,7 @@ struct pp_walker {
 	struct rcu_head rcu;
 	u64 layout, id;
 	u32 count;
+	bool parks;
 	struct pyroprof_step steps[];
 };
 
@@ -97,7 +98,8 @@ static int check_room(const struct pp_walkers *walkers, u64 layout, u64 id)
 	return in_layout == PYROPROF_LAYOUT_WALKERS ? -ENOSPC : 0;
 }
 
-int pp_walkers_add(struct pp_walkers *walkers, u64 layout, u64 id, const void *steps, size_t size)
+int pp_walkers_add(struct pp_walkers *walkers, u64 layout, u64 id, bool parks, const void *steps,
+		   size_t size)
 {
 	int err = check_room(walkers, layout, id);
 	struct pp_walker *walker;
@@ -109,6 +111,7 @@ int pp_walkers_add(struct pp_walkers *walkers, u64 layout, u64 id, const void *s
 		return -ENOMEM;
 	walker->layout = layout;
 	walker->id = id;
+	walker->parks = parks;
 	walker->count = size / sizeof(*walker->steps);
 	memcpy(walker->steps, steps, size);
 	if (size % sizeof(*walker->steps) || !pp_walk_check(walker->steps, walker->count)) {
@@ -127,6 +130,22 @@ u64 pp_walkers_layout(const struct mm_struct *mm)
 	u64 code_and_heap = READ_ONCE(mm->start_code) * SPREAD + READ_ONCE(mm->start_brk);
 
 	return code_and_heap * SPREAD + READ_ONCE(mm->start_stack) ?: 1;
+}
+
+bool pp_walkers_say_parks(const struct pp_walkers *walkers, const struct task_struct *task)
+{
+	struct pp_walker *walker;
+	bool parks = false;
+	u64 layout;
+
+	if (!walkers->buckets || !task->mm)
+		return false;
+	layout = pp_walkers_layout(task->mm);
+	rcu_read_lock();
+	hlist_for_each_entry_rcu(walker, bucket_of(walkers, layout), node)
+		parks |= walker->layout == layout && walker->parks;
+	rcu_read_unlock();
+	return parks;
 }
 
 int pp_walkers_get_layout(pid_t pid, struct pid_namespace *namespace, u64 *layout)

@@ -22,7 +22,8 @@ int pp_walkers_init(struct pp_walkers *walkers);
 /* The sample path has stopped. */
 void pp_walkers_uninit(struct pp_walkers *walkers);
 
-int pp_walkers_add(struct pp_walkers *walkers, u64 layout, u64 id, const void *steps, size_t size);
+int pp_walkers_add(struct pp_walkers *walkers, u64 layout, u64 id, bool parks, const void *steps,
+		   size_t size);
 int pp_walkers_remove(struct pp_walkers *walkers, u64 layout, u64 id);
 int pp_walkers_get_layout(pid_t pid, struct pid_namespace *namespace, u64 *layout);
 
@@ -32,6 +33,9 @@ struct pp_walk_space *pp_walk_space_create(int node);
 /* The rest is the sample path. */
 
 u64 pp_walkers_layout(const struct mm_struct *mm);
+
+/* Whether @task's runtime builds its locks on conditions. @task is current, or cannot run. */
+bool pp_walkers_say_parks(const struct pp_walkers *walkers, const struct task_struct *task);
 
 /* Runs those of the current task. Returns the items, and sets @size, which may be to 0. */
 const void *pp_walkers_run(const struct pp_walkers *walkers, struct pp_walk_space *space,

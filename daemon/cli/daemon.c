@@ -32,7 +32,7 @@ static const char help[] =
 	"      --heap-budget N      stop watching a heap at N calls a second (default: 20000)\n"
 	"  -F, --frequency HZ       samples a second on each CPU (default: 99)\n"
 	"      --source NAME        auto (default), module or perf\n"
-	"      --stack-size SIZE, --ring-size SIZE, --debug-dir DIR, --no-lines\n"
+	"      --stack-size SIZE, --ring-size SIZE, --debug-dir DIR, --no-lines, --native-only\n"
 	"                           as for pyroprof record\n"
 	"  -p, --pid PID            profile only this process and its children, until it ends\n"
 	"      --cgroup PATH        profile only this cgroup and those below it\n"
@@ -105,6 +105,7 @@ static int parse(struct daemon *daemon, int argc, char **argv)
 		SETTING(LABEL, "label"),
 		SETTING(SPOOL_SIZE, "spool-size"),
 		SETTING(LISTEN, "listen"),
+		{ "native-only", no_argument, NULL, OPTION_NATIVE_ONLY },
 		{ "no-lines", no_argument, NULL, OPTION_NO_LINES },
 		{ "check", no_argument, NULL, OPTION_CHECK },
 		{ "pid", required_argument, NULL, 'p' },

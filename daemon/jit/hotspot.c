@@ -315,6 +315,7 @@ static enum walk_end cross(struct jit *jit, struct trip *trip)
 const struct runtime hotspot_runtime = {
 	.file = PROFILE_JAVA_FILE,
 	.hints = (const char *const[]){ "jvm.so", NULL },
+	.parks = true,
 	.describe = hotspot_describe,
 	.compiler = &(const struct compiler){ hotspot_open, hotspot_epoch, cross },
 };

@@ -31,6 +31,13 @@ struct bytecode {
 	const struct v8_function *function;
 };
 
+/* An address in a bytecode array. */
+struct bytecode_place {
+	uint64_t address;
+	const struct v8_function *function;
+	int64_t position;
+};
+
 static uint64_t slot(const struct climber *climber, uint64_t below)
 {
 	uint64_t address = climber->pose.fp - below * WORD_SIZE;
@@ -175,19 +182,28 @@ static const struct v8_function *infer_function(const struct climber *climber,
 	return function && jit_was_there(jit, climber->trip, &function->sighting) ? function : NULL;
 }
 
-static int64_t interpreted_position(const struct climber *climber)
+static int64_t interpreted_position(const struct climber *climber,
+				    const struct v8_function *function)
 {
 	struct jit *jit = climber->jit;
 	const struct v8_layout *at = v8_at(jit);
 	uint64_t bytecode = slot(climber, BYTECODE_AT), saved = slot(climber, OFFSET_AT);
 	uint64_t live = climber->trip->sample.registers.value[OFFSET_REGISTER];
 	uint64_t size = v8_small(v8_field(jit, bytecode, WORD_SIZE));
+	struct bytecode_place *place;
 
 	/* Both count from the tagged pointer. The frame's is written only for a call. */
-	live -= at->bytecode_data - 1;
-	if (climber->pose.exact && live < size)
-		return v8_position(jit, bytecode, (int64_t)live);
-	return v8_position(jit, bytecode, v8_small(saved) - (at->bytecode_data - 1));
+	if (!climber->pose.exact || live - (at->bytecode_data - 1) >= size)
+		live = v8_small(saved);
+	place = jit_find(jit, V8_PLACES, bytecode + live);
+	if (place && place->function == function)
+		return place->position;
+	place = place ?: jit_alloc(jit, sizeof(*place));
+	*place = (struct bytecode_place){ bytecode + live, function,
+					  v8_position(jit, bytecode,
+						      (int64_t)live - (at->bytecode_data - 1)) };
+	jit_keep(jit, V8_PLACES, place);
+	return place->position;
 }
 
 static void add_builtin(const struct climber *climber)
@@ -204,7 +220,7 @@ static void add_function(struct climber *climber, const struct v8_site *site)
 						     : infer_function(climber, site);
 	bool interpreted = !site->tier && !(uint32_t)slot(climber, OFFSET_AT) &&
 			   v8_type(jit, slot(climber, BYTECODE_AT)) == v8_at(jit)->type_bytecode;
-	int64_t position = interpreted ? interpreted_position(climber) : -1;
+	int64_t position = interpreted && function ? interpreted_position(climber, function) : -1;
 
 	if (is_builtin(jit, climber->pose.pc) &&
 	    (climber->pose.exact || (function && function->script && !interpreted)))

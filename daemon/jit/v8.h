@@ -29,6 +29,7 @@ enum v8_table {
 	V8_FUNCTIONS,
 	V8_SCRIPTS,
 	V8_BYTECODES,
+	V8_PLACES,
 	V8_SITES,
 };
 

@@ -39,7 +39,7 @@ bool walker_of(const struct mapping *mapping, struct walker *walker)
 	const struct image *image = binaries_edition(mapping)->image;
 	const struct segment *code = image ? image->info.segments : NULL;
 
-	if (!image || image->walker.left <= WALKER_PRELUDE * sizeof(*walker->steps) ||
+	if (!image || image->walker.left < WALKER_PRELUDE * sizeof(*walker->steps) ||
 	    image->walker.left > sizeof(walker->steps) ||
 	    code->offset - mapping->offset >= mapping->end - mapping->start)
 		return false;

@@ -21,6 +21,7 @@ void remote_forget(struct remote *remote)
 	table_for_each(page, &remote->pages)
 		free(page);
 	table_free(&remote->pages);
+	remote->last = NULL;
 }
 
 static const struct page *page_at(struct remote *remote, uint64_t address)
@@ -42,8 +43,10 @@ bool remote_read(struct remote *remote, void *to, uint64_t from, size_t size)
 {
 	for (size_t done = 0, part; done < size; done += part) {
 		size_t offset = (from + done) % PAGE;
-		const struct page *page = page_at(remote, from + done - offset);
+		const struct page *page = remote->last;
 
+		if (!page || page->address != from + done - offset)
+			remote->last = page = page_at(remote, from + done - offset);
 		if (!page->present)
 			return false;
 		part = MIN(size - done, PAGE - offset);

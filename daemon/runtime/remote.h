@@ -12,6 +12,7 @@ struct remote {
 	uint32_t pid;
 	int memory; /* its /proc/PID/mem */
 	struct table pages;
+	const struct page *last; /* of them, or NULL */
 };
 
 bool remote_read(struct remote *remote, void *to, uint64_t from, size_t size);

@@ -71,6 +71,7 @@ struct runtime {
 	const char *file; /* the mapping of its frames; NULL if it has only labels */
 	const char *const *hints; /* a file whose name starts so is read before it is met */
 	const char *stack_maker; /* part of the path of a library where coroutines' stacks begin */
+	bool parks; /* its locks wait on conditions, which the module must be told */
 
 	/* Sandbox. Adds nothing for a file that it does not know. */
 	void (*describe)(struct steps *steps);

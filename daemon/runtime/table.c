@@ -46,7 +46,7 @@ void runtimes_describe(Elf *elf, struct draft *draft)
 		if (runtimes[i]->file && (steps.all.len > before || draft->parts[PART_LAYOUT].size))
 			info->language = i;
 	}
-	if (steps.all.len > WALKER_PRELUDE)
+	if (steps.all.len > WALKER_PRELUDE || (info->language && runtimes[info->language]->parks))
 		draft->parts[PART_WALKER] =
 			(struct draft_part){ steps.all.at, steps.all.len * sizeof(*steps.all.at),
 					     0 };

@@ -52,14 +52,15 @@ static void add(struct walkers *walkers, const struct process *process, const st
 {
 	struct added fresh = { process->layout, walker->id, walker->image->serial };
 	struct added *added = table_get(&walkers->added, &fresh, KEY_SIZE);
+	const struct runtime *runtime = runtime_of(walker->image->info.runtime.language);
 	int result;
 
 	if (added && added->serial == fresh.serial)
 		return;
 	if (added)
 		take_back(walkers, added);
-	result = control_add_walker(walkers->control, fresh.layout, fresh.id, walker->steps,
-				    walker->count);
+	result = control_add_walker(walkers->control, fresh.layout, fresh.id,
+				    runtime && runtime->parks, walker->steps, walker->count);
 	if (!result) {
 		added = xduplicate(&fresh, sizeof(fresh));
 		table_put(&walkers->added, added, KEY_SIZE, added);

@@ -151,11 +151,12 @@ int control_get_layout(struct control *control, uint32_t pid, uint64_t *layout)
 	return result;
 }
 
-int control_add_walker(struct control *control, uint64_t layout, uint64_t id,
+int control_add_walker(struct control *control, uint64_t layout, uint64_t id, bool parks,
 		       const struct pyroprof_step *steps, size_t count)
 {
 	const struct control_setting settings[] = { { PYROPROF_A_LAYOUT, layout },
 						    { PYROPROF_A_WALKER, id },
+						    { PYROPROF_A_PARKS, parks },
 						    { PYROPROF_A_STEPS, count * sizeof(*steps) } };
 
 	return request(control, PYROPROF_CMD_ADD_WALKER, settings, ARRAY_SIZE(settings), steps,

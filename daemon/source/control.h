@@ -44,7 +44,7 @@ int control_get_cgroup(struct control *control, uint64_t id, struct cgroup_repor
 int control_rule(struct control *control, uint64_t id, uint32_t stride, type_set types);
 int control_forget_cgroup(struct control *control, uint64_t id);
 int control_get_layout(struct control *control, uint32_t pid, uint64_t *layout);
-int control_add_walker(struct control *control, uint64_t layout, uint64_t id,
+int control_add_walker(struct control *control, uint64_t layout, uint64_t id, bool parks,
 		       const struct pyroprof_step *steps, size_t count);
 
 /* It can hang on the file, or on a process that maps it. */

@@ -157,8 +157,8 @@ enum pyroprof_command {
 	 */
 	PYROPROF_CMD_GET_LAYOUT,
 	/*
-	 * These take LAYOUT and WALKER, at any time. ADD takes STEPS too. It can give EEXIST, and
-	 * ENOSPC at either limit or, rarely, before.
+	 * These take LAYOUT and WALKER, at any time. ADD takes STEPS too, and may take PARKS. It
+	 * can give EEXIST, and ENOSPC at either limit or, rarely, before.
 	 */
 	PYROPROF_CMD_ADD_WALKER,
 	PYROPROF_CMD_REMOVE_WALKER,
@@ -193,6 +193,7 @@ enum pyroprof_attribute {
 	PYROPROF_A_LAYOUT, /* u64 */
 	PYROPROF_A_WALKER, /* u64: a number that the reader chooses */
 	PYROPROF_A_STEPS, /* array of struct pyroprof_step */
+	PYROPROF_A_PARKS, /* u32: if 1, any futex wait with this layout looks like one for a lock */
 	__PYROPROF_A_COUNT,
 };
 

@@ -49,7 +49,7 @@ def check_shares(profile, record_property, named=is_named):
     # The busiest thread is the program's, and its name may be that of the runtime's helpers too.
     threads = {one.labels["thread_name"] for one in within(profile.samples, "handle")}
     own = [one for one in profile.samples if one.labels["thread_name"] in threads]
-    own = [one for one in own if managed(one) or not is_whole(one)]
+    own = [one for one in own if managed(one) or not is_named(one)]
     whole = count(filter(named, own)) / count(own)
     record_property("whole", f"{whole:.2%} of {count(own)}")
     assert whole >= 0.98 and "warning" not in profile.result.err
@@ -204,6 +204,25 @@ def test_oldest_and_newest_node_give_no_wrong_name(vm, version, record_property)
     check_churn(node_churn(vm, from_conda("node", version)), record_property, 0.8)
 
 
+def check_contention(profile, kind, record_property):
+    """A thread spins for part of the time that it reports."""
+    for name, said in zip(("Contend.post", "Contend.pay"), profile.said.split(), strict=True):
+        waits = under(profile, name)
+        waited = sum(sample.values["delay"] for sample in waits) / MS
+        record_property(f"{kind} {name}", f"{waited:.0f} ms against {said}")
+        assert waited == pytest.approx(int(said), rel=0.1) and all(map(is_named, waits))
+        longest = max(waits, key=lambda one: one.values["delay"])
+        assert longest.labels.get("cause") == ("lock" if kind == "block" else None)
+    for name in ("Contend.idle", "java.lang.Thread.sleep"):
+        longest = max((one.values["delay"] for one in under(profile, name)), default=0)
+        assert (longest > 500 * MS) == (kind == "block"), name
+
+
+def test_java_locks_are_told_from_its_conditions(vm, record_property):
+    command = f"{build_java(vm, JAVA, 'Contend')} Contend {2 * vm.slowness}"
+    check_contention(record_service(vm, command, "-t mutex", go=ONE_LINE), "mutex", record_property)
+
+
 @pytest.mark.full
 def test_java_in_a_container_is_named_with_its_locks(native, record_property):
     home = from_conda("java", "21").parents[1]
@@ -222,15 +241,7 @@ def test_java_in_a_container_is_named_with_its_locks(native, record_property):
         for kind in ("block", "mutex"):
             vm.run(f"{PODMAN} rm -f -t 0 shop || true")
             profile = record_service(vm, f"{java} Contend 3", f"-t {kind}", scope, go=ONE_LINE)
-            waits = under(profile, "Contend.post")
-            waited = sum(sample.values["delay"] for sample in waits) / MS
-            record_property(kind, f"{waited:.0f} ms against {profile.said.strip()}")
-            assert waited == pytest.approx(int(profile.said), rel=0.05) and all(
-                map(is_named, waits)
-            )
-            assert bool(under(profile, "Contend.idle")) == (kind == "block")
-            if kind == "block":
-                assert max(waits, key=lambda one: one.values["delay"]).labels["cause"] == "lock"
+            check_contention(profile, kind, record_property)
 
 
 @pytest.mark.full

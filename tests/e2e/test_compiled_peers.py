@@ -40,7 +40,7 @@ def assert_agree(ours, theirs, record_property):
 
 
 def note_wholeness(profile, record_property):
-    own = list(filter(managed, profile.samples))
+    own = [one for one in profile.samples if managed(one) or "[anonymous]" in one.names]
     whole = count(filter(is_named, own)) / count(own)
     record_property("whole", f"{whole:.2%} of {count(own)}")
     assert whole >= 0.98
@@ -107,7 +107,7 @@ def test_http_server_agrees_with_jfr(vm, record_property):
 
 
 def test_typescript_compiler_agrees_with_cpu_prof(vm, record_property):
-    """V8's own profiler leaves out builtins, and gives a collection no caller."""
+    """V8's profiler leaves out builtins, gives a collection no caller, and misses the exit."""
     node = from_conda("node", "24")
     library = from_conda("tsc", "5.9").parents[1] / "lib/node_modules/typescript/lib"
     arguments = f"--noEmit --strict --lib esnext,dom {library}/typescript.d.ts"
@@ -129,7 +129,7 @@ def test_typescript_compiler_agrees_with_cpu_prof(vm, record_property):
     ours = []
     for sample in profile.samples:
         frames = [frame for frame in managed(sample) if "tsc.js" in frame.file]
-        if frames and not any("CollectGarbage" in name for name in sample.names):
+        if frames and not re.search("CollectGarbage|reallyExit|ReallyExit", " ".join(sample.names)):
             ours.append(([f"{frame.name}:{frame.start_line}" for frame in frames], sample.ns))
     note_wholeness(profile, record_property)
     assert_agree(ours, theirs, record_property)

@@ -70,10 +70,10 @@ def test_reloads_that_change_the_rate_leave_no_gap(vm, record_property):
 def test_cpu_budget_lowers_the_rate_and_keeps_the_total(vm, record_property):
     vm.build("timed", "timed.c")
     result = vm.run(f"""{IN_GUEST}
-        state_in_memory; echo '{{frequency: 999}}' >state/config
+        state_in_memory; echo 'frequency: 999' >state/config
         start -c state/config --interval 1s --native-only
         ./timed shares 10000 & work=$!
-        sleep 2; echo '{{frequency: 999, cpu_budget: 30}}' >state/config; kill -HUP $daemon
+        sleep 2; echo 'cpu_budget: 30' >>state/config; kill -HUP $daemon
         wait $work; pyroprof status --state-dir state >status; stop; cp -r state/spool .""")
     intervals, used = stored(vm.directory / "spool"), json.loads(result.out)["self"]
     busy = [one for one in intervals if of(one, "timed")]

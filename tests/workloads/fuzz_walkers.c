@@ -86,7 +86,7 @@ int main(int argc, char **argv)
 			int result;
 
 			control_send(&control, PYROPROF_CMD_REMOVE_WALKER, which, 2);
-			result = control_add_walker(&control, layout, id, steps, count);
+			result = control_add_walker(&control, layout, id, id % 2, steps, count);
 			counts.added += !result;
 			counts.refused += result == -EINVAL;
 		}

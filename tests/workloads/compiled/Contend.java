@@ -1,16 +1,22 @@
 // SPDX-License-Identifier: Apache-2.0
-// Usage: Contend SECONDS. One thread holds a monitor, and one wants it and prints how many
-// milliseconds it waited. A third waits on a condition that never comes.
+// Usage: Contend SECONDS. One thread holds a monitor and then a lock. Another wants each, and prints
+// how many milliseconds it waited for them. A third waits on a condition that never comes.
+import java.util.concurrent.locks.ReentrantLock;
+
 public class Contend {
     static final Object LEDGER = new Object();
+    static final ReentrantLock TILL = new ReentrantLock();
     static volatile boolean held;
 
     static void hold() throws InterruptedException {
         synchronized (LEDGER) {
+            TILL.lock();
             held = true;
             Thread.sleep(50);
             held = false;
         }
+        Thread.sleep(50);
+        TILL.unlock();
     }
 
     static long post() {
@@ -18,6 +24,13 @@ public class Contend {
         synchronized (LEDGER) {
             return System.nanoTime() - began;
         }
+    }
+
+    static long pay() {
+        long began = System.nanoTime();
+        TILL.lock();
+        TILL.unlock();
+        return System.nanoTime() - began;
     }
 
     static synchronized void idle() throws InterruptedException {
@@ -45,13 +58,14 @@ public class Contend {
         start(false);
         System.out.println("ready");
         System.in.read();
-        long waited = 0;
+        long waited = 0, paid = 0;
         while (waited < Long.parseLong(arguments[0]) * 1000000000) {
             while (!held)
                 Thread.sleep(1);
             waited += post();
+            paid += pay();
         }
-        System.out.println(waited / 1000000);
+        System.out.println(waited / 1000000 + " " + paid / 1000000);
         Thread.sleep(30000);
     }
 }

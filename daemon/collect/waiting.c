@@ -13,7 +13,7 @@ struct waiting {
 	struct claim claim;
 	struct walk walk;
 	frame_list frames;
-	size_t size;
+	size_t kept, size; /* the second with its frames, and its trip's copy */
 	struct sample sample;
 	uint64_t data[];
 };
@@ -56,6 +56,14 @@ static struct sample trimmed(const struct waiting_room *room, struct sample samp
 	return sample;
 }
 
+static void charge(struct waiting_room *room, struct waiting *waiting)
+{
+	room->size -= waiting->size;
+	waiting->size = waiting->kept + waiting->frames.len * sizeof(struct frame) +
+			(waiting->walk.trip ? walk_size(&waiting->sample) : 0);
+	room->size += waiting->size;
+}
+
 void waiting_add(struct waiting_room *room, const struct claim *claim, const struct walk *walk)
 {
 	struct sample rest =
@@ -72,14 +80,13 @@ void waiting_add(struct waiting_room *room, const struct claim *claim, const str
 	vec_append(&waiting->frames, walk->frames->at, walk->frames->len);
 	waiting->walk.sample = sample;
 	waiting->walk.frames = &waiting->frames;
-	waiting->size = size_of(sample) + waiting->frames.len * sizeof(struct frame);
-	waiting->size += walk->trip ? walk_size(sample) : 0;
+	waiting->kept = size_of(sample);
 	space_hold(walk->space);
 	if (walk->awaited)
 		binary_hurry(walk->awaited);
 	claim->target->holders++;
 	room->first = waiting;
-	room->size += waiting->size;
+	charge(room, waiting);
 }
 
 static bool is_held_up(const struct waiting *waiting)
@@ -102,6 +109,7 @@ void waiting_resume(struct waiting_room *room, bool may_wait, walk_resumer *resu
 		} else if (resume(context, &waiting->claim, walk)) {
 			waiting->sample = walk->rest;
 			walk->sample = &waiting->sample;
+			charge(room, waiting);
 			if (walk->awaited)
 				binary_hurry(walk->awaited);
 			link = &waiting->next;

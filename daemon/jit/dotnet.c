@@ -7,6 +7,7 @@
 struct dotnet {
 	struct contracts *contracts;
 	struct perf_maps *maps;
+	const struct method *stub;
 };
 
 static void describe(struct steps *steps)
@@ -41,11 +42,13 @@ static void tidy(char *name)
 static void *open_dotnet(struct jit *jit)
 {
 	struct reader layout = reader_of(jit->survey.layout.at, jit->survey.layout.len);
-	struct dotnet dotnet = { contracts_open(jit, jit->survey.base + reader_u64(&layout)),
-				 NULL };
+	struct dotnet dotnet = { .contracts = contracts_open(jit, jit->survey.base +
+									  reader_u64(&layout)) };
 
 	if (!dotnet.contracts)
 		dotnet.maps = perf_maps_open(jit, tidy);
+	if (dotnet.maps)
+		dotnet.stub = jit_method(jit, "(stub)", "", 0);
 	if (dotnet.contracts || dotnet.maps)
 		return memcpy(jit_alloc(jit, sizeof(dotnet)), &dotnet, sizeof(dotnet));
 	/* One whose memory cannot be read has ended. */
@@ -58,9 +61,15 @@ static void *open_dotnet(struct jit *jit)
 static struct code_found find(struct jit *jit, const struct trip *trip, uint64_t pc)
 {
 	const struct dotnet *dotnet = jit->state;
+	struct code_found found;
 
-	return dotnet->contracts ? contracts_find(jit, dotnet->contracts, trip, pc)
-				 : perf_maps_find(jit, dotnet->maps, trip, pc);
+	if (dotnet->contracts)
+		return contracts_find(jit, dotnet->contracts, trip, pc);
+	/* The runtime's jitdump has every method, and only some of its stubs. */
+	found = perf_maps_find(jit, dotnet->maps, trip, pc);
+	if (!found.spot.method && found.spot.at && perf_maps_is_whole_dump(dotnet->maps))
+		found.spot = (struct spot){ dotnet->stub, 0 };
+	return found;
 }
 
 static enum walk_end cross(struct jit *jit, struct trip *trip)

@@ -291,6 +291,11 @@ static const struct method *method_of(struct jit *jit, struct perf_maps *maps, s
 	return entry->method;
 }
 
+bool perf_maps_is_whole_dump(const struct perf_maps *maps)
+{
+	return maps->is_dump && maps->first == 1;
+}
+
 struct code_found perf_maps_find(struct jit *jit, struct perf_maps *maps, const struct trip *trip,
 				 uint64_t pc)
 {

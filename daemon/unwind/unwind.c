@@ -59,7 +59,9 @@ static enum walk_end enter_mapping(struct cursor *cursor, uint64_t pc)
 	if (!mapping)
 		return END_UNMAPPED;
 	walk->awaited = mapping->binary;
-	if (binaries_pending(mapping, walk->task) && walk->may_wait)
+	/* A .NET program has dozens of assemblies, and almost no such file is ELF. */
+	if (binaries_pending(mapping, walk->task) && walk->may_wait &&
+	    !ends_with(mapping->binary->path, ".dll"))
 		return END_WAITING;
 	cursor->edition = binaries_edition(mapping);
 	return END_ONWARD;

@@ -35,7 +35,7 @@ def within(samples, name):
     return [sample for sample in samples if name in bare_names(sample)]
 
 
-def check_shares(profile, record_property, named=is_named):
+def check_shares(profile, record_property):
     """Returns the samples of each part."""
     for phase, said in zip(("cold", "warm"), profile.said.splitlines(), strict=True):
         theirs = [float(word) for word in said.split()]
@@ -50,7 +50,7 @@ def check_shares(profile, record_property, named=is_named):
     threads = {one.labels["thread_name"] for one in within(profile.samples, "handle")}
     own = [one for one in profile.samples if one.labels["thread_name"] in threads]
     own = [one for one in own if managed(one) or not is_named(one)]
-    whole = count(filter(named, own)) / count(own)
+    whole = count(filter(is_named, own)) / count(own)
     record_property("whole", f"{whole:.2%} of {count(own)}")
     assert whole >= 0.98 and "warning" not in profile.result.err
     parts = [within(profile.samples, part) for part in PARTS]
@@ -131,16 +131,10 @@ def dotnet_home(version):
 @pytest.mark.full
 @pytest.mark.parametrize("version", DOTNETS)
 def test_each_dotnet_is_named(vm, version, record_property):
-    """A perf map leaves out the stub by which the framework's own code calls a native function."""
-
-    def is_named_but_for_stubs(sample):
-        rest = re.sub(r"\S+\.dll\+0x\w+ (?=\w+Native_)", "", " ".join(sample.names))
-        return is_whole(sample) and not re.search(r"\[anonymous\]|\[unknown\]|\.dll\+", rest)
-
     by_map = int(version) < 10
     command = "DOTNET_PerfMapEnabled=1 " * by_map + build_dotnet(vm, dotnet_home(version))
     profile = record_service(vm, f"{command} 4")
-    parts = check_shares(profile, record_property, is_named_but_for_stubs if by_map else is_named)
+    parts = check_shares(profile, record_property)
     path = r"Shop.Orders.compress System.IO.Compression.DeflateStream.* CompressionNative_Deflate"
     assert most(parts[2], lambda one: re.search(path, " ".join(one.names)), 0.5)
 

@@ -126,7 +126,15 @@ static inline void pp_compat_mend_user_state(struct task_struct *task, struct pt
 	} else if (cause < -1) {
 		user->valid &= ~preserved;
 	}
-	/* A call of schedule() on the way out has its return address here. */
+	/*
+	 * A call of schedule() on the way out has its return address here. The callee has pushed
+	 * the user's frame pointer into the next slot, unless the frame counted as half made.
+	 */
+	if (IS_ENABLED(CONFIG_FRAME_POINTER) && (!interrupted || !user_mode(interrupted)) &&
+	    user->registers[PP_ARCH_FP] - __START_KERNEL_map < KERNEL_IMAGE_SIZE) {
+		user->valid &= ~preserved;
+		user->registers[PP_ARCH_FP] = regs->r12;
+	}
 	if ((long)user->registers[PP_ARCH_FP] < 0)
 		user->valid &= ~(preserved | fp);
 	if (cause >= 0 && !user->is_32bit) {

@@ -7,11 +7,11 @@ import pytest
 from machines import ROOT
 from stacks import assert_path, ms, under
 
-# Each CPU's sampling timer is in the kernel's list of timers for as long as it runs.
+# Each CPU's sampling timer is in the kernel's list of timers, but for the moments when it fires.
 # One that fires while the list is read shows twice, so this counts the CPUs that have one.
 TIMERS = """timers() {
     awk '/^cpu:/ { c = $2 } /perf_swevent_hrtimer/ { n += !seen[c]++ } END { print n + 0 }' \\
-        /proc/timer_list; }"""
+        $(printf '/proc/timer_list %.0s' {1..20}); }"""
 AS_NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
 IN_SHM = "rm -rf /dev/shm/u; mkdir -m 777 /dev/shm/u; cp %s /dev/shm/u; cd /dev/shm/u"
 

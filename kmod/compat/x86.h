@@ -110,11 +110,13 @@ static inline void pp_compat_mend_user_state(struct task_struct *task, struct pt
 	const u64 preserved = BIT_ULL(RBX) | GENMASK_ULL(R15, R12), fp = BIT_ULL(PP_ARCH_FP);
 	/* A system call's number, -1 in an exception, or the complement of an IRQ's vector. */
 	long cause = regs->orig_ax;
+	bool in_kernel = !interrupted || !user_mode(interrupted);
+	bool half_made = interrupted && in_kernel &&
+			 interrupted->sp - 1 - (unsigned long)regs < sizeof(*regs);
 	unsigned int i;
 
-	if (interrupted && !user_mode(interrupted) &&
-	    interrupted->sp - 1 - (unsigned long)regs < sizeof(*regs)) {
-		/* The frame is half made. A system call enables IRQs before it saves anything. */
+	if (half_made) {
+		/* A system call enables IRQs before it saves anything. */
 		bool at_entry = interrupted->sp == (unsigned long)&regs->ip && !user->is_32bit;
 
 		user->valid = at_entry ? BIT_ULL(RCX) | BIT_ULL(RIP) | BIT_ULL(PP_ARCH_SP) | fp : 0;
@@ -127,11 +129,13 @@ static inline void pp_compat_mend_user_state(struct task_struct *task, struct pt
 		user->valid &= ~preserved;
 	}
 	/*
-	 * A call of schedule() on the way out has its return address here. The callee has pushed
-	 * the user's frame pointer into the next slot, unless the frame counted as half made.
+	 * The way out pushes a mask and calls schedule(), which pushes the user's frame pointer:
+	 * into the slots of rbx, rbp and r12. Under an IRQ just before that push, the last is
+	 * stale.
 	 */
-	if (IS_ENABLED(CONFIG_FRAME_POINTER) && (!interrupted || !user_mode(interrupted)) &&
-	    user->registers[PP_ARCH_FP] - __START_KERNEL_map < KERNEL_IMAGE_SIZE) {
+	if (IS_ENABLED(CONFIG_FRAME_POINTER) && in_kernel && !half_made &&
+	    (regs->bx == _TIF_WORK_MASK || regs->bx == _TIF_ALLWORK_MASK) &&
+	    regs->bp - __START_KERNEL_map < KERNEL_IMAGE_SIZE) {
 		user->valid &= ~preserved;
 		user->registers[PP_ARCH_FP] = regs->r12;
 	}

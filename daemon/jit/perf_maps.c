@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "jit/perf_maps.h"
 
+#include <ctype.h>
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -316,11 +318,45 @@ struct code_found perf_maps_find(struct jit *jit, struct perf_maps *maps, const 
 	return (struct code_found){ { entry->method, 0 }, entry->code.start };
 }
 
+static bool is_shown_as(const struct jit *jit, const char *inner)
+{
+	char *path = xasprintf("/proc/%s/sched", inner), text[64] = "";
+	struct stat status;
+	int fd = open_within(jit->pid, path, &status);
+	const char *id =
+		fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 ? strrchr(text, '(') : NULL;
+
+	close_fd(&fd);
+	free(path);
+	return id && strtoul(id + 1, NULL, 10) == jit->pid;
+}
+
+/* A kernel that does not tell has the outer id in each `sched` of the namespace's own /proc. */
+static pid_t inner_id(const struct jit *jit)
+{
+	char ours[32] = "", theirs[32] = "", path[32];
+	pid_t inner = procfs_inner_id((pid_t)jit->pid);
+	DIR *directory = NULL;
+
+	snprintf(path, sizeof(path), "/proc/%u/root/proc", jit->pid);
+	if (!inner && procfs_link(getpid(), "ns/pid", ours, sizeof(ours)) &&
+	    procfs_link((pid_t)jit->pid, "ns/pid", theirs, sizeof(theirs)) &&
+	    strcmp(ours, theirs) != 0)
+		directory = opendir(path);
+	for (const struct dirent *entry;
+	     directory && !inner && !jit_is_spent(jit) && (entry = readdir(directory));) {
+		if (isdigit((unsigned char)*entry->d_name) && is_shown_as(jit, entry->d_name))
+			inner = (pid_t)strtol(entry->d_name, NULL, 10);
+	}
+	if (directory)
+		closedir(directory);
+	return inner ?: (pid_t)jit->pid;
+}
+
 struct perf_maps *perf_maps_open(struct jit *jit, name_tidier *tidy)
 {
-	char *path = jit->survey.dump
-			     ? xasprintf("%s", jit->survey.dump)
-			     : xasprintf("/tmp/perf-%d.map", procfs_inner_id((pid_t)jit->pid));
+	char *path = jit->survey.dump ? xasprintf("%s", jit->survey.dump)
+				      : xasprintf("/tmp/perf-%d.map", inner_id(jit));
 	struct stat status;
 	int fd = open_own(jit, path, &status);
 	struct perf_maps *maps = fd < 0 ? NULL : jit_alloc(jit, sizeof(*maps));

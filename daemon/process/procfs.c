@@ -184,14 +184,15 @@ pid_t procfs_inner_id(pid_t pid)
 {
 	FILE *file = open_entry(pid, "status");
 	char line[256];
+	pid_t inner = 0;
 
 	while (file && fgets(line, sizeof(line), file)) {
 		if (starts_with(line, "NSpid:\t"))
-			pid = (pid_t)strtol(strrchr(line, '\t'), NULL, 10);
+			inner = (pid_t)strtol(strrchr(line, '\t'), NULL, 10);
 	}
 	if (file)
 		fclose(file);
-	return pid;
+	return inner;
 }
 
 pid_t procfs_leader(pid_t task)

@@ -37,7 +37,7 @@ int procfs_open_memory(pid_t task);
 /* The process that @task is a thread of, or 0. */
 pid_t procfs_leader(pid_t task);
 
-/* Its id in its own PID namespace. Before Linux 4.1, just @pid. */
+/* Its id in its own PID namespace. Before Linux 4.1, 0. */
 pid_t procfs_inner_id(pid_t pid);
 
 /* The number that a file such as a sysctl holds, or -1. */

@@ -14,6 +14,7 @@ from stacks import KERNEL
 
 PROTOCOLS = ["grpc", "http/protobuf"]
 Response = pprof.message_class({"R": "partial:P", "P": "rejected message:string"}, "R")
+FRAME_TYPES = {KERNEL: "kernel", "[python]": "cpython"}
 
 
 @pytest.fixture
@@ -29,7 +30,7 @@ def assert_same_profiles(received, originals):
         for sample in original.samples:
             frames = tuple(
                 (f.name, f.file, f.line, f.address, f.mapping, f.build_id or None)
-                + (("kernel" if f.mapping == KERNEL else "native") if f.mapping else None,)
+                + (FRAME_TYPES.get(f.mapping, "native") if f.mapping else None,)
                 for f in reversed(sample.frames)
             )
             labels = tuple(map(sample.labels.get, ["service_name", "host", "source", "comm"]))

@@ -12,7 +12,7 @@ public class Orders {
     static long sink;
 
     static long discount(long total) {
-        for (int i = 0; i < 200; i++)
+        for (int i = 0; i < 1000; i++)
             total = total * 31 + (total >> 7);
         return total;
     }

@@ -48,13 +48,14 @@ def locked(directory: Path) -> Iterator[None]:
         yield
 
 
-def cached(name: str, fill: Callable[[Path], None]) -> Path:
-    """A directory of the cache. `fill` is called again if an earlier call did not finish."""
+def cached(name: str, fill: Callable[[Path], None], recipe: str = "") -> Path:
+    """A directory of the cache. `fill` runs unless it has finished with the same recipe."""
     root = CACHE / name
+    complete = root / ".complete"
     with locked(CACHE / "locks" / name):
-        if not (root / ".complete").exists():
+        if not complete.exists() or complete.read_text() != recipe:
             shutil.rmtree(root, ignore_errors=True)
             root.mkdir()
             fill(root)
-            (root / ".complete").touch()
+            complete.write_text(recipe)
     return root

@@ -90,7 +90,7 @@ def debian_kernel(name: str) -> Kernel:
     return Kernel(modules.name, image, tree, modules, flavour.architecture, flags)
 
 
-def build_kernel(name: str, tree: Path) -> None:
+def build_kernel(name: str, wanted: str, tree: Path) -> None:
     install("vm-debug")
     say(f"building the {name} kernel from {DEBUG_SOURCE}, which takes some minutes")
     with archive.opened() as apt:
@@ -98,7 +98,6 @@ def build_kernel(name: str, tree: Path) -> None:
         apt.unpack(apt.scratch / "source")
         source = apt.scratch / f"source/usr/src/{DEBUG_SOURCE}.tar.xz"
         output("tar", "-xf", source, "-I", "xz -T0", "--strip-components=1", cwd=tree)
-    wanted = "".join((HERE / f"{part}.config").read_text() for part in ("guest", name))
     (tree / "wanted.config").write_text(wanted)
     output("make", "-sC", tree, "KCONFIG_ALLCONFIG=wanted.config", "allnoconfig")
     settings = {line for line in wanted.splitlines() if line.startswith("CONFIG_")}
@@ -125,7 +124,8 @@ def find(name: str) -> Kernel:
     if name in FLAVOURS:
         return debian_kernel(name)
     if name in BUILT:
-        return built_kernel(cached(name, lambda tree: build_kernel(name, tree)))
+        wanted = "".join((HERE / f"{part}.config").read_text() for part in ("guest", name))
+        return built_kernel(cached(name, lambda tree: build_kernel(name, wanted, tree), wanted))
     return built_kernel(Path(name).resolve())
 
 

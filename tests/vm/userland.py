@@ -25,7 +25,7 @@ def fetch(root: Path) -> None:
 
 def arm64_root() -> Path:
     install("vm-arm64")
-    return cached("arm64-root", fetch)
+    return cached("arm64-root", fetch, " ".join(TOOLS))
 
 
 def make_flags() -> list[str]:

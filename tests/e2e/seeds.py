@@ -103,6 +103,21 @@ def perf_maps(_):
     yield pack("Q", 256) + header + load + move
 
 
+def contexts(_):
+    def field(number, content):
+        return bytes([number << 3 | 2, len(content)]) + content
+
+    def attribute(key, value):
+        return field(1, key) + field(2, value)
+
+    names = field(5, b"".join(field(1, field(1, name)) for name in (b"route", b"x" * 64)))
+    yield (
+        field(1, field(1, attribute(b"service.name", field(1, b"shop"))))
+        + field(2, attribute(b"threadlocal.schema_version", field(1, b"tls_v1")))
+        + field(2, attribute(b"threadlocal.attribute_key_map", names))
+    )
+
+
 def cgroups(_):
     name, uid = "ab" * 32, "01234567-89ab-cdef-0123-456789abcdef"
     pod = f"kubepods-besteffort-pod{uid.replace('-', '_')}.slice"

@@ -221,8 +221,8 @@ static const struct {
 	const char *name;
 	void *function;
 } probes[] = {
-	{ "sched_switch", on_switch },
 	{ "sched_wakeup", on_wakeup },
+	{ "sched_switch", on_switch },
 	{ "sched_wakeup_new", on_birth },
 	{ "contention_end", on_contention_end },
 	{ "contention_begin", on_contention_begin },
@@ -283,11 +283,15 @@ int pp_waits_start(struct pp_session *session)
 		err = pp_compat_tracepoint_attach(probes[i].name, probes[i].function, session);
 		waits->probe_count += !err;
 	}
-	if (err)
+	if (err) {
 		pp_waits_stop(session);
-	else
-		begin_existing_waits(session);
-	return err;
+		return err;
+	}
+	begin_existing_waits(session);
+	/* Again, for one that was halfway through a switch or a delayed dequeue. */
+	tracepoint_synchronize_unregister();
+	begin_existing_waits(session);
+	return 0;
 }
 
 void pp_waits_stop(struct pp_session *session)

@@ -96,7 +96,8 @@ static inline bool pp_compat_task_is_asleep(struct task_struct *task)
 {
 	unsigned int state = pp_compat_task_state(task);
 
-	if (state == TASK_RUNNING || state & (TASK_WAKING | TASK_DEAD))
+	if (state == TASK_RUNNING || state & (TASK_WAKING | TASK_DEAD) ||
+	    pp_compat_task_is_new(task))
 		return false;
 	/* Pairs with the barrier between the switch in and the task's change of its state. */
 	smp_rmb();

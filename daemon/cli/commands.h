@@ -7,7 +7,6 @@
 
 int daemon_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
-int helper_main(int argc, char **argv);
 int record_main(int argc, char **argv);
 int report_main(int argc, char **argv);
 int status_main(int argc, char **argv);

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "cli/commands.h"
+#include "helper/helper.h"
 
 static const struct command {
 	const char *name;

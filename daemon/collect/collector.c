@@ -4,14 +4,9 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "collect/open_waits.h"
-#include "collect/runtimes.h"
-#include "collect/taps.h"
-#include "collect/waiting.h"
-#include "heap/heaps.h"
-#include "process/clocks.h"
+#include "collect/pipeline.h"
 #include "process/procfs.h"
-#include "profile/labels.h"
+#include "source/scope.h"
 
 #define QUIET_TICK_MS 2000 /* a ring that fills, and any side-band, wake it sooner */
 #define TICK_MS 100
@@ -20,28 +15,6 @@
 #define YOUTH_NS (2 * NS_PER_SEC) /* a new process may be gone before a quiet tick */
 #define CLOSING_MAX_NS (3 * NS_PER_SEC)
 #define MIN_DRAIN_GAP_NS (2 * NS_PER_MS) /* batches a storm of side-band */
-
-struct collector {
-	struct source *source;
-	struct pool *pool;
-	struct pool *quick; /* for what must not wait behind parsing */
-	struct binaries binaries;
-	struct processes processes;
-	struct clocks clocks;
-	struct targets targets;
-	struct rules *rules;
-	frame_list frames;
-	struct waiting_room waiting;
-	struct open_waits open_waits;
-	struct heaps heaps;
-	struct runtimes runtimes;
-	packed_pairs labels; /* scratch */
-	struct taps taps;
-	uint32_t unborn; /* the process that is to be the command, until its exec */
-	uint64_t period_ns;
-	uint64_t heed_after, heed_until; /* while two sources overlap, each has its own time */
-	uint64_t drained_at, swept_at, stopped_at, stirred_at;
-};
 
 static struct interval *end_interval(struct collector *collector)
 {
@@ -67,7 +40,7 @@ static void start_heaps(struct collector *collector, const struct targeting *tar
 	heaps_restart(&collector->heaps, on ? source_control(collector->source) : NULL);
 	if (on && !targeting->rules.len && !targeting->endpoints.len &&
 	    (config->scope == SCOPE_COMMAND || config->scope == SCOPE_TREE))
-		procfs_scope(config, &pids);
+		scope_list(config, &pids);
 	vec_for_each(pid, &pids)
 		heaps_choose(&collector->heaps, *pid, NULL);
 	vec_free(&pids);
@@ -144,176 +117,10 @@ void collector_retarget(struct collector *collector, const struct targeting *tar
 	targets_configure(&collector->targets, targeting, collector->source);
 }
 
-/* A wait counts as one when it ends, however many intervals it has shown in. */
-static struct amount amount_of(const struct claim *claim, const struct sample *sample)
-{
-	double count = sample->size ? (double)claim->weight / (double)sample->size : 1;
-
-	return (struct amount){ sample->open ? 0 : count, claim->weight };
-}
-
-/* Past the cap on series, a sample keeps its target's labels and its span. */
-static const packed_pairs *labels_of(struct collector *collector, struct claim *claim,
-				     const struct walk *walk, bool *folded)
-{
-	const packed_pairs *standing =
-		targets_label(&collector->targets, claim->target, &claim->owner, folded);
-	struct request_labels *request = &collector->runtimes.labels;
-	packed_pairs *all = &collector->labels;
-
-	runtimes_label(&collector->runtimes, walk, standing, claim->process, claim->owner.pid,
-		       claim->time);
-	if (!request->series.len && !request->ids.len)
-		return standing;
-	all->len = 0;
-	vec_append(all, standing->at, standing->len);
-	request_append_series(request, all);
-	if (all->len > standing->len && !*folded)
-		*folded = !targets_admit_request(&collector->targets, all, &claim->owner,
-						 claim->time);
-	if (*folded)
-		all->len = standing->len;
-	vec_append(all, request->ids.at, request->ids.len);
-	return all;
-}
-
-static void add_sample(struct collector *collector, struct claim *claim, const struct walk *walk,
-		       enum walk_end end)
-{
-	bool folded;
-	const packed_pairs *labels = labels_of(collector, claim, walk, &folded);
-	const struct trace trace = trace_of(&claim->owner, labels, walk, end);
-	const struct sample *sample = walk->sample;
-	struct blocks *blocks =
-		sample->block ? heaps_blocks(&collector->heaps, claim->owner.pid) : NULL;
-
-	taps_add(&collector->taps, sample->type, &trace, amount_of(claim, sample), end, folded);
-	if (blocks)
-		blocks_place(blocks, sample->block, claim->time, &trace, amount_of(claim, sample));
-}
-
-static bool count_sample(void *context, struct claim *claim, struct walk *walk)
-{
-	struct collector *collector = context;
-	enum walk_end end;
-
-	if (!claim->weight)
-		claim->weight = targets_admit(&collector->targets, claim->target, walk->sample);
-	if (!claim->weight)
-		return false;
-	end = jits_unwind(&collector->runtimes.jits, walk,
-			  &(struct traveller){ claim->process, claim->owner.pid, claim->time });
-	if (end != END_WAITING)
-		add_sample(collector, claim, walk, runtimes_weave(&collector->runtimes, walk, end));
-	return end == END_WAITING;
-}
-
-static void resume_waiting(struct collector *collector, bool may_wait)
-{
-	waiting_resume(&collector->waiting, may_wait, count_sample, collector);
-}
-
-static struct owner owner_of(struct collector *collector, const struct process *process,
-			     const struct event *event)
-{
-	const struct sample *sample = &event->sample;
-	const char *thread = sample->comm;
-	struct owner owner = {
-		.pid = event->pid,
-		.kernel_thread = sample->kernel_thread || process->kernel_thread,
-	};
-
-	if (!*thread)
-		thread = processes_thread_name(&collector->processes, event->tid);
-	if (!*thread)
-		thread = process->comm;
-	memcpy(owner.thread, thread, strnlen(thread, COMM_SIZE - 1));
-	/* The sample's own name is the fresher, as side-band comes a little after a rename. */
-	if (event->pid != event->tid && process->comm[0])
-		thread = process->comm;
-	memcpy(owner.process, thread, strnlen(thread, COMM_SIZE - 1));
-	return owner;
-}
-
-static void on_sample(void *context, const struct event *event)
-{
-	struct collector *collector = context;
-	struct process *process = processes_sampled(&collector->processes, event->pid);
-	struct sample weighed = event->sample, *sample = &weighed;
-	struct claim claim = { .owner = owner_of(collector, process, event),
-			       .process = process->serial,
-			       .time = event->time };
-	struct walk walk = {
-		.rules = collector->rules,
-		.space = process->space,
-		.sample = sample,
-		.task = event->tid,
-		.may_wait = waiting_has_room(&collector->waiting, sample),
-		.frames = &collector->frames,
-	};
-
-	if (sample->type == TYPE_CPU)
-		weighed.weight = clocks_weigh(&collector->clocks, event, collector->period_ns);
-	collector->frames.len = 0;
-	for (size_t i = 0; i < sample->kernel_depth; i++) {
-		uint64_t address = sample->kernel_frames[i] - (i > 0);
-
-		vec_push(&collector->frames,
-			 { binaries_kernel_edition(&collector->binaries, address), address });
-	}
-	claim.target = targets_find(&collector->targets, event, process, &claim.owner);
-	if ((walk.may_wait && target_is_pending(claim.target)) ||
-	    count_sample(collector, &claim, &walk))
-		waiting_add(&collector->waiting, &claim, &walk);
-	process->wanted = target_is_pending(claim.target) || claim.target->ruling.stride;
-	if (!target_is_pending(claim.target) && !claim.owner.kernel_thread &&
-	    !process->leader_exited)
-		heaps_choose(&collector->heaps, event->pid, claim.target);
-}
-
-static void on_open_wait(void *context, const struct event *event)
-{
-	runtimes_apply(&((struct collector *)context)->runtimes, event);
-	on_sample(context, event);
-}
-
-static void on_event(void *context, const struct event *event)
-{
-	struct collector *collector = context;
-
-	if (event->type == EVENT_SAMPLE && event->time <= collector->heed_after)
-		targets_notice(&collector->targets, event);
-	if (event->type < EVENT_GAP &&
-	    (event->time <= collector->heed_after || event->time > collector->heed_until))
-		return;
-	if (event->type == EVENT_EXIT || event->type == EVENT_FORK)
-		clocks_forget(&collector->clocks, event->tid);
-	else if (event->type == EVENT_GAP)
-		clocks_forget_all(&collector->clocks);
-	if (event->type == EVENT_FORK || event->type == EVENT_EXEC)
-		collector->stirred_at = event->time;
-	if (event->type == EVENT_MODULE_LOADED)
-		binaries_kernel_changed(&collector->binaries);
-	else if (event->type >= EVENT_MMAP)
-		processes_apply(&collector->processes, event);
-	if (event->type == EVENT_GAP ||
-	    (event->type == EVENT_EXEC && event->pid == collector->unborn))
-		collector->unborn = 0;
-	heaps_apply(&collector->heaps, event);
-	runtimes_apply(&collector->runtimes, event);
-	if (event->type != EVENT_SAMPLE || (collector->unborn && event->pid == collector->unborn))
-		return;
-	if (event->sample.open)
-		open_waits_add(&collector->open_waits, event,
-			       processes_sampled(&collector->processes, event->pid)->space);
-	else
-		on_sample(collector, event);
-}
-
 static void drain(struct collector *collector)
 {
 	collector->drained_at = now_ns();
-	source_drain(collector->source, on_event, collector);
+	source_drain(collector->source, pipeline_on_event, collector);
 	if (collector->drained_at - collector->swept_at > NS_PER_SEC) {
 		processes_sweep(&collector->processes, collector->drained_at);
 		jits_sweep(&collector->runtimes.jits, collector->drained_at);
@@ -328,12 +135,12 @@ static void run_helpers(struct collector *collector)
 	pool_run(collector->quick, 0);
 	pool_run(collector->pool, 0);
 	jits_receive(&collector->runtimes.jits);
-	resume_waiting(collector, true);
+	pipeline_resume(collector, true);
 	runtimes_run(&collector->runtimes);
 	if (waiting_is_calm(&collector->waiting) &&
 	    open_waits_ask(&collector->open_waits, source_control(collector->source)))
 		drain(collector);
-	open_waits_run(&collector->open_waits, on_open_wait, collector);
+	open_waits_run(&collector->open_waits, pipeline_on_open_wait, collector);
 	jits_send(&collector->runtimes.jits);
 	heaps_run(&collector->heaps);
 	binaries_refresh_kernel(&collector->binaries, collector->stopped_at);
@@ -393,7 +200,7 @@ bool collector_is_attaching(const struct collector *collector)
 
 void collector_close_waits(struct collector *collector)
 {
-	if (source_types(collector->source) & (TYPE_BIT(TYPE_BLOCK) | TYPE_BIT(TYPE_MUTEX)))
+	if (collector_types(collector) & (TYPE_BIT(TYPE_BLOCK) | TYPE_BIT(TYPE_MUTEX)))
 		collector->open_waits.until = now_ns();
 }
 
@@ -435,7 +242,7 @@ void collector_stop(struct collector *collector, int fd)
 			break;
 		poll(fds, ARRAY_SIZE(fds), pool_busy(collector->pool) ? TICK_MS : 1);
 	}
-	resume_waiting(collector, false);
+	pipeline_resume(collector, false);
 }
 
 static void sweep_binaries(struct collector *collector)
@@ -531,7 +338,7 @@ uint64_t collector_began_at(const struct collector *collector)
 
 type_set collector_types(const struct collector *collector)
 {
-	return source_types(collector->source);
+	return source_configuration(collector->source)->types;
 }
 
 static bool discard(void *context, struct claim *claim, struct walk *walk)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The drain thread's pipeline, from a source's events to an interval. It never waits on a
+ * The drain thread's loop, which turns a source's events into intervals. It never waits on a
  * target's file: a sample that needs one waits instead, in a queue of bounded size.
  */
 #pragma once

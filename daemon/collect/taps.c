@@ -55,7 +55,7 @@ void taps_close(struct taps *taps, struct tap *tap)
 
 void taps_begin(struct taps *taps, struct tap *tap)
 {
-	type_set types = tap == taps->all.at[0] ? source_types(taps->source) : 0;
+	type_set types = tap == taps->all.at[0] ? source_configuration(taps->source)->types : 0;
 	struct interval **link = &tap->interval;
 	uint64_t now = now_ns(), start = clock_ns(CLOCK_REALTIME);
 

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
-/*
- * pyroprof helper [DEBUG_DIRECTORY...]: serves the jobs of one pool on its standard input. It
- * opens files with the daemon's privileges, and leaves all parsing to sandboxed children.
- */
+#include "helper/helper.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <libelf.h>
@@ -11,7 +9,6 @@
 #include <unistd.h>
 
 #include "binary/extract.h"
-#include "cli/commands.h"
 #include "helper/locate.h"
 #include "helper/sandbox.h"
 #include "binary/kallsyms.h"

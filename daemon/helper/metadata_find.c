@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "helper/locate.h"
-#include "process/procfs.h"
+#include "process/account.h"
 #include "target/facts.h"
 
 #define NAMESPACES_MAX 256
@@ -115,7 +115,7 @@ static void find_rootless(struct search *search)
 {
 	struct account account;
 
-	if (!procfs_account(search->query->root, search->query->user, &account))
+	if (!account_find(search->query->root, search->query->user, &account))
 		return;
 	find_podman(search, account.home, ".local/share/containers/storage/");
 	find_docker(search, account.home, ".local/share/docker/");

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "process/reading.h"
+#include "source/scope.h"
 
 #define SLICE_NS (50 * NS_PER_MS)
 #define REST_PER_SLICE 3
@@ -116,7 +117,7 @@ void processes_init(struct processes *processes, struct binaries *binaries,
 		.epoch = 1,
 		.want_all = config->scope == SCOPE_HOST && !config->selective,
 	};
-	procfs_scope(config, &pids);
+	scope_list(config, &pids);
 	vec_for_each(pid, &pids) {
 		struct process *process = find_or_add(processes, *pid);
 

@@ -3,12 +3,9 @@
 
 #include <dirent.h>
 #include <inttypes.h>
-#include <pwd.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
-
-#include "base/table.h"
 
 #define PF_KTHREAD 0x00200000
 
@@ -76,45 +73,6 @@ void procfs_threads(pid_t pid, pid_list *tids)
 
 	snprintf(path, sizeof(path), "/proc/%d/task", pid);
 	list_numbers(path, tids);
-}
-
-static void add_descendants(pid_t root, pid_list *pids)
-{
-	pid_list all = { 0 }, parents = { 0 };
-	struct table found = { 0 };
-	size_t before;
-
-	procfs_processes(&all);
-	vec_for_each(pid, &all) {
-		struct procfs_stat stat;
-
-		vec_push(&parents, procfs_stat(*pid, &stat) ? stat.parent : 0);
-	}
-	table_put(&found, &root, sizeof(root), &root);
-	/* Ids wrap, so a child can be listed before its parent. */
-	do {
-		before = found.count;
-		for (size_t i = 0; i < all.len; i++) {
-			if (table_get(&found, &parents.at[i], sizeof(pid_t)) &&
-			    !table_get(&found, &all.at[i], sizeof(pid_t))) {
-				table_put(&found, &all.at[i], sizeof(pid_t), &all.at[i]);
-				vec_push(pids, all.at[i]);
-			}
-		}
-	} while (found.count != before);
-	table_free(&found);
-	vec_free(&parents);
-	vec_free(&all);
-}
-
-void procfs_scope(const struct source_config *config, pid_list *pids)
-{
-	if (config->scope == SCOPE_HOST || config->scope == SCOPE_CGROUP)
-		procfs_processes(pids);
-	else
-		vec_push(pids, config->pid);
-	if (config->scope == SCOPE_TREE)
-		add_descendants(config->pid, pids);
 }
 
 /* The kernel escapes a newline in a path, and nothing else. */
@@ -247,25 +205,6 @@ void procfs_command_line(pid_t pid, char *text, size_t size)
 		text[i] = (char)(text[i] ?: ' ');
 	if (file)
 		fclose(file);
-}
-
-bool procfs_account(const char *root, uid_t uid, struct account *account)
-{
-	char *path = xasprintf("%s/etc/passwd", root), texts[2 * PATH_MAX];
-	FILE *file = fopen(path, "re");
-	struct passwd entry, *found = NULL;
-
-	while (file && !fgetpwent_r(file, &entry, texts, sizeof(texts), &found) &&
-	       entry.pw_uid != uid)
-		;
-	if (found) {
-		snprintf(account->name, sizeof(account->name), "%s", entry.pw_name);
-		snprintf(account->home, sizeof(account->home), "%s", entry.pw_dir);
-	}
-	if (file)
-		fclose(file);
-	free(path);
-	return found;
 }
 
 bool procfs_is_ours(void)

@@ -28,9 +28,6 @@ bool procfs_stat(pid_t task, struct procfs_stat *stat);
 void procfs_processes(pid_list *pids);
 void procfs_threads(pid_t pid, pid_list *tids);
 
-/* The processes that @config selects now. For a cgroup, any process may join, so that is all. */
-void procfs_scope(const struct source_config *config, pid_list *pids);
-
 /* Calls @visit for each mapping, from the lowest up. */
 typedef void procfs_visitor(void *context, const struct mapped *mapped, bool executable);
 void procfs_maps(pid_t pid, procfs_visitor *visit, void *context);
@@ -60,13 +57,6 @@ void procfs_command_line(pid_t pid, char *text, size_t size);
 
 /* The real user id, or -1. */
 long procfs_uid(pid_t pid);
-
-struct account {
-	char name[LOGIN_NAME_MAX], home[PATH_MAX];
-};
-
-/* From /etc/passwd under @root alone, since a directory service could keep us waiting. */
-bool procfs_account(const char *root, uid_t uid, struct account *account);
 
 /* Whether /proc has the ids of our own PID namespace. */
 bool procfs_is_ours(void);

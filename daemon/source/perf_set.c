@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "process/procfs.h"
+#include "source/scope.h"
 
 struct perf_cpu {
 	struct stream *stream;
@@ -105,7 +106,7 @@ static int open_events(struct perf_set *set)
 	int result = 0;
 
 	if (follows_tasks(set))
-		procfs_scope(&set->config, &processes);
+		scope_list(&set->config, &processes);
 	else
 		vec_push(&tasks, -1);
 	vec_for_each(pid, &processes)

@@ -167,11 +167,6 @@ const struct source_config *source_configuration(const struct source *source)
 	return &source->config;
 }
 
-type_set source_types(const struct source *source)
-{
-	return source->config.types;
-}
-
 struct control *source_control(struct source *source)
 {
 	return source->backend->control ? source->backend->control(source->state) : NULL;

@@ -76,10 +76,9 @@ struct source *source_open(const struct source_config *config, struct error *err
 void source_close(struct source *source);
 
 const char *source_name(const struct source *source);
-const struct source_config *source_configuration(const struct source *source);
 
-/* Those of its configuration that it gives. */
-type_set source_types(const struct source *source);
+/* Its types are only those that the source gives. */
+const struct source_config *source_configuration(const struct source *source);
 
 /* The session of the module, or NULL for another source. */
 struct control *source_control(struct source *source);

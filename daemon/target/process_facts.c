@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "process/account.h"
 #include "process/procfs.h"
 
 typedef char fact_text[PAIR_VALUE_MAX + 1];
@@ -48,8 +49,7 @@ static void read_username(const struct subject *subject, fact_text text)
 {
 	struct account account;
 
-	if (procfs_account(subject->root, (uid_t)procfs_uid((pid_t)subject->process->pid),
-			   &account))
+	if (account_find(subject->root, (uid_t)procfs_uid((pid_t)subject->process->pid), &account))
 		snprintf(text, sizeof(fact_text), "%s", account.name);
 }
 

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * The way of one event: a sample is given its target, unwound, labelled and added, and side-band
+ * goes to whatever follows it. collector.c decides when. Drain thread.
+ */
+#pragma once
+
+#include "collect/open_waits.h"
+#include "collect/runtimes.h"
+#include "collect/taps.h"
+#include "collect/waiting.h"
+#include "heap/heaps.h"
+#include "process/clocks.h"
+
+struct collector {
+	struct source *source;
+	struct pool *pool;
+	struct pool *quick; /* for what must not wait behind parsing */
+	struct binaries binaries;
+	struct processes processes;
+	struct clocks clocks;
+	struct targets targets;
+	struct rules *rules;
+	frame_list frames;
+	struct waiting_room waiting;
+	struct open_waits open_waits;
+	struct heaps heaps;
+	struct runtimes runtimes;
+	packed_pairs labels; /* scratch */
+	struct taps taps;
+	uint32_t unborn; /* the process that is to be the command, until its exec */
+	uint64_t period_ns;
+	uint64_t heed_after, heed_until; /* while two sources overlap, each has its own time */
+	uint64_t drained_at, swept_at, stopped_at, stirred_at;
+};
+
+/* The @context of each is a collector. */
+void pipeline_on_event(void *context, const struct event *event);
+void pipeline_on_open_wait(void *context, const struct event *event);
+
+/* Goes on with the samples that wait. */
+void pipeline_resume(struct collector *collector, bool may_wait);

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Users, from /etc/passwd alone, since a directory service could keep us waiting. Any thread. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+struct account {
+	char name[LOGIN_NAME_MAX], home[PATH_MAX];
+};
+
+bool account_find(const char *root, uid_t uid, struct account *account);

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
-"""An hour of churn in intervals of a second, which stands for 15. SOAK_MINUTES shortens it."""
+"""An hour of churn in intervals of a second, which stands for 15. SOAK_MINUTES shortens it.
+
+Targets are remembered for 10 minutes, so memory is flat only in a run of 40 or more.
+"""
 
 import json
 import os
@@ -54,7 +57,7 @@ def test_memory_and_descriptors_stay_flat_and_every_sample_arrives(native, mock,
                 sleep 5; kill -0 $churner
                 echo $(awk '/^RssAnon/ {{ print $2 }}' /proc/$daemon/status) \\
                     $(ls /proc/$daemon/fd | wc -l) $(wc -l </proc/$daemon/maps)
-            done
+            done >rows; cat rows
             kill $churner; kill -STOP $daemon; ./app 10000; kill -CONT $daemon; sleep 5
             ./last_count $daemon $(find /proc/$daemon/fd -lname /dev/pyroprof -printf %f -quit)
             until pyroprof status --state-dir state | grep -q 'backlog of 0'; do sleep 1; done

@@ -137,7 +137,8 @@ enum walk_end weave(struct loom *loom, struct functions *functions, const struct
 		place_groups(&weaver, groups - weaver.groups_placed);
 	walk->frames->len = 0;
 	vec_append(walk->frames, loom->woven.at, loom->woven.len);
-	return whole ? end : END_INTERPRETER;
+	/* With no registers, the native frames among them are missing. */
+	return whole && end != END_NO_STACK ? end : END_INTERPRETER;
 }
 
 void loom_free(struct loom *loom)

@@ -39,6 +39,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct finding finding = { .edition = &edition };
 	frame_list frames = { 0 };
 	struct loom loom = { 0 };
+	enum walk_end end = (enum walk_end[]){ END_COPY, END_ROOT, END_NO_STACK }[size % 3];
 
 	image.info.runtime.language = reader_u32(&input);
 	image.info.runtime.version = reader_u32(&input);
@@ -46,9 +47,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	for (size_t i = 0; i < size % 7; i++)
 		vec_push(&frames, { &edition, i % 2 });
 	functions_learn(&functions, &finding);
-	weave(&loom, &functions, &finding,
-	      &(struct walk){ .sample = &(struct sample){ 0 }, .frames = &frames },
-	      size % 3 ? END_ROOT : END_COPY);
+	end = weave(&loom, &functions, &finding,
+		    &(struct walk){ .sample = &(struct sample){ 0 }, .frames = &frames }, end);
+	assert(end != END_NO_STACK || !loom.scripted.len);
 	vec_for_each(frame, &frames)
 		assert(frame->edition == &edition ||
 		       strlen(frame->edition->script->name) < 16 * KIB);

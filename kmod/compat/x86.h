@@ -121,8 +121,9 @@ static inline void pp_compat_mend_user_state(struct task_struct *task, struct pt
 	bool in_kernel = !interrupted || !user_mode(interrupted);
 	bool half_made = interrupted && in_kernel &&
 			 interrupted->sp - 1 - (unsigned long)regs < sizeof(*regs);
-	/* The way out, as it enables IRQs. At an entry, rcx is the user's. */
+	/* The way out through iret, as it enables IRQs. At an entry, rcx is the user's. */
 	bool leaving = half_made && interrupted->sp >= (unsigned long)&regs->bp &&
+		       interrupted->sp <= (unsigned long)&regs->r11 &&
 		       interrupted->cx == (unsigned long)task_thread_info(task);
 	unsigned int i;
 
@@ -135,6 +136,7 @@ static inline void pp_compat_mend_user_state(struct task_struct *task, struct pt
 		user->registers[R15] = interrupted->r15;
 		if (user->is_32bit)
 			user->valid &= ~GENMASK_ULL(R15, R8);
+		cause = -1;
 	} else if (half_made) {
 		/* A system call enables IRQs before it saves anything. */
 		bool at_entry = interrupted->sp == (unsigned long)&regs->ip && !user->is_32bit;

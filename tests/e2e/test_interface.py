@@ -87,3 +87,10 @@ def test_cpu_comes_and_goes_while_faults_are_counted(vm):
     before = "export online=/sys/devices/system/cpu/cpu1/online"
     profile = vm.record(f"sh -c '{script}'", "-t faults", before=before, timeout=60)
     assert sum(sample.values["faults"] for sample in under(profile, "map_and_touch")) > 1000
+
+
+@pytest.mark.core
+def test_thread_that_falls_asleep_during_the_start_is_listed(vm):
+    build(vm, "dozers")
+    during, missed = map(int, vm.run("./dozers").out.split())
+    assert during > 100 and missed == 0

@@ -37,6 +37,7 @@ class Toolchain:
     def of(kernel):
         if kernel != "arm64":
             return Toolchain()
+        userland.build_programs()  # a test may link to their objects before the guest is up
         flags = f"--sysroot={userland.arm64_root()} -mbranch-protection=standard"
         program = userland.BUILD / "pyroprof"
         return Toolchain("arm64", program, userland.CROSS, flags, tuple(userland.make_flags()))

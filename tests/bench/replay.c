@@ -12,13 +12,13 @@
 #include <unistd.h>
 
 #include "fleet.h"
-#include "process/procfs.h"
 #include "source/control.h"
+#include "source/scope.h"
 #include "source/sideband.h"
 
 #define WRAPPER(name) typeof(name) wrap_##name __asm__("__wrap_" #name)
 WRAPPER(cpu_count);
-WRAPPER(procfs_scope);
+WRAPPER(scope_list);
 WRAPPER(sideband_open);
 WRAPPER(streams_map);
 WRAPPER(control_open);
@@ -45,7 +45,7 @@ unsigned int wrap_cpu_count(void)
 	return fleet.cpus;
 }
 
-void wrap_procfs_scope(const struct source_config *config, pid_list *pids)
+void wrap_scope_list(const struct source_config *config, pid_list *pids)
 {
 	(void)config, (void)pids;
 }

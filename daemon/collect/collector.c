@@ -112,7 +112,7 @@ struct collector *collector_open(const struct source_config *config,
 
 void collector_retarget(struct collector *collector, const struct targeting *targeting)
 {
-	clocks_forget_all(&collector->clocks);
+	threads_forget_all(&collector->clocks);
 	collector->heaps.budget = targeting->heap_budget;
 	targets_configure(&collector->targets, targeting, collector->source);
 }
@@ -123,6 +123,7 @@ static void drain(struct collector *collector)
 	source_drain(collector->source, pipeline_on_event, collector);
 	if (collector->drained_at - collector->swept_at > NS_PER_SEC) {
 		processes_sweep(&collector->processes, collector->drained_at);
+		threads_sweep(&collector->clocks, collector->drained_at);
 		jits_sweep(&collector->runtimes.jits, collector->drained_at);
 		targets_tick(&collector->targets, collector->drained_at);
 		collector->swept_at = collector->drained_at;
@@ -362,7 +363,7 @@ void collector_close(struct collector *collector)
 	vec_free(&collector->labels);
 	targets_free(&collector->targets);
 	processes_free(&collector->processes);
-	clocks_forget_all(&collector->clocks);
+	threads_forget_all(&collector->clocks);
 	binaries_free(&collector->binaries);
 	vec_free(&collector->frames);
 	free(collector->rules);

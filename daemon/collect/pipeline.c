@@ -146,9 +146,9 @@ void pipeline_on_event(void *context, const struct event *event)
 	    (event->time <= collector->heed_after || event->time > collector->heed_until))
 		return;
 	if (event->type == EVENT_EXIT || event->type == EVENT_FORK)
-		clocks_forget(&collector->clocks, event->tid);
+		threads_forget(&collector->clocks, event->tid);
 	else if (event->type == EVENT_GAP)
-		clocks_forget_all(&collector->clocks);
+		threads_forget_all(&collector->clocks);
 	if (event->type == EVENT_FORK || event->type == EVENT_EXEC)
 		collector->stirred_at = event->time;
 	if (event->type == EVENT_MODULE_LOADED)

@@ -18,7 +18,7 @@ struct collector {
 	struct pool *quick; /* for what must not wait behind parsing */
 	struct binaries binaries;
 	struct processes processes;
-	struct clocks clocks;
+	struct threads clocks;
 	struct targets targets;
 	struct rules *rules;
 	frame_list frames;

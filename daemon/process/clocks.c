@@ -13,22 +13,10 @@
 #define LEAST_SHARE 8 /* a sample keeps at least one part in this many of its weight */
 
 struct clock {
-	uint32_t tid, stride;
+	uint32_t stride;
 	uint64_t cgroup, drops, runtime;
 	uint64_t charged; /* on the scale of @runtime; 0 until a reading is known to be fresh */
 };
-
-static struct clock *clock_of(struct clocks *clocks, uint32_t tid)
-{
-	struct clock *clock = table_get(&clocks->by_tid, &tid, sizeof(tid));
-
-	if (!clock) {
-		clock = xzalloc(sizeof(*clock));
-		clock->tid = tid;
-		table_put(&clocks->by_tid, &clock->tid, sizeof(tid), clock);
-	}
-	return clock;
-}
 
 /* Time that was dropped is charged to [lost], and time in another cgroup may not be wanted. */
 static bool continues(const struct clock *clock, const struct sample *sample)
@@ -53,19 +41,19 @@ static uint64_t settle(struct clock *clock, uint64_t weight, uint64_t period_ns)
 	return weight;
 }
 
-uint64_t clocks_weigh(struct clocks *clocks, const struct event *event, uint64_t period_ns)
+uint64_t clocks_weigh(struct threads *clocks, const struct event *event, uint64_t period_ns)
 {
 	const struct sample *sample = &event->sample;
 	struct clock *clock;
 
 	if (!event->tid || !sample->runtime) {
-		clocks_forget(clocks, event->tid);
+		threads_forget(clocks, event->tid);
 		return sample->weight;
 	}
-	clock = clock_of(clocks, event->tid);
+	clock = threads_find_or_add(clocks, event->tid, sizeof(*clock));
 	if (!continues(clock, sample)) {
-		*clock = (struct clock){ event->tid,	sample->stride,	 sample->cgroup,
-					 sample->drops, sample->runtime, 0 };
+		*clock = (struct clock){ sample->stride, sample->cgroup, sample->drops,
+					 sample->runtime, 0 };
 	} else if (sample->runtime != clock->runtime) {
 		clock->runtime = sample->runtime;
 		return settle(clock, sample->weight, period_ns * MAX(sample->stride, 1));
@@ -74,14 +62,4 @@ uint64_t clocks_weigh(struct clocks *clocks, const struct event *event, uint64_t
 		clock->charged += sample->weight;
 	}
 	return sample->weight;
-}
-
-void clocks_forget(struct clocks *clocks, uint32_t tid)
-{
-	free(table_remove(&clocks->by_tid, &tid, sizeof(tid)));
-}
-
-void clocks_forget_all(struct clocks *clocks)
-{
-	table_free_values(&clocks->by_tid);
 }

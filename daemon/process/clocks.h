@@ -5,17 +5,8 @@
  */
 #pragma once
 
-#include "base/table.h"
+#include "process/threads.h"
 #include "source/event.h"
 
-struct clocks {
-	struct table by_tid;
-};
-
-/* The weight to give @event's sample. */
-uint64_t clocks_weigh(struct clocks *clocks, const struct event *event, uint64_t period_ns);
-
-void clocks_forget(struct clocks *clocks, uint32_t tid);
-
-/* For when threads may have run unsampled. It also frees. */
-void clocks_forget_all(struct clocks *clocks);
+/* The weight to give @event's sample. Forget all @clocks when threads may have run unsampled. */
+uint64_t clocks_weigh(struct threads *clocks, const struct event *event, uint64_t period_ns);

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "process/processes.h"
 
-#include <errno.h>
-#include <signal.h>
 #include <stdio.h>
 
 #include "process/reading.h"
@@ -11,11 +9,6 @@
 #define SLICE_NS (50 * NS_PER_MS)
 #define REST_PER_SLICE 3
 #define STALE_MAPPINGS 6144 /* no event tells of an unmapping, so here a space is read afresh */
-
-struct thread_name {
-	uint32_t tid;
-	char comm[COMM_SIZE];
-};
 
 static void set_comm(char *to, const char *comm)
 {
@@ -140,28 +133,24 @@ void processes_free(struct processes *processes)
 		free(process);
 	}
 	table_free(&processes->by_pid);
-	table_free_values(&processes->thread_names);
+	threads_forget_all(&processes->thread_names);
 }
 
 static const char *name_thread(struct processes *processes, uint32_t tid, const char *comm)
 {
-	struct thread_name *name = xzalloc(sizeof(*name));
-	struct thread_name *old = table_remove(&processes->thread_names, &tid, sizeof(tid));
+	char *name = threads_find_or_add(&processes->thread_names, tid, COMM_SIZE);
 
-	name->tid = tid;
-	set_comm(name->comm, comm);
-	table_put(&processes->thread_names, &name->tid, sizeof(tid), name);
-	free(old);
-	return name->comm;
+	set_comm(name, comm);
+	return name;
 }
 
 const char *processes_thread_name(struct processes *processes, uint32_t tid)
 {
-	struct thread_name *name = table_get(&processes->thread_names, &tid, sizeof(tid));
+	const char *name = threads_find(&processes->thread_names, tid);
 	struct procfs_stat stat;
 
 	if (name)
-		return name->comm;
+		return name;
 	return procfs_stat((pid_t)tid, &stat) ? name_thread(processes, tid, stat.comm) : "";
 }
 
@@ -222,7 +211,7 @@ static void on_exit_event(struct processes *processes, const struct event *event
 {
 	struct process *process = processes_find(processes, event->pid);
 
-	free(table_remove(&processes->thread_names, &event->tid, sizeof(event->tid)));
+	threads_forget(&processes->thread_names, event->tid);
 	if (process && event->pid == event->tid)
 		process->leader_exited = true;
 }
@@ -231,7 +220,7 @@ void processes_apply(struct processes *processes, const struct event *event)
 {
 	if (event->type == EVENT_GAP) {
 		processes->epoch++;
-		table_free_values(&processes->thread_names);
+		threads_forget_all(&processes->thread_names);
 	} else if (!event->pid) {
 		/* It is outside our PID namespace, where every process has this id. */
 	} else if (event->type == EVENT_FORK) {
@@ -266,16 +255,15 @@ void processes_sweep(struct processes *processes, uint64_t drained_until)
 	table_for_each(process, &processes->by_pid) {
 		bool doubtful = process->leader_exited || process->epoch != processes->epoch;
 
-		if (!doubtful || !kill((pid_t)process->pid, 0) || errno != ESRCH)
+		if (!doubtful)
 			process->gone_at = 0;
-		else if (!process->gone_at)
-			process->gone_at = now_ns();
-		else if (process->gone_at < drained_until)
+		else if (thread_had_ended(process->pid, &process->gone_at, drained_until))
 			vec_push(&ended, process->pid);
 	}
 	vec_for_each(pid, &ended)
 		forget(processes, *pid);
 	vec_free(&ended);
+	threads_sweep(&processes->thread_names, drained_until);
 }
 
 void processes_touch(const struct processes *processes, uint64_t now)

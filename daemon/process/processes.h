@@ -5,6 +5,7 @@
 #include "base/table.h"
 #include "binary/binaries.h"
 #include "process/space.h"
+#include "process/threads.h"
 #include "source/source.h"
 
 struct process {
@@ -27,7 +28,7 @@ struct process {
 struct processes {
 	struct binaries *binaries;
 	struct table by_pid;
-	struct table thread_names; /* by tid, for a source whose samples carry none */
+	struct threads thread_names; /* for a source whose samples carry none */
 	uint64_t epoch; /* counts gaps in the side-band */
 	uint64_t last_serial;
 	uint64_t rests_until; /* no long reading goes on before this */
@@ -51,7 +52,7 @@ struct process *processes_sampled(struct processes *processes, uint32_t pid);
 /* Gives "" if the name is not known. */
 const char *processes_thread_name(struct processes *processes, uint32_t tid);
 
-/* Forgets the processes that had ended by @drained_until. */
+/* Forgets the processes and threads that had ended by @drained_until. */
 void processes_sweep(struct processes *processes, uint64_t drained_until);
 
 /* Keeps binaries_sweep() from what they map. */

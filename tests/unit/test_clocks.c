@@ -14,7 +14,7 @@
 #define START NS_PER_SEC
 
 struct thread {
-	struct clocks clocks;
+	struct threads clocks;
 	struct event event;
 };
 
@@ -46,7 +46,7 @@ static void test_totals_follow_the_scheduler_when_ticks_do_not(void **state)
 
 		assert_in_range(run(&thread, 1000, gaps[i]), 1000 * gaps[i] - 6 * PERIOD,
 				1000 * gaps[i] + 3 * PERIOD);
-		clocks_forget_all(&thread.clocks);
+		threads_forget_all(&thread.clocks);
 	}
 }
 
@@ -58,7 +58,7 @@ static void test_time_of_dropped_samples_is_not_charged_again(void **state)
 	run(&thread, 10, PERIOD);
 	thread.event.sample.drops = 20;
 	assert_int_equal(run(&thread, 1, 21 * PERIOD) + run(&thread, 9, PERIOD), 10 * PERIOD);
-	clocks_forget_all(&thread.clocks);
+	threads_forget_all(&thread.clocks);
 }
 
 static void test_long_unsampled_stretch_is_not_charged(void **state)
@@ -68,7 +68,7 @@ static void test_long_unsampled_stretch_is_not_charged(void **state)
 	(void)state;
 	run(&thread, 10, PERIOD);
 	assert_int_equal(run(&thread, 1, 60 * NS_PER_SEC), PERIOD);
-	clocks_forget_all(&thread.clocks);
+	threads_forget_all(&thread.clocks);
 }
 
 static void test_tickless_cpu_changes_no_weight(void **state)
@@ -80,7 +80,7 @@ static void test_tickless_cpu_changes_no_weight(void **state)
 		assert_int_equal(run(&thread, 99, 0), 99 * PERIOD);
 		assert_int_equal(run(&thread, 1, NS_PER_SEC), PERIOD);
 	}
-	clocks_forget_all(&thread.clocks);
+	threads_forget_all(&thread.clocks);
 }
 
 int main(void)

@@ -30,6 +30,11 @@ CHURN = """churn() {
 }"""
 
 
+def resting_memory(rows):
+    """The lower quartile, which an export in progress does not move: a slow leak shows here."""
+    return statistics.quantiles(row[0] for row in rows)[0]
+
+
 @pytest.mark.full
 def test_memory_and_descriptors_stay_flat_and_every_sample_arrives(native, mock, record_property):
     def flap(_):
@@ -78,3 +83,4 @@ def test_memory_and_descriptors_stay_flat_and_every_sample_arrives(native, mock,
     assert rounds > SECONDS / 10 and len(server.requests) > len(delivered)
     assert (arrived, lost) == (written, dropped) and dropped
     assert all(after <= 1.1 * before + 3 for before, after in zip(early, late, strict=True))
+    assert resting_memory(rows[-quarter:]) <= 1.03 * resting_memory(rows[quarter : 2 * quarter])

@@ -6,6 +6,7 @@ UNITDIR ?= $(PREFIX)/lib/systemd/system
 ZSHDIR ?= $(PREFIX)/share/zsh/site-functions
 MODULE_SOURCES := Kbuild dkms.conf $(shell find include kmod -type f ! -name '*.o' ! -name '.*')
 LABEL_SOURCES := $(wildcard labels/c/*.h labels/*/*.toml labels/python/*.py labels/rust/src/*.rs)
+MANUAL := $(wildcard docs/*.md docs/*.png docs/*/*.md)
 # Earlier releases loaded the module with this.
 OLD_LOADER := lib/modules-load.d/pyroprof.conf
 
@@ -34,12 +35,12 @@ $(BUILD)/man/pyroprof-%.1: $(BUILD)/man/pyroprof.1
 TO = $(DESTDIR)$(PREFIX)
 
 install: all man install-module-source ## install under PREFIX (/usr/local), inside DESTDIR
-	install -d '$(TO)/bin' '$(TO)/share/man/man1' '$(TO)/share/doc/pyroprof/docs' '$(DESTDIR)$(UNITDIR)'
+	install -d '$(TO)/bin' '$(TO)/share/man/man1' '$(TO)/share/doc/pyroprof' '$(DESTDIR)$(UNITDIR)'
 	install $(PROGRAMS) '$(TO)/bin'
 	install -m 644 $(MAN_PAGES) '$(TO)/share/man/man1'
 	install -m 644 README.md packaging/pyroprof.yaml '$(TO)/share/doc/pyroprof'
-	install -m 644 docs/* '$(TO)/share/doc/pyroprof/docs'
-	for file in $(LABEL_SOURCES); do install -Dm 644 $$file '$(TO)/share/doc/pyroprof'/$$file || exit; done
+	for file in $(MANUAL) $(LABEL_SOURCES); do \
+		install -Dm 644 $$file '$(TO)/share/doc/pyroprof'/$$file || exit; done
 	install -Dm 644 packaging/completion/pyroprof.bash '$(TO)/share/bash-completion/completions/pyroprof'
 	install -Dm 644 packaging/completion/_pyroprof '$(DESTDIR)$(ZSHDIR)/_pyroprof'
 	rm -f '$(TO)/$(OLD_LOADER)'

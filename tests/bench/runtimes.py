@@ -15,7 +15,7 @@ from pathlib import Path
 
 from usage import PYROPROF, ROUNDS, WORKLOADS, Usage, Watched, spread
 
-SOURCES = WORKLOADS / "compiled"
+SOURCES = WORKLOADS / "jit"
 SECONDS = {"99": 4, "999": 2}  # by rate; the program works twice that long
 RECORD = [PYROPROF, "record", "--source", "perf", "-o", "x.pb.gz"]
 

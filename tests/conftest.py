@@ -1,10 +1,16 @@
 # SPDX-License-Identifier: Apache-2.0
 """`vm` runs a test's commands in the guest, with the module. `native` runs them here, with perf.
 
-Without --full, tests marked `full` are left out, and so are guest tests that are not marked `core`.
-Kernels after the first then get those that are also marked `every_kernel`. With it, they get all
-guest tests but those marked `full`.
-A test marked `outside(VARIABLE)` needs a program that is built elsewhere, and runs if that is set.
+By default, tests marked `full` are left out, and so are guest tests that are not marked `core`.
+Kernels after the first get only the core tests that are also marked `every_kernel`.
+
+With --full, the first kernel gets every guest test, and the others all but those marked `full`.
+
+With --quick, only the default tests that need no guest run. A default test that boots a guest of
+its own, or builds against a guest's kernel, must therefore be marked `needs_vm`.
+
+A test marked `outside(VARIABLE)` needs a program that is built elsewhere, and runs only if the
+variable gives that program's path.
 """
 
 import os
@@ -17,13 +23,14 @@ from machines import ROOT, Guest, Shell, execute_here
 from servers import MockServer, build_receiver
 from shapes import SHAPES
 
-QUICK_KERNELS = ["6.1", "6.12"]
-ALL_KERNELS = [*QUICK_KERNELS, "5.10", "6.12-rt", "latest", "arm64", "debug"]
+DEFAULT_KERNELS = ["6.1", "6.12"]
+ALL_KERNELS = [*DEFAULT_KERNELS, "5.10", "6.12-rt", "latest", "arm64", "debug"]
 WORK = ROOT / "build/e2e"
 
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the long suites too")
+    parser.addoption("--quick", action="store_true", help="leave out all that needs a guest")
     parser.addoption(
         "--kernel", action="append", help="a name or build tree, in place of the usual"
     )
@@ -32,7 +39,7 @@ def pytest_addoption(parser):
 
 def _kernels(config):
     return config.getoption("--kernel") or (
-        ALL_KERNELS if config.getoption("--full") else QUICK_KERNELS
+        ALL_KERNELS if config.getoption("--full") else DEFAULT_KERNELS
     )
 
 
@@ -44,12 +51,16 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_configure(config):
-    # Distributions set a server there, which our programs, gdb and LLVM's tools would all ask.
+    if config.getoption("--quick") and config.getoption("--full"):
+        raise pytest.UsageError("give only one of --quick and --full")
+    Guest.may_boot = not config.getoption("--quick")
+    # Distributions name a debuginfod server in these, which our programs, gdb and LLVM would ask.
     for name in [name for name in os.environ if name.startswith("DEBUGINFOD_")]:
         del os.environ[name]
     config.addinivalue_line("markers", "full: only for make test-full")
     config.addinivalue_line("markers", "core: a guest test that make test runs")
     config.addinivalue_line("markers", "every_kernel: if core, it runs on each kernel")
+    config.addinivalue_line("markers", "needs_vm: make test-quick leaves it out")
     config.addinivalue_line("markers", "x86: its workload exists only for x86-64")
     config.addinivalue_line("markers", "outside(variable): needs the program that it names")
 
@@ -67,15 +78,18 @@ def pytest_collection_modifyitems(config, items):
             if not os.environ.get(mark.args[0]):
                 item.add_marker(pytest.mark.skip(f"{mark.args[0]} is not set"))
                 return config.getoption("--full")
+        if config.getoption("--quick") and (_kernel(item) or "needs_vm" in item.keywords):
+            return False
         first = _kernel(item) in ("", kernels[0])
         if "x86" in item.keywords and _kernel(item) == "arm64":
             return False
         if config.getoption("--full"):
             return first or "full" not in item.keywords
-        quick = "full" not in item.keywords and (not _kernel(item) or "core" in item.keywords)
-        return quick and (first or "every_kernel" in item.keywords)
+        by_default = "full" not in item.keywords and (not _kernel(item) or "core" in item.keywords)
+        return by_default and (first or "every_kernel" in item.keywords)
 
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
+    # Sorted by kernel, so that each kernel's guest boots once.
     items[:] = sorted(filter(wanted, items), key=lambda item: ["", *kernels].index(_kernel(item)))
 
 
@@ -88,7 +102,7 @@ def work():
 
 @pytest.fixture(scope="session")
 def guest(request, work):
-    """Emulated, the debug kernel takes most of a real millisecond over an interrupt."""
+    """The debug kernel gets a slower clock, since it takes almost 1 ms to emulate an interrupt."""
     slowness = 4 if request.param == "debug" else 1
     booted = Guest(request.param, work, slowness=slowness, shape=request.config.option.shape)
     yield booted

@@ -7,7 +7,7 @@ STRICT = $(MAKE) -s -j$(JOBS) WERROR=-Werror
 PYTEST = /usr/bin/python3 -m pytest -q
 UNIT_TESTS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
 
-.PHONY: bench bench-events demo fuzzers lint print-flags test test-full unit
+.PHONY: bench bench-events demo fuzzers lint print-flags test test-full test-quick unit
 
 test: ## run the linters and the tests, the module's in a guest
 	tools/install-deps build vm lint test
@@ -15,7 +15,12 @@ test: ## run the linters and the tests, the module's in a guest
 	tools/lint
 	$(PYTEST) $(PYTEST_FLAGS)
 
-test-full: ## the same, with the long suites, and every test on every kernel
+test-quick: ## run the unit tests, and the end-to-end tests that need no guest
+	tools/install-deps build test
+	$(STRICT) all unit
+	$(PYTEST) --quick $(PYTEST_FLAGS)
+
+test-full: ## run make test with the long suites, and every test on every kernel
 	tools/install-deps containers deb fuzz installs languages rpm vm-arm64 vm-debug vm-suspend zoo
 	$(MAKE) test PYTEST_FLAGS='--full $(PYTEST_FLAGS)'
 

@@ -68,8 +68,10 @@ class Guest:
     """
 
     HOST, ADDRESS = "10.0.2.100", "10.0.2.15"
+    may_boot = True
 
     def __init__(self, kernel, directory, more_out=(), parameters="", slowness=1, shape="plain"):
+        assert self.may_boot, "--quick boots no guest (mark this test needs_vm)"
         self.kernel, self.toolchain, self.directory = kernel, Toolchain.of(kernel), directory
         self.trouble = KERNEL_TROUBLE
         self.slowness = slowness

@@ -158,6 +158,7 @@ def test_no_stack_is_copied_under_a_contended_lock(vm):
     assert not [copy for copy in copies if "rwsem_down" in copy][:1]
 
 
+@pytest.mark.needs_vm
 def test_broken_probe_for_lockdown_fails_the_build(native):
     """Any error in a probe reads as a missing feature."""
     headers = find("6.1").build_tree

@@ -57,6 +57,7 @@ def check(profiles, pids, phase, record_property):
         assert shares[name] >= 0.99, (phase, name, wrong[:5])
 
 
+@pytest.mark.needs_vm
 @pytest.mark.parametrize(
     ("kernel", "age", "options"),
     [

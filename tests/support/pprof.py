@@ -9,6 +9,7 @@ import os
 import re
 import subprocess
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -142,13 +143,21 @@ class Profile:
         return self.total("samples")
 
 
+@cache
+def _go_pprof_program():
+    """`go tool` takes longer to find pprof than pprof takes to run, so it is asked only once."""
+    settings = {"env": {**os.environ, "GOTOOLCHAIN": "local"}, "timeout": 600}
+    # Newer releases compile the tool at its first run, and only then give it a lasting path.
+    subprocess.run(["go", "tool", "pprof", "-h"], capture_output=True, check=False, **settings)
+    return subprocess.check_output(["go", "tool", "-n", "pprof"], text=True, **settings).strip()
+
+
 def go_tool_pprof(path, *options):
     """Returns what `go tool pprof` prints for the file."""
     result = subprocess.run(
-        ["go", "tool", "pprof", "-symbolize=none", *options, Path(path).resolve(strict=True)],
-        env={**os.environ, "GOTOOLCHAIN": "local"},
+        [_go_pprof_program(), "-symbolize=none", *options, Path(path).resolve(strict=True)],
         capture_output=True,
-        timeout=600,  # the first run compiles the tool
+        timeout=600,
         check=False,
     )
     assert result.returncode == 0, f"go tool pprof refuses {path}: {result.stderr!r}"

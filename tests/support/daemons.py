@@ -14,7 +14,8 @@ from machines import PYROPROF
 from servers import wait_for
 
 # Shell functions for the guest. `start` returns once the daemon has finished an interval, and
-# its helpers, which take both emulated CPUs at first, have come to rest.
+# its helpers, which take both emulated CPUs at first, are idle.
+# `await_intervals N` waits until the daemon has stored N more intervals.
 # `status` needs `state_in_memory` first, since a socket does not work on the shared directory.
 IN_GUEST = """
     state_in_memory() {
@@ -24,12 +25,10 @@ IN_GUEST = """
         pyroprof daemon --source module --no-lines --state-dir state "$@" 2>>log & daemon=$!
         until ls state/spool/*.pb.gz >/dev/null 2>&1; do kill -0 $daemon || cat log; sleep 0.3
             kill -0 $daemon; done
-        quiet=0; enough=$((SECONDS + 20))
-        while [ $quiet -lt 4 ] && [ $SECONDS -lt $enough ]; do
-            if pgrep -r R,D -P $daemon >/dev/null || pgrep -u nobody pyroprof >/dev/null
-            then quiet=0; else quiet=$((quiet + 1)); fi; sleep 0.3
-        done
+        await-helpers $daemon
     }
+    count_intervals() { set -- state/spool/*ms.pb.gz; [ -e $1 ] && echo $# || echo 0; }
+    await_intervals() { await "[ \\$(count_intervals) -ge $(($(count_intervals) + $1)) ]"; }
     stop() { kill $daemon; wait $daemon; cat log >&2; }
 """
 SERVICES = [f"s{number:02}" for number in range(20)]

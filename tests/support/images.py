@@ -17,10 +17,10 @@ WRITABLE = """mount --make-rshared /
 """
 PODMAN = "podman --runtime runc --cgroup-manager cgroupfs --events-backend none"
 
-# What outlives the script that starts it.
-BACKGROUND = """background() { setsid "${@:2}" >$1.log 2>&1 </dev/null & }
-    await() { for i in $(seq 400); do ! "$@" >/dev/null 2>&1 || return 0; sleep 0.5; done
-        echo "waited in vain for $*" >&2; return 1; }
+# `background NAME COMMAND...` starts a command that outlives the script. The guest kills a script's
+# process group when the script ends, so this waits until the command has a group of its own.
+BACKGROUND = """background() {
+        setsid "${@:2}" >$1.log 2>&1 </dev/null & await "kill -0 -- -$! || [ ! -e /proc/$! ]"; }
 """
 
 

@@ -22,6 +22,22 @@ ROOT = Path(__file__).resolve().parents[2]
 PYROPROF = Path(os.environ.get("PYROPROF", ROOT / "build/pyroprof")).resolve()
 WORKLOADS = ROOT / "tests/workloads"
 KERNEL_TROUBLE = re.compile(r"WARNING:|BUG:|Oops|Call Trace|overflowed|rcu.*stall")
+SCRIPTS = ROOT / "tests/support/bin"
+
+# Shell functions for every script.
+# `await COMMAND` repeats the command until it succeeds, and ends the script after $await_seconds.
+# `await_work PID MS` waits until the process has used that much CPU time, and so is past its start.
+AWAIT = """await() {
+    local end=$((SECONDS + ${await_seconds-200}))
+    until eval "$*" >/dev/null 2>&1; do
+        ((SECONDS <= end)) || { echo "timed out waiting for: $*" >&2; exit 1; }
+        sleep 0.2
+    done
+}
+await_work() {
+    local stat
+    await "read -ra stat </proc/$1/stat && ((10 * (stat[13] + stat[14]) >= $2))"
+}"""
 
 
 @dataclass
@@ -143,8 +159,8 @@ class Shell:
         self.toolchain = toolchain or Toolchain()
 
     def run(self, script, status=0, timeout=240):
-        script = f"PATH={self.toolchain.program.parent}:$PATH:/usr/sbin:/sbin\n{script}"
-        result = self.execute(script, self.directory, timeout)
+        path = f"{self.toolchain.program.parent}:{SCRIPTS}:$PATH:/usr/sbin:/sbin"
+        result = self.execute(f"PATH={path}\n{AWAIT}\n{script}", self.directory, timeout)
         assert result.status == status, f"status {result.status}\n{result.out}\n{result.err}"
         return result
 

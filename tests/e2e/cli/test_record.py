@@ -71,7 +71,8 @@ def test_ctrl_c_writes_the_profile_and_a_terminal_sees_progress(native):
 
 def test_sigterm_writes_the_profile_and_reaches_the_command(native):
     program = native.build("app", "named.c")
-    native.run(f"{native.recorder()} -- {program} 60000 & sleep 1; kill $!; wait $!", status=143)
+    working = "await 'app=$(pgrep -x -P $! app)'; await_work $app 600"
+    native.run(f"{native.recorder()} -- {program} 60000 & {working}; kill $!; wait $!", status=143)
     assert ms(under(native.load(), "hot")) > 300
 
 
@@ -83,7 +84,7 @@ def test_duration_ends_the_command(native):
 
 def test_pid_is_followed_until_it_ends_and_left_running_after_a_duration(native):
     program = native.build("app", "named.c")
-    native.run(f"""{program} 2000 & sleep 0.1
+    native.run(f"""{program} 2000 & await_work $! 10
         {native.recorder("-p $! -d 0.3", "early.pb.gz")}; kill -0 $!
         {native.recorder("-p $!")}""")
     assert_path(native.load("early.pb.gz"), "outer", "hot", least_ms=150)

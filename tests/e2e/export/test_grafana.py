@@ -41,7 +41,7 @@ def test_every_route_gives_the_shares_and_the_total(vm, guest, storage, record_p
     write_config(vm.directory, f"http://{guest.HOST}:{guest.port_out}")
     with pyroscope(vm.directory, guest.port_out, storage) as server:
         result = vm.run(f"""{IN_GUEST} state_in_memory; start -c config.yaml -F 499 --interval 5s
-            ./timed shares 8000; sleep 5
+            ./timed shares 8000; await_intervals 1
             until [ $(pyroprof status --state-dir state | grep -c 'backlog of 0') = 4 ]; do
                 sleep 1; done
             stop; cp -r state/spool .""")
@@ -242,7 +242,7 @@ def test_go_service_has_all_ten_types_under_the_ids_that_grafana_knows(vm, guest
     with pyroscope(vm.directory, guest.port_out) as server:
         result = vm.run(f"""{IN_GUEST} {goservice.IN_SHELL} state_in_memory; serve
             start -c config.yaml -t cpu,block,runqueue,faults --interval 15s -p $!
-            work_once; sleep 32
+            work_once; await_intervals 2
             until [ $(pyroprof status --state-dir state | grep -c 'backlog of 0') = 4 ]; do
                 sleep 1; done
             stop; cp -r state/spool .""")

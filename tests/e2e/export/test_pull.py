@@ -156,13 +156,14 @@ def test_token_and_tls_with_a_certificate_that_is_renewed(native, daemons):
     assert status("/metrics", "letmein") == 200
 
 
-def test_scrape_under_way_does_not_hold_up_a_stop(daemons):
+def test_scrape_under_way_does_not_hold_up_a_stop(daemons, crowd):
+    """The daemon refuses the 33rd pull of a profile, which shows that the others are under way."""
     daemon = daemons.start("--listen 0")
-    with ThreadPoolExecutor() as pool:
-        pool.submit(get, daemon.url, f"{PROFILE}?seconds=600")
-        time.sleep(0.5)
-        start = time.monotonic()
-        daemon.stop()
+    clients = crowd(daemon.url, [request_for("seconds=600")] * 33)
+    (refused,) = wait_for(lambda: answered(clients))
+    assert answer_to(refused).status == 503
+    start = time.monotonic()
+    daemon.stop()
     assert time.monotonic() - start < 5
 
 

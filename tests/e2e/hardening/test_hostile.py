@@ -111,7 +111,8 @@ def test_hung_mount_costs_only_its_own_files(native):
         result = vm.run(f"""modprobe fuse; mkdir /tmp/real /tmp/hung; cp stuck /tmp/real
             bindfs -f /tmp/real /tmp/hung & server=$!
             until [ -e /tmp/hung/stuck ]; do sleep 0.2; done
-            /tmp/hung/stuck 900000 & stuck=$!; sleep 2; kill -STOP $server; sleep 2
+            /tmp/hung/stuck 900000 & stuck=$!; await_work $stuck 1000
+            kill -STOP $server; sleep 2
             SECONDS=0; {vm.recorder("-a")} -- ./app 25000; echo $SECONDS
             kill -CONT $server; kill $stuck; wait $stuck || true; umount /tmp/hung""")
         profile = vm.load()
@@ -135,7 +136,8 @@ def test_no_stack_byte_reaches_a_file_a_log_a_socket_or_a_core(native, mock):
             kill -STOP $daemon
             find -L /proc/$daemon/fd -type f -size +0 -exec cat {{}} + >open_files
             kill -CONT $daemon
-            kill -ABRT $daemon $app; wait; sleep 1; cp /tmp/trace /tmp/core.* .""")
+            kill -ABRT $daemon $app; wait; await '! pgrep -x -r R,S,D strace'
+            cp /tmp/trace /tmp/core.* .""")
     files = {path: path.read_bytes() for path in native.directory.rglob("*") if path.is_file()}
     files |= {path: gzip.decompress(data) for path, data in files.items() if path.suffix == ".gz"}
     secret = word[::-1].encode()
@@ -163,7 +165,8 @@ def test_samples_with_large_stacks_outlast_a_slow_reading_of_their_file(vm, fill
     """The helpers stand still until the program has ended. Filled, its 400 MB find no room."""
     vm.build("app", "large_locals.c")
     profile = vm.record(
-        f"""bash -c 'sleep 3; helpers=$(pgrep -P $PPID | grep -vx $$); kill -STOP $helpers
+        f"""bash -c 'await-helpers $PPID
+            helpers=$(pgrep -P $PPID | grep -vx $$); kill -STOP $helpers
             ./app {8000 if fill else 1000} {fill}; kill -CONT $helpers'"""
     )
     assert "read too late" not in profile.result.err

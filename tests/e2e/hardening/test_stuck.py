@@ -33,20 +33,17 @@ FROZEN = f"""{IN_GUEST} state_in_memory
     freeze() {{ fsfreeze -f $disk; (sleep 110; thaw) & }}
     thaw() {{ fsfreeze -u $disk 2>/dev/null; }}
     mark() {{ echo $1 ${{2-$EPOCHREALTIME}}; }}
-    await() {{ local end=$((SECONDS + 60)); until eval "$1"; do
-        [ $SECONDS -lt $end ] || {{ echo "never true: $1" >&2; exit 1; }}; sleep 0.1; done; }}
+    await_seconds=60
     launch() {{ read ready < <(exec ./$1 $disk/file ${{@:2}}); declare -g $1=$!; mark $1 $!; }}
     hangs() {{ timeout 1 cat /proc/$1/${{2-cmdline}} >/dev/null; [ $? = 124 ]; }}
     stick() {{ kill -USR1 $@; sleep 0.5; for pid; do await "hangs $pid"; done; }}
     lose() {{ kill -STOP $daemon; taskset 1 ./mappings 4000 0 0; kill -CONT $daemon; }}
-    stored() {{ set -- state/spool/*ms.pb.gz; [ -e $1 ] && echo $# || echo 0; }}
-    intervals() {{ await "[ \\$(stored) -ge $(($(stored) + $1)) ]"; }}
     start() {{
         /usr/bin/python3 -IS listener.py >notices & await "[ -S /run/stuck.notify ]"
         mark starting
         NOTIFY_SOCKET=/run/stuck.notify WATCHDOG_USEC={WATCHDOG_SECONDS}000000 pyroprof daemon \\
             --source module --no-lines --state-dir state --interval 1s "$@" 2>log & daemon=$!
-        intervals 2
+        await_intervals 2
     }}
     stop() {{ mark stopping; kill $daemon; await "[ ! -e /proc/$daemon ]"; wait $daemon
         mark stopped; }}
@@ -115,12 +112,12 @@ class Run:
 def test_stuck_process_delays_nothing_at_the_start_or_after_a_loss(vm):
     (vm.directory / "config.yaml").write_text("frequency: 99")
     script = """./healthy 900000 & launch early busy; launch late busy; freeze; stick $early
-        start -c config.yaml; mark started; intervals 3; mark sticking
-        stick $late; lose; mark lost; sleep 2; intervals 3; mark reloading
+        start -c config.yaml; mark started; await_intervals 3; mark sticking
+        stick $late; lose; mark lost; sleep 2; await_intervals 3; mark reloading
         echo 'frequency: 101' >config.yaml; kill -HUP $daemon; await 'grep -q reloaded log'
         mark reloaded; pyroprof status --json --state-dir state >status
-        thaw; mark thawed; intervals 3; await '[ $(grep -c "no longer stuck" log) = 2 ]'
-        mark refreezing; freeze; stick $early; lose; intervals 1; stop"""
+        thaw; mark thawed; await_intervals 3; await '[ $(grep -c "no longer stuck" log) = 2 ]'
+        mark refreezing; freeze; stick $early; lose; await_intervals 1; stop"""
     run = Run(vm, script, ["early", "late"])
     assert run.notices("READY=1")[0] - run.starting < 2 * PROMPT_SECONDS
     run.assert_on_time(run.started, run.sticking)
@@ -150,10 +147,11 @@ relabel_configs:
 def test_stuck_process_is_withheld_until_the_rules_can_see_its_command_line(vm):
     (vm.directory / "config.yaml").write_text(RULES)
     script = """./healthy 900000 & launch kept busy; launch dropped busy private
-        freeze; stick $kept $dropped; start -c config.yaml; intervals 3; mark started; intervals 4
+        freeze; stick $kept $dropped; start -c config.yaml; await_intervals 3
+        mark started; await_intervals 4
         mark asking; pyroprof status --json --state-dir state >status
         pyroprof status --targets --state-dir state >targets
-        thaw; mark thawed; intervals 3; stop"""
+        thaw; mark thawed; await_intervals 3; stop"""
     run = Run(vm, script, ["kept", "dropped"])
     run.assert_on_time(run.started, run.asking)
     assert (run.warnings("kept"), run.warnings("dropped")) == (1, 1)
@@ -174,7 +172,7 @@ def test_hundreds_of_stuck_processes_do_not_add_up_to_a_stall(vm):
     """A wait of 100 ms for each would be half a minute. The healthy process is listed last."""
     script = """for i in $(seq 300); do launch stuck idle; all="$all $stuck"; done
         ./healthy 900000 & freeze; kill -USR1 $all; sleep 3; await "hangs $stuck"
-        start; mark started; intervals 4; stop"""
+        start; mark started; await_intervals 4; stop"""
     run = Run(vm, script)
     assert run.notices("READY=1")[0] - run.starting < 2 * PROMPT_SECONDS
     run.assert_on_time(run.started, run.stopping)
@@ -215,8 +213,8 @@ def test_heap_probes_wait_for_the_thaw_so_that_fork_does_not(vm):
     (vm.directory / "config.yaml").write_text(HEAP_RULES)
     script = """./healthy 900000 & launch stuck idle; freeze; stick $stuck
         start -c config.yaml; mark started; ./chosen churn &
-        await 'grep -q "heap probes are not put in" log'; intervals 3; mark thawing; thaw
-        await 'ls state/spool/*.heap.pb.gz >/dev/null 2>&1'; intervals 2; stop"""
+        await 'grep -q "heap probes are not put in" log'; await_intervals 3; mark thawing; thaw
+        await 'ls state/spool/*.heap.pb.gz >/dev/null 2>&1'; await_intervals 2; stop"""
     run = Run(vm, script)
     run.assert_on_time(run.started, run.thawing)
     heaps = [pprof.parse(path.read_bytes()) for path in vm.directory.glob("spool/*.heap.pb.gz")]

@@ -111,7 +111,7 @@ def test_named_process_or_cgroup_on_an_isolated_cpu_gets_advice(isolated: Shell)
     isolated.run(f"""{IN_GUEST}
         state_in_memory; mkdir -p /sys/fs/cgroup/pinned/inner
         taskset -c 1 ./there 100000 & target=$!
-        echo $target >/sys/fs/cgroup/pinned/inner/cgroup.procs; sleep 1
+        echo $target >/sys/fs/cgroup/pinned/inner/cgroup.procs; await_work $target 100
         {isolated.recorder("-d 0.5")} -p $target 2>process.err
         {isolated.recorder("-d 0.5")} --cgroup pinned 2>cgroup.err
         sleep 100 & {isolated.recorder("-d 0.5")} -p $! 2>other.err

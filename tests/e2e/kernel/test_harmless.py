@@ -44,7 +44,7 @@ def test_nothing_waits_for_a_cpu_that_a_real_time_task_owns(native, kernel, reco
             reload() {{ kill -HUP $daemon; logged 'sampling at 49'; }}
             begin; stop 2>/dev/null; rm /run/log
             pgrep ^rcuc/ | xargs -n1 chrt -fp 60  # only PREEMPT_RT does this by itself
-            taskset 2 chrt -f 50 sh -c 'while :; do :; done' & spinner=$!; sleep 1
+            taskset 2 chrt -f 50 sh -c 'while :; do :; done' & spinner=$!; await_work $spinner 500
             timed start begin; await_probes $target
             sed -i s/99/49/ config.yaml; echo stack_size: 128K >>config.yaml
             timed reload reload; sleep 3; await_probes $target

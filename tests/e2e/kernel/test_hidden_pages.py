@@ -23,8 +23,6 @@ EVICT = """modprobe zram; echo 1G >/sys/block/zram0/disksize
         renice -n 19 $(ls /proc/$(cat $1.pid)/task) >/dev/null || true
     }
     vmstat() { sed -n "s/^$1 //p" /proc/vmstat; }
-    intervals() { ls state/spool/*ms.pb.gz | wc -l; }
-    next_interval() { had=$(intervals); until [ $(intervals) -gt $had ]; do sleep 0.5; done; }
 """
 
 
@@ -79,10 +77,10 @@ def test_cold_callers_stay_whole_and_named(native, kernel, age, options, record_
     launches = "\n".join(f"launch {name} {command}" for name, command in commands.items())
     with own_guest(native.directory, kernel, shape="two-node") as vm:
         script = f"""{IN_GUEST} {EVICT} {launches}
-            SECONDS=0; start {options}; until [ $SECONDS -ge {age} ]; do next_interval; done
-            next_interval; next_interval; intervals; vmstat numa_pte_updates"""
+            SECONDS=0; start {options}; until [ $SECONDS -ge {age} ]; do await_intervals 1; done
+            await_intervals 2; count_intervals; vmstat numa_pte_updates"""
         if not options:
-            script += "\n./page_out $(cat *.pid); vmstat pswpout; next_interval; next_interval"
+            script += "\n./page_out $(cat *.pid); vmstat pswpout; await_intervals 2"
         said = vm.run(f"{script}\nkill -9 $(cat *.pid); stop", timeout=400).out
     balanced, *page_counts = map(int, said.split())
     assert min(page_counts) > 1000

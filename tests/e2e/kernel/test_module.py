@@ -25,8 +25,9 @@ def build_hold(vm):
 @pytest.mark.core
 def test_kill_9_of_the_reader_stops_sampling(vm):
     result = vm.run(f"""{TIMERS}
-        timers; {vm.recorder()} & sleep 3
-        timers; kill -9 $!; wait $! || true; sleep 3
+        timers; {vm.recorder()} & await '[ $(timers) = 2 ]'
+        timers; kill -9 $!; wait $! || true
+        await_seconds=3 await '! pgrep -r R,S,D pyroprof && grep -x 0 /sys/module/pyroprof/refcnt'
         timers; cat /sys/module/pyroprof/refcnt; pgrep -c -r R,S,D pyroprof || true""")
     assert result.out.split() == ["0", "2", "0", "0", "0"]
 
@@ -119,7 +120,7 @@ def test_unprivileged_user_profiles_their_own_command(vm):
 def test_whole_host_has_every_process(vm):
     """Emulated, our own start-up would take most of both CPUs."""
     vm.build("app", "named.c")
-    vm.run(f"nice -n -20 ./app 60000 & sleep 0.3; {vm.recorder('-d 2s')}")
+    vm.run(f"nice -n -20 ./app 60000 & await_work $! 100; {vm.recorder('-d 2s')}")
     profile = vm.load()
     assert profile.duration_ns == pytest.approx(2e9, rel=0.1)
     assert_path(profile, "main", "outer", "hot", least_ms=1000)

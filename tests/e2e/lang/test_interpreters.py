@@ -257,7 +257,7 @@ def test_forked_child_is_named_from_its_first_sample(vm):
 def test_script_of_300_ms_is_named_for_most_of_it(vm, record_property):
     """As on any host that has run Python lately, its file has been read."""
     (vm.directory / "brief.py").write_text(BRIEF)
-    command = f"sh -c '{PYTHON} -c pass; sleep 5; ./script -S brief.py'"
+    command = f"sh -c '{PYTHON} -c pass; await-helpers $PPID; ./script -S brief.py'"
     profile = vm.record(command, "--no-lines", f"ln -s {PYTHON} script")
     samples = of(profile, "script")
     named = ms(filter(scripted, samples)) / ms(samples)

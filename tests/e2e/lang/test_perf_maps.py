@@ -63,7 +63,8 @@ def test_bad_start_of_a_map_costs_nothing_later(vm, start):
 def test_map_that_is_not_the_processs_own_is_not_used(vm, spoil, message):
     """The map names all the memory in which mmap() can have put the code."""
     write = 'for a in $(grep -F rwxp /proc/$$/maps | cut -d- -f1); do echo "$a 1000 Forged"; done'
-    script = f"(sleep 1; {write} >/tmp/new; mv /tmp/new {MAP}; {spoil}; echo ready) &"
+    mapped = "until grep -q rwxp /proc/$$/maps; do sleep 0.1; done"
+    script = f"({mapped}; {write} >/tmp/new; mv /tmp/new {MAP}; {spoil}; echo ready) &"
     script += f"\nexec {build(vm)} none 10 5>&1 >/dev/null"
     (vm.directory / "spoiled").write_text(script)
     profile = record_service(vm, "sh spoiled")

@@ -114,9 +114,10 @@ def test_in_use_outlasts_a_change_of_rate_and_the_end_of_its_watch(vm):
     result = vm.run(f"""{IN_GUEST} {PATCHED} mkfifo /run/orders
         ./chosen on_demand </run/orders >/dev/null & target=$!; exec 3>/run/orders; rm /run/orders
         start -t cpu,heap --heap-budget 100 -c rate.yaml --interval 1s -p $target 3>&-
-        keep() {{ sleep 3; cp $(ls state/spool/*.heap.pb.gz | tail -1) $1.pb.gz; }}
+        keep() {{ await_intervals 3; cp $(ls state/spool/*.heap.pb.gz | tail -1) $1.pb.gz; }}
         await_probes $target; sleep 2; echo l >&3; keep leaked
-        echo frequency: 49 >rate.yaml; kill -HUP $daemon; keep slower
+        echo frequency: 49 >rate.yaml; kill -HUP $daemon
+        await 'grep "sampling at 49" log'; keep slower
         echo f >&3; keep freed
         echo c >&3; until grep -q 'no longer' log; do sleep 0.3; done; keep ended
         exec 3>&-; stop""")

@@ -115,7 +115,8 @@ def test_deadlock_from_before_the_start_shows_in_every_interval(vm):
     """Its process has more waiting threads than the module lists at once."""
     vm.build("waits", "waits.c", "-pthread")
     vm.run(f"""{IN_GUEST} ./waits deadlock 300 & target=$!
-        until [ $(ls /proc/$target/task | wc -l) = 303 ]; do sleep 0.2; done; sleep 0.5
+        until [ $(ls /proc/$target/task | wc -l) = 303 ]; do sleep 0.2; done
+        await "! grep -v ') S ' /proc/$target/task/*/stat"
         start -t block,mutex --interval 2s -p $target; sleep 5; stop""")
     spool = vm.directory / "state/spool"
     intervals = len(list(spool.glob("*ms.pb.gz")))

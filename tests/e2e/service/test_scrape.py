@@ -139,7 +139,8 @@ def test_pod_annotations_choose_what_is_scraped_and_the_module_keeps_the_rest(vm
     server, proxy = node.pod("shop", "server", **facts), node.pod("shop", "proxy", **facts)
     script = f"""{goservice.IN_SHELL} work {proxy} 300; mkdir -p /sys/fs/cgroup{server}
         serve sh -c 'echo $$ >/sys/fs/cgroup{server}/cgroup.procs; exec "$@"' -; work_once
-        until ls state/spool/*.heap.pb.gz >/dev/null 2>&1; do sleep 1; done; work_once; sleep 6"""
+        until ls state/spool/*.heap.pb.gz >/dev/null 2>&1; do sleep 1; done
+        work_once; await_intervals 3"""
     node.run(script, "profile_types: [cpu, block, faults]")
     assert node.targets()[server]["scrapes"] == {
         "block": f"http://{goservice.ADDRESS}/debug/pprof/delta_block",

@@ -2,6 +2,7 @@
 """The daemon's life: start, reload and stop; outages, kills, full disks and clock steps."""
 
 import json
+import os
 import random
 import signal
 import socket
@@ -73,7 +74,7 @@ def test_cpu_budget_lowers_the_rate_and_keeps_the_total(vm, record_property):
         state_in_memory; echo 'frequency: 999' >state/config
         start -c state/config --interval 1s --native-only
         ./timed shares 10000 & work=$!
-        sleep 2; echo 'cpu_budget: 10' >>state/config; kill -HUP $daemon
+        await_intervals 2; echo 'cpu_budget: 10' >>state/config; kill -HUP $daemon
         wait $work; pyroprof status --state-dir state >status; stop; cp -r state/spool .""")
     intervals, used = stored(vm.directory / "spool"), json.loads(result.out)["self"]
     busy = [one for one in intervals if of(one, "timed")]
@@ -337,7 +338,8 @@ def test_sink_that_was_served_from_memory_gets_nothing_twice(daemons, mock):
 def test_interval_with_many_stacks_ends_early_and_loses_nothing(native):
     native.build("branches", "branches.c")
     options = "--source perf --no-lines --state-dir state --interval 1h -F 8000 --stack-size 4K"
-    native.run(f"(sleep 1; exec ./branches 6000) & pyroprof daemon {options} -p $!")
+    native.run(f"""(await 'grep "sampling at" log'; exec ./branches 6000) &
+        pyroprof daemon {options} -p $! 2>log""")
     intervals = stored(native.directory / "state/archive")
     assert len(intervals) == 2 and 32768 <= len(intervals[0].samples) < 36000
     assert total_ms(intervals, "branches") == pytest.approx(6000, rel=0.1)
@@ -381,9 +383,11 @@ def test_clock_steps_lose_nothing(vm):
 def test_files_that_nothing_runs_any_more_are_forgotten(native, daemons):
     """Each program differs, so each has an image of its own, which the daemon maps."""
     native.build("named", "named.c", "-Wl,--build-id=none")
-    script = "sleep 2; for i in $(seq 100); do cp named app$i; ./app$i 30; done; touch done"
+    os.mkfifo(native.directory / "go")
+    script = "read x <go; for i in $(seq 100); do cp named app$i; ./app$i 30; done; touch done"
     daemons.run_target("bash", "-c", f"{script}; exec sleep 999")
     daemon = daemons.start("--interval 1s")
+    (native.directory / "go").write_text("\n")
 
     def images():
         with open(f"/proc/{daemon.process.pid}/maps") as maps:

@@ -36,7 +36,8 @@ def test_child_forked_from_a_thread_has_its_parents_mappings(vm):
 
 def test_thread_that_outlives_its_leader_is_still_resolved(vm):
     program = vm.build("frames", "frames.c")
-    vm.run(f"{program} leaderless 60000 & sleep 0.5; {vm.recorder('-p $! -d 2s')}")
+    vm.run(f"""{program} leaderless 60000 & await "grep '^State:.Z' /proc/$!/status"
+        {vm.recorder("-p $! -d 2s")}""")
     assert_path(vm.load(), "start_thread", "work_under_name", "hot", least_ms=MOST)
 
 
@@ -61,7 +62,7 @@ def test_reused_pid_outside_the_tree_is_not_sampled(vm):
     vm.run(f"""
         rm -f /tmp/ids; mkfifo /tmp/ids
         {vm.recorder()} -- sh -c '{inside}' &
-        read pid </tmp/ids; sleep 1
+        read pid </tmp/ids; await-helpers $!
         echo $((pid - 1)) >/proc/sys/kernel/ns_last_pid; ./b {WORK} &
         test $! = $pid; wait $!; echo >/tmp/ids; wait""")
     profile = vm.load()
@@ -75,7 +76,7 @@ def test_new_version_renamed_over_a_running_one(vm):
     build_versions(vm, "v1", "v2")
     vm.run(f"""
         cp v1 /tmp/app; cp v2 /tmp/next
-        /tmp/app 60000 & sleep 0.5; mv /tmp/next /tmp/app
+        /tmp/app 60000 & await_work $! 100; mv /tmp/next /tmp/app
         echo $! >old; {vm.recorder("-a -F 99")} -- /tmp/app {WORK}""")
     profile, old = vm.load(), int((vm.directory / "old").read_text())
     assert {s.labels["pid"] for s in assert_path(profile, "hot_v1", least_ms=100)} == {old}
@@ -87,7 +88,7 @@ def test_file_rewritten_between_runs(vm, replace):
     """cp keeps the inode."""
     build_versions(vm, "v1", "v2")
     # v1 must be read before it is replaced, so the tools' own files are got out of the way first.
-    script = f"""{replace} v1 /dev/shm/app; sleep 4
+    script = f"""{replace} v1 /dev/shm/app; await-helpers $PPID
         for v in v1 v2; do {replace} $v /dev/shm/app; /dev/shm/app {WORK}; done"""
     assert_each_has_its_own_time(vm.record(f"sh -c '{script}'"), "v1", "v2")
 
@@ -125,7 +126,8 @@ def test_overlay_roots_with_different_files_at_one_path(vm, started):
     if started == "during":
         profile = vm.record(f"bash -c '{run.format(1500)} wait'", before=CONTAINERS)
     else:
-        profile = vm.record("sleep 3", "-a", before=f"{CONTAINERS}\n{run.format(60000)} sleep 3")
+        running = "await '[ $(pgrep -cx app) = 3 ]'"
+        profile = vm.record("sleep 3", "-a", before=f"{CONTAINERS}\n{run.format(60000)} {running}")
     owners = [
         {sample.labels["pid"] for sample in assert_path(profile, f"hot_{name}", least_ms=MOST)}
         for name in ("one", "two", "host")
@@ -174,7 +176,7 @@ def test_tree_has_earlier_children_and_orphans_and_nothing_else(vm):
     vm.run(f"""
         ./stranger 60000 &
         sh -c './early 60000 & sleep 3; (./orphan {WORK} &); sleep 3' &
-        sleep 0.5; {vm.recorder("-p $!")}""")
+        await pgrep -x early; {vm.recorder("-p $!")}""")
     profile = vm.load()
     assert_path(profile, "hot_early", least_ms=MOST)
     assert_each_has_its_own_time(profile, "orphan")

@@ -73,8 +73,7 @@ def start_node(vm, build, api_port, collector):
         background api socat TCP-LISTEN:443,fork TCP:{Guest.HOST}:{api_port}
         background otlp socat TCP-LISTEN:{collector},fork TCP:{Guest.HOST}:{collector}
         background kubelet {BIN}/kubelet --config kubelet.json --kubeconfig kubelet.conf \\
-            --hostname-override node-1 --node-ip {Guest.ADDRESS}
-        sleep 1""",
+            --hostname-override node-1 --node-ip {Guest.ADDRESS}""",
         timeout=900,
     )
 

@@ -166,7 +166,9 @@ def test_pod_that_finishes_and_a_reload_change_what_is_copied(node):
     first, second = node.pod("ns1", "web", phase="Running"), node.pod("ns3", "db")
     script = f"""work {first} 500; work {second} 500
         sed -i s/Running/Failed/ /tmp/node/pods/*; sed -i 's,(ns1/,(ns./,' config.yaml
-        kill -HUP $daemon; sleep 3; work {first} 1000; work {second} 1000"""
+        kill -HUP $daemon; await 'grep reloaded log'
+        await 'pyroprof status --state-dir state --targets | grep "dropped by rule 1"'
+        work {first} 1000; work {second} 1000"""
     node.run(script, RULES)
     spent = Counter()
     for sample in hot(node):

@@ -135,7 +135,8 @@ def share(samples, test):
 
 def record_second_run(vm, first, second):
     """The walker starts once the program's file has been read, which is slow in an emulator."""
-    profile = vm.record(f"sh -c '{first}; sleep 4; {second} & echo $!; wait'", "--no-lines")
+    script = f"{first}; await-helpers $PPID; {second} & echo $!; wait"
+    profile = vm.record(f"sh -c '{script}'", "--no-lines")
     profile.samples = [s for s in profile.samples if s.labels.get("pid") == int(profile.result.out)]
     return profile
 

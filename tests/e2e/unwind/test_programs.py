@@ -69,7 +69,8 @@ def test_stacks_are_whole_under_many_system_calls(vm, record_property):
 def test_kernel_thread_appears_under_its_name(vm):
     """pktgen sends to a dummy interface from a kernel thread. Both modules load after the start."""
     script = """
-        sleep 10; modprobe dummy numdummies=1; modprobe pktgen; /run/busybox ip link set dummy0 up
+        await-helpers $PPID
+        modprobe dummy numdummies=1; modprobe pktgen; /run/busybox ip link set dummy0 up
         echo add_device dummy0 >/proc/net/pktgen/kpktgend_0
         echo count 0 >/proc/net/pktgen/dummy0; echo clone_skb 1000 >/proc/net/pktgen/dummy0
         timeout 2 sh -c "echo start >/proc/net/pktgen/pgctrl"; sleep 8; rmmod pktgen dummy

@@ -40,14 +40,6 @@ def frames_after(sample, name):
     return " ".join(f"{frame.mapping} {frame.name}" for frame in frames)
 
 
-def comparing(profile):
-    """The samples in a callback from C, but for the few that say that they are cut."""
-    found = inside(profile, "compare", 100)
-    unmarked = [one for one in found if one.names[0] != "[truncated]"]
-    assert count(unmarked) > 0.98 * count(found)
-    return unmarked
-
-
 def check_orders(profile, source, hasher, record_property):
     """What orders.py and orders.rb have in common."""
     pricing, hashing = inside(profile, "price", 400), inside(profile, "digest", 400)
@@ -104,7 +96,7 @@ def check_python(profile, version, record_property):
         assert most(
             inside(profile, path[1], 100), lambda one, path=path: in_order(one.names, *path)
         )
-    for sample in comparing(profile):
+    for sample in inside(profile, "compare", 100):
         between = sample.frames[sample.names.index("sort_in_c") : sample.names.index("compare")]
         assert re.search("_ctypes.*libc.so.*_ctypes", " ".join(frame.mapping for frame in between))
 
@@ -114,7 +106,7 @@ def check_ruby(profile, version, record_property):
     names = ["Shop#handle_order", "Shop.price", "block in Shop#digest", "Object#generate"]
     for name in names:
         assert under(profile, short(name) if version == "3.2" else name), name
-    for sample in comparing(profile):
+    for sample in inside(profile, "compare", 100):
         assert re.search(r"stringio.so.*\[ruby\]", frames_after(sample, "sort_in_c"))
     in_long = inside(profile, "long_one", 100)
     assert most(in_long, lambda one: scripted(one)[1].line == 402)

@@ -167,7 +167,7 @@ def check_contention(profile, kind, record_property):
         waits = under(profile, name)
         waited = sum(sample.values["delay"] for sample in waits) / MS
         record_property(f"{kind} {name}", f"{waited:.0f} ms against {said}")
-        assert waited == pytest.approx(int(said), rel=0.1) and all(map(is_named, waits))
+        assert waited == pytest.approx(int(said), rel=0.05) and all(map(is_named, waits))
         longest = max(waits, key=lambda one: one.values["delay"])
         assert longest.labels.get("cause") == ("lock" if kind == "block" else None)
     for name in ("Contend.idle", "java.lang.Thread.sleep"):

@@ -44,7 +44,7 @@ NEWCOMERS = f"""
 
 
 def kernel_megabytes(pid: int) -> float:
-    """Of eBPF's maps and programs, which are in no process's resident set."""
+    """The memory of eBPF's maps and programs, which is in no process's resident set."""
     texts = [path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir()]
     return sum(map(int, re.findall(r"memlock:\s+(\d+)", "".join(texts)))) / 1e6
 
@@ -65,7 +65,7 @@ def phase(name: str, pid: int, script: str) -> None:
 
 
 def idle(pid: int) -> None:
-    """Looking would itself be work to sample."""
+    """Nothing is polled meanwhile, since polling would give the agent work to sample."""
     before = wakeups(pid)
     time.sleep(SECONDS)
     print(f"  idle   {(wakeups(pid) - before) / SECONDS:.1f} wake-ups a second", flush=True)
@@ -87,7 +87,7 @@ def inside(argv: list[str]) -> None:
 
 
 def whole_samples(path: Path, program: str) -> list[Any]:
-    """Those whose root is the program's entry."""
+    """The samples whose root is the program's entry."""
     return [
         sample | {"resource": profile["resource"]}
         for profile in map(json.loads, path.read_text().splitlines())

@@ -21,7 +21,7 @@ RECORD = [PYROPROF, "record", "--source", "perf", "-o", "x.pb.gz"]
 
 
 def measure(argv: list[str], command: str) -> Usage:
-    """Less what the command says it used."""
+    """The profiler's usage, less the CPU time that the command reports for itself."""
     usage = Watched([*argv, "--", "bash", "-ec", f"echo | {command}; times >times"]).finish()
     for minutes, rest in re.findall(r"(\d+)m([\d.]+)s", Path("times").read_text()):
         usage.seconds -= 60 * int(minutes) + float(rest)
@@ -61,7 +61,7 @@ def py_spy() -> tuple[float, float]:
 
 
 def async_profiler(library: str) -> float:
-    """It runs inside the JVM, so its cost is the time that we see in its signal handler."""
+    """async-profiler runs inside the JVM, so its cost is the time in its signal handler."""
     agent = f"-agentpath:{library}=start,event=cpu,interval=1ms,collapsed,file=theirs"
     measure([*RECORD, "-F", "4999"], f"java {agent} Orders 3")
     subprocess.run([PYROPROF, "report", "-o", "x.folded", "x.pb.gz"], capture_output=True)

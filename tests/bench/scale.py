@@ -43,8 +43,8 @@ HOSTS = {
 }
 
 
-class Taker(BaseHTTPRequestHandler):
-    """It takes every push unread, so that a server's cost is not on this machine."""
+class DiscardingServer(BaseHTTPRequestHandler):
+    """Accepts every push without parsing it, so that a server's cost is not on this machine."""
 
     protocol_version = "HTTP/1.1"
 
@@ -103,7 +103,7 @@ def replay(name: str, host: Host, directory: Path) -> None:
 def main() -> None:
     if not RECORDING.exists():
         record()
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Taker)
+    server = ThreadingHTTPServer(("127.0.0.1", 0), DiscardingServer)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     for name in sys.argv[1:] or HOSTS:
         with tempfile.TemporaryDirectory() as directory:

@@ -52,7 +52,7 @@ def megabytes(pid: int, alone: bool = False) -> float:
     total = 0
     for home in islice(family(pid), 1 if alone else None):
         with suppress(OSError):
-            # One that grows while the file is read comes again and again.
+            # A mapping that grows while the file is read is listed repeatedly.
             mappings = re.split(r"\n(?=[0-9a-f]+-)", (home / "smaps").read_text())
             for mapping in {text.partition("-")[0]: text for text in mappings}.values():
                 size = re.search(r"^Pss: +(\d+)", mapping, re.MULTILINE)
@@ -61,7 +61,7 @@ def megabytes(pid: int, alone: bool = False) -> float:
 
 
 def cpu_seconds(pid: int) -> float:
-    """With that of the descendants that have ended."""
+    """The process's CPU time, with that of its descendants that have ended."""
     seconds = 0.0
     for home in family(pid):
         with suppress(OSError):
@@ -72,7 +72,7 @@ def cpu_seconds(pid: int) -> float:
 
 
 def wakeups(pid: int) -> int:
-    """How often its living threads have gone to sleep."""
+    """How often the process's living threads have gone to sleep."""
     total = 0
     for home in family(pid):
         for status in home.glob("task/*/status"):

@@ -26,7 +26,8 @@ def new_kernel_messages():
 
 for line in sys.stdin:
     request = json.loads(line)
-    # Some tests step the clock. If it stayed behind, new shared files would seem rewritten later.
+    # Some tests set the clock back. If it stayed behind the host's, new files in the shared
+    # directory would be dated in the future, and would look as if they had been rewritten.
     if time.time() < request["time"]:
         time.clock_settime(time.CLOCK_REALTIME, request["time"])
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:

@@ -106,7 +106,7 @@ class Daemon:
 
 
 class Daemons:
-    """They all profile one workload, which is called `timed` and is busy a tenth of the time."""
+    """Starts daemons that share one target: by default `timed`, which is busy 10% of the time."""
 
     def __init__(self, shell):
         self.shell, self.processes, self.target = shell, [], None
@@ -147,7 +147,7 @@ def spool_with(native, count, cursor=None, age=100, **profile):
 
 
 def start_idle(daemons, options="", config=None):
-    """The daemon's own intervals have no samples."""
+    """Starts a daemon on a sleeping target, so that its own intervals have no samples."""
     if not daemons.target:
         daemons.run_target("sleep", "600")
     return daemons.start(options, config)

@@ -10,7 +10,7 @@ from pathlib import Path
 from machines import ROOT, free_port
 from servers import wait_for
 
-# What each call of work() adds, by type, function and sample type. Times are in its reply.
+# What each call of work() adds, by type, function and sample type. Its reply has the times.
 WORK = {
     ("heap", "main.allocate", "alloc_objects"): 100,
     ("heap", "main.allocate", "alloc_space"): 100 * 65536,
@@ -23,7 +23,7 @@ WORK = {
 LEVELS = {"inuse_objects", "inuse_space", "goroutine"}
 
 
-# For the guest: `serve` starts it at ADDRESS, and `work_once` prints what work() returns.
+# For the guest: `serve` starts the service at ADDRESS, and `work_once` prints what work() returns.
 ADDRESS = "127.0.0.1:6060"
 IN_SHELL = f"""get() {{ /run/busybox wget -qO- http://{ADDRESS}$1; }}
     serve() {{ "$@" ./goservice {ADDRESS} &
@@ -57,12 +57,12 @@ class GoService:
             return True
 
     def cpu_ns(self):
-        """By the scheduler's own count."""
+        """The service's CPU time, as the scheduler counts it."""
         threads = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
         return sum(int(path.read_text().split()[0]) for path in threads)
 
     def work(self):
-        """Returns the nanoseconds that it waited, by type."""
+        """Returns the nanoseconds that the service waited, by profile type."""
         with urllib.request.urlopen(f"{self.url}/work") as reply:
             return json.load(reply)
 

@@ -61,7 +61,7 @@ class Pyroscope:
 
 @contextmanager
 def pyroscope(directory, port=None, storage="v2", settings=None):
-    """With its default limits, but for the flags in `settings`."""
+    """Runs a Pyroscope with its default limits, except for the flags in `settings`."""
     port, grpc, raft = port or free_port(), free_port(), f"127.0.0.1:{free_port()}"
     flags = {
         **dict.fromkeys(LOOPBACK_FLAGS, "127.0.0.1"),

@@ -10,7 +10,7 @@ READER_LIMIT_MB = 1074  # docs/limits.md
 
 
 def watch(native, *argv):
-    """Returns the usage, and the peak of the main process alone."""
+    """Runs `record`. Returns its usage, and the peak memory of its main process alone, in MB."""
     record = [PYROPROF, "record", "--source", "perf", "-F", "499"]
     watched, own = Watched([*record, "-o", native.directory / "out.pb.gz", *argv]), 0
     while watched.runs():

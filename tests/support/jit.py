@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Builds the workloads for Java and .NET, and asks about compiled frames."""
+"""Builds the workloads for Java and .NET, and checks JIT frames."""
 
 import re
 from collections import Counter
@@ -31,7 +31,7 @@ def managed(sample):
 
 
 def bare_names(sample):
-    """Of its managed frames, without their classes."""
+    """The names of the sample's JIT frames, without their classes."""
     return [frame.name.rpartition(".")[2] for frame in managed(sample)]
 
 
@@ -39,16 +39,19 @@ def is_named(sample):
     return is_whole(sample) and not {"[unknown]", "[anonymous]"} & set(sample.names)
 
 
-def judge_made(profile):
-    """Counts the samples of a thread that takes the name of each function that it makes."""
-    verdicts = Counter()
+def count_generated(profile):
+    """Counts the samples in generated functions that are named rightly, and those left unknown.
+
+    The workload names its thread after each function that it generates, so a wrong name shows.
+    """
+    counts = Counter()
     for sample in profile.samples:
         thread = sample.labels.get("thread_name", "")
         made = set(re.findall(r"Made\d+", " ".join(sample.names)))
         assert made <= {thread}, (thread, sample.names)
         if thread.startswith("Made") and (made or not is_named(sample)):
-            verdicts["right" if made else "unknown"] += sample.count
-    return verdicts
+            counts["right" if made else "unknown"] += sample.count
+    return counts
 
 
 def within(samples, name):
@@ -56,7 +59,7 @@ def within(samples, name):
 
 
 def check_shares(profile, record_property):
-    """Returns the samples of each part."""
+    """Compares each part's share with the program's own timing, and returns each part's samples."""
     for phase, said in zip(("cold", "warm"), profile.said.splitlines(), strict=True):
         theirs = [float(word) for word in said.split()]
         ours = [ms(within(within(profile.samples, phase), part)) for part in PARTS]

@@ -4,8 +4,9 @@
 from machines import ROOT
 
 AS_NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
-LONG_LOG = "log_buf_len=16M"  # it is read only after each script, and bad requests fill it
-# Prints how many bytes of libc's code differ in a process from those in the file.
+# The kernel's log is read only after each script, and bad requests would overflow it before then.
+LONG_LOG = "log_buf_len=16M"
+# `patched PID` prints how many 64-byte blocks of libc's code in the process differ from the file.
 PATCHED = """patched() { /usr/bin/python3 -c '
 import sys
 line = next(l for l in open(f"/proc/{sys.argv[1]}/maps") if "r-xp" in l and "/libc.so" in l).split()
@@ -19,7 +20,7 @@ await_probes() { until [ $(patched $1) -gt 0 ]; do sleep 0.3; done; }
 
 
 def link_flags(vm, objects="/daemon/base/"):
-    """For a program that has its own copy of control.c, and the objects that match."""
+    """Flags that compile control.c into a program, and link the objects whose paths match."""
     ask = vm.toolchain.ask_make
     found = f"$(printf '%s\\n' {ask('print-objects')} | grep '{objects}' | grep -v /control.o)"
     flags = f"-I{ROOT}/daemon -I{ROOT}/include {ask('print-flags')}"

@@ -19,7 +19,7 @@ JAVA, NODE = Path(shutil.which("java") or "java").resolve(), shutil.which("node"
 
 
 def from_conda(language, version):
-    """Returns the path of its program."""
+    """Returns the path of the runtime's executable."""
     packages = [f"{PACKAGES.get(language, language)}={version.rstrip('t')}"]
     packages += ["python-freethreading"] * version.endswith("t") + ["--no-deps"] * (
         language == "go"
@@ -33,7 +33,10 @@ def from_conda(language, version):
 
 
 def record_service(vm, command, options="", scope="-p $!", before="", go="echo >&3; cat <&4"):
-    """The command prints "ready", and works once it has read a line. `said` is the rest."""
+    """Profiles a command that prints "ready", and starts to work once it has read a line.
+
+    The profile's `said` holds the rest of the command's output.
+    """
     pipes = "rm -f /run/in /run/out; mkfifo /run/in /run/out"
     start = f"{pipes}; {command} </run/in >/run/out & exec 3>/run/in 4</run/out; read ready <&4"
     profile = vm.record(f"sh -c '{go}'", f"{scope} {options}", f"{before}\n{start}")

@@ -10,7 +10,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 KEPT = ROOT / "build/coverage"
 
-# The kernel's files have no size, and its links lead to the compiler's notes.
+# The gcov files in debugfs report a size of 0, and the .gcno files are links, so `cat` copies them.
 GATHER = """mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug
     rm -rf counts; mkdir counts
     find /sys/kernel/debug/gcov -name '*.gc??' | while read -r path; do
@@ -18,7 +18,7 @@ GATHER = """mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel
 
 
 def keep(directory):
-    """Takes what GATHER left there."""
+    """Keeps the coverage counts that GATHER left in the directory."""
     KEPT.mkdir(exist_ok=True)
     argv = ["gcov", "--json-format", "--stdout", *directory.glob("counts/*.gcda")]
     with tempfile.NamedTemporaryFile(dir=KEPT, delete=False) as kept:

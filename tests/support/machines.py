@@ -42,7 +42,7 @@ await_work() {
 
 @dataclass
 class Toolchain:
-    """What builds for a machine, and our own programs as built for it."""
+    """The compiler settings for an architecture, and the pyroprof that is built for it."""
 
     architecture: str = "amd64"
     program: Path = PYROPROF
@@ -77,10 +77,11 @@ def free_port():
 
 
 class Guest:
-    """One boot. Only `directory` is writable from both sides.
+    """One boot of a guest. Only `directory` is writable by both the guest and this machine.
 
-    It reaches our loopback's `port_out` and `more_out` at HOST. Our `port_in` leads to the same
-    port at ADDRESS. Each of its seconds lasts `slowness` of ours. `shape` is a key of SHAPES.
+    The guest reaches this machine's loopback ports `port_out` and `more_out` at the address HOST.
+    This machine's loopback port `port_in` leads to the same port at the guest's ADDRESS.
+    A second in the guest lasts `slowness` real seconds. `shape` is a key of SHAPES.
     """
 
     HOST, ADDRESS = "10.0.2.100", "10.0.2.15"
@@ -106,7 +107,7 @@ class Guest:
             text=True,
         )
 
-    def last_words(self):
+    def log_tail(self):
         self.process.wait(120)
         self.log.seek(0)
         return self.log.read()[-8000:]
@@ -117,7 +118,7 @@ class Guest:
         assert self.process.poll() is None, "the guest ended in an earlier test"
         print(json.dumps(request), file=self.process.stdin, flush=True)
         reply = self.process.stdout.readline()
-        assert reply, f"the guest has ended:\n{self.last_words()}"
+        assert reply, f"the guest has ended:\n{self.log_tail()}"
         status, out, err, messages = json.loads(reply)
         assert not any(map(self.trouble.search, messages)), "".join(messages)
         return Result(status, out, err)
@@ -133,7 +134,7 @@ class Guest:
             lines_run.keep(self.directory)
         with suppress(BrokenPipeError):
             self.process.stdin.close()
-        assert self.process.wait(120) == 0, self.last_words()
+        assert self.process.wait(120) == 0, self.log_tail()
 
 
 def execute_here(script, directory, timeout):
@@ -185,7 +186,7 @@ class Shell:
         return f"./{name}"
 
     def here(self, script):
-        """binutils and Go work for the machine that this shell runs on."""
+        """Runs a script on this machine, with binutils and Go set to the shell's architecture."""
         tools = f"export GOARCH={self.toolchain.architecture}\n"
         for tool in ("addr2line", "nm", "objcopy", "strip") if self.toolchain.prefix else ():
             tools += f'{tool}() {{ {self.toolchain.prefix}{tool} "$@"; }}\n'

@@ -10,7 +10,7 @@ from daemons import IN_GUEST, stored
 SECRET = "PASSWORD=hunter2"
 BUNDLES = "run/containerd/io.containerd.runtime.v2.task"
 
-# `work CGROUP MS` runs ./app there. `finish` leaves targets.json and spool/.
+# `work CGROUP MS` runs ./app in that cgroup. `finish` saves targets.json and spool/.
 ON_NODE = f"""{IN_GUEST}
     work() {{ mkdir -p "/sys/fs/cgroup$1"
         sh -c 'echo $$ >"/sys/fs/cgroup$0/cgroup.procs"; exec /tmp/app "$@"' "$@"; }}
@@ -29,7 +29,7 @@ def uid_of(name):
 
 
 def labels_of(sample):
-    """Those that say whose it is."""
+    """The labels that identify the sample's service, container or pod."""
     usual = ("host", "source", "comm", "thread_name", "pid")
     return {name: value for name, value in sample.labels.items() if name not in usual}
 
@@ -52,18 +52,18 @@ class Node:
         return self.write(path, {"Name": f"/{name}", "Config": config})
 
     def docker(self, name, labels=None):
-        """This and pod() give the cgroup."""
+        """Writes the container's metadata and returns its cgroup, as pod() does for a pod."""
         self.docker_file(name, labels)
         return f"/system.slice/docker-{id_of(name)}.scope"
 
-    def pod(self, namespace, container, **facts):
+    def pod(self, namespace, container, **discovered):
         pod = f"{namespace}-{container}"
         keys = {"sandbox-name": pod, "sandbox-namespace": namespace, "container-name": container}
         annotations = {f"io.kubernetes.cri.{key}": value for key, value in keys.items()}
         config = {"process": {"env": [SECRET]}, "annotations": annotations}
         self.write(f"{BUNDLES}/k8s.io/{id_of(pod)}/config.json", config)
-        facts = {f"__meta_kubernetes_pod_{key}": value for key, value in facts.items()}
-        self.write(f"pods/{uid_of(pod)}.json", facts)
+        labels = {f"__meta_kubernetes_pod_{key}": value for key, value in discovered.items()}
+        self.write(f"pods/{uid_of(pod)}.json", labels)
         return f"/kubepods/burstable/pod{uid_of(pod)}/{id_of(pod)}"
 
     def run(self, script, config="", options="-F 199"):
@@ -76,6 +76,6 @@ class Node:
         return [one for profile in stored(self.vm.directory / "spool") for one in profile.samples]
 
     def targets(self):
-        """By cgroup."""
+        """The targets that `status` listed, by cgroup."""
         listed = json.loads((self.vm.directory / "targets.json").read_text())
         return {target["cgroup"]: target for target in listed}

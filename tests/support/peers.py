@@ -17,7 +17,7 @@ TOP = 15
 
 
 def shares(stacks, part=set):
-    """Of each name in `part` of a stack. By default, that is its total."""
+    """Each name's share of the weight, counting the `part` of each stack: by default, all of it."""
     found = Counter()
     for names, weight in stacks:
         found.update(dict.fromkeys(part(names), weight))
@@ -26,7 +26,7 @@ def shares(stacks, part=set):
 
 
 def jfr_flags(shell, period_ms=10):
-    """They have Java write out.jfr in the shell's directory."""
+    """Flags that make Java write out.jfr in the shell's directory."""
     (shell.directory / "only.jfc").write_text(f"""<configuration version="2.0">
         <event name="jdk.ExecutionSample"><setting name="enabled">true</setting>
         <setting name="period">{period_ms} ms</setting></event></configuration>""")
@@ -39,12 +39,12 @@ def jfr_flags(shell, period_ms=10):
 
 
 def is_hidden(name):
-    """The flight recorder leaves these out, or numbers them."""
+    """Whether JFR omits the method, or gives it a numbered name that cannot be compared."""
     return re.search(r"\$\$Lambda|java.lang.invoke|jdk.jfr|Thread.runWith", name)
 
 
 def beside_jfr(shell, java, profile):
-    """Returns ours, and its own of the same time. It samples only threads in Java's own code."""
+    """Returns our stacks, and JFR's for the same time. JFR samples only threads in Java code."""
     printed = shell.here(
         f"TZ=UTC {java.parent}/jfr print --stack-depth 2048 --events ExecutionSample out.jfr"
     )
@@ -85,7 +85,7 @@ def beside_cpu_prof(path, profile, script):
 
 
 def beside_py_spy(path, profile):
-    """It names a function without its class. The file is in its raw format."""
+    """py-spy names a function without its class. The file is in py-spy's raw format."""
 
     def function(name, file):
         """NumPy renames each copy of its one wrapper, and leaves its qualified name as it was."""
@@ -102,7 +102,7 @@ def beside_py_spy(path, profile):
 
 
 def beside_stackprof(results, profile):
-    """It counts a block as the method that holds it, and has frames for methods in C."""
+    """stackprof counts a block as its enclosing method, and has frames for methods in C."""
 
     def method(name, file):
         return f"{os.path.basename(file)}:{re.split(r'[ #.]', name)[-1]}"

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Sound inputs for each target in tests/fuzz, from which the mutations start."""
+"""Valid inputs for each target in tests/fuzz, from which the mutations start."""
 
 import gzip
 import json
@@ -80,7 +80,7 @@ def items(_):
 
 
 def compiled(shell):
-    """Tapes of real runtimes. .NET is among them if DOTNET_ROOT names an SDK."""
+    """Recorded unwinds through real JIT runtimes, with .NET if DOTNET_ROOT names an SDK."""
     taper = PYROPROF.parent / "mutate/taper"
     shell.run(f"make -s -C {ROOT} BUILD={PYROPROF.parent} {taper}")
     commands = [f"{build_java(shell, 'java', 'Orders')} Orders", f"node {SOURCES}/orders.js"]

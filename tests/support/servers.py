@@ -162,7 +162,7 @@ class Receiver:
 
 @contextmanager
 def raw_server(reply):
-    """Sends `reply`, or nothing, and keeps the connection open unless the reply says close."""
+    """Serves the bytes of `reply`, and keeps each connection open unless the reply says close."""
     held = []
 
     def serve():

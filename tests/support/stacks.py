@@ -26,7 +26,7 @@ def has_user_stack(sample):
 
 
 def is_whole(sample):
-    """Judged by what the root is, and not by the absence of a marker."""
+    """Whether the stack starts at a known thread entry. Lacking [truncated] is not enough."""
     names = calls(sample) or ["[truncated]"]
     return names[0] != "[truncated]" and (bool(C_ROOTS & set(names[:2])) or names[0] in GO_ROOTS)
 

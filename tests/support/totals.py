@@ -21,7 +21,7 @@ def check_shares(vm, record_property):
 
 
 def check_total_at_every_rate(vm, load, record_property):
-    """One run under three sessions at once, each of which also sees the recorders inside it."""
+    """Three nested recorders watch one run. The outer ones also sample the inner ones."""
     recorders = [vm.recorder(f"-F {hz} --no-lines --", f"{hz}.pb.gz") for hz in TOLERANCE]
     result = vm.run(f"{' '.join(recorders)} {vm.build('timed', 'timed.c')} {load}")
     used = json.loads(result.out)["self"]
@@ -32,7 +32,7 @@ def check_total_at_every_rate(vm, load, record_property):
 
 
 def check_idle_time(vm, record_property):
-    """Alone, since other sessions' timers would keep the CPU from a long sleep."""
+    """Only one recorder runs, since other sessions' timers would keep the CPU from idling."""
     profile = vm.record(vm.build("timed", "timed.c") + " burst 8 1500", "-F 997")
     used = json.loads(profile.result.out)["self"]
     record_property("997 Hz", f"{ms(profile.samples) / used - 1:+.1%}")

@@ -26,10 +26,10 @@ ROUND_SECONDS = 3
 
 @dataclass
 class Server:
-    """Its scripts run in its data directory, with $address and $port set."""
+    """A server's scripts run in its data directory, with $address and $port set."""
 
     start: str  # becomes the server
-    ready: str  # succeeds once it works
+    ready: str  # succeeds once the server answers
     load: str = "sleep 1"  # lasts a few seconds, and fails if the server does
     prepare: str = ""  # runs before the first start
     fill: str = ""  # runs against a server on this machine, whose data the guest then gets
@@ -58,7 +58,7 @@ class Site:
 
 @contextmanager
 def running(site, server):
-    """Yields its pid. A guest's server gets a copy of the data in memory."""
+    """Yields the server's pid. A guest's server gets a copy of the data in memory."""
     shell, log = site.shell, site.shell.directory / "server.log"
     data = "data" if shell.source == "perf" else "/tmp/zoo-data"
     (shell.directory / "start").write_text(server.start)
@@ -113,7 +113,7 @@ def serving(site, server):
 
 
 def from_debian(package):
-    """Returns the root of its files. To install it would start a service on this machine."""
+    """Unpacks the package and returns its root, since installing it would start a service."""
 
     def fill(root):
         with archive.opened() as opened:

@@ -33,7 +33,7 @@ FLAVOURS = {
 BUILT: dict[str, list[str]] = {"debug": [], "kcsan": ["KCSAN_SANITIZE=n"]}
 NAMES = [*FLAVOURS, *BUILT]
 
-# For disk.py. They have no 9p.
+# For disk.py. These kernels have no 9p.
 FLAVOURS["cloud"] = Flavour(r"6\.1\.0-\d+-cloud-amd64")
 FLAVOURS["later-cloud"] = Flavour(r"6\.12\.\d+\+deb\d+(?:\+\d+)?-cloud-amd64")
 DEBUG_SOURCE = "linux-source-6.12"
@@ -149,7 +149,7 @@ def check_module(kernel: Kernel) -> None:
 
 
 def index_modules(kernel: Kernel, module: Path) -> None:
-    """Lists ours among the kernel's modules, once. The guest puts the newest build in its place."""
+    """Adds pyroprof to the kernel's module index, once. Each guest then copies in the new build."""
     with locked(kernel.modules):
         index = kernel.modules / "modules.dep"
         if not index.exists() or "extra/pyroprof.ko" not in index.read_text():

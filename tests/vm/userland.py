@@ -32,7 +32,7 @@ def arm64_root() -> Path:
 
 
 def make_flags() -> list[str]:
-    """For our Makefile."""
+    """The variables that make our Makefile cross-compile for arm64."""
     root = arm64_root()
     libraries = root / "usr/lib/aarch64-linux-gnu"
     search = f"PKG_CONFIG_LIBDIR={libraries}/pkgconfig:{root}/usr/share/pkgconfig"

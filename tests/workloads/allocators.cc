@@ -42,7 +42,7 @@ static void *by_posix(size_t size)
 	return posix_memalign(&result, 256, size) ? NULL : result;
 }
 
-/* Its own bytes are not counted. */
+/* A block for realloc to grow. The test does not count its byte. */
 static void *small(void)
 {
 	return block = malloc(1);

@@ -74,7 +74,7 @@ static void configure(struct control *control)
 	must(!control_send(control, PYROPROF_CMD_CONFIGURE, settings, ARRAY_SIZE(settings)));
 }
 
-/* They are listed on this CPU, whose ring is too large to wrap. */
+/* The sleeping threads are listed in this CPU's ring, which is too large to wrap. */
 static int count_unlisted(struct control *control, struct dozer *dozers)
 {
 	const struct control_setting time = { PYROPROF_A_TIME, now_ns() };
@@ -104,7 +104,7 @@ static int count_unlisted(struct control *control, struct dozer *dozers)
 	return unlisted;
 }
 
-/* Bedtimes are spread over @span, which becomes the time that this start took. */
+/* The threads fall asleep over @span, which is then set to the time that this start took. */
 static void try_start(uint64_t *span, int *during, int *missed, int *overcharged)
 {
 	struct dozer dozers[THREADS] = { 0 };

@@ -252,7 +252,7 @@ static void fork_child(void)
 	in_thread(fork_from_thread, NULL);
 }
 
-/* The kernel cuts the first in the middle of its eighth character. */
+/* The kernel cuts the first name in the middle of its eighth character. */
 static void use_bad_names(void)
 {
 	in_thread(work_under_name, "\u00e9\u00e9\u00e9\u00e9\u00e9\u00e9\u00e9\u00e9");

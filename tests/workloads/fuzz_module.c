@@ -20,7 +20,7 @@
 #define FIRST_SESSION 100
 #define SESSIONS 2
 #define RING_SIZE (512 * KIB)
-#define PERIOD_NS 0x2ff0000 /* no one spoilt byte makes it too short to emulate */
+#define PERIOD_NS 0x2ff0000 /* long enough to emulate, whichever byte is corrupted */
 
 #define ROLL(sides) ((unsigned int)rand_r(&fuzzer->seed) % (sides))
 #define ANY(...) \
@@ -129,7 +129,7 @@ static struct nl_msg *make_request(struct fuzzer *fuzzer, unsigned int command)
 	return message;
 }
 
-/* The kernel has answered by the time that the sending returns, unless probes are to change. */
+/* The kernel replies before the send returns, unless the request changes probes. */
 static void request(struct fuzzer *fuzzer, unsigned int command)
 {
 	struct nl_msg *message = make_request(fuzzer, command);
@@ -216,7 +216,7 @@ static void use_as_file(struct fuzzer *fuzzer)
 		abort();
 }
 
-/* These go through the daemon's own client, whose socket must count its own requests alone. */
+/* These requests use the daemon's own client, whose socket must carry no other requests. */
 static void watch_self(struct fuzzer *fuzzer)
 {
 	struct fuzzer client = *fuzzer;

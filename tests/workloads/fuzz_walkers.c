@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
-/* Samples itself through random walkers, and prints what became of them. Usage: fuzz_walkers ROUNDS
+/*
+ * fuzz_walkers ROUNDS: samples itself through random walker programs, and prints the outcomes.
  */
 #include <errno.h>
 #include <sched.h>

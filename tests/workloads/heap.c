@@ -115,7 +115,7 @@ static void allocate_in_many_ways(char *program)
 	const char *settle = getenv("SETTLE_MS");
 	pthread_t thread;
 
-	/* A library that is new to the profiler takes it a moment. */
+	/* The profiler takes a moment to read and probe a library that it has not seen. */
 	usleep(settle ? (useconds_t)number(settle) * 1000 : 0);
 	kept_calloc();
 	kept_aligned_alloc();

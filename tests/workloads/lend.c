@@ -64,7 +64,7 @@ static void *borrow(void *state)
 	return NULL;
 }
 
-/* It runs no Python, though the state that it made is running. */
+/* This thread runs no Python, though the thread state that it made runs elsewhere. */
 FRAME void *on_lender(void *unused)
 {
 	pthread_t thread;
@@ -86,7 +86,7 @@ static void run_pair(void *(*one)(void *), void *ones, void *(*other)(void *), v
 	pthread_join(thread[1], NULL);
 }
 
-/* Where Python allows, it has a GIL of its own. */
+/* Where Python allows, the sub-interpreter has a GIL of its own. */
 static PyThreadState *make_interpreter(PyThreadState *own)
 {
 	PyThreadState *state;

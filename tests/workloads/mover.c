@@ -30,7 +30,7 @@ MOVED static SPINNER(hot)
 	NO_TAIL_CALL();
 }
 
-/* It keeps other code off the pages that move. */
+/* This function keeps other code off the pages that move. */
 MOVED __attribute__((used)) static void fence(void)
 {
 }

@@ -95,7 +95,7 @@ def make_and_free
   end
 end
 
-# Past the places that a line index has at hand, and past its first block.
+# A method this long runs past the directly indexed part of Ruby's line table, and its first block.
 eval("def long_one\n#{" a = [a, 1].size\n" * 400} spin(SHORT)\nend", TOPLEVEL_BINDING, "long", 1)
 
 puts "ready"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Makes walkers at random, most of them valid, that run over memory full of cycles. */
+/* Makes random walker programs, most of them valid, that run over memory full of cycles. */
 #pragma once
 
 #include <stdint.h>
@@ -44,7 +44,7 @@ static inline struct pyroprof_step random_step(unsigned int *seed, size_t left)
 	return step;
 }
 
-/* Returns their number. */
+/* Returns the number of instructions. */
 static inline size_t random_steps(unsigned int *seed, struct pyroprof_step *steps)
 {
 	size_t count = 4 + rand_r(seed) % 24;

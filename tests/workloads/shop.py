@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""A Flask application. Run as a program, it sends one requests: shop.py SOCKET SECONDS."""
+"""A Flask application. Run as a program, it is the client: shop.py SOCKET SECONDS."""
 
 import socket
 import sys

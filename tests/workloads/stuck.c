@@ -37,7 +37,10 @@ static void *write_page(void *unused)
 	return unused;
 }
 
-/* The fault holds the lock for reading, or holds the mapping's own lock. This then waits for it. */
+/*
+ * The hung page fault holds the mmap lock for reading, or holds the mapping's own lock. mprotect()
+ * then waits for that lock, and blocks every later reader.
+ */
 static void *protect_page(void *unused)
 {
 	while (!sem_wait(&writing)) {
@@ -49,7 +52,7 @@ static void *protect_page(void *unused)
 	return unused;
 }
 
-/* The first call only brings in its code, since a page fault would hang before the lock is held. */
+/* The first execv() only pages in its code, since a fault would hang before exec takes its lock. */
 static int exec_later(void *unused)
 {
 	char *argv[] = { "true", NULL };

@@ -126,7 +126,7 @@ static void read_ring(struct tour *tour, struct pyroprof_ring_header *ring)
 	__atomic_store_n(&ring->tail, tail, __ATOMIC_RELEASE);
 }
 
-/* It is stopped, so that the rings stay empty until they have been marked. */
+/* The worker is stopped, so that the rings stay empty until they have been marked. */
 static pid_t start_worker(void)
 {
 	pid_t worker = fork();

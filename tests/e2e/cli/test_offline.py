@@ -17,7 +17,7 @@ FIXTURE = ROOT / "tests/fixtures/state-v1"
 HOUR = 3600
 
 
-def test_appliance_trip(vm, native):
+def test_appliance_profiles_are_symbolized_and_compared_offline(vm, native):
     record_two_releases(vm)
     before = stored(vm.directory / "carried/v2")
     assert not any(under(interval, "parse") for interval in before)
@@ -195,7 +195,7 @@ def test_version_1_state_opens_whole(native, daemons, mock):
     assert ms(of(native.load(), "timed")) * 1e6 == pytest.approx(expected["timed_ns"], abs=1)
     assert native.load().total_ns == expected["total_ns"]
 
-    # The journal says that this address has had them, so it is never called.
+    # The journal says that this server has the profiles already, so no request is made.
     errors = upload(native, "--pyroscope http://127.0.0.1:9 state/refused/pyroscope").err
     assert "0 profiles sent, 1 sent before, 0 refused" in errors
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""What a server has acknowledged is not sent again, nothing goes unseen, and files are private."""
+"""Acknowledged data is not sent again, no loss is silent, and files are private."""
 
 import json
 import os
@@ -85,7 +85,7 @@ def test_lost_cursor_neither_resends_nor_skips_in_silence(native, daemons, mock,
 
 
 def test_backlog_past_the_servers_window_stays_until_the_quota(native, daemons, mock):
-    """It takes 40% of the quota, and as much again once it is set aside."""
+    """The backlog takes 40% of the quota, and as much again once it is set aside as refused."""
     server = mock(lambda _: TOO_OLD)
     spool_with(native, 100, cursor=1, services=SERVICES)
     config = f"{{spool: {{max_size: %dK}}, sinks: [{{type: pyroscope, url: '{server.url}'}}]}}"
@@ -112,7 +112,7 @@ def add_up(totals, service, profile):
 def test_state_of_the_first_release_is_delivered_whole_and_once(
     native, daemons, mock, receiver_program, monkeypatch
 ):
-    """Release 0.1.0 wrote it, with each sink and two uploads stopped partway by a failing server.
+    """Release 0.1.0 wrote the state. A failing server stopped each sink and two uploads partway.
 
     A journal belongs to its URL, so the mock is reached as that URL's proxy.
     """
@@ -174,7 +174,7 @@ def test_cancelled_request_is_retried(native, mock):
 
 
 def test_daemon_that_can_start_no_thread_carries_on(native, daemons, mock):
-    """Its requests then go one after another."""
+    """With no new threads, the daemon must still deliver every request."""
     server = mock(failing_one("s00"))
     spool_with(native, 1, cursor=1, services=SERVICES[:6], duration_nanos=10**9)
     native.build("no_threads.so", "no_threads.c", "-shared -fPIC")

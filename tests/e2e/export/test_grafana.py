@@ -82,7 +82,7 @@ def test_pod_with_too_many_labels_arrives(native, storage):
 @needs_pyroscope
 @each_storage
 def test_profile_past_every_limit_arrives_whole(native, storage):
-    """Samples, size, burst and depth, with our own limits out of the way."""
+    """The profile passes the server's limits on samples, size, burst and depth. Ours are raised."""
     builder = pprof.Builder(time_nanos=time.time_ns())
     for number in range(17_000):
         builder.add(["main", f"{number:0150}"], 1, 10**7, service_name="large")
@@ -264,7 +264,7 @@ def test_go_service_has_all_ten_types_under_the_ids_that_grafana_knows(vm, guest
                 type_id = GRAFANA_IDS[name, column]
                 if route == "ingest" and name == "goroutine":
                     type_id = type_id.replace("goroutine", "goroutines", 1)
-                # A flame graph adds a level up over the profiles that it is in.
+                # Pyroscope's flame graph sums a gauge over all the profiles that report it.
                 shown = sum(
                     bool(under(one, function)) for one in stored(vm.directory / "spool", name)
                 )

@@ -26,7 +26,7 @@ def receiver(receiver_program, directory):
 
 
 def assert_same_profiles(received, originals):
-    """Every frame, attribute and value. Values are counts of periods, so they are rounded."""
+    """Compares every frame, attribute and value. Values are rounded to whole periods."""
     ours, theirs, entries = Counter(), Counter(), Counter()
     for original in originals:
         for sample in original.samples:
@@ -210,7 +210,7 @@ def test_images_and_languages_are_spelt_as_the_conventions_have_them(native, rec
 @pytest.mark.outside("OLD_PROTOBUF_C")
 @pytest.mark.parametrize("protocol", ["http", "grpc"])
 def test_it_works_with_rhel_7s_protobuf_c(native, receiver, protocol):
-    """Its functions that free a message do not take NULL."""
+    """In that protobuf-c, the functions that free a message crash on NULL."""
     make_profile(native.directory / "a.pb.gz")
     options = f"--otlp http://127.0.0.1:{receiver.ports[protocol]} a.pb.gz"
     options += " --otlp-protocol grpc" * (protocol == "grpc")

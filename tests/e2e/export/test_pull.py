@@ -171,16 +171,16 @@ def test_foreign_hosts_and_origins_are_refused_unless_there_is_a_token(daemons):
     daemon = daemons.start(config="listen: {address: 0, allowed_hosts: [node1.example]}")
     own = urlsplit(daemon.url).netloc
     hosts = "localhost:4041", "LOCALHOST.", "10.1.2.3:80", "[::1]:4041", "node1.example:4041"
-    welcome = [{"Host": host} for host in (*hosts, socket.gethostname())]
-    welcome += [{"Origin": f"http://{own}"}]
-    welcome += [{"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}]
+    accepted = [{"Host": host} for host in (*hosts, socket.gethostname())]
+    accepted += [{"Origin": f"http://{own}"}]
+    accepted += [{"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}]
     hosts = "evil.example", "localhost.evil.example", "127.0.0.1.evil.example:80", "node1", "[x]"
     foreign = [{"Host": host} for host in hosts]
     origins = "http://evil.example", "null", "http://127.0.0.1:1", f"http://{own}.evil.example"
     foreign += [{"Origin": origin} for origin in origins]
     foreign += [{"Host": "evil.example", "Origin": "http://evil.example"}]
     foreign += [{"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "image"}]
-    for headers in welcome:
+    for headers in accepted:
         assert get(daemon.url, "/metrics", headers).status == 200, headers
     for headers in foreign:
         for path in "/metrics", "/targets", PROFILE, "/debug/pprof/delta_block":
@@ -232,7 +232,7 @@ def threads_of(daemon):
     return len(list(Path(f"/proc/{daemon.process.pid}/task").iterdir()))
 
 
-def test_pulls_past_the_limit_are_refused_at_once_and_places_come_free(daemons, crowd):
+def test_pulls_past_the_limit_are_refused_at_once_and_slots_are_freed(daemons, crowd):
     daemon = daemons.start("--listen 0")
     clients = crowd(daemon.url, [request_for("seconds=600")] * 300)
     wait_for(lambda: len(answered(clients)) == 300 - 32, 5)

@@ -157,7 +157,7 @@ def test_web_page_is_not_taken_for_success(native, mock):
 
 
 def test_upload_resumes_without_repeats(native, mock):
-    """It is ended by an outage and then by Ctrl-C, and the files are renamed on the way."""
+    """An outage ends the first upload and Ctrl-C the second. The file is then renamed."""
     server = mock(lambda _: (503, "", {}) if len(server.accepted) >= 3 else None)
     make_profile(native.directory / "in/a.pb.gz", stacks=100)
     assert "again to resume" in with_sink(native, server, {"max_samples": 7}, status=1).err

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """Each parser in tests/fuzz: under seeded mutations, and under libFuzzer with ASan and UBSan.
 
-FUZZ_SECONDS sets how long libFuzzer has for each. Its corpus lasts, in build/fuzz/corpus.
+FUZZ_SECONDS sets how long libFuzzer has for each. Its corpus is kept in build/fuzz/corpus.
 """
 
 import os
@@ -31,7 +31,7 @@ def test_properties_hold_for_seeded_mutations(native, target):
 @pytest.mark.full
 @pytest.mark.parametrize("target", TARGETS)
 def test_libfuzzer_finds_nothing(native, target, record_property):
-    """What a sandbox reads is never freed, so that target starts afresh as it goes."""
+    """The ELF parser never frees memory, as its sandbox exits, so that target runs in fork mode."""
     write_seeds(native, target)
     corpus = ROOT / f"build/fuzz/corpus/{target}"
     leaky = "-fork=1 -ignore_ooms=0 -ignore_timeouts=0 -detect_leaks=0" if target == "elf" else ""

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Targets that are sick or mean harm cost their own names, and give up no secret."""
+"""A broken or hostile target loses only its own names, and no stack bytes leak."""
 
 import gzip
 import lzma
@@ -29,7 +29,7 @@ def reader_of(recorder, library):
 
 
 def test_library_that_is_cut_short_while_it_is_read(native):
-    """Only its symbols go, so that its process runs on."""
+    """Only the symbol table is cut off, so that the process keeps running."""
     write_functions(native.directory / "many.s", 200_000, scope="local")
     native.build("plugin.so", "named.c", "many.s -shared -fPIC -Wl,-z,noexecstack")
     native.build("loader", "loader.c")
@@ -123,7 +123,7 @@ def test_hung_mount_costs_only_its_own_files(native):
 
 @pytest.mark.full
 def test_no_stack_byte_reaches_a_file_a_log_a_socket_or_a_core(native, mock):
-    """The target's own core shows that the search would find them."""
+    """The target's own core dump must hold the secret, which shows that the search works."""
     server, word = mock(), "Xq7kZp2w"
     native.build("app", "secret.c")
     with own_guest(native.directory, ports=[server.port]) as vm:
@@ -162,7 +162,10 @@ def test_no_stack_byte_reaches_a_file_a_log_a_socket_or_a_core(native, mock):
     "fill", [pytest.param(0, marks=pytest.mark.core, id="untouched"), pytest.param(7, id="filled")]
 )
 def test_samples_with_large_stacks_outlast_a_slow_reading_of_their_file(vm, fill):
-    """The helpers stand still until the program has ended. Filled, its 400 MB find no room."""
+    """The helpers are stopped until the program has ended, so its samples are deferred.
+
+    With filled locals, those samples take 400 MB, which overflows the deferred queue.
+    """
     vm.build("app", "large_locals.c")
     profile = vm.record(
         f"""bash -c 'await-helpers $PPID

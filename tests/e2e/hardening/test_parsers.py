@@ -32,7 +32,7 @@ def build_with_slow_debug_file(shell, name="app", flags=""):
 
 
 def stop_parser(pid, has_file, program="helper"):
-    """Catches a descendant that has dropped its rights and holds such a file."""
+    """Stops a sandboxed descendant that has a file open whose path contains `has_file`."""
     deadline = time.monotonic() + 30
     while time.monotonic() < deadline:
         for home in family(pid):
@@ -88,7 +88,7 @@ def test_parser_of_files_has_no_secret_no_other_descriptor_and_a_limit(daemons):
 
 @pytest.mark.full
 def test_memory_is_limited_by_a_kernel_that_ignores_rlimit_data(native):
-    """Linux before 4.7 behaves so for all that malloc() maps."""
+    """Linux before 4.7 ignores RLIMIT_DATA for the memory that malloc() gets from mmap()."""
     native.run(f"make -s -C {ROOT} build/unit/test_sandbox")
     with own_guest(native.directory, parameters="ignore_rlimit_data=1") as vm:
         result = vm.run(f"""cat /sys/module/kernel/parameters/ignore_rlimit_data
@@ -97,7 +97,7 @@ def test_memory_is_limited_by_a_kernel_that_ignores_rlimit_data(native):
 
 
 def test_parser_of_scraped_profiles_has_the_same_and_its_death_is_explained(daemons):
-    """Messages that follow one another are merged, so this one has a million samples."""
+    """Protobuf merges concatenated messages, so the reply parses as a million samples."""
     message = pprof.Builder().add(["main"], 1, 1).message
     more = type(message)(sample=message.sample).SerializeToString()
     body = gzip.compress(message.SerializeToString() + more * 10**6, 1)

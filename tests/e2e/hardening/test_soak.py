@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""An hour of churn in intervals of a second, which stands for 15. SOAK_MINUTES shortens it.
+"""An hour of churn in intervals of 1 s, as many as 15 hours have. SOAK_MINUTES shortens it.
 
 Targets are remembered for 10 minutes, so memory is flat only in a run of 40 or more.
 """
@@ -39,7 +39,7 @@ def resting_memory(rows):
 @pytest.mark.full
 def test_memory_and_descriptors_stay_flat_and_every_sample_arrives(native, mock, record_property):
     def flap(_):
-        """Of every 40 s it fails for 8, and is too slow for 8."""
+        """In every 40 s, the server fails for 8 s and is too slow for 8 s."""
         phase = time.monotonic() % 40 // 8
         time.sleep(3 * (phase == 4))
         return (503, "", {}) if phase >= 3 else None

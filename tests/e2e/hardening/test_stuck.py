@@ -22,8 +22,9 @@ while message := systemd.recv(256):
     print(time.time(), message.split()[0].decode(), flush=True)
 """
 
-# `pgrep` and `ps` would hang too, so these use neither. Each wait has a limit, and so has a freeze,
-# so that a failure spoils no later test. `lose` overflows the side-band of a stopped daemon.
+# `pgrep` and `ps` would hang on a stuck process, so these functions use neither. Each wait and each
+# freeze has a time limit, so that a failure spoils no later test. `lose` stops the daemon and
+# overflows its side-band ring.
 FROZEN = f"""{IN_GUEST} state_in_memory
     modprobe -a loop ext4; disk=$(mktemp -d); cp disk.img $disk.img; mount -o loop $disk.img $disk
     echo >$disk/file; rm -f /run/stuck.notify
@@ -67,7 +68,7 @@ class Run:
             setattr(self, name, float(value) if "." in value else int(value))
 
     def intervals(self, since, until):
-        """Those that lie between two times, each with the time at which it was stored."""
+        """The intervals between two times, each with the time at which it was stored."""
         found = []
         for path in sorted((self.directory / "spool").glob("*ms.pb.gz")):
             profile = pprof.parse(path.read_bytes())
@@ -183,7 +184,7 @@ def test_hundreds_of_stuck_processes_do_not_add_up_to_a_stall(vm):
 
 @pytest.mark.full
 def test_record_ends_beside_a_process_that_is_stuck_in_exec(vm):
-    """Newer kernels make even /proc/PID/stat wait for that one, and -p lists every process."""
+    """On newer kernels even /proc/PID/stat hangs for such a process, and -p reads every one."""
     script = f"""./healthy 900000 & healthy=$!; launch stuck exec; freeze; stick $stuck
         child=$(grep -ls "^PPid:.$stuck$" /proc/[0-9]*/status | cut -d/ -f3 || true)
         mark child $child; await "hangs $child stack"
@@ -223,7 +224,7 @@ def test_heap_probes_wait_for_the_thaw_so_that_fork_does_not(vm):
 
 @pytest.mark.full
 def test_source_lines_are_not_sought_through_a_stuck_process(vm):
-    """It gets stuck once its maps are read, and is the process that leads to its program."""
+    """The only process that maps the program gets stuck after its maps have been read."""
     vm.build("lined", "stuck.c", "-g -pthread -Wl,-z,now")
     script = f"""launch lined busy; freeze
         timeout -s KILL 100 {vm.recorder("-p $lined")} & recorder=$!; sleep 10; stick $lined

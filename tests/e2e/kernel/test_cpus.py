@@ -17,8 +17,8 @@ EVERY_TYPE = "cpu,block,mutex,runqueue,faults,heap"
 ADVICE = "the target runs on CPUs that are left out (1)"
 WINDOW_SECONDS = 4
 
-# Interrupts that an isolated CPU may take in a window from the kernel itself, beyond those in the
-# window that it is compared with. Sampling would add 99 a second.
+# How many more interrupts the kernel itself may give an isolated CPU in one window than in
+# another. Sampling would add 99 a second.
 NOISE = 6
 
 # `window NAME` notes the interrupts before and after some seconds in which CPU 0 starts programs.

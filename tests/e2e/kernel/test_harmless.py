@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""On hosts with real-time tasks, devices and pauses, the module does no harm and tells no lie."""
+"""On hosts with real-time tasks, devices and pauses, the module is harmless and accurate."""
 
 import os
 import re
@@ -20,7 +20,8 @@ from kmod import PATCHED
 
 EVERY_TYPE = "cpu,block,mutex,runqueue,faults,heap"
 
-# The wait starts no program, which would take most of the one CPU that the daemon has.
+# `logged` polls with builtins alone, since starting programs would take most of the one CPU
+# that the daemon has.
 TIMED = """timed() { local before=${EPOCHREALTIME/./}; "${@:2}"
         echo $1 $(((${EPOCHREALTIME/./} - before) / 1000)); }
     mkfifo /run/silent; exec 9<>/run/silent; ln -s /run/log log
@@ -59,7 +60,10 @@ def test_nothing_waits_for_a_cpu_that_a_real_time_task_owns(native, kernel, reco
 
 @pytest.mark.full
 def test_no_device_is_read(native):
-    """The one read is the program's own. Its sleep is listed, so the daemon copies that stack."""
+    """The only read of the device must be the program's own.
+
+    The program also sleeps across intervals, so the daemon copies its stack too, as an open wait.
+    """
     native.build("app", "below_device.c")
     with own_guest(native.directory, shape="device") as vm:
         vm.run(f"""{IN_GUEST} start -t cpu,block -F 499 --interval 1s
@@ -77,7 +81,7 @@ def test_no_device_is_read(native):
 def test_paused_machine_shows_as_stalled(vm, guest):
     """The emulator stops for 2 s, which its guest's clock sees.
 
-    The late tick may find any thread, so all of the program's CPU is recorded, and no other.
+    The late tick may hit any thread, so the test records every process on the program's CPU.
     """
 
     def pause():
@@ -124,7 +128,10 @@ for _ in range(2):
 
 @pytest.mark.full
 def test_interrupts_are_off_for_at_most_the_limit(native, record_property):
-    """An instruction takes 1 ns. A thread 900 frames deep times the gaps that 3 sessions make."""
+    """A thread that is 900 frames deep measures the longest pause that three sessions cause.
+
+    The emulator's clock counts 1 ns for each instruction.
+    """
     (native.directory / "gaps.py").write_text(LONGEST_GAP)
     script = f"""limit=/sys/module/pyroprof/parameters/walk_max_us; mkfifo /run/in /run/out
         /usr/bin/python3 gaps.py </run/in >/run/out & target=$!; exec 3>/run/in 4</run/out
@@ -144,7 +151,7 @@ def test_interrupts_are_off_for_at_most_the_limit(native, record_property):
 @pytest.mark.full
 @pytest.mark.x86
 def test_no_stack_is_copied_under_a_contended_lock(vm):
-    """The kernel's own tracer says where each copy is made from."""
+    """A kprobe records the kernel stack from which each copy of a user stack is made."""
     vm.build("waits", "waits.c", "-pthread")
     trace = vm.run(f"""tracing=/sys/kernel/tracing
         mountpoint -q $tracing || mount -t tracefs none $tracing; copy=$tracing/events/kprobes/copy
@@ -160,7 +167,7 @@ def test_no_stack_is_copied_under_a_contended_lock(vm):
 
 @pytest.mark.needs_vm
 def test_broken_probe_for_lockdown_fails_the_build(native):
-    """Any error in a probe reads as a missing feature."""
+    """A compile probe that fails for any reason looks like a feature that the kernel lacks."""
     headers = find("6.1").build_tree
     native.run(f"""cp -R {ROOT}/{{Kbuild,dkms.conf,include,kmod}} .
         echo 'a syntax error' >>kmod/compat/probes/lockdown.c""")

@@ -15,7 +15,7 @@ from stacks import count, is_whole
 JAVA = Path(shutil.which("java") or "java").resolve()
 COLD = WORKLOADS / "cold"
 
-# Once they are under way, the programs yield to the daemon's helpers, which would take minutes.
+# Each program is reniced once it runs. Otherwise the daemon's helpers would take minutes.
 EVICT = """modprobe zram; echo 1G >/sys/block/zram0/disksize
     mkswap -q /dev/zram0; swapon /dev/zram0
     launch() {
@@ -65,7 +65,10 @@ def check(profiles, pids, phase, record_property):
     ],
 )
 def test_cold_callers_stay_whole_and_named(native, kernel, age, options, record_property):
-    """At that age, 15 or 20 s are judged. At the defaults, so are 30 after a page-out."""
+    """Checks 15 or 20 s of samples, taken once the daemon has run for `age` seconds.
+
+    With the default options, it also checks 30 s after the programs have been paged out.
+    """
     commands = {
         "c": native.build("cold", "cold/cold.c", "-pthread"),
         "python": f"/usr/bin/python3 {COLD}/cold.py",

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""The module's interface, used at random and by those who may not. The guest checks its log."""
+"""The module's interface, under random and unprivileged use. A kernel warning fails a test."""
 
 import os
 
@@ -44,7 +44,7 @@ def test_outsiders_learn_only_the_version_even_from_an_open_device(vm, who):
 
 @pytest.mark.full
 def test_under_the_checkers(native, record_property):
-    """Memory that nothing has initialised holds patterns there, which the tour looks for."""
+    """The debug kernel poisons uninitialised memory, and `tour` searches records for the poison."""
     parameters = f"slub_debug=P page_poison=1 {LONG_LOG}"
     with own_guest(native.directory, "debug", parameters=parameters) as vm:
         build_clients(vm, "tour", "fuzz_module")
@@ -66,7 +66,7 @@ def test_reader_that_is_killed_in_a_request_leaves_no_breakpoint(vm):
 @pytest.mark.every_kernel
 @pytest.mark.core
 def test_cpu_comes_and_goes_while_faults_are_counted(vm):
-    """Making such a counter takes the lock that hotplug holds."""
+    """Creating a page-fault counter takes the lock that CPU hotplug holds."""
     program = vm.build("storm", "storm.c")
     script = f"""for i in 1 2 3; do echo 0 >$online; echo 1 >$online; done; sleep 0.5
         taskset -c 1 timeout 1 {program} memory || true"""

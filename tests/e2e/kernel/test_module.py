@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""The module's life, and what users are told when they cannot have it."""
+"""Loading and unloading the module, and what users are told when it is unavailable."""
 
 import re
 
@@ -9,8 +9,8 @@ from stacks import assert_path, ms, under
 
 from kmod import AS_NOBODY, link_flags
 
-# Each CPU's sampling timer is in the kernel's list of timers, but for the moments when it fires.
-# One that fires while the list is read shows twice, so this counts the CPUs that have one.
+# Each CPU's sampling timer is in the kernel's list of timers, except while it fires.
+# A timer that fires while the list is read shows twice, so `timers` counts CPUs and not timers.
 TIMERS = """timers() {
     awk '/^cpu:/ { c = $2 } /perf_swevent_hrtimer/ { n += !seen[c]++ } END { print n + 0 }' \\
         $(printf '/proc/timer_list %.0s' {1..20}); }"""
@@ -118,7 +118,7 @@ def test_unprivileged_user_profiles_their_own_command(vm):
 
 
 def test_whole_host_has_every_process(vm):
-    """Emulated, our own start-up would take most of both CPUs."""
+    """The program gets a high priority, since the recorder's start-up takes both emulated CPUs."""
     vm.build("app", "named.c")
     vm.run(f"nice -n -20 ./app 60000 & await_work $! 100; {vm.recorder('-d 2s')}")
     profile = vm.load()

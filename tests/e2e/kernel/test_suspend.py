@@ -13,7 +13,7 @@ pytestmark = pytest.mark.full
 
 SUSPENDS = {
     "s3": "echo none >/sys/power/pm_test; rtcwake -m mem -s 3",
-    # It turns back once the CPUs are down, so no clock shows it and nothing wakes the reader.
+    # This suspend aborts once the CPUs are down, so no clock shows it and nothing wakes the reader.
     "aborted": "echo processors >/sys/power/pm_test; echo mem >/sys/power/state; sleep 0.5",
 }
 

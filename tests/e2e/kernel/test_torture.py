@@ -15,7 +15,7 @@ MINUTES = float(os.environ.get("TORTURE_MINUTES", "30"))
 JOBS = """processes cgroups hotplug swapping fuzzing touring killed_reader reconfigured_daemon
     opening reload"""
 
-# The module was out; or a CPU was offline at the start, and so has no ring.
+# Expected failures: the module was unloaded, or a CPU was offline at the start and has no ring.
 EXCUSED = re.compile(
     r"opening, .*/dev/pyroprof: No such (file|device)|touring, .*MAP_FAILED.*No such device"
 )
@@ -45,7 +45,7 @@ def test_storms_leave_no_warning_or_leak(native, kernel, record_property):
 
 
 def test_each_allocation_may_fail(native, record_property):
-    """A failed vmalloc() logs a trace, which is no trouble here."""
+    """A failed vmalloc() logs a trace, which is expected here."""
     with own_guest(native.directory, "debug", parameters=LONG_LOG) as vm:
         vm.guest.trouble = re.compile("WARNING:|BUG:|Oops|overflowed|stall")
         build_clients(vm, "tour")

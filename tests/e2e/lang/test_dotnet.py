@@ -5,7 +5,7 @@ import re
 import struct
 
 import pytest
-from jit import build_dotnet, check_shares, is_named, judge_made, managed
+from jit import build_dotnet, check_shares, count_generated, is_named, managed
 from languages import DOTNETS, dotnet_home
 from stacks import count, under
 
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.full
 EACH_VERSION = pytest.mark.parametrize("version", DOTNETS)
 WITH_MAP = "DOTNET_PerfMapEnabled=1 DOTNET_PerfMapJitDumpPath=$PWD"
 CODE_LOAD, NAME_AT = 0, 56
-# The last is a precompiled stub for a call into the runtime, which logs none of those.
+# ResolveType is a precompiled stub for a call into the runtime, which logs no such stubs.
 UNLOGGED = {"(stub)", "[unknown]", "System.ModuleHandle.ResolveType"}
 
 
@@ -28,7 +28,7 @@ def plain(name):
 
 
 def logged_names(directory):
-    """Of the two files, only the dump has the methods that were compiled ahead of time."""
+    """Reads the perf map and the jitdump. Only the jitdump lists precompiled methods."""
     (text,), (dump,) = directory.glob("perf-*.map"), directory.glob("jit-*.dump")
     names, data = text.read_text().splitlines(), dump.read_bytes()
     (at,) = struct.unpack_from("I", data, 8)
@@ -55,7 +55,7 @@ def test_dotnet_needs_no_setting(native, version, settings, record_property):
     [("8", ""), ("9", ""), *((version, "DOTNET_ReadyToRun=0") for version in DOTNETS)],
 )
 def test_dotnet_names_are_those_of_its_perf_map(native, version, settings, record_property):
-    """.NET 10's dump ends after its first stubs, so there all code has to be compiled anew."""
+    """.NET 10's jitdump ends after its first stubs, so .NET 10 runs only with ReadyToRun off."""
     command = build_dotnet(native, dotnet_home(version), "Kinds")
     native.run(f"{WITH_MAP} {settings} {native.recorder('--no-lines -F 1999')} -- {command} 4")
     samples = [one for one in native.load().samples if managed(one)]
@@ -69,13 +69,13 @@ def test_dotnet_names_are_those_of_its_perf_map(native, version, settings, recor
 @EACH_VERSION
 def test_freed_dotnet_methods_get_no_wrong_name(native, version, record_property):
     command = build_dotnet(native, dotnet_home(version), "Kinds")
-    verdicts = judge_made(native.record(f"{command} 4 churn", "--no-lines"))
-    record_property("samples", dict(verdicts))
-    assert verdicts["right"] > 0.3 * verdicts.total() > 50
+    counts = count_generated(native.record(f"{command} 4 churn", "--no-lines"))
+    record_property("samples", dict(counts))
+    assert counts["right"] > 0.3 * counts.total() > 50
 
 
 def test_unknown_dotnet_gets_one_warning_and_no_names(native):
-    """It is .NET 8, but for the version that its file gives."""
+    """The runtime is .NET 8, with the version in its library changed to 7."""
     home = dotnet_home("8")
     command = build_dotnet(native, home).replace(str(home), "home")
     native.here(f"""mkdir home; cp -r {home}/dotnet {home}/host {home}/shared home

@@ -21,7 +21,7 @@ THREAD_ROOTS = ("<module>", "<main>", "_bootstrap", "__bootstrap")
 
 
 def short(name):
-    """Without its class."""
+    """The name without its class."""
     return re.sub(r"\w+[.#]", "", name)
 
 
@@ -145,7 +145,7 @@ def test_each_python_is_named(vm, version, record_property):
 @pytest.mark.full
 @pytest.mark.parametrize("version", RUBIES)
 def test_each_ruby_is_named(vm, version, record_property):
-    """The newest loses its symbols, which alone would show its evaluator and its threads."""
+    """The newest Ruby is stripped, so its evaluator and threads must be found without symbols."""
     program = from_conda("ruby", version)
     if version == RUBIES[-1]:
         vm.here(f"""mkdir bin lib; cp {program} bin; ln -s {program.parents[1]}/lib/* lib
@@ -204,7 +204,7 @@ def test_python_in_a_container_is_named(native, record_property):
 
 @pytest.mark.x86
 def test_unknown_version_gives_native_frames_and_one_message(vm):
-    """Its version becomes 3.99."""
+    """The test patches a copy of Python to say that it is 3.99."""
     data = bytearray(Path(PYTHON).read_bytes())
     address = int(re.search(r"(\w+) R Py_Version", vm.here(f"nm -D {PYTHON}"))[1], 16)
     start, offset = re.search(
@@ -247,7 +247,7 @@ def test_forked_child_is_named_from_its_first_sample(vm):
 
 
 def test_script_of_300_ms_is_named_for_most_of_it(vm, record_property):
-    """As on any host that has run Python lately, its file has been read."""
+    """Python runs once beforehand, so that its executable has been read, as on a typical host."""
     (vm.directory / "brief.py").write_text(BRIEF)
     command = f"sh -c '{PYTHON} -c pass; await-helpers $PPID; ./script -S brief.py'"
     profile = vm.record(command, "--no-lines", f"ln -s {PYTHON} script")
@@ -274,7 +274,7 @@ while True:
 
 @pytest.mark.core
 def test_every_type_has_interpreter_frames(vm):
-    """The thread that is stuck never runs, so the daemon itself has to walk it."""
+    """The thread that is stuck never runs, so the daemon has to walk its frames itself."""
     (vm.directory / "waits.py").write_text(WAITS)
     vm.run(f"""{IN_GUEST} {PYTHON} waits.py & target=$!
         until [ $(ls /proc/$target/task | wc -l) = 2 ]; do sleep 0.2; done

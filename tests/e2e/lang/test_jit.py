@@ -15,8 +15,8 @@ from jit import (
     build_dotnet,
     build_java,
     check_shares,
+    count_generated,
     is_named,
-    judge_made,
     managed,
     within,
 )
@@ -86,7 +86,7 @@ def test_each_java_is_named(vm, version, record_property):
 @pytest.mark.x86
 @pytest.mark.parametrize("version", NODES)
 def test_each_node_is_named(vm, version, record_property):
-    """The oldest loses its symbols, as Debian's has."""
+    """The oldest Node.js is stripped, as Debian's is."""
     program = from_conda("node", version)
     if version == NODES[0]:
         home = program.parents[1]
@@ -109,7 +109,7 @@ def test_each_dotnet_is_named(vm, version, record_property):
 @pytest.mark.full
 @pytest.mark.x86
 def test_virtual_thread_is_whole_or_says_that_it_is_not(vm):
-    """Once it has yielded, the frames of its callers stay in the heap until it returns to them."""
+    """After a virtual thread yields, its callers' frames stay in the heap until it returns."""
     java = build_java(vm, from_conda("java", "25"), "Orders", "Threads")
     profile = record_service(vm, f"{java} Threads 4", "-F 99")
     before, after = within(profile.samples, "before"), within(profile.samples, "after")
@@ -121,9 +121,9 @@ def test_virtual_thread_is_whole_or_says_that_it_is_not(vm):
 
 
 def check_churn(profile, record_property, least_right):
-    verdicts = judge_made(profile)
-    record_property("samples", f"{dict(verdicts)} in {profile.said.strip()} functions")
-    assert int(profile.said) > 20 and verdicts["right"] > least_right * verdicts.total() > 50
+    counts = count_generated(profile)
+    record_property("samples", f"{dict(counts)} in {profile.said.strip()} functions")
+    assert int(profile.said) > 20 and counts["right"] > least_right * counts.total() > 50
     counted = re.findall(r"(\d+) (?:with an unknown|in compiled code)", profile.result.err)
     marked = count(one for one in profile.samples if "[unknown]" in (f.name for f in managed(one)))
     assert sum(map(int, counted)) >= marked
@@ -162,7 +162,7 @@ def test_oldest_and_newest_node_give_no_wrong_name(vm, version, record_property)
 
 
 def check_contention(profile, kind, record_property):
-    """A thread spins for part of the time that it reports."""
+    """The profile is a little low, since the thread spins for part of the wait that it reports."""
     for name, said in zip(("Contend.post", "Contend.pay"), profile.said.split(), strict=True):
         waits = under(profile, name)
         waited = sum(sample.values["delay"] for sample in waits) / MS
@@ -203,7 +203,7 @@ def test_java_in_a_container_is_named_with_its_locks(native, record_property):
 
 @pytest.mark.full
 def test_ten_jvms_keep_the_daemon_under_64_mb(vm, record_property):
-    """Each serves HTTP, which runs some thousands of methods. The rings count too."""
+    """Each JVM serves HTTP, which runs thousands of methods. The limit includes the rings."""
     java = build_java(vm, JAVA, "Server")
     result = vm.run(
         f"""{IN_GUEST} state_in_memory; start --interval 10s --dir kept
@@ -246,7 +246,7 @@ def test_inlined_java_method_is_the_leaf_if_the_jvm_records_it(native):
     )
 
 
-def test_native_only_leaves_compiled_code_alone(native):
+def test_native_only_leaves_jit_code_alone(native):
     native.run(
         f"echo | {native.recorder('--native-only --no-lines')} -- {NODE} {SOURCES}/orders.js 0.3"
     )

@@ -52,7 +52,8 @@ V8_FLAGS = [
     "--no-short-builtin-calls",
     "--use-largepages=on",
 ]
-# The machine's own Node.js can use large pages, and conda-forge's cannot. 18 copies its builtins.
+# The machine's own Node.js can use large pages, and conda-forge's cannot.
+# Node.js 18 copies its builtins.
 NODE_RUNS = [
     *((version, flags) for version in ("own", "24") for flags in V8_FLAGS),
     *((version, flags) for version in ("18", "26") for flags in (V8_FLAGS[3], V8_FLAGS[10])),
@@ -68,7 +69,7 @@ def check_split(theirs, ours, record_property):
 
 
 def check_barriers(profile, record_property):
-    """Each of the program's methods has one caller, so any other is a wrong one."""
+    """Each of the program's methods has one caller, so any other caller is an error."""
     samples = [one for one in profile.samples if one.labels.get("thread_name") == "measured"]
     named = list(filter(is_named, samples))
     record_property("whole", f"{count(named) / count(samples):.2%} of {count(samples)}")
@@ -100,7 +101,7 @@ def test_java_has_the_same_stacks_with_any_flags(native, version, flags, record_
 @full
 @pytest.mark.x86
 def test_java_on_reserved_huge_pages_is_named(vm, record_property):
-    """The log shows that the code cache got them."""
+    """The JVM's log shows that the code cache got huge pages."""
     pool = "/proc/sys/vm/nr_hugepages"
     flags = "-XX:+UseZGC -XX:+UseLargePages -XX:ReservedCodeCacheSize=32m -Xlog:pagesize"
     reserve = f"echo 128 >{pool}; trap 'echo 0 >{pool}' EXIT"

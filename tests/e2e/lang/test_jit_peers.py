@@ -18,7 +18,7 @@ def compare_with_jfr(vm, java, profile, record_property):
 
 
 def test_javac_agrees_with_jfr(vm, record_property):
-    """It compiles itself."""
+    """javac compiles its own source."""
     java = from_conda("java", "21").resolve()
     with zipfile.ZipFile(java.parents[1] / "lib/src.zip") as sources:
         names = [name for name in sources.namelist() if re.match(r"jdk.compiler/com/.*java$", name)]

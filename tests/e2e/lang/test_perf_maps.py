@@ -2,7 +2,7 @@
 """Perf maps and jitdump files, with the module."""
 
 import pytest
-from jit import judge_made, managed
+from jit import count_generated, managed
 from languages import record_service
 from stacks import count, in_order, is_whole, ms, under
 
@@ -16,8 +16,8 @@ def build(vm):
 
 
 def assert_named(profile):
-    verdicts = judge_made(profile)
-    assert verdicts["right"] > 0.6 * verdicts.total() > 100
+    counts = count_generated(profile)
+    assert counts["right"] > 0.6 * counts.total() > 100
     for sample in filter(managed, profile.samples):
         if "[unknown]" not in sample.names:
             assert is_whole(sample) and in_order(

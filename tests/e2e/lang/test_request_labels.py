@@ -34,7 +34,7 @@ def build_c(vm, flags="", compiler="gcc"):
 
 
 def build_library(vm, flags, compiler="gcc", source="own.c"):
-    """With a name that has it read before it runs, as no stack has led to it yet."""
+    """The library's name makes the profiler read it at once, before any stack has led to it."""
     vm.build("libotel.so", f"labelled/{source}", f"-shared -fPIC {flags}", compiler)
     return vm.build("main", "labelled/main.c", "", compiler) + " %d ./libotel.so"
 

@@ -263,7 +263,7 @@ def test_bundle_and_prebuilt_module_need_no_compiler(packages, directory):
 
 
 def commands_in(page):
-    """A page's own, but for synopses and those that need a server. Times are shortened."""
+    """A page's commands, except synopses and those that need a server. Durations are shortened."""
     text = (ROOT / f"docs/{page}.md").read_text()
     found = re.findall(
         r"(?m)^    ((?:sudo|pyroprof|systemctl|journalctl|rmmod|until|echo) .*)", text

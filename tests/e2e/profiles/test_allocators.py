@@ -39,7 +39,7 @@ OTHERS = {
 
 
 def record_all(vm, preloads):
-    """They run at once, so some end while their samples still wait for files to be read."""
+    """The programs run at once, so some end while their samples wait for files to be read."""
     starts = [f"LD_PRELOAD={library} ./{name} &" for name, library in preloads.items()]
     (vm.directory / "all.sh").write_text("\n".join([*starts, "wait"]))
     return vm.record("sh all.sh", "-t heap -F 4999 --no-lines")
@@ -79,7 +79,7 @@ def test_known_leak_is_exact(vm, programs):
     assert not re.search("lacks|cannot see", profile.result.err)
 
 
-# By the program's name: its flags, its call, what is preloaded, and the note's end.
+# By the program's name: its flags, its call, what is preloaded, and the expected warning.
 MALLOC, STRDUP, JEMALLOC = "malloc(1)", 'strdup("")', "-l:libjemalloc_pic.a -lm"
 BLIND_SPOTS = {
     "pointer": ("", MALLOC, "./POINTER.so", "POINTER.so: it passes calls on through a pointer"),

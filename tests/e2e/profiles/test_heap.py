@@ -108,7 +108,7 @@ def test_daemon_watches_only_chosen_targets_until_they_cost_too_much(vm):
 
 
 def test_in_use_outlasts_a_change_of_rate_and_the_end_of_its_watch(vm):
-    """Half is freed after the change of rate. The rest is still there once the budget is passed."""
+    """Half is freed after the change of rate. The rest still shows once the budget is passed."""
     vm.build("chosen", "heap.c", "-pthread")
     (vm.directory / "rate.yaml").write_text("frequency: 99")
     result = vm.run(f"""{IN_GUEST} {PATCHED} mkfifo /run/orders
@@ -130,7 +130,7 @@ def test_in_use_outlasts_a_change_of_rate_and_the_end_of_its_watch(vm):
 
 
 def test_managed_heap_is_said_to_be_out_of_sight(vm):
-    """The program gives its own growth, in MiB. Its objects are too small for malloc."""
+    """The program prints its growth in MiB. Python takes such small objects from its own pools."""
     (vm.directory / "grow.py").write_text("""import resource, time
 chain = None
 for number in range(500_000):

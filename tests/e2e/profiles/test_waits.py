@@ -15,7 +15,8 @@ HELD = '#!/bin/sh\nread word </run/go; exec ./waits "$@"\n'
 def run(vm, types, command, before="", options=""):
     """Returns a profile of each type, and the workload's reports by name.
 
-    Several types at once take the daemon, which is left to read the files first.
+    Only the daemon records several types at once. The workload then waits until the daemon has
+    read its files.
     """
     vm.build("waits", "waits.c", "-pthread")
     script = vm.recorder(f"-t {types[0]} --no-lines {options} -- {command}", f"{types[0]}.pb.gz")
@@ -34,7 +35,7 @@ def run(vm, types, command, before="", options=""):
 
 
 def total(profile, name, column=-1):
-    """Under a function, in milliseconds; or, for column 0, a count."""
+    """The total under a function: in milliseconds, or a count for column 0."""
     samples = under(profile, name)
     assert all(map(is_whole, samples)), [sample.names for sample in samples]
     value = sum(sample.values[profile.types[column][0]] for sample in samples)
@@ -46,7 +47,7 @@ def main_cause(profile, name):
 
 
 def off_cpu(report):
-    """A little low: a thread that wakes on an idle CPU is charged from the wake-up."""
+    """The result is a little low: on an idle CPU, a thread accrues CPU time from its wake-up."""
     return report["wall"] - report["cpu"]
 
 
@@ -112,7 +113,7 @@ def test_cpu_block_and_run_queue_make_up_wall_time(vm, record_property):
 
 @pytest.mark.core
 def test_deadlock_from_before_the_start_shows_in_every_interval(vm):
-    """Its process has more waiting threads than the module lists at once."""
+    """The deadlocked process has more waiting threads than the module lists at once."""
     vm.build("waits", "waits.c", "-pthread")
     vm.run(f"""{IN_GUEST} ./waits deadlock 300 & target=$!
         until [ $(ls /proc/$target/task | wc -l) = 303 ]; do sleep 0.2; done
@@ -137,16 +138,18 @@ def test_deadlock_from_before_the_start_shows_in_every_interval(vm):
 
 
 def test_storm_of_switches_loses_nothing_and_keeps_its_total(vm, record_property):
-    """On one CPU, each thread is off it exactly while the other is on it."""
+    """On one CPU, each of the two threads waits exactly while the other runs."""
     command = "taskset 1 ./waits pingpong 12000"
     (block, queue), reports = run(vm, ["block", "runqueue"], command)
     estimate = total(block, "ping") + total(queue, "ping")
     record_property("ping", f"{reports['ping']}, {estimate / off_cpu(reports['ping']) - 1:+.1%}")
     assert estimate == pytest.approx(off_cpu(reports["ping"]), rel=0.05)
     for name, profile in ("block", block), ("runqueue", queue):
-        tallies = [part.comments[0] for part in stored(vm.directory / "state/spool", name)]
-        assert all(tally.endswith(" 0 lost") for tally in tallies) and not under(profile, "[lost]")
-        samples = sum(int(tally.split(": ")[1].split()[0]) for tally in tallies)
+        summaries = [part.comments[0] for part in stored(vm.directory / "state/spool", name)]
+        assert all(summary.endswith(" 0 lost") for summary in summaries) and not under(
+            profile, "[lost]"
+        )
+        samples = sum(int(summary.split(": ")[1].split()[0]) for summary in summaries)
         assert samples < min(reports["ping"]["count"], 2 * vm.rate * profile.duration_ns / 1e9)
 
 
@@ -186,7 +189,7 @@ print(*on, *['faults'] * enabled(symbols['perf_swevent_enabled'] + 2 * 16))
 
 @pytest.mark.full
 def test_types_that_are_off_have_no_probes(vm):
-    """It reads the kernel's own switches, as 6.1 lays them out."""
+    """The test reads the kernel's static keys from /proc/kcore, at their offsets in Linux 6.1."""
     (vm.directory / "keys.py").write_text(KEYS)
     expected = {
         "cpu": "",
@@ -226,7 +229,7 @@ POSTGRES = """bin=$(echo /usr/lib/postgresql/*/bin)
 @pytest.mark.full
 @pytest.mark.x86
 def test_postgresql_waits_for_a_lock_in_epoll(vm):
-    """psql times the statement that waits. An idle server's waits claim no cause but `poll`."""
+    """psql times the statement that waits. An idle server's waits all have the cause `poll`."""
     result = vm.run(f"""{POSTGRES} here=$PWD; cd /tmp; as_nobody initdb -N -D $data >/dev/null
         as_nobody pg_ctl -s -w -D $data -o '-k /tmp -h ""' -l $data/log start; cd $here
         {vm.recorder("-t block --no-lines -p $(head -1 $data/postmaster.pid)")} & recorder=$!

@@ -134,9 +134,12 @@ def test_pod_annotations_choose_what_is_scraped_and_the_module_keeps_the_rest(vm
         "goroutine_scrape": "true",
         "goroutine_port": "6060@elsewhere",
     }
-    facts = {f"annotation_profiles_grafana_com_{key}": value for key, value in notes.items()}
-    facts |= {"ip": "127.0.0.1", "port_named_debug": "6060", "port_container_6060": "server"}
-    server, proxy = node.pod("shop", "server", **facts), node.pod("shop", "proxy", **facts)
+    discovered = {f"annotation_profiles_grafana_com_{key}": value for key, value in notes.items()}
+    discovered |= {"ip": "127.0.0.1", "port_named_debug": "6060", "port_container_6060": "server"}
+    server, proxy = (
+        node.pod("shop", "server", **discovered),
+        node.pod("shop", "proxy", **discovered),
+    )
     script = f"""{goservice.IN_SHELL} work {proxy} 300; mkdir -p /sys/fs/cgroup{server}
         serve sh -c 'echo $$ >/sys/fs/cgroup{server}/cgroup.procs; exec "$@"' -; work_once
         until ls state/spool/*.heap.pb.gz >/dev/null 2>&1; do sleep 1; done

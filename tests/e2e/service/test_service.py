@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""The daemon's life: start, reload and stop; outages, kills, full disks and clock steps."""
+"""The daemon's lifecycle: start, reload and stop; outages, kills, full disks and clock steps."""
 
 import json
 import os
@@ -18,7 +18,7 @@ from stacks import is_whole, ms, of, under
 
 
 def arrivals(server, intervals):
-    """How often each interval with samples arrived. One that spans a reload has two series."""
+    """How often each interval with samples arrived. An interval across a reload has two series."""
     arrived = Counter()
     for request in server.accepted:
         arrived[request.profile.start_ns] += request.profile.total_ns
@@ -322,7 +322,7 @@ def test_refused_directory_that_is_removed_is_made_again(native, daemons, mock):
 
 
 def test_sink_that_was_served_from_memory_gets_nothing_twice(daemons, mock):
-    """Its cursor is then past the spool's last file."""
+    """A sink that was served from memory has its cursor past the spool's last file."""
     server = mock()
     daemon = daemons.start(f"--pyroscope {server.url}")
     daemon.wait_intervals(4)
@@ -381,7 +381,7 @@ def test_clock_steps_lose_nothing(vm):
 
 @pytest.mark.full
 def test_files_that_nothing_runs_any_more_are_forgotten(native, daemons):
-    """Each program differs, so each has an image of its own, which the daemon maps."""
+    """With no build id, each copy has its own extracted tables, which the daemon maps."""
     native.build("named", "named.c", "-Wl,--build-id=none")
     os.mkfifo(native.directory / "go")
     script = "read x <go; for i in $(seq 100); do cp named app$i; ./app$i 30; done; touch done"
@@ -389,10 +389,10 @@ def test_files_that_nothing_runs_any_more_are_forgotten(native, daemons):
     daemon = daemons.start("--interval 1s")
     (native.directory / "go").write_text("\n")
 
-    def images():
+    def mapped_tables():
         with open(f"/proc/{daemon.process.pid}/maps") as maps:
             return sum("(deleted)" in line for line in maps)
 
     wait_for((native.directory / "done").exists, 60)
-    assert images() > 100
-    wait_for(lambda: images() < 15, 90)
+    assert mapped_tables() > 100
+    wait_for(lambda: mapped_tables() < 15, 90)

@@ -20,7 +20,7 @@ CACHE = "DEBUGINFOD_CACHE_PATH=cache"
 
 @pytest.fixture
 def stripped(native):
-    """`app` is stripped. As in a distribution, its debug file in `served/` needs one of dwz."""
+    """`app` is stripped. As in a distribution, its debug file in `served/` needs a dwz file."""
     native.here(f"""g++ -O2 -g -Wl,--build-id -o full {WORKLOADS}/units/*.cc; strip -o app full
         mkdir served; objcopy --only-keep-debug full served/app.debug; cp full twin
         dwz -m served/shared.debug -M /nowhere/shared.debug served/app.debug twin
@@ -30,7 +30,7 @@ def stripped(native):
 
 @pytest.fixture
 def near_server(native, stripped):
-    """debuginfod listens on every address, so it and this shell have a network of their own."""
+    """debuginfod listens on every address, so it runs in a network namespace with this shell."""
     as_user = os.geteuid() != 0
     serve = "ip link set lo up; exec debuginfod -d :memory: -c 1 -F served"
     with (native.directory / "server.log").open("w") as log:

@@ -158,7 +158,10 @@ def test_a_missing_or_foreign_file_is_refused_by_name(native, case):
 @pytest.mark.x86
 @pytest.mark.parametrize("form", ["dwo", "dwp", "dwz"])
 def test_files_are_found_in_the_targets_own_root(vm, form):
-    """They are private, and from Linux 5.6 behind absolute links that lead nowhere in our root."""
+    """The debug files have mode 600.
+
+    From Linux 5.6, they are also behind absolute links that resolve only in the target's root.
+    """
     flags, then, files = {
         "dwo": (SPLIT, "", "first.dwo second.dwo"),
         "dwp": (SPLIT_4, "dwp -e app; rm *.dwo", "app.dwp"),
@@ -185,7 +188,9 @@ def test_files_are_found_in_the_targets_own_root(vm, form):
     ],
 )
 def test_a_function_that_the_linker_discards_lends_no_lines_or_calls(native, compiler):
-    """Its DWARF is left at address 0, and it is long enough to reach from there over main()."""
+    """The discarded function's DWARF stays at address 0, and its range is large enough to cover
+    main().
+    """
     calls = "".join(f"if (v) ghost({number});\n" for number in range(3, 400))
     steps = "".join(f"v = v * {number} + (v >> 2);\n" for number in range(3, 60))
     (native.directory / "a.c").write_text(

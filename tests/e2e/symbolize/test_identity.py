@@ -72,7 +72,7 @@ def test_reused_pid_outside_the_tree_is_not_sampled(vm):
 
 @pytest.mark.every_kernel
 def test_new_version_renamed_over_a_running_one(vm):
-    """The old one is replaced before the recording starts, so only its process leads to it."""
+    """The old file is replaced before the recording, so it can be opened only through /proc."""
     build_versions(vm, "v1", "v2")
     vm.run(f"""
         cp v1 /tmp/app; cp v2 /tmp/next
@@ -87,7 +87,7 @@ def test_new_version_renamed_over_a_running_one(vm):
 def test_file_rewritten_between_runs(vm, replace):
     """cp keeps the inode."""
     build_versions(vm, "v1", "v2")
-    # v1 must be read before it is replaced, so the tools' own files are got out of the way first.
+    # The helpers must read v1 before it is replaced, so they first get time to read sh and cp.
     script = f"""{replace} v1 /dev/shm/app; await-helpers $PPID
         for v in v1 v2; do {replace} $v /dev/shm/app; /dev/shm/app {WORK}; done"""
     assert_each_has_its_own_time(vm.record(f"sh -c '{script}'"), "v1", "v2")
@@ -146,7 +146,7 @@ def test_process_that_has_exited_is_resolved_through_its_namespace(vm):
     assert not under(profile, "hot_host")
 
 
-LLD = "-fuse-ld=lld -B$(dirname $(readlink -f /usr/bin/ld.lld))"  # a cross compiler needs its place
+LLD = "-fuse-ld=lld -B$(dirname $(readlink -f /usr/bin/ld.lld))"  # a cross compiler needs the path
 LAYOUTS = {
     "pie": "-pie -fPIE",
     "fixed": "-no-pie",

@@ -19,13 +19,13 @@ def test_moved_code_keeps_its_names_and_callers(native, how):
     assert_path(profile, *PATH, least_ms=330)
 
 
-def test_moved_code_of_a_library_does_too(native):
+def test_moved_code_of_a_library_keeps_its_names(native):
     profile = native.record(f"{build_with_library(native)} mmap 600")
     assert_path(profile, *PATH, least_ms=500)
 
 
 @pytest.mark.parametrize("linker", ["bfd", *(pytest.param(x, marks=full) for x in ("gold", "lld"))])
-def test_code_that_moved_before_the_recording_does_too(native, linker):
+def test_code_that_moved_before_the_recording_keeps_its_names(native, linker):
     program = native.build("app", "mover.c", f"-fuse-ld={linker}")
     native.run(f"""
         {program} mremap 20000 & trap "kill $!" EXIT

@@ -119,7 +119,7 @@ def test_unsorted_kallsyms_gives_the_same_names(vm):
     vm.build("frames", "frames.c")
     shuffle = "tac /proc/kallsyms >/tmp/k; trap 'umount /proc/kallsyms' EXIT"
     profile = vm.record(SYSCALLS, before=f"{shuffle}; mount --bind /tmp/k /proc/kallsyms")
-    driver = {"read_zero", "read_iter_zero", "__arch_clear_user"}  # arm64's hides its caller
+    driver = {"read_zero", "read_iter_zero", "__arch_clear_user"}  # the last is arm64's
     assert ms(s for s in under(profile, "vfs_read") if driver & set(s.names)) > 400
 
 
@@ -138,7 +138,7 @@ def test_kernel_addresses_are_not_given_away(vm):
 
 
 def test_storm_of_module_loads_rereads_kallsyms_at_most_once_a_second(vm):
-    """Each reading opens the file once, which inotify counts. On 3.10 a watch needs it open."""
+    """Each reading opens the file once, which inotify counts. Linux 3.10 needs it held open."""
     (vm.directory / "count.py").write_text(
         "import ctypes, os, subprocess, sys, time\n"
         "libc = ctypes.CDLL(None); fd = libc.inotify_init1(os.O_NONBLOCK)\n"
@@ -155,7 +155,7 @@ def test_storm_of_module_loads_rereads_kallsyms_at_most_once_a_second(vm):
 
 @pytest.mark.core
 def test_bad_text_stays_text(vm):
-    """The file's name is as bad as its threads'."""
+    """Both the file's name and its threads' names hold invalid UTF-8, separators and markup."""
     vm.build("frames", "frames.c")
     name = r"$'/tmp/x;\xff\n<script>'"
     profile = vm.record(f"{name} names 300", before=f"cp frames {name}")

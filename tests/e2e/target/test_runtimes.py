@@ -37,7 +37,7 @@ def test_service_and_containers_have_their_labels_names_and_cpu(native, version,
         native.build(name, "named.c", f"-DHOT=hot_{name}")
     billing = UNIT.format("Wants=plain.service", f"{here}/billing 8000", "CPUAccounting=yes")
     (here / "billing.service").write_text(billing)
-    # On v1 this one is in no hierarchy but systemd's own, which the module cannot see.
+    # On cgroup v1 this unit is only in systemd's own hierarchy, which the module cannot see.
     unseen = "Slice=plain.slice\nCPUAccounting=no\nMemoryAccounting=no\nTasksAccounting=no"
     (here / "plain.service").write_text(
         UNIT.format("", f"{here}/plain 2000", unseen + "\nTasksMax=")
@@ -89,7 +89,7 @@ def test_200_containers_of_50_ms_are_labelled_and_named(native, record_property)
         stop"""
     with own_guest(native.directory) as vm:
         vm.run(script, timeout=2400)
-    # Not by comm: runc's many names fill the cap on series, which then folds that label.
+    # comm cannot select the samples: runc's many names overflow max_series, which drops that label.
     samples = all_samples(native.directory)
     own = [s for s in samples if any(frame.mapping == "/app" for frame in s.frames)]
     named = [sample for sample in own if "hot_brief" in sample.names and is_whole(sample)]

@@ -68,7 +68,7 @@ class Cluster:
             yield from iter(lambda: self.events.get(timeout=seconds), None)
 
     def asked(self, part):
-        """When each request for it came."""
+        """The times of the matching requests."""
         return [at for at, path in zip(self.times, self.paths, strict=False) if part in path]
 
     def start(self):

@@ -157,7 +157,7 @@ def test_rules_select_exactly_and_nothing_is_copied_for_the_rest(node, record_pr
         else:
             assert target["module"]["copied"] == 0 and target["module"]["skipped"] > 80
             assert target["dropped_by"]["rule"] == (1 if name == "finished" else 3)
-    # There the service is the program's name, so only the daemon can apply the rule.
+    # In the root cgroup the service is the program's name, so only the daemon can apply the rule.
     assert targets["/"]["dropped_by"]["rule"] == 3 and targets["/"]["samples"] == 0
     assert "dropped by rule 1, on line 4 (drop Succeeded|Failed)" in shown
 
@@ -221,7 +221,7 @@ def test_series_stay_under_the_cap_and_removed_cgroups_are_let_go(node, scopes, 
 
 
 def test_daemon_in_a_pid_namespace_counts_only_its_own(vm):
-    """The outer process has the very id that an inner one has."""
+    """The outer process has the same pid as an inner process."""
     for name in ("inner", "outer"):
         vm.build(name, "named.c", f"-DHOT=hot_{name}")
     (vm.directory / "inside").write_text(f"""{IN_GUEST} start --interval 2s -F 199

@@ -5,7 +5,8 @@ import pytest
 from stacks import assert_path, calls, count, in_order, is_whole, ms, of, under, whole_share
 
 OTHER_PLTS = ["-fuse-ld=lld", "-fcf-protection -Wl,-z,ibtplt"]
-# An emulated reader starts slowly, and a ring that is half full takes no far end of a stack.
+# Under emulation the reader starts slowly, and once a ring is half full the module no longer
+# copies the far end of a large stack. These options keep the ring from filling.
 ROOMY = "-F 199 --ring-size 32M"
 
 

@@ -30,12 +30,12 @@ OLDER = ["1.19", "1.21", "1.24"]
 
 def go_command(shell, version=None):
     go = from_conda("go", version) if version else "go"
-    flags = " GOFLAGS=" * (version == "1.17")  # it knows no -buildvcs
+    flags = " GOFLAGS=" * (version == "1.17")  # Go 1.17 has no -buildvcs
     return f"{SETTINGS}{flags} CC={shell.toolchain.prefix}gcc {go}"
 
 
 def build_survey(native, go, build):
-    """Leaves `full` and its stripped copy. Returns the command that runs the second."""
+    """Leaves `full` and its stripped copy. Returns the command that runs the copy."""
     mode, link = BUILDS[build]
     source = WORKLOADS / "survey"
     native.here(f"cp {source}/* .; {go} build {mode} -ldflags='{link}' -o full survey.go")
@@ -115,7 +115,7 @@ def is_subsequence(wanted, names):
 
 C_LEAF = ("runtime.cgocall", "runtime.asmcgocall", "call_c", "count_in_c")
 CALLBACK = ("call_back", "crosscall2", "runtime.cgocallback", "main.Callback")
-# What marks a sample as having left its stack, and the calls that must then lead to it.
+# Functions that run off the goroutine's stack, each with the callers that it must have.
 SWITCHES = {
     "runtime.copystack": ("runtime.goexit", "runtime.morestack", "runtime.copystack"),
     "runtime.callers.func1": (
@@ -134,7 +134,10 @@ def share(samples, test):
 
 
 def record_second_run(vm, first, second):
-    """The walker starts once the program's file has been read, which is slow in an emulator."""
+    """Returns the samples of the second command only.
+
+    Go's walker program is loaded once the executable has been read, which is slow in an emulator.
+    """
     script = f"{first}; await-helpers $PPID; {second} & echo $!; wait"
     profile = vm.record(f"sh -c '{script}'", "--no-lines")
     profile.samples = [s for s in profile.samples if s.labels.get("pid") == int(profile.result.out)]

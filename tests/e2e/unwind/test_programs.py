@@ -45,7 +45,7 @@ def test_system_call_sits_on_its_caller(vm):
     for sample in assert_path(profile, "main", "read_zeros", "read", least_ms=700):
         kinds = [frame.mapping == KERNEL for frame in sample.frames]
         assert kinds == sorted(kinds)
-    # On arm64 the last is a leaf with no frame record, which hides its caller from the kernel.
+    # On arm64, __arch_clear_user has no frame record, which hides its caller from the kernel.
     driver = {"read_zero", "read_iter_zero", "__arch_clear_user"}
     in_driver = [sample for sample in under(profile, "read_zeros") if driver & set(sample.names)]
     assert ms(in_driver) > 600

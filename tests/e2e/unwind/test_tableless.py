@@ -19,7 +19,7 @@ def test_assembly_is_walked_by_its_instructions(native, kind):
 
 @full
 @pytest.mark.parametrize("kind", KINDS)
-def test_stripped_assembly_is_too(native, kind):
+def test_stripped_assembly_is_walked_by_its_instructions(native, kind):
     program = native.build("app", "tableless.c", "-rdynamic -s")
     samples = under(native.record(f"{program} {kind} 200", "--no-lines"), "caller")
     assert ms(s for s in samples if calls(s)[-4:-2] == ["main", "caller"]) > 150

@@ -40,7 +40,7 @@ def reaches_root(sample):
 
 
 def check(profile, record_property, stacks=None):
-    """`stacks` are ours and a peer's. Every figure is recorded before any is judged."""
+    """`stacks` holds ours and another profiler's. Every figure is recorded before any check."""
     samples = list(filter(has_user_stack, profile.samples))
     whole = count(filter(reaches_root, samples)) / count(samples)
     named = [one for one in samples if not UNNAMED.search(user_frames(one)[-1].name)]
@@ -64,7 +64,9 @@ def record(vm, pid, seconds=SECONDS, options=""):
 
 
 def record_beside_py_spy(vm, pid, python):
-    """Returns the profile, and the stacks to compare. Its own limit counts samples, not time."""
+    """Returns the profile, and the stacks to compare. `timeout` ends py-spy, whose own
+    --duration counts samples and not time.
+    """
     spy = f"{from_conda('py-spy', '0.4')} record --rate 100 --format raw -o spy.txt --pid {python}"
     profile = vm.record(f"timeout --preserve-status -s INT {PEER_SECONDS} {spy}", f"-p {pid}")
     return profile, peers.beside_py_spy(vm.directory / "spy.txt", profile)
@@ -78,7 +80,7 @@ def test_server(site, name, record_property):
 
 
 def test_meilisearch(site, directory, record_property):
-    """A guest takes seconds to read its 119 MB. At a high rate, too many samples would wait."""
+    """Reading the 119 MB executable takes seconds, so a high rate would defer too many samples."""
     with zoo.serving(site, zoo.meilisearch(directory)) as pid:
         profile = record(site.shell, pid, 2 * SECONDS, "-F 99")
     check(profile, record_property)
@@ -121,7 +123,7 @@ def test_puma(site, directory, record_property):
 
 
 def test_tomcat(site, vm, record_property):
-    """JFR also counts a thread that waits for a CPU, as workers do, so only those are compared."""
+    """Only worker threads are compared, since JFR also counts their time waiting for a CPU."""
     with zoo.serving(site, zoo.tomcat(peers.jfr_flags(vm, period_ms=4))) as pid:
         profile = record(
             site.shell, pid, 3 * PEER_SECONDS, "-F 199"

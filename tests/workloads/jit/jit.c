@@ -17,7 +17,7 @@
 #define SLOT 64
 #define NAME_SIZE 16
 
-/* They count their argument down to 0. The first does so in a frame, with a frame pointer. */
+/* Both functions count their argument down to 0. Only the first sets up a frame pointer. */
 #ifdef __x86_64__
 #define MACHINE EM_X86_64
 static const char framed[SLOT] = "\x55\x48\x89\xe5\x48\xff\xcf\x75\xfb\x5d\xc3";
@@ -54,7 +54,7 @@ static FILE *open_dump(void)
 	return file;
 }
 
-/* It says that the code was made in the last slot, and then moved. */
+/* The records say that the code was made in the last slot, and then moved. */
 static void write_records(FILE *file, const char *name, const char *spare, const char *code)
 {
 	uint64_t ids = (uint64_t)getpid() << 32 | getpid(), from = (uintptr_t)spare;

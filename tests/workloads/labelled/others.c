@@ -48,7 +48,7 @@ __attribute__((constructor)) static void publish(void)
 	       sizeof(header));
 }
 
-/* A name that is not known comes first, then a value that the next hides, and last half of one. */
+/* An unknown key comes first, then a value that the next overrides, and last a truncated entry. */
 static void handle(const char *controller, uint8_t id, void (*work)(double), double ms)
 {
 	struct record record = { .trace = { 0xab, [15] = id },

@@ -26,7 +26,7 @@ int main(int argc, char **argv)
 
 #else
 
-/* As optimised code does, it has other uses for the frame pointer's register. */
+/* Like optimised code, this function uses the frame pointer's register for other values. */
 FRAME static void count_in_c(void)
 {
 #ifdef __x86_64__

@@ -8,7 +8,7 @@ import pytest
 from common import cached
 from huge_files import READER_LIMIT_MB, watch, write_functions
 from machines import WORKLOADS
-from stacks import assert_path, count
+from stacks import assert_path, count, whole_share
 
 
 @pytest.mark.full
@@ -46,6 +46,8 @@ def test_real_program_with_350_mb_of_dwarf_has_its_lines(native, record_property
     ]
     in_main = [sample for sample in profile.samples if "main" in sample.names]
     record_property("memory", f"{own:.0f} MB, {usage.megabytes:.0f} with helpers")
+    record_property("whole", f"{whole_share(profile.samples):.2%} of {count(profile.samples)}")
+    assert whole_share(profile.samples) > 0.98, usage.said
     assert count(in_main) > 200 and "unread" not in usage.said
     assert sum("+0x" in frame.name for frame in frames) < len(frames) / 100
     assert any(frame.name.startswith("BlueStore::") for frame in frames)

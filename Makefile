@@ -11,10 +11,10 @@ PACKAGES := libdw libelf liblzma libnl-genl-3.0 libprotobuf-c jansson zlib libcu
 # PULL=0 builds without the pull endpoint, and without libmicrohttpd.
 PULL ?= 1
 ifeq ($(PULL),0)
-LEFT_OUT := $(patsubst %,daemon/service/%.c,access connections exchanges listener metrics pull)
+LEFT_OUT := $(patsubst %,daemon/pull/%.c,access connections exchanges listener metrics routes)
 else
 PACKAGES += libmicrohttpd
-LEFT_OUT := daemon/service/no_listener.c
+LEFT_OUT := daemon/pull/no_listener.c
 endif
 
 # ZSTD=0 builds without libzstd, which RHEL 7 lacks. DWARF that is so compressed is then refused.
@@ -32,13 +32,15 @@ COMPILE_FLAGS = -std=gnu11 -Wall -Wextra $(WERROR) -D_GNU_SOURCE $(FEATURES) \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES))) $(CPPFLAGS)
 LIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -lunistring -lresolv -pthread $(LDLIBS)
 
-SOURCES := $(filter-out $(LEFT_OUT),$(wildcard daemon/*/*.c))
-GENERATED := $(patsubst daemon/%.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard daemon/*/*.proto))
+SOURCES := $(filter-out $(LEFT_OUT),$(wildcard daemon/*/*.c daemon/*/*/*.c))
+GENERATED := $(patsubst daemon/%.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard daemon/*/*.proto daemon/*/*/*.proto))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o) $(GENERATED:.c=.o)
-SIDECAR_SOURCES := $(wildcard sidecar/*.c daemon/base/*.c) daemon/config/secret.c daemon/target/facts.c \
-	daemon/helper/protocol.c daemon/helper/sandbox.c \
-	$(patsubst %,daemon/profile/%.c,import pprof profile types validate)
-SIDECAR_OBJECTS := $(SIDECAR_SOURCES:%.c=$(BUILD)/obj/%.o) $(BUILD)/gen/profile/pprof.pb-c.o
+SIDECAR_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard sidecar/*.c))
+
+# What the daemon shares with the sidecar. tools/check-includes keeps it free of the rest.
+LIBRARY_FOLDERS := base model pprof sandbox
+LIBRARY_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(LIBRARY_FOLDERS:%=daemon/%/*.c))) \
+	$(filter $(BUILD)/gen/pprof/%,$(OBJECTS))
 PROGRAMS := $(BUILD)/pyroprof $(BUILD)/pyroprof-sidecar
 
 .PHONY: all check-libraries clean deps help image module print-libraries print-objects
@@ -48,9 +50,13 @@ PROGRAMS := $(BUILD)/pyroprof $(BUILD)/pyroprof-sidecar
 all: $(PROGRAMS) ## build build/pyroprof and its sidecar
 
 $(BUILD)/pyroprof: $(OBJECTS)
-$(BUILD)/pyroprof-sidecar: $(SIDECAR_OBJECTS)
+$(BUILD)/pyroprof-sidecar: $(SIDECAR_OBJECTS) $(BUILD)/libpyroprof.a
 $(PROGRAMS):
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -Wl,--as-needed $(LIBS)
+
+$(BUILD)/libpyroprof.a: $(LIBRARY_OBJECTS)
+	rm -f $@
+	$(AR) rcs $@ $^
 
 $(BUILD)/obj/%.o: %.c dkms.conf | $(GENERATED)
 	@mkdir -p $(@D)
@@ -64,7 +70,7 @@ $(BUILD)/gen/%.pb-c.c: daemon/%.proto | check-libraries
 	protoc-c --proto_path=daemon --c_out=$(BUILD)/gen $<
 
 # The assembler embeds the page's parts, which the compiler's dependency list does not show.
-$(BUILD)/obj/daemon/profile/flamegraph.o: $(wildcard daemon/profile/flamegraph/*)
+$(BUILD)/obj/daemon/report/flamegraph.o: $(wildcard daemon/report/flamegraph/*)
 
 check-libraries:
 	@$(PKG_CONFIG) --print-errors --exists $(PACKAGES) && command -v protoc-c >/dev/null && \

@@ -5,7 +5,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "config/secret.h"
+#include "base/secret.h"
+#include "base/vec.h"
 
 #define DOCUMENT_MAX (64 * MIB)
 #define REQUEST_SECONDS 30

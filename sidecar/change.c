@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "change.h"
 
-#include "profile/import.h"
+#include "pprof/import.h"
 
 /* Adds @from with its counts times @sign, and with its levels unless that is negative. */
 static struct profile *add(struct profile *to, enum profile_type type, const Pprof__Profile *from,
@@ -17,7 +17,7 @@ static struct profile *add(struct profile *to, enum profile_type type, const Ppr
 
 		for (size_t column = 0; column < info->column_count; column++) {
 			values[column] = MAX(from->sample[i]->value[column], 0) *
-					 (info->columns[column].is_level ? sign >= 0 : sign);
+					 (info->columns[column].is_gauge ? sign >= 0 : sign);
 			any |= values[column] != 0;
 		}
 		if (!any)

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "profile/profile.h"
+#include "pprof/profile.h"
 
 /* For a profile that is of one interval already. */
 struct profile *change_as_given(enum profile_type type, const Pprof__Profile *now);

@@ -4,45 +4,46 @@
 #include <curl/curl.h>
 #include <string.h>
 
-#include "target/facts.h"
+#include "base/backoff.h"
+#include "model/meta_labels.h"
 
 #define OWNERS_MAX 10000
 #define UID_LENGTH_MAX 36
 #define REFUSAL_NS (600 * NS_PER_SEC) /* the role may have been put right by then */
-#define LONGEST_PAUSE_SECONDS 64
 
 /* It repeats the whole manifest, with any secret in its environment. */
 #define APPLIED_MANIFEST "kubectl.kubernetes.io/last-applied-configuration"
 
 static const struct workload {
-	const char *kind, *fact;
+	const char *kind, *meta;
 	const char *group, *resource; /* for one that another may own */
 } workloads[] = {
-	{ "Deployment", FACT_POD "deployment_name", NULL, NULL },
-	{ "StatefulSet", FACT_POD "statefulset_name", NULL, NULL },
-	{ "DaemonSet", FACT_POD "daemonset_name", NULL, NULL },
-	{ "CronJob", FACT_POD "cronjob_name", NULL, NULL },
-	{ "ReplicaSet", FACT_POD "replicaset_name", "apps/v1", "replicasets" },
-	{ "Job", FACT_POD "job_name", "batch/v1", "jobs" },
+	{ "Deployment", META_POD "deployment_name", NULL, NULL },
+	{ "StatefulSet", META_POD "statefulset_name", NULL, NULL },
+	{ "DaemonSet", META_POD "daemonset_name", NULL, NULL },
+	{ "CronJob", META_POD "cronjob_name", NULL, NULL },
+	{ "ReplicaSet", META_POD "replicaset_name", "apps/v1", "replicasets" },
+	{ "Job", META_POD "job_name", "batch/v1", "jobs" },
 };
 
-static void set(json_t *facts, const char *name, const char *value)
+static void set(json_t *meta, const char *name, const char *value)
 {
 	if (value && *value)
-		json_object_set_new(facts, name, json_string(value));
+		json_object_set_new(meta, name, json_string(value));
 }
 
-static void set_map(json_t *facts, json_t *map, const char *prefix, const char *present_prefix)
+static void set_map(json_t *meta, json_t *map, const char *prefix, const char *present_prefix)
 {
 	const char *key;
 	json_t *value;
 
 	json_object_foreach(map, key, value) {
-		char *name = fact_name(prefix, key), *present = fact_name(present_prefix, key);
+		char *name = meta_label_name(prefix, key),
+		     *present = meta_label_name(present_prefix, key);
 
 		if (strcmp(key, APPLIED_MANIFEST) != 0)
-			set(facts, name, json_string_value(value));
-		set(facts, present, "true");
+			set(meta, name, json_string_value(value));
+		set(meta, present, "true");
 		free(name);
 		free(present);
 	}
@@ -53,25 +54,25 @@ static int number_of(const json_t *port)
 	return (int)json_integer_value(json_object_get(port, "containerPort"));
 }
 
-static void set_port(json_t *facts, const json_t *container, const json_t *port)
+static void set_port(json_t *meta, const json_t *container, const json_t *port)
 {
 	char *number = xasprintf("%d", number_of(port));
-	char *owner = fact_name(FACT_PORT_OWNER, number);
-	char *named = fact_name(FACT_PORT_NAMED, json_text(port, "name", NULL) ?: "");
+	char *owner = meta_label_name(META_PORT_OWNER, number);
+	char *named = meta_label_name(META_PORT_NAMED, json_text(port, "name", NULL) ?: "");
 
-	set(facts, owner, json_text(container, "name", NULL));
-	set(facts, named, json_text(port, "name", NULL) ? number : NULL);
+	set(meta, owner, json_text(container, "name", NULL));
+	set(meta, named, json_text(port, "name", NULL) ? number : NULL);
 	free(named);
 	free(owner);
 	free(number);
 }
 
-static void set_container(json_t *facts, const json_t *container, bool init)
+static void set_container(json_t *meta, const json_t *container, bool init)
 {
 	const char *name = json_text(container, "name", NULL) ?: "";
 	const json_t *ports = json_object_get(container, "ports");
-	char *init_fact = fact_name(FACT_INIT_OF, name),
-	     *ports_fact = fact_name(FACT_PORTS_OF, name);
+	char *init_meta = meta_label_name(META_INIT_OF, name),
+	     *ports_meta = meta_label_name(META_PORTS_OF, name);
 	char *list = xasprintf("%s", "");
 
 	for (size_t i = 0; i < json_array_size(ports); i++) {
@@ -82,22 +83,22 @@ static void set_container(json_t *facts, const json_t *container, bool init)
 
 		free(list);
 		list = longer;
-		set_port(facts, container, port);
+		set_port(meta, container, port);
 	}
-	set(facts, init_fact, init ? "true" : "false");
-	set(facts, ports_fact, list);
+	set(meta, init_meta, init ? "true" : "false");
+	set(meta, ports_meta, list);
 	free(list);
-	free(ports_fact);
-	free(init_fact);
+	free(ports_meta);
+	free(init_meta);
 }
 
-static void set_containers(json_t *facts, const json_t *pod, bool init)
+static void set_containers(json_t *meta, const json_t *pod, bool init)
 {
 	const json_t *containers = json_object_get(json_object_get(pod, "spec"),
 						   init ? "initContainers" : "containers");
 
 	for (size_t i = 0; i < json_array_size(containers); i++)
-		set_container(facts, json_array_get(containers, i), init);
+		set_container(meta, json_array_get(containers, i), init);
 }
 
 static json_t *controller_of(const json_t *object)
@@ -128,11 +129,11 @@ static const char *readiness(const json_t *pod)
 }
 
 /* Returns NULL for a kind that we do not know. */
-static const struct workload *name_workload(json_t *facts, const json_t *reference)
+static const struct workload *name_workload(json_t *meta, const json_t *reference)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(workloads); i++) {
 		if (!strcmp(json_text(reference, "kind", NULL) ?: "", workloads[i].kind)) {
-			set(facts, workloads[i].fact, json_text(reference, "name", NULL));
+			set(meta, workloads[i].meta, json_text(reference, "name", NULL));
 			return &workloads[i];
 		}
 	}
@@ -150,10 +151,11 @@ static int take_controller(void *context, json_t *object, struct error *error)
 /* A server that is shedding load is left alone for as long as it asks, or longer each time. */
 static void back_off(struct describer *describer, const char *kind, const struct error *error)
 {
+	static const struct backoff backoff = { NS_PER_SEC, 64 * NS_PER_SEC };
 	unsigned int seconds;
 
-	describer->pause_seconds = MIN(2 * describer->pause_seconds ?: 1, LONGEST_PAUSE_SECONDS);
-	seconds = MAX(describer->pause_seconds, describer->api->retry_after);
+	describer->pause_ns = backoff_next(backoff, describer->pause_ns);
+	seconds = MAX(describer->pause_ns / NS_PER_SEC, describer->api->retry_after);
 	describer->retry_at = now_ns() + seconds * NS_PER_SEC;
 	log_warning("cannot find the owner of a %s: %s; asking again in %u s", kind, error->text,
 		    seconds);
@@ -182,7 +184,7 @@ static json_t *look_up(struct describer *describer, const struct workload *workl
 	if (result == 403 && !describer->told_of_refusal)
 		log_warning("cannot find the owner of a %s: %s", workload->kind, error.text);
 	describer->told_of_refusal |= result == 403;
-	describer->pause_seconds = 0;
+	describer->pause_ns = 0;
 	return result ? json_integer((json_int_t)now_ns() + (json_int_t)REFUSAL_NS) : controller ?: json_null();
 }
 
@@ -204,58 +206,58 @@ static const json_t *owner_of(struct describer *describer, const struct workload
 }
 
 /* A Deployment names each ReplicaSet after itself and a hash, which it also puts on the pods. */
-static void infer_deployment(json_t *facts, const json_t *pod)
+static void infer_deployment(json_t *meta, const json_t *pod)
 {
-	const char *replica_set = json_text(facts, FACT_POD "replicaset_name", NULL) ?: "";
+	const char *replica_set = json_text(meta, META_POD "replicaset_name", NULL) ?: "";
 	const char *hash = json_text(pod, "metadata", "labels", "pod-template-hash", NULL);
 	const char *dash = strrchr(replica_set, '-');
 
 	if (hash && dash && !strcmp(dash + 1, hash))
-		json_object_set_new(facts, FACT_POD "deployment_name",
+		json_object_set_new(meta, META_POD "deployment_name",
 				    json_stringn(replica_set, dash - replica_set));
 }
 
 /* Returns false if an owner has yet to be looked up. */
-static bool set_owners(struct describer *describer, json_t *facts, const json_t *pod)
+static bool set_owners(struct describer *describer, json_t *meta, const json_t *pod)
 {
 	const json_t *reference = controller_of(pod), *owner;
-	const struct workload *workload = name_workload(facts, reference);
+	const struct workload *workload = name_workload(meta, reference);
 
-	set(facts, FACT_POD "controller_kind", json_text(reference, "kind", NULL));
-	set(facts, FACT_POD "controller_name", json_text(reference, "name", NULL));
+	set(meta, META_POD "controller_kind", json_text(reference, "kind", NULL));
+	set(meta, META_POD "controller_name", json_text(reference, "name", NULL));
 	if (!workload || !workload->resource)
 		return true;
 	owner = owner_of(describer, workload, reference,
 			 json_text(pod, "metadata", "namespace", NULL) ?: "");
 	if (!owner || json_is_integer(owner))
-		infer_deployment(facts, pod);
+		infer_deployment(meta, pod);
 	else
-		name_workload(facts, owner);
+		name_workload(meta, owner);
 	return owner;
 }
 
 json_t *describe_pod(struct describer *describer, const json_t *pod, bool *complete)
 {
 	const json_t *metadata = json_object_get(pod, "metadata");
-	json_t *facts = json_object();
+	json_t *meta = json_object();
 
-	set(facts, FACT_NAMESPACE, json_text(metadata, "namespace", NULL));
-	set(facts, FACT_POD_NAME, json_text(metadata, "name", NULL));
-	set(facts, FACT_POD_UID, json_text(metadata, "uid", NULL));
-	set(facts, FACT_POD_NODE, json_text(pod, "spec", "nodeName", NULL));
-	set(facts, FACT_POD "phase", json_text(pod, "status", "phase", NULL));
-	set(facts, FACT_POD_IP, json_text(pod, "status", "podIP", NULL));
-	set(facts, FACT_POD "host_ip", json_text(pod, "status", "hostIP", NULL));
-	set(facts, FACT_POD "ready", readiness(pod));
-	set_containers(facts, pod, true);
-	set_containers(facts, pod, false);
-	*complete = set_owners(describer, facts, pod);
+	set(meta, META_NAMESPACE, json_text(metadata, "namespace", NULL));
+	set(meta, META_POD_NAME, json_text(metadata, "name", NULL));
+	set(meta, META_POD_UID, json_text(metadata, "uid", NULL));
+	set(meta, META_POD_NODE, json_text(pod, "spec", "nodeName", NULL));
+	set(meta, META_POD "phase", json_text(pod, "status", "phase", NULL));
+	set(meta, META_POD_IP, json_text(pod, "status", "podIP", NULL));
+	set(meta, META_POD "host_ip", json_text(pod, "status", "hostIP", NULL));
+	set(meta, META_POD "ready", readiness(pod));
+	set_containers(meta, pod, true);
+	set_containers(meta, pod, false);
+	*complete = set_owners(describer, meta, pod);
 	/* Last, since the daemon takes only so much. */
-	set_map(facts, json_object_get(metadata, "labels"), FACT_POD "label_",
-		FACT_POD "labelpresent_");
-	set_map(facts, json_object_get(metadata, "annotations"), FACT_POD "annotation_",
-		FACT_POD "annotationpresent_");
-	return facts;
+	set_map(meta, json_object_get(metadata, "labels"), META_POD "label_",
+		META_POD "labelpresent_");
+	set_map(meta, json_object_get(metadata, "annotations"), META_POD "annotation_",
+		META_POD "annotationpresent_");
+	return meta;
 }
 
 /* A static pod runs under the kubelet's own uid for it. The API has only a mirror, with another. */

@@ -12,7 +12,7 @@ struct describer {
 	 */
 	json_t *owners;
 	uint64_t retry_at; /* after a failure, no owner is looked up until then */
-	unsigned int pause_seconds;
+	uint64_t pause_ns;
 	bool told_of_refusal;
 };
 

@@ -1,70 +1,67 @@
 // SPDX-License-Identifier: Apache-2.0
 /* pyroprof-sidecar: what the daemon needs from the network, fetched with no privileges. */
 #include <curl/curl.h>
-#include <getopt.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <stdio.h>
 
-#include "cli/commands.h"
-#include "cli/options.h"
+#include "base/backoff.h"
+#include "base/options.h"
 #include "pods.h"
 #include "scrape.h"
 
 #define ACCOUNT "/var/run/secrets/kubernetes.io/serviceaccount"
-#define FIRST_PAUSE_MS 1000
-#define LONGEST_PAUSE_MS 16000
 
-static const char help[] =
-	"Usage: pyroprof-sidecar --node NAME --pods-dir DIR [OPTION...]\n"
-	"\n"
-	"Watches a Kubernetes node's pods, and keeps their labels, annotations, phases and\n"
-	"owners in a directory, which the daemon reads as kubernetes.pods_dir.\n"
-	"The daemon also starts it by itself, to scrape Go services.\n"
-	"\n"
-	"      --node NAME        this node\n"
-	"      --pods-dir DIR     where to keep them\n"
-	"      --server URL       the API server (default: that of the pod's environment)\n"
-	"      --token-file FILE  (default: " ACCOUNT "/token)\n"
-	"      --ca-file FILE     (default: " ACCOUNT "/ca.crt)\n"
-	"      --version          print the version\n"
-	"  -h, --help             print this help\n";
+static const struct backoff backoff = { NS_PER_SEC, 16 * NS_PER_SEC };
 
-static int misuse(const char *problem)
+struct sidecar {
+	struct api api;
+	const char *node, *directory;
+	bool version;
+};
+
+/* clang-format off */
+#define OWNER struct sidecar
+static const struct option_row options[] = {
+	{ "node", 0, "NAME", "this node", SETS(node, TEXT) },
+	{ "pods-dir", 0, "DIR", "where to keep them", SETS(directory, TEXT) },
+	{ "server", 0, "URL", "the API server (default: that of the pod's environment)",
+	  SETS(api.server, TEXT) },
+	{ "token-file", 0, "FILE", "(default: " ACCOUNT "/token)", SETS(api.token_file, TEXT) },
+	{ "ca-file", 0, "FILE", "(default: " ACCOUNT "/ca.crt)", SETS(api.ca_file, TEXT) },
+	{ "version", 0, NULL, "print the version", SETS(version, FLAG) },
+	{ 0 },
+};
+/* clang-format on */
+
+static const struct usage usage = {
+	.command = "pyroprof-sidecar",
+	.synopsis = "--node NAME --pods-dir DIR [OPTION...]",
+	.about =
+		"Watches a Kubernetes node's pods, and keeps their labels, annotations, phases and\n"
+		"owners in a directory, which the daemon reads as kubernetes.pods_dir.\n"
+		"The daemon also starts it by itself, to scrape Go services.\n",
+	.tables = { options },
+	.no_operands = "it takes options only",
+};
+
+static int parse(struct sidecar *sidecar, int argc, char **argv)
 {
-	log_error("%s (see: pyroprof-sidecar --help)", problem);
-	return EXIT_USAGE;
-}
+	int status = options_parse(&usage, sidecar, argc, argv);
+	const char *node = sidecar->node;
 
-static int parse(int argc, char **argv, struct api *api, const char **node, const char **directory)
-{
-	static const struct option options[] = {
-		{ "node", required_argument, NULL, 0 },
-		{ "pods-dir", required_argument, NULL, 0 },
-		{ "server", required_argument, NULL, 0 },
-		{ "token-file", required_argument, NULL, 0 },
-		{ "ca-file", required_argument, NULL, 0 },
-		{ "version", no_argument, NULL, 'V' },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
-	const char **values[] = { node, directory, &api->server, &api->token_file, &api->ca_file };
-	int option, index;
-
-	while ((option = getopt_long(argc, argv, "h", options, &index)) != -1) {
-		if (option == '?')
-			return misuse("bad usage");
-		if (option)
-			return fputs(option == 'h' ? help
-						   : "pyroprof-sidecar " PYROPROF_VERSION "\n",
-				     stdout) < 0;
-		*values[index] = optarg;
-	}
-	if (optind < argc)
-		return misuse("it takes options only");
-	if (!*node || !**node || strpbrk(*node, ",=\\") || !*directory)
-		return misuse("give a node's name with --node, and a directory with --pods-dir");
+	if (status != PROCEED)
+		return status;
+	if (sidecar->version)
+		return puts("pyroprof-sidecar " PYROPROF_VERSION) < 0;
+	if (!node || !*node || strpbrk(node, ",=\\") || !sidecar->directory)
+		return usage_error(
+			&usage, "give a node's name with --node, and a directory with --pods-dir");
+	if (!sidecar->api.server)
+		return usage_error(&usage,
+				   "this is not a pod, so give the API server's URL with --server");
 	return PROCEED;
 }
 
@@ -78,16 +75,16 @@ static const char *server_of_pod(void)
 			    : NULL;
 }
 
-/* Between a half and the whole, so that a cluster's nodes do not return in step. */
-static void pause_about(unsigned int ms)
+/* Sleeps for between a half and the whole of @ns. */
+static void pause_about(uint64_t ns)
 {
-	usleep((ms / 2 + now_ns() / 1000 % (ms / 2)) * 1000);
+	usleep((ns - backoff_jitter(ns / 2)) / 1000);
 }
 
 static void follow(struct pods *pods)
 {
 	const struct api *api = pods->describer.api;
-	unsigned int pause_ms = FIRST_PAUSE_MS;
+	uint64_t pause_ns = 0;
 	bool listed = false;
 	struct error error;
 
@@ -99,18 +96,18 @@ static void follow(struct pods *pods)
 			if (!listed)
 				log_info("listed the node's pods, and is watching them");
 			while (!(result = pods_watch(pods, &error)))
-				pause_about(FIRST_PAUSE_MS);
+				pause_about(backoff.first_ns);
 			/* A watch that was turned away has missed nothing, and a list costs more.
 			 */
 			listed = result == 429;
 		}
-		if (now_ns() - began_at > 2 * NS_PER_MS * LONGEST_PAUSE_MS)
-			pause_ms = FIRST_PAUSE_MS;
+		if (now_ns() - began_at > 2 * backoff.longest_ns)
+			pause_ns = 0;
 		log_warning("cannot follow the pods at %s: %s; what is known stays", api->server,
 			    error.text);
 		sleep(api->retry_after);
-		pause_about(pause_ms);
-		pause_ms = MIN(2 * pause_ms, LONGEST_PAUSE_MS);
+		pause_ns = backoff_next(backoff, pause_ns);
+		pause_about(pause_ns);
 	}
 }
 
@@ -123,19 +120,18 @@ static void leave(int number)
 
 int main(int argc, char **argv)
 {
-	struct api api = { server_of_pod(), ACCOUNT "/token", ACCOUNT "/ca.crt", 0 };
-	struct pods pods = { .describer = { .api = &api, .owners = json_object() },
+	struct sidecar sidecar = { .api = { server_of_pod(), ACCOUNT "/token", ACCOUNT "/ca.crt",
+					    0 } };
+	struct pods pods = { .describer = { .api = &sidecar.api, .owners = json_object() },
 			     .incomplete = json_object() };
-	const char *node = NULL;
 	int status;
 
 	if (argc == 2 && !strcmp(argv[1], SCRAPE_COMMAND))
 		return scrape_main();
-	status = parse(argc, argv, &api, &node, &pods.directory);
+	status = parse(&sidecar, argc, argv);
 	if (status != PROCEED)
 		return status;
-	if (!api.server)
-		return misuse("this is not a pod, so give the API server's URL with --server");
+	pods.directory = sidecar.directory;
 	if (access(pods.directory, W_OK)) {
 		log_error("cannot write to %s: %m (give --pods-dir a directory of this user's)",
 			  pods.directory);
@@ -145,7 +141,7 @@ int main(int argc, char **argv)
 	signal(SIGINT, leave);
 	signal(SIGPIPE, SIG_IGN);
 	curl_global_init(CURL_GLOBAL_DEFAULT);
-	pods.selector = curl_easy_escape(NULL, xasprintf("spec.nodeName=%s", node), 0);
+	pods.selector = curl_easy_escape(NULL, xasprintf("spec.nodeName=%s", sidecar.node), 0);
 	follow(&pods);
 	return EXIT_FAILURE;
 }

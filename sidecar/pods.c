@@ -7,25 +7,25 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "target/facts.h"
+#include "model/meta_labels.h"
 
 #define ROUTE "/api/v1/pods?fieldSelector=%s&resourceVersion=%s"
 #define SUFFIX ".json"
 
 /* The daemon reads a file again whenever it is replaced, so an equal one is left alone. */
-static int write_facts(const struct pods *pods, const char *uid, const json_t *facts,
-		       struct error *error)
+static int write_meta_labels(const struct pods *pods, const char *uid, const json_t *meta,
+			     struct error *error)
 {
 	char *path = xasprintf("%s/%s" SUFFIX, pods->directory, uid);
-	char *draft = xasprintf("%s/.draft", pods->directory);
+	char *builder = xasprintf("%s/.draft", pods->directory);
 	json_t *old = json_load_file(path, 0, NULL);
 	int result = 0;
 
-	if (!json_equal(old, facts) &&
-	    (json_dump_file(facts, draft, JSON_PRESERVE_ORDER) || rename(draft, path)))
+	if (!json_equal(old, meta) &&
+	    (json_dump_file(meta, builder, JSON_PRESERVE_ORDER) || rename(builder, path)))
 		result = fail(error, "cannot write %s: %m", path);
 	json_decref(old);
-	free(draft);
+	free(builder);
 	free(path);
 	return result;
 }
@@ -34,18 +34,18 @@ static int store(struct pods *pods, json_t *pod, struct error *error)
 {
 	const char *uid = describe_uid(pod);
 	bool complete;
-	json_t *facts;
+	json_t *meta;
 	int result;
 
 	if (!uid)
 		return 0;
-	facts = describe_pod(&pods->describer, pod, &complete);
-	result = write_facts(pods, uid, facts, error);
+	meta = describe_pod(&pods->describer, pod, &complete);
+	result = write_meta_labels(pods, uid, meta, error);
 	if (complete)
 		json_object_del(pods->incomplete, uid);
 	else
 		json_object_set(pods->incomplete, uid, pod);
-	json_decref(facts);
+	json_decref(meta);
 	return result;
 }
 

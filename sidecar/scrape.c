@@ -5,11 +5,11 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "base/privileges.h"
 #include "change.h"
-#include "helper/protocol.h"
-#include "helper/sandbox.h"
-#include "profile/pprof.h"
+#include "model/helper_protocol.h"
+#include "pprof/pprof.h"
+#include "sandbox/privileges.h"
+#include "sandbox/sandbox.h"
 
 #define MEMORY_MAX (512 * MIB)
 

@@ -2,6 +2,6 @@
 /* Fetches Go services' profiles for the daemon, with no privileges and a process for each. */
 #pragma once
 
-#include "service/scrape_protocol.h"
+#include "model/scrape_protocol.h"
 
 int scrape_main(void);

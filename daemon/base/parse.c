@@ -28,21 +28,26 @@ int parse_number(const char *what, const char *text, struct range range, uint64_
 		    what, range.min, range.max, text);
 }
 
+const char *choices_list(const char *const *choices, char list[CHOICES_TEXT_SIZE])
+{
+	size_t used = 0;
+
+	for (; *choices && used < CHOICES_TEXT_SIZE; choices++)
+		used += snprintf(list + used, CHOICES_TEXT_SIZE - used, "%s%s",
+				 used ? choices[1] ? ", " : " or " : "", *choices);
+	return list;
+}
+
 int parse_choice(const char *what, const char *text, const char *const *choices, uint64_t *index,
 		 struct error *error)
 {
-	char list[128] = "";
-	size_t used = 0;
+	char list[CHOICES_TEXT_SIZE];
 
 	for (*index = 0; choices[*index]; ++*index) {
-		if (!*choices[*index])
-			continue;
-		if (!strcasecmp(text, choices[*index]))
+		if (*choices[*index] && !strcasecmp(text, choices[*index]))
 			return 0;
-		used += snprintf(list + used, sizeof(list) - used, "%s%s",
-				 used ? choices[*index + 1] ? ", " : " or " : "", choices[*index]);
 	}
-	return fail(error, "%s takes %s, not '%s'", what, list, text);
+	return fail(error, "%s takes %s, not '%s'", what, choices_list(choices, list), text);
 }
 
 /* Consumes a number with or without a fraction, and a blank after it. Negative if there is none. */

@@ -8,6 +8,7 @@
 #include "base/arena.h"
 #include "base/log.h"
 
+#define CHOICES_TEXT_SIZE 128
 #define DURATION_MAX_NS (UINT64_C(1000000000) * NS_PER_SEC)
 
 struct range {
@@ -20,6 +21,9 @@ int parse_number(const char *what, const char *text, struct range range, uint64_
 /* Gives the position of @text among @choices, in either case. They end with NULL; "" is skipped. */
 int parse_choice(const char *what, const char *text, const char *const *choices, uint64_t *index,
 		 struct error *error);
+
+/* Returns @list, which then reads like "auto, module or perf". */
+const char *choices_list(const char *const *choices, char list[CHOICES_TEXT_SIZE]);
 
 /* Takes bytes, or a number with K, M, G or T, which count in 1024s: "1.5G", "512Mi" or "64 kB". */
 int parse_size(const char *what, const char *text, struct range range, uint64_t *size,

@@ -99,10 +99,17 @@ void table_free(struct table *table)
 	*table = (struct table){ 0 };
 }
 
-void *table_next(const struct table *table, size_t *cursor)
+/*
+ * It goes downwards from an empty slot. A removal moves entries only down, and not past an empty
+ * slot, so removing the current entry moves none that is still to come.
+ */
+void *table_next(const struct table *table, struct table_iterator *cursor)
 {
-	while (*cursor < table->cap) {
-		void *value = table->slots[(*cursor)++].value;
+	while (!cursor->visited && table->cap && table->slots[cursor->start].value)
+		cursor->start++;
+	while (++cursor->visited < table->cap) {
+		void *value =
+			table->slots[(cursor->start - cursor->visited) & (table->cap - 1)].value;
 
 		if (value)
 			return value;

@@ -26,7 +26,7 @@ void *table_get(const struct table *table, const void *key, size_t key_size);
 /* Adds the entry, or replaces the one with an equal key. */
 void table_put(struct table *table, const void *key, size_t key_size, void *value);
 
-/* Returns the value that was removed, or NULL. Not for use inside table_for_each(). */
+/* Returns the value that was removed, or NULL. */
 void *table_remove(struct table *table, const void *key, size_t key_size);
 
 void table_free(struct table *table);
@@ -34,9 +34,16 @@ void table_free(struct table *table);
 /* The same, after a free() of each value. */
 void table_free_values(struct table *table);
 
-/* Returns the next value at or after *@cursor, which starts at 0, or NULL. */
-void *table_next(const struct table *table, size_t *cursor);
+/* A zeroed one is at the start. */
+struct table_iterator {
+	size_t start, visited;
+};
 
-/* Sets @value, which the caller declares, to each value in no particular order. */
+void *table_next(const struct table *table, struct table_iterator *cursor);
+
+/*
+ * Sets @value, which the caller declares, to each value in no particular order. The body may remove
+ * the current entry, and may make no other change to the table.
+ */
 #define table_for_each(value, table) \
-	for (size_t cursor = 0; ((value) = table_next(table, &cursor));)
+	for (struct table_iterator cursor = { 0 }; ((value) = table_next(table, &cursor));)

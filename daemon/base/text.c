@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "base/text.h"
 
+#include <lzma.h>
 #include <stdbool.h>
 #include <string.h>
 #include <unistr.h>
@@ -48,4 +49,9 @@ json_t *text_json(const char *bytes)
 
 	text_printable(text, sizeof(text), bytes ?: "");
 	return *text ? json_string(text) : json_null();
+}
+
+uint64_t text_checksum(uint64_t sum, const char *text)
+{
+	return lzma_crc64((const uint8_t *)(text ?: ""), strlen(text ?: "") + 1, sum);
 }

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "base/util.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -94,4 +97,16 @@ uint64_t clock_ns(clockid_t clock)
 
 	clock_gettime(clock, &time);
 	return timespec_ns(time);
+}
+
+int reopen_regular(int handle, struct stat *status)
+{
+	char path[32];
+
+	if (fstat(handle, status) || !S_ISREG(status->st_mode)) {
+		errno = ENOENT;
+		return -1;
+	}
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", handle);
+	return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }

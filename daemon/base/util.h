@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <time.h>
 
 /* The C library's evaluate one side twice, and a target's memory may differ between two reads. */
@@ -54,6 +55,12 @@ static inline int compare_u64(uint64_t a, uint64_t b)
 
 /* Closes *@fd unless it is negative, and leaves -1 there. */
 void close_fd(int *fd);
+
+/*
+ * Opens for reading what an O_PATH @handle leads to, if that is a regular file. A target chooses
+ * what its paths lead to, and merely opening a device or a FIFO has effects.
+ */
+int reopen_regular(int handle, struct stat *status);
 
 /* Maps the whole of a file for reading. Returns NULL if that fails, or if the file is empty. */
 void *map_file(int fd, size_t *size);

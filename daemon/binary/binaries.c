@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#define IMAGE_QUOTA_MIB 2048
+#define TABLES_QUOTA_MIB 2048
 #define FIRST_RETRY_NS (10 * NS_PER_MS)
 #define FIRST_RETRY_AFTER_KILL_NS NS_PER_SEC /* the host may be out of memory */
 #define TICKS_NS (20 * NS_PER_MS) /* two of the longest that a kernel has */
@@ -46,43 +46,43 @@ void binaries_init(struct binaries *binaries, struct pool *pool, struct pool *qu
 	binaries->unknown = intern(binaries, BINARY_ANONYMOUS, &(struct file_id){ 0 }, "[unknown]");
 }
 
-static void drop_editions(struct edition **from)
+static void drop_versions(struct file_version **from)
 {
 	while ((*from)->older) {
-		struct edition *edition = *from;
+		struct file_version *version = *from;
 
-		*from = edition->older;
-		image_release(edition->image);
-		free(edition);
+		*from = version->older;
+		tables_release(version->tables);
+		free(version);
 	}
 }
 
 void binary_free(struct binary *binary)
 {
-	drop_editions(&binary->newest);
+	drop_versions(&binary->newest);
 	free(binary->problem);
 	free(binary);
 }
 
 void binaries_free(struct binaries *binaries)
 {
-	struct known_image *known;
+	struct known_tables *known;
 	struct binary *binary;
 
 	table_for_each(binary, &binaries->by_key)
 		binary_free(binary);
-	table_for_each(known, &binaries->images) {
-		image_drop_rules(known->image);
-		image_release(known->image);
+	table_for_each(known, &binaries->known_tables) {
+		tables_drop_rules(known->tables);
+		tables_release(known->tables);
 		free(known);
 	}
 	table_free(&binaries->by_key);
-	table_free(&binaries->images);
+	table_free(&binaries->known_tables);
 	vec_free(&binaries->key);
 	free(binaries->kernel_wanted);
 }
 
-struct binary *binaries_intern(struct binaries *binaries, const struct mapped *mapped)
+struct binary *binaries_intern(struct binaries *binaries, const struct map_entry *mapped)
 {
 	const char *path = mapped->path;
 
@@ -90,18 +90,18 @@ struct binary *binaries_intern(struct binaries *binaries, const struct mapped *m
 	if (!strcmp(path, "[vdso]") && (mapped->start > UINT32_MAX || !HAS_LINK_REGISTER))
 		return intern(binaries, BINARY_VDSO,
 			      &(struct file_id){ .inode = mapped->start <= UINT32_MAX }, path);
-	if (mapped_is_anonymous(mapped))
+	if (map_entry_is_anonymous(mapped))
 		return binaries->anonymous;
 	return intern(binaries, BINARY_FILE, &mapped->id, path);
 }
 
 static void submit(struct binary *binary, enum job_type type, int fd, job_done *done)
 {
-	struct request request = {
+	struct helper_request request = {
 		.type = type,
 		.kind = binary->kind,
-		.where = binary->where,
-		.stamp = binary->stamp,
+		.locator = binary->locator,
+		.signature = binary->signature,
 	};
 
 	snprintf(request.path, sizeof(request.path), "%s", binary->path);
@@ -113,25 +113,25 @@ static void submit(struct binary *binary, enum job_type type, int fd, job_done *
  * From when the contents that were just seen can be trusted. A file's times are coarse, but never
  * ahead of the write; one in the future comes from another clock, and says nothing.
  */
-static uint64_t written_at(const struct binary *binary, const struct stamp *stamp)
+static uint64_t written_at(const struct binary *binary, const struct stat_signature *signature)
 {
-	uint64_t age = clock_ns(CLOCK_REALTIME) - stamp->ctime, now = now_ns();
+	uint64_t age = clock_ns(CLOCK_REALTIME) - signature->ctime, now = now_ns();
 	uint64_t changed = age < now ? now - age : 0;
 
-	if (binary->stamp.ctime)
+	if (binary->signature.ctime)
 		return MAX(changed, binary->checked_at);
 	/* A rename or an unlink also moves ctime, and leaves the contents alone. */
-	return stamp->mtime == stamp->ctime && !binary->id.from_proc ? changed : 0;
+	return signature->mtime == signature->ctime && !binary->id.from_proc ? changed : 0;
 }
 
-static bool same_stamp(const struct stamp *one, const struct stamp *other)
+static bool same_signature(const struct stat_signature *one, const struct stat_signature *other)
 {
 	return !memcmp(one, other, sizeof(*one));
 }
 
-static void on_loaded(void *context, const struct reply *reply, int fd);
+static void on_loaded(void *context, const struct helper_reply *reply, int fd);
 
-static void on_opened(void *context, const struct reply *reply, int fd)
+static void on_opened(void *context, const struct helper_reply *reply, int fd)
 {
 	struct binary *binary = context;
 
@@ -140,9 +140,9 @@ static void on_opened(void *context, const struct reply *reply, int fd)
 		return;
 	}
 	/* By the time that it has been parsed, a date that is ahead may have passed. */
-	if (!same_stamp(&reply->stamp, &binary->opened_stamp)) {
-		binary->opened_stamp = reply->stamp;
-		binary->written_at = written_at(binary, &reply->stamp);
+	if (!same_signature(&reply->signature, &binary->opened_signature)) {
+		binary->opened_signature = reply->signature;
+		binary->written_at = written_at(binary, &reply->signature);
 	}
 	submit(binary, JOB_LOAD, fcntl(fd, F_DUPFD_CLOEXEC, 0), on_loaded);
 	if (binary->hurried)
@@ -159,62 +159,63 @@ void binary_ask(struct binary *binary, enum job_type type, job_done *done)
 
 /* A sandbox could claim another file's identity, to have its own walker run on that file's users.
  */
-static bool has_same_walker(const struct image *one, const struct image *other)
+static bool has_same_walker(const struct file_tables *one, const struct file_tables *other)
 {
 	return one->walker.left == other->walker.left &&
 	       (!one->walker.left || !memcmp(one->walker.at, other->walker.at, one->walker.left));
 }
 
-/* Takes @image, and returns it or an equal one, held. */
-static struct image *adopt(struct binaries *binaries, struct image *image, uint32_t checksum,
-			   struct error *problem)
+/* Takes @tables, and returns it or an equal one, held. */
+static struct file_tables *adopt(struct binaries *binaries, struct file_tables *tables,
+				 uint32_t checksum, struct error *problem)
 {
-	struct known_image fresh, *known;
+	struct known_tables fresh, *known;
 
 	memset(&fresh, 0, sizeof(fresh));
-	fresh.key.size = image->size;
+	fresh.key.size = tables->size;
 	fresh.key.checksum = checksum;
 	snprintf(fresh.key.build_id, sizeof(fresh.key.build_id), "%s",
-		 image->info.identity.build_id);
-	known = table_get(&binaries->images, &fresh.key, sizeof(fresh.key));
+		 tables->info.debug_id.build_id);
+	known = table_get(&binaries->known_tables, &fresh.key, sizeof(fresh.key));
 	/* With no build id, equal tables need not mean equal lines. */
-	if (!fresh.key.build_id[0] || (known && !has_same_walker(known->image, image))) {
+	if (!fresh.key.build_id[0] || (known && !has_same_walker(known->tables, tables))) {
 		fresh.key.checksum |= (uint64_t)(binaries->last_serial + 1) << 32;
 		known = NULL;
 	}
-	if (known || binaries->image_bytes + image->size > IMAGE_QUOTA_MIB * MIB) {
+	if (known || binaries->tables_bytes + tables->size > TABLES_QUOTA_MIB * MIB) {
 		if (!known)
 			fail(problem,
 			     "the tables of all mapped files pass %d MiB (profile fewer processes)",
-			     IMAGE_QUOTA_MIB);
-		image_release(image);
-		return known ? image_hold(known->image) : NULL;
+			     TABLES_QUOTA_MIB);
+		tables_release(tables);
+		return known ? tables_hold(known->tables) : NULL;
 	}
-	image->serial = ++binaries->last_serial;
-	binaries->image_bytes += image->size;
-	fresh.image = image;
+	tables->serial = ++binaries->last_serial;
+	binaries->tables_bytes += tables->size;
+	fresh.tables = tables;
 	known = xduplicate(&fresh, sizeof(fresh));
-	table_put(&binaries->images, &known->key, sizeof(known->key), known);
-	return image_hold(image);
+	table_put(&binaries->known_tables, &known->key, sizeof(known->key), known);
+	return tables_hold(tables);
 }
 
-struct image *binary_take_reply(struct binary *binary, const struct reply *reply, int fd)
+struct file_tables *binary_take_reply(struct binary *binary, const struct helper_reply *reply,
+				      int fd)
 {
-	struct image *image = fd < 0 ? NULL : image_open(fd);
+	struct file_tables *tables = fd < 0 ? NULL : tables_open(fd);
 	struct error problem = reply->problem;
 
 	binary->busy = false;
-	if (image)
-		image = adopt(binary->registry, image, reply->checksum, &problem);
+	if (tables)
+		tables = adopt(binary->registry, tables, reply->checksum, &problem);
 	else if (reply->outcome == OUTCOME_DONE)
 		fail(&problem, "the copy of its tables cannot be opened (raise ulimit -n and -v)");
 	/* A file that has gone since it was read is no problem. */
 	if (reply->outcome == OUTCOME_UNCHANGED ||
-	    (reply->outcome == OUTCOME_MISSING && binary->newest->image))
+	    (reply->outcome == OUTCOME_MISSING && binary->newest->tables))
 		return NULL;
 	free(binary->problem);
 	binary->problem = problem.text[0] ? xasprintf("%s", problem.text) : NULL;
-	return image;
+	return tables;
 }
 
 /*
@@ -224,13 +225,13 @@ struct image *binary_take_reply(struct binary *binary, const struct reply *reply
  */
 static void correct_date(struct binary *binary)
 {
-	struct edition *newest = binary->newest;
+	struct file_version *newest = binary->newest;
 	uint64_t coarseness;
 
 	if (binary->sampled_mapping >= newest->since ||
 	    binary->sampled_mapping <= binary->may_be_since)
 		return;
-	coarseness = newest->stamp.ctime % NS_PER_SEC ? TICKS_NS : COARSEST_DATE_NS;
+	coarseness = newest->signature.ctime % NS_PER_SEC ? TICKS_NS : COARSEST_DATE_NS;
 	if (binary->sampled_at > newest->since + coarseness) {
 		newest->since = binary->sampled_mapping;
 		binary->registry->loads++;
@@ -248,50 +249,52 @@ void binaries_sampled(const struct mapping *mapping, uint64_t time)
 	correct_date(binary);
 }
 
-static void add_edition(struct binary *binary, struct image *image, const struct stamp *stamp)
+static void add_version(struct binary *binary, struct file_tables *tables,
+			const struct stat_signature *signature)
 {
-	struct edition edition = {
+	struct file_version version = {
 		.binary = binary,
-		.image = image,
-		.stamp = *stamp,
-		.since = same_stamp(stamp, &binary->opened_stamp) ? binary->written_at
-								  : written_at(binary, stamp),
+		.tables = tables,
+		.signature = *signature,
+		.since = same_signature(signature, &binary->opened_signature)
+				 ? binary->written_at
+				 : written_at(binary, signature),
 		.used_at = now_ns(),
 		.older = binary->newest,
 	};
 
-	binary->newest = xduplicate(&edition, sizeof(edition));
+	binary->newest = xduplicate(&version, sizeof(version));
 	binary->may_be_since = binary->checked_at;
 	binary->registry->loads++;
 	correct_date(binary);
 }
 
-static void back_off(struct binary *binary, const struct reply *reply)
+static void back_off(struct binary *binary, const struct helper_reply *reply)
 {
 	uint64_t least = reply->killed ? FIRST_RETRY_AFTER_KILL_NS : FIRST_RETRY_NS;
 
 	/* One that cost a helper its deadline is not worth another soon. */
-	binary->pause =
-		MIN(MAX(MAX(2 * binary->pause, least), 10 * reply->took_ns), LONGEST_PAUSE_NS);
+	least = MAX(least, 10 * reply->took_ns);
+	binary->pause = backoff_next((struct backoff){ least, LONGEST_PAUSE_NS }, binary->pause);
 }
 
-static void on_loaded(void *context, const struct reply *reply, int fd)
+static void on_loaded(void *context, const struct helper_reply *reply, int fd)
 {
 	struct binary *binary = context;
-	struct image *image;
+	struct file_tables *tables;
 
 	/* Until a rewritten file is read, its old names are not to be used for new mappings. */
-	if (reply->outcome == OUTCOME_MISSING && binary->newest->image &&
-	    binary->opened_stamp.mtime != binary->stamp.mtime)
-		add_edition(binary, NULL, &binary->opened_stamp);
-	image = binary_take_reply(binary, reply, fd);
-	if (reply->outcome == OUTCOME_MISSING || (reply->outcome == OUTCOME_DONE && !image)) {
+	if (reply->outcome == OUTCOME_MISSING && binary->newest->tables &&
+	    binary->opened_signature.mtime != binary->signature.mtime)
+		add_version(binary, NULL, &binary->opened_signature);
+	tables = binary_take_reply(binary, reply, fd);
+	if (reply->outcome == OUTCOME_MISSING || (reply->outcome == OUTCOME_DONE && !tables)) {
 		back_off(binary, reply);
 		return;
 	}
 	if (reply->outcome != OUTCOME_UNCHANGED)
-		add_edition(binary, image, &reply->stamp);
-	binary->stamp = binary->opened_stamp = reply->stamp;
+		add_version(binary, tables, &reply->signature);
+	binary->signature = binary->opened_signature = reply->signature;
 	binary->checked_at = binary->kind == BINARY_VDSO ? UINT64_MAX : binary->asked_at;
 	binary->pause = 0;
 }
@@ -304,8 +307,8 @@ bool binaries_pending(const struct mapping *mapping, uint32_t task)
 	if (mapping->time <= binary->checked_at || binary->kind == BINARY_ANONYMOUS)
 		return false;
 	if (!binary->busy && (!binary->pause || now_ns() > binary->asked_at + binary->pause)) {
-		binary->where =
-			(struct whereabouts){ binary->id, mapping->start, mapping->end, task };
+		binary->locator =
+			(struct file_locator){ binary->id, mapping->start, mapping->end, task };
 		/* A container, or a deleted file, may be gone before those ahead are parsed. */
 		if (binary->kind == BINARY_FILE)
 			binary_ask(binary, JOB_OPEN, on_opened);
@@ -330,36 +333,36 @@ void binaries_prefetch(const struct mapping *mapping, uint32_t task)
 		binaries_pending(mapping, task);
 }
 
-const struct edition *binaries_edition(const struct mapping *mapping)
+const struct file_version *binaries_version(const struct mapping *mapping)
 {
-	const struct edition *edition = mapping->binary->newest;
+	const struct file_version *version = mapping->binary->newest;
 
-	while (edition->since > mapping->time)
-		edition = edition->older;
-	return edition;
+	while (version->since > mapping->time)
+		version = version->older;
+	return version;
 }
 
-const struct edition *binaries_awaited_edition(const struct mapping *mapping)
+const struct file_version *binaries_awaited_version(const struct mapping *mapping)
 {
 	struct binary *binary = mapping->binary;
 
 	/* After a failed reading, or for a newer mapping, the contents may have changed between. */
 	if (binary->newest != &binary->bare || binary->pause || mapping->time > binary->asked_at)
-		return binaries_edition(mapping);
+		return binaries_version(mapping);
 	binary->awaited.since = MIN(binary->awaited.since, mapping->time);
 	return &binary->awaited;
 }
 
-const struct edition *edition_settled(const struct edition *edition)
+const struct file_version *file_version_settled(const struct file_version *version)
 {
-	const struct mapping oldest = { .binary = edition->binary, .time = edition->since };
+	const struct mapping oldest = { .binary = version->binary, .time = version->since };
 
-	return edition == &edition->binary->awaited ? binaries_edition(&oldest) : edition;
+	return version == &version->binary->awaited ? binaries_version(&oldest) : version;
 }
 
-bool edition_is_compiled(const struct edition *edition)
+bool file_version_is_jit(const struct file_version *version)
 {
-	return !edition->image && edition->binary != edition->binary->registry->unknown &&
-	       (edition->binary->kind == BINARY_ANONYMOUS ||
-		starts_with(edition->binary->path, "/memfd:") || edition->binary->is_assembly);
+	return !version->tables && version->binary != version->binary->registry->unknown &&
+	       (version->binary->kind == BINARY_ANONYMOUS ||
+		starts_with(version->binary->path, "/memfd:") || version->binary->is_assembly);
 }

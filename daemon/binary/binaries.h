@@ -6,9 +6,9 @@
  */
 #pragma once
 
-#include "binary/image.h"
-#include "helper/pool.h"
-#include "process/space.h"
+#include "binary/file_tables.h"
+#include "binary/helper_pool.h"
+#include "model/space.h"
 
 struct script {
 	const char *name, *file;
@@ -16,12 +16,12 @@ struct script {
 };
 
 /* A binary's contents from one moment on. A file can be rewritten, and a kernel gains modules. */
-struct edition {
+struct file_version {
 	struct binary *binary;
-	struct image *image; /* or NULL */
-	struct stamp stamp;
+	struct file_tables *tables; /* or NULL */
+	struct stat_signature signature;
 	uint64_t since, used_at;
-	struct edition *older;
+	struct file_version *older;
 	const struct script *script; /* the function that it is, in a BINARY_SCRIPT */
 };
 
@@ -30,19 +30,19 @@ struct binary {
 	enum binary_kind kind;
 	bool is_assembly; /* a .NET program has dozens, and almost none is ELF: no walk waits for it
 			   */
-	struct whereabouts where;
+	struct file_locator locator;
 	char *problem; /* why it has no image, or only part of one */
 	bool problem_told;
 	bool busy; /* a helper has it */
-	struct edition *newest;
+	struct file_version *newest;
 
 	/* Private. */
-	struct edition bare; /* the oldest, which has no image */
-	struct edition
+	struct file_version bare; /* the oldest, which has no image */
+	struct file_version
 		awaited; /* for frames that could not wait; @since is their oldest mapping's */
-	struct stamp stamp; /* when a helper last saw the file */
+	struct stat_signature signature; /* when a helper last saw the file */
 	uint64_t asked_at, checked_at, pause, used_at;
-	struct stamp opened_stamp; /* of the contents that are being read */
+	struct stat_signature opened_signature; /* of the contents that are being read */
 	uint64_t written_at; /* when those seem to have been written */
 	uint64_t may_be_since; /* how far back the newest edition could be moved */
 	uint64_t sampled_at,
@@ -60,11 +60,12 @@ struct binaries {
 	uint64_t loads; /* how many editions there have been */
 
 	/* Private. */
-	struct table by_key, images;
+	struct table by_key, known_tables;
 	VEC(char) key;
-	uint64_t image_bytes;
+	uint64_t tables_bytes;
 	uint32_t last_serial;
-	struct edition *kernel_wanted; /* takes the samples that the newest image cannot name */
+	struct file_version
+		*kernel_wanted; /* takes the samples that the newest image cannot name */
 	bool kernel_stale; /* a module was loaded since it was read */
 };
 
@@ -72,7 +73,7 @@ struct binaries {
 void binaries_init(struct binaries *binaries, struct pool *pool, struct pool *quick);
 void binaries_free(struct binaries *binaries);
 
-struct binary *binaries_intern(struct binaries *binaries, const struct mapped *mapped);
+struct binary *binaries_intern(struct binaries *binaries, const struct map_entry *mapped);
 
 /* Has a new file read now, while @task is still there to lead to it. */
 void binaries_prefetch(const struct mapping *mapping, uint32_t task);
@@ -87,26 +88,26 @@ bool binaries_pending(const struct mapping *mapping, uint32_t task);
 void binaries_sampled(const struct mapping *mapping, uint64_t time);
 
 /* What @mapping held, as far as is known. */
-const struct edition *binaries_edition(const struct mapping *mapping);
+const struct file_version *binaries_version(const struct mapping *mapping);
 
 /*
  * The same for a frame that cannot wait for the helper that has the file. If that is its first
- * reading, the result has no image, but edition_settled() will find the one that came.
+ * reading, the result has no image, but file_version_settled() will find the one that came.
  */
-const struct edition *binaries_awaited_edition(const struct mapping *mapping);
-const struct edition *edition_settled(const struct edition *edition);
+const struct file_version *binaries_awaited_version(const struct mapping *mapping);
+const struct file_version *file_version_settled(const struct file_version *version);
 
 /* Whether it is memory that some runtime wrote code to, and no file that could be read. */
-bool edition_is_compiled(const struct edition *edition);
+bool file_version_is_jit(const struct file_version *version);
 
 /* The edition that will name a kernel @address. Its image may come later. */
-const struct edition *binaries_kernel_edition(struct binaries *binaries, uint64_t address);
+const struct file_version *binaries_kernel_version(struct binaries *binaries, uint64_t address);
 void binaries_kernel_changed(struct binaries *binaries);
 
 /* Rereads the kernel's names if that is wanted and, unless @urgent, was not done lately. */
 void binaries_refresh_kernel(struct binaries *binaries, bool urgent);
 
 /* The caller touches all that it still refers to, and the sweep frees what has long lain unused. */
-void binaries_touch_space(const struct space *space, uint64_t now);
-void edition_touch(const struct edition *edition, uint64_t now);
+void binaries_mark_space(const struct space *space, uint64_t now);
+void file_version_mark(const struct file_version *version, uint64_t now);
 void binaries_sweep(struct binaries *binaries, uint64_t now);

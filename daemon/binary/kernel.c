@@ -7,45 +7,46 @@
 
 #define FIRST_PAUSE_NS NS_PER_SEC
 
-static void on_loaded(void *context, const struct reply *reply, int fd)
+static void on_loaded(void *context, const struct helper_reply *reply, int fd)
 {
 	struct binary *kernel = context;
-	struct image *older = kernel->newest->older->image;
+	struct file_tables *older = kernel->newest->older->tables;
 
-	kernel->newest->image = binary_take_reply(kernel, reply, fd);
-	if (!kernel->newest->image && older)
-		kernel->newest->image = image_hold(older);
+	kernel->newest->tables = binary_take_reply(kernel, reply, fd);
+	if (!kernel->newest->tables && older)
+		kernel->newest->tables = tables_hold(older);
 	kernel->registry->kernel_stale |= reply->outcome == OUTCOME_MISSING;
 	/* Code that kallsyms never lists, such as hidden BPF, must not keep it reading. */
-	kernel->pause = MIN(MAX(2 * kernel->pause, FIRST_PAUSE_NS), LONGEST_PAUSE_NS);
+	kernel->pause =
+		backoff_next((struct backoff){ FIRST_PAUSE_NS, LONGEST_PAUSE_NS }, kernel->pause);
 }
 
-static bool in_own_text(const struct image *image, uint64_t address)
+static bool in_own_text(const struct file_tables *tables, uint64_t address)
 {
-	return image && address - image->info.segments[0].address < image->info.segments[0].size;
+	return tables && address - tables->info.segments[0].address < tables->info.segments[0].size;
 }
 
-static const struct edition *want(struct binaries *binaries)
+static const struct file_version *want(struct binaries *binaries)
 {
 	if (!binaries->kernel_wanted) {
-		binaries->kernel_wanted = xzalloc(sizeof(struct edition));
+		binaries->kernel_wanted = xzalloc(sizeof(struct file_version));
 		binaries->kernel_wanted->binary = binaries->kernel;
 	}
 	return binaries->kernel_wanted;
 }
 
-const struct edition *binaries_kernel_edition(struct binaries *binaries, uint64_t address)
+const struct file_version *binaries_kernel_version(struct binaries *binaries, uint64_t address)
 {
 	struct binary *kernel = binaries->kernel;
-	const struct edition *newest = kernel->newest;
-	const struct edition *read = kernel->busy ? newest->older : newest;
+	const struct file_version *newest = kernel->newest;
+	const struct file_version *read = kernel->busy ? newest->older : newest;
 	uint64_t start;
 
-	if (in_own_text(read->image, address))
+	if (in_own_text(read->tables, address))
 		return read;
 	if (!kernel->asked_at || binaries->kernel_stale)
 		return want(binaries);
-	if (kernel->busy || !read->image || image_function(read->image, address, &start))
+	if (kernel->busy || !read->tables || tables_function(read->tables, address, &start))
 		return newest;
 	return want(binaries);
 }
@@ -59,7 +60,7 @@ void binaries_kernel_changed(struct binaries *binaries)
 void binaries_refresh_kernel(struct binaries *binaries, bool urgent)
 {
 	struct binary *kernel = binaries->kernel;
-	struct edition *wanted = binaries->kernel_wanted;
+	struct file_version *wanted = binaries->kernel_wanted;
 
 	if (!wanted || kernel->busy || (!urgent && now_ns() < kernel->asked_at + kernel->pause))
 		return;

@@ -4,64 +4,56 @@
 
 #define GRACE_NS (60 * NS_PER_SEC) /* a program that ran lately will run again */
 
-void edition_touch(const struct edition *edition, uint64_t now)
+void file_version_mark(const struct file_version *version, uint64_t now)
 {
-	edition = edition_settled(edition);
-	((struct edition *)edition)->used_at = edition->binary->used_at = now;
+	version = file_version_settled(version);
+	((struct file_version *)version)->used_at = version->binary->used_at = now;
 }
 
-void binaries_touch_space(const struct space *space, uint64_t now)
+void binaries_mark_space(const struct space *space, uint64_t now)
 {
 	for (size_t i = 0; space && i < space->mappings.len; i++)
-		edition_touch(binaries_edition(&space->mappings.at[i]), now);
+		file_version_mark(binaries_version(&space->mappings.at[i]), now);
 }
 
-static void sweep_editions(struct binary *binary, uint64_t now)
+static void sweep_versions(struct binary *binary, uint64_t now)
 {
-	for (struct edition **link = &binary->newest->older, *edition; (edition = *link);) {
-		if (!edition->older || edition->used_at + GRACE_NS > now) {
-			link = &edition->older;
+	for (struct file_version **link = &binary->newest->older, *version; (version = *link);) {
+		if (!version->older || version->used_at + GRACE_NS > now) {
+			link = &version->older;
 			continue;
 		}
-		*link = edition->older;
-		image_release(edition->image);
-		free(edition);
+		*link = version->older;
+		tables_release(version->tables);
+		free(version);
 	}
 }
 
-static void sweep_images(struct binaries *binaries)
+static void sweep_tables(struct binaries *binaries)
 {
-	VEC(struct known_image *) unused = { 0 };
-	struct known_image *known;
+	struct known_tables *known;
 
-	table_for_each(known, &binaries->images) {
-		if (!image_is_shared(known->image))
-			vec_push(&unused, known);
-	}
-	vec_for_each(at, &unused) {
-		known = table_remove(&binaries->images, &(*at)->key, sizeof(known->key));
-		binaries->image_bytes -= known->image->size;
-		image_release(known->image);
+	table_for_each(known, &binaries->known_tables) {
+		if (tables_is_shared(known->tables))
+			continue;
+		table_remove(&binaries->known_tables, &known->key, sizeof(known->key));
+		binaries->tables_bytes -= known->tables->size;
+		tables_release(known->tables);
 		free(known);
 	}
-	vec_free(&unused);
 }
 
 void binaries_sweep(struct binaries *binaries, uint64_t now)
 {
-	VEC(struct binary *) unused = { 0 };
 	struct binary *binary;
 
 	table_for_each(binary, &binaries->by_key) {
 		if (binary->busy)
 			continue;
 		if (binary->kind == BINARY_FILE && binary->used_at + GRACE_NS <= now)
-			vec_push(&unused, binary);
+			binary_free(table_remove(&binaries->by_key, &binary->id, binary->key_size));
 		else
-			sweep_editions(binary, now);
+			sweep_versions(binary, now);
 	}
-	vec_for_each(at, &unused)
-		binary_free(table_remove(&binaries->by_key, &(*at)->id, (*at)->key_size));
-	vec_free(&unused);
-	sweep_images(binaries);
+	sweep_tables(binaries);
 }

@@ -2,9 +2,6 @@
 /* The subcommands. Each takes its own name as argv[0] and returns the exit status. */
 #pragma once
 
-#define EXIT_USAGE 2
-#define PROCEED (-1) /* from a step that has not settled the exit status */
-
 int daemon_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
 int record_main(int argc, char **argv);

@@ -2,7 +2,7 @@
 #include "cli/debuginfod_options.h"
 
 #include "base/parse.h"
-#include "config/url.h"
+#include "base/url.h"
 
 typedef int parser(const char *, const char *, struct range, uint64_t *, struct error *);
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "symbol/debuginfod.h"
+#include "symbolize/debuginfod.h"
 
 #define DEBUGINFOD_HELP                                                                        \
 	"Environment:\n"                                                                       \

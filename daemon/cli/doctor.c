@@ -3,53 +3,56 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/options.h"
 #include "cli/commands.h"
-#include "cli/options.h"
-#include "cli/sampling.h"
+#include "cli/doctor_host.h"
 #include "cli/settings.h"
 #include "collect/collector.h"
-#include "doctor/host.h"
-#include "export/sink.h"
 #include "service/status_socket.h"
+#include "sink/kind.h"
+#include "sink/sink.h"
 #include "source/affinity.h"
 
 #define TRIAL_CPU_NS (500 * NS_PER_MS)
 #define TRIAL_HZ 199
 
-static const char help[] =
-	"Usage: pyroprof doctor [OPTION...]\n"
-	"\n"
-	"Checks headers, DKMS, the module and its signature, lockdown, versions, kallsyms,\n"
-	"cgroups, each sink and the running daemon, and profiles itself for a moment. A sink\n"
-	"gets an empty request. It changes nothing, and prints a fix for each problem. The\n"
-	"exit status is 1 if a check fails, as one does when perf stands in for the module.\n"
-	"\n" STATE_HELP SINK_HELP "  -h, --help               print this help\n";
+static const struct usage usage = {
+	.command = "pyroprof doctor",
+	.synopsis = "[OPTION...]",
+	.about =
+		"Checks headers, DKMS, the module and its signature, lockdown, versions, kallsyms,\n"
+		"cgroups, each sink and the running daemon, and profiles itself for a moment. A sink\n"
+		"gets an empty request. It changes nothing, and prints a fix for each problem. The\n"
+		"exit status is 1 if a check fails, as one does when perf stands in for the module.\n",
+	.tables = { state_options, sink_options },
+	.no_operands = "it takes options only",
+};
 
 static void check_sinks(const struct config *config, struct findings *findings)
 {
 	findings->check = "sink";
 	vec_for_each(sink, &config->sinks) {
-		char *target = sink_target(sink);
+		char *target = sink_target(*sink);
 		struct error error;
-		bool failed = sink_probe(sink, &error);
+		bool failed = sink_probe(*sink, &error);
 
-		finding(findings, failed ? GRADE_FAILURE : GRADE_OK, "%s, %s: %s", sink->name,
+		finding(findings, failed ? GRADE_FAILURE : GRADE_OK, "%s, %s: %s", (*sink)->name,
 			target,
-			failed	     ? error.text
-			: sink->path ? "writable"
-				     : "it answers");
+			failed			  ? error.text
+			: (*sink)->kind->is_local ? "writable"
+						  : "it answers");
 		if (failed)
 			finding_fix(
-				"mend the sink's settings or its server; profiles wait in the spool");
+				"fix the sink's settings or its server; profiles wait in the spool");
 		free(target);
 	}
 }
 
 static void judge_trial(const struct interval *interval, struct findings *findings)
 {
-	const struct tally *tally = &interval->tally;
-	char *text = tally_describe(tally);
-	bool whole = 2 * tally->ends[END_ROOT] > tally->samples;
+	const struct sample_stats *stats = &interval->stats;
+	char *text = stats_describe(stats);
+	bool whole = 2 * stats->ends[END_ROOT] > stats->samples;
 	bool module = !strcmp(interval->source, "module");
 
 	finding(findings, whole && module ? GRADE_OK : GRADE_FAILURE, "from the %s source%s: %s",
@@ -120,7 +123,7 @@ static int examine(const struct config_source *source)
 	struct config *config = config_load(source, &bad_flag, &error);
 
 	if (!config && bad_flag)
-		return usage_error("doctor", "%s", error.text);
+		return usage_error(&usage, "%s", error.text);
 	doctor_examine_host(&findings);
 	findings.check = "config";
 	finding(&findings, config ? GRADE_OK : GRADE_FAILURE, "%s",
@@ -141,22 +144,11 @@ static int examine(const struct config_source *source)
 
 int doctor_main(int argc, char **argv)
 {
-	static const struct option options[] = {
-		STATE_OPTIONS,
-		SINK_OPTIONS,
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
 	struct config_source source = { 0 };
-	int status = PROCEED, option;
+	int status = options_parse(&usage, &source, argc, argv);
 
-	while (status == PROCEED && (option = getopt_long(argc, argv, ":c:h", options, NULL)) != -1)
-		status = option == 'h' ? fputs(help, stdout) < 0
-				       : settings_option(&source, "doctor", option, argv);
-	if (status == PROCEED && optind < argc)
-		status = usage_error("doctor", "it takes options only");
 	sinks_prepare();
-	sampling_prepare_process();
+	collector_prepare_process();
 	if (status == PROCEED)
 		status = examine(&source);
 	vec_free(&source.overrides);

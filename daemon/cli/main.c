@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "base/options.h"
 #include "cli/commands.h"
-#include "helper/fetcher.h"
 #include "helper/helper.h"
 
 static const struct command {
@@ -14,9 +14,9 @@ static const struct command {
 	const char *summary; /* NULL for one that users do not run */
 } commands[] = {
 	{ "record", record_main, "profile a command, a process, a cgroup or the host" },
-	{ "daemon", daemon_main, "profile the host for good, and ship the profiles" },
+	{ "daemon", daemon_main, "profile the host continuously, and ship the profiles" },
 	{ "status", status_main, "show what the daemon is doing" },
-	{ "doctor", doctor_main, "check this host, and say how to mend what is wrong" },
+	{ "doctor", doctor_main, "check this host, and say how to fix each problem" },
 	{ "helper", helper_main, NULL },
 	{ "fetcher", fetcher_main, NULL },
 	{ "report", report_main, "show profiles as a table, a flame graph or folded stacks" },

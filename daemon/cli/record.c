@@ -7,15 +7,16 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "base/options.h"
+#include "base/procfs.h"
 #include "cli/commands.h"
 #include "cli/debuginfod_options.h"
-#include "cli/options.h"
-#include "process/procfs.h"
+#include "cli/target.h"
+#include "report/coverage.h"
 #include "source/affinity.h"
-#include "profile/coverage.h"
-#include "symbol/fetched.h"
-#include "symbol/naming.h"
-#include "symbol/unnamed.h"
+#include "symbolize/fetched.h"
+#include "symbolize/symbolize.h"
+#include "symbolize/unnamed.h"
 
 #define PROGRESS_NS (250 * NS_PER_MS)
 #define ATTACH_MAX_NS (30 * NS_PER_SEC)
@@ -23,24 +24,22 @@
 
 static int choose_target(struct record *record)
 {
-	struct sampling *sampling = &record->sampling;
 	int status = PROCEED;
 
-	if ((record->pid && !sampling_select_process(sampling, (pid_t)record->pid)) ||
-	    (record->cgroup && !sampling_select_cgroup(sampling, record->cgroup)))
+	if (!target_select(&record->source, record->pid, record->cgroup))
 		return EXIT_FAILURE;
 	if (record->command)
 		status = launch_prepare(&record->launch, record->command);
-	if (record->command && !record->all && sampling->source.scope == SCOPE_HOST) {
-		sampling->source.scope = SCOPE_COMMAND;
-		sampling->source.pid = record->launch.pid;
+	if (record->command && !record->all && record->source.scope == SCOPE_HOST) {
+		record->source.scope = SCOPE_COMMAND;
+		record->source.pid = record->launch.pid;
 	}
 	return status;
 }
 
 static char *make_title(const struct record *record)
 {
-	const struct source_config *source = &record->sampling.source;
+	const struct source_config *source = &record->source;
 	struct procfs_stat stat = { 0 };
 	char text[TITLE_MAX] = "";
 
@@ -98,13 +97,13 @@ static bool target_ended(struct record *record)
 
 	if (record->command)
 		return launch_reap(&record->launch);
-	return record->pid && (!procfs_stat(record->sampling.source.pid, &stat) || stat.ended);
+	return record->pid && (!procfs_stat(record->source.pid, &stat) || stat.ended);
 }
 
 /* Finding a command's descendants takes a look at every process, so it is not always done. */
 static void check_placement(struct record *record, bool with_descendants)
 {
-	struct source_config target = record->sampling.source;
+	struct source_config target = record->source;
 
 	if (target.scope == SCOPE_COMMAND && with_descendants)
 		target.scope = SCOPE_TREE;
@@ -139,7 +138,7 @@ static void sample_until_done(struct record *record, struct collector *collector
 		checked = elapsed;
 		log_progress("recording: %.1f s, %" PRIu64 " samples (Ctrl-C to finish)",
 			     (double)elapsed / NS_PER_SEC,
-			     interval_of(collector_peek(collector), record->type)->tally.samples);
+			     interval_of(collector_peek(collector), record->type)->stats.samples);
 	}
 }
 
@@ -157,11 +156,11 @@ static void heed_children(int signals, bool heeded)
 /* perf stops counting a task partway through its exit, but the command's rusage has it all. */
 static void count_unsampled(const struct record *record, struct interval *interval)
 {
-	struct losses *losses = &interval->tally.losses;
+	struct losses *losses = &interval->stats.losses;
 	uint64_t missing = losses_unsampled(record->launch.cpu_ns / interval->period_ns,
-					    interval->tally.samples + losses_total(losses));
+					    interval->stats.samples + losses_total(losses));
 
-	if (record->sampling.source.scope != SCOPE_COMMAND || interval->cpus_left_out ||
+	if (record->source.scope != SCOPE_COMMAND || interval->cpus_left_out ||
 	    strcmp(interval->source, "perf") != 0)
 		return;
 	losses->samples[LOSS_UNSAMPLED] += missing;
@@ -171,7 +170,6 @@ static void count_unsampled(const struct record *record, struct interval *interv
 /* Returns NULL, with the exit status in *@status, if nothing could be recorded. */
 static struct interval *collect(struct record *record, int *status)
 {
-	struct sampling *sampling = &record->sampling;
 	struct interval *interval = NULL;
 	/* Sampling has begun by then, so only what would otherwise be missed is worth a wait. */
 	bool attaches = record->command || record->type == TYPE_HEAP;
@@ -180,12 +178,11 @@ static struct interval *collect(struct record *record, int *status)
 	struct error error;
 
 	*status = EXIT_FAILURE;
-	sampling_prepare_process();
-	sampling->source.left_out = cpus_left_out(&sampling->cpus);
+	collector_prepare_process();
 	/* A command has been forked already, and keeps the CPUs that it was given. */
-	affinity_avoid(&(struct affinity){ 0 }, &sampling->source.left_out, false);
-	collector = collector_open(&sampling->source, &record->targeting,
-				   &sampling->debug_directories, &error);
+	affinity_avoid(&(struct affinity){ 0 }, &record->source.left_out, false);
+	collector = collector_open(&record->source, &record->targeting,
+				   &record->config->debug_directories, &error);
 	if (!collector) {
 		log_error("%s", error.text);
 		return NULL;
@@ -200,11 +197,11 @@ static struct interval *collect(struct record *record, int *status)
 	if (now_ns() >= attach_by && collector_is_attaching(collector))
 		log_warning(
 			"its files are not yet read, so early samples will lack allocations or names");
-	if (sampling->source.scope != SCOPE_COMMAND)
+	if (record->source.scope != SCOPE_COMMAND)
 		check_placement(record, true);
 	/* A command that only sets the time has not begun, and early samples lack scripts' frames.
 	 */
-	if (record->command && sampling->source.scope != SCOPE_COMMAND && record->type == TYPE_CPU)
+	if (record->command && record->source.scope != SCOPE_COMMAND && record->type == TYPE_CPU)
 		collector_begin_again(collector);
 	if (!record->command || launch_release(&record->launch, record->command[0])) {
 		sample_until_done(record, collector,
@@ -214,7 +211,7 @@ static struct interval *collect(struct record *record, int *status)
 		collector_stop(collector, record->signals);
 		interval = collector_take(collector);
 		count_unsampled(record, interval);
-		if (interval_of(interval, record->type)->stacks.len > NAMING_MANY_STACKS)
+		if (interval_of(interval, record->type)->stacks.len > SYMBOLIZE_MANY_STACKS)
 			interval_set_aside(interval_of(interval, record->type));
 	} else {
 		*status = record->launch.status;
@@ -228,17 +225,17 @@ static struct interval *collect(struct record *record, int *status)
 static void sum_up(const struct record *record, struct interval *first)
 {
 	const struct interval *interval = interval_of(first, record->type);
-	const struct losses *losses = &interval->tally.losses;
-	char *tally = tally_describe(&interval->tally);
+	const struct losses *losses = &interval->stats.losses;
+	char *stats = stats_describe(&interval->stats);
 
 	if (losses->samples[LOSS_RING_FULL])
 		log_warning(
 			"samples came faster than they were read, and show as " PROFILE_FRAME_LOST
 			" (lower -F, or raise --ring-size)");
-	if (first->tally.losses.table_misses)
+	if (first->stats.losses.table_misses)
 		log_warning(
 			"the module had no room for some threads, blocks or frees, so totals are off (profile fewer processes, or raise --ring-size)");
-	if (first->tally.losses.cpu_failures)
+	if (first->stats.losses.cpu_failures)
 		log_warning(
 			"a CPU came online and could not be sampled, so its time is missing (see dmesg)");
 	if (losses->samples[LOSS_UNSAMPLED])
@@ -252,36 +249,37 @@ static void sum_up(const struct record *record, struct interval *first)
 			"the kernel throttled sampling, so totals are low (lower -F, or raise the sysctl kernel.perf_event_max_sample_rate)");
 	if (interval->cpus_left_out && !record->told_of_cpus)
 		log_info("CPUs left out: %s (--cpus all includes them)", interval->cpus_left_out);
-	if (!interval->tally.samples && !losses->weight && !record->told_of_cpus)
+	if (!interval->stats.samples && !losses->weight && !record->told_of_cpus)
 		log_warning(
 			record->type == TYPE_CPU
 				? "the target was never found on a CPU (record for longer, or raise -F)"
 				: "the target had no event of this type (record for longer)");
 	log_info("%s%s%s%s; %s source", record->output_path ? "wrote " : "",
-		 record->output_path ?: "", record->output_path ? ": " : "", tally,
+		 record->output_path ?: "", record->output_path ? ": " : "", stats,
 		 interval->source);
-	free(tally);
+	free(stats);
 }
 
 static struct profile *name(struct record *record, struct output *output,
 			    const struct interval *interval)
 {
-	directory_list *directories = &record->sampling.debug_directories;
-	const struct naming naming = { pool_new(directories),
-				       record->sampling.with_lines ? LINES_NOW : LINES_NONE, true,
-				       output_is_pprof(output), &record->sampling.lock_functions };
+	text_list *directories = &record->config->debug_directories;
+	const struct symbolizer symbolizer = { pool_new(directories),
+					       record->config->with_lines ? LINES_NOW : LINES_NONE,
+					       true, output_is_pprof(output),
+					       &record->config->lock_functions };
 	struct debuginfod *client = debuginfod_new(&record->servers);
 	struct profile *profile;
 
 	if (client) {
 		vec_push(directories, record->servers.cache);
-		fetched_attach(client, interval, &naming);
+		fetched_attach(client, interval, &symbolizer);
 		debuginfod_wait(client);
-		fetched_attach(client, interval, &naming);
+		fetched_attach(client, interval, &symbolizer);
 		debuginfod_free(client);
 	}
-	profile = name_interval(interval, &naming);
-	pool_free(naming.pool);
+	profile = symbolize_interval(interval, &symbolizer);
+	pool_free(symbolizer.pool);
 	unnamed_tell(interval, record->servers.urls.len);
 	return profile;
 }
@@ -332,7 +330,7 @@ static int run(struct record *record, struct output *output)
 
 int record_main(int argc, char **argv)
 {
-	struct record record = { .sampling = sampling_defaults() };
+	struct record record = { .flags.scope = CONFIG_FLAGS_ONLY, .source.cgroup_fd = -1 };
 	int status = record_parse(&record, argc, argv);
 
 	if (status == PROCEED) {
@@ -349,6 +347,8 @@ int record_main(int argc, char **argv)
 	placement_free(&record.placement);
 	vec_free(&record.servers.urls);
 	arena_free(&record.arena);
-	sampling_free(&record.sampling);
+	close_fd(&record.source.cgroup_fd);
+	config_release(record.config);
+	vec_free(&record.flags.overrides);
 	return status;
 }

@@ -3,14 +3,16 @@
 #pragma once
 
 #include "cli/launch.h"
-#include "cli/sampling.h"
+#include "cli/settings.h"
 #include "collect/collector.h"
-#include "profile/output.h"
+#include "report/output.h"
 #include "source/placement.h"
-#include "symbol/debuginfod.h"
+#include "symbolize/debuginfod.h"
 
 struct record {
-	struct sampling sampling;
+	struct config_source flags;
+	struct config *config; /* made from those */
+	struct source_config source;
 	enum profile_type type;
 	struct targeting targeting;
 	bool has_budget;

@@ -2,182 +2,103 @@
 /* pyroprof report: merges pprof files and shows the sum, or its change, in any format. */
 #include <unistd.h>
 
+#include "base/options.h"
 #include "cli/commands.h"
-#include "cli/options.h"
-#include "cli/report_side.h"
 #include "cli/settings.h"
-#include "profile/difference.h"
-#include "profile/output.h"
-
-static const char help[] =
-	"Usage: pyroprof report [OPTION...] [FILE|DIR...]\n"
-	"\n"
-	"Merges pprof files, or folded stacks, and prints their top functions. A directory\n"
-	"stands for the *.pb.gz files in it. With neither, it reads what the daemon has kept\n"
-	"on this host.\n"
-	"\n"
-	"  -o, --output FILE        write FILE instead: .html (flame graph), .folded (folded\n"
-	"                           stacks), .pb.gz or .pprof (pprof)\n"
-	"  -t, --type TYPE          which of a daemon's profiles to read: cpu (default), block,\n"
-	"                           mutex, runqueue, faults, heap or goroutine\n"
-	"      --since WHEN         only profiles from then on: 10m (ago), 14:30, yesterday,\n"
-	"                           2026-03-01 or 2026-03-01T14:30:00Z\n"
-	"      --until WHEN         only profiles up to then\n"
-	"      --label K=V          keep only the samples with this label; repeat it to allow\n"
-	"                           more values of one key, or to require more keys\n"
-	"      --base FILE|DIR      show the change from these profiles; may be repeated\n"
-	"      --base-since WHEN, --base-until WHEN\n"
-	"                           the base's time; with no --base, in the same files\n"
-	"      --normalize HOW      how the base is scaled: none (as measured), time (as rates),\n"
-	"                           total (as shares), or auto (default), which is none for\n"
-	"                           commands recorded to their end and time for anything else\n"
-	"      --threads            show each thread under its process\n"
-	"      --sample-type T      the value to show, such as cpu or samples\n"
-	"      --top N              rows in the table (default: 20)\n"
-	"      --title T            the heading of the flame graph or the table\n" STATE_HELP
-	"  -h, --help               print this help\n"
-	"\n"
-	"Example: pyroprof report --since 10m --label service_name=nginx -o nginx.html\n";
+#include "report/difference.h"
+#include "report/output.h"
+#include "report/side.h"
 
 struct report {
+	struct config_source source;
 	const char *output;
 	enum profile_type type;
 	struct view_options view;
 	VEC(struct label_filter) filters;
 	struct side main, base;
 	uint64_t normalize;
-	struct config_source source;
 };
 
-enum {
-	OPTION_LABEL = UCHAR_MAX + 1,
-	OPTION_THREADS,
-	OPTION_TYPE,
-	OPTION_TOP,
-	OPTION_TITLE,
-	OPTION_BASE,
-	OPTION_SINCE,
-	OPTION_UNTIL,
-	OPTION_BASE_SINCE,
-	OPTION_BASE_UNTIL,
-	OPTION_NORMALIZE,
-};
-
-static int take_moment(const char *option, uint64_t *ns)
+static int add_filter(const struct option_use *use, struct error *error)
 {
-	struct error error;
-
-	return usage_of_value(parse_moment(option, optarg, ns, &error), &error);
-}
-
-static int add_filter(struct report *report, const char *text)
-{
-	const char *equals = strchr(text, '=');
+	const char *text = use->value, *equals = strchr(text, '=');
 	int length = equals ? (int)(equals - text) : 0;
+	struct report *report = use->object;
 
 	if (!length)
-		return usage_error("report", "--label takes KEY=VALUE, not '%s'", text);
-	vec_push(&report->filters,
-		 (struct label_filter){ xasprintf("%.*s", length, text), equals + 1 });
-	return PROCEED;
+		return fail(error, "--label takes KEY=VALUE, not '%s'", text);
+	vec_push(&report->filters, { xasprintf("%.*s", length, text), equals + 1 });
+	return 0;
 }
 
-static int take_option(struct report *report, int option, char **argv)
-{
-	struct error error;
+/* clang-format off */
+#define OWNER struct report
+static const struct option_row options[] = {
+	{ "output", 'o', "FILE", "write FILE instead: .html (flame graph), .folded (folded stacks), "
+	  ".pb.gz or .pprof (pprof)", SETS(output, PATH) },
+	{ "type", 't', "TYPE", "which of a daemon's profiles to read: cpu (default), block, mutex, "
+	  "runqueue, faults, heap or goroutine",
+	  SETS_TYPE(type), .suggestions = SAMPLED_TYPE_NAMES " goroutine" },
+	{ "since", 0, "WHEN", "only profiles from then on: 10m (ago), 14:30, yesterday, 2026-03-01 "
+	  "or 2026-03-01T14:30:00Z", SETS(main.range.since, MOMENT) },
+	{ "until", 0, "WHEN", "only profiles up to then", SETS(main.range.until, MOMENT) },
+	{ "label", 0, "K=V", "keep only the samples with this label; repeat it to allow more values "
+	  "of one key, or to require more keys", .take = add_filter },
+	{ "base", 0, "FILE|DIR", "show the change from these profiles; may be repeated",
+	  SETS(base.paths, TEXTS) },
+	{ "base-since", 0, "WHEN", "the start of the base's time; with no --base, in the same files",
+	  SETS(base.range.since, MOMENT) },
+	{ "base-until", 0, "WHEN", "the end of the base's time", SETS(base.range.until, MOMENT) },
+	{ "normalize", 0, "HOW", "how the base is scaled: none (as measured), time (as rates), total "
+	  "(as shares), or auto (default), which is none for commands recorded to their end and "
+	  "time for anything else", SETS(normalize, CHOICE), .choices = normalize_names },
+	{ "threads", 0, NULL, "show each thread under its process", SETS(view.threads, FLAG) },
+	{ "sample-type", 0, "T", "the value to show, such as cpu or samples",
+	  SETS(view.sample_type, TEXT) },
+	{ "top", 0, "N", "rows in the table (default: 20)", SETS(view.top, COUNT) },
+	{ "title", 0, "T", "the heading of the flame graph or the table", SETS(view.title, TEXT) },
+	{ 0 },
+};
+/* clang-format on */
 
-	switch (option) {
-	case 'o':
-		report->output = take_path(optarg);
-		return PROCEED;
-	case 't':
-		return take_type("report", TYPES_ALL, &report->type);
-	case OPTION_LABEL:
-		return add_filter(report, optarg);
-	case OPTION_THREADS:
-		report->view.threads = true;
-		return PROCEED;
-	case OPTION_TYPE:
-		report->view.sample_type = optarg;
-		return PROCEED;
-	case OPTION_TOP:
-		return usage_of_value(parse_number("--top", optarg, (struct range){ 1, INT_MAX },
-						   &report->view.top, &error),
-				      &error);
-	case OPTION_BASE:
-		vec_push(&report->base.paths, optarg);
-		return PROCEED;
-	case OPTION_SINCE:
-		return take_moment("--since", &report->main.span.since);
-	case OPTION_UNTIL:
-		return take_moment("--until", &report->main.span.until);
-	case OPTION_BASE_SINCE:
-		return take_moment("--base-since", &report->base.span.since);
-	case OPTION_BASE_UNTIL:
-		return take_moment("--base-until", &report->base.span.until);
-	case OPTION_NORMALIZE:
-		return usage_of_value(parse_choice("--normalize", optarg, normalize_names,
-						   &report->normalize, &error),
-				      &error);
-	case OPTION_TITLE:
-		report->view.title = optarg;
-		return PROCEED;
-	case 'h':
-		fputs(help, stdout);
-		return EXIT_SUCCESS;
-	default:
-		return settings_option(&report->source, "report", option, argv);
-	}
-}
+static const struct usage usage = {
+	.command = "pyroprof report",
+	.synopsis = "[OPTION...] [FILE|DIR...]",
+	.about =
+		"Merges pprof files, or folded stacks, and prints their top functions. A directory\n"
+		"stands for the *.pb.gz files in it. With neither, it reads what the daemon has kept\n"
+		"on this host.\n",
+	.epilogue =
+		"Example: pyroprof report --since 10m --label service_name=nginx -o nginx.html\n",
+	.tables = { options, state_options },
+};
 
-static bool is_backwards(struct span span)
+static bool is_backwards(struct time_range range)
 {
-	return span.until && span.since >= span.until;
+	return range.until && range.since >= range.until;
 }
 
 static bool has_base(const struct report *report)
 {
-	return report->base.paths.len || report->base.span.since || report->base.span.until;
+	return report->base.paths.len || report->base.range.since || report->base.range.until;
 }
 
 static int parse(struct report *report, int argc, char **argv)
 {
-	static const struct option options[] = {
-		{ "output", required_argument, NULL, 'o' },
-		{ "type", required_argument, NULL, 't' },
-		{ "label", required_argument, NULL, OPTION_LABEL },
-		{ "threads", no_argument, NULL, OPTION_THREADS },
-		{ "sample-type", required_argument, NULL, OPTION_TYPE },
-		{ "top", required_argument, NULL, OPTION_TOP },
-		{ "title", required_argument, NULL, OPTION_TITLE },
-		{ "base", required_argument, NULL, OPTION_BASE },
-		{ "since", required_argument, NULL, OPTION_SINCE },
-		{ "until", required_argument, NULL, OPTION_UNTIL },
-		{ "base-since", required_argument, NULL, OPTION_BASE_SINCE },
-		{ "base-until", required_argument, NULL, OPTION_BASE_UNTIL },
-		{ "normalize", required_argument, NULL, OPTION_NORMALIZE },
-		STATE_OPTIONS,
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
+	int status = options_parse(&usage, report, argc, argv);
 	struct error error;
-	int option;
 
-	while ((option = getopt_long(argc, argv, ":o:t:c:h", options, NULL)) != -1) {
-		int status = take_option(report, option, argv);
-
-		if (status != PROCEED)
-			return status;
-	}
+	if (status != PROCEED)
+		return status;
 	vec_append(&report->main.paths, argv + optind, argc - optind);
-	if (is_backwards(report->main.span) || is_backwards(report->base.span))
-		return usage_error("report", "the start of the time must come before its end");
+	if (is_backwards(report->main.range) || is_backwards(report->base.range))
+		return usage_error(&usage, "the start of the time must come before its end");
 	if (report->normalize != NORMALIZE_AUTO && !has_base(report))
 		return usage_error(
-			"report",
+			&usage,
 			"--normalize scales a base, so give --base, --base-since or --base-until");
 	if (output_check_name(report->output, &error))
-		return usage_error("report", "%s", error.text);
+		return usage_error(&usage, "%s", error.text);
 	return PROCEED;
 }
 
@@ -270,7 +191,7 @@ static int run_on_state(struct report *report)
 	int status = PROCEED;
 	struct config *config = settings_load(&report->source, &status);
 	bool asked = report->source.path || report->source.overrides.len ||
-		     report->main.span.since || report->main.span.until;
+		     report->main.range.since || report->main.range.until;
 
 	if (config && access(config->state_directory, X_OK)) {
 		status = asked ? EXIT_FAILURE : EXIT_USAGE;
@@ -287,7 +208,7 @@ static int run_on_state(struct report *report)
 
 int report_main(int argc, char **argv)
 {
-	struct report report = { .base.is_base = true, .source.only_paths = true };
+	struct report report = { .base.is_base = true, .source.scope = CONFIG_PATHS_ONLY };
 	int status = parse(&report, argc, argv);
 
 	if (status == PROCEED)

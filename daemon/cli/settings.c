@@ -1,33 +1,85 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "cli/settings.h"
 
-#include "cli/commands.h"
-#include "cli/options.h"
+#include "config/keys.h"
 
-#define SETTING_ROW(id, flag, key) { "--" flag, key, NULL },
+/* clang-format off */
+#define OWNER struct config_source
+const struct option_row state_options[] = {
+	{ "config", 'c', "FILE", "the YAML config (default: " CONFIG_DEFAULT_PATH ")",
+	  SETS(path, PATH) },
+	{ "state-dir", 0, "DIR", "the daemon's files (default for root: /var/lib/pyroprof)",
+	  SETTING("state_dir") },
+	{ 0 },
+};
 
-int settings_option(struct config_source *source, const char *command, int option, char **argv)
+const struct option_row sink_options[] = {
+	{ "pyroscope", 0, "URL", "send to Pyroscope, at this base URL", SETTING("pyroscope.url") },
+	{ "pyroscope-api", 0, "API", "push (default) or ingest",
+	  SETTING("pyroscope.api"), .suggestions = "push ingest" },
+	{ "otlp", 0, "URL", "send OTLP profiles to this endpoint", SETTING("otlp.url") },
+	{ "otlp-protocol", 0, "P", "http/protobuf (default) or grpc",
+	  SETTING("otlp.protocol"), .suggestions = "http/protobuf grpc" },
+	{ "dir", 0, "DIR", "write pprof files to DIR", SETTING("dir.path") },
+	{ "tenant", 0, "ID", "send X-Scope-OrgID", SETTING("sinks.tenant") },
+	{ "header", 0, "NAME=VALUE", "send this header; may be repeated", SETTING("sinks.headers") },
+	{ "bearer-token-file", 0, "FILE", "send the token in this file",
+	  SETTING("sinks.bearer_token_file") },
+	{ "ca-file", 0, "FILE", "trust these certificates, not the system's",
+	  SETTING("sinks.ca_file") },
+	{ 0 },
+};
+
+const struct option_row sampling_options[] = {
+	{ "frequency", 'F', "HZ", "samples a second on each CPU, 1 to 10000 (default: 99)",
+	  SETTING("frequency") },
+	{ "cpus", 0, "LIST", "such as 0-3,8, or all (default: all but the isolated ones)",
+	  SETTING("cpus"), .suggestions = "all" },
+	{ "source", 0, "NAME", "auto (default), module or perf",
+	  SETTING("source"), .choices = source_names },
+	{ "stack-size", 0, "SIZE", "the most user stack to copy, up to 1M (default: 256K)",
+	  SETTING("stack_size") },
+	{ "ring-size", 0, "SIZE", "each CPU's buffer, up to 256M (default: to suit the rate)",
+	  SETTING("ring_size") },
+	{ "debug-dir", 0, "DIR", "look for debug files in DIR too; may be repeated",
+	  SETTING("debug_dirs") },
+	{ "lock-function", 0, "PATTERN",
+	  "waits under such a function have cause=lock; may be repeated",
+	  SETTING("lock_functions") },
+	{ "native-only", 0, NULL, "leave out runtimes' frames, and request labels",
+	  SETTING("native_only"), .implied = "true" },
+	{ "no-lines", 0, NULL, "leave out source lines and inlined calls",
+	  SETTING("lines"), .implied = "false" },
+	{ 0 },
+};
+/* clang-format on */
+
+int take_setting(const struct option_use *use, struct error *error)
 {
-	static const struct override settings[] = { SETTINGS(SETTING_ROW) };
-	struct override override;
+	struct config_source *source = use->object;
+	const char *key = use->row->key;
 
-	if (option == 'c') {
-		source->path = take_path(optarg);
-		return PROCEED;
-	}
-	if (option < OPTION_SETTING)
-		return usage_bad_option(command, option, argv);
-	override = settings[option - OPTION_SETTING];
-	override.value = optarg;
 	vec_for_each(earlier, &source->overrides) {
-		if (earlier->key == override.key &&
-		    (ends_with(override.key, ".url") || ends_with(override.key, ".path")))
-			return usage_error(command,
-					   "%s is given twice; list more sinks in a config",
-					   override.flag);
+		if (earlier->key == key && (ends_with(key, ".url") || ends_with(key, ".path")))
+			return fail(error, "%s is given twice; list more sinks in a config",
+				    use->flag);
 	}
-	vec_push(&source->overrides, override);
-	return PROCEED;
+	vec_push(&source->overrides, { use->flag, key, use->value });
+	return 0;
+}
+
+int take_type(const struct option_use *use, struct error *error)
+{
+	enum profile_type *type = use->field;
+	char known[TYPES_TEXT_SIZE];
+	type_set allowed = 0;
+
+	types_read(use->flag, use->row->suggestions, TYPES_ALL, &allowed, error);
+	*type = type_named(use->value, strlen(use->value));
+	if (TYPE_BIT(*type) & allowed)
+		return 0;
+	return fail(error, "%s takes one of %s, not '%s'", use->flag, types_list(allowed, known),
+		    use->value);
 }
 
 struct config *settings_load(const struct config_source *source, int *status)
@@ -38,7 +90,8 @@ struct config *settings_load(const struct config_source *source, int *status)
 
 	if (!config) {
 		log_error("%s", error.text);
-		*status = bad_flag ? EXIT_USAGE : EXIT_FAILURE;
+		*status =
+			bad_flag || source->scope == CONFIG_FLAGS_ONLY ? EXIT_USAGE : EXIT_FAILURE;
 	}
 	return config;
 }

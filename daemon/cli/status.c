@@ -2,27 +2,12 @@
 /* pyroprof status: asks the running daemon how it is doing. */
 #include <stdio.h>
 
+#include "base/options.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/options.h"
 #include "cli/settings.h"
-#include "profile/value.h"
+#include "pprof/value.h"
 #include "service/status_socket.h"
-
-static const char help[] =
-	"Usage: pyroprof status [OPTION...]\n"
-	"\n"
-	"Shows the running daemon's source, rates, losses, backlog and errors. The exit\n"
-	"status is 1 if no daemon answers.\n"
-	"\n" STATE_HELP
-	"      --targets            show each target, its labels, and the rule that dropped it\n"
-	"      --json               print JSON\n"
-	"  -h, --help               print this help\n";
-
-enum {
-	OPTION_JSON = UCHAR_MAX + 1,
-	OPTION_TARGETS,
-};
 
 static long long number(const json_t *object, const char *key)
 {
@@ -98,7 +83,7 @@ static void print_sampling(const json_t *status)
 		print_time("Stalled:  ", number(status, "stalled_seconds"),
 			   " of CPU time passed while the machine stood still\n");
 	if (number(status, "unnamed_samples"))
-		printf("Unnamed:  %lld samples had a compiled frame that had changed or gone\n",
+		printf("Unnamed:  %lld samples had a JIT frame that had changed or gone\n",
 		       number(status, "unnamed_samples"));
 	if (number(status, "folded_samples"))
 		printf("Folded:   %lld samples were past the cap on series\n",
@@ -223,38 +208,39 @@ static int show(const struct config *config, bool targets, bool as_json)
 	return EXIT_SUCCESS;
 }
 
+struct status_command {
+	struct config_source source;
+	bool targets, as_json;
+};
+
+/* clang-format off */
+#define OWNER struct status_command
+static const struct option_row options[] = {
+	{ "targets", 0, NULL, "show each target, its labels, and the rule that dropped it",
+	  SETS(targets, FLAG) },
+	{ "json", 0, NULL, "print JSON", SETS(as_json, FLAG) },
+	{ 0 },
+};
+/* clang-format on */
+
+static const struct usage usage = {
+	.command = "pyroprof status",
+	.synopsis = "[OPTION...]",
+	.about = "Shows the running daemon's source, rates, losses, backlog and errors. The exit\n"
+		 "status is 1 if no daemon answers.\n",
+	.tables = { state_options, options },
+	.no_operands = "it takes options only",
+};
+
 int status_main(int argc, char **argv)
 {
-	static const struct option options[] = {
-		STATE_OPTIONS,
-		{ "json", no_argument, NULL, OPTION_JSON },
-		{ "targets", no_argument, NULL, OPTION_TARGETS },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
-	struct config_source source = { .only_paths = true };
-	struct config *config = NULL;
-	int status = PROCEED, option;
-	bool targets = false, as_json = false;
+	struct status_command command = { .source.scope = CONFIG_PATHS_ONLY };
+	int status = options_parse(&usage, &command, argc, argv);
+	struct config *config = status == PROCEED ? settings_load(&command.source, &status) : NULL;
 
-	while (status == PROCEED &&
-	       (option = getopt_long(argc, argv, ":c:h", options, NULL)) != -1) {
-		if (option == 'h')
-			status = fputs(help, stdout) < 0;
-		else if (option == OPTION_JSON)
-			as_json = true;
-		else if (option == OPTION_TARGETS)
-			targets = true;
-		else
-			status = settings_option(&source, "status", option, argv);
-	}
-	if (status == PROCEED && optind < argc)
-		status = usage_error("status", "it takes options only");
-	if (status == PROCEED)
-		config = settings_load(&source, &status);
 	if (config)
-		status = show(config, targets, as_json);
+		status = show(config, command.targets, command.as_json);
 	config_release(config);
-	vec_free(&source.overrides);
+	vec_free(&command.source.overrides);
 	return status;
 }

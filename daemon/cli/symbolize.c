@@ -1,38 +1,23 @@
 // SPDX-License-Identifier: Apache-2.0
 /* pyroprof symbolize: gives stored profiles the names that their host did not have. */
-#include <getopt.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/atomic_file.h"
+#include "base/options.h"
 #include "cli/commands.h"
 #include "cli/debuginfod_options.h"
-#include "cli/options.h"
 #include "helper/locate.h"
-#include "profile/destination.h"
-#include "profile/output.h"
-#include "profile/pprof.h"
-#include "store/inputs.h"
+#include "pprof/pprof.h"
+#include "report/debug_files.h"
+#include "report/inputs.h"
+#include "report/output.h"
 #include "store/store.h"
-#include "symbol/debug_files.h"
 
 #define MISSING_SHOWN 10
 
-static const char help[] =
-	"Usage: pyroprof symbolize [OPTION...] FILE|DIR...\n"
-	"\n"
-	"Names the frames of stripped code in pprof files, from debug files or unstripped\n"
-	"programs with the same build ids. The files are rewritten in place, each atomically.\n"
-	"\n"
-	"  -d, --debug-dir PATH  a debug file, or a directory to search, whatever its layout;\n"
-	"                        may be repeated (default: " SYSTEM_DEBUG_DIRECTORY ")\n"
-	"  -o, --output PATH     leave the files alone, and write to this directory; or to\n"
-	"                        this file, if it ends in .pb.gz and there is one input\n"
-	"  -h, --help            print this help\n"
-	"\n" DEBUGINFOD_HELP "\n"
-	"Example: pyroprof symbolize --debug-dir releases/ carried/\n";
-
 struct symbolize {
-	directory_list places;
+	text_list places;
 	const char *output;
 	struct inputs inputs;
 	struct debug_files files;
@@ -41,33 +26,42 @@ struct symbolize {
 	size_t changed;
 };
 
+/* clang-format off */
+#define OWNER struct symbolize
+static const struct option_row options[] = {
+	{ "debug-dir", 'd', "PATH", "a debug file, or a directory to search, whatever its layout; "
+	  "may be repeated (default: " SYSTEM_DEBUG_DIRECTORY ")", SETS(places, PATHS) },
+	{ "output", 'o', "PATH", "leave the files alone, and write to this directory; or to this "
+	  "file, if it ends in .pb.gz and there is one input", SETS(output, PATH) },
+	{ 0 },
+};
+/* clang-format on */
+
+static const struct usage usage = {
+	.command = "pyroprof symbolize",
+	.synopsis = "[OPTION...] FILE|DIR...",
+	.about =
+		"Names the frames of stripped code in pprof files, from debug files or unstripped\n"
+		"programs with the same build ids. The files are rewritten in place, each atomically.\n",
+	.epilogue = DEBUGINFOD_HELP "\n"
+				    "Example: pyroprof symbolize --debug-dir releases/ carried/\n",
+	.tables = { options },
+};
+
 static int parse(struct symbolize *job, int argc, char **argv)
 {
-	static const struct option options[] = {
-		{ "debug-dir", required_argument, NULL, 'd' },
-		{ "output", required_argument, NULL, 'o' },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
-	int option;
+	int status = options_parse(&usage, job, argc, argv);
 
-	while ((option = getopt_long(argc, argv, ":d:o:h", options, NULL)) != -1) {
-		if (option == 'd')
-			vec_push(&job->places, take_path(optarg));
-		else if (option == 'o')
-			job->output = take_path(optarg);
-		else
-			return option == 'h' ? fputs(help, stdout) < 0
-					     : usage_bad_option("symbolize", option, argv);
-	}
+	if (status != PROCEED)
+		return status;
 	if (optind == argc)
-		return usage_error("symbolize", "name at least one pprof file or directory");
+		return usage_error(&usage, "name at least one pprof file or directory");
 	debuginfod_read_environment(&job->servers, &job->arena);
 	debug_files_use_servers(&job->files, &job->servers);
 	if (!job->places.len && !access(SYSTEM_DEBUG_DIRECTORY, F_OK))
 		vec_push(&job->places, SYSTEM_DEBUG_DIRECTORY);
 	if (!job->places.len && !job->servers.urls.len)
-		return usage_error("symbolize", "say where the debug files are with --debug-dir");
+		return usage_error(&usage, "say where the debug files are with --debug-dir");
 	return PROCEED;
 }
 
@@ -122,7 +116,7 @@ static int write_result(const struct symbolize *job, const char *input,
 	int result;
 
 	pprof_encode(&bytes, message);
-	result = destination_write(path, bytes.at, bytes.len, &cause);
+	result = atomic_file_write(path, bytes.at, bytes.len, &cause);
 	if (result)
 		fail(error, "cannot write %s: %s", path, cause.text);
 	vec_free(&bytes);

@@ -4,40 +4,22 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/options.h"
 #include "cli/commands.h"
-#include "cli/options.h"
 #include "cli/settings.h"
-#include "export/sink.h"
-#include "profile/pprof.h"
-#include "store/inputs.h"
-#include "store/journal.h"
+#include "pprof/pprof.h"
+#include "report/inputs.h"
+#include "report/journal.h"
+#include "sink/sink.h"
 
 #define DEFAULT_WINDOW "50m" /* Pyroscope takes nothing older than an hour */
 #define DEFAULT_PATIENCE_NS (30 * NS_PER_SEC)
 #define REFUSALS_SHOWN 5
 
-static const char help[] =
-	"Usage: pyroprof upload [OPTION...] FILE|DIR...\n"
-	"\n"
-	"Sends pprof files, with their labels, to the sinks that the flags name, or else to\n"
-	"the config's servers. Run it again to resume: nothing is sent twice.\n"
-	"\n" SINK_HELP "      --sink NAME          only this sink of the config\n"
-	"      --label NAME=VALUE   add or replace a label; may be repeated\n"
-	"      --since WHEN, --until WHEN\n"
-	"                           only the profiles of this time, as for pyroprof report\n"
-	"      --shift-time[=SPAN]  move the profiles so that the last ends now, and squeeze\n"
-	"                           them into SPAN if they cover more (default: " DEFAULT_WINDOW
-	")\n"
-	"      --retry-for TIME     how long to wait for a server that is down (default: 30s)\n"
-	"      --again              forget what was sent before\n" STATE_HELP
-	"  -h, --help               print this help\n"
-	"\n"
-	"Example: pyroprof upload --pyroscope http://localhost:4040 --shift-time carried/\n";
-
 struct upload {
 	struct config_source source;
 	const char *only_sink;
-	bool again, named_directory;
+	bool again;
 	uint64_t window_ns, patience_ns;
 	struct inputs inputs;
 
@@ -55,72 +37,40 @@ struct transfer {
 	size_t sent, known, failed, refusals, warnings;
 };
 
-enum {
-	OPTION_SINK = UCHAR_MAX + 1,
-	OPTION_SINCE,
-	OPTION_UNTIL,
-	OPTION_SHIFT,
-	OPTION_RETRY_FOR,
-	OPTION_AGAIN,
+/* clang-format off */
+#define OWNER struct upload
+static const struct option_row options[] = {
+	{ "sink", 0, "NAME", "only this sink of the config", SETS(only_sink, TEXT) },
+	{ "label", 0, "NAME=VALUE", "add or replace a label; may be repeated",
+	  SETTING("sinks.labels") },
+	{ "since", 0, "WHEN", "only profiles from then on, as for pyroprof report",
+	  SETS(inputs.range.since, MOMENT) },
+	{ "until", 0, "WHEN", "only profiles up to then", SETS(inputs.range.until, MOMENT) },
+	{ "shift-time", 0, "SPAN", "move the profiles so that the last ends now, and squeeze them "
+	  "into SPAN if they cover more (default: " DEFAULT_WINDOW ")",
+	  SETS(window_ns, DURATION), .implied = DEFAULT_WINDOW },
+	{ "retry-for", 0, "TIME", "how long to wait for a server that is down (default: 30s)",
+	  SETS(patience_ns, DURATION) },
+	{ "again", 0, NULL, "forget what was sent before", SETS(again, FLAG) },
+	{ 0 },
 };
+/* clang-format on */
 
-static int take_option(struct upload *upload, int option, char **argv)
-{
-	const struct range any_time = { 1, DURATION_MAX_NS };
-	struct error error;
-	int result = 0;
-
-	upload->named_directory |= option == OPTION_SETTING + SETTING_DIR;
-	if (option == OPTION_SINK)
-		upload->only_sink = optarg;
-	else if (option == OPTION_AGAIN)
-		upload->again = true;
-	else if (option == OPTION_SINCE)
-		result = parse_moment("--since", optarg, &upload->inputs.span.since, &error);
-	else if (option == OPTION_UNTIL)
-		result = parse_moment("--until", optarg, &upload->inputs.span.until, &error);
-	else if (option == OPTION_SHIFT)
-		result = parse_duration("--shift-time", optarg ?: DEFAULT_WINDOW, any_time,
-					&upload->window_ns, &error);
-	else if (option == OPTION_RETRY_FOR)
-		result = parse_duration("--retry-for", optarg, any_time, &upload->patience_ns,
-					&error);
-	else
-		return option == 'h' ? fputs(help, stdout) < 0
-				     : settings_option(&upload->source, "upload", option, argv);
-	return usage_of_value(result, &error);
-}
-
-static int parse(struct upload *upload, int argc, char **argv)
-{
-	static const struct option options[] = {
-		STATE_OPTIONS,
-		SINK_OPTIONS,
-		SETTING(SINK_LABEL, "label"),
-		{ "sink", required_argument, NULL, OPTION_SINK },
-		{ "since", required_argument, NULL, OPTION_SINCE },
-		{ "until", required_argument, NULL, OPTION_UNTIL },
-		{ "shift-time", optional_argument, NULL, OPTION_SHIFT },
-		{ "retry-for", required_argument, NULL, OPTION_RETRY_FOR },
-		{ "again", no_argument, NULL, OPTION_AGAIN },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
-	int option;
-
-	while ((option = getopt_long(argc, argv, ":c:h", options, NULL)) != -1) {
-		int status = take_option(upload, option, argv);
-
-		if (status != PROCEED)
-			return status;
-	}
-	return optind < argc ? PROCEED
-			     : usage_error("upload", "name at least one pprof file or directory");
-}
+static const struct usage usage = {
+	.command = "pyroprof upload",
+	.synopsis = "[OPTION...] FILE|DIR...",
+	.about =
+		"Sends pprof files, with their labels, to the sinks that the flags name, or else to\n"
+		"the config's servers. Run it again to resume: nothing is sent twice.\n",
+	.epilogue =
+		"Example: pyroprof upload --pyroscope http://localhost:4040 --shift-time carried/\n",
+	.tables = { sink_options, options, state_options },
+};
 
 static bool is_wanted(const struct upload *upload, const Pprof__Profile *message)
 {
-	return span_overlaps(upload->inputs.span, message->time_nanos, message->duration_nanos);
+	return time_range_overlaps(upload->inputs.range, message->time_nanos,
+				   message->duration_nanos);
 }
 
 static void plan_shift(struct upload *upload)
@@ -171,32 +121,32 @@ static void tell_refusal(struct transfer *transfer, const char *path, const char
 }
 
 /* One profile on its way. */
-struct shipment {
-	const struct parcel *parcel;
+struct profile_upload {
+	const struct batch *batch;
 	const char *path;
 	uint64_t key;
-	run_list done;
+	range_set done;
 	bool refused;
 };
 
-static int note_receipt(struct transfer *transfer, struct shipment *shipment,
+static int note_receipt(struct transfer *transfer, struct profile_upload *profile,
 			const struct receipt *receipt, struct error *error)
 {
-	runs_add(&shipment->done, receipt->places);
-	if (receipt->refused && !shipment->refused)
-		tell_refusal(transfer, shipment->path, receipt->reason.text);
+	ranges_add(&profile->done, receipt->offsets);
+	if (receipt->refused && !profile->refused)
+		tell_refusal(transfer, profile->path, receipt->reason.text);
 	else if (!receipt->refused && receipt->reason.text[0] &&
 		 transfer->warnings++ < REFUSALS_SHOWN)
 		log_warning("sink %s: %s", transfer->config->name, receipt->reason.text);
-	shipment->refused |= receipt->refused;
+	profile->refused |= receipt->refused;
 	return receipt->refused
 		       ? 0
-		       : journal_add(&transfer->journal, shipment->key, receipt->places, error);
+		       : journal_add(&transfer->journal, profile->key, receipt->offsets, error);
 }
 
 /* Ctrl-C waits for the replies, so that what was delivered is in the journal. */
-static int step_and_note(struct transfer *transfer, struct shipment *shipment, struct step *step,
-			 struct error *error)
+static int step_and_note(struct transfer *transfer, struct profile_upload *profile,
+			 struct send_step *step, struct error *error)
 {
 	sigset_t stops, before;
 	int result = 0;
@@ -206,22 +156,23 @@ static int step_and_note(struct transfer *transfer, struct shipment *shipment, s
 	sigaddset(&stops, SIGTERM);
 	sigaddset(&stops, SIGHUP);
 	pthread_sigmask(SIG_BLOCK, &stops, &before);
-	*step = sink_step(transfer->sink, shipment->parcel, &shipment->done);
+	*step = sink_step(transfer->sink, profile->batch, &profile->done);
 	vec_for_each(receipt, &step->receipts)
-		result |= note_receipt(transfer, shipment, receipt, error);
+		result |= note_receipt(transfer, profile, receipt, error);
 	vec_free(&step->receipts);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	return result;
 }
 
 /* Returns after a step that needs no wait. Fails if the whole upload should stop. */
-static int send_part(struct transfer *transfer, struct shipment *shipment, struct error *error)
+static int send_slice(struct transfer *transfer, struct profile_upload *profile,
+		      struct error *error)
 {
 	uint64_t deadline = now_ns() + transfer->upload->patience_ns;
-	struct step step;
+	struct send_step step;
 
 	for (bool told = false;; told = true) {
-		if (step_and_note(transfer, shipment, &step, error))
+		if (step_and_note(transfer, profile, &step, error))
 			return -1;
 		if (!step.wait_ns)
 			return 0;
@@ -237,42 +188,42 @@ static int send_part(struct transfer *transfer, struct shipment *shipment, struc
 	}
 }
 
-static int send_parcel(struct transfer *transfer, const struct parcel *parcel, uint64_t key,
-		       const char *path, struct error *error)
+static int send_batch(struct transfer *transfer, const struct batch *batch, uint64_t key,
+		      const char *path, struct error *error)
 {
-	const run_list *delivered = journal_delivered(&transfer->journal, key);
-	struct shipment shipment = { .parcel = parcel, .path = path, .key = key };
-	bool is_known = parcel_is_done(parcel, delivered);
+	const range_set *delivered = journal_delivered(&transfer->journal, key);
+	struct profile_upload profile = { .batch = batch, .path = path, .key = key };
+	bool is_known = batch_is_done(batch, delivered);
 	int result = 0;
 
-	vec_append(&shipment.done, delivered->at, delivered->len);
-	while (!result && !parcel_is_done(parcel, &shipment.done))
-		result = send_part(transfer, &shipment, error);
+	vec_append(&profile.done, delivered->at, delivered->len);
+	while (!result && !batch_is_done(batch, &profile.done))
+		result = send_slice(transfer, &profile, error);
 	if (!result)
-		++*(shipment.refused ? &transfer->failed
-		    : is_known	     ? &transfer->known
-				     : &transfer->sent);
-	vec_free(&shipment.done);
+		++*(profile.refused ? &transfer->failed
+		    : is_known	    ? &transfer->known
+				    : &transfer->sent);
+	vec_free(&profile.done);
 	return result;
 }
 
 static int send_file(struct transfer *transfer, const struct input *input, struct error *error)
 {
-	struct parcel parcel = { 0 };
-	Pprof__Profile *message = pprof_read(input->path, &parcel.arena, error);
+	struct batch batch = { 0 };
+	Pprof__Profile *message = pprof_read(input->path, &batch.arena, error);
 	int result = 0;
 
 	if (message && is_wanted(transfer->upload, message)) {
 		uint64_t key = journal_key(message);
 
 		shift(transfer->upload, message);
-		parcel_init(&parcel, message);
-		result = send_parcel(transfer, &parcel, key, input->path, error);
+		batch_init(&batch, message);
+		result = send_batch(transfer, &batch, key, input->path, error);
 	} else if (!message && !input_vanished(input)) {
 		log_error("%s", error->text);
 		transfer->failed++;
 	}
-	parcel_uninit(&parcel);
+	batch_uninit(&batch);
 	return result;
 }
 
@@ -287,7 +238,7 @@ static int send_all(const struct upload *upload, const struct config *config,
 		sink_check(sink, &error) || journal_open(&transfer.journal, config->state_directory,
 							 sink, upload->again, &error);
 
-	transfer.sink = sink_new(sink, sink_transport(sink), &never);
+	transfer.sink = sink_new(sink, &never);
 	for (size_t i = 0; i < count && !result; i++) {
 		log_progress("sink %s: %zu of %zu", sink->name, i, count);
 		result = send_file(&transfer, &upload->inputs.files.at[i], &error);
@@ -304,7 +255,7 @@ static bool is_chosen(const struct upload *upload, const struct sink_config *sin
 {
 	if (upload->only_sink)
 		return !strcmp(sink->name, upload->only_sink);
-	return sink->kind != SINK_DIR || upload->named_directory;
+	return !sink->kind->is_local || sink->named_by_upload;
 }
 
 static int run(struct upload *upload, const struct config *config, char **paths)
@@ -314,13 +265,13 @@ static int run(struct upload *upload, const struct config *config, char **paths)
 	bool any = false;
 
 	vec_for_each(sink, &config->sinks)
-		any |= is_chosen(upload, sink);
+		any |= is_chosen(upload, *sink);
 	if (!any && upload->only_sink)
-		return usage_error("upload",
+		return usage_error(&usage,
 				   "no sink is called %s; give the daemon's -c or sink flags",
 				   upload->only_sink);
 	if (!any)
-		return usage_error("upload", "say where to with --pyroscope, --otlp, --dir or -c");
+		return usage_error(&usage, "say where to with --pyroscope, --otlp, --dir or -c");
 	for (; *paths; paths++) {
 		if (inputs_add(&upload->inputs, *paths, &error))
 			return exit_status(-1, &error);
@@ -328,20 +279,22 @@ static int run(struct upload *upload, const struct config *config, char **paths)
 	if (upload->window_ns)
 		plan_shift(upload);
 	vec_for_each(sink, &config->sinks) {
-		if (is_chosen(upload, sink))
-			status |= send_all(upload, config, sink);
+		if (is_chosen(upload, *sink))
+			status |= send_all(upload, config, *sink);
 	}
 	return status;
 }
 
 int upload_main(int argc, char **argv)
 {
-	struct upload upload = { .source.flag_sinks_only = true,
+	struct upload upload = { .source.scope = CONFIG_FOR_UPLOAD,
 				 .patience_ns = DEFAULT_PATIENCE_NS };
-	int status = parse(&upload, argc, argv);
+	int status = options_parse(&usage, &upload, argc, argv);
 	struct config *config = NULL;
 
 	sinks_prepare();
+	if (status == PROCEED && optind == argc)
+		status = usage_error(&usage, "name at least one pprof file or directory");
 	if (status == PROCEED)
 		config = settings_load(&upload.source, &status);
 	if (config)

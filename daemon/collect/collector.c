@@ -2,16 +2,19 @@
 #include "collect/collector.h"
 
 #include <poll.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/procfs.h"
 #include "collect/pipeline.h"
-#include "process/procfs.h"
+#include "collect/scrape_list.h"
 #include "source/scope.h"
 
 #define QUIET_TICK_MS 2000 /* a ring that fills, and any side-band, wake it sooner */
 #define TICK_MS 100
-#define COMPILED_TICK_MS 20 /* compiled code is read before much of it can change */
-#define ERRAND_TICK_MS 2 /* an errand's end wakes nobody */
+#define JIT_TICK_MS 20 /* compiled code is read before much of it can change */
+#define HURRY_TICK_MS 2 /* while probes or walkers go in, or open waits are listed */
 #define YOUTH_NS (2 * NS_PER_SEC) /* a new process may be gone before a quiet tick */
 #define CLOSING_MAX_NS (3 * NS_PER_SEC)
 #define MIN_DRAIN_GAP_NS (2 * NS_PER_MS) /* batches a storm of side-band */
@@ -23,11 +26,11 @@ static struct interval *end_interval(struct collector *collector)
 
 	if (heap)
 		heaps_report(&collector->heaps, heap);
-	interval->tally.detached_heaps = collector->heaps.detached;
+	interval->stats.detached_heaps = collector->heaps.detached;
 	collector->heaps.detached = 0;
-	targets_list_scrapes(&collector->targets, interval);
-	return taps_end(&collector->taps, collector->taps.all.at[0], collector->stopped_at,
-			&collector->targets.lost_labels);
+	scrape_list_fill(&collector->targets, interval);
+	return open_profiles_end(&collector->profiles, collector->profiles.all.at[0],
+				 collector->stopped_at, &collector->targets.lost_labels);
 }
 
 /* With no rule to ask, the whole of a process tree is wanted, and need not be sampled first. */
@@ -51,9 +54,20 @@ static void start_walkers(struct collector *collector)
 	const struct source_config *config = source_configuration(collector->source);
 	struct control *control = source_control(collector->source);
 
-	collector->runtimes.jits.off = config->native_only;
-	collector->runtimes.walkers.chosen = config->scope == SCOPE_TREE ? config->pid : 0;
-	walkers_restart(&collector->runtimes.walkers, control && control->walking ? control : NULL);
+	collector->jit_unwinder.off = config->native_only;
+	collector->walkers.chosen = config->scope == SCOPE_TREE ? config->pid : 0;
+	walkers_restart(&collector->walkers, control && control->walking ? control : NULL);
+}
+
+void collector_prepare_process(void)
+{
+	struct rlimit files;
+
+	prctl(PR_SET_DUMPABLE, 0);
+	if (!getrlimit(RLIMIT_NOFILE, &files)) {
+		files.rlim_cur = files.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &files);
+	}
 }
 
 static int check_surroundings(struct error *error)
@@ -70,7 +84,7 @@ static int check_surroundings(struct error *error)
 
 struct collector *collector_open(const struct source_config *config,
 				 const struct targeting *targeting,
-				 const directory_list *debug_directories, struct error *error)
+				 const text_list *debug_directories, struct error *error)
 {
 	struct collector *collector;
 	struct source *source;
@@ -93,15 +107,20 @@ struct collector *collector_open(const struct source_config *config,
 	collector->period_ns = config->period_ns;
 	collector->heed_until = UINT64_MAX;
 	collector->stirred_at = now_ns();
-	collector->waiting.one_off = config->one_off;
+	collector->deferred.one_off = config->one_off;
 	collector->unborn = config->scope == SCOPE_COMMAND ? config->pid : 0;
-	taps_init(&collector->taps, source);
+	open_profiles_init(&collector->profiles, source);
 	collector->quick = quick;
 	collector->pool = pool_new(debug_directories);
 	collector->rules = rules_new();
+	workers_init(&collector->workers);
 	binaries_init(&collector->binaries, collector->pool, collector->quick);
-	processes_init(&collector->processes, &collector->binaries, config);
-	runtimes_init(&collector->runtimes, &collector->processes);
+	processes_init(&collector->processes, &collector->binaries, &collector->workers, config);
+	collector->page_ins = (struct work_queue){ &page_in_work, .workers = &collector->workers };
+	collector->walkers.processes = &collector->processes;
+	open_waits_init(&collector->open_waits, &collector->workers);
+	contexts_init(&collector->contexts, &collector->workers);
+	jit_unwinder_init(&collector->jit_unwinder, &collector->functions, &collector->workers);
 	targets_init(&collector->targets, collector->quick, &collector->processes.reader);
 	heaps_init(&collector->heaps, &collector->processes, &collector->targets, collector->quick,
 		   config->one_off);
@@ -125,26 +144,28 @@ static void drain(struct collector *collector)
 	if (collector->drained_at - collector->swept_at > NS_PER_SEC) {
 		processes_sweep(&collector->processes, collector->drained_at);
 		threads_sweep(&collector->clocks, collector->drained_at);
-		jits_sweep(&collector->runtimes.jits, collector->drained_at);
+		jit_unwinder_sweep(&collector->jit_unwinder, collector->drained_at);
 		targets_tick(&collector->targets, collector->drained_at);
 		collector->swept_at = collector->drained_at;
 	}
 }
 
 /* A sample that resumes may ask for another file, so the pool runs after it as well as before. */
-static void run_helpers(struct collector *collector)
+static void run_helpers(struct collector *collector, bool is_woken)
 {
+	workers_sweep(&collector->workers, is_woken);
 	pool_run(collector->quick, 0);
 	pool_run(collector->pool, 0);
-	jits_receive(&collector->runtimes.jits);
-	pager_run(&collector->pager);
+	jit_unwinder_receive(&collector->jit_unwinder);
+	work_queue_poll(&collector->page_ins);
 	pipeline_resume(collector, true);
-	runtimes_run(&collector->runtimes);
-	if (waiting_is_calm(&collector->waiting) &&
+	walkers_run(&collector->walkers);
+	contexts_run(&collector->contexts);
+	if (deferred_has_spare_room(&collector->deferred) &&
 	    open_waits_ask(&collector->open_waits, source_control(collector->source)))
 		drain(collector);
 	open_waits_run(&collector->open_waits, pipeline_on_open_wait, collector);
-	jits_send(&collector->runtimes.jits);
+	jit_unwinder_send(&collector->jit_unwinder);
 	heaps_run(&collector->heaps);
 	binaries_refresh_kernel(&collector->binaries, collector->stopped_at);
 	if (pool_busy(collector->quick))
@@ -158,29 +179,26 @@ static uint64_t tick_ms(const struct collector *collector)
 {
 	uint64_t now = now_ns();
 
-	if (now - collector->runtimes.jits.sent_at < NS_PER_SEC)
-		return COMPILED_TICK_MS;
+	if (now - collector->jit_unwinder.sent_at < NS_PER_SEC)
+		return JIT_TICK_MS;
 	if (source_configuration(collector->source)->one_off ||
-	    now < collector->stirred_at + YOUTH_NS || collector->waiting.first ||
-	    collector->runtimes.contexts.look || pool_busy(collector->pool) ||
-	    pool_busy(collector->quick))
+	    now < collector->stirred_at + YOUTH_NS || collector->deferred.first ||
+	    collector->workers.pending || pool_busy(collector->pool) || pool_busy(collector->quick))
 		return TICK_MS;
 	return QUIET_TICK_MS;
 }
 
 bool collector_poll(struct collector *collector, int fd, uint64_t most_ns)
 {
-	bool errands = open_waits_busy(&collector->open_waits) || pager_busy(&collector->pager) ||
-		       collector_is_attaching(collector);
+	bool hurry = open_waits_busy(&collector->open_waits) || collector_is_attaching(collector);
 	uint64_t tick = tick_ms(collector) * NS_PER_MS, rest = now_ns() - collector->drained_at;
-	uint64_t pause =
-		MIN(errands ? ERRAND_TICK_MS * NS_PER_MS : tick - MIN(rest, tick), most_ns);
+	uint64_t pause = MIN(hurry ? HURRY_TICK_MS * NS_PER_MS : tick - MIN(rest, tick), most_ns);
 	struct timespec wait = { (time_t)(pause / NS_PER_SEC), (long)(pause % NS_PER_SEC) };
 	struct pollfd fds[] = {
 		{ .fd = fd, .events = POLLIN },
 		{ .fd = pool_fd(collector->pool), .events = POLLIN },
 		{ .fd = pool_fd(collector->quick), .events = POLLIN },
-		{ .fd = collector->runtimes.jits.wake, .events = POLLIN },
+		{ .fd = collector->workers.wake, .events = POLLIN },
 		{ .fd = source_fd(collector->source), .events = POLLIN },
 	};
 	struct pollfd *rings = &fds[ARRAY_SIZE(fds) - 1];
@@ -193,13 +211,13 @@ bool collector_poll(struct collector *collector, int fd, uint64_t most_ns)
 	}
 	if (rings->revents || rest >= tick)
 		drain(collector);
-	run_helpers(collector);
+	run_helpers(collector, fds[3].revents);
 	return fds[0].revents;
 }
 
 bool collector_is_attaching(const struct collector *collector)
 {
-	return heaps_busy(&collector->heaps) || walkers_busy(&collector->runtimes.walkers);
+	return heaps_busy(&collector->heaps) || walkers_busy(&collector->walkers);
 }
 
 void collector_close_waits(struct collector *collector)
@@ -210,7 +228,7 @@ void collector_close_waits(struct collector *collector)
 
 bool collector_is_closing_waits(const struct collector *collector)
 {
-	return open_waits_busy(&collector->open_waits) || waiting_has_open(&collector->waiting);
+	return open_waits_busy(&collector->open_waits) || deferred_has_open(&collector->deferred);
 }
 
 /* The session is about to stop, and can list nothing after that. */
@@ -230,7 +248,7 @@ void collector_stop(struct collector *collector, int fd)
 		{ .fd = fd, .events = POLLIN },
 		{ .fd = pool_fd(collector->pool), .events = POLLIN },
 		{ .fd = pool_fd(collector->quick), .events = POLLIN },
-		{ .fd = collector->runtimes.jits.wake, .events = POLLIN },
+		{ .fd = collector->workers.wake, .events = POLLIN },
 	};
 	uint64_t asked_at = now_ns();
 
@@ -239,9 +257,9 @@ void collector_stop(struct collector *collector, int fd)
 	collector->stopped_at = asked_at;
 	drain(collector);
 	for (;;) {
-		run_helpers(collector);
+		run_helpers(collector, true);
 		if (fds[0].revents ||
-		    (!collector->waiting.first && !collector->binaries.kernel->busy &&
+		    (!collector->deferred.first && !collector->binaries.kernel->busy &&
 		     !collector->binaries.kernel_wanted))
 			break;
 		poll(fds, ARRAY_SIZE(fds), pool_busy(collector->pool) ? TICK_MS : 1);
@@ -253,12 +271,13 @@ static void sweep_binaries(struct collector *collector)
 {
 	uint64_t now = now_ns();
 
-	processes_touch(&collector->processes, now);
-	waiting_touch(&collector->waiting, now);
-	heaps_touch(&collector->heaps, now);
-	taps_touch(&collector->taps, now);
+	processes_mark(&collector->processes, now);
+	deferred_mark(&collector->deferred, now);
+	heaps_mark(&collector->heaps, now);
+	open_profiles_mark(&collector->profiles, now);
 	binaries_sweep(&collector->binaries, now);
-	runtimes_sweep(&collector->runtimes, now);
+	functions_sweep(&collector->functions, now);
+	contexts_sweep(&collector->contexts, now);
 }
 
 struct interval *collector_take(struct collector *collector)
@@ -270,7 +289,7 @@ struct interval *collector_take(struct collector *collector)
 	sweep_binaries(collector);
 	pool_rest(collector->pool);
 	interval = end_interval(collector);
-	taps_begin(&collector->taps, collector->taps.all.at[0]);
+	open_profiles_begin(&collector->profiles, collector->profiles.all.at[0]);
 	return interval;
 }
 
@@ -279,10 +298,10 @@ void collector_begin_again(struct collector *collector)
 	drain(collector);
 	pipeline_resume(collector, false);
 	interval_free(end_interval(collector));
-	taps_begin(&collector->taps, collector->taps.all.at[0]);
+	open_profiles_begin(&collector->profiles, collector->profiles.all.at[0]);
 }
 
-bool collector_is_naming_kernel(const struct collector *collector)
+bool collector_is_reading_kallsyms(const struct collector *collector)
 {
 	return collector->binaries.kernel->busy;
 }
@@ -301,7 +320,7 @@ struct interval *collector_switch(struct collector *collector, const struct sour
 	source_stop(collector->source);
 	drain(collector);
 	interval = end_interval(collector);
-	taps_switch(&collector->taps, source);
+	open_profiles_switch(&collector->profiles, source);
 	source_close(collector->source);
 
 	collector->source = source;
@@ -312,7 +331,7 @@ struct interval *collector_switch(struct collector *collector, const struct sour
 	start_walkers(collector);
 	collector->heed_after = collector->stirred_at = collector->heed_until;
 	collector->heed_until = UINT64_MAX;
-	taps_begin(&collector->taps, collector->taps.all.at[0]);
+	open_profiles_begin(&collector->profiles, collector->profiles.all.at[0]);
 	return interval;
 }
 
@@ -332,19 +351,21 @@ struct interval *collector_change_rate(struct collector *collector,
 	return interval;
 }
 
-struct tap *collector_tap(struct collector *collector, const char *service)
+struct open_profile *collector_begin_profile(struct collector *collector, const char *service)
 {
 	drain(collector);
-	return taps_open(&collector->taps, service);
+	return open_profiles_open(&collector->profiles, service);
 }
 
-struct interval *collector_untap(struct collector *collector, struct tap *tap)
+struct interval *collector_end_profile(struct collector *collector,
+				       struct open_profile *open_profile)
 {
 	struct interval *interval;
 
 	drain(collector);
-	interval = taps_end(&collector->taps, tap, 0, &collector->targets.lost_labels);
-	taps_close(&collector->taps, tap);
+	interval = open_profiles_end(&collector->profiles, open_profile, 0,
+				     &collector->targets.lost_labels);
+	open_profiles_close(&collector->profiles, open_profile);
 	return interval;
 }
 
@@ -356,12 +377,12 @@ json_t *collector_targets(struct collector *collector)
 
 struct interval *collector_peek(const struct collector *collector)
 {
-	return collector->taps.all.at[0]->interval;
+	return collector->profiles.all.at[0]->interval;
 }
 
 uint64_t collector_began_at(const struct collector *collector)
 {
-	return collector->taps.all.at[0]->began_at;
+	return collector->profiles.all.at[0]->began_at;
 }
 
 type_set collector_types(const struct collector *collector)
@@ -369,9 +390,10 @@ type_set collector_types(const struct collector *collector)
 	return source_configuration(collector->source)->types;
 }
 
-static bool discard(void *context, struct claim *claim, struct sample *sample, struct walk *walk)
+static bool discard(void *context, struct attribution *attribution, struct sample *sample,
+		    struct walk *walk)
 {
-	(void)context, (void)claim, (void)sample, (void)walk;
+	(void)context, (void)attribution, (void)sample, (void)walk;
 	return false;
 }
 
@@ -382,15 +404,21 @@ void collector_close(struct collector *collector)
 	source_close(collector->source);
 	pool_free(collector->quick);
 	pool_free(collector->pool);
-	waiting_resume(&collector->waiting, false, discard, NULL);
+	deferred_resume(&collector->deferred, false, discard, NULL);
 	open_waits_free(&collector->open_waits);
-	pager_free(&collector->pager);
+	work_queue_close(&collector->page_ins);
 	heaps_free(&collector->heaps);
-	taps_free(&collector->taps);
-	runtimes_free(&collector->runtimes);
+	open_profiles_free(&collector->profiles);
+	jit_unwinder_free(&collector->jit_unwinder);
+	walkers_restart(&collector->walkers, NULL);
+	functions_sweep(&collector->functions, UINT64_MAX);
+	contexts_free(&collector->contexts);
+	request_free(&collector->request_labels);
+	merge_scratch_free(&collector->merge_scratch);
 	vec_free(&collector->labels);
 	targets_free(&collector->targets);
 	processes_free(&collector->processes);
+	workers_free(&collector->workers);
 	threads_forget_all(&collector->clocks);
 	binaries_free(&collector->binaries);
 	vec_free(&collector->frames);

@@ -7,15 +7,18 @@
 
 #include <jansson.h>
 
-#include "profile/interval.h"
+#include "aggregate/interval.h"
 #include "target/settings.h"
 
 struct collector;
 
+/* Keeps stack bytes out of core dumps, and allows many descriptors. Children inherit both. */
+void collector_prepare_process(void);
+
 /* Starts sampling. Borrows @targeting and @debug_directories. Returns NULL on failure. */
 struct collector *collector_open(const struct source_config *config,
 				 const struct targeting *targeting,
-				 const directory_list *debug_directories, struct error *error);
+				 const text_list *debug_directories, struct error *error);
 void collector_close(struct collector *collector);
 
 /*
@@ -41,7 +44,7 @@ void collector_stop(struct collector *collector, int fd);
 struct interval *collector_take(struct collector *collector);
 
 /* Whether an interval that was taken now would lack kernel names that are on their way. */
-bool collector_is_naming_kernel(const struct collector *collector);
+bool collector_is_reading_kallsyms(const struct collector *collector);
 
 /*
  * Like collector_take(), and the next interval is sampled by @config, which has the same scope. No
@@ -62,8 +65,9 @@ void collector_retarget(struct collector *collector, const struct targeting *tar
 json_t *collector_targets(struct collector *collector);
 
 /* Begins another CPU interval, for @service or NULL for all. End it before closing. */
-struct tap *collector_tap(struct collector *collector, const char *service);
-struct interval *collector_untap(struct collector *collector, struct tap *tap);
+struct open_profile *collector_begin_profile(struct collector *collector, const char *service);
+struct interval *collector_end_profile(struct collector *collector,
+				       struct open_profile *open_profile);
 
 /* The open interval. It has no losses before it is taken. */
 struct interval *collector_peek(const struct collector *collector);

@@ -3,32 +3,28 @@
 
 #include <errno.h>
 
-#include "base/errand.h"
-#include "process/procfs.h"
-#include "runtime/asleep.h"
+#include "base/procfs.h"
+#include "lang/remote_walk.h"
 
-#define STUCK_AFTER_NS NS_PER_SEC
-#define STUCK_MAX 8
 #define FAR_BLOCKS 16
 
 struct open_wait {
+	struct task task;
 	struct event event;
-	bool skipped;
+	uint64_t listing; /* the number of the request that listed it */
 	byte_vec walkers;
 
-	/* The errand's, until it has passed this one. */
+	/* The results. */
 	uint8_t *stack;
 	size_t stack_size;
 	VEC(struct pyroprof_stack_block) far_stack;
 	byte_vec items;
 };
 
-struct page {
-	struct errand errand;
-	VEC(struct open_wait) waits;
-	size_t done; /* atomic */
-	size_t last_done;
-	uint64_t moved_at;
+/* The worker keeps one process's pages while it reads the threads of one listing. */
+struct thread_reader {
+	uint64_t listing;
+	struct remote remote;
 };
 
 /* The outermost frames, which one huge frame keeps out of the copy. */
@@ -45,162 +41,143 @@ static void read_far_stack(struct open_wait *wait, struct remote *remote)
 	}
 }
 
-static void read_thread(struct open_wait *wait, struct remote *remote)
+static void reader_reset(struct thread_reader *reader)
 {
-	const struct sample *sample = &wait->event.sample;
+	remote_forget(&reader->remote);
+	process_memory_close(&reader->remote.memory);
+}
 
-	if (remote->memory.pid != wait->event.pid) {
-		remote_forget(remote);
-		process_memory_close(&remote->memory);
-	}
-	process_memory_open(&remote->memory, wait->event.pid, wait->event.tid);
+static void reader_free(void *scratch)
+{
+	reader_reset(scratch);
+	free(scratch);
+}
+
+static void read_thread(struct task *task, void **scratch)
+{
+	struct thread_reader *reader = *scratch = *scratch ?: xzalloc(sizeof(*reader));
+	struct open_wait *wait = (struct open_wait *)task;
+	const struct sample *sample = &wait->event.sample;
+	struct remote *remote = &reader->remote;
+
+	if (remote->memory.pid != task->pid || reader->listing != wait->listing)
+		reader_reset(reader);
+	reader->listing = wait->listing;
+	process_memory_open(&remote->memory, task->pid, wait->event.tid);
+	wait->stack = xreallocarray(NULL, sample->unread_stack, 1);
 	wait->stack_size = process_memory_read(&remote->memory, wait->stack, sample->stack_address,
 					       sample->unread_stack, NULL);
 	read_far_stack(wait, remote);
-	wait->items = asleep_walk(&wait->walkers, remote, sample);
-	/* If it has woken meanwhile, those bytes may be of other calls. */
+	wait->items = remote_walk(&wait->walkers, remote, sample);
+	/* If the thread has woken meanwhile, those bytes may be of other calls. */
 	if (procfs_has_moved((pid_t)wait->event.tid, sample->registers.value[REGISTER_SP]))
 		wait->stack_size = wait->far_stack.len = wait->items.len = 0;
 }
 
-static void read_stacks(struct errand *errand)
+static void wait_free(struct task *task)
 {
-	struct page *page = (struct page *)errand;
-	struct remote remote = { 0 };
+	struct open_wait *wait = (struct open_wait *)task;
 
-	vec_for_each(wait, &page->waits) {
-		wait->stack = xreallocarray(NULL, wait->event.sample.unread_stack, 1);
-		if (!wait->skipped)
-			read_thread(wait, &remote);
-		__atomic_add_fetch(&page->done, 1, __ATOMIC_RELEASE);
-	}
-	remote_forget(&remote);
-	process_memory_close(&remote.memory);
+	free((void *)wait->event.sample.kernel_frames);
+	free(wait->stack);
+	vec_free(&wait->far_stack);
+	vec_free(&wait->walkers);
+	vec_free(&wait->items);
+	free(wait);
 }
 
-static void page_free(struct errand *errand)
+static void log_hung(const struct task *task, bool recovered)
 {
-	struct page *page = (struct page *)errand;
+	if (!recovered)
+		log_warning(
+			"the memory of process %u does not answer, so some open waits have no stacks",
+			task->pid);
+}
 
-	vec_for_each(wait, &page->waits) {
-		free((void *)wait->event.sample.kernel_frames);
-		free(wait->stack);
-		vec_free(&wait->far_stack);
-		vec_free(&wait->walkers);
-		vec_free(&wait->items);
-	}
-	vec_free(&page->waits);
-	free(page);
+void open_waits_init(struct open_waits *waits, struct workers *workers)
+{
+	static const struct work_type type = {
+		.thread_name = "pyroprof-waits",
+		.loss = "open waits have no stacks",
+		.deadline_ns = NS_PER_SEC,
+		.max_hung = 8,
+		.idle_ns = 100 * NS_PER_MS,
+		.free_scratch = reader_free,
+		.log = log_hung,
+	};
+
+	*waits = (struct open_waits){ .queue = { .type = &type, .workers = workers } };
 }
 
 void open_waits_free(struct open_waits *waits)
 {
-	if (waits->filling)
-		page_free(&waits->filling->errand);
-	if (waits->reading)
-		errand_drop(&waits->reading->errand);
-	vec_for_each(page, &waits->stuck)
-		errand_drop(&(*page)->errand);
-	vec_free(&waits->stuck);
+	work_queue_close(&waits->queue);
+	vec_for_each(wait, &waits->listed)
+		task_release(&(*wait)->task);
+	vec_free(&waits->listed);
 }
 
 bool open_waits_ask(struct open_waits *waits, struct control *control)
 {
 	const struct control_setting time = { PYROPROF_A_TIME, waits->until };
 
-	if (!waits->until || waits->filling || waits->reading)
+	if (!waits->until || waits->listed.len)
 		return false;
+	waits->listing++;
 	if (!control || control_send(control, PYROPROF_CMD_LIST_WAITS, &time, 1) != -EAGAIN)
 		waits->until = 0;
 	return true;
 }
 
-static bool would_hang(const struct open_waits *waits, uint32_t pid)
+void open_waits_add(struct open_waits *waits, const struct event *event,
+		    const struct process *process)
 {
-	vec_for_each(page, &waits->stuck) {
-		if ((*page)->waits.at[(*page)->last_done].event.pid == pid)
-			return true;
-	}
-	return waits->stuck.len >= STUCK_MAX;
-}
+	struct open_wait *wait = xzalloc(sizeof(*wait));
+	struct sample *sample = &wait->event.sample;
 
-void open_waits_add(struct open_waits *waits, const struct event *event, const struct space *space)
-{
-	struct open_wait wait = { .event = *event, .skipped = would_hang(waits, event->pid) };
-	struct sample *sample = &wait.event.sample;
-
+	wait->task = (struct task){ read_thread, wait_free, process->serial, .pid = event->pid };
+	wait->event = *event;
+	wait->listing = waits->listing;
 	sample->kernel_frames = xduplicate(sample->kernel_frames, sample->kernel_depth * WORD_SIZE);
 	sample->chain = sample->swapped = NULL;
 	sample->stack = sample->items = NULL;
 	sample->far_stack = NULL;
-	if (sample->layout)
-		asleep_prepare(&wait.walkers, space);
-	waits->filling = waits->filling ?: xzalloc(sizeof(struct page));
-	vec_push(&waits->filling->waits, wait);
+	if (sample->space_hash)
+		remote_walk_prepare(&wait->walkers, process->space);
+	vec_push(&waits->listed, wait);
+	work_queue_submit(&waits->queue, &wait->task);
 }
 
-static void hand_over(const struct page *page, event_handler *handler, void *context)
+static void hand_over(const struct open_wait *wait, event_handler *handler, void *context)
 {
-	for (size_t i = 0; i < page->waits.len; i++) {
-		struct event event = page->waits.at[i].event;
+	struct event event = wait->event;
 
-		if (i < page->last_done) {
-			event.sample.stack = page->waits.at[i].stack;
-			event.sample.stack_size = page->waits.at[i].stack_size;
-			event.sample.far_stack = page->waits.at[i].far_stack.at;
-			event.sample.far_count = page->waits.at[i].far_stack.len;
-			event.sample.items = page->waits.at[i].items.at;
-			event.sample.items_size = page->waits.at[i].items.len;
-		}
-		handler(context, &event);
+	if (task_state(&wait->task) == TASK_DONE) {
+		event.sample.stack = wait->stack;
+		event.sample.stack_size = wait->stack_size;
+		event.sample.far_stack = wait->far_stack.at;
+		event.sample.far_count = wait->far_stack.len;
+		event.sample.items = wait->items.at;
+		event.sample.items_size = wait->items.len;
 	}
-}
-
-static void look_in(struct open_waits *waits, event_handler *handler, void *context)
-{
-	struct page *page = waits->reading;
-	size_t done = __atomic_load_n(&page->done, __ATOMIC_ACQUIRE);
-
-	if (done != page->last_done)
-		page->moved_at = now_ns();
-	page->last_done = done;
-	if (done < page->waits.len && now_ns() - page->moved_at < STUCK_AFTER_NS)
-		return;
-	hand_over(page, handler, context);
-	waits->reading = NULL;
-	if (done == page->waits.len) {
-		errand_drop(&page->errand);
-		return;
-	}
-	log_warning("the memory of process %u does not answer, so some open waits have no stacks",
-		    page->waits.at[done].event.pid);
-	vec_push(&waits->stuck, page);
+	handler(context, &event);
 }
 
 void open_waits_run(struct open_waits *waits, event_handler *handler, void *context)
 {
-	for (size_t i = waits->stuck.len; i--;) {
-		if (errand_is_done(&waits->stuck.at[i]->errand)) {
-			errand_drop(&waits->stuck.at[i]->errand);
-			vec_remove(&waits->stuck, i);
-		}
+	work_queue_poll(&waits->queue);
+	vec_for_each(wait, &waits->listed) {
+		if (task_state(&(*wait)->task) == TASK_PENDING)
+			return;
 	}
-	if (waits->reading)
-		look_in(waits, handler, context);
-	if (waits->reading || !waits->filling)
-		return;
-	waits->reading = waits->filling;
-	waits->filling = NULL;
-	waits->reading->errand = (struct errand){ .run = read_stacks, .release = page_free };
-	waits->reading->moved_at = now_ns();
-	if (errand_start(&waits->reading->errand))
-		return;
-	hand_over(waits->reading, handler, context);
-	errand_drop(&waits->reading->errand);
-	waits->reading = NULL;
+	vec_for_each(wait, &waits->listed) {
+		hand_over(*wait, handler, context);
+		task_release(&(*wait)->task);
+	}
+	waits->listed.len = 0;
 }
 
 bool open_waits_busy(const struct open_waits *waits)
 {
-	return waits->until || waits->filling || waits->reading;
+	return waits->until || waits->listed.len;
 }

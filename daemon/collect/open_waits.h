@@ -1,31 +1,32 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The waits that are still going on at an interval's end. The module lists their threads a page at
- * a time, and an errand copies their stacks, since that can hang. Drain thread.
+ * The waits that are still going on at an interval's end. The module lists their threads a few at a
+ * time, and a worker copies their stacks, since that can hang. Drain thread.
  */
 #pragma once
 
-#include "base/vec.h"
-#include "process/space.h"
+#include "process/processes.h"
 #include "source/control.h"
-#include "source/event.h"
 
-/* A zeroed one is idle. */
 struct open_waits {
-	uint64_t until; /* 0 once all have been listed */
-	struct page *filling, *reading;
-	VEC(struct page *) stuck;
+	uint64_t until; /* the interval's end; 0 once all have been listed */
+
+	/* Private. */
+	uint64_t listing;
+	VEC(struct open_wait *) listed;
+	struct work_queue queue;
 };
 
+void open_waits_init(struct open_waits *waits, struct workers *workers);
 void open_waits_free(struct open_waits *waits);
 
-/* Has the module put the next page in the rings, if it is time to. Returns whether it did. */
+/* Has the module put the next few in the rings, if it is time to. Returns whether it did. */
 bool open_waits_ask(struct open_waits *waits, struct control *control);
 
-/* Takes a copy of a sample that came with no stack. */
-void open_waits_add(struct open_waits *waits, const struct event *event, const struct space *space);
+/* Takes a copy of a listed sample, which has no stack, and starts to read that. */
+void open_waits_add(struct open_waits *waits, const struct event *event,
+		    const struct process *process);
 
-/* Starts on what was added, and hands over the samples that have their stacks, or never will. */
+/* Gives @handler the listed samples, once each has its stack or never will. */
 void open_waits_run(struct open_waits *waits, event_handler *handler, void *context);
-
 bool open_waits_busy(const struct open_waits *waits);

@@ -3,14 +3,24 @@
 
 #include <unistd.h>
 
-#include "runtime/items.h"
+#include "binary/walker_output.h"
 
 #define GROUPS_MAX 256 /* in one sample */
+#define PROCESSES_MAX 8 /* whose pages the worker keeps */
 
-static void find_absences(struct page_in *page_in, const struct finding *finding,
+/* The worker keeps the pages that it has brought in, for the samples that are still on their way.
+ */
+struct page_cache {
+	uint64_t process;
+	struct remote remote;
+};
+
+typedef VEC(struct page_cache) page_caches; /* the last used comes last */
+
+static void find_absences(struct page_in *page_in, const struct walker_result *walked,
 			  const uint8_t *base)
 {
-	struct reader items = finding->items;
+	struct reader items = walked->items;
 	struct absent_group group;
 	struct item item;
 
@@ -30,35 +40,9 @@ static void find_absences(struct page_in *page_in, const struct finding *finding
 /* Above a goroutine's stack lie those of others, which are best left in swap. */
 static size_t pages_wanted(const struct sample *sample)
 {
-	if (sample->stack_blind && sample->chain_depth > 1)
+	if (sample->stack_top_unknown && sample->chain_depth > 1)
 		return MIN(sample->swapped_count, sample->chain_swapped);
 	return sample->swapped_count;
-}
-
-struct page_in *page_in_new(const struct event *event, const struct space *space, uint64_t process)
-{
-	const struct sample *sample = &event->sample;
-	struct reader items = reader_of(sample->items, sample->items_size);
-	struct page_in page_in = { .holders = 1,
-				   .pid = event->pid,
-				   .task = event->tid,
-				   .process = process,
-				   .time = event->time };
-	struct finding finding;
-
-	while (items_next_finding(&items, space, &finding))
-		find_absences(&page_in, &finding, sample->items);
-	if (!pages_wanted(sample) && !page_in.groups.len && !page_in.walk_again)
-		return NULL;
-	page_in.sample = (struct sample){ .registers = sample->registers,
-					  .thread_pointer = sample->thread_pointer,
-					  .chain_swapped = sample->chain_swapped };
-	vec_append(&page_in.pages, sample->swapped, pages_wanted(sample));
-	if (page_in.groups.len)
-		vec_append(&page_in.items, sample->items, sample->items_size);
-	if (page_in.groups.len || page_in.walk_again)
-		asleep_prepare(&page_in.walkers, space);
-	return xduplicate(&page_in, sizeof(page_in));
 }
 
 static void read_stack(struct page_in *page_in, struct remote *remote)
@@ -88,8 +72,8 @@ static void repeat_groups(struct page_in *page_in, struct remote *remote)
 		if (one->absence.swapped && !remote_swap_in(remote, one->absence.page))
 			continue;
 		vec_append(&items, page_in->items.at + copied, one->start - copied);
-		asleep_repeat(&page_in->walkers, remote, one->walker, one->step, one->absence.slots,
-			      &items);
+		remote_walk_repeat(&page_in->walkers, remote, one->walker, one->step,
+				   one->absence.slots, &items);
 		copied = one->end;
 		if (items.len > PYROPROF_MAX_ITEMS_SIZE)
 			break;
@@ -99,25 +83,115 @@ static void repeat_groups(struct page_in *page_in, struct remote *remote)
 	page_in->items = items;
 }
 
-void page_in_read(struct page_in *page_in, struct remote *remote)
+static void cache_free(struct page_cache *cache)
 {
+	remote_forget(&cache->remote);
+	process_memory_close(&cache->remote.memory);
+}
+
+static void caches_free(void *scratch)
+{
+	page_caches *caches = scratch;
+
+	vec_for_each(cache, caches)
+		cache_free(cache);
+	vec_free(caches);
+	free(caches);
+}
+
+static struct remote *remote_of(page_caches *caches, uint64_t process)
+{
+	struct page_cache cache = { .process = process };
+
+	for (size_t i = caches->len; i--;) {
+		if (caches->at[i].process == process) {
+			cache = caches->at[i];
+			vec_remove(caches, i);
+		}
+	}
+	if (caches->len == PROCESSES_MAX) {
+		cache_free(&caches->at[0]);
+		vec_remove(caches, 0);
+	}
+	vec_push(caches, cache);
+	return &caches->at[caches->len - 1].remote;
+}
+
+static void read_pages(struct task *task, void **scratch)
+{
+	page_caches *caches = *scratch = *scratch ?: xzalloc(sizeof(*caches));
+	struct remote *remote = remote_of(caches, task->serial);
+	struct page_in *page_in = (struct page_in *)task;
 	byte_vec unused = { 0 };
 
-	process_memory_open(&remote->memory, page_in->pid, page_in->task);
+	process_memory_open(&remote->memory, task->pid, page_in->tid);
 	remote_forget_before(remote, page_in->time);
 	read_stack(page_in, remote);
 	if (page_in->groups.len)
 		repeat_groups(page_in, remote);
 	if (page_in->walk_again)
-		unused = asleep_walk(&page_in->walkers, remote, &page_in->sample);
+		unused = remote_walk(&page_in->walkers, remote, &page_in->sample);
 	vec_free(&unused);
 	vec_free(&page_in->walkers);
-	__atomic_store_n(&page_in->finished, true, __ATOMIC_RELEASE);
 }
 
-bool page_in_is_finished(const struct page_in *page_in)
+static void log_hung(const struct task *task, bool recovered)
 {
-	return __atomic_load_n(&page_in->finished, __ATOMIC_ACQUIRE);
+	if (!recovered)
+		log_warning(
+			"the memory of process %u does not answer, so its stacks end at pages in swap",
+			task->pid);
+}
+
+const struct work_type page_in_work = {
+	.thread_name = "pyroprof-swap",
+	.loss = "stacks end at pages in swap",
+	.deadline_ns = 2 * NS_PER_SEC,
+	.max_hung = 4,
+	.idle_ns = NS_PER_SEC,
+	.free_scratch = caches_free,
+	.log = log_hung,
+};
+
+static void page_in_free(struct task *task)
+{
+	struct page_in *page_in = (struct page_in *)task;
+
+	vec_free(&page_in->pages);
+	vec_free(&page_in->groups);
+	vec_free(&page_in->walkers);
+	vec_free(&page_in->items);
+	vec_free(&page_in->stack);
+	free(page_in);
+}
+
+struct page_in *page_in_new(const struct event *event, const struct space *space, uint64_t process)
+{
+	const struct sample *sample = &event->sample;
+	struct reader items = reader_of(sample->items, sample->items_size);
+	struct page_in page_in = { .task = { read_pages, page_in_free, process, .pid = event->pid },
+				   .tid = event->tid,
+				   .time = event->time };
+	struct walker_result walked;
+
+	while (items_next_result(&items, space, &walked))
+		find_absences(&page_in, &walked, sample->items);
+	if (!pages_wanted(sample) && !page_in.groups.len && !page_in.walk_again)
+		return NULL;
+	page_in.sample = (struct sample){ .registers = sample->registers,
+					  .thread_pointer = sample->thread_pointer,
+					  .chain_swapped = sample->chain_swapped };
+	vec_append(&page_in.pages, sample->swapped, pages_wanted(sample));
+	if (page_in.groups.len)
+		vec_append(&page_in.items, sample->items, sample->items_size);
+	if (page_in.groups.len || page_in.walk_again)
+		remote_walk_prepare(&page_in.walkers, space);
+	return xduplicate(&page_in, sizeof(page_in));
+}
+
+static bool page_in_is_finished(const struct page_in *page_in)
+{
+	return task_state(&page_in->task) == TASK_DONE;
 }
 
 void page_in_patch_stack(const struct page_in *page_in, uint8_t *stack, uint64_t address,
@@ -155,22 +229,4 @@ size_t page_in_size(const struct page_in *page_in)
 {
 	return sizeof(*page_in) + page_in->pages.len * getpagesize() + page_in->walkers.len +
 	       2 * page_in->items.len + page_in->groups.len * sizeof(*page_in->groups.at);
-}
-
-struct page_in *page_in_hold(struct page_in *page_in)
-{
-	__atomic_add_fetch(&page_in->holders, 1, __ATOMIC_RELAXED);
-	return page_in;
-}
-
-void page_in_release(struct page_in *page_in)
-{
-	if (!page_in || __atomic_sub_fetch(&page_in->holders, 1, __ATOMIC_ACQ_REL))
-		return;
-	vec_free(&page_in->pages);
-	vec_free(&page_in->groups);
-	vec_free(&page_in->walkers);
-	vec_free(&page_in->items);
-	vec_free(&page_in->stack);
-	free(page_in);
 }

@@ -1,51 +1,94 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "collect/pipeline.h"
 
-#include "profile/labels.h"
+#include "model/labels.h"
 
 /* A wait counts as one when it ends, however many intervals it has shown in. */
-static struct amount amount_of(const struct claim *claim, const struct sample *sample)
+static struct amount amount_of(const struct attribution *attribution, const struct sample *sample)
 {
-	double count = sample->size ? (double)claim->weight / (double)sample->size : 1;
+	double count = sample->size ? (double)attribution->weight / (double)sample->size : 1;
 
-	return (struct amount){ sample->open ? 0 : count, claim->weight };
+	return (struct amount){ sample->open ? 0 : count, attribution->weight };
+}
+
+/* Reads what the module's walkers found for @sample, one interpreter or label library at a time. */
+static struct reader items_of(const struct sample *sample)
+{
+	return reader_of(sample->items, sample->items_size);
+}
+
+static void learn_functions(struct collector *collector, const struct sample *sample,
+			    const struct space *space)
+{
+	struct reader items = items_of(sample);
+	struct walker_result walked;
+
+	while (items_next_result(&items, space, &walked))
+		functions_learn(&collector->functions, &walked);
+}
+
+static enum walk_end merge_interpreter_frames(struct collector *collector, const struct walk *walk,
+					      enum walk_end end)
+{
+	struct reader items = items_of(walk->sample);
+	struct walker_result walked;
+
+	while (items_next_result(&items, walk->space, &walked))
+		end = merge_frames(&collector->merge_scratch, &collector->functions, &walked, walk,
+				   end);
+	return end == END_ROOT && merge_lacks_frames(walk) ? END_UNNAMED : end;
+}
+
+static void add_request_labels(struct collector *collector, const struct attribution *attribution,
+			       const struct walk *walk)
+{
+	struct context *context = contexts_get(&collector->contexts, attribution->process,
+					       attribution->owner.pid, attribution->time);
+	struct request_labels *request = &collector->request_labels;
+	struct reader items = items_of(walk->sample);
+	struct walker_result walked;
+
+	request_add_packed(request, reader_of(context->labels.at, context->labels.len));
+	while (items_next_result(&items, walk->space, &walked))
+		request_add_result(request, &walked, context);
 }
 
 /* Past the cap on series, a sample keeps its target's labels and its span. */
-static const packed_pairs *labels_of(struct collector *collector, struct claim *claim,
-				     const struct walk *walk, bool *folded)
+static const packed_pairs *labels_of(struct collector *collector, struct attribution *attribution,
+				     const struct walk *walk, bool *overflowed)
 {
-	const packed_pairs *standing =
-		targets_label(&collector->targets, claim->target, &claim->owner, folded);
-	struct request_labels *request = &collector->runtimes.labels;
+	const packed_pairs *standing = targets_label(&collector->targets, attribution->target,
+						     &attribution->owner, overflowed);
+	struct request_labels *request = &collector->request_labels;
 	packed_pairs *all = &collector->labels;
 
-	runtimes_label(&collector->runtimes, walk, standing, claim->process, claim->owner.pid,
-		       claim->time);
+	request_begin(request, standing);
+	if (walk->sample->space_hash)
+		add_request_labels(collector, attribution, walk);
 	if (!request->series.len && !request->ids.len)
 		return standing;
 	all->len = 0;
 	vec_append(all, standing->at, standing->len);
 	request_append_series(request, all);
-	if (all->len > standing->len && !*folded)
-		*folded = !targets_admit_request(&collector->targets, all, &claim->owner,
-						 claim->time);
-	if (*folded)
+	if (all->len > standing->len && !*overflowed)
+		*overflowed = !targets_admit_request(&collector->targets, all, &attribution->owner,
+						     attribution->time);
+	if (*overflowed)
 		all->len = standing->len;
 	vec_append(all, request->ids.at, request->ids.len);
 	return all;
 }
 
 /* Adds those that are part of no series. A rule that replaces comm, as to hide it, hides both. */
-static const packed_pairs *mark(struct collector *collector, const struct claim *claim,
+static const packed_pairs *mark(struct collector *collector, const struct attribution *attribution,
 				enum profile_type type, const packed_pairs *labels)
 {
-	const struct target *target = claim->target;
-	bool with_executable = *claim->executable &&
-			       strcmp(claim->executable, claim->owner.process) != 0 &&
-			       strcmp(claim->owner.process, PROFILE_FOLDED_NAME) != 0 &&
+	const struct target *target = attribution->target;
+	bool with_executable = *attribution->executable &&
+			       strcmp(attribution->executable, attribution->owner.process) != 0 &&
+			       strcmp(attribution->owner.process, PROFILE_OVERFLOW_NAME) != 0 &&
 			       !packed_get(labels, PROFILE_LABEL_PROCESS);
-	const char *endpoint = packed_get(&target->ruling.replaced_by, profile_types[type].name);
+	const char *endpoint = packed_get(&target->relabeled.replaced_by, profile_types[type].name);
 	packed_pairs *all = &collector->labels;
 
 	if (!endpoint && !with_executable)
@@ -56,29 +99,31 @@ static const packed_pairs *mark(struct collector *collector, const struct claim 
 	}
 	packed_add(all, PROFILE_LABEL_ENDPOINT, endpoint);
 	if (with_executable)
-		packed_add(all, PROFILE_LABEL_EXECUTABLE, claim->executable);
+		packed_add(all, PROFILE_LABEL_EXECUTABLE, attribution->executable);
 	return all;
 }
 
-static void add_sample(struct collector *collector, struct claim *claim, const struct walk *walk,
-		       enum walk_end end)
+static void add_sample(struct collector *collector, struct attribution *attribution,
+		       const struct walk *walk, enum walk_end end)
 {
-	bool folded;
+	bool overflowed;
 	const struct sample *sample = walk->sample;
-	const packed_pairs *labels =
-		mark(collector, claim, sample->type, labels_of(collector, claim, walk, &folded));
-	const struct trace trace = trace_of(&claim->owner, labels, walk, end);
-	struct blocks *blocks =
-		sample->block ? heaps_blocks(&collector->heaps, claim->owner.pid, sample->block)
-			      : NULL;
+	const packed_pairs *labels = mark(collector, attribution, sample->type,
+					  labels_of(collector, attribution, walk, &overflowed));
+	const struct trace trace = trace_of(&attribution->owner, labels, walk, end);
+	struct blocks *blocks = sample->block ? heaps_blocks(&collector->heaps,
+							     attribution->owner.pid, sample->block)
+					      : NULL;
 
-	taps_add(&collector->taps, sample->type, &trace, amount_of(claim, sample), end, folded);
+	open_profiles_add(&collector->profiles, sample->type, &trace,
+			  amount_of(attribution, sample), end, overflowed);
 	if (blocks)
-		blocks_place(blocks, sample->block, claim->time, &trace, amount_of(claim, sample));
+		blocks_place(blocks, sample->block, attribution->time, &trace,
+			     amount_of(attribution, sample));
 }
 
 /* A stack that the module could not give whole ends for that reason, wherever unwinding stopped. */
-static enum walk_end true_end(const struct claim *claim, const struct sample *sample,
+static enum walk_end true_end(const struct attribution *attribution, const struct sample *sample,
 			      enum walk_end end)
 {
 	bool ran_out =
@@ -86,48 +131,51 @@ static enum walk_end true_end(const struct claim *claim, const struct sample *sa
 
 	if (sample->late && (ran_out || end == END_NO_STACK))
 		return END_LATE;
-	if (ran_out &&
-	    (claim->page_in ? page_in_fell_short(claim->page_in) : sample->swapped_count))
+	if (ran_out && (attribution->page_in ? page_in_fell_short(attribution->page_in)
+					     : sample->swapped_count))
 		return END_SWAPPED;
 	return end;
 }
 
-static bool count_sample(void *context, struct claim *claim, struct walk *walk)
+static bool count_sample(void *context, struct attribution *attribution, struct walk *walk)
 {
 	struct collector *collector = context;
 	enum walk_end end;
 
-	if (!claim->weight)
-		claim->weight = targets_admit(&collector->targets, claim->target, walk->sample);
-	if (target_is_withheld(claim->target))
-		taps_lose(&collector->taps, walk->sample->type, LOSS_STUCK, walk->sample->weight);
-	if (!claim->weight)
+	if (!attribution->weight)
+		attribution->weight =
+			targets_admit(&collector->targets, attribution->target, walk->sample);
+	if (target_is_withheld(attribution->target))
+		open_profiles_lose(&collector->profiles, walk->sample->type, LOSS_STUCK,
+				   walk->sample->weight);
+	if (!attribution->weight)
 		return false;
-	end = jits_unwind(&collector->runtimes.jits, walk,
-			  &(struct traveller){ claim->process, claim->owner.pid, claim->time });
+	end = jit_unwind(&collector->jit_unwinder, walk,
+			 &(struct request_owner){ attribution->process, attribution->owner.pid,
+						  attribution->time });
 	if (end == END_WAITING)
 		return true;
-	end = runtimes_weave(&collector->runtimes, walk, true_end(claim, walk->sample, end));
-	add_sample(collector, claim, walk, end);
+	end = merge_interpreter_frames(collector, walk, true_end(attribution, walk->sample, end));
+	add_sample(collector, attribution, walk, end);
 	return false;
 }
 
-static bool resume_sample(void *context, struct claim *claim, struct sample *sample,
+static bool resume_sample(void *context, struct attribution *attribution, struct sample *sample,
 			  struct walk *walk)
 {
 	struct collector *collector = context;
 
-	if (claim->page_in && !claim->paged_in) {
-		claim->paged_in = true;
-		page_in_patch_items(claim->page_in, sample);
-		runtimes_learn(&collector->runtimes, sample, walk->space);
+	if (attribution->page_in && !attribution->paged_in) {
+		attribution->paged_in = true;
+		page_in_patch_items(attribution->page_in, sample);
+		learn_functions(collector, sample, walk->space);
 	}
-	return count_sample(collector, claim, walk);
+	return count_sample(collector, attribution, walk);
 }
 
 void pipeline_resume(struct collector *collector, bool may_wait)
 {
-	waiting_resume(&collector->waiting, may_wait, resume_sample, collector);
+	deferred_resume(&collector->deferred, may_wait, resume_sample, collector);
 }
 
 static struct owner owner_of(struct collector *collector, const struct process *process,
@@ -158,21 +206,21 @@ static void take_sample(struct collector *collector, const struct event *event)
 {
 	struct process *process = processes_sampled(&collector->processes, event->pid);
 	struct sample weighed = event->sample, *sample = &weighed;
-	struct claim claim = { .owner = owner_of(collector, process, event),
-			       .process = process->serial,
-			       .time = event->time };
+	struct attribution attribution = { .owner = owner_of(collector, process, event),
+					   .process = process->serial,
+					   .time = event->time };
 	struct walk walk = {
 		.rules = collector->rules,
 		.space = process->space,
 		.sample = sample,
 		.task = event->tid,
 		.time = event->time,
-		.may_wait = waiting_has_room(&collector->waiting, sample),
+		.may_wait = deferred_has_room(&collector->deferred, sample),
 		.frames = &collector->frames,
 	};
 
-	if (!claim.owner.kernel_thread)
-		memcpy(claim.executable, process->executable, EXECUTABLE_SIZE);
+	if (!attribution.owner.kernel_thread)
+		memcpy(attribution.executable, process->executable, EXECUTABLE_SIZE);
 	if (sample->type == TYPE_CPU)
 		weighed.weight = clocks_weigh(&collector->clocks, event, collector->period_ns);
 	collector->frames.len = 0;
@@ -180,22 +228,23 @@ static void take_sample(struct collector *collector, const struct event *event)
 		uint64_t address = sample->kernel_frames[i] - (i > 0);
 
 		vec_push(&collector->frames,
-			 { binaries_kernel_edition(&collector->binaries, address), address });
+			 { binaries_kernel_version(&collector->binaries, address), address });
 	}
-	claim.target = targets_find(&collector->targets, event, process, &claim.owner);
-	if (!target_is_pending(claim.target))
-		targets_rule(&collector->targets, claim.target);
-	process->wanted = target_is_pending(claim.target) || claim.target->ruling.stride;
+	attribution.target = targets_find(&collector->targets, event, process, &attribution.owner);
+	if (!target_is_pending(attribution.target))
+		targets_relabel(&collector->targets, attribution.target);
+	process->wanted =
+		target_is_pending(attribution.target) || attribution.target->relabeled.divisor;
 	if (walk.may_wait && process->wanted && (sample->swapped_count || sample->items_size))
-		claim.page_in = page_in_new(event, process->space, process->serial);
-	if (claim.page_in || (walk.may_wait && target_is_pending(claim.target)) ||
-	    count_sample(collector, &claim, &walk))
-		waiting_add(&collector->waiting, &claim, &walk);
-	if (claim.page_in)
-		pager_add(&collector->pager, claim.page_in);
-	if (!target_is_pending(claim.target) && !claim.owner.kernel_thread &&
+		attribution.page_in = page_in_new(event, process->space, process->serial);
+	if (attribution.page_in || (walk.may_wait && target_is_pending(attribution.target)) ||
+	    count_sample(collector, &attribution, &walk))
+		deferred_add(&collector->deferred, &attribution, &walk);
+	if (attribution.page_in)
+		work_queue_submit(&collector->page_ins, &attribution.page_in->task);
+	if (!target_is_pending(attribution.target) && !attribution.owner.kernel_thread &&
 	    !process->leader_exited)
-		heaps_choose(&collector->heaps, event->pid, claim.target);
+		heaps_choose(&collector->heaps, event->pid, attribution.target);
 }
 
 /* A stall becomes a sample of its own, with the same labels and no stack. */
@@ -214,7 +263,7 @@ static void on_sample(struct collector *collector, const struct event *event)
 	part.sample = (struct sample){ .weight = stall,
 				       .hints = HINT_STALLED,
 				       .cgroup = sample->cgroup,
-				       .stride = sample->stride,
+				       .divisor = sample->divisor,
 				       .kernel_thread = sample->kernel_thread };
 	memcpy(part.sample.comm, sample->comm, COMM_SIZE);
 	take_sample(collector, &part);
@@ -223,9 +272,24 @@ static void on_sample(struct collector *collector, const struct event *event)
 	take_sample(collector, &part);
 }
 
+/* Every event comes here in order, and an open wait comes again once it has its items. */
+static void tell_runtimes(struct collector *collector, const struct event *event)
+{
+	const struct process *process;
+
+	walkers_apply(&collector->walkers, event);
+	if (event->type != EVENT_SAMPLE || !event->sample.space_hash)
+		return;
+	process = processes_sampled(&collector->processes, event->pid);
+	/* The process context can then be read while the sample waits for its files. */
+	if (process->wanted)
+		contexts_get(&collector->contexts, process->serial, event->pid, event->time);
+	learn_functions(collector, &event->sample, process->space);
+}
+
 void pipeline_on_open_wait(void *context, const struct event *event)
 {
-	runtimes_apply(&((struct collector *)context)->runtimes, event);
+	tell_runtimes(context, event);
 	on_sample(context, event);
 }
 
@@ -257,12 +321,12 @@ void pipeline_on_event(void *context, const struct event *event)
 	    (event->type == EVENT_EXEC && event->pid == collector->unborn))
 		collector->unborn = 0;
 	heaps_apply(&collector->heaps, event);
-	runtimes_apply(&collector->runtimes, event);
+	tell_runtimes(collector, event);
 	if (event->type != EVENT_SAMPLE || (collector->unborn && event->pid == collector->unborn))
 		return;
 	if (event->sample.open)
 		open_waits_add(&collector->open_waits, event,
-			       processes_sampled(&collector->processes, event->pid)->space);
+			       processes_sampled(&collector->processes, event->pid));
 	else
 		on_sample(collector, event);
 }

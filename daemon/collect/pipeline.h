@@ -5,31 +5,39 @@
  */
 #pragma once
 
+#include "aggregate/open_profiles.h"
+#include "collect/deferred.h"
 #include "collect/open_waits.h"
-#include "collect/pager.h"
-#include "collect/runtimes.h"
-#include "collect/taps.h"
-#include "collect/waiting.h"
 #include "heap/heaps.h"
+#include "lang/jit/unwinder.h"
+#include "lang/labels/request_labels.h"
+#include "lang/merge_frames.h"
+#include "lang/walkers.h"
 #include "process/clocks.h"
 
 struct collector {
 	struct source *source;
 	struct pool *pool;
 	struct pool *quick; /* for what must not wait behind parsing */
+	struct workers workers;
 	struct binaries binaries;
 	struct processes processes;
 	struct threads clocks;
 	struct targets targets;
 	struct rules *rules;
 	frame_list frames;
-	struct waiting_room waiting;
+	struct deferred_queue deferred;
 	struct open_waits open_waits;
-	struct pager pager;
+	struct work_queue page_ins;
 	struct heaps heaps;
-	struct runtimes runtimes;
+	struct walkers walkers;
+	struct functions functions;
+	struct jit_unwinder jit_unwinder;
+	struct contexts contexts;
+	struct merge_scratch merge_scratch;
+	struct request_labels request_labels; /* scratch */
 	packed_pairs labels; /* scratch */
-	struct taps taps;
+	struct open_profiles profiles;
 	uint32_t unborn; /* the process that is to be the command, until its exec */
 	uint64_t period_ns;
 	uint64_t heed_after, heed_until; /* while two sources overlap, each has its own time */

@@ -7,60 +7,13 @@
 
 #include "base/arena.h"
 #include "base/pairs.h"
-#include "helper/pool.h"
+#include "base/secret.h"
+#include "sink/sink_config.h"
 #include "source/source.h"
-#include "symbol/debuginfod.h"
+#include "symbolize/debuginfod.h"
 #include "target/settings.h"
 
 #define CONFIG_DEFAULT_PATH "/etc/pyroprof/pyroprof.yaml"
-
-enum sink_kind {
-	SINK_PYROSCOPE,
-	SINK_OTLP,
-	SINK_DIR,
-};
-
-enum pyroscope_api {
-	API_PUSH,
-	API_INGEST,
-};
-
-/* 0 until the environment has had its say. */
-enum otlp_protocol {
-	PROTOCOL_HTTP = 1,
-	PROTOCOL_GRPC,
-};
-
-enum compression {
-	COMPRESSION_GZIP = 1,
-	COMPRESSION_NONE,
-};
-
-/* At most one is set. A file is read each time that the secret is used. */
-struct secret {
-	const char *text, *file;
-};
-
-/* A text that is not set is NULL. */
-struct sink_config {
-	uint64_t kind;
-	const char *name;
-	pair_list labels; /* over the profile's own */
-
-	const char *url, *tenant, *username, *proxy;
-	struct secret token, password;
-	pair_list headers, header_files;
-	const char *ca_file, *cert_file, *key_file;
-	bool skip_verify, thread_names, no_trace_ids;
-	uint64_t api, protocol, compression;
-	uint64_t timeout_ns, max_samples, max_request_size, max_depth, max_attempts,
-		max_connections;
-	bool url_is_whole; /* no route is to be added to it */
-	const char *fallback_service; /* for samples that have no service_name */
-
-	const char *path;
-	uint64_t max_size, max_age_ns;
-};
 
 struct listen_config {
 	const char *address, *cert_file, *key_file;
@@ -76,7 +29,7 @@ struct config {
 	struct cpus cpus; /* empty for the default */
 	type_set types;
 	bool with_lines, native_only;
-	directory_list debug_directories;
+	text_list debug_directories;
 	struct debuginfod_settings debuginfod;
 	text_list lock_functions;
 	struct targeting targeting;
@@ -85,7 +38,7 @@ struct config {
 		uint64_t max_size, keep_ns;
 	} spool;
 	struct listen_config listen;
-	VEC(struct sink_config) sinks;
+	VEC(struct sink_config *) sinks;
 
 	/* Private. */
 	struct arena arena;
@@ -97,12 +50,18 @@ struct override {
 	const char *flag, *key, *value;
 };
 
+enum config_scope {
+	CONFIG_WHOLE,
+	CONFIG_FOR_UPLOAD, /* the file's sinks give way to any that flags name */
+	CONFIG_PATHS_ONLY, /* secrets may be out of reach, so only state_dir is read */
+	CONFIG_FLAGS_ONLY, /* no file is read, and there are no sinks */
+};
+
 /* What a config is made from. It is kept for a reload. */
 struct config_source {
 	const char *path; /* NULL for CONFIG_DEFAULT_PATH, which need not exist */
 	VEC(struct override) overrides;
-	bool flag_sinks_only; /* the file's sinks give way to any that flags name */
-	bool only_paths; /* secrets are out of reach: read only where things are stored */
+	enum config_scope scope;
 };
 
 /* Returns NULL on failure, and sets *@bad_flag if that is bad usage. */

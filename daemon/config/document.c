@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: Apache-2.0
-/* Walks a YAML file by the schema. */
+#include "config/document.h"
+
 #include <yaml.h>
 
 #include "base/bytes.h"
+#include "base/url.h"
+#include "config/keys.h"
 #include "config/merge_keys.h"
-#include "config/schema.h"
-#include "config/url.h"
+#include "config/variables.h"
+#include "sink/kind.h"
 #include "target/endpoints.h"
 
 #define FILE_MAX MIB
@@ -14,14 +17,15 @@
 #define SINKS_MAX 16
 #define NO_BREAK_SPACE "\xc2\xa0"
 
-struct walk {
+struct document_walk {
+	struct config *config;
 	struct loading *loading;
 	yaml_document_t document;
 	bool only_paths;
 	size_t line; /* of the node last looked at, from 0 */
 };
 
-static yaml_node_t *visit(struct walk *walk, int index)
+static yaml_node_t *visit(struct document_walk *walk, int index)
 {
 	yaml_node_t *node = yaml_document_get_node(&walk->document, index);
 
@@ -42,7 +46,8 @@ static bool is_null(const yaml_node_t *node)
 	       (!*text || !strcmp(text, "~") || !strcasecmp(text, "null"));
 }
 
-static const char *raw_text_of(struct walk *walk, const yaml_node_t *node, const char *what)
+static const char *raw_text_of(struct document_walk *walk, const yaml_node_t *node,
+			       const char *what)
 {
 	const char *text = is_null(node) ? "" : scalar(node);
 
@@ -53,16 +58,16 @@ static const char *raw_text_of(struct walk *walk, const yaml_node_t *node, const
 	return NULL;
 }
 
-static const char *text_of(struct walk *walk, const yaml_node_t *node, const char *what)
+static const char *text_of(struct document_walk *walk, const yaml_node_t *node, const char *what)
 {
 	const char *text = raw_text_of(walk, node, what);
 
-	return text ? environment_expand(walk->loading, text) : NULL;
+	return text ? variables_expand(walk->loading, text) : NULL;
 }
 
 /* The number of entries, or -1 if @node is not of @type. */
-static ptrdiff_t count_entries(struct walk *walk, const yaml_node_t *node, yaml_node_type_t type,
-			       const char *what)
+static ptrdiff_t count_entries(struct document_walk *walk, const yaml_node_t *node,
+			       yaml_node_type_t type, const char *what)
 {
 	bool list = type == YAML_SEQUENCE_NODE;
 	ptrdiff_t count;
@@ -82,7 +87,7 @@ static ptrdiff_t count_entries(struct walk *walk, const yaml_node_t *node, yaml_
 }
 
 /* The name of a map's entry, or NULL. */
-static const char *name_at(struct walk *walk, const yaml_node_t *map, ptrdiff_t index)
+static const char *name_at(struct document_walk *walk, const yaml_node_t *map, ptrdiff_t index)
 {
 	const yaml_node_pair_t *pairs = map->data.mapping.pairs.start;
 	const yaml_node_t *key = visit(walk, pairs[index].key);
@@ -105,13 +110,14 @@ static const char *name_at(struct walk *walk, const yaml_node_t *map, ptrdiff_t 
 	return name;
 }
 
-static const yaml_node_t *value_at(struct walk *walk, const yaml_node_t *map, ptrdiff_t index)
+static const yaml_node_t *value_at(struct document_walk *walk, const yaml_node_t *map,
+				   ptrdiff_t index)
 {
 	return yaml_document_get_node(&walk->document, map->data.mapping.pairs.start[index].value);
 }
 
 /* An empty value, as an unset ${NAME:-} gives, leaves the default. */
-static int apply_scalar(struct walk *walk, const yaml_node_t *node, const struct key *key,
+static int apply_scalar(struct document_walk *walk, const yaml_node_t *node, const struct key *key,
 			void *object)
 {
 	const char *text =
@@ -124,7 +130,7 @@ static int apply_scalar(struct walk *walk, const yaml_node_t *node, const struct
 	return schema_set(walk->loading, key, object, key->name, text);
 }
 
-static int apply_pairs(struct walk *walk, const yaml_node_t *node, const struct key *key,
+static int apply_pairs(struct document_walk *walk, const yaml_node_t *node, const struct key *key,
 		       void *object)
 {
 	ptrdiff_t count = count_entries(walk, node, YAML_MAPPING_NODE, key->name);
@@ -139,59 +145,126 @@ static int apply_pairs(struct walk *walk, const yaml_node_t *node, const struct 
 	return count < 0 ? -1 : 0;
 }
 
-/* NOLINTBEGIN(misc-no-recursion): it goes only as deep as the schema does. */
-static int apply_section(struct walk *walk, const yaml_node_t *node, const struct key *keys,
-			 void *object, const char *what);
+/*
+ * A NULL @keys stands for those of every kind of sink. What follows a colon with no blank after it
+ * is a value, and may be secret, so it is not shown.
+ */
+static int refuse_key(struct document_walk *walk, const struct key *keys, const char *name)
+{
+	struct suggestion nearest = { 0 };
 
-/* The type decides which other keys there are, wherever it stands among them. */
-static int apply_sink(struct walk *walk, const yaml_node_t *node)
+	if (keys)
+		schema_suggest(keys, name, &nearest);
+	for (size_t i = 0; !keys && sink_kinds[i]; i++)
+		schema_suggest(sink_kinds[i]->keys, name, &nearest);
+	return fail(walk->loading->error, "unknown key '%.*s' (did you mean '%s'?)",
+		    (int)MIN(strcspn(name, ":= "), 64), name, nearest.name);
+}
+
+static bool is_sink_key(const char *name)
+{
+	for (size_t i = 0; sink_kinds[i]; i++) {
+		if (schema_find(sink_kinds[i]->keys, name))
+			return true;
+	}
+	return false;
+}
+
+/* Leaves *@kind NULL if the sink has no type. The type may stand anywhere among the keys. */
+static int find_sink_kind(struct document_walk *walk, const yaml_node_t *node,
+			  const struct sink_kind **kind)
 {
 	ptrdiff_t count = count_entries(walk, node, YAML_MAPPING_NODE, "a sink");
-	struct sink_config head = { .kind = UINT64_MAX };
-	size_t line = walk->line;
+	struct sink_config head = { 0 };
 
 	for (ptrdiff_t i = 0; i < count; i++) {
 		const char *name = name_at(walk, node, i);
 
-		if (!name || (!strcmp(name, "type") &&
-			      apply_scalar(walk, value_at(walk, node, i), sink_keys, &head)))
+		if (!name)
+			return -1;
+		if (!strcmp(name, "type") &&
+		    (apply_scalar(walk, value_at(walk, node, i), schema_find(sink_keys, name),
+				  &head) ||
+		     (head.type && sink_kind_parse(head.type, kind, walk->loading->error))))
 			return -1;
 	}
-	walk->line = line;
-	if (count < 0)
-		return -1;
-	/* A misspelt key is the likelier fault, and the config frees what is read in the search. */
-	if (head.kind == UINT64_MAX) {
-		struct config *config = walk->loading->config;
-
-		vec_push(&config->sinks, head);
-		if (apply_section(walk, node, sink_keys, &config->sinks.at[config->sinks.len - 1],
-				  "a sink"))
-			return -1;
-		walk->line = line;
-		return fail(walk->loading->error, "a sink needs a type: pyroscope, otlp or dir");
-	}
-	if (walk->loading->config->sinks.len == SINKS_MAX)
-		return fail(walk->loading->error, "sinks is over the limit of %d", SINKS_MAX);
-	return apply_section(walk, node, sink_keys, schema_add_sink(walk->loading, head.kind),
-			     "a sink");
+	return count < 0 ? -1 : 0;
 }
 
-static int apply_rule(struct walk *walk, const yaml_node_t *node)
+/* Explains a key that is another kind's, or one that may be a misspelt "type". */
+static int check_sink_keys(struct document_walk *walk, const yaml_node_t *node,
+			   const struct sink_kind *kind)
 {
-	relabel_rules *rules = &walk->loading->config->targeting.rules;
+	for (ptrdiff_t i = 0; i < count_entries(walk, node, YAML_MAPPING_NODE, "a sink"); i++) {
+		const char *name = name_at(walk, node, i);
+		struct suggestion nearest = { 0 };
+
+		if (!is_sink_key(name))
+			return refuse_key(walk, kind ? kind->keys : NULL, name);
+		if (!kind || schema_find(kind->keys, name))
+			continue;
+		schema_suggest(kind->keys, name, &nearest);
+		return fail(walk->loading->error,
+			    "a sink of type %s has no key '%s' (did you mean '%s'?)", kind->name,
+			    name, nearest.name);
+	}
+	return 0;
+}
+
+/* The templates are expanded only now, because ${NAME} may be one of the regex's groups. */
+static int finish_rule(struct loading *loading, struct relabel_rule *rule)
+{
+	struct loading within = *loading;
+
+	if (relabel_prepare(rule, loading->error))
+		return -1;
+	within.pattern = rule->pattern;
+	rule->replacement = variables_expand(&within, rule->replacement);
+	if (rule->replacement && rule->target_label)
+		return (rule->target_label = variables_expand(&within, rule->target_label)) ? 0
+											    : -1;
+	return rule->replacement ? 0 : -1;
+}
+
+/* NOLINTBEGIN(misc-no-recursion): it goes only as deep as the schema does. */
+static int apply_section(struct document_walk *walk, const yaml_node_t *node,
+			 const struct key *keys, void *object, const char *what);
+
+static int apply_sink(struct document_walk *walk, const yaml_node_t *node)
+{
+	const struct sink_kind *kind = NULL;
+	char kinds[CHOICES_TEXT_SIZE];
+	struct sink_config *sink;
+	size_t line = walk->line;
+
+	if (find_sink_kind(walk, node, &kind) || check_sink_keys(walk, node, kind))
+		return -1;
+	walk->line = line;
+	if (!kind)
+		return fail(walk->loading->error, "a sink needs a type: %s",
+			    sink_kinds_list(kinds));
+	if (walk->config->sinks.len == SINKS_MAX)
+		return fail(walk->loading->error, "sinks is over the limit of %d", SINKS_MAX);
+	sink = sink_config_new(kind, walk->loading->arena);
+	vec_push(&walk->config->sinks, sink);
+	return apply_section(walk, node, kind->keys, sink, "a sink");
+}
+
+static int apply_rule(struct document_walk *walk, const yaml_node_t *node)
+{
+	relabel_rules *rules = &walk->config->targeting.rules;
 	size_t line = walk->line;
 
 	vec_push(rules, { .line = line + 1 });
 	if (apply_section(walk, node, rule_keys, &rules->at[rules->len - 1], "a rule"))
 		return -1;
 	walk->line = line;
-	return schema_finish_rule(walk->loading, &rules->at[rules->len - 1]);
+	return finish_rule(walk->loading, &rules->at[rules->len - 1]);
 }
 
-static int apply_endpoint(struct walk *walk, const yaml_node_t *node)
+static int apply_endpoint(struct document_walk *walk, const yaml_node_t *node)
 {
-	struct targeting *targeting = &walk->loading->config->targeting;
+	struct targeting *targeting = &walk->config->targeting;
 	struct endpoint *endpoint;
 	size_t line = walk->line;
 
@@ -204,7 +277,7 @@ static int apply_endpoint(struct walk *walk, const yaml_node_t *node)
 		       ?: url_check_endpoint(endpoint->url, walk->loading->error);
 }
 
-static int apply_list(struct walk *walk, const yaml_node_t *node, const struct key *key,
+static int apply_list(struct document_walk *walk, const yaml_node_t *node, const struct key *key,
 		      void *object)
 {
 	ptrdiff_t count = count_entries(walk, node, YAML_SEQUENCE_NODE, key->name);
@@ -221,7 +294,7 @@ static int apply_list(struct walk *walk, const yaml_node_t *node, const struct k
 	return count < 0 ? -1 : 0;
 }
 
-static int apply_value(struct walk *walk, const yaml_node_t *node, const struct key *key,
+static int apply_value(struct document_walk *walk, const yaml_node_t *node, const struct key *key,
 		       void *object)
 {
 	if (walk->only_paths && key->kind != KEY_PATH)
@@ -249,12 +322,10 @@ static int apply_value(struct walk *walk, const yaml_node_t *node, const struct 
 	}
 }
 
-static int apply_section(struct walk *walk, const yaml_node_t *node, const struct key *keys,
-			 void *object, const char *what)
+static int apply_section(struct document_walk *walk, const yaml_node_t *node,
+			 const struct key *keys, void *object, const char *what)
 {
 	ptrdiff_t count = count_entries(walk, node, YAML_MAPPING_NODE, what);
-	uint64_t kind = keys == sink_keys ? ((struct sink_config *)object)->kind : UINT64_MAX;
-	unsigned int only = kind == UINT64_MAX ? UINT_MAX : 1U << kind;
 
 	for (ptrdiff_t i = 0; i < count; i++) {
 		const char *name = name_at(walk, node, i);
@@ -265,15 +336,8 @@ static int apply_section(struct walk *walk, const yaml_node_t *node, const struc
 		/* As in a Compose file, these only hold anchors for use elsewhere. */
 		if (keys == config_keys && starts_with(name, "x-"))
 			continue;
-		/* What follows a colon with no blank after it is a value, and may be secret. */
 		if (!key)
-			return fail(walk->loading->error, "unknown key '%.*s' (did you mean '%s'?)",
-				    (int)MIN(strcspn(name, ":= "), 64), name,
-				    schema_nearest(keys, name, only));
-		if (key->only && !(key->only & only))
-			return fail(walk->loading->error,
-				    "a sink of type %s has no key '%s' (did you mean '%s'?)",
-				    sink_kind_names[kind], name, schema_nearest(keys, name, only));
+			return refuse_key(walk, keys, name);
 		if (apply_value(walk, value_at(walk, node, i), key, object))
 			return -1;
 	}
@@ -299,7 +363,7 @@ static const char *remedy_for(const byte_vec *bytes, size_t line)
 	return "indent with blanks, and quote a value that has punctuation";
 }
 
-static int explain(struct walk *walk, const yaml_parser_t *parser, const byte_vec *bytes)
+static int explain(struct document_walk *walk, const yaml_parser_t *parser, const byte_vec *bytes)
 {
 	walk->line = parser->problem_mark.line;
 	for (size_t i = 0; parser->error == YAML_READER_ERROR && i < parser->problem_offset; i++)
@@ -344,7 +408,7 @@ static int check_scalar(const yaml_event_t *event, struct error *error)
 }
 
 /* libyaml's time grows with the square of the depth, so a first pass stops that early. */
-static int check_shape(struct walk *walk, const byte_vec *bytes)
+static int check_shape(struct document_walk *walk, const byte_vec *bytes)
 {
 	int depth = 0, documents = 0, result = 0;
 	yaml_parser_t parser;
@@ -394,7 +458,7 @@ static void drop_trailing_blanks(byte_vec *bytes)
 	bytes->at[bytes->len] = '\0';
 }
 
-static int apply_bytes(struct walk *walk, const byte_vec *bytes)
+static int apply_bytes(struct document_walk *walk, const byte_vec *bytes)
 {
 	yaml_parser_t parser;
 	int result = 0;
@@ -406,30 +470,30 @@ static int apply_bytes(struct walk *walk, const byte_vec *bytes)
 	else if (merge_keys_resolve(&walk->document, &walk->line, walk->loading->error))
 		result = -1;
 	else if (yaml_document_get_root_node(&walk->document))
-		result = apply_section(walk, visit(walk, 1), config_keys, walk->loading->config,
-				       "the file");
+		result = apply_section(walk, visit(walk, 1), config_keys, walk->config, "the file");
 	yaml_document_delete(&walk->document);
 	yaml_parser_delete(&parser);
 	return result;
 }
 
-int document_apply(struct loading *loading, const char *path, bool only_paths)
+int document_apply(struct config *config, bool only_paths, struct error *error)
 {
-	const char *slash = strrchr(path, '/');
+	const char *path = config->path, *slash = strrchr(path, '/');
 	char *directory = slash ? xasprintf("%.*s", (int)(slash - path), path) : NULL;
 	struct error cause;
-	struct loading file = { loading->config, directory, &cause, NULL };
-	struct walk walk = { .loading = &file, .only_paths = only_paths };
+	struct loading file = { &config->arena, directory, &cause, NULL };
+	struct document_walk walk = { .config = config,
+				      .loading = &file,
+				      .only_paths = only_paths };
 	byte_vec bytes = { 0 };
 	int result = 0;
 
 	if (bytes_read(&bytes, path, FILE_MAX, &cause)) {
-		result = fail(loading->error, "cannot read the config %s: %s", path, cause.text);
+		result = fail(error, "cannot read the config %s: %s", path, cause.text);
 	} else {
 		drop_trailing_blanks(&bytes);
 		if (check_shape(&walk, &bytes) || apply_bytes(&walk, &bytes))
-			result = fail(loading->error, "%s, line %zu: %s", path, walk.line + 1,
-				      cause.text);
+			result = fail(error, "%s, line %zu: %s", path, walk.line + 1, cause.text);
 	}
 	vec_free(&bytes);
 	free(directory);

@@ -5,22 +5,20 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "base/backoff.h"
 #include "base/bytes.h"
-#include "base/errand.h"
 
 #define UNWANTED_NS (3 * NS_PER_SEC)
-#define HUNG_AFTER_NS (30 * NS_PER_SEC)
 
 /* Adds, if it has a file, and then removes. So a process that has the probes never lacks them. */
 struct change {
-	struct errand errand;
+	struct task task;
 	struct control control;
 	uint32_t add, remove;
 	int file;
 	byte_vec probes;
 	int result;
-	uint64_t started_at;
-	bool hung;
+	char path[PATH_MAX];
 };
 
 struct allocator {
@@ -28,24 +26,26 @@ struct allocator {
 	struct allocator_key {
 		uint64_t inode;
 		uint32_t major, minor;
-		struct stamp stamp;
+		struct stat_signature signature;
 	} key;
 	struct allocators *registry;
-	struct request opening; /* leads to the file */
+	struct helper_request opening; /* leads to the file */
 	byte_vec probes;
 	uint32_t id; /* the module's; 0 while it has no probes */
 	uint64_t wanted_at;
 	uint64_t retry_at; /* or 0 */
-	unsigned int failures;
+	uint64_t retry_pause;
 	bool stale, with_helper, told;
+	struct work_queue queue; /* its own, so that one file's hang delays no other */
 	struct change *change;
 };
 
-static void run_change(struct errand *errand)
+static void run_change(struct task *task, void **scratch)
 {
-	struct change *change = (struct change *)errand;
+	struct change *change = (struct change *)task;
 	const struct control_setting old = { PYROPROF_A_ALLOCATOR, change->remove };
 
+	(void)scratch;
 	if (!change->result && change->file >= 0)
 		change->result = control_add_allocator(&change->control, change->add, change->file,
 						       change->probes.at, change->probes.len);
@@ -53,9 +53,9 @@ static void run_change(struct errand *errand)
 		control_send(&change->control, PYROPROF_CMD_REMOVE_ALLOCATOR, &old, 1);
 }
 
-static void change_free(struct errand *errand)
+static void change_free(struct task *task)
 {
-	struct change *change = (struct change *)errand;
+	struct change *change = (struct change *)task;
 
 	control_close(&change->control);
 	close_fd(&change->file);
@@ -63,18 +63,36 @@ static void change_free(struct errand *errand)
 	free(change);
 }
 
+static void log_hung(const struct task *task, bool recovered)
+{
+	if (!recovered)
+		log_warning(
+			"changing the heap probes in %s hangs, and may block fork() (look for a process that maps it and is stuck on a file system)",
+			((const struct change *)task)->path);
+}
+
+static const struct work_type change_work = {
+	.thread_name = "pyroprof-probes",
+	.loss = "some allocations are not seen",
+	.deadline_ns = 30 * NS_PER_SEC,
+	.max_hung = SIZE_MAX,
+	.idle_ns = NS_PER_MS,
+	.log = log_hung,
+};
+
 static void start_change(struct allocator *allocator, int file)
 {
 	struct change *change = allocator->change = xzalloc(sizeof(*change));
 
-	change->errand = (struct errand){ .run = run_change, .release = change_free };
+	change->task = (struct task){ .run = run_change, .free = change_free };
 	change->result = control_copy(&change->control, allocator->registry->control);
-	change->started_at = now_ns();
+	memcpy(change->path, allocator->opening.path, PATH_MAX);
 	change->file = file;
 	change->add = file < 0 ? 0 : ++allocator->registry->last_id;
 	change->remove = allocator->id;
 	vec_append(&change->probes, allocator->probes.at, allocator->probes.len);
-	if (!errand_start(&change->errand))
+	work_queue_submit(&allocator->queue, &change->task);
+	if (task_state(&change->task) == TASK_SKIPPED)
 		change->result = -EAGAIN;
 }
 
@@ -89,20 +107,23 @@ static void tell(struct allocator *allocator, const char *problem)
 /* The process that led to the file may have ended, or its former contents still have probes. */
 static void retry(struct allocator *allocator, const char *problem)
 {
-	allocator->retry_at = now_ns() + (UNWANTED_NS << MIN(allocator->failures, 6));
-	if (allocator->failures++)
+	static const struct backoff backoff = { UNWANTED_NS, 64 * UNWANTED_NS };
+
+	if (allocator->retry_pause)
 		tell(allocator, problem);
+	allocator->retry_pause = backoff_next(backoff, allocator->retry_pause);
+	allocator->retry_at = now_ns() + allocator->retry_pause;
 }
 
-static void on_opened(void *context, const struct reply *reply, int fd)
+static void on_opened(void *context, const struct helper_reply *reply, int fd)
 {
 	struct allocator *allocator = context;
 
 	allocator->with_helper = false;
 	if (fd < 0)
 		retry(allocator, reply->problem.text);
-	else if (reply->stamp.mtime != allocator->key.stamp.mtime ||
-		 reply->stamp.size != allocator->key.stamp.size)
+	else if (reply->signature.mtime != allocator->key.signature.mtime ||
+		 reply->signature.size != allocator->key.signature.size)
 		tell(allocator, "it was rewritten while in use (restart the process)");
 	else if (allocator->registry->paused)
 		allocator->stale = true;
@@ -113,29 +134,40 @@ static void on_opened(void *context, const struct reply *reply, int fd)
 void allocators_want(struct allocators *allocators, const struct mapping *mapping, uint32_t task,
 		     bool afresh)
 {
-	const struct edition *edition = binaries_edition(mapping);
+	const struct file_version *version = binaries_version(mapping);
 	const struct file_id *id = &mapping->binary->id;
-	const struct allocator_key key = { id->inode, id->major, id->minor, edition->stamp };
-	const struct image *image = edition->image;
+	const struct allocator_key key = { id->inode, id->major, id->minor, version->signature };
+	const struct file_tables *tables = version->tables;
 	struct allocator *allocator;
 
-	if (!image || (!image->probes.left && !image->info.allocator.problem[0]))
+	if (!tables || (!tables->probes.left && !tables->info.allocator.problem[0]))
 		return;
 	allocator = table_get(&allocators->by_file, &key, sizeof(key));
 	if (!allocator) {
 		allocator = xzalloc(sizeof(*allocator));
-		*allocator =
-			(struct allocator){ .key = key, .registry = allocators, .stale = true };
-		vec_append(&allocator->probes, image->probes.at, image->probes.left);
+		*allocator = (struct allocator){ .key = key,
+						 .registry = allocators,
+						 .stale = true,
+						 .queue = { .type = &change_work,
+							    .workers = allocators->workers } };
+		vec_append(&allocator->probes, tables->probes.at, tables->probes.left);
 		table_put(&allocators->by_file, &allocator->key, sizeof(key), allocator);
 	}
 	allocator->opening.type = JOB_OPEN;
-	allocator->opening.where = (struct whereabouts){ *id, mapping->start, mapping->end, task };
+	allocator->opening.locator =
+		(struct file_locator){ *id, mapping->start, mapping->end, task };
 	snprintf(allocator->opening.path, PATH_MAX, "%s", mapping->binary->path);
 	allocator->wanted_at = now_ns();
 	allocator->stale = (allocator->stale || afresh) && allocator->probes.len;
 	if (!allocator->probes.len)
-		tell(allocator, image->info.allocator.problem);
+		tell(allocator, tables->info.allocator.problem);
+}
+
+static void drop_change(struct allocator *allocator)
+{
+	work_queue_close(&allocator->queue);
+	task_release((struct task *)allocator->change);
+	allocator->change = NULL;
 }
 
 static void finish_change(struct allocator *allocator)
@@ -154,22 +186,17 @@ static void finish_change(struct allocator *allocator)
 		allocator->id = change->add;
 	/* A process that came while the probes were on their way out has to have them again. */
 	allocator->stale |= !change->add;
-	errand_drop(&change->errand);
-	allocator->change = NULL;
+	drop_change(allocator);
 }
 
 static void check_change(struct allocator *allocator)
 {
-	struct change *change = allocator->change;
+	enum task_state state;
 
-	if (errand_is_done(&change->errand)) {
+	work_queue_poll(&allocator->queue);
+	state = task_state(&allocator->change->task);
+	if (state == TASK_DONE || state == TASK_SKIPPED)
 		finish_change(allocator);
-	} else if (!change->hung && now_ns() - change->started_at > HUNG_AFTER_NS) {
-		log_warning(
-			"changing the heap probes in %s hangs, and may block fork() (look for a process that maps it and is stuck on a file system)",
-			allocator->opening.path);
-		change->hung = true;
-	}
 }
 
 /* A stuck process cannot show that it still wants a file, so none lapses during a pause. */
@@ -208,31 +235,31 @@ static bool move_on(struct allocator *allocator, bool unknown)
 	} else if (!wanted && !unknown && allocator->id) {
 		start_change(allocator, -1);
 	}
-	return !wanted && !allocator->id;
+	return !wanted && !allocator->id && !allocator->with_helper;
 }
 
 static void allocator_free(struct allocator *allocator)
 {
-	if (allocator->change)
-		errand_drop(&allocator->change->errand);
+	drop_change(allocator);
 	vec_free(&allocator->probes);
 	free(allocator);
 }
 
 void allocators_run(struct allocators *allocators, bool unknown)
 {
-	struct allocator *allocator, *ended = NULL;
+	struct allocator *allocator;
 
-	table_for_each(allocator, &allocators->by_file)
-		ended = move_on(allocator, unknown) ? allocator : ended;
-	if (ended)
-		allocator_free(table_remove(&allocators->by_file, &ended->key, sizeof(ended->key)));
+	table_for_each(allocator, &allocators->by_file) {
+		if (move_on(allocator, unknown))
+			allocator_free(table_remove(&allocators->by_file, &allocator->key,
+						    sizeof(allocator->key)));
+	}
 }
 
 static bool is_busy(const struct allocator *allocator)
 {
 	if (allocator->change)
-		return !allocator->change->hung;
+		return task_state(&allocator->change->task) != TASK_HUNG;
 	return allocator->with_helper || (allocator->stale && !allocator->registry->paused);
 }
 
@@ -253,9 +280,7 @@ void allocators_restart(struct allocators *allocators, struct control *control)
 
 	allocators->control = control;
 	table_for_each(allocator, &allocators->by_file) {
-		if (allocator->change)
-			errand_drop(&allocator->change->errand);
-		allocator->change = NULL;
+		drop_change(allocator);
 		allocator->id = 0;
 		allocator->wanted_at = 0;
 	}

@@ -1,16 +1,18 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The files that have probes in them. A helper opens one, and an errand has the module put the
+ * The files that have probes in them. A helper opens one, and a worker has the module put the
  * probes in, since both can hang. Drain thread.
  */
 #pragma once
 
 #include "base/table.h"
+#include "base/work_queue.h"
 #include "binary/binaries.h"
 #include "source/control.h"
 
 struct allocators {
 	struct pool *pool;
+	struct workers *workers;
 	struct control *control;
 	/*
 	 * Set while some process is stuck, and no change then starts. To change a file's probes,

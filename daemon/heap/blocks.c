@@ -110,12 +110,12 @@ void blocks_report(const struct blocks *blocks, struct interval *interval)
 	}
 }
 
-void blocks_touch(const struct blocks *blocks, uint64_t now)
+void blocks_mark(const struct blocks *blocks, uint64_t now)
 {
 	const struct site *site;
 
 	table_for_each(site, &blocks->sites) {
 		for (size_t i = 0; i < site->key.depth; i++)
-			edition_touch(site->frames[i].edition, now);
+			file_version_mark(site->frames[i].version, now);
 	}
 }

@@ -2,8 +2,8 @@
 /* One process's sampled blocks that have not been freed, added up by stack. Drain thread. */
 #pragma once
 
+#include "aggregate/interval.h"
 #include "base/table.h"
-#include "profile/interval.h"
 
 /* A zeroed one is empty. */
 struct blocks {
@@ -27,4 +27,4 @@ uint64_t blocks_in_use(const struct blocks *blocks);
 void blocks_report(const struct blocks *blocks, struct interval *interval);
 
 /* Keeps binaries_sweep() from what their stacks refer to. */
-void blocks_touch(const struct blocks *blocks, uint64_t now);
+void blocks_mark(const struct blocks *blocks, uint64_t now);

@@ -3,7 +3,7 @@
 
 #include <time.h>
 
-#include "profile/value.h"
+#include "pprof/value.h"
 
 void ended_add(ended_list *list, uint32_t pid, struct blocks *blocks, const struct growth *growth,
 	       const char *why)
@@ -64,10 +64,10 @@ void ended_report(const ended_list *list, struct interval *interval)
 	}
 }
 
-void ended_touch(const ended_list *list, uint64_t now)
+void ended_mark(const ended_list *list, uint64_t now)
 {
 	vec_for_each(watch, list)
-		blocks_touch(&watch->blocks, now);
+		blocks_mark(&watch->blocks, now);
 }
 
 void ended_free(ended_list *list)

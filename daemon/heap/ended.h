@@ -28,8 +28,8 @@ void ended_forget(ended_list *list, uint32_t pid, bool keep);
 /* The same for each process that is no longer known. */
 void ended_sweep(ended_list *list, struct processes *processes, bool keep);
 
-/* As blocks_report(), with a note for each; and as blocks_touch(). */
+/* As blocks_report(), with a note for each; and as blocks_mark(). */
 void ended_report(const ended_list *list, struct interval *interval);
-void ended_touch(const ended_list *list, uint64_t now);
+void ended_mark(const ended_list *list, uint64_t now);
 
 void ended_free(ended_list *list);

@@ -4,9 +4,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/bytes.h"
 #include "binary/allocator_names.h"
-#include "profile/value.h"
-#include "runtime/runtime.h"
+#include "lang/runtime.h"
+#include "pprof/value.h"
 
 /* Stacks, and what an allocator keeps in reserve, explain this much. */
 #define UNEXPLAINED_MIN (8 * MIB)
@@ -30,13 +31,13 @@ static bool read_resident(uint32_t pid, uint64_t *bytes)
 static const char *runtime_in(const struct space *space)
 {
 	for (size_t i = 0; space && i < space->mappings.len; i++) {
-		const struct image *image = binaries_edition(&space->mappings.at[i])->image;
+		const struct file_tables *tables = binaries_version(&space->mappings.at[i])->tables;
 		const struct runtime *runtime =
-			image ? runtime_of(image->info.runtime.language) : NULL;
+			tables ? runtime_of(tables->info.runtime.language) : NULL;
 
 		if (runtime && runtime->name)
 			return runtime->name;
-		if (image && image->go.count)
+		if (tables && tables->go.count)
 			return "Go";
 	}
 	return NULL;
@@ -48,16 +49,16 @@ static void find_blind_spot(struct growth *growth, const struct space *space)
 	uint32_t called = 0;
 
 	for (size_t i = 0; space && i < space->mappings.len; i++) {
-		const struct image *image = binaries_edition(&space->mappings.at[i])->image;
+		const struct file_tables *tables = binaries_version(&space->mappings.at[i])->tables;
 
-		called |= image ? image->info.allocator.called : 0;
+		called |= tables ? tables->info.allocator.called : 0;
 	}
 	for (size_t i = 0; space && i < space->mappings.len; i++) {
-		const struct image *image = binaries_edition(&space->mappings.at[i])->image;
-		const struct allocator_info *info = image ? &image->info.allocator : NULL;
+		const struct file_tables *tables = binaries_version(&space->mappings.at[i])->tables;
+		const struct allocator_info *info = tables ? &tables->info.allocator : NULL;
 		const char *name = basename(space->mappings.at[i].binary->path);
 
-		if (image && image->info.is_32bit) {
+		if (tables && tables->info.is_32bit) {
 			snprintf(growth->blind_spot, sizeof(growth->blind_spot),
 				 "all of its allocations, since it is a 32-bit program");
 			return;

@@ -2,8 +2,8 @@
 /* How much of a watched process's growth its allocator's probes can account for. Drain thread. */
 #pragma once
 
+#include "aggregate/interval.h"
 #include "process/processes.h"
-#include "profile/interval.h"
 
 /* A zeroed one has seen nothing yet. Sizes are of resident memory that is no file's. */
 struct growth {

@@ -84,7 +84,7 @@ void heaps_init(struct heaps *heaps, struct processes *processes, struct targets
 	*heaps = (struct heaps){
 		.processes = processes,
 		.targets = targets,
-		.allocators.pool = pool,
+		.allocators = { .pool = pool, .workers = processes->reader.queue.workers },
 		.keep_at_exit = keep_at_exit,
 	};
 }
@@ -116,8 +116,8 @@ void heaps_free(struct heaps *heaps)
 static bool is_wanted(struct heaps *heaps, struct target *target)
 {
 	if (target)
-		targets_rule(heaps->targets, target);
-	return !target || target->ruling.types & TYPE_BIT(TYPE_HEAP);
+		targets_relabel(heaps->targets, target);
+	return !target || target->relabeled.types & TYPE_BIT(TYPE_HEAP);
 }
 
 void heaps_choose(struct heaps *heaps, uint32_t pid, struct target *target)
@@ -285,7 +285,7 @@ void heaps_run(struct heaps *heaps)
 			bury(heaps, *at, now_ns());
 	}
 	vec_free(&ended);
-	heaps->allocators.paused = proc_reader_is_stuck(&heaps->processes->reader);
+	heaps->allocators.paused = work_queue_count_hung(&heaps->processes->reader.queue);
 	allocators_run(&heaps->allocators, heaps->unsettled);
 }
 
@@ -309,11 +309,11 @@ void heaps_report(const struct heaps *heaps, struct interval *interval)
 	}
 }
 
-void heaps_touch(const struct heaps *heaps, uint64_t now)
+void heaps_mark(const struct heaps *heaps, uint64_t now)
 {
 	const struct heap *heap;
 
 	table_for_each(heap, &heaps->by_pid)
-		blocks_touch(&heap->blocks, now);
-	ended_touch(&heaps->ended, now);
+		blocks_mark(&heap->blocks, now);
+	ended_mark(&heaps->ended, now);
 }

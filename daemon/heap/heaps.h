@@ -45,6 +45,6 @@ void heaps_run(struct heaps *heaps);
 /* Whether some watched process may still lack its probes. */
 bool heaps_busy(const struct heaps *heaps);
 
-/* As blocks_report() and blocks_touch(), for all. */
+/* As blocks_report() and blocks_mark(), for all. */
 void heaps_report(const struct heaps *heaps, struct interval *interval);
-void heaps_touch(const struct heaps *heaps, uint64_t now);
+void heaps_mark(const struct heaps *heaps, uint64_t now);

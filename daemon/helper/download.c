@@ -12,8 +12,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/privileges.h"
-#include "helper/sandbox.h"
+#include "sandbox/privileges.h"
+#include "sandbox/sandbox.h"
 
 #define STEP (100 * KIB) /* so much must come in each timeout, as for other clients */
 #define MEMORY_MAX (256 * MIB)
@@ -86,7 +86,7 @@ static enum download_result copy(int from, int to, const struct fetch_request *l
 		if (now - step_began > limits->timeout_ns || now - began > limits->max_time_ns) {
 			fail(error, "is too slow: %llu bytes came in %.1f s",
 			     (unsigned long long)total, (double)(now - began) / NS_PER_SEC);
-			return DOWNLOAD_AWAY;
+			return DOWNLOAD_UNAVAILABLE;
 		}
 		if (!fds[0].revents)
 			continue;
@@ -101,7 +101,7 @@ static enum download_result copy(int from, int to, const struct fetch_request *l
 		errno = ENOSPC;
 		if (write(to, buffer, got) != got) {
 			fail(error, "has it, but the cache cannot take it: %m");
-			return DOWNLOAD_AWAY;
+			return DOWNLOAD_UNAVAILABLE;
 		}
 	}
 }
@@ -123,7 +123,7 @@ static enum download_result judge(struct report report, struct error *error)
 	else
 		fail(error, "gives no %sreply: %s", report.status ? "whole " : "",
 		     curl_easy_strerror(report.code));
-	return report.status ? DOWNLOAD_FAILED : DOWNLOAD_AWAY;
+	return report.status ? DOWNLOAD_FAILED : DOWNLOAD_UNAVAILABLE;
 }
 
 enum download_result download(const char *url, int fd, const struct fetch_request *limits,

@@ -5,14 +5,15 @@
  */
 #pragma once
 
-#include "helper/fetcher.h"
+#include "model/fetcher_protocol.h"
 
 enum download_result {
 	DOWNLOAD_DONE,
 	DOWNLOAD_NOT_FOUND,
 	DOWNLOAD_TOO_LARGE,
 	DOWNLOAD_FAILED,
-	DOWNLOAD_AWAY, /* the server is absent or slow, so the next file would fare no better */
+	DOWNLOAD_UNAVAILABLE, /* the server is absent or slow, so the next file would fare no better
+			       */
 	DOWNLOAD_UNWANTED, /* our standard input was closed */
 };
 

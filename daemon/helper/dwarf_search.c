@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "helper/locate.h"
-#include "symbol/shared_dwarf.h"
-#include "symbol/split_dwarf.h"
+#include "sandbox/dwarf/shared.h"
+#include "sandbox/dwarf/split.h"
 
 #define SPLIT_UNITS_MAX 65536
 #define REPORT_EVERY 64 /* units */

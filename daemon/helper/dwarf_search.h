@@ -6,9 +6,9 @@
  */
 #pragma once
 
-#include "helper/pool.h"
-#include "helper/sandbox.h"
-#include "symbol/lines.h"
+#include "binary/helper_pool.h"
+#include "sandbox/dwarf/lines.h"
+#include "sandbox/sandbox.h"
 
 typedef VEC(int) fd_list;
 
@@ -16,7 +16,7 @@ struct dwarf_search {
 	const char *path, *build_id; /* the binary's */
 	const char *root; /* that it was found under; "" for our own */
 	int debug_fd; /* its debug file, or -1 */
-	const directory_list *directories; /* an entry may also be a .dwp file */
+	const text_list *directories; /* an entry may also be a .dwp file */
 	const struct sandbox *limits;
 
 	struct dwarf_files files;

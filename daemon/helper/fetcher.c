@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "helper/fetcher.h"
+#include "helper/helper.h"
 
 #include <fcntl.h>
 #include <glob.h>
@@ -10,9 +10,9 @@
 #include <unistd.h>
 
 #include "helper/download.h"
-#include "helper/sandbox.h"
+#include "sandbox/dwarf/shared.h"
+#include "sandbox/sandbox.h"
 #include "store/store.h"
-#include "symbol/shared_dwarf.h"
 
 #define PARTIAL "partial."
 #define AWAY_NS (600 * NS_PER_SEC)
@@ -36,11 +36,6 @@ struct cached {
 	uint64_t used_at, size;
 };
 
-bool fetcher_takes(const char *id)
-{
-	return strlen(id) > 2 && strlen(id) < sizeof(build_id_text) && made_of(id, DIGITS "abcdef");
-}
-
 /* With no length given, a reply that was cut short looks complete. */
 static bool is_whole(Elf *elf)
 {
@@ -61,7 +56,7 @@ static int examine(void *state, struct error *error)
 {
 	struct check *check = state;
 	Elf *elf = elf_file_open(check->fd, error);
-	struct identity identity;
+	struct debug_id debug_id;
 	struct shared_link link;
 
 	if (!elf || !is_whole(elf))
@@ -70,10 +65,10 @@ static int examine(void *state, struct error *error)
 		memcpy(check->shared_id, link.id, sizeof(link.id));
 	if (shared_dwarf_is(elf, check->id))
 		return 0;
-	elf_file_identify(elf, &identity);
-	if (strcmp(identity.build_id, check->id) != 0)
+	elf_file_identify(elf, &debug_id);
+	if (strcmp(debug_id.build_id, check->id) != 0)
 		return fail(error, "its build id is %s",
-			    *identity.build_id ? identity.build_id : "missing");
+			    *debug_id.build_id ? debug_id.build_id : "missing");
 	return elf_file_section(elf, ".symtab") ? 0 : fail(error, "it has no symbols and no DWARF");
 }
 
@@ -177,16 +172,16 @@ static void ask_server(struct server *server, const struct fetch_request *reques
 			      ends_with(server->url, "/") ? "" : "/", reply->id);
 	char partial[] = PARTIAL "XXXXXX";
 	int fd = mkostemp(partial, O_CLOEXEC);
-	enum download_result result = DOWNLOAD_AWAY;
+	enum download_result result = DOWNLOAD_UNAVAILABLE;
 	struct error cause, said;
 
 	if (fd < 0 || flock(fd, LOCK_EX))
 		fail(&cause, "is not asked, as the cache cannot be written: %m");
 	else
 		result = download(url, fd, request, &cause);
-	if (result == DOWNLOAD_AWAY)
+	if (result == DOWNLOAD_UNAVAILABLE)
 		server->away_until = now_ns() + AWAY_NS;
-	if (result == DOWNLOAD_AWAY || result == DOWNLOAD_FAILED) {
+	if (result == DOWNLOAD_UNAVAILABLE || result == DOWNLOAD_FAILED) {
 		blame(server, FETCH_FAILED, cause.text, reply);
 	} else if (result == DOWNLOAD_TOO_LARGE) {
 		fail(&said, "has it, but it is over the limit of %llu bytes",

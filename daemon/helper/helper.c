@@ -8,27 +8,27 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "binary/extract.h"
 #include "helper/dwarf_search.h"
 #include "helper/locate.h"
-#include "helper/sandbox.h"
 #include "helper/vdso.h"
-#include "binary/kallsyms.h"
-#include "symbol/lines.h"
-#include "helper/metadata.h"
+#include "sandbox/container/metadata.h"
+#include "sandbox/dwarf/lines.h"
+#include "sandbox/elf/kallsyms.h"
+#include "sandbox/jobs/extract.h"
+#include "sandbox/sandbox.h"
 
 #define MEMORY_MAX (1024 * MIB)
 
 struct work {
 	/* What a sandbox may change. */
 	struct results {
-		struct identity identity;
+		struct debug_id debug_id;
 		uint32_t checksum;
 		enum lines_need need;
 	} results;
 
-	const struct request *request;
-	const directory_list *debug_directories;
+	const struct helper_request *request;
+	const text_list *debug_directories;
 	struct located located;
 	struct metadata_files metadata;
 	struct dwarf_search dwarf;
@@ -38,7 +38,7 @@ struct work {
 
 static void report_progress(void)
 {
-	const struct reply working = { .outcome = OUTCOME_WORKING };
+	const struct helper_reply working = { .outcome = OUTCOME_WORKING };
 
 	message_send(STDIN_FILENO, &working, sizeof(working), -1);
 }
@@ -51,7 +51,8 @@ static const struct sandbox limits = {
 };
 
 /* The caller has filled in the function, and the files that it may use. */
-static enum outcome run_sandboxed(struct sandbox sandbox, struct work *work, struct reply *reply)
+static enum job_outcome run_sandboxed(struct sandbox sandbox, struct work *work,
+				      struct helper_reply *reply)
 {
 	int result;
 
@@ -69,11 +70,12 @@ static enum outcome run_sandboxed(struct sandbox sandbox, struct work *work, str
 }
 
 /* @function maps the binary, its debug files and a question, if there are such. */
-static enum outcome run_on_elf(sandboxed *function, struct work *work, struct reply *reply)
+static enum job_outcome run_on_elf(sandboxed *function, struct work *work,
+				   struct helper_reply *reply)
 {
-	const struct request *request = work->request;
+	const struct helper_request *request = work->request;
 	struct sandbox sandbox = { .function = function };
-	enum outcome outcome;
+	enum job_outcome outcome;
 	fd_list fds = { 0 };
 
 	vec_push(&fds, work->located.fd);
@@ -93,7 +95,7 @@ static enum outcome run_on_elf(sandboxed *function, struct work *work, struct re
 static int match_debug_file(void *state, struct error *error)
 {
 	struct work *work = state;
-	Elf *elf = elf_file_choose(&work->debug_fd, 1, &work->results.identity);
+	Elf *elf = elf_file_choose(&work->debug_fd, 1, &work->results.debug_id);
 
 	(void)error;
 	return elf && (!work->request->with_dwarf || elf_file_section(elf, ".debug_info")) ? 0 : -1;
@@ -103,16 +105,16 @@ static int match_debug_file(void *state, struct error *error)
  * A target chooses what these paths lead to. Each file is tried in a sandbox of its own, so that
  * the binary's parser gets neither a file that is not its own, nor the room to map one.
  */
-static enum outcome choose_debug_file(struct work *work, struct reply *reply)
+static enum job_outcome choose_debug_file(struct work *work, struct helper_reply *reply)
 {
 	const struct results wanted = work->results;
 
-	locate_debug_files(work->request->path, &wanted.identity, work->debug_directories,
+	locate_debug_files(work->request->path, &wanted.debug_id, work->debug_directories,
 			   &work->located);
 	for (size_t i = 0; i < work->located.debug_count; i++) {
 		struct sandbox sandbox = { match_debug_file, .fds = &work->debug_fd,
 					   .fd_count = 1 };
-		enum outcome outcome;
+		enum job_outcome outcome;
 
 		work->debug_fd = work->located.debug_fds[i];
 		sandbox.mapped = sandbox_mapped_size(work->debug_fd);
@@ -136,8 +138,8 @@ static Elf *open_debug_file(const struct work *work)
 /* A file that no task has mapped is one of symbolize's debug files. */
 static Elf *open_binary(const struct work *work, struct error *error)
 {
-	return work->request->where.task ? elf_file_open(work->located.fd, error)
-					 : elf_file_unpack(work->located.fd, error);
+	return work->request->locator.task ? elf_file_open(work->located.fd, error)
+					   : elf_file_unpack(work->located.fd, error);
 }
 
 static int identify(void *state, struct error *error)
@@ -146,57 +148,57 @@ static int identify(void *state, struct error *error)
 	Elf *elf = open_binary(work, error);
 
 	if (elf)
-		elf_file_identify(elf, &work->results.identity);
+		elf_file_identify(elf, &work->results.debug_id);
 	return elf ? 0 : -1;
 }
 
-static int fill_draft(struct work *work, struct draft *draft, struct error *error)
+static int fill_builder(struct work *work, struct tables_builder *builder, struct error *error)
 {
 	const struct located *located = &work->located;
 	Elf *elf, *debug = open_debug_file(work);
 
 	if (work->request->kind == BINARY_KERNEL)
-		return kallsyms_read(located->fd, draft, error);
+		return kallsyms_read(located->fd, builder, error);
 	elf = located->fd < 0 ? elf_file_vdso(error) : open_binary(work, error);
 	elf_file_inflate(elf, elf_file_section(elf, ".debug_frame"));
 	elf_file_inflate(debug, elf_file_section(debug, ".debug_frame"));
-	return elf ? extract(elf, debug, draft, error) : -1;
+	return elf ? extract(elf, debug, builder, error) : -1;
 }
 
-static int make_image(void *state, struct error *error)
+static int make_tables(void *state, struct error *error)
 {
 	struct work *work = state;
-	struct draft draft = { 0 };
+	struct tables_builder builder = { 0 };
 
-	if (fill_draft(work, &draft, error))
+	if (fill_builder(work, &builder, error))
 		return -1;
-	return draft_write(&draft, work->output, &work->results.checksum, error) ? -EAGAIN : 0;
+	return builder_write(&builder, work->output, &work->results.checksum, error) ? -EAGAIN : 0;
 }
 
 /* These go into paths that are opened with privileges. */
-static void distrust(struct identity *identity)
+static void distrust(struct debug_id *debug_id)
 {
-	identity->build_id[sizeof(identity->build_id) - 1] = '\0';
-	identity->build_id[strspn(identity->build_id, "0123456789abcdef")] = '\0';
-	identity->link[sizeof(identity->link) - 1] = '\0';
-	if (strchr(identity->link, '/'))
-		identity->link[0] = '\0';
+	debug_id->build_id[sizeof(debug_id->build_id) - 1] = '\0';
+	debug_id->build_id[strspn(debug_id->build_id, "0123456789abcdef")] = '\0';
+	debug_id->link[sizeof(debug_id->link) - 1] = '\0';
+	if (strchr(debug_id->link, '/'))
+		debug_id->link[0] = '\0';
 }
 
-static enum outcome find(struct work *work, struct reply *reply)
+static enum job_outcome find(struct work *work, struct helper_reply *reply)
 {
 	if (locate_file(work->request, work->input, &work->located, &reply->problem))
 		return OUTCOME_MISSING;
-	reply->stamp = work->located.stamp;
-	return memcmp(&reply->stamp, &work->request->stamp, sizeof(reply->stamp))
+	reply->signature = work->located.signature;
+	return memcmp(&reply->signature, &work->request->signature, sizeof(reply->signature))
 		       ? OUTCOME_DONE
 		       : OUTCOME_UNCHANGED;
 }
 
 /* Closing an O_PATH descriptor asks nothing of the file's server, so the daemon may hold one. */
-static enum outcome hold(struct work *work, struct reply *reply)
+static enum job_outcome hold(struct work *work, struct helper_reply *reply)
 {
-	enum outcome found = find(work, reply);
+	enum job_outcome found = find(work, reply);
 	char path[32];
 
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", work->located.fd);
@@ -205,15 +207,15 @@ static enum outcome hold(struct work *work, struct reply *reply)
 	return found;
 }
 
-static enum outcome load(struct work *work, struct reply *reply)
+static enum job_outcome load(struct work *work, struct helper_reply *reply)
 {
-	const struct request *request = work->request;
-	enum outcome outcome;
+	const struct helper_request *request = work->request;
+	enum job_outcome outcome;
 
 	if (request->kind == BINARY_KERNEL) {
 		work->located.fd = open(KALLSYMS_PATH, O_RDONLY | O_CLOEXEC);
 	} else if (vdso_is_32bit(request)) {
-		work->located.fd = vdso_copy(&request->where, &reply->problem);
+		work->located.fd = vdso_copy(&request->locator, &reply->problem);
 		if (work->located.fd < 0)
 			return OUTCOME_MISSING;
 	} else if (request->kind == BINARY_FILE) {
@@ -222,14 +224,14 @@ static enum outcome load(struct work *work, struct reply *reply)
 			outcome = run_on_elf(identify, work, reply);
 		if (outcome != OUTCOME_DONE)
 			return outcome;
-		distrust(&work->results.identity);
+		distrust(&work->results.debug_id);
 		if (choose_debug_file(work, reply) != OUTCOME_DONE)
 			return OUTCOME_MISSING;
 	}
 	work->output = scratch_open(&reply->problem);
 	if (work->output < 0)
 		return OUTCOME_MISSING;
-	outcome = run_on_elf(make_image, work, reply);
+	outcome = run_on_elf(make_tables, work, reply);
 	reply->checksum = work->results.checksum;
 	return outcome;
 }
@@ -247,13 +249,13 @@ static int describe(void *state, struct error *error)
 }
 
 /* The parser runs again each time that it has asked for other files, which is twice at most. */
-static enum outcome describe_with_files(struct work *work, struct reply *reply)
+static enum job_outcome describe_with_files(struct work *work, struct helper_reply *reply)
 {
-	enum outcome outcome;
+	enum job_outcome outcome;
 
 	work->dwarf = (struct dwarf_search){ .files.shared_fd = -1,
 					     .path = work->request->path,
-					     .build_id = work->results.identity.build_id,
+					     .build_id = work->results.debug_id.build_id,
 					     .root = work->located.root,
 					     .debug_fd = work->debug_fd,
 					     .directories = work->debug_directories,
@@ -277,18 +279,18 @@ static enum outcome describe_with_files(struct work *work, struct reply *reply)
 	return outcome;
 }
 
-static enum outcome name(struct work *work, struct reply *reply)
+static enum job_outcome name(struct work *work, struct helper_reply *reply)
 {
-	const struct request *request = work->request;
+	const struct helper_request *request = work->request;
 	struct located *located = &work->located;
 	struct error ignored;
 
 	if (request->with_dwarf) {
-		work->results.identity = request->identity;
-		distrust(&work->results.identity);
+		work->results.debug_id = request->debug_id;
+		distrust(&work->results.debug_id);
 		if (!locate_file(request, -1, located, &ignored) &&
-		    (located->stamp.size != request->stamp.size ||
-		     located->stamp.mtime != request->stamp.mtime))
+		    (located->signature.size != request->signature.size ||
+		     located->signature.mtime != request->signature.mtime))
 			close_fd(&located->fd);
 		if (choose_debug_file(work, reply) != OUTCOME_DONE)
 			return OUTCOME_MISSING;
@@ -298,22 +300,22 @@ static enum outcome name(struct work *work, struct reply *reply)
 	return describe_with_files(work, reply);
 }
 
-static int write_facts(void *state, struct error *error)
+static int write_meta_labels(void *state, struct error *error)
 {
 	struct work *work = state;
-	packed_pairs facts = { 0 };
+	packed_pairs meta = { 0 };
 	bool written;
 
-	metadata_parse(&work->request->query, &work->metadata, &facts);
-	written = write(work->output, facts.at, facts.len) == (ssize_t)facts.len;
-	vec_free(&facts);
+	metadata_parse(&work->request->query, &work->metadata, &meta);
+	written = write(work->output, meta.at, meta.len) == (ssize_t)meta.len;
+	vec_free(&meta);
 	return written ? 0 : fail(error, "cannot write a scratch file: %m");
 }
 
-static enum outcome look_up(struct work *work, struct reply *reply)
+static enum job_outcome look_up(struct work *work, struct helper_reply *reply)
 {
 	int fds[METADATA_FILES_MAX + 1];
-	struct sandbox sandbox = { write_facts, .fds = fds };
+	struct sandbox sandbox = { write_meta_labels, .fds = fds };
 	bool done;
 
 	metadata_find(&work->request->query, &work->metadata);
@@ -327,21 +329,21 @@ static enum outcome look_up(struct work *work, struct reply *reply)
 	return done ? OUTCOME_DONE : OUTCOME_MISSING;
 }
 
-static enum outcome do_nothing(struct work *work, struct reply *reply)
+static enum job_outcome do_nothing(struct work *work, struct helper_reply *reply)
 {
 	(void)work, (void)reply;
 	return OUTCOME_UNCHANGED;
 }
 
-static enum outcome (*const jobs[])(struct work *work, struct reply *reply) = {
+static enum job_outcome (*const jobs[])(struct work *work, struct helper_reply *reply) = {
 	[JOB_OPEN] = hold,	  [JOB_LOAD] = load,	      [JOB_NAME] = name,
 	[JOB_METADATA] = look_up, [JOB_NOTHING] = do_nothing,
 };
 
 int helper_main(int argc, char **argv)
 {
-	const directory_list directories = { (const char **)argv + 1, argc - 1, 0 };
-	struct request request;
+	const text_list directories = { (const char **)argv + 1, argc - 1, 0 };
+	struct helper_request request;
 	int input;
 
 	prctl(PR_SET_NAME, "pyroprof-helper");
@@ -355,7 +357,7 @@ int helper_main(int argc, char **argv)
 			.output = -1,
 			.debug_fd = -1,
 		};
-		struct reply reply = { 0 };
+		struct helper_reply reply = { 0 };
 
 		reply.outcome = jobs[request.type](&work, &reply);
 		located_close(&work.located);

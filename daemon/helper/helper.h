@@ -6,3 +6,6 @@
 #pragma once
 
 int helper_main(int argc, char **argv);
+
+/* pyroprof fetcher CACHE: see model/fetcher_protocol.h. */
+int fetcher_main(int argc, char **argv);

@@ -12,8 +12,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "base/procfs.h"
 #include "helper/same_file.h"
-#include "process/procfs.h"
 
 #define DELETED " (deleted)"
 
@@ -36,18 +36,6 @@ int open_in_root(const char *root, const char *path, int flags)
 	return fd;
 }
 
-int reopen_regular(int handle, struct stat *status)
-{
-	char path[32];
-
-	if (fstat(handle, status) || !S_ISREG(status->st_mode)) {
-		errno = ENOENT;
-		return -1;
-	}
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", handle);
-	return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-}
-
 static int open_regular(struct stat *status, const char *format, va_list args)
 {
 	char path[2 * PATH_MAX];
@@ -62,8 +50,8 @@ static int open_regular(struct stat *status, const char *format, va_list args)
 	return fd;
 }
 
-static bool PRINTF_LIKE(3)
-	try_path(const struct request *request, struct located *located, const char *format, ...)
+static bool PRINTF_LIKE(3) try_path(const struct helper_request *request, struct located *located,
+				    const char *format, ...)
 {
 	struct stat status;
 	va_list args;
@@ -73,21 +61,21 @@ static bool PRINTF_LIKE(3)
 	va_end(args);
 	if (located->fd < 0)
 		return false;
-	if (!same_file(located->fd, &status, &request->where.id)) {
+	if (!same_file(located->fd, &status, &request->locator.id)) {
 		close_fd(&located->fd);
 		errno = ENOENT;
 		return false;
 	}
-	located->stamp = (struct stamp){ status.st_size, timespec_ns(status.st_mtim),
-					 timespec_ns(status.st_ctim) };
+	located->signature = (struct stat_signature){ status.st_size, timespec_ns(status.st_mtim),
+						      timespec_ns(status.st_ctim) };
 	return true;
 }
 
 /* Where code comes first in a file, the loader maps all of it as code, and then cuts that short. */
-static bool try_shorter_mapping(const struct request *request, struct located *located)
+static bool try_shorter_mapping(const struct helper_request *request, struct located *located)
 {
-	char *pattern = xasprintf("/proc/%u/map_files/%" PRIx64 "-*", request->where.task,
-				  request->where.start);
+	char *pattern = xasprintf("/proc/%u/map_files/%" PRIx64 "-*", request->locator.task,
+				  request->locator.start);
 	glob_t names = { 0 };
 	bool found = !glob(pattern, 0, NULL, &names) &&
 		     try_path(request, located, "%s", names.gl_pathv[0]);
@@ -98,7 +86,7 @@ static bool try_shorter_mapping(const struct request *request, struct located *l
 }
 
 /* The process has gone, but another may share its root. */
-static bool try_every_root(const struct request *request, struct located *located)
+static bool try_every_root(const struct helper_request *request, struct located *located)
 {
 	VEC(struct stat) tried = { 0 };
 	pid_list pids = { 0 };
@@ -126,20 +114,20 @@ static bool try_every_root(const struct request *request, struct located *locate
 	return found;
 }
 
-int locate_file(const struct request *request, int handle, struct located *located,
+int locate_file(const struct helper_request *request, int handle, struct located *located,
 		struct error *error)
 {
-	const struct whereabouts *where = &request->where;
+	const struct file_locator *locator = &request->locator;
 	bool denied, worth_a_search = !ends_with(request->path, DELETED) &&
-				      (request->type == JOB_NAME || !request->stamp.ctime);
+				      (request->type == JOB_NAME || !request->signature.ctime);
 
-	snprintf(located->root, sizeof(located->root), "/proc/%u/root", where->task);
+	snprintf(located->root, sizeof(located->root), "/proc/%u/root", locator->task);
 	/* map_files comes last, as it waits for the mmap lock, which a stuck process may hold. */
 	if ((handle >= 0 && try_path(request, located, "/proc/self/fd/%d", handle)) ||
 	    try_path(request, located, "%s%s", located->root, request->path) ||
-	    try_path(request, located, "/proc/%u/exe", where->task) ||
-	    try_path(request, located, "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, where->task,
-		     where->start, where->end))
+	    try_path(request, located, "/proc/%u/exe", locator->task) ||
+	    try_path(request, located, "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, locator->task,
+		     locator->start, locator->end))
 		return 0;
 	if (try_path(request, located, "%s", request->path)) {
 		located->root[0] = '\0';
@@ -218,40 +206,40 @@ static void PRINTF_LIKE(3)
 
 /* The places where gdb looks, and a directory of debug files with no tree. */
 static void search(struct located *located, const char *root, const char *directory,
-		   const char *beside, const struct identity *identity)
+		   const char *beside, const struct debug_id *debug_id)
 {
-	const char *id = identity->build_id;
+	const char *id = debug_id->build_id;
 
 	if (strlen(id) > 2)
 		add_debug_file(located, root, "%s/.build-id/%.2s/%s.debug", directory, id, id + 2);
-	if (identity->link[0]) {
-		add_debug_file(located, root, "%s%s/%s", directory, beside, identity->link);
-		add_debug_file(located, root, "%s/%s", directory, identity->link);
+	if (debug_id->link[0]) {
+		add_debug_file(located, root, "%s%s/%s", directory, beside, debug_id->link);
+		add_debug_file(located, root, "%s/%s", directory, debug_id->link);
 	}
 }
 
 static void search_root(struct located *located, const char *root, const char *beside,
-			const struct identity *identity)
+			const struct debug_id *debug_id)
 {
-	if (identity->link[0]) {
-		add_debug_file(located, root, "%s/%s", beside, identity->link);
-		add_debug_file(located, root, "%s/.debug/%s", beside, identity->link);
+	if (debug_id->link[0]) {
+		add_debug_file(located, root, "%s/%s", beside, debug_id->link);
+		add_debug_file(located, root, "%s/.debug/%s", beside, debug_id->link);
 	}
-	search(located, root, SYSTEM_DEBUG_DIRECTORY, beside, identity);
+	search(located, root, SYSTEM_DEBUG_DIRECTORY, beside, debug_id);
 }
 
 /* The process's root goes when it exits, though a handle may still have led to its file. */
-void locate_debug_files(const char *path, const struct identity *identity,
-			const directory_list *directories, struct located *located)
+void locate_debug_files(const char *path, const struct debug_id *debug_id,
+			const text_list *directories, struct located *located)
 {
 	const char *slash = strrchr(path, '/') ?: path;
 	char *beside = xasprintf("%.*s", (int)(slash - path), path);
 
 	vec_for_each(directory, directories)
-		search(located, "", *directory, beside, identity);
-	search_root(located, located->root, beside, identity);
+		search(located, "", *directory, beside, debug_id);
+	search_root(located, located->root, beside, debug_id);
 	if (located->root[0])
-		search_root(located, "", beside, identity);
+		search_root(located, "", beside, debug_id);
 	free(beside);
 }
 

@@ -4,7 +4,7 @@
 
 #include <sys/stat.h>
 
-#include "helper/pool.h"
+#include "binary/helper_pool.h"
 
 #define MAX_DEBUG_FILES 8
 #define SYSTEM_DEBUG_DIRECTORY "/usr/lib/debug"
@@ -12,7 +12,7 @@
 
 struct located {
 	int fd; /* or -1 */
-	struct stamp stamp;
+	struct stat_signature signature;
 	char root[32]; /* the root that the file was found under; "" for our own */
 	int debug_fds[MAX_DEBUG_FILES]; /* by name only: the parser checks that they match */
 	size_t debug_count;
@@ -21,21 +21,15 @@ struct located {
 /* From Linux 5.6, neither an absolute link nor .. leads out of @root. */
 int open_in_root(const char *root, const char *path, int flags);
 
-/*
- * Opens for reading what an O_PATH @handle leads to, if that is a regular file. A target chooses
- * what its paths lead to, and merely opening a device or a FIFO has effects.
- */
-int reopen_regular(int handle, struct stat *status);
-
 /* Opens a stored, regular file at a @path that a target chose. @root is "" for our own. */
 int locate_under(const char *root, const char *path, struct stat *status);
 
 /* Opens the very file that was mapped, wherever it can still be reached. @handle may be -1. */
-int locate_file(const struct request *request, int handle, struct located *located,
+int locate_file(const struct helper_request *request, int handle, struct located *located,
 		struct error *error);
 
 /* Works whether or not the file itself was found. */
-void locate_debug_files(const char *path, const struct identity *identity,
-			const directory_list *directories, struct located *located);
+void locate_debug_files(const char *path, const struct debug_id *debug_id,
+			const text_list *directories, struct located *located);
 
 void located_close(struct located *located);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "helper/metadata.h"
+#include "sandbox/container/metadata.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -8,9 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/account.h"
 #include "helper/locate.h"
-#include "process/account.h"
-#include "target/facts.h"
+#include "model/meta_labels.h"
 
 #define NAMESPACES_MAX 256
 

@@ -12,7 +12,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "process/procfs.h"
+#include "base/procfs.h"
 #include "source/sideband.h"
 
 #define PROBE_RING_PAGES 4 /* a record holds a path */
@@ -22,7 +22,7 @@ struct probe {
 	struct file_id id;
 };
 
-static void note_mapping(void *context, const struct mapped *mapped, bool executable)
+static void note_mapping(void *context, const struct map_entry *mapped, bool executable)
 {
 	struct probe *probe = context;
 

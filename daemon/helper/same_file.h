@@ -4,6 +4,6 @@
 
 #include <sys/stat.h>
 
-#include "source/event.h"
+#include "model/event.h"
 
 bool same_file(int fd, const struct stat *status, const struct file_id *id);

@@ -12,15 +12,15 @@
 #define PAGEMAP_SHARED (UINT64_C(1) << 61)
 
 /* The copy will serve every process, so it must not have a page that this one has rewritten. */
-static bool is_the_kernels(const struct whereabouts *where, size_t size)
+static bool is_the_kernels(const struct file_locator *locator, size_t size)
 {
 	uint64_t page_size = getpagesize(), entry = PAGEMAP_SHARED;
 	char path[32];
 	int fd;
 
-	snprintf(path, sizeof(path), "/proc/%u/pagemap", where->task);
+	snprintf(path, sizeof(path), "/proc/%u/pagemap", locator->task);
 	fd = open(path, O_RDONLY | O_CLOEXEC);
-	for (uint64_t at = where->start; at < where->start + size && entry & PAGEMAP_SHARED;
+	for (uint64_t at = locator->start; at < locator->start + size && entry & PAGEMAP_SHARED;
 	     at += page_size) {
 		if (pread(fd, &entry, sizeof(entry), (off_t)(at / page_size * sizeof(entry))) < 0)
 			entry = 0;
@@ -29,22 +29,22 @@ static bool is_the_kernels(const struct whereabouts *where, size_t size)
 	return entry & PAGEMAP_SHARED;
 }
 
-int vdso_copy(const struct whereabouts *where, struct error *error)
+int vdso_copy(const struct file_locator *locator, struct error *error)
 {
 	struct {
 		Elf32_Ehdr header;
 		char rest[VDSO_MAX];
 	} vdso;
-	ssize_t size = (ssize_t)MIN(where->end - where->start, VDSO_MAX);
+	ssize_t size = (ssize_t)MIN(locator->end - locator->start, VDSO_MAX);
 	char path[32];
 	int memory, copy = -1;
 
-	snprintf(path, sizeof(path), "/proc/%u/mem", where->task);
+	snprintf(path, sizeof(path), "/proc/%u/mem", locator->task);
 	memory = open(path, O_RDONLY | O_CLOEXEC);
 	/* The process may have run another program since. */
-	if (pread(memory, &vdso, size, (off_t)where->start) != size ||
+	if (pread(memory, &vdso, size, (off_t)locator->start) != size ||
 	    memcmp(vdso.header.e_ident, ELFMAG "\1", SELFMAG + 1) != 0 ||
-	    vdso.header.e_machine != ELF_MACHINE_32 || !is_the_kernels(where, size))
+	    vdso.header.e_machine != ELF_MACHINE_32 || !is_the_kernels(locator, size))
 		fail(error, "it cannot be read from its 32-bit process (run as root)");
 	else
 		copy = scratch_open(error);

@@ -17,7 +17,7 @@
 #define LEAST_SHARE 8 /* a sample keeps at least one part in this many of its weight */
 
 struct clock {
-	uint32_t stride;
+	uint32_t divisor;
 	uint64_t cgroup, drops, runtime;
 	uint64_t charged; /* on the scale of @runtime; 0 until a reading is known to be fresh */
 };
@@ -27,7 +27,7 @@ static bool continues(const struct clock *clock, const struct sample *sample)
 {
 	return clock->runtime && sample->runtime >= clock->runtime &&
 	       clock->drops == sample->drops && clock->cgroup == sample->cgroup &&
-	       clock->stride == sample->stride;
+	       clock->divisor == sample->divisor;
 }
 
 static uint64_t settle(struct clock *clock, uint64_t weight, uint64_t period_ns)
@@ -47,11 +47,11 @@ static uint64_t settle(struct clock *clock, uint64_t weight, uint64_t period_ns)
 
 uint64_t clocks_stall(const struct sample *sample, uint64_t period_ns)
 {
-	uint64_t stride = MAX(sample->stride, 1);
+	uint64_t divisor = MAX(sample->divisor, 1);
 
-	if (sample->weight / stride <= MAX(STALL_NS, STALL_PERIODS * period_ns))
+	if (sample->weight / divisor <= MAX(STALL_NS, STALL_PERIODS * period_ns))
 		return 0;
-	return sample->weight - period_ns * stride;
+	return sample->weight - period_ns * divisor;
 }
 
 uint64_t clocks_weigh(struct threads *clocks, const struct event *event, uint64_t period_ns)
@@ -65,11 +65,11 @@ uint64_t clocks_weigh(struct threads *clocks, const struct event *event, uint64_
 	}
 	clock = threads_find_or_add(clocks, event->tid, sizeof(*clock));
 	if (!continues(clock, sample)) {
-		*clock = (struct clock){ sample->stride, sample->cgroup, sample->drops,
+		*clock = (struct clock){ sample->divisor, sample->cgroup, sample->drops,
 					 sample->runtime, 0 };
 	} else if (sample->runtime != clock->runtime) {
 		clock->runtime = sample->runtime;
-		return settle(clock, sample->weight, period_ns * MAX(sample->stride, 1));
+		return settle(clock, sample->weight, period_ns * MAX(sample->divisor, 1));
 	} else if (clock->charged) {
 		/* The reading is stale: on a tickless CPU, by up to a second. */
 		clock->charged += sample->weight;

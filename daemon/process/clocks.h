@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "model/event.h"
 #include "process/threads.h"
-#include "source/event.h"
 
 /*
  * How much of a tick's weight is time in which its CPU stood still, as in a paused VM. Its stack

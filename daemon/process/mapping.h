@@ -3,12 +3,12 @@
 #pragma once
 
 #include "binary/binaries.h"
-#include "process/space.h"
+#include "model/space.h"
 
 /* Past many, anonymous code is joined to that beside it, and a file's repeats are not read. */
 #define MANY_MAPPINGS 4096
 
-static inline struct mapping mapping_of(struct binaries *binaries, const struct mapped *mapped,
+static inline struct mapping mapping_of(struct binaries *binaries, const struct map_entry *mapped,
 					uint64_t time)
 {
 	struct binary *binary = binaries_intern(binaries, mapped);

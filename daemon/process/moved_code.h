@@ -6,15 +6,15 @@
  */
 #pragma once
 
-#include "process/procfs.h"
+#include "base/procfs.h"
 
 /* A zeroed one is ready for the first line. */
 struct moved_code {
-	struct mapped file; /* the last line, or the last before @gap; its path is not kept */
+	struct map_entry file; /* the last line, or the last before @gap; its path is not kept */
 	bool file_is_executable;
-	struct mapped gap; /* anonymous code after @file, which has not been passed on yet */
+	struct map_entry gap; /* anonymous code after @file, which has not been passed on yet */
 };
 
 /* Takes the next line, and passes executable mappings on to @visit. */
-void moved_code_filter(struct moved_code *filter, const struct mapped *line, bool executable,
+void moved_code_filter(struct moved_code *filter, const struct map_entry *line, bool executable,
 		       procfs_visitor *visit, void *context);

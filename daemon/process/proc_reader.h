@@ -7,43 +7,32 @@
  */
 #pragma once
 
-#include "base/vec.h"
-#include "base/worker.h"
-#include "source/event.h"
+#include "base/procfs.h"
+#include "base/work_queue.h"
 
-/* It lives inside the caller's own structure, which errand_drop() frees. */
+/* The first member of the caller's own structure. */
 struct proc_read {
-	struct errand errand;
-	uint64_t serial; /* the process's */
-	uint32_t pid;
+	struct task task;
 	char comm[COMM_SIZE];
-	bool started; /* the caller clears this to make the read again */
 };
 
-/* A zeroed one is ready. */
+/* Its queue's type is proc_read_work. */
 struct proc_reader {
-	struct worker *worker;
-	VEC(struct hung_read) hung;
-	uint64_t paid_until; /* when the waits so far will have been within the allowance */
-	uint64_t retry_at; /* after a worker could not be started */
-	bool warned_of_workers;
+	struct work_queue queue;
+	uint64_t paid_until; /* when the waits so far will have been within the budget */
 };
 
-/*
- * Starts each read, and waits for those that do not hang. One is left unstarted, for the caller to
- * try again, if a read of its kind already hangs on its process or if there is no worker for it.
- */
+extern const struct work_type proc_read_work;
+
+/* Makes each read. On return each is done, hung, or skipped for the caller to try again later. */
 void proc_reader_run(struct proc_reader *reader, struct proc_read *const *reads, size_t count);
 
 static inline bool proc_read_is_done(const struct proc_read *read)
 {
-	return read->started && errand_is_done(&read->errand);
+	return task_state(&read->task) == TASK_DONE;
 }
 
-/* Whether some read hangs at this moment. */
-bool proc_reader_is_stuck(const struct proc_reader *reader);
-
-/* Logs the processes that have become stuck or have recovered. About once a second. */
-void proc_reader_sweep(struct proc_reader *reader);
-
-void proc_reader_free(struct proc_reader *reader);
+static inline bool proc_read_was_started(const struct proc_read *read)
+{
+	return task_state(&read->task) >= TASK_HUNG;
+}

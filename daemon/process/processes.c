@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "process/procfs.h"
-#include "process/reading.h"
+#include "base/procfs.h"
+#include "process/maps_scan.h"
 #include "source/scope.h"
 
 #define SLICE_NS (50 * NS_PER_MS)
@@ -39,11 +39,11 @@ static struct process *find_or_add(struct processes *processes, uint32_t pid)
 static void empty_space(struct processes *processes, struct process *process)
 {
 	space_release(process->space);
-	reading_free(process->reading);
+	maps_scan_free(process->scan);
 	process->space = NULL;
-	process->reading = NULL;
+	process->scan = NULL;
 	process->main_binary = NULL;
-	process->layout = process->examined = 0;
+	process->space_hash = process->examined = 0;
 	process->epoch = processes->epoch;
 }
 
@@ -58,14 +58,14 @@ static void forget(struct processes *processes, uint32_t pid)
 
 struct proc_read process_read(const struct process *process)
 {
-	struct proc_read read = { .serial = process->serial, .pid = process->pid };
+	struct proc_read read = { .task = { .serial = process->serial, .pid = process->pid } };
 
 	set_comm(read.comm, process->comm);
 	return read;
 }
 
 /* What was known may be stale, so a process that is gone is left with no mappings at all. */
-static bool start_reading(struct processes *processes, struct process *process)
+static bool start_maps_scan(struct processes *processes, struct process *process)
 {
 	if (!procfs_comm((pid_t)process->pid, process->comm)) {
 		empty_space(processes, process);
@@ -74,59 +74,59 @@ static bool start_reading(struct processes *processes, struct process *process)
 	}
 	process->epoch = processes->epoch;
 	process->just_began = false;
-	process->reading = reading_new(processes->binaries, process_read(process));
+	process->scan = maps_scan_new(processes->binaries, process_read(process));
 	return true;
 }
 
 /* A gap that came during the reading calls for another. */
-static void end_reading(struct process *process)
+static void end_maps_scan(struct process *process)
 {
-	struct reading *reading = process->reading;
+	struct maps_scan *scan = process->scan;
 
-	if (reading->cut && !process->crowded)
+	if (scan->cut && !process->crowded)
 		log_warning("process %u (%s) has over %d mappings of code: some will be [unknown]",
 			    process->pid, process->comm, MANY_MAPPINGS);
-	process->crowded |= reading->cut;
-	process->kernel_thread = reading->kernel_thread;
-	if (*reading->program)
-		set_comm(process->program, reading->program);
-	if (*reading->executable)
-		memcpy(process->executable, reading->executable, EXECUTABLE_SIZE);
-	if (reading->broken) {
+	process->crowded |= scan->cut;
+	process->kernel_thread = scan->kernel_thread;
+	if (*scan->program)
+		set_comm(process->program, scan->program);
+	if (*scan->executable)
+		memcpy(process->executable, scan->executable, EXECUTABLE_SIZE);
+	if (scan->broken) {
 		process->epoch = 0;
 	} else {
 		space_release(process->space);
-		process->space = reading_result(reading);
-		process->layout = process->examined = 0;
+		process->space = maps_scan_result(scan);
+		process->space_hash = process->examined = 0;
 	}
-	reading_free(reading);
-	process->reading = NULL;
+	maps_scan_free(scan);
+	process->scan = NULL;
 }
 
 /* A stuck reading may never end, and the mappings that it was to replace could give wrong names. */
-static void settle_reading(struct process *process)
+static void settle_maps_scan(struct process *process)
 {
-	if (process->reading->ended) {
-		end_reading(process);
-	} else if (process->reading->stuck && !space_is_unread(process->space)) {
+	if (process->scan->ended) {
+		end_maps_scan(process);
+	} else if (process->scan->stuck && !space_is_unread(process->space)) {
 		space_release(process->space);
 		process->space = space_unread();
 	}
 }
 
-static void read_slice(struct processes *processes, struct reading *reading)
+static void read_slice(struct processes *processes, struct maps_scan *scan)
 {
 	uint64_t began_at = now_ns();
 
-	if (reading->ended || reading->stuck || began_at < processes->rests_until)
+	if (scan->ended || scan->stuck || began_at < processes->rests_until)
 		return;
-	reading_continue(&processes->reader, reading, began_at + SLICE_NS);
+	maps_scan_continue(&processes->reader, scan, began_at + SLICE_NS);
 	processes->rests_until = now_ns() + REST_PER_SLICE * (now_ns() - began_at);
 }
 
 static void read_whole(struct processes *processes, const pid_t *pids, size_t count, bool wanted)
 {
-	struct reading *readings[PROCESSES_AT_ONCE];
+	struct maps_scan *scans[PROCESSES_AT_ONCE];
 	struct process *started[PROCESSES_AT_ONCE];
 	size_t started_count = 0;
 
@@ -134,25 +134,26 @@ static void read_whole(struct processes *processes, const pid_t *pids, size_t co
 		struct process *process = find_or_add(processes, pids[i]);
 
 		process->wanted = wanted;
-		if (process->reading || !start_reading(processes, process))
+		if (process->scan || !start_maps_scan(processes, process))
 			continue;
-		readings[started_count] = process->reading;
+		scans[started_count] = process->scan;
 		started[started_count++] = process;
 	}
-	reading_step(&processes->reader, readings, started_count);
+	maps_scan_step(&processes->reader, scans, started_count);
 	for (size_t i = 0; i < started_count; i++) {
-		reading_continue(&processes->reader, readings[i], UINT64_MAX);
-		settle_reading(started[i]);
+		maps_scan_continue(&processes->reader, scans[i], UINT64_MAX);
+		settle_maps_scan(started[i]);
 	}
 }
 
-void processes_init(struct processes *processes, struct binaries *binaries,
+void processes_init(struct processes *processes, struct binaries *binaries, struct workers *workers,
 		    const struct source_config *config)
 {
 	pid_list pids = { 0 };
 
 	*processes = (struct processes){
 		.binaries = binaries,
+		.reader.queue = { .type = &proc_read_work, .workers = workers },
 		.epoch = 1,
 		.want_all = config->scope == SCOPE_HOST && !config->selective,
 		.nested = config->scope == SCOPE_HOST && procfs_is_nested(),
@@ -176,7 +177,7 @@ void processes_free(struct processes *processes)
 		free(process);
 	}
 	table_free(&processes->by_pid);
-	proc_reader_free(&processes->reader);
+	work_queue_close(&processes->reader.queue);
 	threads_forget_all(&processes->thread_names);
 }
 
@@ -217,8 +218,8 @@ static void on_fork(struct processes *processes, const struct event *event)
 		memcpy(child->executable, parent->executable, EXECUTABLE_SIZE);
 		child->space = space_hold(parent->space);
 		child->main_binary = parent->main_binary;
-		child->epoch = parent->reading ? 0 : parent->epoch;
-		child->layout = parent->layout;
+		child->epoch = parent->scan ? 0 : parent->epoch;
+		child->space_hash = parent->space_hash;
 		child->wanted = parent->wanted;
 		child->kernel_thread = parent->kernel_thread;
 	}
@@ -281,14 +282,14 @@ static void on_mmap(struct processes *processes, const struct event *event)
 	if (process->wanted)
 		binaries_prefetch(&mapping, event->tid);
 	if (space_size(process->space) >= STALE_MAPPINGS ||
-	    (process->reading && space_size(process->reading->later) >= STALE_MAPPINGS)) {
+	    (process->scan && space_size(process->scan->later) >= STALE_MAPPINGS)) {
 		process->epoch = 0;
 		return;
 	}
 	if (!space_is_unread(process->space))
 		mapping_enter(&process->space, mapping);
-	if (process->reading)
-		mapping_enter(&process->reading->later, mapping);
+	if (process->scan)
+		mapping_enter(&process->scan->later, mapping);
 }
 
 static void note_exit(struct processes *processes, const struct process *process, uint32_t tid)
@@ -350,15 +351,15 @@ void processes_apply(struct processes *processes, const struct event *event)
 }
 
 /* After a gap, the lines that a stuck reading has got at last may be of any age. */
-static void resume_reading(struct processes *processes, struct process *process)
+static void resume_maps_scan(struct processes *processes, struct process *process)
 {
-	if (reading_hangs(process->reading))
+	if (maps_scan_hangs(process->scan))
 		return;
 	if (process->epoch == processes->epoch) {
-		reading_step(&processes->reader, &process->reading, 1);
+		maps_scan_step(&processes->reader, &process->scan, 1);
 	} else {
-		reading_free(process->reading);
-		process->reading = NULL;
+		maps_scan_free(process->scan);
+		process->scan = NULL;
 	}
 }
 
@@ -366,21 +367,20 @@ struct process *processes_sampled(struct processes *processes, uint32_t pid)
 {
 	struct process *process = find_or_add(processes, pid);
 
-	if (process->reading && process->reading->stuck)
-		resume_reading(processes, process);
-	if (!process->reading && process->epoch != processes->epoch &&
-	    start_reading(processes, process))
-		reading_step(&processes->reader, &process->reading, 1);
-	if (process->reading) {
-		read_slice(processes, process->reading);
-		settle_reading(process);
+	if (process->scan && process->scan->stuck)
+		resume_maps_scan(processes, process);
+	if (!process->scan && process->epoch != processes->epoch &&
+	    start_maps_scan(processes, process))
+		maps_scan_step(&processes->reader, &process->scan, 1);
+	if (process->scan) {
+		read_slice(processes, process->scan);
+		settle_maps_scan(process);
 	}
 	return process;
 }
 
 void processes_sweep(struct processes *processes, uint64_t drained_until)
 {
-	VEC(uint32_t) ended = { 0 };
 	struct process *process;
 
 	table_for_each(process, &processes->by_pid) {
@@ -389,22 +389,18 @@ void processes_sweep(struct processes *processes, uint64_t drained_until)
 		if (!doubtful)
 			process->gone_at = 0;
 		else if (thread_had_ended(process->pid, &process->gone_at, drained_until))
-			vec_push(&ended, process->pid);
+			forget(processes, process->pid);
 	}
-	vec_for_each(pid, &ended)
-		forget(processes, *pid);
-	vec_free(&ended);
 	threads_sweep(&processes->thread_names, drained_until);
-	proc_reader_sweep(&processes->reader);
 }
 
-void processes_touch(const struct processes *processes, uint64_t now)
+void processes_mark(const struct processes *processes, uint64_t now)
 {
 	const struct process *process;
 
 	table_for_each(process, &processes->by_pid) {
-		binaries_touch_space(process->space, now);
-		if (process->reading)
-			reading_touch(process->reading, now);
+		binaries_mark_space(process->space, now);
+		if (process->scan)
+			maps_scan_mark(process->scan, now);
 	}
 }

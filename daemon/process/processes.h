@@ -4,9 +4,9 @@
 
 #include "base/table.h"
 #include "binary/binaries.h"
+#include "model/space.h"
 #include "process/proc_reader.h"
 #include "process/program.h"
-#include "process/space.h"
 #include "process/threads.h"
 #include "source/source.h"
 
@@ -18,10 +18,10 @@ struct process {
 	char executable[EXECUTABLE_SIZE]; /* its file's name, likewise */
 	struct space *space;
 	const struct binary *main_binary; /* the file that exec mapped, if that was seen */
-	struct reading *reading; /* until it ends, @space serves as it is, or is unread */
+	struct maps_scan *scan; /* until it ends, @space serves as it is, or is unread */
 	uint64_t epoch; /* if it is not the table's, @space must be read again */
 	uint64_t gone_at; /* when it was first found missing */
-	uint64_t layout; /* the module's, or 0 if it is not known */
+	uint64_t space_hash; /* the module's, or 0 if it is not known */
 	uint64_t examined; /* for walkers: 0, or 1 more than the loads that there had been */
 	bool unsettled; /* it is on the walkers' list */
 	bool crowded; /* the user has been told that it has too many mappings */
@@ -53,7 +53,7 @@ struct processes {
 };
 
 /* Reads what @config selects from /proc. The source is already open, so no change is missed. */
-void processes_init(struct processes *processes, struct binaries *binaries,
+void processes_init(struct processes *processes, struct binaries *binaries, struct workers *workers,
 		    const struct source_config *config);
 void processes_free(struct processes *processes);
 
@@ -81,7 +81,7 @@ static inline bool processes_is_outside(const struct processes *processes, uint3
 	return processes->nested && (pid_t)pid <= 0;
 }
 
-/* A read of @process, which has yet to be given its errand. */
+/* A read of @process, which has yet to be given its task's functions. */
 struct proc_read process_read(const struct process *process);
 
 /* Gives "" if the name is not known. */
@@ -91,4 +91,4 @@ const char *processes_thread_name(struct processes *processes, uint32_t tid);
 void processes_sweep(struct processes *processes, uint64_t drained_until);
 
 /* Keeps binaries_sweep() from what they map. */
-void processes_touch(const struct processes *processes, uint64_t now);
+void processes_mark(const struct processes *processes, uint64_t now);

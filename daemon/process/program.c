@@ -4,8 +4,8 @@
 #include <elf.h>
 #include <string.h>
 
-#include "process/procfs.h"
-#include "runtime/process_memory.h"
+#include "base/procfs.h"
+#include "process/memory.h"
 
 #define DELETED " (deleted)"
 

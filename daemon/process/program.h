@@ -7,7 +7,7 @@
 
 #include <sys/types.h>
 
-#include "source/event.h"
+#include "model/event.h"
 
 #define EXECUTABLE_SIZE 64
 

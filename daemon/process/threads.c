@@ -58,18 +58,16 @@ bool thread_had_ended(uint32_t tid, uint64_t *gone_at, uint64_t drained_until)
 
 void threads_sweep(struct threads *threads, uint64_t drained_until)
 {
-	VEC(uint32_t) ended = { 0 };
 	struct thread_entry *entry;
 
 	if (threads->by_tid.count < 2 * threads->living + FEW_THREADS)
 		return;
 	threads->living = 0;
 	table_for_each(entry, &threads->by_tid) {
-		if (thread_had_ended(entry->tid, &entry->gone_at, drained_until))
-			vec_push(&ended, entry->tid);
+		bool ended = thread_had_ended(entry->tid, &entry->gone_at, drained_until);
+
 		threads->living += !entry->gone_at;
+		if (ended)
+			threads_forget(threads, entry->tid);
 	}
-	vec_for_each(tid, &ended)
-		threads_forget(threads, *tid);
-	vec_free(&ended);
 }

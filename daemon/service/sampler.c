@@ -18,7 +18,7 @@
 #define LONGEST_STRETCH 20 /* intervals, while the exporter is behind */
 #define MOST_STACKS 32768 /* an interval ends early here, which bounds every later stage */
 
-typedef void errand(struct sampler *sampler, void *argument);
+typedef void drain_function(struct sampler *sampler, void *argument);
 
 struct sampler {
 	struct exporter *exporter;
@@ -31,10 +31,10 @@ struct sampler {
 	type_set types;
 	uint64_t frequency, heartbeat;
 
-	/* One errand at a time waits here for the drain thread. */
+	/* One call at a time waits here for the drain thread. */
 	struct monitor monitor;
 	struct call {
-		errand *function;
+		drain_function *function;
 		void *argument;
 		bool done;
 	} * call;
@@ -48,7 +48,7 @@ struct sampler {
 	bool closing, stopped;
 };
 
-static void call(struct sampler *sampler, errand *function, void *argument)
+static void call(struct sampler *sampler, drain_function *function, void *argument)
 {
 	struct call ours = { function, argument, false };
 
@@ -81,7 +81,7 @@ static bool should_stretch(struct sampler *sampler, uint64_t late)
 		collector_close_waits(sampler->collector);
 	sampler->closing = true;
 	return (late < OPEN_WAITS_WAIT_NS && collector_is_closing_waits(sampler->collector)) ||
-	       (late < KERNEL_NAMES_WAIT_NS && collector_is_naming_kernel(sampler->collector)) ||
+	       (late < KERNEL_NAMES_WAIT_NS && collector_is_reading_kallsyms(sampler->collector)) ||
 	       (late < LONGEST_STRETCH * sampler->interval_ns &&
 		exporter_is_behind(sampler->exporter));
 }
@@ -300,40 +300,40 @@ void sampler_stop(struct sampler *sampler)
 	free(sampler);
 }
 
-struct tapping {
+struct profile_call {
 	const char *service;
-	struct tap *tap;
+	struct open_profile *open_profile;
 	struct interval *interval;
 };
 
-static void begin_tap(struct sampler *sampler, void *argument)
+static void begin_profile(struct sampler *sampler, void *argument)
 {
-	struct tapping *tapping = argument;
+	struct profile_call *arguments = argument;
 
-	tapping->tap = collector_tap(sampler->collector, tapping->service);
+	arguments->open_profile = collector_begin_profile(sampler->collector, arguments->service);
 }
 
-static void end_tap(struct sampler *sampler, void *argument)
+static void end_profile(struct sampler *sampler, void *argument)
 {
-	struct tapping *tapping = argument;
+	struct profile_call *arguments = argument;
 
-	tapping->interval = collector_untap(sampler->collector, tapping->tap);
+	arguments->interval = collector_end_profile(sampler->collector, arguments->open_profile);
 }
 
-struct tap *sampler_tap(struct sampler *sampler, const char *service)
+struct open_profile *sampler_begin_profile(struct sampler *sampler, const char *service)
 {
-	struct tapping tapping = { .service = service };
+	struct profile_call arguments = { .service = service };
 
-	call(sampler, begin_tap, &tapping);
-	return tapping.tap;
+	call(sampler, begin_profile, &arguments);
+	return arguments.open_profile;
 }
 
-struct interval *sampler_untap(struct sampler *sampler, struct tap *tap)
+struct interval *sampler_end_profile(struct sampler *sampler, struct open_profile *open_profile)
 {
-	struct tapping tapping = { .tap = tap };
+	struct profile_call arguments = { .open_profile = open_profile };
 
-	call(sampler, end_tap, &tapping);
-	return tapping.interval;
+	call(sampler, end_profile, &arguments);
+	return arguments.interval;
 }
 
 static void list_targets(struct sampler *sampler, void *list)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "collect/collector.h"
-#include "service/exporter.h"
+#include "export/exporter.h"
 
 struct sampler;
 
@@ -20,9 +20,9 @@ struct source_config sampler_scope(struct sampler *sampler);
 /* Hands over the last interval. No other call may be under way. */
 void sampler_stop(struct sampler *sampler);
 
-/* As collector_tap() and collector_untap(). */
-struct tap *sampler_tap(struct sampler *sampler, const char *service);
-struct interval *sampler_untap(struct sampler *sampler, struct tap *tap);
+/* As collector_begin_profile() and collector_end_profile(). */
+struct open_profile *sampler_begin_profile(struct sampler *sampler, const char *service);
+struct interval *sampler_end_profile(struct sampler *sampler, struct open_profile *open_profile);
 
 /* As collector_targets(). */
 json_t *sampler_targets(struct sampler *sampler);

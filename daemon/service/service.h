@@ -11,7 +11,7 @@
 #include "source/affinity.h"
 
 struct service {
-	struct delivery *delivery;
+	struct dispatcher *dispatcher;
 	struct exporter *exporter;
 	struct sampler *sampler;
 	struct listener *listener; /* or NULL */
@@ -24,19 +24,6 @@ struct service {
 	uint64_t reloads, failed_reloads;
 	struct error reload_error; /* empty once a reload has worked */
 };
-
-/* Takes @config. Needs a stop even if it fails. */
-int service_start(struct service *service, struct config *config,
-		  const struct source_config *target, struct error *error);
-
-/* If anything is wrong with the new config, it says so and keeps the old one. */
-void service_reload(struct service *service, const struct config_source *source);
-
-/* Stores the last interval, and gives the sinks a few seconds to take it. */
-void service_stop(struct service *service);
-
-/* What can be checked without starting. */
-int service_check(const struct config *config, struct error *error);
 
 /* The caller releases it. */
 struct config *service_config(struct service *service);

@@ -2,7 +2,7 @@
 /* Keeps our own threads and helpers off the CPUs that are left alone. The main thread. */
 #pragma once
 
-#include "source/cpus.h"
+#include "base/cpus.h"
 
 /* It starts zeroed. */
 struct affinity {

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "source/control.h"
+#include "source/event_types.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,11 +12,11 @@
 
 struct reply {
 	int error;
-	uint32_t major, features;
+	uint32_t major, minor, features;
 	char release[CONTROL_RELEASE_SIZE];
 	uint64_t counters[__PYROPROF_COUNT_MAX];
 	struct cgroup_report cgroup;
-	uint64_t layout;
+	uint64_t space_hash;
 };
 
 static int on_reply(struct nl_msg *message, void *context)
@@ -26,6 +27,7 @@ static int on_reply(struct nl_msg *message, void *context)
 	if (genlmsg_parse(nlmsg_hdr(message), 0, attrs, __PYROPROF_A_COUNT - 1, NULL))
 		return NL_SKIP;
 	nla_memcpy(&reply->major, attrs[PYROPROF_A_ABI_MAJOR], sizeof(reply->major));
+	nla_memcpy(&reply->minor, attrs[PYROPROF_A_ABI_MINOR], sizeof(reply->minor));
 	nla_memcpy(&reply->features, attrs[PYROPROF_A_FEATURES], sizeof(reply->features));
 	nla_memcpy(reply->release, attrs[PYROPROF_A_RELEASE], sizeof(reply->release) - 1);
 	nla_memcpy(reply->counters, attrs[PYROPROF_A_COUNTERS], sizeof(reply->counters));
@@ -33,7 +35,7 @@ static int on_reply(struct nl_msg *message, void *context)
 		   sizeof(reply->cgroup.path) - 1);
 	nla_memcpy(&reply->cgroup.state, attrs[PYROPROF_A_CGROUP_STATE],
 		   sizeof(reply->cgroup.state));
-	nla_memcpy(&reply->layout, attrs[PYROPROF_A_LAYOUT], sizeof(reply->layout));
+	nla_memcpy(&reply->space_hash, attrs[PYROPROF_A_LAYOUT], sizeof(reply->space_hash));
 	return NL_OK;
 }
 
@@ -61,15 +63,6 @@ static int request(struct control *control, enum pyroprof_command command,
 	if (command != PYROPROF_CMD_GET_INFO)
 		nla_put_u32(message, PYROPROF_A_SESSION_FD, control->device);
 	for (const struct control_setting *setting = settings; count--; setting++) {
-		/* A module from before there were types refuses the attribute. */
-		if (setting->attribute == PYROPROF_A_TYPES &&
-		    !(control->features & PYROPROF_FEATURE_FAULTS))
-			continue;
-		/* So does one with no CPU mask, which the caller has found that it can do without.
-		 */
-		if (setting->attribute == PYROPROF_A_CPUS &&
-		    !(control->features & PYROPROF_FEATURE_CPU_MASK))
-			continue;
 		if (setting->attribute == PYROPROF_A_PROBES ||
 		    setting->attribute == PYROPROF_A_STEPS || setting->attribute == PYROPROF_A_CPUS)
 			nla_put(message, setting->attribute, (int)setting->value, array);
@@ -131,20 +124,12 @@ int control_get_cgroup(struct control *control, uint64_t id, struct cgroup_repor
 	return result;
 }
 
-/* Heaps are found by their processes' ticks. */
-struct control_setting control_types(type_set types)
-{
-	if (types & TYPE_BIT(TYPE_HEAP))
-		types |= TYPE_BIT(TYPE_CPU);
-	return (struct control_setting){ PYROPROF_A_TYPES, (types & TYPES_SAMPLED)
-								   << PYROPROF_RECORD_CPU_SAMPLE };
-}
-
-int control_rule(struct control *control, uint64_t id, uint32_t stride, type_set types)
+int control_set_cgroup(struct control *control, uint64_t id, uint32_t divisor, type_set types)
 {
 	const struct control_setting settings[] = { { PYROPROF_A_CGROUP_ID, id },
-						    { PYROPROF_A_STRIDE, stride },
-						    control_types(types) };
+						    { PYROPROF_A_STRIDE, divisor },
+						    { PYROPROF_A_TYPES,
+						      event_types_records(types) } };
 
 	return control_send(control, PYROPROF_CMD_SET_CGROUP, settings, ARRAY_SIZE(settings));
 }
@@ -156,20 +141,20 @@ int control_forget_cgroup(struct control *control, uint64_t id)
 	return control_send(control, PYROPROF_CMD_FORGET_CGROUP, &cgroup, 1);
 }
 
-int control_get_layout(struct control *control, uint32_t pid, uint64_t *layout)
+int control_get_space_hash(struct control *control, uint32_t pid, uint64_t *space_hash)
 {
 	const struct control_setting process = { PYROPROF_A_PID, pid };
 	struct reply reply = { 0 };
 	int result = request(control, PYROPROF_CMD_GET_LAYOUT, &process, 1, NULL, &reply);
 
-	*layout = reply.layout;
+	*space_hash = reply.space_hash;
 	return result;
 }
 
-int control_add_walker(struct control *control, uint64_t layout, uint64_t id, bool parks,
+int control_add_walker(struct control *control, uint64_t space_hash, uint64_t id, bool parks,
 		       const struct pyroprof_step *steps, size_t count)
 {
-	const struct control_setting settings[] = { { PYROPROF_A_LAYOUT, layout },
+	const struct control_setting settings[] = { { PYROPROF_A_LAYOUT, space_hash },
 						    { PYROPROF_A_WALKER, id },
 						    { PYROPROF_A_PARKS, parks },
 						    { PYROPROF_A_STEPS, count * sizeof(*steps) } };
@@ -213,7 +198,7 @@ static const char *open_advice(int number)
 
 int control_open(struct control *control, struct error *error)
 {
-	struct reply info = { .features = PYROPROF_FEATURE_WAITS - 1 }; /* those of interface 1.0 */
+	struct reply info = { 0 };
 	int result;
 
 	control->device = open(PYROPROF_DEVICE, O_RDWR | O_CLOEXEC);
@@ -234,11 +219,12 @@ int control_open(struct control *control, struct error *error)
 		return fail(error, "cannot ask the module its version: %s", strerror(-result));
 	memcpy(control->release, info.release, sizeof(info.release));
 	control->features = info.features;
-	if (info.major != PYROPROF_ABI_MAJOR)
+	if (info.major != PYROPROF_ABI_MAJOR || info.minor < PYROPROF_ABI_MINOR)
 		return fail(
 			error,
-			"version mismatch: the loaded module (%s) has interface %u, and this program (%s) needs %u (install matching versions, then run: rmmod pyroprof; modprobe pyroprof)",
-			info.release, info.major, PYROPROF_VERSION, PYROPROF_ABI_MAJOR);
+			"version mismatch: the loaded module (%s) has interface %u.%u, and this program (%s) needs %u.%u (install matching versions, then run: rmmod pyroprof; modprobe pyroprof)",
+			info.release, info.major, info.minor, PYROPROF_VERSION, PYROPROF_ABI_MAJOR,
+			PYROPROF_ABI_MINOR);
 	return 0;
 }
 

@@ -4,9 +4,9 @@
 
 #include <uapi/pyroprof.h>
 
+#include "base/cpus.h"
 #include "base/log.h"
-#include "profile/types.h"
-#include "source/cpus.h"
+#include "model/types.h"
 
 #define MODULE_IN_SYSFS "/sys/module/pyroprof"
 #define CONTROL_RELEASE_SIZE 32
@@ -44,15 +44,12 @@ int control_configure(struct control *control, const struct control_setting *set
 		      const struct cpus *cpus);
 int control_counters(struct control *control, uint64_t counters[__PYROPROF_COUNT_MAX]);
 int control_get_cgroup(struct control *control, uint64_t id, struct cgroup_report *report);
-int control_rule(struct control *control, uint64_t id, uint32_t stride, type_set types);
+int control_set_cgroup(struct control *control, uint64_t id, uint32_t divisor, type_set types);
 int control_forget_cgroup(struct control *control, uint64_t id);
-int control_get_layout(struct control *control, uint32_t pid, uint64_t *layout);
-int control_add_walker(struct control *control, uint64_t layout, uint64_t id, bool parks,
+int control_get_space_hash(struct control *control, uint32_t pid, uint64_t *space_hash);
+int control_add_walker(struct control *control, uint64_t space_hash, uint64_t id, bool parks,
 		       const struct pyroprof_step *steps, size_t count);
 
 /* It can hang on the file, or on a process that maps it. */
 int control_add_allocator(struct control *control, uint32_t id, int file, const void *probes,
 			  size_t size);
-
-/* The setting that asks for @types. */
-struct control_setting control_types(type_set types);

@@ -6,10 +6,11 @@
 #include "base/reader.h"
 #include "source/backend.h"
 #include "source/control.h"
+#include "source/event_types.h"
 #include "source/ring_size.h"
 #include "source/sideband.h"
 
-#define BLIND_STACK_SIZE (32 * KIB)
+#define UNKNOWN_TOP_STACK_SIZE (32 * KIB)
 
 struct module {
 	struct control control;
@@ -20,8 +21,8 @@ struct module {
 	uint64_t counters[__PYROPROF_COUNT_MAX]; /* as last read */
 };
 
-static const void *span(struct reader *record, struct pyroprof_span part, size_t unit,
-			size_t *count)
+static const void *take_part(struct reader *record, struct pyroprof_span part, size_t unit,
+			     size_t *count)
 {
 	struct reader rest = reader_from(*record, part.offset);
 	const void *bytes = reader_take(&rest, part.size);
@@ -31,7 +32,8 @@ static const void *span(struct reader *record, struct pyroprof_span part, size_t
 	return bytes;
 }
 
-static bool decode_sample(struct reader record, size_t fixed_size, struct event *event)
+static bool decode_sample(struct reader record, size_t fixed_size, enum profile_type type,
+			  struct event *event)
 {
 	struct sample *sample = &event->sample;
 	struct pyroprof_sample raw = { 0 };
@@ -44,7 +46,7 @@ static bool decode_sample(struct reader record, size_t fixed_size, struct event 
 	event->pid = raw.pid;
 	event->tid = raw.tid;
 	*sample = (struct sample){
-		.type = raw.record.type - PYROPROF_RECORD_CPU_SAMPLE,
+		.type = type,
 		.weight = raw.weight,
 		.size = raw.event_size,
 		.block = raw.block,
@@ -55,29 +57,30 @@ static bool decode_sample(struct reader record, size_t fixed_size, struct event 
 		.runtime = raw.runtime,
 		.drops = raw.drops,
 		.cgroup = raw.cgroup,
-		.stride = raw.stride,
+		.divisor = raw.stride,
 		.withheld = raw.flags & PYROPROF_SAMPLE_WITHHELD,
 		.kernel_thread = raw.flags & PYROPROF_SAMPLE_KERNEL_THREAD,
 		.kernel_cut = raw.flags & PYROPROF_SAMPLE_KERNEL_CUT,
 		.is_32bit = raw.flags & PYROPROF_SAMPLE_32BIT,
-		.stack_blind = raw.flags & PYROPROF_SAMPLE_STACK_BLIND,
-		.stack_holes = raw.flags & PYROPROF_SAMPLE_STACK_HOLES,
+		.stack_top_unknown = raw.flags & PYROPROF_SAMPLE_STACK_BLIND,
+		.stack_pages_missing = raw.flags & PYROPROF_SAMPLE_STACK_HOLES,
 		.late = raw.flags & PYROPROF_SAMPLE_LATE,
 		.chain_swapped = raw.flags & PYROPROF_SAMPLE_CHAIN_SWAPPED,
 		.stack_address = raw.stack_address,
 		.far_top = raw.far_top,
-		.layout = raw.layout,
+		.space_hash = raw.layout,
 		.thread_pointer = raw.thread_pointer,
 	};
 	memcpy(sample->comm, raw.comm, sizeof(sample->comm) - 1);
-	sample->kernel_frames = span(&record, raw.kernel_frames, WORD_SIZE, &sample->kernel_depth);
-	sample->chain = span(&record, raw.chain, WORD_SIZE, &sample->chain_depth);
-	sample->stack = span(&record, raw.stack, 1, &sample->stack_size);
+	sample->kernel_frames =
+		take_part(&record, raw.kernel_frames, WORD_SIZE, &sample->kernel_depth);
+	sample->chain = take_part(&record, raw.chain, WORD_SIZE, &sample->chain_depth);
+	sample->stack = take_part(&record, raw.stack, 1, &sample->stack_size);
 	sample->far_stack =
-		span(&record, raw.far_stack, sizeof(*sample->far_stack), &sample->far_count);
-	sample->items = span(&record, raw.items, 1, &sample->items_size);
-	sample->swapped = span(&record, raw.swapped, WORD_SIZE, &sample->swapped_count);
-	registers = span(&record, raw.registers, WORD_SIZE, &count);
+		take_part(&record, raw.far_stack, sizeof(*sample->far_stack), &sample->far_count);
+	sample->items = take_part(&record, raw.items, 1, &sample->items_size);
+	sample->swapped = take_part(&record, raw.swapped, WORD_SIZE, &sample->swapped_count);
+	registers = take_part(&record, raw.registers, WORD_SIZE, &count);
 	if (registers && count >= REGISTER_COUNT) {
 		memcpy(sample->registers.value, registers, sizeof(sample->registers.value));
 		sample->registers.valid = raw.valid_registers;
@@ -100,15 +103,15 @@ static size_t decode(struct stream *stream)
 {
 	size_t offset = stream->tail & (stream->size - 1);
 	const struct pyroprof_record *header = (const void *)(stream->data + offset);
+	enum profile_type type = event_type_of_record(header->type);
 
 	if (header->size % WORD_SIZE || header->size > stream->size - offset ||
 	    header->fixed_size > header->size)
 		return 0;
 	if (header->type == PYROPROF_RECORD_FREE || header->type == PYROPROF_RECORD_HEAP_CALLS)
 		decode_note(header, &stream->event);
-	if (header->type >= PYROPROF_RECORD_CPU_SAMPLE &&
-	    header->type <= PYROPROF_RECORD_ALLOCATION &&
-	    !decode_sample(reader_of(header, header->size), header->fixed_size, &stream->event))
+	if (type != TYPE_COUNT && !decode_sample(reader_of(header, header->size),
+						 header->fixed_size, type, &stream->event))
 		return 0;
 	return header->size;
 }
@@ -144,25 +147,6 @@ static int map_rings(struct module *module)
 	return 0;
 }
 
-static bool is_before_1_4(const struct control *control)
-{
-	return !(control->features & PYROPROF_FEATURE_CPU_MASK);
-}
-
-static int check_mask(const struct control *control, const struct source_config *config,
-		      struct error *error)
-{
-	char *list = is_before_1_4(control) ? cpus_describe(&config->left_out) : NULL;
-
-	if (!list)
-		return 0;
-	fail(error,
-	     "the loaded module (%s) is too old to leave out CPUs (%s) (run: rmmod pyroprof; modprobe pyroprof; or give --cpus all)",
-	     control->release, list);
-	free(list);
-	return -1;
-}
-
 static int add_target(struct control *control, const struct source_config *config,
 		      struct error *error)
 {
@@ -188,34 +172,14 @@ static int add_target(struct control *control, const struct source_config *confi
 			    : strerror(-result));
 }
 
-static int narrow(const struct control *control, struct source_config *config, struct error *error)
-{
-	const type_set waits =
-		TYPE_BIT(TYPE_BLOCK) | TYPE_BIT(TYPE_MUTEX) | TYPE_BIT(TYPE_RUNQUEUE);
-	uint32_t features = control->features;
-
-	return backend_narrow(
-		config,
-		TYPE_BIT(TYPE_CPU) | (features & PYROPROF_FEATURE_WAITS ? waits : 0) |
-			(features & PYROPROF_FEATURE_FAULTS ? TYPE_BIT(TYPE_FAULTS) : 0) |
-			(features & PYROPROF_FEATURE_HEAP ? TYPE_BIT(TYPE_HEAP) : 0),
-		"this kernel or the loaded module lacks what it takes (run: pyroprof doctor)",
-		error);
-}
-
 static bool can_walk(const struct module *module, const struct source_config *config)
 {
-	const char *lack = NULL;
+	bool has_room = module->ring_size >= PYROPROF_WALKING_RING_SIZE(config->stack_size);
 
-	if (config->native_only)
-		return false;
-	if (!(module->control.features & PYROPROF_FEATURE_WALKERS))
-		lack = "the loaded module is older than they are (run: pyroprof doctor)";
-	else if (module->ring_size < ring_size_for_walkers(config, is_before_1_4(&module->control)))
-		lack = "the ring is too small for them (raise --ring-size, or give --native-only)";
-	if (lack)
-		log_warning("there will be no interpreter frames or request labels: %s", lack);
-	return !lack;
+	if (!has_room && !config->native_only)
+		log_warning(
+			"there will be no interpreter frames or request labels: the ring is too small for them (raise --ring-size, or give --native-only)");
+	return has_room && !config->native_only;
 }
 
 static int start(struct module *module, const struct source_config *config, struct error *error)
@@ -227,10 +191,10 @@ static int start(struct module *module, const struct source_config *config, stru
 		{ PYROPROF_A_RING_SIZE, module->ring_size },
 		{ PYROPROF_A_WATERMARK, module->ring_size / 4 },
 		{ PYROPROF_A_STACK_SIZE, config->stack_size },
-		{ PYROPROF_A_BLIND_STACK_SIZE, MIN(BLIND_STACK_SIZE, config->stack_size) },
+		{ PYROPROF_A_BLIND_STACK_SIZE, MIN(UNKNOWN_TOP_STACK_SIZE, config->stack_size) },
 		{ PYROPROF_A_TRACK_CGROUPS,
 		  config->selective ? PYROPROF_TRACK_WITHHOLD : PYROPROF_TRACK_COPY },
-		control_types(config->types),
+		{ PYROPROF_A_TYPES, event_types_records(config->types) },
 		{ PYROPROF_A_CPUS, sizeof(sampled.bits) },
 		{ PYROPROF_A_WALKING, true }, /* last, to be left out */
 	};
@@ -273,10 +237,12 @@ static void *module_open(struct source_config *config, struct streams *streams, 
 	struct control *control = &module->control;
 
 	module->streams = streams;
-	if (!control_open(control, error) && !check_mask(control, config, error) &&
-	    !narrow(control, config, error)) {
-		module->ring_size =
-			ring_size_of_module(config, host_size(), is_before_1_4(control));
+	if (!control_open(control, error) &&
+	    !backend_narrow(
+		    config, event_types_available(control->features),
+		    "this kernel or the loaded module lacks what it takes (run: pyroprof doctor)",
+		    error)) {
+		module->ring_size = ring_size_of_module(config, host_size());
 		if (!start(module, config, error))
 			return module;
 	}
@@ -311,8 +277,7 @@ static void module_losses(void *state, enum profile_type type, struct losses *lo
 	if (result)
 		log_warning("cannot read the module's losses: %s", strerror(-result));
 	if (type != TYPE_CPU) {
-		const uint64_t *lost =
-			counters + PYROPROF_COUNT_LOST_OF(type + PYROPROF_RECORD_CPU_SAMPLE);
+		const uint64_t *lost = counters + PYROPROF_COUNT_LOST_OF(event_types[type].record);
 
 		losses->samples[LOSS_RING_FULL] = lost[0];
 		losses->weight = lost[1];

@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "process/procfs.h"
+#include "base/procfs.h"
 #include "source/scope.h"
 
 struct perf_cpu {

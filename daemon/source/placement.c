@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/errand.h"
+#include "base/work_queue.h"
 #include "source/scope.h"
 
 #define STAT_FIELD_NAME 2
@@ -15,7 +15,7 @@
 
 /* A thread's stat file takes its exec lock, which a process that is stuck may hold. */
 struct placement_check {
-	struct errand errand;
+	struct task task;
 	struct cpus left_out;
 	pid_list tids;
 	bool warned;
@@ -89,12 +89,13 @@ static void list_threads(const struct source_config *config, pid_list *tids)
 	vec_free(&processes);
 }
 
-static void run_check(struct errand *errand)
+static void run_check(struct task *task, void **scratch)
 {
-	struct placement_check *check = (struct placement_check *)errand;
+	struct placement_check *check = (struct placement_check *)task;
 	struct cpus used = { 0 };
 	char *list;
 
+	(void)scratch;
 	vec_for_each(tid, &check->tids) {
 		int cpu = last_cpu_of(*tid);
 
@@ -111,24 +112,26 @@ static void run_check(struct errand *errand)
 	check->warned = true;
 }
 
-static void free_check(struct errand *errand)
+static void free_check(struct task *task)
 {
-	vec_free(&((struct placement_check *)errand)->tids);
-	free(errand);
+	vec_free(&((struct placement_check *)task)->tids);
+	free(task);
 }
 
 static struct placement_check *start_check(const struct source_config *config)
 {
+	static const struct work_type type = { "pyroprof-cpus",
+					       "a target on a CPU that is left out goes unnoticed",
+					       .max_hung = 1 };
 	struct placement_check *check = xzalloc(sizeof(*check));
-	uint64_t deadline;
+	struct work_queue queue = { .type = &type };
 
-	check->errand = (struct errand){ .run = run_check, .release = free_check };
+	check->task = (struct task){ .run = run_check, .free = free_check };
 	check->left_out = config->left_out;
 	list_threads(config, &check->tids);
-	errand_start(&check->errand);
-	deadline = now_ns() + WAIT_NS;
-	while (!errand_is_done(&check->errand) && now_ns() < deadline)
-		usleep(500);
+	work_queue_submit(&queue, &check->task);
+	work_queue_wait(&queue, now_ns() + WAIT_NS);
+	work_queue_close(&queue);
 	return check;
 }
 
@@ -140,7 +143,7 @@ bool placement_warn(struct placement *placement, const struct source_config *con
 		return false;
 	if (!placement->check)
 		placement->check = start_check(config);
-	if (!errand_is_done(&placement->check->errand))
+	if (task_state(&placement->check->task) == TASK_PENDING)
 		return false;
 	warned = placement->check->warned;
 	placement_free(placement);
@@ -150,6 +153,6 @@ bool placement_warn(struct placement *placement, const struct source_config *con
 void placement_free(struct placement *placement)
 {
 	if (placement->check)
-		errand_drop(&placement->check->errand);
+		task_release(&placement->check->task);
 	placement->check = NULL;
 }

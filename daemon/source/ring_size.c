@@ -46,24 +46,18 @@ static size_t half_second_of(const struct source_config *config, size_t record_s
 	return record_size * (NS_PER_SEC / 2 / config->period_ns);
 }
 
-size_t ring_size_for_walkers(const struct source_config *config, bool before_1_4)
-{
-	return PYROPROF_WALKING_RING_SIZE(config->stack_size) * (before_1_4 ? 2 : 1);
-}
-
-size_t ring_size_of_module(const struct source_config *config, struct host_size host,
-			   bool before_1_4)
+size_t ring_size_of_module(const struct source_config *config, struct host_size host)
 {
 	size_t half_second = half_second_of(config, TYPICAL_RECORD_SIZE);
 	/* Samples of other types come in bursts, until their bar has risen. */
 	size_t others = __builtin_popcountll(config->types & ~TYPE_BIT(TYPE_CPU));
-	size_t least = config->stack_size * (before_1_4 ? 4 : 2);
+	size_t least = config->stack_size * 2;
 	size_t wanted = half_second + others * MAX(half_second, MIB);
 
 	if (config->ring_size)
 		return round_up(MAX(config->ring_size, least), PYROPROF_MIN_RING_SIZE);
 	if (!config->native_only)
-		least = MAX(least, ring_size_for_walkers(config, before_1_4));
+		least = MAX(least, PYROPROF_WALKING_RING_SIZE(config->stack_size));
 	/* Where there is room, a ring holds a few of the largest stacks. */
 	wanted = MAX(wanted, 4 * config->stack_size);
 	wanted = MIN(wanted, most_for_samples(host));

@@ -18,10 +18,7 @@ struct host_size {
 
 struct host_size host_size(void);
 
-/* Before interface 1.4, the module needed twice the room for each record. */
-size_t ring_size_of_module(const struct source_config *config, struct host_size host,
-			   bool before_1_4);
-size_t ring_size_for_walkers(const struct source_config *config, bool before_1_4);
+size_t ring_size_of_module(const struct source_config *config, struct host_size host);
 
 size_t ring_size_of_perf(const struct source_config *config, struct host_size host);
 size_t ring_size_of_sideband(struct host_size host);

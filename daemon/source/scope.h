@@ -2,7 +2,7 @@
 /* Which processes a source covers. Any thread. */
 #pragma once
 
-#include "process/procfs.h"
+#include "base/procfs.h"
 #include "source/source.h"
 
 /* The processes that @config selects now. For a cgroup, any process may join, so that is all. */

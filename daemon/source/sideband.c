@@ -6,9 +6,9 @@
 
 #include "source/ring_size.h"
 
-struct mapped sideband_read_mmap(struct reader *body)
+struct map_entry sideband_read_mmap(struct reader *body)
 {
-	struct mapped mapped = { 0 };
+	struct map_entry mapped = { 0 };
 
 	reader_u64(body); /* pid and tid */
 	mapped.start = reader_u64(body);

@@ -16,4 +16,4 @@ struct perf_set *sideband_open(const struct source_config *config, struct stream
 int sideband_hold_task_hooks(void);
 
 /* Reads the body of a PERF_RECORD_MMAP2. */
-struct mapped sideband_read_mmap(struct reader *body);
+struct map_entry sideband_read_mmap(struct reader *body);

@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/errand.h"
+#include "base/work_queue.h"
 #include "source/backend.h"
 #include "source/control.h"
 #include "source/sideband.h"
@@ -33,15 +33,6 @@ struct source {
 	int uevent_fd, task_hooks_fd;
 	bool stopped;
 };
-
-bool source_name_known(const char *name)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(backends); i++) {
-		if (!strcmp(name, backends[i]->name))
-			return true;
-	}
-	return !strcmp(name, "auto");
-}
 
 /* The kernel's announcements tell of new CPUs and modules. */
 static int open_uevents(void)
@@ -130,46 +121,49 @@ struct source *source_open(const struct source_config *config, struct error *err
 }
 
 struct last_close {
-	struct errand errand;
+	struct task task;
 	int fd;
 };
 
-static void close_last(struct errand *errand)
+static void close_last(struct task *task, void **scratch)
 {
-	close_fd(&((struct last_close *)errand)->fd);
+	(void)scratch;
+	close_fd(&((struct last_close *)task)->fd);
 }
 
-static void free_last(struct errand *errand)
+static void free_last(struct task *task)
 {
-	close_last(errand);
-	free(errand);
+	close_last(task, NULL);
+	free(task);
 }
 
 /* A session's end takes its probes out of every process, and one of those may hang. */
-static struct last_close *hold_session(struct source *source)
+static void close_in_background(int device)
 {
-	struct last_close last = { .errand = { .run = close_last, .release = free_last } };
+	static const struct work_type type = { "pyroprof-close", "ending a session may hang",
+					       .max_hung = 1 };
+	struct last_close *last = xzalloc(sizeof(*last));
+	struct work_queue queue = { .type = &type };
 
-	if (!source->state || !(source->config.types & TYPE_BIT(TYPE_HEAP)))
-		return NULL;
-	last.fd = fcntl(source_control(source)->device, F_DUPFD_CLOEXEC, 0);
-	return xduplicate(&last, sizeof(last));
+	*last = (struct last_close){ { .run = close_last, .free = free_last }, device };
+	work_queue_submit(&queue, &last->task);
+	work_queue_close(&queue);
+	task_release(&last->task);
 }
 
 void source_close(struct source *source)
 {
-	struct last_close *last;
+	int device = -1;
 
 	if (!source)
 		return;
-	last = hold_session(source);
+	if (source->state && source->config.types & TYPE_BIT(TYPE_HEAP))
+		device = fcntl(source_control(source)->device, F_DUPFD_CLOEXEC, 0);
 	if (source->state)
 		source->backend->close(source->state);
 	streams_clear(&source->streams);
-	if (last) {
-		errand_start(&last->errand);
-		errand_drop(&last->errand);
-	}
+	if (device >= 0)
+		close_in_background(device);
 	close_fd(&source->streams.epoll_fd);
 	close_fd(&source->uevent_fd);
 	close_fd(&source->task_hooks_fd);

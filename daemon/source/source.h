@@ -8,9 +8,9 @@
 #include <sys/types.h>
 #include <uapi/pyroprof.h>
 
+#include "base/cpus.h"
 #include "base/log.h"
-#include "source/cpus.h"
-#include "source/event.h"
+#include "model/event.h"
 
 #define SOURCE_DEFAULT_HZ 99
 #define SOURCE_DEFAULT_STACK_SIZE (256 * KIB)
@@ -72,8 +72,6 @@ struct losses {
 };
 
 struct source;
-
-bool source_name_known(const char *name);
 
 /* Starts sampling. "auto" takes the first source that opens, and warns of those that did not. */
 struct source *source_open(const struct source_config *config, struct error *error);

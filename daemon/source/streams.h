@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/vec.h"
-#include "source/event.h"
+#include "model/event.h"
 
 struct stream {
 	void *map;

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "base/thread.h"
-#include "profile/pprof.h"
+#include "pprof/pprof.h"
 #include "store/store.h"
 
 /* A sink, as far as the spool cares. Inside the monitor. */

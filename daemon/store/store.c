@@ -10,7 +10,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "profile/destination.h"
+#include "base/atomic_file.h"
 #include "store/access.h"
 
 #define FORMAT_FILE "FORMAT"
@@ -121,18 +121,18 @@ int store_check_format(const char *path, struct error *error)
 static int write_file(const struct store *store, const char *path, const void *bytes, size_t size,
 		      struct error *error)
 {
-	struct destination destination;
+	struct atomic_file atomic;
 	struct error cause;
-	int result = destination_init(&destination, path, &cause);
+	int result = atomic_file_init(&atomic, path, &cause);
 
-	destination.mode = S_IRUSR | S_IWUSR;
-	result = result ?: destination_begin(&destination, &cause);
+	atomic.mode = S_IRUSR | S_IWUSR;
+	result = result ?: atomic_file_begin(&atomic, &cause);
 	if (!result) {
-		access_restrict(fileno(destination.stream), NULL, store->group, ACCESS_FILE);
-		fwrite(bytes, 1, size, destination.stream);
-		result = destination_commit(&destination, &cause);
+		access_restrict(fileno(atomic.stream), NULL, store->group, ACCESS_FILE);
+		fwrite(bytes, 1, size, atomic.stream);
+		result = atomic_file_commit(&atomic, &cause);
 	}
-	destination_uninit(&destination);
+	atomic_file_uninit(&atomic);
 	return result ? fail(error, "cannot write in %s: %s", store->path, cause.text) : 0;
 }
 
@@ -178,7 +178,7 @@ static int scan(struct store *store)
 		struct stored file;
 		struct stat status;
 
-		if (destination_is_temporary(entry->d_name)) {
+		if (atomic_file_is_temporary(entry->d_name)) {
 			unlinkat(store->fd, entry->d_name, 0);
 		} else if (store_read_name(entry->d_name, &file) &&
 			   !fstatat(store->fd, entry->d_name, &status, 0)) {

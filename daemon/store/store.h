@@ -9,7 +9,7 @@
 #include <sys/types.h>
 
 #include "base/bytes.h"
-#include "profile/profile.h"
+#include "pprof/profile.h"
 
 /* What a file's name says. Times are in milliseconds. */
 struct stored {

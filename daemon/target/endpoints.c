@@ -4,12 +4,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "profile/labels.h"
-#include "target/facts.h"
+#include "model/labels.h"
+#include "model/meta_labels.h"
 
 #define USUAL_TYPES (TYPES_SCRAPED & ~TYPE_BIT(TYPE_CPU))
 #define WAIT_TYPES (TYPE_BIT(TYPE_BLOCK) | TYPE_BIT(TYPE_MUTEX))
-#define ANNOTATION FACT_POD "annotation_profiles_grafana_com_"
+#define ANNOTATION META_POD "annotation_profiles_grafana_com_"
 #define URL_MAX 1024
 
 int endpoint_check(const struct endpoint *endpoint, struct error *error)
@@ -56,7 +56,7 @@ void endpoint_urls(const struct endpoint *endpoint, type_set but, packed_pairs *
 }
 
 /* NULL for one that differs among the cgroup's processes, too. */
-static const char *PRINTF_LIKE(2) fact(const pair_list *facts, const char *format, ...)
+static const char *PRINTF_LIKE(2) meta_value(const pair_list *meta, const char *format, ...)
 {
 	const char *value;
 	char name[256];
@@ -65,7 +65,7 @@ static const char *PRINTF_LIKE(2) fact(const pair_list *facts, const char *forma
 	va_start(args, format);
 	vsnprintf(name, sizeof(name), format, args);
 	va_end(args);
-	value = pairs_get(facts, name);
+	value = pairs_get(meta, name);
 	return value == relabel_varies ? NULL : value;
 }
 
@@ -86,12 +86,13 @@ static char *make_url(const char *scheme, const char *address, const char *path)
 	return xasprintf("%s://%s%s%s", scheme, address, *path == '/' ? "" : "/", path);
 }
 
-static void add_by_rules(const pair_list *facts, packed_pairs *urls)
+static void add_by_rules(const pair_list *meta, packed_pairs *urls)
 {
-	const char *types = fact(facts, CHOICE_SCRAPE_TYPES);
-	char *url = make_url(fact(facts, CHOICE_SCHEME), fact(facts, CHOICE_ADDRESS),
-			     fact(facts, CHOICE_PATH_PREFIX) ?: "");
-	struct endpoint endpoint = { url, .godeltaprof = is_true(fact(facts, CHOICE_GODELTAPROF)) };
+	const char *types = meta_value(meta, CHOICE_SCRAPE_TYPES);
+	char *url = make_url(meta_value(meta, CHOICE_SCHEME), meta_value(meta, CHOICE_ADDRESS),
+			     meta_value(meta, CHOICE_PATH_PREFIX) ?: "");
+	struct endpoint endpoint = { url,
+				     .godeltaprof = is_true(meta_value(meta, CHOICE_GODELTAPROF)) };
 	struct error ignored;
 
 	if (url && (!types || !types_read("", types, TYPES_SCRAPED, &endpoint.types, &ignored)))
@@ -100,37 +101,39 @@ static void add_by_rules(const pair_list *facts, packed_pairs *urls)
 }
 
 /* NULL unless it is this container's, or nobody's in particular. */
-static const char *port_of(const pair_list *facts, const char *kind)
+static const char *port_of(const pair_list *meta, const char *kind)
 {
-	char *named =
-		fact_name(FACT_PORT_NAMED, fact(facts, ANNOTATION "%s_port_name", kind) ?: "");
-	const char *port = fact(facts, ANNOTATION "%s_port", kind) ?: fact(facts, "%s", named);
-	const char *owner = made_of(port, DIGITS) ? fact(facts, FACT_PORT_OWNER "%s", port) : NULL;
+	char *named = meta_label_name(META_PORT_NAMED,
+				      meta_value(meta, ANNOTATION "%s_port_name", kind) ?: "");
+	const char *port =
+		meta_value(meta, ANNOTATION "%s_port", kind) ?: meta_value(meta, "%s", named);
+	const char *owner =
+		made_of(port, DIGITS) ? meta_value(meta, META_PORT_OWNER "%s", port) : NULL;
 
 	free(named);
 	if (!made_of(port, DIGITS) ||
-	    (owner && strcmp(owner, fact(facts, FACT_POD_CONTAINER) ?: "") != 0))
+	    (owner && strcmp(owner, meta_value(meta, META_POD_CONTAINER) ?: "") != 0))
 		return NULL;
 	return port;
 }
 
-static void add_by_annotation(const pair_list *facts, enum profile_type type, bool godeltaprof,
+static void add_by_annotation(const pair_list *meta, enum profile_type type, bool godeltaprof,
 			      packed_pairs *urls)
 {
-	const char *ip = fact(facts, FACT_POD_IP), *port;
+	const char *ip = meta_value(meta, META_POD_IP), *port;
 	char kind[32], usual[64], *address, *url;
 
 	snprintf(kind, sizeof(kind), "%s%s", godeltaprof ? "godeltaprof_" : "",
 		 type == TYPE_CPU ? "cpu" : profile_types[type].series);
-	if (!ip || !is_true(fact(facts, ANNOTATION "%s_scrape", kind)))
+	if (!ip || !is_true(meta_value(meta, ANNOTATION "%s_scrape", kind)))
 		return;
-	port = port_of(facts, kind);
+	port = port_of(meta, kind);
 	if (!port)
 		return;
 	snprintf(usual, sizeof(usual), "/debug/pprof/%s", route_of(type, godeltaprof));
-	address = fact_address(ip, port);
-	url = make_url(fact(facts, ANNOTATION "%s_scheme", kind), address,
-		       fact(facts, ANNOTATION "%s_path", kind) ?: usual);
+	address = meta_label_address(ip, port);
+	url = make_url(meta_value(meta, ANNOTATION "%s_scheme", kind), address,
+		       meta_value(meta, ANNOTATION "%s_path", kind) ?: usual);
 	packed_add(urls, profile_types[type].name, url);
 	free(address);
 	free(url);
@@ -175,22 +178,23 @@ static void add_configured(const struct targeting *settings, const char *service
 	}
 }
 
-void endpoints_find(const struct targeting *settings, pair_list *facts, struct ruling *ruling)
+void endpoints_find(const struct targeting *settings, pair_list *meta,
+		    struct relabel_result *relabeled)
 {
-	const char *service = pairs_get(facts, PROFILE_LABEL_SERVICE);
-	const type_set cpu = ruling->types & TYPE_BIT(TYPE_CPU);
+	const char *service = pairs_get(meta, PROFILE_LABEL_SERVICE);
+	const type_set cpu = relabeled->types & TYPE_BIT(TYPE_CPU);
 	packed_pairs found = { 0 }, configured = { 0 };
 
 	for_each_type(type) {
 		for (int godeltaprof = 0; TYPE_BIT(type) & TYPES_SCRAPED && godeltaprof < 2;
 		     godeltaprof++)
-			add_by_annotation(facts, type, godeltaprof, &found);
+			add_by_annotation(meta, type, godeltaprof, &found);
 	}
-	add_by_rules(facts, &found);
+	add_by_rules(meta, &found);
 	add_configured(settings, service, &configured);
 	vec_for_each(endpoint, &settings->endpoints) {
 		if (cpu && endpoint_has_cpu_of(settings, endpoint, service)) {
-			pairs_merge(facts, &endpoint->labels);
+			pairs_merge(meta, &endpoint->labels);
 			break;
 		}
 	}
@@ -199,9 +203,9 @@ void endpoints_find(const struct targeting *settings, pair_list *facts, struct r
 		const char *given = packed_get(&configured, name);
 
 		if (!given && !(cpu & TYPE_BIT(type)))
-			packed_add(&ruling->scrapes, name, own);
-		if (ruling->types & WAIT_TYPES & TYPE_BIT(type))
-			packed_add(&ruling->replaced_by, name, given ?: own);
+			packed_add(&relabeled->scrapes, name, own);
+		if (relabeled->types & WAIT_TYPES & TYPE_BIT(type))
+			packed_add(&relabeled->replaced_by, name, given ?: own);
 	}
 	vec_free(&found);
 	vec_free(&configured);

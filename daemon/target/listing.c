@@ -17,12 +17,13 @@ static json_t *describe_rule(const struct targets *targets, const struct relabel
 	if (!rule)
 		return json_null();
 	return json_pack("{sI sI ss so}", "rule",
-			 (json_int_t)1 + (rule - targets->jurisdiction.settings->rules.at), "line",
-			 (json_int_t)rule->line, "action", relabel_action_names[rule->action],
-			 "regex", text_json(rule->regex ?: "(.*)"));
+			 (json_int_t)1 + (rule - targets->relabel_context.settings->rules.at),
+			 "line", (json_int_t)rule->line, "action",
+			 relabel_action_names[rule->action], "regex",
+			 text_json(rule->regex ?: "(.*)"));
 }
 
-static json_t *describe_counts(const struct group *group)
+static json_t *describe_counts(const struct cgroup *group)
 {
 	if (!group || !group->id)
 		return json_null();
@@ -34,39 +35,39 @@ static const char *state_of(const struct target *target)
 {
 	if (target_is_withheld(target))
 		return "withheld";
-	if (!target->ruling.stride)
+	if (!target->relabeled.divisor)
 		return "dropped";
-	return target->folded ? "folded" : "profiled";
+	return target->overflowed ? "folded" : "profiled";
 }
 
 static json_t *describe(struct targets *targets, struct target *target)
 {
-	const struct ruling *ruling = &target->ruling;
-	const struct group *group = target->group;
-	pair_list facts = { 0 }, labels = { 0 }, scrapes = { 0 };
+	const struct relabel_result *relabeled = &target->relabeled;
+	const struct cgroup *group = target->group;
+	pair_list meta = { 0 }, labels = { 0 }, scrapes = { 0 };
 	char types[TYPES_TEXT_SIZE];
 	struct arena arena = { 0 };
 	const char *process;
 	json_t *json;
 
-	targets_rule(targets, target);
-	process = target_facts(target, &facts);
-	ruling_add_defaults(&targets->jurisdiction, &facts, process, &arena);
-	pairs_unpack(&labels, &ruling->labels);
-	pairs_unpack(&scrapes, &ruling->scrapes);
+	targets_relabel(targets, target);
+	process = target_meta_labels(target, &meta);
+	relabel_add_defaults(&targets->relabel_context, &meta, process, &arena);
+	pairs_unpack(&labels, &relabeled->labels);
+	pairs_unpack(&scrapes, &relabeled->scrapes);
 	json = json_pack("{so so ss so sf sI so so so ss so}", "cgroup",
 			 text_json(group ? group->path : NULL), "process",
 			 text_json(target->key.comm), "state", state_of(target), "dropped_by",
-			 describe_rule(targets, ruling->dropped_by), "frequency",
-			 ruling->stride
-				 ? (double)NS_PER_SEC / (double)(targets->jurisdiction.period_ns *
-								 ruling->stride)
-				 : 0,
+			 describe_rule(targets, relabeled->dropped_by), "frequency",
+			 relabeled->divisor ? (double)NS_PER_SEC /
+						      (double)(targets->relabel_context.period_ns *
+							       relabeled->divisor)
+					    : 0,
 			 "samples", (json_int_t)target->samples, "module", describe_counts(group),
-			 "labels", as_object(&labels), "discovered", as_object(&facts), "types",
-			 types_list(ruling->types, types), "scrapes", as_object(&scrapes));
+			 "labels", as_object(&labels), "discovered", as_object(&meta), "types",
+			 types_list(relabeled->types, types), "scrapes", as_object(&scrapes));
 	vec_free(&scrapes);
-	vec_free(&facts);
+	vec_free(&meta);
 	vec_free(&labels);
 	arena_free(&arena);
 	return json;
@@ -86,7 +87,7 @@ json_t *targets_list(struct targets *targets)
 	json_t *list = json_array();
 	struct target *target;
 
-	groups_poll(&targets->groups);
+	cgroups_poll(&targets->groups);
 	table_for_each(target, &targets->by_key) {
 		if (!target_is_pending(target))
 			vec_push(&all, target);

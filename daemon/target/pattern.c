@@ -5,7 +5,7 @@
 #include <pcre2.h>
 
 #include "base/vec.h"
-#include "target/facts.h"
+#include "model/meta_labels.h"
 #include "target/go_regex.h"
 
 /* Unlike Go's, this engine backtracks, and targets choose the texts. */

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "target/ports.h"
 
-#include "target/facts.h"
+#include "model/meta_labels.h"
 
-/* In the order of the parts of a port in FACT_PORTS_OF. */
-static const char *const parts[] = { FACT_CONTAINER_PORT "number", FACT_CONTAINER_PORT "protocol",
-				     FACT_CONTAINER_PORT "name" };
+/* In the order of the parts of a port in META_PORTS_OF. */
+static const char *const parts[] = { META_CONTAINER_PORT "number", META_CONTAINER_PORT "protocol",
+				     META_CONTAINER_PORT "name" };
 
 bool ports_are_read(const relabel_rules *rules)
 {
@@ -20,20 +20,20 @@ bool ports_are_read(const relabel_rules *rules)
 	return false;
 }
 
-bool ports_select(pair_list *facts, size_t index, struct arena *arena)
+bool ports_select(pair_list *meta, size_t index, struct arena *arena)
 {
-	const char *container = pairs_get(facts, FACT_POD_CONTAINER) ?: "";
+	const char *container = pairs_get(meta, META_POD_CONTAINER) ?: "";
 	const char *list =
-		pairs_get(facts, arena_adopt(arena, fact_name(FACT_PORTS_OF, container)));
+		pairs_get(meta, arena_adopt(arena, meta_label_name(META_PORTS_OF, container)));
 	char *rest = list ? arena_adopt(arena, xasprintf("%s", list)) : NULL, *port = NULL;
-	const char *ip = pairs_get(facts, FACT_POD_IP), *number;
+	const char *ip = pairs_get(meta, META_POD_IP), *number;
 
 	for (size_t i = 0; i <= index; i++)
 		port = strsep(&rest, ",");
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
-		pairs_set(facts, parts[i], strsep(&port, "/"));
-	number = pairs_get(facts, parts[0]);
-	pairs_set(facts, CHOICE_ADDRESS,
-		  ip && number ? arena_adopt(arena, fact_address(ip, number)) : ip);
+		pairs_set(meta, parts[i], strsep(&port, "/"));
+	number = pairs_get(meta, parts[0]);
+	pairs_set(meta, CHOICE_ADDRESS,
+		  ip && number ? arena_adopt(arena, meta_label_address(ip, number)) : ip);
 	return number;
 }

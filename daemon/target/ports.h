@@ -14,4 +14,4 @@ bool ports_are_read(const relabel_rules *rules);
  * Sets the facts of the container's port at @index, and its __address__. Returns false if there is
  * no such port. With none at all, the address is the pod's alone.
  */
-bool ports_select(pair_list *facts, size_t index, struct arena *arena);
+bool ports_select(pair_list *meta, size_t index, struct arena *arena);

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <unicase.h>
 
-#include "target/facts.h"
+#include "model/meta_labels.h"
 
 #define JOINED_MAX (64 * KIB)
 
@@ -198,8 +198,8 @@ static bool is_for_other_targets(const struct relabel_rule *rule, const pair_lis
 		      (rule->action == ACTION_REPLACE && strchr(rule->replacement, '$'));
 
 	vec_for_each(name, &rule->source_labels) {
-		const char *mark = starts_with(*name, FACT_KUBERNETES) ? FACT_NAMESPACE
-				   : starts_with(*name, FACT_DOCKER)   ? FACT_DOCKER "id"
+		const char *mark = starts_with(*name, META_KUBERNETES) ? META_NAMESPACE
+				   : starts_with(*name, META_DOCKER)   ? META_DOCKER "id"
 								       : NULL;
 
 		if (!mark || pairs_get(labels, mark) || pairs_get(labels, *name))

@@ -1,62 +1,62 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "target/rule_warnings.h"
 
-#include "profile/labels.h"
-#include "target/facts.h"
-#include "target/process_facts.h"
-#include "target/ruling.h"
+#include "model/labels.h"
+#include "model/meta_labels.h"
+#include "target/process_meta.h"
+#include "target/relabel_result.h"
 
 /* Beside the default labels and a process's own facts. A * stands for any ending. */
 static const char *const from_node[] = {
-	FACT_COMM,
-	FACT_PROGRAM,
-	FACT_THREAD,
-	FACT_CGROUP_PATH,
-	FACT_CGROUP_NAME,
-	FACT_CGROUP_USER,
-	FACT_UNIT,
-	FACT_CONTAINER_ID,
-	FACT_OUTER_ID,
-	FACT_RUNTIME,
-	FACT_CONTAINER_NAME,
-	FACT_IMAGE,
-	FACT_DOCKER "id",
-	FACT_DOCKER "name",
-	FACT_DOCKER_LABEL "*",
-	FACT_ECS_TASK,
-	FACT_NOMAD_ALLOCATION,
-	FACT_NOMAD_TASK,
-	FACT_NAMESPACE,
-	FACT_NODE,
-	FACT_POD_UID,
-	FACT_POD_NAME,
-	FACT_POD_NODE,
-	FACT_POD_CONTAINER,
-	FACT_POD "container_image",
-	FACT_POD "container_id",
+	META_COMM,
+	META_PROGRAM,
+	META_THREAD,
+	META_CGROUP_PATH,
+	META_CGROUP_NAME,
+	META_CGROUP_USER,
+	META_UNIT,
+	META_CONTAINER_ID,
+	META_OUTER_ID,
+	META_RUNTIME,
+	META_CONTAINER_NAME,
+	META_IMAGE,
+	META_DOCKER "id",
+	META_DOCKER "name",
+	META_DOCKER_LABEL "*",
+	META_ECS_TASK,
+	META_NOMAD_ALLOCATION,
+	META_NOMAD_TASK,
+	META_NAMESPACE,
+	META_NODE,
+	META_POD_UID,
+	META_POD_NAME,
+	META_POD_NODE,
+	META_POD_CONTAINER,
+	META_POD "container_image",
+	META_POD "container_id",
 	NULL,
 };
 
-#define WORKLOAD(kind) kind, FACT_POD kind "_name",
+#define WORKLOAD(kind) kind, META_POD kind "_name",
 static const char *const from_sidecar[] = {
-	FACT_POD "phase",
-	FACT_POD "ready",
-	FACT_POD_IP,
-	FACT_POD "host_ip",
-	FACT_POD "label_*",
-	FACT_POD "labelpresent_*",
-	FACT_POD "annotation_*",
-	FACT_POD "annotationpresent_*",
-	FACT_POD "controller_kind",
-	FACT_POD "controller_name",
-	FACT_POD "container_init",
-	FACT_CONTAINER_PORT "name",
-	FACT_CONTAINER_PORT "number",
-	FACT_CONTAINER_PORT "protocol",
-	FACT_PORT_NAMED "*",
-	FACT_PORT_OWNER "*",
-	FACT_PORTS_OF "*",
-	FACT_INIT_OF "*",
+	META_POD "phase",
+	META_POD "ready",
+	META_POD_IP,
+	META_POD "host_ip",
+	META_POD "label_*",
+	META_POD "labelpresent_*",
+	META_POD "annotation_*",
+	META_POD "annotationpresent_*",
+	META_POD "controller_kind",
+	META_POD "controller_name",
+	META_POD "container_init",
+	META_CONTAINER_PORT "name",
+	META_CONTAINER_PORT "number",
+	META_CONTAINER_PORT "protocol",
+	META_PORT_NAMED "*",
+	META_PORT_OWNER "*",
+	META_PORTS_OF "*",
+	META_INIT_OF "*",
 	CHOICE_ADDRESS,
 	LABEL_WORKLOADS(WORKLOAD) NULL,
 };
@@ -99,7 +99,7 @@ static const char *why_unset(const struct targeting *settings, const struct rela
 		return settings->kubernetes.pods_directory
 			       ? NULL
 			       : "it comes from the sidecar; set kubernetes.pods_dir";
-	if (is_among(name, from_node) || process_facts_include(name) || ruling_is_default(name))
+	if (is_among(name, from_node) || process_meta_includes(name) || relabel_is_default(name))
 		return NULL;
 	return "see what rules can read with: pyroprof status --targets --json";
 }
@@ -109,7 +109,7 @@ static const char *why_unmatched(const struct relabel_rule *rule)
 {
 	bool of_name = relabel_has_source(rule, PROFILE_LABEL_PROCESS) ||
 		       relabel_has_source(rule, PROFILE_LABEL_THREAD) ||
-		       relabel_has_source(rule, FACT_COMM);
+		       relabel_has_source(rule, META_COMM);
 	const char *regex = rule->regex ?: "";
 
 	if (rule->action == ACTION_LABELDROP &&
@@ -126,8 +126,8 @@ static const char *why_unmatched(const struct relabel_rule *rule)
 				return "the kernel cuts a name to 15 bytes, so a longer one never matches (cut it too, or use __meta_process_exe)";
 		}
 	}
-	if (relabel_has_source(rule, FACT_CGROUP_PATH) && strstr(regex, "0::"))
-		return FACT_CGROUP_PATH
+	if (relabel_has_source(rule, META_CGROUP_PATH) && strstr(regex, "0::"))
+		return META_CGROUP_PATH
 			" is a bare path, such as /system.slice/cron.service (remove 0::)";
 	return NULL;
 }

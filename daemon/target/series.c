@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "target/series.h"
 
-#include "profile/labels.h"
+#include "model/labels.h"
 
 #define OWNERLESS_SERIES 2 /* the overflow, and lost samples */
 
@@ -40,15 +40,15 @@ static size_t series_count(const struct series_cap *cap)
  * A set of labels counts as one series, that of its folded names. Names get at most half of the
  * room, so that a process that renames itself cannot crowd out a new service.
  */
-enum folding series_admit(struct series_cap *cap, const struct targeting *settings,
-			  const packed_pairs *labels, struct owner *owner, uint64_t now)
+enum overflow series_admit(struct series_cap *cap, const struct targeting *settings,
+			   const packed_pairs *labels, struct owner *owner, uint64_t now)
 {
-	static const char folded[COMM_SIZE] = PROFILE_FOLDED_NAME;
+	static const char overflowed[COMM_SIZE] = PROFILE_OVERFLOW_NAME;
 	size_t room = settings->max_series - OWNERLESS_SERIES;
 	struct names names = { 0 };
 
 	if (!settings->max_series)
-		return FOLDED_NOTHING;
+		return OVERFLOW_NONE;
 	names.label_set =
 		admit(&cap->label_sets, labels->at, labels->len, series_count(cap) < room, now);
 	if (!owner->kernel_thread)
@@ -57,12 +57,12 @@ enum folding series_admit(struct series_cap *cap, const struct targeting *settin
 		memcpy(names.thread, owner->thread, COMM_SIZE);
 	if (names.label_set && admit(&cap->names, &names, sizeof(names),
 				     series_count(cap) < room && cap->names.count < room / 2, now))
-		return FOLDED_NOTHING;
-	memcpy(owner->process, folded, COMM_SIZE);
+		return OVERFLOW_NONE;
+	memcpy(owner->process, overflowed, COMM_SIZE);
 	if (settings->threads_are_series)
-		memcpy(owner->thread, folded, COMM_SIZE);
+		memcpy(owner->thread, overflowed, COMM_SIZE);
 	owner->kernel_thread = false;
-	return names.label_set ? FOLDED_NAMES : FOLDED_ALL;
+	return names.label_set ? OVERFLOW_NAMES : OVERFLOW_ALL;
 }
 
 bool series_admit_request(struct series_cap *cap, const struct targeting *settings,

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/table.h"
-#include "profile/interval.h"
+#include "model/event.h"
 #include "target/settings.h"
 
 /* A zeroed one is empty. */
@@ -14,15 +14,15 @@ struct series_cap {
 	struct table label_sets, names, requests;
 };
 
-enum folding {
-	FOLDED_NOTHING,
-	FOLDED_NAMES,
-	FOLDED_ALL, /* its labels are to give way to the overflow's */
+enum overflow {
+	OVERFLOW_NONE,
+	OVERFLOW_NAMES,
+	OVERFLOW_ALL, /* its labels are to give way to the overflow's */
 };
 
 /* Makes room for a sample's series, or else replaces @owner's names. */
-enum folding series_admit(struct series_cap *cap, const struct targeting *settings,
-			  const packed_pairs *labels, struct owner *owner, uint64_t now);
+enum overflow series_admit(struct series_cap *cap, const struct targeting *settings,
+			   const packed_pairs *labels, struct owner *owner, uint64_t now);
 
 /* The same for @labels that have a request's among them, which get a quarter of the room.
  */

@@ -2,7 +2,7 @@
 /* How targets are found, labelled and chosen. A zeroed one labels everything, and drops nothing. */
 #pragma once
 
-#include "profile/types.h"
+#include "model/types.h"
 #include "target/relabel.h"
 
 #define HEAP_BUDGET_DEFAULT 20000

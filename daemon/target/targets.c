@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "target/targets.h"
 
-#include "profile/labels.h"
-#include "target/facts.h"
-#include "target/process_facts.h"
+#include "model/labels.h"
+#include "model/meta_labels.h"
+#include "target/process_meta.h"
 
 #define SWEEP_EVERY_NS (5 * NS_PER_SEC)
 #define REMEMBER_NS (600 * NS_PER_SEC)
@@ -12,10 +12,10 @@
 void targets_init(struct targets *targets, struct pool *pool, struct proc_reader *reader)
 {
 	*targets = (struct targets){ .reader = reader, .swept_at = now_ns() };
-	groups_init(&targets->groups, pool);
+	cgroups_init(&targets->groups, pool);
 }
 
-static void set_group(struct target *target, struct group *group)
+static void set_group(struct target *target, struct cgroup *group)
 {
 	if (target->group)
 		target->group->users--;
@@ -27,9 +27,9 @@ static void set_group(struct target *target, struct group *group)
 static void target_free(struct target *target)
 {
 	set_group(target, NULL);
-	process_facts_free(target->unread);
-	vec_free(&target->facts);
-	ruling_free(&target->ruling);
+	process_meta_free(target->unread);
+	vec_free(&target->meta);
+	relabel_result_free(&target->relabeled);
 	free(target);
 }
 
@@ -40,66 +40,67 @@ void targets_free(struct targets *targets)
 	table_for_each(target, &targets->by_key)
 		target_free(target);
 	table_free(&targets->by_key);
-	groups_free(&targets->groups);
+	cgroups_free(&targets->groups);
 	series_expire(&targets->series, UINT64_MAX);
 	vec_free(&targets->lost_labels);
 	vec_free(&targets->overflow_labels);
 }
 
-static void tell_module(struct targets *targets, struct group *group)
+static void tell_module(struct targets *targets, struct cgroup *group)
 {
 	if (targets->groups.control)
-		control_rule(targets->groups.control, group->id, group->stride, group->types);
+		control_set_cgroup(targets->groups.control, group->id, group->divisor,
+				   group->types);
 	group->told_at = now_ns();
 }
 
 /* The module is told what holds for every process that the cgroup could have. */
-static void rule_on_group(struct targets *targets, struct group *group)
+static void relabel_cgroup(struct targets *targets, struct cgroup *group)
 {
-	struct ruling ruling = { .types = TYPES_ALL, .stride = 1 };
-	pair_list facts = { 0 };
+	struct relabel_result relabeled = { .types = TYPES_ALL, .divisor = 1 };
+	pair_list meta = { 0 };
 
-	if (!group->id || group->ruled_version == group->version || group_is_pending(group))
+	if (!group->id || group->relabeled_version == group->version || cgroup_is_pending(group))
 		return;
 	if (!group->vague) {
-		group_facts(group, &facts);
-		pairs_set(&facts, FACT_COMM, relabel_varies);
-		pairs_set(&facts, FACT_PROGRAM, relabel_varies);
-		pairs_set(&facts, FACT_THREAD, targets->by_thread ? relabel_varies : NULL);
-		process_facts_vary(targets->process_facts, &facts);
-		ruling_make(&targets->jurisdiction, &facts, relabel_varies, &ruling);
+		cgroup_meta_labels(group, &meta);
+		pairs_set(&meta, META_COMM, relabel_varies);
+		pairs_set(&meta, META_PROGRAM, relabel_varies);
+		pairs_set(&meta, META_THREAD, targets->by_thread ? relabel_varies : NULL);
+		process_meta_vary(targets->process_meta, &meta);
+		relabel_target(&targets->relabel_context, &meta, relabel_varies, &relabeled);
 	}
-	group->stride = ruling.stride;
+	group->divisor = relabeled.divisor;
 	/* Its ticks show that a target with an endpoint is still there. */
-	group->types = ruling.types | (ruling.scrapes.len ? TYPE_BIT(TYPE_CPU) : 0);
-	group->ruled_version = group->version;
+	group->types = relabeled.types | (relabeled.scrapes.len ? TYPE_BIT(TYPE_CPU) : 0);
+	group->relabeled_version = group->version;
 	tell_module(targets, group);
-	ruling_free(&ruling);
-	vec_free(&facts);
+	relabel_result_free(&relabeled);
+	vec_free(&meta);
 }
 
-static void rule_on_groups(struct targets *targets)
+static void relabel_cgroups(struct targets *targets)
 {
-	struct group *group;
+	struct cgroup *group;
 
 	table_for_each(group, &targets->groups.by_id)
-		rule_on_group(targets, group);
+		relabel_cgroup(targets, group);
 }
 
 static void start_afresh(struct targets *targets, struct control *control)
 {
-	const struct jurisdiction *jurisdiction = &targets->jurisdiction;
+	const struct relabel_context *relabel_context = &targets->relabel_context;
 	struct target *target;
 
 	uname(&targets->system);
-	ruling_label_ownerless(jurisdiction, PROFILE_NO_SERVICE, &(pair_list){ 0 },
-			       &targets->lost_labels);
-	ruling_label_ownerless(jurisdiction, PROFILE_FOLDED_SERVICE, &(pair_list){ 0 },
-			       &targets->overflow_labels);
-	groups_configure(&targets->groups, jurisdiction->settings, control);
+	relabel_ownerless(relabel_context, PROFILE_NO_SERVICE, &(pair_list){ 0 },
+			  &targets->lost_labels);
+	relabel_ownerless(relabel_context, PROFILE_OVERFLOW_SERVICE, &(pair_list){ 0 },
+			  &targets->overflow_labels);
+	cgroups_configure(&targets->groups, relabel_context->settings, control);
 	table_for_each(target, &targets->by_key)
-		target->ruled_version = 0;
-	rule_on_groups(targets);
+		target->relabeled_version = 0;
+	relabel_cgroups(targets);
 }
 
 void targets_configure(struct targets *targets, const struct targeting *settings,
@@ -107,7 +108,7 @@ void targets_configure(struct targets *targets, const struct targeting *settings
 {
 	const struct source_config *config = source_configuration(source);
 
-	targets->jurisdiction = (struct jurisdiction){
+	targets->relabel_context = (struct relabel_context){
 		.settings = settings,
 		.host = targets->system.nodename,
 		.source = source_name(source),
@@ -117,9 +118,9 @@ void targets_configure(struct targets *targets, const struct targeting *settings
 			config->types & ~(config->scope == SCOPE_HOST ? TYPE_BIT(TYPE_HEAP) : 0),
 		.by_process = config->scope == SCOPE_COMMAND || config->scope == SCOPE_TREE,
 	};
-	targets->process_facts = process_facts_wanted(&settings->rules);
+	targets->process_meta = process_meta_wanted(&settings->rules);
 	targets->by_thread = relabel_reads(&settings->rules, PROFILE_LABEL_THREAD) ||
-			     relabel_reads(&settings->rules, FACT_THREAD);
+			     relabel_reads(&settings->rules, META_THREAD);
 	/* New rules may give other labels, which should not have to wait for room. */
 	series_expire(&targets->series, UINT64_MAX);
 	start_afresh(targets, source_control(source));
@@ -131,26 +132,26 @@ static struct target *target_new(struct targets *targets, const struct target_ke
 	struct target *target = xzalloc(sizeof(*target));
 
 	target->key = *key;
-	packed_add(&target->facts, FACT_COMM, key->comm);
-	packed_add(&target->facts, FACT_PROGRAM, key->program);
-	packed_add(&target->facts, FACT_THREAD, key->thread);
-	if (key->process_facts)
+	packed_add(&target->meta, META_COMM, key->comm);
+	packed_add(&target->meta, META_PROGRAM, key->program);
+	packed_add(&target->meta, META_THREAD, key->thread);
+	if (key->process_meta)
 		target->unread =
-			process_facts_new(key->process_facts, process,
-					  targets->jurisdiction.settings->containers.root ?: "");
+			process_meta_new(key->process_meta, process,
+					 targets->relabel_context.settings->containers.root ?: "");
 	table_put(&targets->by_key, &target->key, sizeof(*key), target);
 	return target;
 }
 
 /* A new session of the module knows no rulings, so a sample that goes against one repeats it. */
-static void check_stride(struct targets *targets, struct group *group, const struct event *event)
+static void check_divisor(struct targets *targets, struct cgroup *group, const struct event *event)
 {
 	const struct sample *sample = &event->sample;
 
-	rule_on_group(targets, group);
-	if (group->ruled_version && event->time > group->told_at &&
+	relabel_cgroup(targets, group);
+	if (group->relabeled_version && event->time > group->told_at &&
 	    (sample->withheld ||
-	     (sample->type == TYPE_CPU ? sample->stride != group->stride
+	     (sample->type == TYPE_CPU ? sample->divisor != group->divisor
 				       : !(group->types & TYPE_BIT(sample->type)))))
 		tell_module(targets, group);
 }
@@ -167,13 +168,13 @@ static const char *program_of(const struct event *event, const struct process *p
 struct target *targets_find(struct targets *targets, const struct event *event,
 			    const struct process *process, const struct owner *owner)
 {
-	struct group *group = groups_by_id(&targets->groups, event->sample.cgroup, event->time);
+	struct cgroup *group = cgroups_by_id(&targets->groups, event->sample.cgroup, event->time);
 	bool ask_proc = !group || group->vague;
 	struct target_key key = {
 		.cgroup = event->sample.cgroup,
-		.process = ask_proc || targets->process_facts ? process->serial : 0,
+		.process = ask_proc || targets->process_meta ? process->serial : 0,
 		.kernel_thread = owner->kernel_thread,
-		.process_facts = targets->process_facts,
+		.process_meta = targets->process_meta,
 	};
 	const char *program = owner->kernel_thread ? "kernel" : program_of(event, process, owner);
 	struct target *target;
@@ -186,13 +187,13 @@ struct target *targets_find(struct targets *targets, const struct event *event,
 			 ?: target_new(targets, &key, process);
 	target->used_at = event->time;
 	if (target->unread)
-		process_facts_start(target->unread, targets->reader);
+		process_meta_start(target->unread, targets->reader);
 	if (group)
-		check_stride(targets, group, event);
+		check_divisor(targets, group, event);
 	if (!ask_proc) {
 		set_group(target, group);
 	} else if (event->time > target->located_at + NS_PER_SEC) {
-		set_group(target, groups_by_process(&targets->groups, (pid_t)process->pid) ?: target->group ?: group);
+		set_group(target, cgroups_by_process(&targets->groups, (pid_t)process->pid) ?: target->group ?: group);
 		target->located_at = event->time;
 	}
 	return target;
@@ -200,52 +201,52 @@ struct target *targets_find(struct targets *targets, const struct event *event,
 
 void targets_notice(struct targets *targets, const struct event *event)
 {
-	groups_by_id(&targets->groups, event->sample.cgroup, event->time);
+	cgroups_by_id(&targets->groups, event->sample.cgroup, event->time);
 }
 
 bool target_is_pending(const struct target *target)
 {
-	return (target->unread && process_facts_are_due(target->unread)) ||
-	       (target->group && group_is_pending(target->group));
+	return (target->unread && process_meta_is_due(target->unread)) ||
+	       (target->group && cgroup_is_pending(target->group));
 }
 
-const char *target_facts(const struct target *target, pair_list *facts)
+const char *target_meta_labels(const struct target *target, pair_list *meta)
 {
 	if (target->group)
-		group_facts(target->group, facts);
-	pairs_unpack(facts, &target->facts);
-	return pairs_get(facts, FACT_PROGRAM) ?: PROFILE_NO_SERVICE;
+		cgroup_meta_labels(target->group, meta);
+	pairs_unpack(meta, &target->meta);
+	return pairs_get(meta, META_PROGRAM) ?: PROFILE_NO_SERVICE;
 }
 
-void targets_rule(struct targets *targets, struct target *target)
+void targets_relabel(struct targets *targets, struct target *target)
 {
 	uint64_t version = target->group ? target->group->version : UINT64_MAX;
-	pair_list facts = { 0 };
+	pair_list meta = { 0 };
 	const char *process;
 
-	if (target->unread && process_facts_take(target->unread, &target->facts)) {
-		process_facts_free(target->unread);
+	if (target->unread && process_meta_take(target->unread, &target->meta)) {
+		process_meta_free(target->unread);
 		target->unread = NULL;
 	}
 	/* Until its first ruling, a target has no profile type and no endpoint. */
-	if (target->unread || target->ruled_version == version)
+	if (target->unread || target->relabeled_version == version)
 		return;
 	if (target->group)
-		rule_on_group(targets, target->group);
-	process = target_facts(target, &facts);
-	ruling_make(&targets->jurisdiction, &facts, process, &target->ruling);
-	target->ruled_version = version;
-	vec_free(&facts);
+		relabel_cgroup(targets, target->group);
+	process = target_meta_labels(target, &meta);
+	relabel_target(&targets->relabel_context, &meta, process, &target->relabeled);
+	target->relabeled_version = version;
+	vec_free(&meta);
 }
 
 /* What the module has not thinned, because it takes a process to decide, is thinned here. */
 uint64_t targets_admit(struct targets *targets, struct target *target, const struct sample *sample)
 {
-	uint32_t done = MAX(sample->stride, 1), wanted;
+	uint32_t done = MAX(sample->divisor, 1), wanted;
 
-	targets_rule(targets, target);
-	wanted = sample->type == TYPE_CPU ? target->ruling.stride : 1;
-	if (!(target->ruling.types & TYPE_BIT(sample->type)) ||
+	targets_relabel(targets, target);
+	wanted = sample->type == TYPE_CPU ? target->relabeled.divisor : 1;
+	if (!(target->relabeled.types & TYPE_BIT(sample->type)) ||
 	    (wanted > done && rand_r(&targets->dice) % wanted >= done))
 		return 0;
 	target->samples++;
@@ -253,28 +254,28 @@ uint64_t targets_admit(struct targets *targets, struct target *target, const str
 }
 
 const packed_pairs *targets_label(struct targets *targets, struct target *target,
-				  struct owner *owner, bool *folded)
+				  struct owner *owner, bool *overflowed)
 {
-	const struct targeting *settings = targets->jurisdiction.settings;
-	enum folding folding = series_admit(&targets->series, settings, &target->ruling.labels,
-					    owner, target->used_at);
+	const struct targeting *settings = targets->relabel_context.settings;
+	enum overflow folding = series_admit(&targets->series, settings, &target->relabeled.labels,
+					     owner, target->used_at);
 
-	target->folded = folding == FOLDED_ALL;
-	*folded = folding;
-	if (folding && !targets->told_of_folding)
+	target->overflowed = folding == OVERFLOW_ALL;
+	*overflowed = folding;
+	if (folding && !targets->told_of_overflow)
 		log_warning(
-			"there are too many series for the cap of %zu, so some are folded into " PROFILE_FOLDED_NAME
-			" and " PROFILE_FOLDED_SERVICE
+			"there are too many series for the cap of %zu, so some are folded into " PROFILE_OVERFLOW_NAME
+			" and " PROFILE_OVERFLOW_SERVICE
 			" (see status --targets; drop labels, or raise max_series)",
 			(size_t)settings->max_series);
-	targets->told_of_folding |= *folded;
-	return target->folded ? &targets->overflow_labels : &target->ruling.labels;
+	targets->told_of_overflow |= *overflowed;
+	return target->overflowed ? &targets->overflow_labels : &target->relabeled.labels;
 }
 
 bool targets_admit_request(struct targets *targets, packed_pairs *labels, const struct owner *owner,
 			   uint64_t time)
 {
-	const struct targeting *settings = targets->jurisdiction.settings;
+	const struct targeting *settings = targets->relabel_context.settings;
 	bool admitted = series_admit_request(&targets->series, settings, labels, owner, time);
 
 	if (!admitted && !targets->told_of_requests)
@@ -288,9 +289,9 @@ bool targets_admit_request(struct targets *targets, packed_pairs *labels, const 
 /* A cgroup that the module skips gives no more samples, and `status` must still show why. */
 static bool has_ended(const struct targets *targets, const struct target *target, uint64_t now)
 {
-	const struct group *group = target->group;
+	const struct cgroup *group = target->group;
 	bool removed = group && group->state.removed;
-	bool skipped = group && group->id && !group->stride && !removed;
+	bool skipped = group && group->id && !group->divisor && !removed;
 	bool brief = removed || (target->key.process && !skipped) ||
 		     targets->by_key.count > REMEMBER_MAX;
 	uint64_t used_at = skipped ? group->sampled_at : target->used_at;
@@ -300,19 +301,16 @@ static bool has_ended(const struct targets *targets, const struct target *target
 
 static void sweep(struct targets *targets, uint64_t now)
 {
-	VEC(struct target *) ended = { 0 };
 	struct target *target;
 	struct utsname system;
 
-	groups_poll(&targets->groups);
+	cgroups_poll(&targets->groups);
 	table_for_each(target, &targets->by_key) {
 		if (has_ended(targets, target, now))
-			vec_push(&ended, target);
+			target_free(
+				table_remove(&targets->by_key, &target->key, sizeof(target->key)));
 	}
-	vec_for_each(at, &ended)
-		target_free(table_remove(&targets->by_key, &(*at)->key, sizeof((*at)->key)));
-	vec_free(&ended);
-	groups_sweep(&targets->groups, now);
+	cgroups_sweep(&targets->groups, now);
 	series_expire(&targets->series, now - MIN(now, REMEMBER_NS));
 	if (!uname(&system) && strcmp(system.nodename, targets->system.nodename) != 0)
 		start_afresh(targets, targets->groups.control);
@@ -323,6 +321,6 @@ void targets_tick(struct targets *targets, uint64_t now)
 {
 	if (now - targets->swept_at >= SWEEP_EVERY_NS)
 		sweep(targets, now);
-	groups_refresh(&targets->groups, now);
-	rule_on_groups(targets);
+	cgroups_refresh(&targets->groups, now);
+	relabel_cgroups(targets);
 }

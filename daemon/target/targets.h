@@ -10,8 +10,8 @@
 #include <sys/utsname.h>
 
 #include "process/processes.h"
-#include "target/groups.h"
-#include "target/ruling.h"
+#include "target/cgroups.h"
+#include "target/relabel_result.h"
 #include "target/series.h"
 
 struct target {
@@ -21,15 +21,15 @@ struct target {
 		char comm[COMM_SIZE], program[COMM_SIZE];
 		char thread[COMM_SIZE]; /* only if a rule reads it */
 		uint32_t kernel_thread;
-		uint32_t process_facts; /* which are read */
+		uint32_t process_meta; /* which are read */
 	} key;
-	struct group *group; /* or NULL */
-	packed_pairs facts; /* its process's */
-	struct facts_read *unread; /* or NULL, once all of @facts have come */
-	struct ruling ruling;
-	uint64_t ruled_version, located_at, used_at, samples;
+	struct cgroup *group; /* or NULL */
+	packed_pairs meta; /* its process's */
+	struct meta_read *unread; /* or NULL, once all of @meta have come */
+	struct relabel_result relabeled;
+	uint64_t relabeled_version, located_at, used_at, samples;
 	unsigned int holders; /* waiting samples and watched heaps that point to it */
-	bool folded;
+	bool overflowed;
 };
 
 struct targets {
@@ -37,14 +37,14 @@ struct targets {
 
 	/* Private. */
 	struct proc_reader *reader;
-	struct jurisdiction jurisdiction;
+	struct relabel_context relabel_context;
 	struct utsname system;
-	struct groups groups;
+	struct cgroups groups;
 	struct series_cap series;
 	struct table by_key;
-	unsigned int process_facts, dice;
+	unsigned int process_meta, dice;
 	uint64_t swept_at;
-	bool by_thread, told_of_folding, told_of_requests;
+	bool by_thread, told_of_overflow, told_of_requests;
 };
 
 void targets_init(struct targets *targets, struct pool *pool, struct proc_reader *reader);
@@ -78,7 +78,7 @@ uint64_t targets_admit(struct targets *targets, struct target *target, const str
 
 /* The labels for a sample that was admitted. Past the cap on series, it folds @owner. */
 const packed_pairs *targets_label(struct targets *targets, struct target *target,
-				  struct owner *owner, bool *folded);
+				  struct owner *owner, bool *overflowed);
 
 /* Whether the cap has room for @labels, which have a request's among them. They end up unchanged.
  */
@@ -89,13 +89,10 @@ bool targets_admit_request(struct targets *targets, packed_pairs *labels, const 
 void targets_tick(struct targets *targets, uint64_t now);
 
 /* Brings @target's ruling up to date. */
-void targets_rule(struct targets *targets, struct target *target);
+void targets_relabel(struct targets *targets, struct target *target);
 
-/* Adds to @facts. Returns the name of its service, should nothing else give one. */
-const char *target_facts(const struct target *target, pair_list *facts);
-
-/* listing.c: gives @interval the endpoints to scrape, each once. */
-void targets_list_scrapes(struct targets *targets, struct interval *interval);
+/* Adds to @meta. Returns the name of its service, should nothing else give one. */
+const char *target_meta_labels(const struct target *target, pair_list *meta);
 
 /* listing.c: what `status --targets --json` prints. */
 json_t *targets_list(struct targets *targets);

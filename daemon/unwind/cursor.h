@@ -18,7 +18,7 @@ struct cursor {
 
 	/* The frame that was last visited. */
 	const struct mapping *mapping;
-	const struct edition *edition;
+	const struct file_version *version;
 	const struct segment *segment;
 	uint64_t address;
 	const struct rule *rule;

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "unwind/go.h"
 
-#include "runtime/items.h"
-#include "unwind/memory.h"
+#include "binary/walker_output.h"
+#include "unwind/stack_memory.h"
 
 /* Where the runtime's assembly keeps things on the system stack, from its stack pointer. */
 #define CGOCALLBACK_SP (HAS_LINK_REGISTER ? 16 : 0)
@@ -28,11 +28,11 @@ static struct seen look(const struct cursor *cursor)
 {
 	struct reader items = items_of(cursor);
 	struct seen seen = { 0 };
-	struct finding finding;
+	struct walker_result finding;
 	struct item item;
 
-	while (items_next_finding(&items, cursor->walk->space, &finding)) {
-		while (finding.edition == cursor->edition && items_next(&finding.items, &item)) {
+	while (items_next_result(&items, cursor->walk->space, &finding)) {
+		while (finding.version == cursor->version && items_next(&finding.items, &item)) {
 			uint64_t first = reader_u64(&item.bytes), second = reader_u64(&item.bytes);
 
 			if (item.tag == TAG_GOROUTINE_STACK)
@@ -58,13 +58,12 @@ static bool read_from(struct cursor *cursor, uint64_t address)
 {
 	struct reader items = items_of(cursor);
 	struct sample copy = { .stack_size = 0 };
-	struct finding finding;
+	struct walker_result finding;
 	struct item item;
 	uint64_t high = 0;
 
-	while (!holds(&copy, address) &&
-	       items_next_finding(&items, cursor->walk->space, &finding)) {
-		while (!holds(&copy, address) && finding.edition->image->go.version &&
+	while (!holds(&copy, address) && items_next_result(&items, cursor->walk->space, &finding)) {
+		while (!holds(&copy, address) && finding.version->tables->go.version &&
 		       items_next(&finding.items, &item)) {
 			if (item.tag == TAG_GOROUTINE_STACK || item.tag == TAG_SYSTEM_STACK) {
 				reader_u64(&item.bytes);
@@ -99,12 +98,12 @@ bool go_find_chain(struct cursor *cursor)
 	uint32_t wanted = cursor->registers.value[REGISTER_FP], address = 0;
 	struct other_stack *other = cursor->other;
 	struct reader items = items_of(cursor);
-	struct finding finding;
+	struct walker_result finding;
 	struct item item;
 	size_t depth = 0;
 
-	while (!depth && items_next_finding(&items, cursor->walk->space, &finding)) {
-		while (finding.edition->image->go.version && items_next(&finding.items, &item) &&
+	while (!depth && items_next_result(&items, cursor->walk->space, &finding)) {
+		while (finding.version->tables->go.version && items_next(&finding.items, &item) &&
 		       depth < ARRAY_SIZE(other->chain) && (!depth || item.tag == TAG_CHAIN_LINK)) {
 			bool taken = item.tag == TAG_CHAIN_LINK && (depth || address == wanted);
 
@@ -137,7 +136,7 @@ static enum walk_end step_from(struct cursor *cursor, uint64_t sp)
 
 static void skip_frames(struct cursor *cursor)
 {
-	const struct binary *unknown = cursor->edition->binary->registry->unknown;
+	const struct binary *unknown = cursor->version->binary->registry->unknown;
 
 	vec_push(cursor->walk->frames, { unknown->newest, 0 });
 	cursor->go.skipped_frames = true;
@@ -236,7 +235,7 @@ static bool has_go_caller(const struct cursor *cursor, uint64_t cfa)
 	if (!stack_read(cursor->stack, cfa + cursor->rule->saved[SAVED_PC], &pc))
 		return false;
 	pc += cursor->address - cursor->registers.value[REGISTER_PC];
-	return pclntab_find(&cursor->edition->image->go, pc, &function) &&
+	return pclntab_find(&cursor->version->tables->go, pc, &function) &&
 	       strcmp(function.name, "runtime.goexit") != 0;
 }
 
@@ -271,9 +270,9 @@ enum walk_end go_step(struct cursor *cursor)
 
 	if (++cursor->go.switches > SWITCHES_MAX)
 		return END_DEPTH;
-	if (cursor->go.runtime != cursor->edition)
+	if (cursor->go.runtime != cursor->version)
 		cursor->go.goroutine_sp = cursor->go.system_sp = 0;
-	cursor->go.runtime = cursor->edition;
+	cursor->go.runtime = cursor->version;
 	go_find_stack(cursor);
 	if (cursor->rule->kind == RULE_GO_MORESTACK)
 		return step_from_morestack(cursor, &seen);

@@ -4,8 +4,8 @@
 #include <dwarf.h>
 #include <stdlib.h>
 
-#include "unwind/allowance.h"
 #include "unwind/go.h"
+#include "unwind/libdw_limit.h"
 
 #define CACHE_BITS 15
 
@@ -21,15 +21,15 @@ struct rules *rules_new(void)
 	return xzalloc(sizeof(struct rules));
 }
 
-Dwarf_Frame *rules_frame(const struct image *image, uint64_t address)
+Dwarf_Frame *rules_frame(const struct file_tables *tables, uint64_t address)
 {
 	Dwarf_Frame *frame;
 	bool found;
 
-	allowance_begin();
-	found = !dwarf_cfi_addrframe(image->eh_frame, address, &frame) ||
-		!dwarf_cfi_addrframe(image->debug_frame, address, &frame);
-	allowance_end();
+	libdw_limit_begin();
+	found = !dwarf_cfi_addrframe(tables->eh_frame, address, &frame) ||
+		!dwarf_cfi_addrframe(tables->debug_frame, address, &frame);
+	libdw_limit_end();
 	return found ? frame : NULL;
 }
 
@@ -93,20 +93,20 @@ static enum rule_kind from_cfi(Dwarf_Frame *frame, bool is_32bit, struct rule *r
 	return kind;
 }
 
-static struct derived_rule derived_rule_at(const struct image *image, uint64_t address)
+static struct derived_rule derived_rule_at(const struct file_tables *tables, uint64_t address)
 {
-	const struct derived_rule *all = (const void *)image->derived_rules.at;
+	const struct derived_rule *all = (const void *)tables->derived_rules.at;
 	size_t after =
-		bisect(i, image->derived_rules.left / sizeof(*all), all[i].address <= address);
+		bisect(i, tables->derived_rules.left / sizeof(*all), all[i].address <= address);
 
 	return after ? all[after - 1] : (struct derived_rule){ .kind = DERIVED_NONE };
 }
 
 /* It replaces a table's rule of @kind only if that says no more than a blank entry would. */
-static enum rule_kind from_instructions(const struct image *image, struct rule *rule,
+static enum rule_kind from_instructions(const struct file_tables *tables, struct rule *rule,
 					enum rule_kind kind)
 {
-	struct derived_rule derived = derived_rule_at(image, rule->address);
+	struct derived_rule derived = derived_rule_at(tables, rule->address);
 	bool is_blank = kind == RULE_OFFSETS && rule->cfa_register == REGISTER_SP &&
 			rule->cfa_offset == -rule->saved[SAVED_PC];
 
@@ -123,27 +123,27 @@ static enum rule_kind from_instructions(const struct image *image, struct rule *
 	return derived.kind == DERIVED_SLOT ? RULE_SLOT : RULE_OFFSETS;
 }
 
-static bool is_signal_trampoline(const struct image *image, uint64_t address)
+static bool is_signal_trampoline(const struct file_tables *tables, uint64_t address)
 {
 	uint64_t start;
 
-	return derived_rule_at(image, address).kind == DERIVED_SIGNAL ||
-	       starts_with(image_function(image, address, &start) ?: "", SIGNAL_TRAMPOLINE);
+	return derived_rule_at(tables, address).kind == DERIVED_SIGNAL ||
+	       starts_with(tables_function(tables, address, &start) ?: "", SIGNAL_TRAMPOLINE);
 }
 
 /* One that is written in C has an ordinary table. A library's entry may be any function. */
-static bool is_start_function(const struct image *image, uint64_t address)
+static bool is_start_function(const struct file_tables *tables, uint64_t address)
 {
 	uint64_t start = 0;
-	const char *name = image_function(image, address, &start);
+	const char *name = tables_function(tables, address, &start);
 
-	return name && start == image->info.entry && !strcmp(name, "_start");
+	return name && start == tables->info.entry && !strcmp(name, "_start");
 }
 
-static bool is_entry_code(const struct image *image, uint64_t address)
+static bool is_entry_code(const struct file_tables *tables, uint64_t address)
 {
-	uint64_t entry = image->info.entry, start = entry;
-	const char *name = image_function(image, address, &start);
+	uint64_t entry = tables->info.entry, start = entry;
+	const char *name = tables_function(tables, address, &start);
 
 	if (!entry || address - entry >= ENTRY_CODE_SIZE)
 		return false;
@@ -151,9 +151,9 @@ static bool is_entry_code(const struct image *image, uint64_t address)
 }
 
 /* The 32-bit vDSO's entry leaves out the byte before it, where its return address is looked up. */
-static bool precedes_signal_frame(const struct image *image, uint64_t address)
+static bool precedes_signal_frame(const struct file_tables *tables, uint64_t address)
 {
-	Dwarf_Frame *frame = rules_frame(image, address + 1);
+	Dwarf_Frame *frame = rules_frame(tables, address + 1);
 	bool is_signal = false;
 
 	if (frame)
@@ -162,51 +162,52 @@ static bool precedes_signal_frame(const struct image *image, uint64_t address)
 	return is_signal;
 }
 
-static enum rule_kind work_out(const struct image *image, struct rule *rule)
+static enum rule_kind work_out(const struct file_tables *tables, struct rule *rule)
 {
 	struct go_function function;
 	enum rule_kind kind = RULE_NONE;
 	Dwarf_Frame *frame;
 
 	/* As a return address, its start is looked up one byte early. */
-	if (is_signal_trampoline(image, rule->address + 1)) {
+	if (is_signal_trampoline(tables, rule->address + 1)) {
 		rule->interrupted_caller = true;
 		return RULE_SIGNAL;
 	}
-	if (is_start_function(image, rule->address))
+	if (is_start_function(tables, rule->address))
 		return RULE_ROOT;
-	if (pclntab_find(&image->go, rule->address, &function))
-		kind = go_rule(&image->go, &function, rule);
-	if (kind == RULE_NONE && (frame = rules_frame(image, rule->address))) {
-		kind = from_cfi(frame, image->info.is_32bit, rule);
+	if (pclntab_find(&tables->go, rule->address, &function))
+		kind = go_rule(&tables->go, &function, rule);
+	if (kind == RULE_NONE && (frame = rules_frame(tables, rule->address))) {
+		kind = from_cfi(frame, tables->info.is_32bit, rule);
 		free(frame);
 	}
-	if (kind == RULE_NONE && precedes_signal_frame(image, rule->address)) {
+	if (kind == RULE_NONE && precedes_signal_frame(tables, rule->address)) {
 		rule->interrupted_caller = true;
 		return RULE_GENERAL;
 	}
-	if (kind == RULE_NONE && is_entry_code(image, rule->address))
+	if (kind == RULE_NONE && is_entry_code(tables, rule->address))
 		return RULE_ROOT;
-	return from_instructions(image, rule, kind);
+	return from_instructions(tables, rule, kind);
 }
 
-static bool is_for(const struct rule *rule, const struct image *image, uint64_t address)
+static bool is_for(const struct rule *rule, const struct file_tables *tables, uint64_t address)
 {
-	return rule->address == address && rule->image == image->serial;
+	return rule->address == address && rule->tables == tables->serial;
 }
 
 /* An address has two slots, and pushes out the older of their rules. */
-const struct rule *rules_find(struct rules *rules, const struct image *image, uint64_t address)
+const struct rule *rules_find(struct rules *rules, const struct file_tables *tables,
+			      uint64_t address)
 {
-	uint64_t hash = (address ^ (uint64_t)image->serial << 32) * UINT64_C(0x9e3779b97f4a7c15);
+	uint64_t hash = (address ^ (uint64_t)tables->serial << 32) * UINT64_C(0x9e3779b97f4a7c15);
 	struct rule *rule = &rules->cache[hash >> (64 - CACHE_BITS) & ~UINT64_C(1)];
 
-	if (is_for(rule + 1, image, address))
+	if (is_for(rule + 1, tables, address))
 		return rule + 1;
-	if (!is_for(rule, image, address)) {
+	if (!is_for(rule, tables, address)) {
 		rule[1] = *rule;
-		*rule = (struct rule){ .address = address, .image = image->serial };
-		rule->kind = work_out(image, rule);
+		*rule = (struct rule){ .address = address, .tables = tables->serial };
+		rule->kind = work_out(tables, rule);
 	}
 	return rule;
 }

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "binary/image.h"
-#include "unwind/arch.h"
+#include "binary/file_tables.h"
+#include "model/arch.h"
 
 enum rule_kind {
 	RULE_NONE, /* the file has no table for this address */
@@ -27,7 +27,7 @@ enum rule_kind {
 
 struct rule {
 	uint64_t address;
-	uint32_t image;
+	uint32_t tables;
 	uint8_t kind;
 	uint8_t cfa_register;
 	bool framed : 1; /* the frame pointer is known to be this function's own */
@@ -45,7 +45,8 @@ struct rules;
 struct rules *rules_new(void);
 
 /* The result lasts until the next call. */
-const struct rule *rules_find(struct rules *rules, const struct image *image, uint64_t address);
+const struct rule *rules_find(struct rules *rules, const struct file_tables *tables,
+			      uint64_t address);
 
 /* libdw's full account of the frame, which the caller frees; or NULL. */
-Dwarf_Frame *rules_frame(const struct image *image, uint64_t address);
+Dwarf_Frame *rules_frame(const struct file_tables *tables, uint64_t address);

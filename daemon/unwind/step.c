@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: Apache-2.0
 /* From a frame to its caller, by each kind of rule. */
 #include "unwind/cursor.h"
-#include "unwind/general.h"
+#include "unwind/dwarf_step.h"
 #include "unwind/go.h"
-#include "unwind/memory.h"
+#include "unwind/stack_memory.h"
 
 static bool at_leaf(const struct cursor *cursor)
 {
@@ -72,11 +72,11 @@ enum walk_end step_by_offsets(struct cursor *cursor)
 
 static enum walk_end step_in_general(struct cursor *cursor)
 {
-	const struct image *image = cursor->edition->image;
+	const struct file_tables *tables = cursor->version->tables;
 	Dwarf_Frame *frame =
-		rules_frame(image, cursor->address) ?: rules_frame(image, cursor->address + 1);
-	bool stepped = frame && !cursor->sp_is_low &&
-		       general_step(frame, cursor->stack, &cursor->registers);
+		rules_frame(tables, cursor->address) ?: rules_frame(tables, cursor->address + 1);
+	bool stepped =
+		frame && !cursor->sp_is_low && dwarf_step(frame, cursor->stack, &cursor->registers);
 
 	free(frame);
 	if (stepped)
@@ -119,14 +119,14 @@ enum walk_end step_by_frame_pointer(struct cursor *cursor)
 static bool find_bare_link(const struct cursor *cursor, uint64_t *pc)
 {
 	const uint64_t *values = cursor->registers.value;
-	const struct image *image = cursor->edition->image;
+	const struct file_tables *tables = cursor->version->tables;
 	uint64_t recorded = 0;
 
 	*pc = plain_address(values[REGISTER_RETURN]);
 	stack_read(cursor->stack, values[REGISTER_FP] + WORD_SIZE, &recorded);
 	return *pc != plain_address(recorded) &&
 	       (space_find(cursor->walk->space, *pc) != cursor->mapping ||
-		(image && image->eh_frame));
+		(tables && tables->eh_frame));
 }
 
 /* Stubs and hand-written leaves often touch no stack, so the call's return address is at hand. */

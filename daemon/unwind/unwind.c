@@ -3,7 +3,7 @@
 
 #include "unwind/cursor.h"
 #include "unwind/go.h"
-#include "unwind/memory.h"
+#include "unwind/stack_memory.h"
 
 static const struct rule no_rule;
 
@@ -16,18 +16,18 @@ static uint64_t offset_in(const struct mapping *mapping, uint64_t address)
 
 struct frame frame_at(const struct mapping *mapping, uint64_t address)
 {
-	return (struct frame){ binaries_edition(mapping), offset_in(mapping, address) };
+	return (struct frame){ binaries_version(mapping), offset_in(mapping, address) };
 }
 
 static bool is_for_runtime(const struct cursor *cursor, const struct frame *frame)
 {
-	const struct image *image = frame->edition->image;
+	const struct file_tables *tables = frame->version->tables;
 
 	if (cursor->walk->plain || cursor->in_chain)
 		return false;
-	return image ? frame->offset - image->info.runtime.builtins.offset <
-			       image->info.runtime.builtins.size
-		     : edition_is_compiled(frame->edition);
+	return tables ? frame->offset - tables->info.runtime.builtins.offset <
+				tables->info.runtime.builtins.size
+		      : file_version_is_jit(frame->version);
 }
 
 static enum walk_end enter_mapping(struct cursor *cursor, uint64_t pc)
@@ -43,23 +43,23 @@ static enum walk_end enter_mapping(struct cursor *cursor, uint64_t pc)
 	walk->awaited = mapping->binary;
 	binaries_sampled(mapping, walk->time);
 	if (!binaries_pending(mapping, walk->task) || mapping->binary->is_assembly)
-		cursor->edition = binaries_edition(mapping);
+		cursor->version = binaries_version(mapping);
 	else if (walk->may_wait)
 		return END_WAITING;
 	else
-		cursor->edition = binaries_awaited_edition(mapping);
+		cursor->version = binaries_awaited_version(mapping);
 	return END_ONWARD;
 }
 
 static void find_rule(struct cursor *cursor, uint64_t offset)
 {
-	const struct image *image = cursor->edition->image;
+	const struct file_tables *tables = cursor->version->tables;
 
 	cursor->rule = &no_rule;
-	cursor->segment = image_segment(image, offset);
-	if (cursor->segment && image->info.is_32bit == cursor->stack->is_32bit) {
+	cursor->segment = tables_segment(tables, offset);
+	if (cursor->segment && tables->info.is_32bit == cursor->stack->is_32bit) {
 		cursor->address = segment_address(cursor->segment, offset);
-		cursor->rule = rules_find(cursor->walk->rules, image, cursor->address);
+		cursor->rule = rules_find(cursor->walk->rules, tables, cursor->address);
 	}
 }
 
@@ -77,9 +77,9 @@ static enum walk_end visit(struct cursor *cursor, uint64_t pc)
 	if (frames->len - cursor->first >= MAX_USER_FRAMES ||
 	    ++cursor->visits > (size_t)2 * MAX_USER_FRAMES)
 		return END_DEPTH;
-	frame = (struct frame){ cursor->edition, offset_in(cursor->mapping, inside) };
+	frame = (struct frame){ cursor->version, offset_in(cursor->mapping, inside) };
 	if (is_for_runtime(cursor, &frame))
-		return END_COMPILED;
+		return END_JIT;
 	find_rule(cursor, frame.offset);
 
 	/* So may a system call be. */
@@ -100,7 +100,7 @@ static enum walk_end visit(struct cursor *cursor, uint64_t pc)
 
 static enum walk_end lacking(const struct cursor *cursor)
 {
-	return cursor->edition->image || cursor->edition->binary->kind == BINARY_ANONYMOUS
+	return cursor->version->tables || cursor->version->binary->kind == BINARY_ANONYMOUS
 		       ? END_NO_TABLE
 		       : END_NO_FILE;
 }
@@ -177,7 +177,7 @@ static enum walk_end walk_frames(struct cursor *cursor)
 
 		/* Coroutine libraries end a stack this way. So does an unreadable page. */
 		if (!cursor->registers.value[REGISTER_PC] && guess == END_ONWARD)
-			return sample->stack_holes ? END_COPY : END_ROOT;
+			return sample->stack_pages_missing ? END_COPY : END_ROOT;
 	}
 }
 
@@ -247,7 +247,7 @@ enum walk_end unwind(struct walk *walk)
 	end = walk_frames(&cursor);
 	/* An allocation is sampled at a return, where that is no guess. */
 	if (cursor.guessed_leaf && sample->type != TYPE_HEAP && end != END_ROOT &&
-	    end != END_WAITING && end != END_COMPILED) {
+	    end != END_WAITING && end != END_JIT) {
 		cursor = start;
 		walk->frames->len = frames_before;
 		end = walk_frames(&cursor);
@@ -257,7 +257,7 @@ enum walk_end unwind(struct walk *walk)
 	if (end == END_WAITING && (cursor.guessed_leaf || cursor.in_chain)) {
 		walk->rest = *sample;
 		walk->frames->len = frames_before;
-	} else if (end == END_WAITING || end == END_COMPILED) {
+	} else if (end == END_WAITING || end == END_JIT) {
 		note_rest(&cursor);
 	}
 	return walk->frames->len == start.first && end == END_UNMAPPED && sample->maybe_in_exec

@@ -8,7 +8,7 @@
 #define MAX_USER_FRAMES 4096
 
 struct frame {
-	const struct edition *edition;
+	const struct file_version *version;
 	uint64_t offset; /* in the file, within the instruction that ran or called */
 };
 
@@ -19,7 +19,7 @@ enum walk_end {
 	END_ROOT,
 	END_NO_STACK, /* a kernel thread, or inside exec or exit */
 	END_WAITING, /* for walk.awaited or walk.trip; there is no result yet */
-	END_COMPILED, /* walk.rest is in code that a runtime made; nor is this a result */
+	END_JIT, /* walk.rest is in code that a runtime made; nor is this a result */
 	END_ONWARD, /* nor this: it goes on */
 	END_UNNAMED, /* it has its root, but not all of its language's frames */
 	END_COPY,
@@ -39,7 +39,7 @@ enum walk_end {
 
 /* What a walk has learnt from Go's frames so far. */
 struct go_progress {
-	const struct edition *runtime; /* whose the next two are */
+	const struct file_version *runtime; /* whose the next two are */
 	uint64_t goroutine_sp; /* where the goroutine's frames go on above a callback, or 0 */
 	uint64_t system_sp; /* where the thread's own go on above the next callback, or 0 */
 	unsigned int switches;
@@ -64,8 +64,8 @@ struct walk {
 
 	/* After END_WAITING. With @rest as its sample, the same walk goes on where it stopped. */
 	struct binary *awaited;
-	struct trip *trip;
-	unsigned int trip_count;
+	struct unwind_request *request;
+	unsigned int request_count;
 	struct sample rest;
 };
 

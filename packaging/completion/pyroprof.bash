@@ -1,20 +1,15 @@
 # SPDX-License-Identifier: Apache-2.0
 # shellcheck shell=bash
-# Commands and options come from the program's own help.
-
+# The program itself lists its commands, and each command its options and their values.
 _pyroprof() {
-	local word=${COMP_WORDS[COMP_CWORD]} choices=
-	case $COMP_CWORD,${COMP_WORDS[COMP_CWORD - 1]},$word in
-	*,--cpus,*) choices=all ;;
-	1,* | 2,help,*) choices="$("$1" --help | sed -n 's/^  \([a-z]*\) .*/\1/p') help version" ;;
-	*,--source,*) choices='auto module perf' ;;
-	*,-t,* | *,--type,*) choices='cpu block mutex runqueue faults heap goroutine' ;;
-	*,--normalize,*) choices='auto none time total' ;;
-	*,--otlp-protocol,*) choices='http/protobuf grpc' ;;
-	*,--pyroscope-api,*) choices='push ingest' ;;
-	*,-*) choices=$("$1" "${COMP_WORDS[1]}" --help 2>/dev/null |
-		grep -E '^ {2,6}-' | grep -oE -e '--[a-z-]+') ;;
+	local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} choices
+	case $COMP_CWORD,$previous in
+	1,* | 2,help) choices="$("$1" --help | sed -n 's/^  \([a-z]*\) .*/\1/p') help version" ;;
+	*) choices=$("$1" "${COMP_WORDS[1]}" --complete="$previous" 2>/dev/null) ;;
 	esac
+	# Until a dash is typed, files are offered and not options.
+	[[ $choices != -* || $word == -* ]] || choices=
 	mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$word")
 }
+
 complete -o default -F _pyroprof pyroprof

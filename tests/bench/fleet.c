@@ -36,12 +36,12 @@ static struct program *program_of(struct fleet *fleet, uint64_t pid)
 }
 
 /* The guest ran this machine's files, under other numbers. */
-static struct mapped mapping_of(const struct recorded *entry)
+static struct map_entry mapping_of(const struct recorded *entry)
 {
 	struct stat status = { 0 };
 
 	stat(entry->text, &status);
-	return (struct mapped){
+	return (struct map_entry){
 		entry->start,
 		entry->end,
 		entry->offset,

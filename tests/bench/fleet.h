@@ -3,14 +3,14 @@
 #pragma once
 
 #include "base/vec.h"
-#include "source/event.h"
+#include "model/event.h"
 
 #define FIRST_PID 5000000 /* above any real one */
 
 struct program {
 	uint32_t pid;
 	char name[COMM_SIZE];
-	VEC(struct mapped) mappings;
+	VEC(struct map_entry) mappings;
 	VEC(size_t) samples; /* where they are in the recording */
 };
 

@@ -23,11 +23,12 @@ WRAPPER(sideband_open);
 WRAPPER(streams_map);
 WRAPPER(control_open);
 WRAPPER(control_send);
+WRAPPER(control_configure);
 WRAPPER(control_counters);
 WRAPPER(control_get_cgroup);
-WRAPPER(control_rule);
+WRAPPER(control_set_cgroup);
 WRAPPER(control_forget_cgroup);
-WRAPPER(control_get_layout);
+WRAPPER(control_get_space_hash);
 WRAPPER(control_add_walker);
 typeof(streams_map) real_streams_map __asm__("__real_streams_map");
 
@@ -126,10 +127,10 @@ static void start(void)
 	_exit(kill(daemon, SIGTERM));
 }
 
-int wrap_control_send(struct control *control, enum pyroprof_command command,
-		      const struct control_setting *settings, size_t count)
+int wrap_control_configure(struct control *control, const struct control_setting *settings,
+			   size_t count, const struct cpus *cpus)
 {
-	(void)control;
+	(void)control, (void)cpus;
 	for (; count--; settings++) {
 		if (settings->attribute == PYROPROF_A_PERIOD_NS)
 			rings.period_ns = settings->value;
@@ -138,6 +139,13 @@ int wrap_control_send(struct control *control, enum pyroprof_command command,
 		else if (settings->attribute == PYROPROF_A_WATERMARK)
 			rings.watermark = settings->value;
 	}
+	return 0;
+}
+
+int wrap_control_send(struct control *control, enum pyroprof_command command,
+		      const struct control_setting *settings, size_t count)
+{
+	(void)control, (void)settings, (void)count;
 	if (command == PYROPROF_CMD_START)
 		start();
 	return 0;
@@ -158,9 +166,9 @@ int wrap_control_get_cgroup(struct control *control, uint64_t id, struct cgroup_
 	return 0;
 }
 
-int wrap_control_rule(struct control *control, uint64_t id, uint32_t stride, type_set types)
+int wrap_control_set_cgroup(struct control *control, uint64_t id, uint32_t divisor, type_set types)
 {
-	(void)control, (void)id, (void)stride, (void)types;
+	(void)control, (void)id, (void)divisor, (void)types;
 	return 0;
 }
 
@@ -170,16 +178,16 @@ int wrap_control_forget_cgroup(struct control *control, uint64_t id)
 	return 0;
 }
 
-int wrap_control_get_layout(struct control *control, uint32_t pid, uint64_t *layout)
+int wrap_control_get_space_hash(struct control *control, uint32_t pid, uint64_t *space_hash)
 {
 	(void)control;
-	*layout = pid;
+	*space_hash = pid;
 	return 0;
 }
 
-int wrap_control_add_walker(struct control *control, uint64_t layout, uint64_t id, bool parks,
+int wrap_control_add_walker(struct control *control, uint64_t space_hash, uint64_t id, bool parks,
 			    const struct pyroprof_step *steps, size_t count)
 {
-	(void)control, (void)layout, (void)id, (void)parks, (void)steps, (void)count;
+	(void)control, (void)space_hash, (void)id, (void)parks, (void)steps, (void)count;
 	return 0;
 }

@@ -37,28 +37,29 @@ void remote_forget(struct remote *remote)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct jit *jit = xzalloc(sizeof(*jit));
-	struct trip trip = { 0 };
+	struct unwind_request request = { 0 };
 	byte_vec stack = { 0 };
 	struct tape tape;
 
 	reads = reader_of(data, size);
 	fuzz_take(&reads, &tape, sizeof(tape));
-	jit->survey = (struct survey){ .runtime = runtime_of(tape.language), .base = tape.base };
-	TAKE(&jit->survey.layout, tape.layout_size);
-	TAKE(&jit->survey.compiled, tape.compiled_size);
-	TAKE(&jit->survey.builtins, tape.builtins_size);
+	jit->code_map =
+		(struct code_map){ .runtime = runtime_of(tape.language), .base = tape.base };
+	TAKE(&jit->code_map.offsets, tape.layout_size);
+	TAKE(&jit->code_map.code, tape.compiled_size);
+	TAKE(&jit->code_map.builtins, tape.builtins_size);
 	TAKE(&stack, tape.stack_size);
-	trip.exact = tape.exact;
-	trip.sample = (struct sample){ .registers = tape.registers,
-				       .stack = stack.at,
-				       .stack_size = stack.len,
-				       .stack_address = tape.stack_address };
-	if (jit->survey.runtime && jit->survey.runtime->compiler)
-		tape_play(jit, &trip);
-	assert(trip.spots.len <= 2UL * MAX_USER_FRAMES && trip.end != END_WAITING);
-	vec_for_each(spot, &trip.spots)
-		assert(!spot->method || strlen(spot->method->text) < spot->method->size);
-	vec_free(&trip.spots);
+	request.exact = tape.exact;
+	request.sample = (struct sample){ .registers = tape.registers,
+					  .stack = stack.at,
+					  .stack_size = stack.len,
+					  .stack_address = tape.stack_address };
+	if (jit->code_map.runtime && jit->code_map.runtime->jit)
+		tape_play(jit, &request);
+	assert(request.jit_frames.len <= 2UL * MAX_USER_FRAMES && request.end != END_WAITING);
+	vec_for_each(frame, &request.jit_frames)
+		assert(!frame->method || strlen(frame->method->text) < frame->method->size);
+	vec_free(&request.jit_frames);
 	vec_free(&stack);
 	jit_free(jit);
 	return 0;

@@ -3,7 +3,7 @@
 #include <sched.h>
 
 #include "fuzz.h"
-#include "runtime/contexts.h"
+#include "lang/labels/process_context.h"
 
 struct published {
 	char signature[8];
@@ -29,18 +29,22 @@ static void publish(const uint8_t *data, size_t size)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct contexts contexts = { 0 };
+	struct contexts contexts;
+	struct workers workers;
 	struct context *context;
 
 	publish(data, size);
+	workers_init(&workers);
+	contexts_init(&contexts, &workers);
 	contexts_get(&contexts, 1, getpid(), 0);
 	context = contexts_get(&contexts, 1, getpid(), NS_PER_SEC);
 	do {
 		contexts_run(&contexts);
 		sched_yield();
-	} while (contexts.look);
+	} while (contexts.reads.len);
 	for (unsigned int number = 0; number <= UINT8_MAX; number++)
 		assert(strlen(context_name(context, number) ?: "") <= REQUEST_NAME_MAX);
-	contexts_sweep(&contexts, UINT64_MAX);
+	contexts_free(&contexts);
+	workers_free(&workers);
 	return 0;
 }

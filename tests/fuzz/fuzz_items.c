@@ -6,18 +6,18 @@
 #include <unistr.h>
 
 #include "fuzz.h"
-#include "runtime/request.h"
-#include "runtime/weave.h"
+#include "lang/labels/request_labels.h"
+#include "lang/merge_frames.h"
 #include "target/relabel.h"
 
-static void check_labels(const struct finding *finding)
+static void check_labels(const struct walker_result *walked)
 {
 	struct request_labels labels = { 0 };
 	packed_pairs all = { 0 };
 	pair_list pairs = { 0 };
 
 	request_begin(&labels, &(packed_pairs){ 0 });
-	request_add_finding(&labels, finding, &(struct context){ 0 });
+	request_add_result(&labels, walked, &(struct context){ 0 });
 	request_append_series(&labels, &all);
 	pairs_unpack(&pairs, &all);
 	vec_for_each(pair, &pairs) {
@@ -32,30 +32,31 @@ static void check_labels(const struct finding *finding)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct reader input = reader_of(data, size);
-	struct image image = { .info.runtime.evaluator[0].size = 1 };
+	struct file_tables tables = { .info.runtime.evaluator[0].size = 1 };
 	struct binary binary = { 0 };
-	const struct edition edition = { &binary, .image = &image };
+	const struct file_version file_version = { &binary, .tables = &tables };
 	struct functions functions = { .scan_budget = MIB };
-	struct finding finding = { .edition = &edition };
+	struct walker_result walked = { .version = &file_version };
 	frame_list frames = { 0 };
-	struct loom loom = { 0 };
+	struct merge_scratch scratch = { 0 };
 	enum walk_end end = (enum walk_end[]){ END_COPY, END_ROOT, END_NO_STACK }[size % 3];
 
-	image.info.runtime.language = reader_u32(&input);
-	image.info.runtime.version = reader_u32(&input);
-	finding.items = input;
+	tables.info.runtime.language = reader_u32(&input);
+	tables.info.runtime.version = reader_u32(&input);
+	walked.items = input;
 	for (size_t i = 0; i < size % 7; i++)
-		vec_push(&frames, { &edition, i % 2 });
-	functions_learn(&functions, &finding);
-	end = weave(&loom, &functions, &finding,
-		    &(struct walk){ .sample = &(struct sample){ 0 }, .frames = &frames }, end);
-	assert(end != END_NO_STACK || !loom.scripted.len);
+		vec_push(&frames, { &file_version, i % 2 });
+	functions_learn(&functions, &walked);
+	end = merge_frames(&scratch, &functions, &walked,
+			   &(struct walk){ .sample = &(struct sample){ 0 }, .frames = &frames },
+			   end);
+	assert(end != END_NO_STACK || !scratch.scripted.len);
 	vec_for_each(frame, &frames)
-		assert(frame->edition == &edition ||
-		       strlen(frame->edition->script->name) < 16 * KIB);
-	check_labels(&finding);
+		assert(frame->version == &file_version ||
+		       strlen(frame->version->script->name) < 16 * KIB);
+	check_labels(&walked);
 	functions_sweep(&functions, UINT64_MAX);
-	loom_free(&loom);
+	merge_scratch_free(&scratch);
 	vec_free(&frames);
 	return 0;
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 /* Go's table: a function that is found holds the address, and has its name in the table. */
-#include "fuzz.h"
 #include "binary/pclntab.h"
+#include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

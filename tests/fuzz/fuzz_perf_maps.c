@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "fuzz.h"
-#include "jit/perf_maps.h"
+#include "lang/perfmap/perf_maps.h"
 
 static void read_as(const char *path, bool is_dump, uint64_t step)
 {
@@ -11,15 +11,15 @@ static void read_as(const char *path, bool is_dump, uint64_t step)
 	struct perf_maps *maps;
 
 	*jit = (struct jit){ .pid = getpid(), .deadline = UINT64_MAX };
-	jit->survey.dump = is_dump ? xasprintf("%s", path) : NULL;
+	jit->code_map.dump = is_dump ? xasprintf("%s", path) : NULL;
 	maps = perf_maps_open(jit, NULL);
 	assert(maps);
 	for (uint64_t i = 0, time = now_ns(); i < 16; i++) {
-		struct code_found found =
-			perf_maps_find(jit, maps, &(struct trip){ .time = time }, i * step);
+		struct code_found found = perf_maps_find(
+			jit, maps, &(struct unwind_request){ .time = time }, i * step);
 
-		assert(!found.spot.method ||
-		       (found.start <= i * step && strlen(found.spot.method->text) < TEXT_MAX));
+		assert(!found.frame.method ||
+		       (found.start <= i * step && strlen(found.frame.method->text) < TEXT_MAX));
 	}
 	jit_free(jit);
 }

@@ -3,23 +3,24 @@
  * Unwinds by any .eh_frame, over a stack of the same bytes: the walk ends, within its limit, and
  * each frame is in the mapping. The input starts with the section's address, and a pc.
  */
-#include "binary/draft.h"
 #include "fuzz.h"
+#include "sandbox/elf/tables_builder.h"
 #include "unwind/unwind.h"
 
 #define CODE_SIZE (1 << 20)
 #define STACK_WORDS 256
 
-static struct image *image_of(struct reader table, uint64_t address)
+static struct file_tables *tables_of(struct reader table, uint64_t address)
 {
-	struct draft draft = { .info = { .segment_count = 1, .segments[0].size = CODE_SIZE } };
+	struct tables_builder builder = { .info = { .segment_count = 1,
+						    .segments[0].size = CODE_SIZE } };
 	int fd = fuzz_file("", 0);
 	struct error error;
 	uint32_t checksum;
 
 	elf_version(EV_CURRENT);
-	draft.parts[PART_EH_FRAME] = (struct draft_part){ table.at, table.left, address };
-	return draft_write(&draft, fd, &checksum, &error) ? NULL : image_open(fd);
+	builder.parts[PART_EH_FRAME] = (struct builder_part){ table.at, table.left, address };
+	return builder_write(&builder, fd, &checksum, &error) ? NULL : tables_open(fd);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -33,9 +34,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	frame_list frames = { 0 };
 	struct walk walk = { .sample = &sample, .frames = &frames, .plain = true };
 
-	binary.bare = (struct edition){ &binary, .image = image_of(input, address) };
-	assert(binary.bare.image);
-	binary.bare.image->serial = ++serial;
+	binary.bare = (struct file_version){ &binary, .tables = tables_of(input, address) };
+	assert(binary.bare.tables);
+	binary.bare.tables->serial = ++serial;
 	walk.rules = rules = rules ?: rules_new();
 	space_map(&walk.space, &(struct mapping){ 0, CODE_SIZE, .binary = &binary });
 	for (size_t i = 0; i < STACK_WORDS; i++)
@@ -46,9 +47,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	assert(unwind(&walk) != END_WAITING && frames.len <= MAX_USER_FRAMES);
 	vec_for_each(frame, &frames)
-		assert(frame->edition == &binary.bare && frame->offset <= CODE_SIZE);
+		assert(frame->version == &binary.bare && frame->offset <= CODE_SIZE);
 	vec_free(&frames);
 	space_release(walk.space);
-	image_release(binary.bare.image);
+	tables_release(binary.bare.tables);
 	return 0;
 }

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: Apache-2.0
 /* A stored profile is refused with a reason, or keeps its total on the way to each server. */
-#include "export/otlp_encode.h"
-#include "export/parcel.h"
 #include "fuzz.h"
-#include "profile/pprof.h"
-#include "profile/view.h"
+#include "pprof/pprof.h"
+#include "report/view.h"
+#include "sink/batch.h"
+#include "sink/otlp_encode.h"
 #include "store/store.h"
+#include "sink/kind.h"
 
 static uint64_t total_of(const Pprof__Profile *message)
 {
@@ -30,25 +31,26 @@ static void show(const Pprof__Profile *message)
 	view_uninit(&view);
 }
 
-static void convey(struct parcel *parcel)
+static void convey(struct batch *batch)
 {
-	const struct sink_config sink = { .max_depth = 8 };
-	struct part part = { .parcel = parcel };
+	const struct sink_config sink = { .kind = &directory_sink, .max_depth = 8 };
+	struct slice slice = { .batch = batch };
 	struct profile *profile;
 	uint64_t total = 0;
 
-	vec_for_each(series, &parcel->series) {
+	vec_for_each(series, &batch->series) {
 		byte_vec bytes = { 0 };
 
-		part = (struct part){ .parcel = parcel, .first = part.end, .end = (*series)->end };
-		profile = part_for_server(&part, &sink, &(pair_list){ 0 });
+		slice = (struct slice){ .batch = batch, .first = slice.end, .end = (*series)->end };
+		profile = slice_for_server(&slice, &sink, &(pair_list){ 0 });
 		total += total_of(profile_message(profile));
 		otlp_encode(&bytes, profile_message(profile), &(*series)->labels);
 		vec_free(&bytes);
 		profile_free(profile);
 	}
-	assert(total == total_of(parcel->message));
-	profile = part_copy(&(struct part){ .parcel = parcel, .end = part.end }, &(pair_list){ 0 });
+	assert(total == total_of(batch->message));
+	profile =
+		slice_copy(&(struct slice){ .batch = batch, .end = slice.end }, &(pair_list){ 0 });
 	show(profile_message(profile));
 	profile_free(profile);
 }
@@ -56,18 +58,18 @@ static void convey(struct parcel *parcel)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	char *name = fuzz_text(reader_of(data, size));
-	struct parcel parcel = { 0 };
+	struct batch batch = { 0 };
 	struct error error = { "" };
 	Pprof__Profile *message =
-		pprof_decode(&(byte_vec){ (uint8_t *)data, size, size }, &parcel.arena, &error);
+		pprof_decode(&(byte_vec){ (uint8_t *)data, size, size }, &batch.arena, &error);
 	struct stored file;
 
 	assert(message || *error.text);
 	if (message) {
-		parcel_init(&parcel, message);
-		convey(&parcel);
+		batch_init(&batch, message);
+		convey(&batch);
 	}
-	parcel_uninit(&parcel);
+	batch_uninit(&batch);
 	assert(!store_read_name(name, &file) || file.type < TYPE_COUNT);
 	free(name);
 	return 0;

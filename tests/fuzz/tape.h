@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "jit/jit.h"
+#include "lang/jit/jit.h"
 
 struct tape {
 	uint32_t language, exact, layout_size, compiled_size, builtins_size, stack_size;
@@ -14,15 +14,15 @@ struct tape {
 	struct registers registers;
 };
 
-static inline void tape_play(struct jit *jit, struct trip *trip)
+static inline void tape_play(struct jit *jit, struct unwind_request *request)
 {
-	const struct compiler *compiler = jit->survey.runtime->compiler;
+	const struct jit_ops *ops = jit->code_map.runtime->jit;
 
-	jit->now = trip->time = now_ns();
+	jit->now = request->time = now_ns();
 	jit->deadline = jit->now + 2 * NS_PER_SEC;
-	jit->state = compiler->open(jit);
-	if (jit->state && compiler->epoch)
-		jit->epoch = compiler->epoch(jit);
+	jit->state = ops->open(jit);
+	if (jit->state && ops->epoch)
+		jit->epoch = ops->epoch(jit);
 	if (jit->state)
-		trip->end = compiler->cross(jit, trip);
+		request->end = ops->unwind_frames(jit, request);
 }

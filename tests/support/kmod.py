@@ -19,7 +19,7 @@ await_probes() { until [ $(patched $1) -gt 0 ]; do sleep 0.3; done; }
 """
 
 
-def link_flags(vm, objects="/daemon/base/"):
+def link_flags(vm, objects=r"/daemon/base/\|/event_types.o"):
     """Flags that compile control.c into a program, and link the objects whose paths match."""
     ask = vm.toolchain.ask_make
     found = f"$(printf '%s\\n' {ask('print-objects')} | grep '{objects}' | grep -v /control.o)"

@@ -75,8 +75,8 @@ static void rings_of_512_cpus_take_256_mib_at_any_rate(void **state)
 	(void)state;
 	most.types = TYPES_SAMPLED;
 	most.period_ns = PYROPROF_MIN_PERIOD_NS;
-	assert_int_equal(512 * ring_size_of_module(&defaults, host, false), 256 * MIB);
-	assert_int_equal(512 * ring_size_of_module(&most, host, false), 256 * MIB);
+	assert_int_equal(512 * ring_size_of_module(&defaults, host), 256 * MIB);
+	assert_int_equal(512 * ring_size_of_module(&most, host), 256 * MIB);
 	assert_int_equal(512 * ring_size_of_perf(&most, host), 256 * MIB);
 	assert_int_equal(ring_size_of_sideband(host), 128 * KIB);
 }
@@ -87,12 +87,11 @@ static void rings_have_a_floor_and_hold_the_largest_record(void **state)
 	struct source_config deep = defaults;
 
 	(void)state;
-	assert_int_equal(ring_size_of_module(&defaults, host, false), 512 * KIB);
-	assert_int_equal(ring_size_of_module(&defaults, host, true), MIB);
+	assert_int_equal(ring_size_of_module(&defaults, host), 512 * KIB);
 	assert_int_equal(ring_size_of_perf(&defaults, host), 512 * KIB);
 	assert_int_equal(ring_size_of_sideband(host), 128 * KIB);
 	deep.stack_size = MIB;
-	assert_int_equal(ring_size_of_module(&deep, host, false), 2 * MIB);
+	assert_int_equal(ring_size_of_module(&deep, host), 2 * MIB);
 }
 
 static void small_hosts_and_chosen_sizes_are_not_cut(void **state)
@@ -101,11 +100,11 @@ static void small_hosts_and_chosen_sizes_are_not_cut(void **state)
 	struct source_config config = defaults;
 
 	(void)state;
-	assert_int_equal(ring_size_of_module(&config, small, false), MIB);
+	assert_int_equal(ring_size_of_module(&config, small), MIB);
 	assert_int_equal(ring_size_of_perf(&config, small), 4 * MIB);
 	assert_int_equal(ring_size_of_sideband(small), 256 * KIB);
 	config.ring_size = 3 * MIB;
-	assert_int_equal(ring_size_of_module(&config, large, false), 4 * MIB);
+	assert_int_equal(ring_size_of_module(&config, large), 4 * MIB);
 	assert_int_equal(ring_size_of_perf(&config, large), 4 * MIB);
 }
 
@@ -116,7 +115,7 @@ static void two_sessions_fit_the_modules_limit_on_a_host_with_little_memory(void
 
 	(void)state;
 	config.period_ns = PYROPROF_MIN_PERIOD_NS;
-	assert_true(ring_size_of_module(&config, host, false) * host.cpus * 2 <=
+	assert_true(ring_size_of_module(&config, host) * host.cpus * 2 <=
 		    GIB / PYROPROF_RAM_DIVISOR);
 }
 

@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-#include "symbol/demangle.h"
+#include "sandbox/dwarf/demangle.h"
 
 #include <cmocka.h>
 

@@ -8,8 +8,8 @@
 #include <elfutils/libdw.h>
 #include <fcntl.h>
 
-#include "binary/derive.h"
-#include "binary/flow.h"
+#include "binary/instruction.h"
+#include "sandbox/elf/derive_rules.h"
 
 #include <cmocka.h>
 
@@ -43,16 +43,16 @@ static struct verdicts compare(const char *path)
 	Dwarf_CFI *table = dwarf_getcfi_elf(elf);
 	struct verdicts verdicts = { 0 };
 	described_list nothing = { 0 };
-	struct draft draft = { 0 };
+	struct tables_builder builder = { 0 };
 	const struct derived_rule *rule, *last;
 	struct instruction instruction;
 	uint64_t address;
 	struct reader code = elf_file_contents(elf_file_section(elf, ".text"), &address);
 
 	assert_non_null(table);
-	derive_rules(elf, &nothing, &draft);
-	rule = draft.parts[PART_DERIVED_RULES].bytes;
-	last = rule + draft.parts[PART_DERIVED_RULES].size / sizeof(*rule) - 1;
+	derive_rules(elf, &nothing, &builder);
+	rule = builder.parts[PART_DERIVED_RULES].bytes;
+	last = rule + builder.parts[PART_DERIVED_RULES].size / sizeof(*rule) - 1;
 	for (; code.left; address += instruction.size, reader_take(&code, instruction.size)) {
 		Dwarf_Frame *frame;
 

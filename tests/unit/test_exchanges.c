@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "service/exchanges.h"
+#include "pull/exchanges.h"
 
 /* Last, because it has a macro called fail(). */
 #include <cmocka.h>

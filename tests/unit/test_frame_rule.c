@@ -8,7 +8,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-#include "jit/frame_rule.h"
+#include "lang/jit/frame_rule.h"
 
 #include <cmocka.h>
 
@@ -34,7 +34,7 @@ void run_stepped(void);
 extern const char method[], method_return[], routine[], routine_return[], code_end[];
 
 static struct step {
-	struct pose pose;
+	struct frame_state regs;
 	uint8_t stack[STACK_COPY];
 } steps[STEPS_MAX];
 static size_t step_count;
@@ -46,20 +46,22 @@ static void note_step(int number, siginfo_t *info, void *context)
 
 	(void)number;
 	(void)info;
-	if (!span_has((struct span){ (uintptr_t)method, (uintptr_t)code_end }, values[REG_RIP]))
+	if (!address_range_has((struct address_range){ (uintptr_t)method, (uintptr_t)code_end },
+			       values[REG_RIP]))
 		return;
-	step->pose = (struct pose){ values[REG_RIP], values[REG_RSP], values[REG_RBP], true };
+	step->regs =
+		(struct frame_state){ values[REG_RIP], values[REG_RSP], values[REG_RBP], true };
 	/* NOLINTNEXTLINE(performance-no-int-to-ptr): a register is an integer */
-	memcpy(step->stack, (const void *)step->pose.sp, STACK_COPY);
+	memcpy(step->stack, (const void *)step->regs.sp, STACK_COPY);
 	step_count++;
 }
 
 static void each_instruction_leads_to_its_caller(void **state)
 {
-	struct followed_code code = { .span = { (uintptr_t)method, (uintptr_t)code_end } };
+	struct followed_code code = { .range = { (uintptr_t)method, (uintptr_t)code_end } };
 	struct sigaction action = { .sa_sigaction = note_step, .sa_flags = SA_SIGINFO };
 	struct jit *jit = xzalloc(sizeof(*jit));
-	struct pose entries[2] = { 0 };
+	struct frame_state entries[2] = { 0 };
 
 	(void)state;
 	sigaction(SIGTRAP, &action, NULL);
@@ -67,15 +69,15 @@ static void each_instruction_leads_to_its_caller(void **state)
 	process_memory_open(&jit->remote.memory, getpid(), getpid());
 	assert_int_equal(step_count, 26);
 	for (const struct step *step = steps; step < steps + step_count; step++) {
-		struct frame_rule rule = frame_rule_at(jit, &code, step->pose.pc);
-		struct trip trip = { .sample = { .stack = step->stack,
-						 .stack_size = STACK_COPY,
-						 .stack_address = step->pose.sp } };
-		bool in_routine = step->pose.pc >= (uintptr_t)routine;
-		struct pose caller = frame_rule_apply(&rule, &trip, step->pose);
+		struct frame_rule rule = frame_rule_at(jit, &code, step->regs.pc);
+		struct unwind_request request = { .sample = { .stack = step->stack,
+							      .stack_size = STACK_COPY,
+							      .stack_address = step->regs.sp } };
+		bool in_routine = step->regs.pc >= (uintptr_t)routine;
+		struct frame_state caller = frame_rule_apply(&rule, &request, step->regs);
 
 		if (!entries[in_routine].pc)
-			entries[in_routine] = step->pose;
+			entries[in_routine] = step->regs;
 		assert_int_equal(caller.pc,
 				 (uintptr_t)(in_routine ? routine_return : method_return));
 		assert_int_equal(caller.sp, entries[in_routine].sp + WORD_SIZE);

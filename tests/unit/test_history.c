@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "service/history.h"
+#include "export/history.h"
 
 /* Last, because it has a macro called fail(). */
 #include <cmocka.h>

@@ -4,8 +4,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "target/facts.h"
-#include "target/layout.h"
+#include "model/meta_labels.h"
+#include "target/cgroup_path.h"
 
 /* Last, because it has a macro called fail(). */
 #include <cmocka.h>
@@ -122,9 +122,9 @@ static const struct row {
 	{ .path = "" },
 };
 
-static void check(const char *path, const packed_pairs *facts, const char *name, const char *wanted)
+static void check(const char *path, const packed_pairs *meta, const char *name, const char *wanted)
 {
-	const char *found = packed_get(facts, name);
+	const char *found = packed_get(meta, name);
 
 	if (strcmp(found ?: "", wanted ?: "") != 0)
 		fail_msg("%s: %s is '%s', not '%s'", path, name, found ?: "", wanted ?: "");
@@ -134,21 +134,21 @@ static void test_every_path_says_what_it_should_and_no_more(void **state)
 {
 	(void)state;
 	for (const struct row *row = rows; row < rows + ARRAY_SIZE(rows); row++) {
-		packed_pairs facts = { 0 };
+		packed_pairs meta = { 0 };
 
-		layout_read(row->path, &facts);
-		check(row->path, &facts, FACT_RUNTIME, row->runtime);
-		check(row->path, &facts, FACT_CONTAINER_ID, row->id);
-		check(row->path, &facts, FACT_OUTER_ID, row->outer);
-		check(row->path, &facts, FACT_CONTAINER_NAME, row->container);
-		check(row->path, &facts, FACT_POD_UID, row->pod);
-		check(row->path, &facts, FACT_UNIT, row->unit);
-		check(row->path, &facts, FACT_CGROUP_USER, row->user);
-		check(row->path, &facts, FACT_ECS_TASK, row->ecs);
-		check(row->path, &facts, FACT_NOMAD_ALLOCATION, row->allocation);
-		check(row->path, &facts, FACT_NOMAD_TASK, row->task);
-		check(row->path, &facts, FACT_CGROUP_NAME, row->name);
-		vec_free(&facts);
+		cgroup_path_parse(row->path, &meta);
+		check(row->path, &meta, META_RUNTIME, row->runtime);
+		check(row->path, &meta, META_CONTAINER_ID, row->id);
+		check(row->path, &meta, META_OUTER_ID, row->outer);
+		check(row->path, &meta, META_CONTAINER_NAME, row->container);
+		check(row->path, &meta, META_POD_UID, row->pod);
+		check(row->path, &meta, META_UNIT, row->unit);
+		check(row->path, &meta, META_CGROUP_USER, row->user);
+		check(row->path, &meta, META_ECS_TASK, row->ecs);
+		check(row->path, &meta, META_NOMAD_ALLOCATION, row->allocation);
+		check(row->path, &meta, META_NOMAD_TASK, row->task);
+		check(row->path, &meta, META_CGROUP_NAME, row->name);
+		vec_free(&meta);
 	}
 }
 
@@ -158,13 +158,13 @@ static void test_path_that_was_cut_gives_the_whole_id_or_none(void **state)
 	for (const struct row *row = rows; row < rows + ARRAY_SIZE(rows); row++) {
 		for (int length = 0; row->path[length] && !row->ecs; length++) {
 			char *path = xasprintf("%.*s", length, row->path);
-			packed_pairs facts = { 0 };
+			packed_pairs meta = { 0 };
 			const char *id;
 
-			layout_read(path, &facts);
-			id = packed_get(&facts, FACT_CONTAINER_ID);
+			cgroup_path_parse(path, &meta);
+			id = packed_get(&meta, META_CONTAINER_ID);
 			assert_true(!id || !strcmp(id, ID) || !strcmp(id, ID2));
-			vec_free(&facts);
+			vec_free(&meta);
 			free(path);
 		}
 	}

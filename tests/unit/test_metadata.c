@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "helper/metadata.h"
-#include "target/facts.h"
+#include "model/meta_labels.h"
+#include "sandbox/container/metadata.h"
 
 /* Last, because it has a macro called fail(). */
 #include <cmocka.h>
@@ -16,13 +16,13 @@
 #define ID "5e1f00aa5e1f00aa5e1f00aa5e1f00aa5e1f00aa5e1f00aa5e1f00aa5e1f00aa"
 
 static struct metadata_query query;
-static packed_pairs facts;
+static packed_pairs meta;
 
 static int enter_root(void **state)
 {
 	(void)state;
 	query = (struct metadata_query){ .root = "/tmp/pyroprof-root-XXXXXX", .id = ID };
-	facts.len = 0;
+	meta.len = 0;
 	return !mkdtemp(query.root) || chdir(query.root);
 }
 
@@ -57,7 +57,7 @@ static void look_up(void)
 	struct metadata_files files = { 0 };
 
 	metadata_find(&query, &files);
-	metadata_parse(&query, &files, &facts);
+	metadata_parse(&query, &files, &meta);
 	metadata_close(&files);
 }
 
@@ -69,8 +69,8 @@ static void test_bundle_with_an_unlimited_rlimit_is_read(void **state)
 		   "\"annotations\": {\"io.kubernetes.cri.image-name\": \"cart:1\","
 		   "\"io.kubernetes.cri.container-name\": \"cut\\u0000short\"}}");
 	look_up();
-	assert_string_equal(packed_get(&facts, FACT_IMAGE) ?: "", "cart:1");
-	assert_null(packed_get(&facts, FACT_POD_CONTAINER));
+	assert_string_equal(packed_get(&meta, META_IMAGE) ?: "", "cart:1");
+	assert_null(packed_get(&meta, META_POD_CONTAINER));
 }
 
 static void test_absolute_link_is_followed_inside_the_root(void **state)
@@ -80,7 +80,7 @@ static void test_absolute_link_is_followed_inside_the_root(void **state)
 	write_file("var/lib/other", "");
 	assert_int_equal(symlink("/moved", "var/lib/docker"), 0);
 	look_up();
-	assert_string_equal(packed_get(&facts, FACT_CONTAINER_NAME) ?: "", "cache");
+	assert_string_equal(packed_get(&meta, META_CONTAINER_NAME) ?: "", "cache");
 }
 
 int main(void)

@@ -13,29 +13,30 @@
 
 #define CAP 1024
 
+static struct workers workers;
 static struct proc_reader reader;
 static struct proc_read reads[CAP + 2];
 static int frozen[2];
 
-static void hang(struct errand *errand)
+static void hang(struct task *task, void **scratch)
 {
 	char byte;
 
-	(void)errand;
+	(void)task, (void)scratch;
 	if (read(frozen[0], &byte, 1))
 		abort();
 }
 
-static void work(struct errand *errand)
+static void work(struct task *task, void **scratch)
 {
-	(void)errand;
+	(void)task, (void)scratch;
 	for (uint64_t end = now_ns() + 20 * NS_PER_MS; now_ns() < end;)
 		;
 }
 
-static struct proc_read *prepare(size_t index, uint64_t serial, void (*run)(struct errand *))
+static struct proc_read *prepare(size_t index, uint64_t serial, void (*run)(struct task *, void **))
 {
-	reads[index] = (struct proc_read){ .errand.run = run, .serial = serial };
+	reads[index] = (struct proc_read){ .task = { .run = run, .serial = serial } };
 	return &reads[index];
 }
 
@@ -48,7 +49,8 @@ static struct proc_read *run_one(struct proc_read *read)
 static int freeze(void **state)
 {
 	(void)state;
-	reader = (struct proc_reader){ 0 };
+	workers_init(&workers);
+	reader = (struct proc_reader){ .queue = { .type = &proc_read_work, .workers = &workers } };
 	return pipe(frozen);
 }
 
@@ -56,16 +58,17 @@ static int freeze(void **state)
 static void thaw(void)
 {
 	close_fd(&frozen[1]);
-	while (proc_reader_is_stuck(&reader))
+	while (work_queue_count_hung(&reader.queue))
 		usleep(1000);
-	proc_reader_sweep(&reader);
+	workers_sweep(&workers, false);
 }
 
 static int finish(void **state)
 {
 	(void)state;
 	thaw();
-	proc_reader_free(&reader);
+	work_queue_close(&reader.queue);
+	workers_free(&workers);
 	return close(frozen[0]);
 }
 
@@ -85,15 +88,15 @@ static void test_reads_behind_one_that_hangs_are_made(void **state)
 static void test_process_has_one_hung_read_of_a_kind(void **state)
 {
 	(void)state;
-	assert_true(run_one(prepare(0, 1, hang))->started);
-	assert_false(run_one(prepare(1, 1, hang))->started);
+	assert_true(proc_read_was_started(run_one(prepare(0, 1, hang))));
+	assert_false(proc_read_was_started(run_one(prepare(1, 1, hang))));
 	assert_true(proc_read_is_done(run_one(prepare(2, 1, work))));
 	thaw();
 	assert_true(proc_read_is_done(run_one(&reads[1])));
 }
 
 /* A full wait for each would be 10 s. */
-static void test_slow_read_is_awaited_after_hung_ones_have_spent_the_allowance(void **state)
+static void test_slow_read_is_awaited_after_hung_ones_have_spent_the_budget(void **state)
 {
 	uint64_t began_at = now_ns();
 
@@ -108,8 +111,8 @@ static void test_hung_threads_are_capped_until_some_end(void **state)
 {
 	(void)state;
 	for (size_t i = 0; i < CAP; i++)
-		assert_true(run_one(prepare(i, i + 1, hang))->started);
-	assert_false(run_one(prepare(CAP, CAP + 1, work))->started);
+		assert_true(proc_read_was_started(run_one(prepare(i, i + 1, hang))));
+	assert_false(proc_read_was_started(run_one(prepare(CAP, CAP + 1, work))));
 	thaw();
 	sleep(1);
 	assert_true(proc_read_is_done(run_one(&reads[CAP])));
@@ -122,7 +125,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(test_reads_behind_one_that_hangs_are_made),
 		TEST(test_process_has_one_hung_read_of_a_kind),
-		TEST(test_slow_read_is_awaited_after_hung_ones_have_spent_the_allowance),
+		TEST(test_slow_read_is_awaited_after_hung_ones_have_spent_the_budget),
 		TEST(test_hung_threads_are_capped_until_some_end),
 	};
 

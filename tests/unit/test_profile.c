@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "profile/output.h"
-#include "profile/value.h"
+#include "pprof/value.h"
+#include "report/output.h"
 
 /* Last, because it has a macro called fail(). */
 #include <cmocka.h>

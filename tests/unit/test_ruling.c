@@ -3,8 +3,8 @@
 #include <setjmp.h>
 #include <stdarg.h>
 
-#include "target/facts.h"
-#include "target/ruling.h"
+#include "model/meta_labels.h"
+#include "target/relabel_result.h"
 
 /* Last, because it has a macro called fail(). */
 #include <cmocka.h>
@@ -15,7 +15,7 @@
 	}
 #define FROM(...) .source_labels = COUNTED(const char *, __VA_ARGS__)
 #define RULES(...) ((relabel_rules)COUNTED(struct relabel_rule, __VA_ARGS__))
-#define FACTS(...) ((pair_list)COUNTED(struct pair, __VA_ARGS__))
+#define META_LABELS(...) ((pair_list)COUNTED(struct pair, __VA_ARGS__))
 #define POD "__meta_kubernetes_pod_"
 #define NAMESPACE "__meta_kubernetes_namespace"
 #define ANNOTATION POD "annotation_profiles_grafana_com_"
@@ -25,27 +25,27 @@
 		POD "ip", "10.0.0.7"                                                      \
 	}
 
-static struct ruling ruling;
+static struct relabel_result relabeled;
 
 static void rule_on(relabel_rules rules, pair_list given)
 {
 	struct targeting settings = { .rules = rules, .kubernetes.node = "n1" };
-	const struct jurisdiction jurisdiction = {
+	const struct relabel_context relabel_context = {
 		&settings, "h", "module", NS_PER_SEC / 99, TYPES_SAMPLED, TYPES_SAMPLED, false
 	};
-	pair_list facts = { 0 };
+	pair_list meta = { 0 };
 	struct error error;
 
 	vec_for_each(rule, &rules)
 		assert_true(rule->pattern || !relabel_prepare(rule, &error));
-	pairs_merge(&facts, &given);
-	ruling_make(&jurisdiction, &facts, "app", &ruling);
-	vec_free(&facts);
+	pairs_merge(&meta, &given);
+	relabel_target(&relabel_context, &meta, "app", &relabeled);
+	vec_free(&meta);
 }
 
 static const char *label(const char *name)
 {
-	return packed_get(&ruling.labels, name) ?: "";
+	return packed_get(&relabeled.labels, name) ?: "";
 }
 
 /* These are the rules of the Kubernetes example in the manual of Alloy's pyroscope.ebpf. */
@@ -62,14 +62,14 @@ static void test_alloys_rules_name_pods_and_leave_the_host_alone(void **state)
 				    { FROM(POD "container_name"), .target_label = "container" });
 
 	(void)state;
-	rule_on(rules, FACTS(IN_POD, { POD "label_team", "blue" }));
+	rule_on(rules, META_LABELS(IN_POD, { POD "label_team", "blue" }));
 	assert_string_equal(label("service_name"), "ebpf/shop/web");
 	assert_string_equal(label("node"), "n1");
 	assert_string_equal(label("team"), "blue");
-	rule_on(rules, FACTS({ FACT_UNIT, "kubelet.service" }));
+	rule_on(rules, META_LABELS({ META_UNIT, "kubelet.service" }));
 	assert_string_equal(label("service_name"), "kubelet");
 	assert_string_equal(label("node"), "n1");
-	rule_on(rules, FACTS({ FACT_CONTAINER_NAME, "cache" }));
+	rule_on(rules, META_LABELS({ META_CONTAINER_NAME, "cache" }));
 	assert_string_equal(label("container"), "cache");
 }
 
@@ -77,12 +77,12 @@ static void test_rule_can_still_ask_for_what_is_no_pod(void **state)
 {
 	(void)state;
 	rule_on(RULES({ FROM(NAMESPACE), .regex = "", .replacement = "host", .target_label = "a" }),
-		FACTS({ FACT_UNIT, "cron.service" }));
+		META_LABELS({ META_UNIT, "cron.service" }));
 	assert_string_equal(label("a"), "host");
 	rule_on(RULES({ ACTION_KEEP, FROM(NAMESPACE), .regex = ".+" }),
-		FACTS({ FACT_UNIT, "cron.service" }));
-	assert_non_null(ruling.dropped_by);
-	rule_on(RULES({ FROM(POD "label_absent"), .target_label = "pod" }), FACTS(IN_POD));
+		META_LABELS({ META_UNIT, "cron.service" }));
+	assert_non_null(relabeled.dropped_by);
+	rule_on(RULES({ FROM(POD "label_absent"), .target_label = "pod" }), META_LABELS(IN_POD));
 	assert_string_equal(label("pod"), "");
 }
 
@@ -90,43 +90,43 @@ static void test_grafanas_annotation_names_the_service_first(void **state)
 {
 	(void)state;
 	rule_on((relabel_rules){ 0 },
-		FACTS(IN_POD, { ANNOTATION "service_name", "basket" },
-		      { POD "annotation_resource_opentelemetry_io_service_name", "other" },
-		      { POD "deployment_name", "cart" }));
+		META_LABELS(IN_POD, { ANNOTATION "service_name", "basket" },
+			    { POD "annotation_resource_opentelemetry_io_service_name", "other" },
+			    { POD "deployment_name", "cart" }));
 	assert_string_equal(label("service_name"), "basket");
 }
 
 static void test_rules_choose_among_a_containers_ports(void **state)
 {
-	pair_list facts = FACTS(IN_POD, { FACT_PORTS_OF "web", "80/TCP/http,6060/TCP/debug" },
-				{ FACT_INIT_OF "web", "true" });
+	pair_list meta = META_LABELS(IN_POD, { META_PORTS_OF "web", "80/TCP/http,6060/TCP/debug" },
+				     { META_INIT_OF "web", "true" });
 
 	(void)state;
 	rule_on(RULES({ ACTION_KEEP, FROM(POD "container_port_name"), .regex = "debug" },
 		      { FROM("__address__", POD "container_port_protocol", POD "container_init"),
 			.target_label = "seen" }),
-		facts);
+		meta);
 	assert_string_equal(label("seen"), "10.0.0.7:6060;TCP;true");
-	assert_int_equal(ruling.scrapes.len, 0);
-	rule_on(RULES({ ACTION_KEEP, FROM(POD "container_port_number"), .regex = "443" }), facts);
-	assert_non_null(ruling.dropped_by);
+	assert_int_equal(relabeled.scrapes.len, 0);
+	rule_on(RULES({ ACTION_KEEP, FROM(POD "container_port_number"), .regex = "443" }), meta);
+	assert_non_null(relabeled.dropped_by);
 	rule_on(RULES({ FROM("__address__"), .regex = "(.+):\\d+", .replacement = "$1:7",
 			.target_label = "__address__" }),
-		facts);
-	assert_string_equal(packed_get(&ruling.scrapes, "goroutine"),
+		meta);
+	assert_string_equal(packed_get(&relabeled.scrapes, "goroutine"),
 			    "http://10.0.0.7:7/debug/pprof/goroutine");
 }
 
 static void test_annotated_cpu_is_scraped_only_if_it_is_not_sampled(void **state)
 {
-	pair_list facts =
-		FACTS(IN_POD, { ANNOTATION "cpu_scrape", "true" }, { ANNOTATION "cpu_port", "60" });
+	pair_list meta = META_LABELS(IN_POD, { ANNOTATION "cpu_scrape", "true" },
+				     { ANNOTATION "cpu_port", "60" });
 
 	(void)state;
-	rule_on((relabel_rules){ 0 }, facts);
-	assert_true(ruling.types & TYPE_BIT(TYPE_CPU) && !ruling.scrapes.len);
-	rule_on(RULES({ .target_label = "__profile_types__", .replacement = "none" }), facts);
-	assert_string_equal(packed_get(&ruling.scrapes, "cpu"),
+	rule_on((relabel_rules){ 0 }, meta);
+	assert_true(relabeled.types & TYPE_BIT(TYPE_CPU) && !relabeled.scrapes.len);
+	rule_on(RULES({ .target_label = "__profile_types__", .replacement = "none" }), meta);
+	assert_string_equal(packed_get(&relabeled.scrapes, "cpu"),
 			    "http://10.0.0.7:60/debug/pprof/profile");
 }
 
@@ -136,12 +136,12 @@ static void test_rule_on_comm_cannot_drop_a_cgroup(void **state)
 	relabel_rules rules = RULES({ ACTION_KEEP, FROM("comm"), .regex = "nginx" });
 
 	(void)state;
-	rule_on(rules, FACTS({ FACT_COMM, relabel_varies }));
-	assert_null(ruling.dropped_by);
-	rule_on(rules, FACTS({ FACT_COMM, "sh" }));
-	assert_non_null(ruling.dropped_by);
-	rule_on(rules, FACTS({ FACT_COMM, "nginx" }));
-	assert_true(!ruling.dropped_by && !*label("comm"));
+	rule_on(rules, META_LABELS({ META_COMM, relabel_varies }));
+	assert_null(relabeled.dropped_by);
+	rule_on(rules, META_LABELS({ META_COMM, "sh" }));
+	assert_non_null(relabeled.dropped_by);
+	rule_on(rules, META_LABELS({ META_COMM, "nginx" }));
+	assert_true(!relabeled.dropped_by && !*label("comm"));
 }
 
 int main(void)

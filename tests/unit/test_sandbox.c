@@ -15,7 +15,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "helper/sandbox.h"
+#include "sandbox/sandbox.h"
 
 /* Last, because it has a macro called fail(). */
 #include <cmocka.h>

@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: Apache-2.0
-/* A sink's judgement of its server's answers, against a transport that stores what it takes. */
-#include <pthread.h>
+/* What a sink does with each of its server's answers, against a fake that stores what it takes. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "export/http.h"
-#include "export/sink.h"
-#include "profile/labels.h"
+#include "model/labels.h"
+#include "sink/http_status.h"
+#include "sink/sink.h"
 
 #include <cmocka.h>
 
@@ -19,62 +18,51 @@
 #define START_NS (1000 * NS_PER_SEC)
 
 static struct server {
-	enum verdict (*decide)(const struct part *part, struct answer *answer);
+	enum send_status (*decide)(const struct slice *slice, struct send_result *result);
 	unsigned int stored[COLUMNS][SAMPLES], refused[COLUMNS][SAMPLES], requests;
 	bool is_slow;
 	size_t most_labels;
 	uint64_t times[SAMPLES]; /* of the request that began at each sample */
 } server;
 
-static struct parcel parcel;
+static struct batch batch;
 static struct profile *profile;
-static const struct sink_config config = { .max_samples = SAMPLES,
-					   .max_request_size = MIB,
-					   .max_depth = 8,
-					   .max_attempts = 3,
-					   .max_connections = 4 };
+static struct sink_config config = { .max_samples = SAMPLES,
+				     .max_request_size = MIB,
+				     .max_depth = 8,
+				     .retry = { { NS_PER_SEC, 8 * NS_PER_SEC }, 3, true },
+				     .max_connections = 4 };
 
-static void mark(unsigned int counts[COLUMNS][SAMPLES], const struct part *part)
+static void mark(unsigned int counts[COLUMNS][SAMPLES], const struct slice *slice)
 {
 	for (size_t column = 0; column < COLUMNS; column++) {
-		for (size_t i = part->first; i < part->end; i++)
-			counts[column][i] += !part->column || part->column == column + 1;
+		for (size_t i = slice->first; i < slice->end; i++)
+			counts[column][i] += !slice->column || slice->column == column + 1;
 	}
 }
 
-static void *fake_open(const struct sink_config *sink, const bool *abort)
-{
-	(void)sink, (void)abort;
-	return NULL;
-}
-
-static void fake_close(void *state)
-{
-	(void)state;
-}
-
-static void fake_encode(const struct sink_config *sink, struct request_body *body)
+static void fake_encode(const struct sink_config *sink, struct request *request)
 {
 	(void)sink;
-	vec_push(&body->bytes, 0);
-	body->size = (body->part.end - body->part.first) * SAMPLE_SIZE;
+	vec_push(&request->body, 0);
+	request->size = (request->slice.end - request->slice.first) * SAMPLE_SIZE;
 }
 
-static void fake_send(void *state, const struct request_body *body, struct answer *answer)
+static void fake_send(struct sink_session *session, struct request *const *requests, size_t count)
 {
-	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-	struct profile *sent = part_for_server(&body->part, &config, &(pair_list){ 0 });
+	for (size_t i = 0; i < count; i++) {
+		const struct slice *slice = &requests[i]->slice;
+		struct profile *sent = slice_for_server(slice, session->config, &(pair_list){ 0 });
+		struct send_result *result = &requests[i]->result;
 
-	(void)state;
-	pthread_mutex_lock(&lock);
-	server.requests++;
-	answer->verdict = server.decide(&body->part, answer);
-	if (answer->verdict == VERDICT_TAKEN) {
-		mark(server.stored, &body->part);
-		server.times[body->part.first] = profile_message(sent)->time_nanos;
+		server.requests++;
+		result->status = server.decide(slice, result);
+		if (result->status == SEND_OK) {
+			mark(server.stored, slice);
+			server.times[slice->first] = profile_message(sent)->time_nanos;
+		}
+		profile_free(sent);
 	}
-	pthread_mutex_unlock(&lock);
-	profile_free(sent);
 	/* A server this slow gets several requests at a time. */
 	if (server.is_slow)
 		nanosleep(&(struct timespec){ 0, 90 * NS_PER_MS }, NULL);
@@ -85,12 +73,9 @@ static size_t fake_count_columns(const Pprof__Profile *message)
 	return message->n_sample_type;
 }
 
-static const struct transport whole_rows = {
-	.open = fake_open, .close = fake_close, .encode = fake_encode, .send = fake_send
-};
-static const struct transport by_column = { .count_columns = fake_count_columns,
-					    .open = fake_open,
-					    .close = fake_close,
+static const struct sink_kind whole_rows = { .encode = fake_encode, .send = fake_send };
+static const struct sink_kind by_column = { .count_columns = fake_count_columns,
+
 					    .encode = fake_encode,
 					    .send = fake_send };
 
@@ -101,6 +86,7 @@ static int set_up(void **state)
 
 	(void)state;
 	server = (struct server){ 0 };
+	config.kind = &whole_rows;
 	profile = profile_new_of(TYPE_BLOCK, 1);
 	profile_set_time(profile, START_NS, 300 * NS_PER_MS);
 	for (size_t i = 0; i < SAMPLES; i++) {
@@ -120,43 +106,45 @@ static int set_up(void **state)
 		profile_add_sample(profile, &location, 1, (int64_t[]){ 1, 5 },
 				   profile_add_labels(profile, labels, ARRAY_SIZE(labels)));
 	}
-	parcel = (struct parcel){ 0 };
-	parcel_init(&parcel,
-		    arena_copy(&parcel.arena, profile_message(profile), sizeof(Pprof__Profile)));
+	batch = (struct batch){ 0 };
+	batch_init(&batch,
+		   arena_copy(&batch.arena, profile_message(profile), sizeof(Pprof__Profile)));
 	return 0;
 }
 
 static int tear_down(void **state)
 {
 	(void)state;
-	parcel_uninit(&parcel);
+	batch_uninit(&batch);
 	profile_free(profile);
 	return 0;
 }
 
 /* With @forgets, each wait ends in a new sink, as after a reload or a restart. Returns the waits.
  */
-static unsigned int deliver(const struct transport *transport, bool forgets)
+static unsigned int deliver(const struct sink_kind *kind, bool forgets)
 {
 	const bool never = false;
-	struct sink *sink = sink_new(&config, transport, &never);
+	struct sink *sink;
 	unsigned int waits = 0;
-	run_list done = { 0 };
+	range_set done = { 0 };
 
-	while (!parcel_is_done(&parcel, &done)) {
-		struct step step = sink_step(sink, &parcel, &done);
+	config.kind = kind;
+	sink = sink_new(&config, &never);
+	while (!batch_is_done(&batch, &done)) {
+		struct send_step step = sink_step(sink, &batch, &done);
 
 		vec_for_each(receipt, &step.receipts) {
-			runs_add(&done, receipt->places);
+			ranges_add(&done, receipt->offsets);
 			if (receipt->refused)
-				mark(server.refused, &receipt->part);
+				mark(server.refused, &receipt->slice);
 		}
 		vec_free(&step.receipts);
 		waits += !!step.wait_ns;
 		assert_true(server.requests < 1000);
 		if (step.wait_ns && forgets) {
 			sink_free(sink);
-			sink = sink_new(&config, transport, &never);
+			sink = sink_new(&config, &never);
 		}
 	}
 	sink_free(sink);
@@ -176,10 +164,10 @@ static void assert_each_once(size_t first_refused, size_t end_refused)
 	}
 }
 
-static enum verdict fail_every_fourth(const struct part *part, struct answer *answer)
+static enum send_status fail_every_fourth(const struct slice *slice, struct send_result *result)
 {
-	(void)part, (void)answer;
-	return server.requests % 4 ? VERDICT_TAKEN : VERDICT_AWAY;
+	(void)slice, (void)result;
+	return server.requests % 4 ? SEND_OK : SEND_UNAVAILABLE;
 }
 
 static void test_what_was_taken_beside_a_failure_is_not_sent_again(void **state)
@@ -191,10 +179,11 @@ static void test_what_was_taken_beside_a_failure_is_not_sent_again(void **state)
 	assert_each_once(0, 0);
 }
 
-static enum verdict throttle_second_column(const struct part *part, struct answer *answer)
+static enum send_status throttle_second_column(const struct slice *slice,
+					       struct send_result *result)
 {
-	(void)answer;
-	return part->column == 2 && server.requests % 2 ? VERDICT_THROTTLED : VERDICT_TAKEN;
+	(void)result;
+	return slice->column == 2 && server.requests % 2 ? SEND_THROTTLED : SEND_OK;
 }
 
 static void test_a_throttled_column_repeats_no_other(void **state)
@@ -205,12 +194,13 @@ static void test_a_throttled_column_repeats_no_other(void **state)
 	assert_each_once(0, 0);
 }
 
-static enum verdict put_one_over_its_quota(const struct part *part, struct answer *answer)
+static enum send_status put_one_over_its_quota(const struct slice *slice,
+					       struct send_result *result)
 {
-	(void)answer;
-	if (part->first / PER_SERIES != 1)
-		return VERDICT_TAKEN;
-	return http_verdict_in(
+	(void)result;
+	if (slice->first / PER_SERIES != 1)
+		return SEND_OK;
+	return http_status_in(
 		"limit of 1.0 GiB/day reached for usage group s1, next reset at noon");
 }
 
@@ -223,10 +213,10 @@ static void test_a_service_over_its_quota_holds_up_no_other(void **state)
 	assert_each_once(PER_SERIES, 2 * (size_t)PER_SERIES);
 }
 
-static enum verdict find_it_too_old(const struct part *part, struct answer *answer)
+static enum send_status find_it_too_old(const struct slice *slice, struct send_result *result)
 {
-	(void)part, (void)answer;
-	return http_verdict_in("profile with labels '{}' is outside of ingestion window");
+	(void)slice, (void)result;
+	return http_status_in("profile with labels '{}' is outside of ingestion window");
 }
 
 static void test_a_profile_that_is_too_old_is_refused_in_one_request(void **state)
@@ -238,10 +228,10 @@ static void test_a_profile_that_is_too_old_is_refused_in_one_request(void **stat
 	assert_each_once(0, SAMPLES);
 }
 
-static enum verdict take_three_samples(const struct part *part, struct answer *answer)
+static enum send_status take_three_samples(const struct slice *slice, struct send_result *result)
 {
-	(void)answer;
-	return part->end - part->first > 3 ? VERDICT_TOO_LARGE : VERDICT_TAKEN;
+	(void)result;
+	return slice->end - slice->first > 3 ? SEND_TOO_LARGE : SEND_OK;
 }
 
 static void test_parts_of_a_series_have_their_own_milliseconds(void **state)
@@ -264,16 +254,16 @@ static void test_parts_of_a_series_have_their_own_milliseconds(void **state)
 }
 
 /* It adds two labels of its own. */
-static enum verdict limit_labels(const struct part *part, struct answer *answer)
+static enum send_status limit_labels(const struct slice *slice, struct send_result *result)
 {
-	pair_list labels = part_labels(part, &config);
+	pair_list labels = slice_labels(slice, &config);
 	size_t count = labels.len + 2;
 	char message[80];
 
 	snprintf(message, sizeof(message),
 		 "profile series '{a=\"7\"}' has %zu label names; limit %zu", count,
 		 server.most_labels);
-	answer->excess_labels = http_excess_labels(message);
+	result->excess_labels = http_excess_labels(message);
 	if (count <= server.most_labels) {
 		assert_int_equal(count, server.most_labels);
 		assert_non_null(pairs_get(&labels, LABEL_POD));
@@ -281,7 +271,7 @@ static enum verdict limit_labels(const struct part *part, struct answer *answer)
 		assert_null(pairs_get(&labels, "replicaset"));
 	}
 	vec_free(&labels);
-	return count > server.most_labels ? http_verdict_in(message) : VERDICT_TAKEN;
+	return count > server.most_labels ? http_status_in(message) : SEND_OK;
 }
 
 static void test_our_optional_labels_go_first(void **state)

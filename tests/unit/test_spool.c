@@ -7,8 +7,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "store/cursor.h"
+#include "export/cursor.h"
 #include "store/spool.h"
+#include "sink/kind.h"
 
 #include <cmocka.h>
 
@@ -19,6 +20,15 @@ static char *directory;
 static struct spool spool;
 static struct consumer consumer;
 static struct config config;
+
+static struct sink_config sink;
+
+static void name_sink(const char *name, const char *url)
+{
+	static const struct sink_kind kind = { .name = "server" };
+
+	sink = (struct sink_config){ .kind = &kind, .name = name, .destination = url };
+}
 
 static int set_up(void **state)
 {
@@ -32,7 +42,8 @@ static int set_up(void **state)
 	spool.keep_ns = UINT64_MAX;
 	consumer = (struct consumer){ .name = "one", .sequence = 1 };
 	vec_push(&spool.consumers, &consumer);
-	vec_push(&config.sinks, { .name = "one", .url = "http://one" });
+	name_sink("one", "http://one");
+	vec_push(&config.sinks, &sink);
 	return 0;
 }
 
@@ -151,27 +162,27 @@ static void test_a_full_spool_can_be_set_aside(void **state)
 
 static void save_cursor(void)
 {
-	struct cursor cursor;
+	struct sink_cursor cursor;
 
-	cursor_open(&cursor, &spool.store, &config, config.sinks.at);
+	cursor_open(&cursor, &spool.store, &config, &sink);
 	cursor.sequence = 6;
 	for (size_t first = 0; first < 50; first += 10)
-		runs_add(&cursor.done, (struct run){ first, first + 1 });
+		ranges_add(&cursor.done, (struct offset_range){ first, first + 1 });
 	cursor_save(&cursor);
 	cursor.sequence = 7;
 	cursor.done.len = 0;
-	runs_add(&cursor.done, (struct run){ 8, 9 });
-	runs_add(&cursor.done, (struct run){ 0, 3 });
+	ranges_add(&cursor.done, (struct offset_range){ 8, 9 });
+	ranges_add(&cursor.done, (struct offset_range){ 0, 3 });
 	cursor_save(&cursor);
 	cursor_close(&cursor);
 }
 
 static void assert_cursor(enum cursor_origin origin)
 {
-	const struct run done[] = { { 0, 3 }, { 8, 9 } };
-	struct cursor cursor;
+	const struct offset_range done[] = { { 0, 3 }, { 8, 9 } };
+	struct sink_cursor cursor;
 
-	assert_int_equal(cursor_open(&cursor, &spool.store, &config, config.sinks.at), origin);
+	assert_int_equal(cursor_open(&cursor, &spool.store, &config, &sink), origin);
 	if (origin == CURSOR_KNOWN) {
 		assert_int_equal(cursor.sequence, 7);
 		assert_int_equal(cursor.done.len, ARRAY_SIZE(done));
@@ -204,9 +215,9 @@ static void test_a_cursor_follows_its_destination_to_a_new_name(void **state)
 {
 	(void)state;
 	save_cursor();
-	config.sinks.at[0] = (struct sink_config){ .name = "other", .url = "http://other" };
+	name_sink("other", "http://other");
 	assert_cursor(CURSOR_NEW);
-	config.sinks.at[0] = (struct sink_config){ .name = "renamed", .url = "http://one" };
+	name_sink("renamed", "http://one");
 	assert_cursor(CURSOR_KNOWN);
 }
 

@@ -10,8 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/procfs.h"
 #include "base/util.h"
-#include "process/procfs.h"
 #include "process/threads.h"
 
 /* Last, because it has a macro called fail(). */

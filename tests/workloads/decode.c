@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "binary/flow.h"
+#include "binary/instruction.h"
 
 int main(int argc, char **argv)
 {

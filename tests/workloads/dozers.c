@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #include "source/control.h"
+#include "source/event_types.h"
 
 #define THREADS 100
 #define ROUNDS 8
@@ -64,9 +65,12 @@ static void *doze(void *argument)
 static void configure(struct control *control)
 {
 	const struct control_setting settings[] = {
-		{ PYROPROF_A_PERIOD_NS, NS_PER_SEC }, { PYROPROF_A_RING_SIZE, RING_SIZE },
-		{ PYROPROF_A_WATERMARK, 1 },	      { PYROPROF_A_STACK_SIZE, KIB },
-		{ PYROPROF_A_BLIND_STACK_SIZE, KIB }, control_types(TYPE_BIT(TYPE_BLOCK)),
+		{ PYROPROF_A_PERIOD_NS, NS_PER_SEC },
+		{ PYROPROF_A_RING_SIZE, RING_SIZE },
+		{ PYROPROF_A_WATERMARK, 1 },
+		{ PYROPROF_A_STACK_SIZE, KIB },
+		{ PYROPROF_A_BLIND_STACK_SIZE, KIB },
+		{ PYROPROF_A_TYPES, event_types_records(TYPE_BIT(TYPE_BLOCK)) },
 	};
 	struct error error;
 

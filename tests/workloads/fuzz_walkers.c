@@ -77,7 +77,7 @@ int main(int argc, char **argv)
 
 	fill_maze(&seed);
 	if (argc < 2 || control_open(&control, &error) || (ring = start(&control)) == MAP_FAILED ||
-	    control_get_layout(&control, getpid(), &layout))
+	    control_get_space_hash(&control, getpid(), &layout))
 		return 1;
 	for (int round = 0; round < (int)number(argv[1]); round++) {
 		for (uint64_t id = 0; id < 8; id++) {

@@ -383,4 +383,4 @@ def test_rows_are_what_the_script_finds_in_real_builds(language, versions):
     found = subprocess.check_output(
         [ROOT / "tools/runtime-offsets", language, *programs], text=True
     )
-    assert (ROOT / f"daemon/runtime/{language}_rows.inc").read_text().startswith(found)
+    assert (ROOT / f"daemon/lang/{language}/offsets.inc").read_text().startswith(found)

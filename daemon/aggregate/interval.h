@@ -1,0 +1,144 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * The samples of one span of time, added up by stack and not yet named. The drain thread fills
+ * one. Once sealed it refers to nothing of that thread's, and any one thread may have it.
+ */
+#pragma once
+
+#include "base/pairs.h"
+#include "source/source.h"
+#include "unwind/unwind.h"
+
+/* One edition of a binary. */
+struct interval_mapping {
+	const struct file_version *version; /* the key; NULL once sealed */
+	uint32_t index;
+	enum binary_kind kind;
+	const char *path;
+	struct file_tables *tables; /* held, or NULL */
+	struct file_locator locator;
+	struct stat_signature signature;
+	struct script script;
+};
+
+struct interval_location {
+	struct frame frame; /* the key; only its offset holds once sealed */
+	struct interval_mapping *mapping;
+	uint32_t index;
+};
+
+struct amount {
+	double count; /* of ticks, or an estimate of the events */
+	uint64_t weight;
+};
+
+struct stack_key {
+	struct owner owner;
+	uint32_t labels; /* an index */
+	uint16_t depth, kernel_depth;
+	uint8_t kernel_cut, user_cut;
+	uint8_t hints;
+	uint8_t in_use; /* it is of the live blocks, and not of all that were allocated */
+};
+
+/* A stack on its way in. */
+struct trace {
+	struct stack_key key; /* but for its labels */
+	const packed_pairs *labels;
+	const struct frame *frames;
+	bool unnamed;
+};
+
+struct stack {
+	struct amount amount;
+	struct stack_key key;
+	uint32_t locations[]; /* indexes, the leaf first; part of the key */
+};
+
+struct label_set {
+	packed_pairs packed; /* in the interval's arena */
+	uint32_t index;
+};
+
+struct sample_stats {
+	uint64_t samples;
+	uint64_t overflowed; /* of them, past the cap on series */
+	uint64_t unnamed; /* of them, with a placeholder for a compiled frame */
+	uint64_t stalled_ns; /* of their weight, under [stalled] */
+	uint64_t detached_heaps; /* for passing their budget; in CPU's tally */
+	uint64_t ends[END_COUNT];
+	struct losses losses;
+};
+
+/* An endpoint whose own profile belongs in this span of time. */
+struct scrape {
+	enum profile_type type;
+	const char *url;
+	packed_pairs labels;
+};
+
+/* Each type has one. The first is always CPU's, and owns the rest. */
+struct interval {
+	enum profile_type type;
+	struct interval *next;
+	VEC(struct scrape) scrapes; /* in the first */
+	VEC(const char *) notes; /* in the arena: what a reader must know of its figures */
+	const char *source;
+	const char *cpus_left_out; /* a list in the arena, or NULL */
+	uint64_t period_ns;
+	uint64_t start_ns, duration_ns; /* the start is by the wall clock */
+	struct sample_stats stats;
+	VEC(struct interval_mapping *) mappings;
+	VEC(struct interval_location *) locations;
+	VEC(struct stack *) stacks; /* empty once they are set aside */
+	VEC(struct label_set *) label_sets;
+	uint32_t lost_labels; /* an index, once sealed */
+
+	/* Private. */
+	struct arena arena, stack_arena;
+	size_t notes_left_out;
+	void *aside; /* a mapped scratch file of stacks, or NULL */
+	size_t aside_size;
+	struct table label_index, mapping_index, location_index, stack_index;
+	VEC(uint32_t) key;
+};
+
+/* That of @type among @first and those after it, or NULL. */
+struct interval *interval_of(struct interval *first, enum profile_type type);
+
+/* Borrows @labels, and the frames of @walk, which ended in @end. */
+struct trace trace_of(const struct owner *owner, const packed_pairs *labels,
+		      const struct walk *walk, enum walk_end end);
+
+/* The tally is left to the caller. */
+void interval_add(struct interval *interval, const struct trace *trace, struct amount amount);
+
+/* Past the first few, notes are only counted. */
+void interval_add_note(struct interval *interval, const char *format, ...) PRINTF_LIKE(2);
+
+void interval_add_scrape(struct interval *interval, enum profile_type type, const char *url,
+			 const packed_pairs *labels);
+
+/* Keeps binaries_sweep() from what an open interval refers to. */
+void interval_mark(const struct interval *interval, uint64_t now);
+
+/* Takes each origin's image, and warns of those that could not be read. */
+void interval_seal(struct interval *interval, const packed_pairs *lost_labels);
+
+/* Moves a sealed interval's stacks to a scratch file, if it can, to leave the memory to naming. */
+void interval_set_aside(struct interval *interval);
+
+/* Wherever they are. */
+void interval_each_stack(const struct interval *interval,
+			 void (*visit)(void *context, const struct stack *stack), void *context);
+
+/* With those after it. */
+void interval_free(struct interval *interval);
+
+/* The names of enum loss_cause, as `status` and the metrics spell them. */
+extern const char *const loss_names[LOSS_CAUSES];
+
+void stats_add(struct sample_stats *sum, const struct sample_stats *stats);
+
+/* One line for people: samples, the share of whole stacks, and losses. The caller frees it. */
+char *stats_describe(const struct sample_stats *stats);

@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "aggregate/open_profiles.h"
+
+#include "model/labels.h"
+
+#define ENTRY_SIZE 96 /* in a table and a vector, which are partly empty */
+#define FIRST_BLOCKS_SIZE (128 * KIB) /* of an interval's two arenas */
+
+static struct losses losses_so_far(struct open_profiles *profiles, enum profile_type type)
+{
+	struct losses sum = source_losses(profiles->source, type);
+
+	losses_add(&sum, &profiles->earlier_losses[type], 1);
+	return sum;
+}
+
+void open_profiles_init(struct open_profiles *profiles, struct source *source)
+{
+	*profiles = (struct open_profiles){ .source = source };
+	vec_push(&profiles->all, xzalloc(sizeof(struct open_profile)));
+	open_profiles_begin(profiles, profiles->all.at[0]);
+}
+
+void open_profiles_free(struct open_profiles *profiles)
+{
+	interval_free(profiles->all.at[0]->interval);
+	free(profiles->all.at[0]);
+	vec_free(&profiles->all);
+}
+
+void open_profiles_switch(struct open_profiles *profiles, struct source *source)
+{
+	for_each_type(type)
+		profiles->earlier_losses[type] = losses_so_far(profiles, type);
+	profiles->source = source;
+}
+
+struct open_profile *open_profiles_open(struct open_profiles *profiles, const char *service)
+{
+	struct open_profile *open_profile = xzalloc(sizeof(*open_profile));
+
+	open_profile->service = service ? xasprintf("%s", service) : NULL;
+	open_profile->losses[TYPE_CPU] = losses_so_far(profiles, TYPE_CPU);
+	vec_push(&profiles->all, open_profile);
+	open_profiles_begin(profiles, open_profile);
+	return open_profile;
+}
+
+void open_profiles_close(struct open_profiles *profiles, struct open_profile *open_profile)
+{
+	for (size_t i = profiles->all.len; i--;) {
+		if (profiles->all.at[i] == open_profile)
+			vec_remove(&profiles->all, i);
+	}
+	profiles->size -= open_profile->size;
+	free(open_profile->service);
+	free(open_profile);
+}
+
+void open_profiles_begin(struct open_profiles *profiles, struct open_profile *open_profile)
+{
+	type_set types = open_profile == profiles->all.at[0]
+				 ? source_configuration(profiles->source)->types
+				 : 0;
+	struct interval **link = &open_profile->interval;
+	uint64_t now = now_ns(), start = clock_ns(CLOCK_REALTIME);
+
+	open_profile->began_at = open_profile->began_at ?: now;
+	start -= now - open_profile->began_at;
+	for_each_type(type) {
+		const struct interval fresh = {
+			.type = type,
+			.source = source_name(profiles->source),
+			.period_ns = source_configuration(profiles->source)->period_ns,
+			.start_ns = start,
+		};
+
+		if (type != TYPE_CPU && !(types & TYPE_BIT(type)))
+			continue;
+		*link = xduplicate(&fresh, sizeof(fresh));
+		if (source_left_out(profiles->source))
+			(*link)->cpus_left_out =
+				arena_text(&(*link)->arena, source_left_out(profiles->source));
+		link = &(*link)->next;
+	}
+}
+
+struct interval *open_profiles_end(struct open_profiles *profiles,
+				   struct open_profile *open_profile, uint64_t time,
+				   const packed_pairs *lost_labels)
+{
+	uint64_t duration = (time ?: now_ns()) - open_profile->began_at;
+	struct interval *first = open_profile->interval;
+
+	for (struct interval *interval = first; interval; interval = interval->next) {
+		struct losses now = losses_so_far(profiles, interval->type);
+
+		/* Nobody knows whose the lost samples were. */
+		if (!open_profile->service) {
+			interval->stats.losses = now;
+			losses_add(&interval->stats.losses, &open_profile->losses[interval->type],
+				   -1);
+		}
+		open_profile->losses[interval->type] = now;
+		interval->duration_ns = duration;
+		interval_seal(interval, lost_labels);
+	}
+	open_profile->interval = NULL;
+	open_profile->began_at += duration;
+	if (!open_profile->overflowed)
+		return first;
+	interval_free(first);
+	return NULL;
+}
+
+static void add_and_measure(struct open_profiles *profiles, struct open_profile *open_profile,
+			    const struct trace *trace, struct amount amount)
+{
+	struct interval *interval = open_profile->interval;
+	size_t stacks = interval->stacks.len, locations = interval->locations.len;
+	size_t label_sets = interval->label_sets.len, grown = stacks ? 0 : FIRST_BLOCKS_SIZE;
+
+	interval_add(interval, trace, amount);
+	grown += (interval->stacks.len - stacks) *
+		 (ENTRY_SIZE + sizeof(struct stack) + trace->key.depth * sizeof(uint32_t));
+	grown += (interval->locations.len - locations) *
+		 (ENTRY_SIZE + sizeof(struct interval_location));
+	grown += (interval->label_sets.len - label_sets) * (ENTRY_SIZE + trace->labels->len);
+	__atomic_add_fetch(&open_profile->size, grown, __ATOMIC_RELAXED);
+	profiles->size += grown;
+}
+
+static void empty_largest(struct open_profiles *profiles)
+{
+	struct open_profile *largest = profiles->all.at[0];
+
+	vec_for_each(open_profile, &profiles->all) {
+		if ((*open_profile)->size > largest->size)
+			largest = *open_profile;
+	}
+	profiles->size -= __atomic_exchange_n(&largest->size, 0, __ATOMIC_RELAXED);
+	__atomic_store_n(&largest->overflowed, true, __ATOMIC_RELAXED);
+	interval_free(largest->interval);
+	open_profiles_begin(profiles, largest);
+}
+
+void open_profiles_add(struct open_profiles *profiles, enum profile_type type,
+		       const struct trace *trace, struct amount amount, enum walk_end end,
+		       bool overflowed)
+{
+	const char *service =
+		profiles->all.len > 1 ? packed_get(trace->labels, PROFILE_LABEL_SERVICE) : "";
+
+	vec_for_each(open_profile, &profiles->all) {
+		struct interval *interval = interval_of((*open_profile)->interval, type);
+
+		if (!interval || (*open_profile)->overflowed ||
+		    ((*open_profile)->service && strcmp((*open_profile)->service, service) != 0))
+			continue;
+		if (open_profile == profiles->all.at)
+			interval_add(interval, trace, amount);
+		else
+			add_and_measure(profiles, *open_profile, trace, amount);
+		interval->stats.samples++;
+		interval->stats.ends[end]++;
+		interval->stats.overflowed += overflowed;
+		interval->stats.unnamed += trace->unnamed;
+		if (trace->key.hints & HINT_STALLED)
+			interval->stats.stalled_ns += amount.weight;
+	}
+	while (profiles->size > OPEN_PROFILES_MAX_MIB * MIB)
+		empty_largest(profiles);
+}
+
+void open_profiles_lose(struct open_profiles *profiles, enum profile_type type,
+			enum loss_cause cause, uint64_t weight)
+{
+	profiles->earlier_losses[type].samples[cause]++;
+	profiles->earlier_losses[type].weight += weight;
+}
+
+void open_profiles_mark(const struct open_profiles *profiles, uint64_t now)
+{
+	vec_for_each(open_profile, &profiles->all) {
+		for (const struct interval *part = (*open_profile)->interval; part;
+		     part = part->next)
+			interval_mark(part, now);
+	}
+}

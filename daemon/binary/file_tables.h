@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * A mapped image (format.h), whose contents are not trusted. Any thread that holds one may look
+ * up symbols in it.
+ */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "base/arena.h"
+#include "base/table.h"
+#include "binary/pclntab.h"
+#include "model/tables_format.h"
+
+struct file_tables {
+	struct tables_info info;
+	struct pclntab go;
+	struct reader derived_rules, probes, walker, offsets;
+	size_t size; /* on disk */
+
+	/* The drain thread's. */
+	uint32_t serial; /* never 0, and never used again */
+	Dwarf_CFI *eh_frame, *debug_frame; /* or NULL */
+	bool runtime_told; /* of its problem */
+
+	/* The naming thread's: what helpers said about each address. */
+	struct table named, texts;
+	struct arena names;
+	struct file_tables *fetched; /* of its debug file from debuginfod, held; or NULL */
+	bool dwarf_failed;
+	bool dwarf_told; /* of the part that is missing */
+	bool dwarf_gone; /* when it was last sought; another copy may yet be run */
+	uint64_t dwarf_read_at, dwarf_took;
+
+	/* Private. */
+	unsigned int references;
+	struct reader symbols, symbol_names;
+	void *bytes;
+	Elf *elf;
+	Dwarf *dwarf;
+};
+
+/* Does not keep @fd. Returns NULL if it holds no image. */
+struct file_tables *tables_open(int fd);
+
+/* These take NULL. */
+struct file_tables *tables_hold(struct file_tables *tables);
+void tables_release(struct file_tables *tables);
+bool tables_is_shared(const struct file_tables *tables);
+
+/* Gives back the pages that lookups touched. They stay in the page cache. */
+void tables_page_out(const struct file_tables *tables);
+
+/* For the drain thread, once it will unwind no more. */
+void tables_drop_rules(struct file_tables *tables);
+
+/* The executable segment that holds the file's byte @offset, or NULL. */
+const struct segment *tables_segment(const struct file_tables *tables, uint64_t offset);
+
+static inline uint64_t segment_address(const struct segment *segment, uint64_t offset)
+{
+	return segment->address + (offset - segment->offset);
+}
+
+/* The name of the function that holds @address: "" if only its @start is known, NULL for none. */
+const char *tables_function(const struct file_tables *tables, uint64_t address, uint64_t *start);

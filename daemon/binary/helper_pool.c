@@ -1,0 +1,287 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "binary/helper_pool.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "base/spawn.h"
+
+#define MAX_HELPERS 8
+#define STUCK_AFTER_NS (250 * NS_PER_MS)
+#define SILENCE_MAX_NS (20 * NS_PER_SEC)
+#define JOB_MAX_NS (120 * NS_PER_SEC)
+#define WARN_EVERY_NS (60 * NS_PER_SEC)
+
+struct job {
+	struct job *next;
+	struct helper_request request;
+	int fd;
+	job_done *done;
+	void *context;
+	bool retried;
+};
+
+struct helper {
+	struct child child; /* not running in a free slot */
+	struct job *job;
+	uint64_t started, deadline;
+};
+
+struct pool {
+	const text_list *debug_directories;
+	int epoll_fd;
+	struct helper helpers[MAX_HELPERS];
+	struct job *queue, **queue_end;
+	size_t jobs;
+	uint64_t quiet_until;
+	ending_children killed;
+};
+
+struct pool *pool_new(const text_list *debug_directories)
+{
+	struct pool *pool = xzalloc(sizeof(*pool));
+
+	pool->debug_directories = debug_directories;
+	pool->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	pool->queue_end = &pool->queue;
+	return pool;
+}
+
+static int start_helper(struct pool *pool, struct helper *helper, struct error *error)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = helper };
+	const struct child_command command = { .subcommand = "helper",
+					       .arguments = *pool->debug_directories };
+
+	if (child_start(&helper->child, &command, error))
+		return -1;
+	epoll_ctl(pool->epoll_fd, EPOLL_CTL_ADD, helper->child.socket, &event);
+	return 0;
+}
+
+static void end_helper(struct pool *pool, struct helper *helper)
+{
+	epoll_ctl(pool->epoll_fd, EPOLL_CTL_DEL, helper->child.socket, NULL);
+	child_end(&helper->child, SIGKILL, &pool->killed);
+}
+
+void pool_rest(struct pool *pool)
+{
+	for (size_t i = 0; !pool->jobs && i < MAX_HELPERS; i++) {
+		if (pool->helpers[i].child.pid)
+			end_helper(pool, &pool->helpers[i]);
+	}
+}
+
+static void job_free(struct job *job)
+{
+	if (job)
+		close_fd(&job->fd);
+	free(job);
+}
+
+static struct job *dequeue(struct pool *pool)
+{
+	struct job *job = pool->queue;
+
+	pool->queue = job->next;
+	if (!pool->queue)
+		pool->queue_end = &pool->queue;
+	return job;
+}
+
+void pool_free(struct pool *pool)
+{
+	if (!pool)
+		return;
+	for (struct helper *helper = pool->helpers; helper < pool->helpers + MAX_HELPERS;
+	     helper++) {
+		if (helper->child.pid)
+			end_helper(pool, helper);
+		job_free(helper->job);
+	}
+	while (pool->queue)
+		job_free(dequeue(pool));
+	children_free(&pool->killed);
+	close_fd(&pool->epoll_fd);
+	free(pool);
+}
+
+void pool_submit(struct pool *pool, const struct helper_request *request, int fd, job_done *done,
+		 void *context)
+{
+	struct job *job = xzalloc(sizeof(*job));
+
+	*job = (struct job){ NULL, *request, fd, done, context, false };
+	*pool->queue_end = job;
+	pool->queue_end = &job->next;
+	pool->jobs++;
+}
+
+void pool_hurry(struct pool *pool, const void *context)
+{
+	struct job **link = &pool->queue, *job;
+
+	while (*link && (*link)->context != context)
+		link = &(*link)->next;
+	job = *link;
+	if (!job || job == pool->queue)
+		return;
+	*link = job->next;
+	if (!job->next)
+		pool->queue_end = link;
+	job->next = pool->queue;
+	pool->queue = job;
+}
+
+static void retry(struct pool *pool, struct job *job, const struct helper_reply *reply)
+{
+	const struct helper_request *request = &job->request;
+
+	if (request->type != JOB_NOTHING && now_ns() >= pool->quiet_until) {
+		log_warning("reading %s again: %s",
+			    request->type == JOB_METADATA ? "a container's metadata"
+							  : request->path,
+			    reply->problem.text);
+		pool->quiet_until = now_ns() + WARN_EVERY_NS;
+	}
+	job->retried = true;
+	job->next = pool->queue;
+	pool->queue = job;
+	if (!job->next)
+		pool->queue_end = &job->next;
+}
+
+static void finish(struct pool *pool, struct helper *helper, struct helper_reply *reply, int fd)
+{
+	struct job *job = helper->job;
+
+	helper->job = NULL;
+	if (job && reply->killed && !job->retried) {
+		retry(pool, job, reply);
+	} else if (job) {
+		pool->jobs--;
+		reply->took_ns = now_ns() - helper->started;
+		job->done(job->context, reply, fd);
+		job_free(job);
+	}
+	close_fd(&fd);
+}
+
+static void abandon(struct pool *pool, struct helper *helper, bool killed)
+{
+	struct helper_reply reply = { .outcome = OUTCOME_MISSING, .killed = killed };
+
+	fail(&reply.problem, "%s",
+	     killed ? "its helper was killed (if nobody did that, look for the OOM killer in dmesg)"
+		    : "reading it took too long (check its file system)");
+	end_helper(pool, helper);
+	finish(pool, helper, &reply, -1);
+}
+
+static void collect(struct pool *pool, struct helper *helper)
+{
+	struct helper_reply reply;
+	int fd;
+
+	if (!message_receive(helper->child.socket, &reply, sizeof(reply), &fd)) {
+		abandon(pool, helper, true);
+		return;
+	}
+	if (reply.outcome == OUTCOME_WORKING) {
+		helper->deadline = MIN(now_ns() + SILENCE_MAX_NS, helper->started + JOB_MAX_NS);
+		return;
+	}
+	reply.problem.text[sizeof(reply.problem.text) - 1] = '\0';
+	finish(pool, helper, &reply, fd);
+}
+
+/*
+ * An idle helper; or a free slot, if every helper is stuck; or NULL. They may only be short of CPU,
+ * which more of them would make worse, so each further one takes longer to be thought stuck.
+ */
+static struct helper *choose_helper(struct pool *pool, uint64_t now)
+{
+	struct helper *vacant = NULL;
+	uint64_t latest = 0, busy = 0;
+
+	for (struct helper *helper = pool->helpers; helper < pool->helpers + MAX_HELPERS;
+	     helper++) {
+		if (!helper->child.pid) {
+			vacant = helper;
+		} else if (!helper->job) {
+			return helper;
+		} else {
+			latest = MAX(latest, helper->started);
+			busy++;
+		}
+	}
+	return now >= latest + STUCK_AFTER_NS * MIN(busy * busy * busy, 16) ? vacant : NULL;
+}
+
+static void dispatch(struct pool *pool, uint64_t now)
+{
+	struct helper *helper;
+
+	while (pool->queue && (helper = choose_helper(pool, now))) {
+		struct helper_reply refusal = { .outcome = OUTCOME_MISSING };
+		struct job *job = dequeue(pool);
+
+		helper->job = job;
+		helper->started = now;
+		helper->deadline = now + SILENCE_MAX_NS;
+		if (!helper->child.pid && start_helper(pool, helper, &refusal.problem))
+			finish(pool, helper, &refusal, -1);
+		else if (!message_send(helper->child.socket, &job->request, sizeof(job->request),
+				       job->fd))
+			abandon(pool, helper, true);
+	}
+}
+
+void pool_run(struct pool *pool, int timeout_ms)
+{
+	struct epoll_event ready[MAX_HELPERS];
+	uint64_t now = now_ns();
+	size_t idle = 0;
+	int count;
+
+	dispatch(pool, now);
+	count = epoll_wait(pool->epoll_fd, ready, MAX_HELPERS, pool->jobs ? timeout_ms : 0);
+	for (int i = 0; i < count; i++)
+		collect(pool, ready[i].data.ptr);
+
+	/* @now is from before the wait: a reply that came while we were stopped is not late. */
+	for (struct helper *helper = pool->helpers; helper < pool->helpers + MAX_HELPERS;
+	     helper++) {
+		if (helper->job && count >= 0 && now > helper->deadline)
+			abandon(pool, helper, false);
+		else if (helper->child.pid && !helper->job && !pool->queue && idle++)
+			end_helper(pool, helper);
+	}
+	dispatch(pool, now_ns());
+	children_reap(&pool->killed);
+}
+
+/* If it cannot start, the first job will say why. */
+static void on_warm(void *context, const struct helper_reply *reply, int fd)
+{
+	(void)context, (void)reply, (void)fd;
+}
+
+void pool_warm(struct pool *pool)
+{
+	pool_submit(pool, &(struct helper_request){ .type = JOB_NOTHING }, -1, on_warm, NULL);
+	pool_run(pool, 0);
+}
+
+int pool_fd(const struct pool *pool)
+{
+	return pool->epoll_fd;
+}
+
+bool pool_busy(const struct pool *pool)
+{
+	return pool->jobs;
+}

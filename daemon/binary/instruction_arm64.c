@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "binary/instruction.h"
+
+#ifdef __aarch64__
+
+/* A displacement counts instructions, and has @bits bits from @shift up. */
+static const struct form {
+	uint32_t mask, value;
+	enum flow flow;
+	unsigned int shift, bits;
+} forms[] = {
+	{ 0xfc000000, 0x14000000, FLOW_JUMP, 0, 26 }, /* b */
+	{ 0xfc000000, 0x94000000, FLOW_ON, 0, 26 }, /* bl */
+	{ 0xff000000, 0x54000000, FLOW_BRANCH, 5, 19 }, /* b.cond */
+	{ 0x7e000000, 0x34000000, FLOW_BRANCH, 5, 19 }, /* cbz, cbnz */
+	{ 0x7e000000, 0x36000000, FLOW_BRANCH, 5, 14 }, /* tbz, tbnz */
+	{ 0xfffffc1f, 0xd65f0000, FLOW_RETURN, 0, 0 },
+	{ 0xfffffbff, 0xd65f0bff, FLOW_UNKNOWN, 0, 0 }, /* retaa and retab, which take no probe */
+	{ 0xfefff000, 0xd61f0000, FLOW_INDIRECT_JUMP, 0, 0 },
+	{ 0xffe0001f, 0xd4200000, FLOW_TRAP, 0, 0 }, /* brk */
+	{ 0xffff0000, 0x00000000, FLOW_TRAP, 0, 0 }, /* udf */
+	{ 0xffffff3f, 0xd503241f, FLOW_LANDING, 0, 0 }, /* bti */
+	{ 0xffffffbf, 0xd503233f, FLOW_LANDING, 0, 0 }, /* paciasp, pacibsp */
+};
+
+struct instruction flow_decode(struct reader code)
+{
+	uint32_t word = reader_u32(&code);
+	struct instruction instruction = { .flow = code.failed ? FLOW_UNKNOWN : FLOW_ON,
+					   .size = sizeof(word) };
+
+	for (const struct form *form = forms; form < forms + ARRAY_SIZE(forms); form++) {
+		int64_t sign = INT64_C(1) << form->bits >> 1;
+
+		if (code.failed || (word & form->mask) != form->value)
+			continue;
+		instruction.flow = form->flow;
+		instruction.target = (((word >> form->shift & (2 * sign - 1)) ^ sign) - sign) * 4;
+	}
+	instruction.calls = word >> 26 == 0x25;
+	if (instruction.flow == FLOW_INDIRECT_JUMP)
+		instruction.jumps_by = 1U << (word >> 5 & 31);
+	if (word >> 24 == 0x8b) /* add, of two registers */
+		instruction.adds_to = 1U << (word & 31);
+	return instruction;
+}
+
+size_t flow_next_transfer(struct reader code, size_t from)
+{
+	(void)code;
+	return (from + 3) / 4 * 4;
+}
+
+#endif

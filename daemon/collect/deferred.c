@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "collect/deferred.h"
+
+#include "collect/packed_stack.h"
+#include "lang/jit/jit.h"
+
+#define QUEUE_MAX (16 * MIB)
+#define ONE_OFF_MAX (256 * MIB)
+#define CROWDED (4 * MIB)
+#define TRIMMED_STACK (4 * KIB)
+
+/* The rest of a sample, with the address space of its moment. */
+struct deferred_sample {
+	struct deferred_sample *next;
+	struct attribution attribution;
+	struct walk walk;
+	frame_list frames;
+	size_t kept, size; /* the second with its frames, and its trip's copy */
+	struct sample
+		sample; /* its stack is a part of the packed one, and is set for each resumption */
+	const uint8_t *packed;
+	uint64_t packed_address;
+	size_t packed_size; /* when unpacked */
+	uint64_t data[];
+};
+
+static size_t size_of(const struct sample *sample)
+{
+	return sizeof(struct deferred_sample) + walk_size(sample) - sample->stack_size +
+	       packed_stack_size(sample->stack, sample->stack_size);
+}
+
+static size_t capacity(const struct deferred_queue *queue)
+{
+	return queue->one_off ? ONE_OFF_MAX : QUEUE_MAX;
+}
+
+bool deferred_has_room(const struct deferred_queue *queue, const struct sample *sample)
+{
+	/* The first test is the quick one. */
+	return queue->size + 2 * walk_size(sample) < CROWDED ||
+	       queue->size + size_of(sample) <= capacity(queue);
+}
+
+bool deferred_has_open(const struct deferred_queue *queue)
+{
+	const struct deferred_sample *deferred = queue->first;
+
+	while (deferred && !deferred->sample.open)
+		deferred = deferred->next;
+	return deferred;
+}
+
+bool deferred_has_spare_room(const struct deferred_queue *queue)
+{
+	return queue->size < CROWDED;
+}
+
+static const void *keep(char **to, const void *bytes, size_t size)
+{
+	*to += size;
+	return size ? memcpy(*to - size, bytes, size) : NULL;
+}
+
+/* Goroutines' blind copies would soon fill the room, and their frame pointers say as much. */
+static struct sample trimmed(const struct deferred_queue *queue, struct sample sample)
+{
+	if (queue->size <= capacity(queue) / 4)
+		return sample;
+	if (sample.stack_top_unknown && sample.chain_depth > 1)
+		sample.stack_size = MIN(sample.stack_size, TRIMMED_STACK);
+	sample.far_count = 0;
+	return sample;
+}
+
+static void charge(struct deferred_queue *queue, struct deferred_sample *deferred)
+{
+	queue->size -= deferred->size;
+	deferred->size = deferred->kept + deferred->frames.len * sizeof(struct frame) +
+			 (deferred->walk.request ? walk_size(&deferred->sample) : 0);
+	queue->size += deferred->size;
+}
+
+void deferred_add(struct deferred_queue *queue, const struct attribution *attribution,
+		  const struct walk *walk)
+{
+	struct sample rest =
+		trimmed(queue, walk->awaited || walk->request ? walk->rest : *walk->sample);
+	size_t size = size_of(&rest);
+	struct deferred_sample *deferred = xzalloc(size);
+	struct sample *sample = &deferred->sample;
+	char *to = (char *)deferred->data;
+
+	*deferred = (struct deferred_sample){ queue->first, *attribution, *walk, .sample = rest };
+	sample->kernel_frames = sample->swapped = NULL;
+	sample->chain = keep(&to, sample->chain, sample->chain_depth * WORD_SIZE);
+	sample->far_stack =
+		keep(&to, sample->far_stack, sample->far_count * sizeof(*sample->far_stack));
+	sample->items = keep(&to, sample->items, sample->items_size);
+	packed_stack_pack((uint8_t *)to, sample->stack, sample->stack_size);
+	deferred->packed = (uint8_t *)to;
+	deferred->packed_address = sample->stack_address;
+	deferred->packed_size = sample->stack_size;
+	vec_append(&deferred->frames, walk->frames->at, walk->frames->len);
+	deferred->walk.sample = sample;
+	deferred->walk.frames = &deferred->frames;
+	deferred->kept = size + (attribution->page_in ? page_in_size(attribution->page_in) : 0);
+	if (!queue->first || queue->first->walk.space != walk->space)
+		deferred->kept += space_size(walk->space) * sizeof(struct mapping);
+	space_hold(walk->space);
+	if (walk->awaited)
+		binary_hurry(walk->awaited);
+	attribution->target->holders++;
+	queue->first = deferred;
+	charge(queue, deferred);
+}
+
+static bool is_held_up(const struct deferred_sample *deferred)
+{
+	const struct walk *walk = &deferred->walk;
+
+	if (deferred->attribution.page_in &&
+	    task_state(&deferred->attribution.page_in->task) == TASK_PENDING)
+		return true;
+	if (walk->request)
+		return !walk->request->back;
+	return walk->awaited ? walk->awaited->busy
+			     : target_is_pending(deferred->attribution.target);
+}
+
+static void unpack(struct deferred_queue *queue, struct deferred_sample *deferred)
+{
+	const struct page_in *page_in = deferred->attribution.page_in;
+	size_t size = deferred->packed_size;
+	const uint8_t *stack =
+		page_in && size ? NULL : packed_stack_in_place(deferred->packed, size);
+
+	if (!stack) {
+		if (queue->unpacked_size < size)
+			queue->unpacked =
+				xreallocarray(queue->unpacked, queue->unpacked_size = size, 1);
+		packed_stack_unpack(queue->unpacked, deferred->packed, size);
+		if (page_in)
+			page_in_patch_stack(page_in, queue->unpacked, deferred->packed_address,
+					    size);
+		stack = queue->unpacked;
+	}
+	deferred->sample.stack =
+		stack + (deferred->sample.stack_address - deferred->packed_address);
+}
+
+void deferred_resume(struct deferred_queue *queue, bool may_wait, walk_resumer *resume,
+		     void *context)
+{
+	for (struct deferred_sample **link = &queue->first, *deferred; (deferred = *link);) {
+		struct walk *walk = &deferred->walk;
+
+		walk->may_wait = may_wait;
+		if (may_wait && is_held_up(deferred)) {
+			link = &deferred->next;
+			continue;
+		}
+		unpack(queue, deferred);
+		if (resume(context, &deferred->attribution, &deferred->sample, walk)) {
+			deferred->sample = walk->rest;
+			walk->sample = &deferred->sample;
+			charge(queue, deferred);
+			if (walk->awaited)
+				binary_hurry(walk->awaited);
+			link = &deferred->next;
+		} else {
+			*link = deferred->next;
+			queue->size -= deferred->size;
+			deferred->attribution.target->holders--;
+			task_release((struct task *)deferred->attribution.page_in);
+			unwind_request_release(walk->request);
+			space_release(walk->space);
+			vec_free(&deferred->frames);
+			free(deferred);
+		}
+	}
+	free(queue->unpacked);
+	queue->unpacked = NULL;
+	queue->unpacked_size = 0;
+}
+
+void deferred_mark(const struct deferred_queue *queue, uint64_t now)
+{
+	for (const struct deferred_sample *deferred = queue->first; deferred;
+	     deferred = deferred->next) {
+		binaries_mark_space(deferred->walk.space, now);
+		vec_for_each(frame, &deferred->frames)
+			file_version_mark(frame->version, now);
+	}
+}

@@ -1,0 +1,261 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "lang/functions.h"
+
+#include <unistr.h>
+
+#include "pprof/profile.h"
+
+#define SIZE_MAX_MIB 64
+#define KEEP_NS (8ULL << PYROPROF_SEEN_NS_BITS) /* and longer than a sample can wait */
+#define REPLACEMENT 0xfffd
+
+struct function {
+	struct file_version version;
+	struct script script;
+	const struct runtime *runtime;
+	struct line_table table;
+	int32_t last_place, last_line; /* a caller is mostly at the same call */
+	bool names_in_key; /* as for JIT code; otherwise they are allocated */
+	size_t size, key_size;
+	uint64_t key[];
+};
+
+struct description {
+	uint64_t key;
+	bool sound, singleton;
+	struct item name, file, class;
+	struct line_table table;
+};
+
+/* A Ruby string may be followed by a NUL and leftovers. */
+static char *decode(struct item text, uint16_t tag)
+{
+	unsigned int encoding = text.tag - tag;
+	uint8_t utf8[2 * TEXT_MAX + 1];
+	size_t size = 0;
+
+	text.bytes.left = MIN(text.bytes.left, TEXT_MAX);
+	if (encoding == ENCODING_UTF8 || encoding >= ENCODING_COUNT)
+		return xasprintf("%.*s", (int)text.bytes.left, (const char *)text.bytes.at ?: "");
+	while (text.bytes.left) {
+		ucs4_t letter = reader_uint(&text.bytes, 1 << (encoding - ENCODING_LATIN1));
+		bool valid = letter < 0xd800 || (letter >= 0xe000 && letter < 0x110000);
+
+		size += u8_uctomb(utf8 + size, valid ? letter : REPLACEMENT, 4);
+	}
+	return xasprintf("%.*s", (int)size, (const char *)utf8);
+}
+
+/* As Ruby's own backtraces have it: "block in Order#price". */
+static char *qualified_name(const struct description *from)
+{
+	char *name = decode(from->name, TAG_NAME), *class = decode(from->class, TAG_CLASS), *whole;
+	const char *method = strrchr(name, ' ') ? strrchr(name, ' ') + 1 : name;
+
+	/* An anonymous class's path has its address. */
+	if (!*class || *class == '#')
+		whole = xasprintf("%s", *name ? name : PROFILE_FRAME_UNKNOWN);
+	else
+		whole = xasprintf("%.*s%s%c%s", (int)(method - name), name, class,
+				  from->singleton ? '.' : '#', method);
+	free(name);
+	free(class);
+	return whole;
+}
+
+static struct function *unknown_of(struct functions *functions, const struct runtime *runtime)
+{
+	struct function *function;
+	struct binary *language;
+
+	vec_for_each(known, &functions->unknown) {
+		if ((*known)->runtime == runtime)
+			return *known;
+	}
+	language = xzalloc(sizeof(*language) + strlen(runtime->file) + 1);
+	language->kind = BINARY_SCRIPT;
+	memcpy(language->path, runtime->file, strlen(runtime->file) + 1);
+	function = xzalloc(sizeof(*function));
+	function->version =
+		(struct file_version){ .binary = language, .script = &function->script };
+	function->script = (struct script){ PROFILE_FRAME_UNKNOWN, "", 0 };
+	function->runtime = runtime;
+	vec_push(&functions->unknown, function);
+	return function;
+}
+
+static struct reader keep(struct reader bytes)
+{
+	return reader_of(bytes.left ? xduplicate(bytes.at, bytes.left) : NULL, bytes.left);
+}
+
+static void set_table(struct functions *functions, struct function *function,
+		      const struct line_table *table)
+{
+	free((void *)function->table.lines.at);
+	free((void *)function->table.index.at);
+	function->table = *table;
+	function->table.lines = keep(table->lines);
+	function->table.index = keep(table->index);
+	function->last_line = 0;
+	functions->size -= function->size;
+	function->size = sizeof(*function) + strlen(function->script.name) +
+			 strlen(function->script.file) + table->lines.left + table->index.left;
+	functions->size += function->size;
+}
+
+/* It has no name yet. Returns NULL if there is no room. */
+static struct function *add(struct functions *functions, const struct runtime *runtime,
+			    const void *key, size_t key_size)
+{
+	struct function *function;
+
+	if (functions->size >= SIZE_MAX_MIB * MIB)
+		return NULL;
+	function = xzalloc(sizeof(*function) + key_size);
+	*function = *unknown_of(functions, runtime);
+	function->version.script = &function->script;
+	function->key_size = key_size;
+	table_put(&functions->by_key, memcpy(function->key, key, key_size), key_size, function);
+	return function;
+}
+
+static void learn(struct functions *functions, const struct runtime *runtime,
+		  const struct description *from)
+{
+	struct function *function = table_get(&functions->by_key, &from->key, sizeof(from->key));
+
+	if (!function) {
+		function = add(functions, runtime, &from->key, sizeof(from->key));
+		if (!function)
+			return;
+		function->script =
+			(struct script){ qualified_name(from), decode(from->file, TAG_FILE),
+					 from->table.first_line };
+	}
+	/* A walk may have been cut before its lines, and they are not part of the key. */
+	if (!function->size || (from->table.lines.left && functions->size < SIZE_MAX_MIB * MIB))
+		set_table(functions, function, &from->table);
+	function->version.used_at = now_ns();
+}
+
+static void take_item(struct description *description, struct item item)
+{
+	if (item.tag >= TAG_NAME && item.tag < TAG_FILE)
+		description->name = item;
+	else if (item.tag >= TAG_FILE && item.tag < TAG_CLASS)
+		description->file = item;
+	else if (item.tag == TAG_CLASS)
+		description->class = item;
+	else if (item.tag == TAG_FIRST_LINE)
+		description->table.first_line = (int32_t)item.value;
+	else if (item.tag == PYROPROF_ITEM_KEY)
+		description->key = reader_u64(&item.bytes);
+	else if (item.tag == TAG_LINES)
+		description->table.lines = item.bytes;
+	else if (item.tag == TAG_LINE_INDEX)
+		description->table.index = item.bytes;
+	description->sound |= item.tag == TAG_SOUND;
+	description->singleton |= item.tag == TAG_SINGLETON;
+}
+
+void functions_learn(struct functions *functions, const struct walker_result *walked)
+{
+	const struct runtime_info *info = &walked->version->tables->info.runtime;
+	const struct description none = { .table.version = info->version };
+	const struct runtime *runtime = runtime_of(info->language);
+	struct description description = none;
+	struct reader items = walked->items;
+	struct item item;
+
+	for (bool more = runtime && runtime->interpreter; more;) {
+		more = items_next(&items, &item);
+		if (more && item.tag != TAG_FRAME) {
+			take_item(&description, item);
+			continue;
+		}
+		if (description.sound && description.name.tag && description.file.tag)
+			learn(functions, runtime, &description);
+		description = none;
+	}
+}
+
+bool frame_is_unknown_function(const struct frame *frame)
+{
+	return frame->version->script && !((const struct function *)frame->version)->key_size;
+}
+
+struct frame functions_unknown(struct functions *functions, const struct runtime *runtime)
+{
+	return (struct frame){ &unknown_of(functions, runtime)->version, 0 };
+}
+
+struct frame functions_jit_frame(struct functions *functions, const struct method *method,
+				 uint64_t line)
+{
+	struct function *function = table_get(&functions->by_key, method, method->size);
+	const char *text;
+
+	if (!function) {
+		function = add(functions, method->runtime, method, method->size);
+		if (!function)
+			return functions_unknown(functions, method->runtime);
+		function->names_in_key = true;
+		text = (char *)function->key + sizeof(*method);
+		function->script =
+			(struct script){ text, text + strlen(text) + 1, method->first_line };
+		function->size = sizeof(*function) + method->size;
+		functions->size += function->size;
+	}
+	function->version.used_at = now_ns();
+	return (struct frame){ &function->version, line };
+}
+
+struct frame functions_frame(struct functions *functions, const struct runtime *runtime,
+			     uint64_t key, int32_t place)
+{
+	struct function *function = table_get(&functions->by_key, &key, sizeof(key));
+
+	if (!function)
+		return functions_unknown(functions, runtime);
+	if (!function->last_line || place != function->last_place) {
+		size_t cost = function->table.lines.left;
+
+		if (!cost || cost > functions->scan_budget)
+			return (struct frame){ &function->version, 0 };
+		functions->scan_budget -= cost;
+		function->last_line = function->runtime->interpreter->line_at(&function->table, place);
+		function->last_place = place;
+	}
+	return (struct frame){ &function->version, MAX(function->last_line, 0) };
+}
+
+void functions_sweep(struct functions *functions, uint64_t now)
+{
+	struct table kept = { 0 };
+	struct function *function;
+
+	table_for_each(function, &functions->by_key) {
+		if (function->version.used_at + KEEP_NS > now) {
+			table_put(&kept, function->key, function->key_size, function);
+			continue;
+		}
+		functions->size -= function->size;
+		free((void *)function->table.lines.at);
+		free((void *)function->table.index.at);
+		if (!function->names_in_key) {
+			free((void *)function->script.name);
+			free((void *)function->script.file);
+		}
+		free(function);
+	}
+	table_free(&functions->by_key);
+	functions->by_key = kept;
+	if (now != UINT64_MAX)
+		return;
+	vec_for_each(unknown, &functions->unknown) {
+		free((*unknown)->version.binary);
+		free(*unknown);
+	}
+	vec_free(&functions->unknown);
+}

@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "lang/jit/jit.h"
+
+/* While the epoch stands, no runtime frees and refills what was running this lately. */
+#define FRESH_NS (250 * NS_PER_MS)
+/* What was freed may still be found whole, by samples from before then. */
+#define SETTLED_NS NS_PER_SEC
+#define FIRST_BLOCK (64 * KIB)
+
+struct validity jit_validity_now(const struct jit *jit)
+{
+	return (struct validity){ now_ns(), jit->now };
+}
+
+bool jit_is_fresh(const struct jit *jit, const struct unwind_request *request,
+		  const struct validity *validity)
+{
+	return validity->last == jit->now || (validity->last >= jit->stable_since + SETTLED_NS &&
+					      validity->last + FRESH_NS >= request->time);
+}
+
+bool jit_was_there(const struct jit *jit, const struct unwind_request *request,
+		   const struct validity *validity)
+{
+	return MIN(jit->stable_since, validity->first) <= request->time;
+}
+
+void *jit_alloc(struct jit *jit, size_t size)
+{
+	jit->size = MAX(jit->size, FIRST_BLOCK) + size;
+	return arena_alloc(&jit->arena, size);
+}
+
+void jit_keep(struct jit *jit, unsigned int table, void *entry)
+{
+	size_t before = jit->tables[table].cap;
+
+	table_put(&jit->tables[table], entry, sizeof(uint64_t), entry);
+	jit->size += (jit->tables[table].cap - before) * sizeof(struct table_slot);
+}
+
+void *jit_find(const struct jit *jit, unsigned int table, uint64_t key)
+{
+	return table_get(&jit->tables[table], &key, sizeof(key));
+}
+
+const struct method *jit_method(struct jit *jit, const char *name, const char *file,
+				int32_t first_line)
+{
+	size_t name_size = strlen(name) + 1, file_size = strlen(file) + 1;
+	struct method *method = jit_alloc(jit, sizeof(*method) + name_size + file_size);
+
+	method->size = sizeof(*method) + name_size + file_size;
+	method->first_line = first_line;
+	method->runtime = jit->code_map.runtime;
+	memcpy(method->text, name, name_size);
+	memcpy(method->text + name_size, file, file_size);
+	return method;
+}
+
+void jit_forget(struct jit *jit)
+{
+	for (size_t i = 0; i < JIT_TABLES; i++)
+		table_free(&jit->tables[i]);
+	arena_free(&jit->arena);
+	jit->state = NULL;
+	jit->size = 0;
+}
+
+bool jit_is_spent(const struct jit *jit)
+{
+	return jit->size > JIT_CACHES_MAX + JIT_CACHES_MAX / 4 || now_ns() > jit->deadline;
+}
+
+static int compare_span(const void *key, const void *entry)
+{
+	const struct address_range *range = entry;
+	uint64_t address = *(const uint64_t *)key;
+
+	return address >= range->end ? -1 : address < range->start;
+}
+
+bool jit_has_code(const struct jit *jit, uint64_t pc)
+{
+	const struct code_map *code_map = &jit->code_map;
+
+	return code_map->code.len && bsearch(&pc, code_map->code.at, code_map->code.len,
+					     sizeof(struct address_range), compare_span);
+}
+
+char *jit_string(struct jit *jit, uint64_t address, char *text, size_t size)
+{
+	size_t length = 0;
+
+	while (length + 1 < size && (text[length] = (char)jit_byte(jit, address + length)))
+		length++;
+	text[length] = '\0';
+	return text;
+}
+
+void jit_free(struct jit *jit)
+{
+	if (!jit)
+		return;
+	jit_forget(jit);
+	code_map_free(&jit->code_map);
+	process_memory_close(&jit->remote.memory);
+	vec_for_each(request, &jit->requests)
+		unwind_request_release(*request);
+	vec_free(&jit->requests);
+	free(jit);
+}

@@ -1,0 +1,356 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "lang/jit/unwinder.h"
+
+#include "base/backoff.h"
+#include "lang/jit/code_map.h"
+
+#define CLIENTS_MAX 512
+#define REQUESTS_MAX 256 /* of one walk */
+#define KEEP_NS (60 * NS_PER_SEC)
+#define DEFER_NS (250 * NS_PER_MS)
+#define LONGEST_PAUSE_NS (5 * NS_PER_SEC)
+
+/* The drain thread's side of a process. */
+struct client {
+	uint64_t process;
+	struct jit *jit; /* NULL once a read has hung; not to be touched while there is a read */
+	struct jit_read *read; /* or NULL */
+	bool warned;
+	size_t size; /* of its caches, when it was last here */
+	unwind_requests requests; /* yet to be sent */
+	struct space *space; /* held, so that any change makes another */
+	uint64_t loads;
+	struct code_map code_map; /* newer than the jit's, if it has a runtime */
+	uint64_t used_at, pause, declines_until, deferred_until;
+};
+
+void jit_unwinder_init(struct jit_unwinder *unwinder, struct functions *functions,
+		       struct workers *workers)
+{
+	*unwinder =
+		(struct jit_unwinder){ .functions = functions,
+				       .queue = { .type = &jit_read_work, .workers = workers } };
+}
+
+static struct client *client_of(struct jit_unwinder *unwinder, const struct request_owner *owner)
+{
+	struct client *client =
+		table_get(&unwinder->by_process, &owner->process, sizeof(owner->process));
+
+	if (client || unwinder->clients.len == CLIENTS_MAX)
+		return client;
+	client = xzalloc(sizeof(*client));
+	client->process = owner->process;
+	client->jit = xzalloc(sizeof(*client->jit));
+	client->jit->pid = owner->pid;
+	table_put(&unwinder->by_process, &client->process, sizeof(client->process), client);
+	vec_push(&unwinder->clients, client);
+	return client;
+}
+
+/* Returns a file to wait for, or NULL. */
+static struct binary *update_code_map(struct client *client, const struct walk *walk)
+{
+	uint64_t loads = walk->space->mappings.at[0].binary->registry->loads;
+	struct binary *awaited;
+
+	if (client->space == walk->space && client->loads == loads)
+		return NULL;
+	awaited = code_map_awaited(walk->space, walk->task);
+	if (awaited)
+		return awaited;
+	code_map_free(&client->code_map);
+	client->code_map = code_map_of(walk->space);
+	space_release(client->space);
+	client->space = space_hold(walk->space);
+	client->loads = loads;
+	return NULL;
+}
+
+static struct unwind_request *unwind_request_new(const struct walk *walk, uint64_t time)
+{
+	const struct sample *rest = &walk->rest;
+	struct unwind_request *request = xreallocarray(NULL, 1, sizeof(*request) + walk_size(rest));
+	struct pyroprof_stack_block *far_stack = (void *)(request + 1);
+	uint8_t *items = (uint8_t *)(far_stack + rest->far_count),
+		*stack = items + rest->items_size;
+
+	*request = (struct unwind_request){
+		.time = time,
+		.task = walk->task,
+		.sample = { .registers = rest->registers,
+			    .stack = stack,
+			    .stack_size = rest->stack_size,
+			    .stack_address = rest->stack_address,
+			    .far_stack = far_stack,
+			    .far_count = rest->far_count,
+			    .items = items,
+			    .items_size = rest->items_size },
+		.exact = !walk->resumed_at_return,
+		.end = END_JIT,
+		.holders = 2,
+	};
+	if (rest->items_size)
+		memcpy(items, rest->items, rest->items_size);
+	if (rest->stack_size)
+		memcpy(stack, rest->stack, rest->stack_size);
+	if (rest->far_count)
+		memcpy(far_stack, rest->far_stack, rest->far_count * sizeof(*far_stack));
+	return request;
+}
+
+/* Returns false if the walk is to do without. */
+static bool submit(struct jit_unwinder *unwinder, struct walk *walk,
+		   const struct request_owner *owner)
+{
+	struct client *client = client_of(unwinder, owner);
+
+	if (client)
+		client->used_at = MAX(client->used_at, owner->time);
+	if (!client || !client->jit)
+		return false;
+	walk->awaited = update_code_map(client, walk);
+	if (walk->awaited) {
+		unwinder->sent_at = now_ns();
+		return true;
+	}
+	if (owner->time < client->declines_until || walk->request_count++ == REQUESTS_MAX)
+		return false;
+	walk->request = unwind_request_new(walk, owner->time);
+	vec_push(&client->requests, walk->request);
+	return true;
+}
+
+static enum walk_end take_frames(struct walk *walk, const struct unwind_request *request)
+{
+	vec_for_each(frame, &request->frames) {
+		const struct mapping *mapping =
+			frame->version ? NULL : space_find(walk->space, frame->offset);
+
+		if (walk->frames->len - walk->sample->kernel_depth >= MAX_USER_FRAMES)
+			return END_DEPTH;
+		if (frame->version)
+			vec_push(walk->frames, *frame);
+		else if (mapping)
+			vec_push(walk->frames, frame_at(mapping, frame->offset));
+	}
+	vec_for_each(frame, &request->jit_frames)
+		walk->unnamed |= !frame->method && !frame->at;
+	if (request->end == END_ONWARD)
+		unwind_from(walk, &request->caller);
+	return request->end;
+}
+
+static enum walk_end take_request(struct walk *walk)
+{
+	struct unwind_request *request = walk->request;
+	enum walk_end end = END_ONWARD;
+
+	walk->unnamed |= !request->back || request->lost;
+	if (!request->back || request->lost || request->end == END_JIT)
+		walk->plain = true;
+	else
+		end = take_frames(walk, request);
+	walk->request = NULL;
+	unwind_request_release(request);
+	return end;
+}
+
+enum walk_end jit_unwind(struct jit_unwinder *unwinder, struct walk *walk,
+			 const struct request_owner *owner)
+{
+	enum walk_end end = walk->request ? take_request(walk) : END_ONWARD;
+	size_t depth = walk->frames->len;
+	struct walk before;
+
+	if (end != END_ONWARD)
+		return end;
+	walk->plain |= unwinder->off || !walk->may_wait || walk->sample->is_32bit;
+	before = *walk;
+	end = unwind(walk);
+	for (size_t i = depth; !unwinder->off && !walk->may_wait && i < walk->frames->len; i++)
+		walk->unnamed |= file_version_is_jit(walk->frames->at[i].version);
+	if (end != END_JIT)
+		return end;
+	if (submit(unwinder, walk, owner))
+		return END_WAITING;
+	*walk = before;
+	walk->frames->len = depth;
+	walk->plain = true;
+	return unwind(walk);
+}
+
+static void name_frames(struct jit_unwinder *unwinder, struct jit *jit,
+			struct unwind_request *request)
+{
+	vec_for_each(frame, &request->jit_frames) {
+		if (frame->method)
+			vec_push(&request->frames, functions_jit_frame(unwinder->functions,
+								       frame->method, frame->at));
+		else if (frame->at)
+			vec_push(&request->frames, { NULL, frame->at });
+		else
+			vec_push(&request->frames,
+				 functions_unknown(unwinder->functions, jit->code_map.runtime));
+	}
+	request->back = true;
+	unwind_request_release(request);
+}
+
+static void take_results(struct jit_unwinder *unwinder, struct client *client)
+{
+	/* A process that gives no names is left alone for a while. */
+	static const struct backoff backoff = { 50 * NS_PER_MS, LONGEST_PAUSE_NS };
+	struct jit *jit = client->jit;
+	bool fruitful = jit->is_deferred || (jit->state && !jit->was_spent);
+
+	if (jit->is_deferred) {
+		vec_append(&client->requests, jit->requests.at, jit->requests.len);
+		client->deferred_until = now_ns() + DEFER_NS;
+	}
+	for (size_t i = 0; !jit->is_deferred && i < jit->requests.len; i++)
+		name_frames(unwinder, jit, jit->requests.at[i]);
+	jit->requests.len = 0;
+	client->size = jit->size;
+	client->pause = fruitful ? 0 : backoff_next(backoff, client->pause);
+	client->declines_until = fruitful ? 0 : now_ns() + client->pause;
+	if (jit->state)
+		unwinder->sent_at = now_ns();
+	if (jit->problem.text[0] && !client->warned)
+		log_warning("process %u: %s", jit->pid, jit->problem.text);
+	client->warned |= jit->problem.text[0];
+}
+
+static void lose(struct unwind_request *request)
+{
+	request->back = request->lost = true;
+}
+
+static void drop_requests(unwind_requests *requests)
+{
+	vec_for_each(request, requests) {
+		lose(*request);
+		unwind_request_release(*request);
+	}
+	requests->len = 0;
+}
+
+static void finish_read(struct jit_unwinder *unwinder, struct client *client, enum task_state state)
+{
+	if (state == TASK_HUNG) {
+		vec_for_each(request, &client->jit->requests)
+			lose(*request);
+		client->jit = NULL;
+	} else {
+		client->read->jit = NULL;
+		if (state == TASK_DONE)
+			take_results(unwinder, client);
+		else
+			drop_requests(&client->jit->requests);
+	}
+	task_release(&client->read->task);
+	client->read = NULL;
+	unwinder->reads--;
+}
+
+/* Drops the largest caches that are at hand. They fill again with what is still in use. */
+static void trim(struct jit_unwinder *unwinder)
+{
+	struct client *largest = NULL;
+	size_t size = 0;
+
+	vec_for_each(at, &unwinder->clients) {
+		size += (*at)->size;
+		if ((*at)->jit && !(*at)->read && (!largest || (*at)->size > largest->size))
+			largest = *at;
+	}
+	if (size > JIT_CACHES_MAX && largest && largest->size * unwinder->clients.len >= size) {
+		jit_forget(largest->jit);
+		largest->size = 0;
+	}
+}
+
+static void dispatch(struct jit_unwinder *unwinder, struct client *client)
+{
+	struct jit *jit = client->jit;
+
+	if (client->code_map.runtime) {
+		if (client->code_map.runtime != jit->code_map.runtime ||
+		    client->code_map.base != jit->code_map.base ||
+		    client->code_map.offsets.len != jit->code_map.offsets.len)
+			jit_forget(jit);
+		code_map_free(&jit->code_map);
+		jit->code_map = client->code_map;
+		client->code_map = (struct code_map){ 0 };
+	}
+	vec_append(&jit->requests, client->requests.at, client->requests.len);
+	client->requests.len = 0;
+	client->read = jit_read_new(jit, client->process);
+	unwinder->reads++;
+	work_queue_submit(&unwinder->queue, &client->read->task);
+	if (task_state(&client->read->task) == TASK_SKIPPED)
+		finish_read(unwinder, client, TASK_SKIPPED);
+}
+
+void jit_unwinder_receive(struct jit_unwinder *unwinder)
+{
+	if (!unwinder->reads)
+		return;
+	work_queue_poll(&unwinder->queue);
+	vec_for_each(client, &unwinder->clients) {
+		enum task_state state =
+			(*client)->read ? task_state(&(*client)->read->task) : TASK_PENDING;
+
+		if (state != TASK_PENDING)
+			finish_read(unwinder, *client, state);
+	}
+	trim(unwinder);
+}
+
+void jit_unwinder_send(struct jit_unwinder *unwinder)
+{
+	vec_for_each(at, &unwinder->clients) {
+		struct client *client = *at;
+
+		if (!client->jit)
+			drop_requests(&client->requests);
+		else if (client->requests.len && !client->read && client->deferred_until < now_ns())
+			dispatch(unwinder, client);
+	}
+}
+
+static void client_free(struct jit_unwinder *unwinder, struct client *client)
+{
+	table_remove(&unwinder->by_process, &client->process, sizeof(client->process));
+	if (client->read)
+		task_release(&client->read->task);
+	else
+		jit_free(client->jit);
+	drop_requests(&client->requests);
+	vec_free(&client->requests);
+	code_map_free(&client->code_map);
+	space_release(client->space);
+	free(client);
+}
+
+void jit_unwinder_sweep(struct jit_unwinder *unwinder, uint64_t now)
+{
+	for (size_t i = unwinder->clients.len; i--;) {
+		struct client *client = unwinder->clients.at[i];
+		uint64_t keep = client->size ? KEEP_NS : LONGEST_PAUSE_NS;
+
+		if (client->read || client->requests.len || client->used_at + keep > now)
+			continue;
+		client_free(unwinder, client);
+		vec_remove(&unwinder->clients, i);
+	}
+}
+
+void jit_unwinder_free(struct jit_unwinder *unwinder)
+{
+	vec_for_each(client, &unwinder->clients)
+		client_free(unwinder, *client);
+	work_queue_close(&unwinder->queue);
+	vec_free(&unwinder->clients);
+	table_free(&unwinder->by_process);
+}

@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "lang/merge_frames.h"
+
+#define SCAN_BUDGET (512 * KIB)
+#define OWN_STACK_MIN (64 * KIB) /* no other frame of an interpreter is this large */
+
+struct merger {
+	struct merge_scratch *scratch;
+	const struct file_version *interpreter;
+	size_t groups_placed;
+	size_t after_scripted; /* where the last group ends among the woven frames, or 0 */
+};
+
+static bool has_frames_left(const struct merge_scratch *scratch)
+{
+	return scratch->scripted.len >
+	       (scratch->group_ends.len ? scratch->group_ends.at[scratch->group_ends.len - 1] : 0);
+}
+
+/* A repeatable group that lacks a page leaves one frame unnamed. Any other step may hide more. */
+static bool hides_frames(struct item item)
+{
+	struct pyroprof_absence absence;
+
+	return item_absence(item, &absence) && !absence.repeatable;
+}
+
+/* Returns END_ROOT if they reach their root, or else why not. */
+static enum walk_end read_frames(struct merge_scratch *scratch, struct functions *functions,
+				 const struct runtime *runtime, const struct walker_result *walked)
+{
+	struct reader items = walked->items;
+	enum walk_end end = END_ROOT;
+	int32_t place = 0;
+	struct item item;
+
+	scratch->scripted.len = scratch->group_ends.len = 0;
+	scratch->presumed = false;
+	functions->scan_budget = SCAN_BUDGET;
+	while (end <= END_UNNAMED && items_next(&items, &item)) {
+		if (item.tag == TAG_FRAME && scratch->scripted.len < MAX_USER_FRAMES) {
+			place = (int32_t)item.value;
+			vec_push(&scratch->scripted, functions_frame(functions, runtime, 0, 0));
+		} else if (item.tag == TAG_PLACE) {
+			place = (int32_t)item.value;
+		} else if (item.tag == PYROPROF_ITEM_KEY && scratch->scripted.len) {
+			scratch->scripted.at[scratch->scripted.len - 1] =
+				functions_frame(functions, runtime, reader_u64(&item.bytes), place);
+		} else if (item.tag == TAG_PRESUMED) {
+			scratch->presumed = true;
+		} else if (item.tag == TAG_ENTRY) {
+			vec_push(&scratch->group_ends, scratch->scripted.len);
+		} else if (item.tag == TAG_FRAME || item.tag == PYROPROF_ITEM_CUT) {
+			end = END_INTERPRETER;
+		} else if (hides_frames(item)) {
+			end = scratch->scripted.len ? END_SWAPPED : END_UNNAMED;
+		}
+	}
+	if (has_frames_left(scratch))
+		vec_push(&scratch->group_ends, scratch->scripted.len);
+	return end;
+}
+
+static bool is_evaluator(const struct file_version *interpreter, const struct frame *frame)
+{
+	const struct extent *parts = interpreter->tables->info.runtime.evaluator;
+
+	for (size_t i = 0; frame->version == interpreter && i < EVALUATOR_PARTS; i++) {
+		if (frame->offset - parts[i].offset < parts[i].size)
+			return true;
+	}
+	return false;
+}
+
+/* Whether the innermost of the interpreter's frames is being run by JIT code. */
+static bool is_in_jit_code(const struct file_version *interpreter, const struct walk *walk)
+{
+	for (size_t i = walk->sample->kernel_depth; i < walk->frames->len; i++) {
+		if (is_evaluator(interpreter, &walk->frames->at[i]))
+			return false;
+		if (file_version_is_jit(walk->frames->at[i].version))
+			return true;
+	}
+	return false;
+}
+
+/* Beyond the start of a coroutine's stack lie the frames of whoever first switched to it. */
+static size_t count_evaluators(const struct walker_result *walked, const struct runtime *runtime,
+			       const struct walk *walk, enum walk_end *end)
+{
+	frame_list *frames = walk->frames;
+	size_t count = 0;
+
+	for (size_t i = walk->sample->kernel_depth; i < frames->len; i++) {
+		const struct file_version *version = frames->at[i].version;
+
+		count += is_evaluator(walked->version, &frames->at[i]);
+		if (count && version != walked->version && runtime->interpreter->coroutine_library &&
+		    strstr(version->binary->path, runtime->interpreter->coroutine_library)) {
+			frames->len = i + 1;
+			*end = END_ROOT;
+		}
+	}
+	return count;
+}
+
+/* The frame with the interpreter's own stack passes any copy, and only the thread's start is above.
+ */
+static bool reaches_thread_start(const struct walker_result *walked, const struct runtime *runtime,
+				 const struct walk *walk)
+{
+	return runtime->interpreter->stack_in_frame && walk->cut_frame_size >= OWN_STACK_MIN &&
+	       walk->frames->at[walk->frames->len - 1].version == walked->version;
+}
+
+/* Python has a stand-in frame, with no line, under a constructor that it has inlined. */
+static void place_groups(struct merger *merger, size_t count)
+{
+	struct merge_scratch *scratch = merger->scratch;
+	size_t first =
+		merger->groups_placed ? scratch->group_ends.at[merger->groups_placed - 1] : 0;
+	size_t native = merger->after_scripted;
+
+	while (native && native < scratch->merged.len &&
+	       scratch->merged.at[native].version == merger->interpreter)
+		native++;
+	if (native == scratch->merged.len)
+		scratch->merged.len = merger->after_scripted;
+	merger->groups_placed += count;
+	for (size_t i = first; i < scratch->group_ends.at[merger->groups_placed - 1]; i++) {
+		const struct script *script = scratch->scripted.at[i].version->script;
+
+		if (script->first_line || strcmp(script->name, script->file) != 0)
+			vec_push(&scratch->merged, scratch->scripted.at[i]);
+	}
+	merger->after_scripted = scratch->merged.len;
+}
+
+/*
+ * The innermost call of the evaluator may not have linked its frame yet, or a frame may await its
+ * call. So where both stacks are whole, they are matched from the root.
+ */
+enum walk_end merge_frames(struct merge_scratch *scratch, struct functions *functions,
+			   const struct walker_result *walked, const struct walk *walk,
+			   enum walk_end end)
+{
+	const struct runtime *runtime = runtime_of(walked->version->tables->info.runtime.language);
+	struct merger merger = { scratch, walked->version, 0, 0 };
+	size_t evaluators, groups;
+	enum walk_end scripted_end;
+	bool whole, from_root;
+
+	if (!runtime || !runtime->interpreter)
+		return end;
+	scripted_end = read_frames(scratch, functions, runtime, walked);
+	whole = scripted_end <= END_UNNAMED;
+	groups = scratch->group_ends.len;
+	if (!scratch->scripted.len)
+		return end;
+	/* The frame's line may be that of an earlier call, so it gets none. */
+	if (runtime->interpreter->jit_skips_position && is_in_jit_code(walked->version, walk))
+		scratch->scripted.at[0].offset = 0;
+	evaluators = count_evaluators(walked, runtime, walk, &end);
+	if (scratch->presumed && !evaluators && end == END_ROOT)
+		return end;
+	if (whole && end == END_COPY && reaches_thread_start(walked, runtime, walk))
+		end = END_ROOT;
+	from_root = whole && end == END_ROOT;
+	scratch->merged.len = 0;
+	for (size_t i = 0; i < walk->frames->len && (whole || merger.groups_placed < groups); i++) {
+		const struct frame *frame = &walk->frames->at[i];
+		size_t left = groups - merger.groups_placed;
+		bool replaced = is_evaluator(walked->version, frame);
+
+		evaluators -= replaced;
+		replaced &= from_root ? left > evaluators : left > 0;
+		if (replaced)
+			place_groups(&merger, from_root ? left - evaluators : 1);
+		/* The evaluator was not found, or is the interpreter's compiled code. */
+		else if (from_root && left && !evaluators && frame->version == walked->version)
+			place_groups(&merger, left);
+		if (!replaced)
+			vec_push(&scratch->merged, *frame);
+	}
+	/* Nothing belongs above the native root. */
+	if (merger.groups_placed < groups && end == END_ROOT && merger.after_scripted)
+		scratch->merged.len = merger.after_scripted;
+	if (merger.groups_placed < groups)
+		place_groups(&merger, groups - merger.groups_placed);
+	walk->frames->len = 0;
+	vec_append(walk->frames, scratch->merged.at, scratch->merged.len);
+	if (!whole || end == END_ROOT)
+		return scripted_end;
+	/* With no registers, the native frames among them are missing. */
+	return end == END_NO_STACK ? END_INTERPRETER : end;
+}
+
+bool merge_lacks_frames(const struct walk *walk)
+{
+	bool evaluates = false, scripted = false;
+
+	for (size_t i = walk->sample->kernel_depth; i < walk->frames->len; i++) {
+		const struct frame *frame = &walk->frames->at[i];
+
+		if (frame_is_unknown_function(frame))
+			return true;
+		scripted |= !!frame->version->script;
+		evaluates |= frame->version->tables && is_evaluator(frame->version, frame);
+	}
+	return walk->unnamed || (walk->sample->space_hash && evaluates && !scripted);
+}
+
+void merge_scratch_free(struct merge_scratch *scratch)
+{
+	vec_free(&scratch->scripted);
+	vec_free(&scratch->merged);
+	vec_free(&scratch->group_ends);
+}

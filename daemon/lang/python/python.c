@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: Apache-2.0
+/* CPython's source lines, in the three forms of its line table. The walker is in sandbox/lang/. */
+#include "lang/runtime.h"
+
+#define STARTS_ENTRY 0x80
+#define NO_LINE (-128)
+
+enum location_kind {
+	ONE_LINE = 10, /* and the next two, which move that many lines further */
+	NO_COLUMNS = 13,
+	LONG_FORM,
+	NO_LOCATION,
+};
+
+static uint8_t next_byte(struct reader *bytes)
+{
+	return reader_uint(bytes, 1);
+}
+
+/* Pairs of steps, in bytes and then in lines. Lines could not go back before 3.6. */
+static int64_t from_steps(struct reader *pairs, int64_t line, int64_t place, bool can_go_back)
+{
+	for (int64_t address = 0; pairs->left >= 2 && (address += next_byte(pairs)) <= place;) {
+		uint8_t step = next_byte(pairs);
+
+		line += can_go_back ? (int8_t)step : step;
+	}
+	return line;
+}
+
+/* Pairs of a range's size in bytes, and the step to its line. */
+static int64_t from_ranges(struct reader *pairs, int64_t line, int64_t place)
+{
+	for (int64_t end = 0; end <= place && pairs->left >= 2;) {
+		int step;
+
+		end += next_byte(pairs);
+		step = (int)(int8_t)next_byte(pairs);
+		line += step == NO_LINE ? 0 : step;
+	}
+	return line;
+}
+
+/* Six bits at a time, the lowest first; the lowest of all is the sign. */
+static int64_t signed_number(struct reader bytes)
+{
+	uint64_t value = 0;
+	uint8_t byte = 0x40;
+
+	for (unsigned int shift = 0; byte & 0x40 && shift < 32; shift += 6) {
+		byte = next_byte(&bytes);
+		value |= (uint64_t)(byte & 0x3f) << shift;
+	}
+	return value & 1 ? -(int64_t)(value >> 1) : (int64_t)(value >> 1);
+}
+
+/* Only an entry's first byte has its top bit set. It holds a kind, and a count of instructions. */
+static int64_t from_locations(struct reader *bytes, int64_t line, int64_t place)
+{
+	for (int64_t end = 0; end <= place && bytes->left;) {
+		uint8_t first = next_byte(bytes), kind = first >> 3 & 0xf;
+
+		if (!(first & STARTS_ENTRY))
+			continue;
+		end += 2 * (int64_t)((first & 7) + 1);
+		if (kind == NO_COLUMNS || kind == LONG_FORM)
+			line += signed_number(*bytes);
+		else if (kind >= ONE_LINE && kind != NO_LOCATION)
+			line += kind - ONE_LINE;
+	}
+	return line;
+}
+
+/* A table that filled its copy may have been cut, so its last entry tells nothing. */
+/* @place is the frame's last instruction: in bytes, or in 3.10 in units of two. */
+static int32_t line_at(const struct line_table *table, int32_t place)
+{
+	struct reader rest = table->lines;
+	int64_t line;
+
+	if (table->version >= 311)
+		line = from_locations(&rest, table->first_line, place);
+	else if (table->version == 310)
+		line = from_ranges(&rest, table->first_line, 2 * (int64_t)place);
+	else
+		line = from_steps(&rest, table->first_line, place, table->version >= 306);
+	return table->lines.left >= PYROPROF_MAX_COPY_SIZE && rest.left < 2 ? 0 : (int32_t)line;
+}
+
+const struct runtime python_runtime = {
+	.name = "Python",
+	.file = "[python]",
+	.frame_type = "cpython",
+	.hints = (const char *const[]){ "python", NULL },
+	.interpreter = &(const struct interpreter_ops){ line_at, .coroutine_library = "/_greenlet." },
+};

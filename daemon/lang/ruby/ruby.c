@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "lang/ruby/ruby.h"
+
+static const struct ruby_offsets rows[] = {
+#include "lang/ruby/offsets.inc"
+};
+
+const struct ruby_offsets *ruby_offsets_of(uint32_t version)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+		if (rows[i].version == version)
+			return &rows[i];
+	}
+	return NULL;
+}
+
+static uint64_t word_at(struct reader bytes, uint64_t offset)
+{
+	bytes = reader_from(bytes, offset);
+	return reader_u64(&bytes);
+}
+
+/* How many lines' entries start at or before @place. */
+static uint64_t rank_of(struct reader index, uint64_t place)
+{
+	uint64_t bit = (place - DIRECT_PLACES) % BLOCK_PLACES, word = bit / 64;
+
+	if (place < DIRECT_PLACES)
+		return word_at(index, place / 9 * 8) >> (place % 9 * 7) & 0x7f;
+	index = reader_from(index,
+			    DIRECT_SIZE + (place - DIRECT_PLACES) / BLOCK_PLACES * BLOCK_SIZE);
+	return (uint32_t)word_at(index, 0) +
+	       (word ? word_at(index, 8) >> (word - 1) * 9 & 0x1ff : 0) +
+	       __builtin_popcountll(word_at(index, 16 + 8 * word) << (63 - bit % 64));
+}
+
+/* The pc has passed the instruction that is running. */
+static int32_t line_at(const struct line_table *table, int32_t place)
+{
+	const struct ruby_offsets *row = ruby_offsets_of(table->version);
+	uint64_t rank = rank_of(table->index, MAX(place / 8 - 1, 0));
+	struct reader line =
+		reader_from(table->lines, row ? (MAX(rank, 1) - 1) * row->line_size : 0);
+
+	return (int32_t)reader_u32(&line);
+}
+
+const struct runtime ruby_runtime = {
+	.name = "Ruby",
+	.file = "[ruby]",
+	.frame_type = "ruby",
+	.hints = (const char *const[]){ "ruby", NULL },
+	.interpreter = &(const struct interpreter_ops){ line_at, .stack_in_frame = true,
+							.jit_skips_position = true },
+};

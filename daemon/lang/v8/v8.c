@@ -1,0 +1,308 @@
+// SPDX-License-Identifier: Apache-2.0
+/*
+ * Crosses V8's frames, which all have frame pointers. A function's frame says whose it is, and the
+ * address at which it stands adds the line and what was inlined.
+ */
+#include "lang/v8/v8.h"
+
+#include "binary/walker_output.h"
+
+/* In words below the frame pointer. */
+enum {
+	CONTEXT_AT = 1, /* or, in a frame that is no function's, twice the number of its type */
+	FUNCTION_AT = 2,
+	BYTECODE_AT = 4,
+	OFFSET_AT = 5,
+};
+
+#define FUNCTION_TYPES 17
+#define OFFSET_REGISTER (HAS_LINK_REGISTER ? 19 : 9)
+#define SEARCHED_WORDS 32
+
+struct jit_cursor {
+	struct jit *jit;
+	struct unwind_request *request;
+	struct frame_state regs;
+	struct reader witnesses; /* of this frame and those above it */
+};
+
+struct bytecode {
+	uint64_t address;
+	const struct v8_function *function;
+};
+
+/* An address in a bytecode array. */
+struct bytecode_place {
+	uint64_t address;
+	const struct v8_function *function;
+	int64_t position;
+};
+
+static uint64_t slot(const struct jit_cursor *cursor, uint64_t below)
+{
+	uint64_t address = cursor->regs.fp - below * WORD_SIZE;
+
+	return address >= cursor->regs.sp ? jit_stack_word(cursor->request, address) : 0;
+}
+
+/* The walker gives a frame's low bits, and then three items for its function. */
+static bool find_witness(struct jit_cursor *cursor, struct v8_identity *identity)
+{
+	struct item frame, literal, script, shared;
+
+	for (struct reader items = cursor->witnesses; items_next(&items, &frame);
+	     cursor->witnesses = items) {
+		int32_t above = (int32_t)(frame.value - (uint32_t)cursor->regs.fp);
+
+		if (frame.tag != TAG_FRAME || above < 0)
+			continue;
+		if (above || !items_next(&items, &literal) || !items_next(&items, &script) ||
+		    !items_next(&items, &shared) || shared.tag != TAG_FUNCTION_ID)
+			return false;
+		*identity = (struct v8_identity){ reader_u64(&shared.bytes), literal.value,
+						  script.value };
+		return true;
+	}
+	return false;
+}
+
+static uint64_t bytecode_of(struct jit *jit, uint64_t shared)
+{
+	const struct v8_offsets *at = v8_at(jit);
+	uint64_t data = v8_field(jit, shared, WORD_SIZE);
+
+	if (v8_type(jit, data) == at->type_code)
+		data = v8_field(jit, data, at->code_data);
+	if (v8_type(jit, data) == at->type_interpreter_data)
+		data = v8_field(jit, data, WORD_SIZE);
+	return data;
+}
+
+/* A bytecode array outlives a closure, but does not say whose it is. A dead one may claim it. */
+static const struct v8_function *owner_of_bytecode(struct jit *jit, uint64_t address,
+						   const struct v8_function *likely)
+{
+	struct bytecode *known = jit_find(jit, V8_BYTECODES, address);
+
+	if (!likely || bytecode_of(jit, likely->identity.shared) != address)
+		likely = known && jit->stable_since < jit->now
+				 ? v8_function(jit,
+					       v8_identify(jit, known->function->identity.shared))
+				 : NULL;
+	if (!likely || bytecode_of(jit, likely->identity.shared) != address)
+		return NULL;
+	if (!known) {
+		known = jit_alloc(jit, sizeof(*known));
+		known->address = address;
+		jit_keep(jit, V8_BYTECODES, known);
+	}
+	known->function = likely;
+	return likely;
+}
+
+static bool is_builtin(const struct jit *jit, uint64_t pc)
+{
+	vec_for_each(range, &jit->code_map.builtins) {
+		if (address_range_has(*range, pc))
+			return true;
+	}
+	return false;
+}
+
+static const struct v8_site *site_at(struct jit *jit, uint64_t pc, bool exact)
+{
+	static const struct v8_site none;
+
+	if (is_builtin(jit, pc) || !jit_has_code(jit, pc) || v8_original(jit, pc) != pc)
+		return &none;
+	return v8_site(jit, pc, exact);
+}
+
+static bool is_code_of(const struct jit_cursor *cursor, const struct v8_site *site,
+		       const struct v8_function *function)
+{
+	if (site->tier == V8_BASELINE)
+		return site->data == slot(cursor, BYTECODE_AT);
+	return site->function && site->function == function;
+}
+
+/* A builtin may make no frame. Then its return address is somewhere near the stack pointer. */
+static const struct v8_site *find_return(const struct jit_cursor *cursor,
+					 const struct v8_function *function)
+{
+	const struct frame_state *regs = &cursor->regs;
+
+	for (uint64_t i = 0; i < SEARCHED_WORDS && regs->sp + i * WORD_SIZE <= regs->fp; i++) {
+		uint64_t pc = jit_stack_word(cursor->request,
+					     regs->sp + (i - HAS_LINK_REGISTER) * WORD_SIZE);
+		const struct v8_site *site;
+
+		if (HAS_LINK_REGISTER && !i)
+			pc = regs->exact ? cursor->request->sample.registers.value[REGISTER_RETURN]
+					 : 0;
+		site = site_at(cursor->jit, plain_address(pc), false);
+		if (is_code_of(cursor, site, function))
+			return site;
+	}
+	return NULL;
+}
+
+/* Returns @likely, or the function that the frame's bytecode or return address shows, or NULL. */
+static const struct v8_function *confirm(const struct jit_cursor *cursor,
+					 const struct v8_function *likely)
+{
+	uint64_t bytecode = slot(cursor, BYTECODE_AT);
+	const struct v8_function *owner = NULL;
+
+	if (v8_type(cursor->jit, bytecode) == v8_at(cursor->jit)->type_bytecode)
+		owner = owner_of_bytecode(cursor->jit, bytecode, likely);
+	return owner ?: likely && find_return(cursor, likely) ? likely : NULL;
+}
+
+/* With no witness, the closure may have moved or gone, so the frame's code must bear it out. */
+static const struct v8_function *infer_function(const struct jit_cursor *cursor,
+						const struct v8_site *site)
+{
+	struct jit *jit = cursor->jit;
+	const struct v8_offsets *at = v8_at(jit);
+	uint64_t closure = slot(cursor, FUNCTION_AT);
+	const struct v8_function *function = NULL;
+
+	/* One that was moved leaves its new address behind, with no tag. */
+	if (v8_type(jit, closure) < 0)
+		closure = v8_field(jit, closure, 0) + 1;
+	if ((uint32_t)(v8_type(jit, closure) - at->type_function) < FUNCTION_TYPES)
+		function = v8_function(
+			jit, v8_identify(jit, v8_field(jit, closure, at->function_shared)));
+	if (site->function && site->function != function && !cursor->regs.exact)
+		function = (function ? site->validity.first <= cursor->request->time
+				     : jit_was_there(jit, cursor->request, &site->validity))
+				   ? site->function
+				   : NULL;
+	else if (!function || (function->script && function != site->function))
+		function = confirm(cursor, function);
+	return function && jit_was_there(jit, cursor->request, &function->validity) ? function
+										    : NULL;
+}
+
+static int64_t interpreted_position(const struct jit_cursor *cursor,
+				    const struct v8_function *function)
+{
+	struct jit *jit = cursor->jit;
+	const struct v8_offsets *at = v8_at(jit);
+	uint64_t bytecode = slot(cursor, BYTECODE_AT), saved = slot(cursor, OFFSET_AT);
+	uint64_t live = cursor->request->sample.registers.value[OFFSET_REGISTER];
+	uint64_t size = v8_small(v8_field(jit, bytecode, WORD_SIZE));
+	struct bytecode_place *place;
+
+	/* Both count from the tagged pointer. The frame's is written only for a call. */
+	if (!cursor->regs.exact || live - (at->bytecode_data - 1) >= size)
+		live = v8_small(saved);
+	place = jit_find(jit, V8_PLACES, bytecode + live);
+	if (place && place->function == function)
+		return place->position;
+	place = place ?: jit_alloc(jit, sizeof(*place));
+	*place = (struct bytecode_place){ bytecode + live, function,
+					  v8_position(jit, bytecode,
+						      (int64_t)live - (at->bytecode_data - 1)) };
+	jit_keep(jit, V8_PLACES, place);
+	return place->position;
+}
+
+static void add_builtin(const struct jit_cursor *cursor)
+{
+	jit_add_frame(cursor->request, NULL, cursor->regs.pc - !cursor->regs.exact);
+}
+
+static void add_function(struct jit_cursor *cursor, const struct v8_site *site)
+{
+	struct jit *jit = cursor->jit;
+	struct v8_identity identity;
+	const struct v8_function *function = find_witness(cursor, &identity)
+						     ? v8_function(jit, identity)
+						     : infer_function(cursor, site);
+	bool interpreted = site->tier <= V8_STUB && !(uint32_t)slot(cursor, OFFSET_AT) &&
+			   v8_type(jit, slot(cursor, BYTECODE_AT)) == v8_at(jit)->type_bytecode;
+	int64_t position = interpreted && function ? interpreted_position(cursor, function) : -1;
+
+	if (is_builtin(jit, cursor->regs.pc) &&
+	    (cursor->regs.exact || (function && function->script && !interpreted)))
+		add_builtin(cursor);
+	/* A function that has yet to make its frame, or has left it, is on its caller's. */
+	if (site->function && cursor->regs.exact && function != site->function && function &&
+	    jit_was_there(jit, cursor->request, &site->validity) && find_return(cursor, function))
+		vec_append(&cursor->request->jit_frames, site->jit_frames, site->depth);
+	if (function && function->script && !interpreted && !is_code_of(cursor, site, function))
+		site = find_return(cursor, function);
+	if (site && site->tier == V8_BASELINE && is_code_of(cursor, site, function))
+		position = site->position;
+	if (site && function && site->function == function)
+		vec_append(&cursor->request->jit_frames, site->jit_frames, site->depth);
+	else
+		vec_push(&cursor->request->jit_frames, v8_frame(function, position));
+}
+
+static void add_frame(struct jit_cursor *cursor)
+{
+	struct jit *jit = cursor->jit;
+	const struct v8 *v8 = jit->state;
+	uint64_t context = slot(cursor, CONTEXT_AT), pc = cursor->regs.pc;
+	bool is_wasm = context == 2 * (uint64_t)v8->at.frame_wasm &&
+		       !is_builtin(jit, v8_original(jit, pc));
+	const struct v8_site *site = site_at(jit, is_wasm ? 0 : pc, cursor->regs.exact);
+
+	if (!is_wasm && !site->tier && !is_builtin(jit, pc)) {
+		if (v8_original(jit, pc) == pc)
+			v8_seek_copy(jit, pc);
+		cursor->regs.pc = v8_original(jit, pc);
+	}
+	if (is_wasm)
+		jit_add_frame(cursor->request, v8->wasm, 0);
+	else if (site->tier == V8_REGEXP)
+		jit_add_frame(cursor->request, v8->regexp, 0);
+	else if (context % 2 && slot(cursor, FUNCTION_AT))
+		add_function(cursor, site);
+	else if (site->function && jit_was_there(jit, cursor->request, &site->validity))
+		vec_append(&cursor->request->jit_frames, site->jit_frames, site->depth);
+	else if (site->tier == V8_STUB)
+		jit_add_frame(cursor->request, v8->stub, 0);
+	else if (!site->tier)
+		add_builtin(cursor);
+}
+
+static enum walk_end unwind_frames(struct jit *jit, struct unwind_request *request)
+{
+	struct jit_cursor cursor = { jit, request, jit_first_frame_state(request),
+				     reader_of(request->sample.items, request->sample.items_size) };
+
+	while (jit_has_code(jit, cursor.regs.pc)) {
+		if (jit_request_is_full(jit, request))
+			return END_DEPTH;
+		add_frame(&cursor);
+		if (!jit_step_by_frame_pointer(request, &cursor.regs))
+			return END_COPY;
+	}
+	return jit_return_to_native(request, cursor.regs);
+}
+
+static void *open_v8(struct jit *jit)
+{
+	struct v8 *v8;
+
+	if (jit->code_map.offsets.len != sizeof(v8->at))
+		return NULL;
+	v8 = jit_alloc(jit, sizeof(*v8));
+	memcpy(&v8->at, jit->code_map.offsets.at, sizeof(v8->at));
+	v8->regexp = jit_method(jit, "(regexp)", "", 0);
+	v8->wasm = jit_method(jit, "(wasm)", "", 0);
+	v8->stub = jit_method(jit, "(stub)", "", 0);
+	return v8;
+}
+
+const struct runtime v8_runtime = {
+	.name = "JavaScript",
+	.file = "[javascript]",
+	.frame_type = "v8js",
+	.hints = (const char *const[]){ "node", NULL },
+	.jit = &(const struct jit_ops){ open_v8, NULL, unwind_frames },
+};

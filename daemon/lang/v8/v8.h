@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What the v8*.c files share. A pointer to an object has its tag, and so offsets have 1 less. */
+#pragma once
+
+#include "lang/jit/jit.h"
+
+#define V8_COPIES_MAX 16
+
+/* From a file's post-mortem metadata, or by its version where that is silent. */
+struct v8_offsets {
+	int32_t version; /* 1204 for 12.4 */
+	int32_t map_type, first_nonstring;
+	int32_t type_function, type_shared, type_script, type_debug_info, type_scope;
+	int32_t type_bytecode, type_interpreter_data, type_code, type_stream;
+	int32_t function_shared, shared_name, shared_script, shared_flags;
+	int32_t script_source, script_name, script_line_ends, scope_first_local;
+	int32_t bytecode_data, bytecode_positions;
+	int32_t code_data, code_positions, code_start, code_size, code_flags, kind_baseline;
+	int32_t data_literals, data_shared, data_wrapped_shared, data_inlined;
+	int32_t frame_wasm, kind_regexp;
+	uint64_t bytecode_sizes, bytecode_count; /* an address in the file, or 0 */
+	struct address_range builtins; /* by their addresses in the file */
+};
+
+struct v8 {
+	struct v8_offsets at;
+	uint64_t code_map; /* of the objects that hold instructions, once one has been met */
+	const struct method *regexp, *wasm, *stub;
+	uint64_t copies[V8_COPIES_MAX]; /* how far above the builtins each known copy lies */
+	size_t copy_count;
+};
+
+enum v8_table {
+	V8_FUNCTIONS,
+	V8_SCRIPTS,
+	V8_BYTECODES,
+	V8_PLACES,
+	V8_SITES,
+	V8_PROBES,
+};
+
+/* What tells a function from those that had its address before. No collection changes it. */
+struct v8_identity {
+	uint64_t shared;
+	uint32_t literal, script;
+};
+
+struct v8_function {
+	struct v8_identity identity;
+	struct validity validity;
+	const struct method *method;
+	const struct v8_script *script; /* NULL for a builtin */
+};
+
+static inline const struct v8_offsets *v8_at(const struct jit *jit)
+{
+	return &((const struct v8 *)jit->state)->at;
+}
+
+static inline uint64_t v8_field(struct jit *jit, uint64_t object, int64_t offset)
+{
+	return jit_word(jit, object - 1 + offset);
+}
+
+static inline uint64_t v8_element(struct jit *jit, uint64_t array, int64_t index)
+{
+	return v8_field(jit, array, (2 + index) * WORD_SIZE);
+}
+
+static inline int32_t v8_small(uint64_t tagged)
+{
+	return (int32_t)(tagged >> 32);
+}
+
+/* -1 for what is no object. */
+int32_t v8_type(struct jit *jit, uint64_t object);
+
+/* Zeros if @shared is no SharedFunctionInfo now. */
+struct v8_identity v8_identify(struct jit *jit, uint64_t shared);
+
+/* NULL if it has gone, and was never seen. */
+const struct v8_function *v8_function(struct jit *jit, struct v8_identity identity);
+
+/* Its frame at an offset in its script, or at its start if that is negative. Takes NULL. */
+struct jit_frame v8_frame(const struct v8_function *function, int64_t position);
+
+enum v8_tier {
+	V8_NO_CODE,
+	V8_STUB, /* a wrapper, or a function's own copy of the interpreter's entry */
+	V8_REGEXP,
+	V8_BASELINE,
+	V8_OPTIMIZED,
+};
+
+/* An address in the heap's code. */
+struct v8_site {
+	uint64_t key;
+	struct validity validity;
+	enum v8_tier tier;
+	uint64_t holder, data; /* for baseline code, the latter is the bytecode */
+	const struct v8_function *function; /* if optimized */
+	int64_t position; /* in baseline code's script */
+	size_t depth;
+	struct jit_frame jit_frames[];
+};
+
+const struct v8_site *v8_site(struct jit *jit, uint64_t pc, bool exact) NEVER_NULL;
+
+/* The address in the runtime's file, if @pc is in a known copy of the builtins; or else @pc. */
+uint64_t v8_original(struct jit *jit, uint64_t pc);
+
+/* Makes the copy that has @pc known, if there is one. */
+void v8_seek_copy(struct jit *jit, uint64_t pc);
+
+/* The offset in its script of a bytecode, or -1. */
+int64_t v8_position(struct jit *jit, uint64_t bytecode, int64_t offset);

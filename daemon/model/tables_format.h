@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * An image: what unwinding and naming need of one file, copied out so that the file can be closed.
+ * It is a small ELF file, because libdw reads unwind tables from nothing else. It lasts one run.
+ */
+#pragma once
+
+#include "model/helper_protocol.h"
+
+#define MAX_SEGMENTS 16
+#define EVALUATOR_PARTS 4
+
+enum tables_part {
+	PART_INFO, /* struct tables_info */
+	PART_SYMBOLS, /* struct symbol, ascending and disjoint */
+	PART_NAMES,
+	PART_EH_FRAME_HDR,
+	PART_EH_FRAME,
+	PART_DEBUG_FRAME,
+	PART_DERIVED_RULES, /* struct derived_rule, ascending */
+	PART_PCLNTAB,
+	PART_GO_FUNCDATA, /* what holds the trees of inlined calls; absent if that was not found */
+	PART_PROBES, /* struct pyroprof_probe, for an allocator */
+	PART_WALKER, /* struct pyroprof_step, for a runtime */
+	PART_OFFSETS, /* whatever a runtime that compiles wants to know of its file */
+	PART_COUNT,
+};
+
+static const char *const part_names[PART_COUNT] = {
+	".info",    ".symbols",	  ".names",  ".eh_frame_hdr", ".eh_frame", ".debug_frame",
+	".derived", ".gopclntab", ".gofunc", ".probes",	      ".walker",   ".layout",
+};
+
+struct segment {
+	uint64_t address, offset, size;
+};
+
+struct extent {
+	uint64_t offset, size; /* in the file */
+};
+
+struct runtime_info {
+	uint32_t language, version; /* of the interpreter that the file is; or zeros */
+	struct extent evaluator[EVALUATOR_PARTS]; /* the function that runs its frames */
+	struct extent builtins; /* code that has no unwind table, and that the runtime crosses */
+	char problem[96];
+};
+
+struct allocator_info {
+	uint32_t unseen, called; /* of the functions with no role: its own, and those it uses */
+	char problem[96]; /* why an allocator has no probes */
+};
+
+struct tables_info {
+	struct debug_id debug_id;
+	struct runtime_info runtime;
+	uint64_t entry;
+	uint64_t go_text; /* what the addresses in pclntab count from */
+	uint8_t has_dwarf;
+	uint8_t is_32bit;
+	uint8_t go_wrapper_id;
+	struct allocator_info allocator;
+	uint32_t segment_count;
+	struct segment
+		segments[MAX_SEGMENTS]; /* the executable ones; for the kernel, its own text */
+};
+
+enum derived_kind {
+	DERIVED_NONE,
+	DERIVED_REGISTER, /* the CFA is @cfa_register plus @cfa_offset */
+	DERIVED_SLOT, /* it is the word at the stack pointer plus @slot, plus @cfa_offset */
+	DERIVED_ROOT,
+	DERIVED_SIGNAL,
+};
+
+/* An unwind rule that was worked out from instructions. It holds up to the next one's address. */
+struct derived_rule {
+	uint64_t address;
+	int32_t cfa_offset, slot;
+	int16_t saved[SAVED_COUNT]; /* as in struct rule */
+	uint8_t kind, cfa_register;
+};
+
+struct symbol {
+	uint64_t start;
+	uint32_t size;
+	uint32_t name; /* an offset into the names; 0 for a function known only by its extent */
+};

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Copies what is wanted of a validated pprof message into a profile. One thread at a time. */
+#pragma once
+
+#include "base/vec.h"
+#include "pprof/profile.h"
+
+struct import {
+	struct profile *to;
+	const Pprof__Profile *from;
+
+	/* The sample being copied. The caller may change both before import_add(). */
+	VEC(uint64_t) stack;
+	VEC(struct profile_label) labels;
+
+	/* Ours, by the message's; 0 until first used. The caller may fill in its own locations. */
+	uint64_t *mapping_ids, *location_ids;
+	VEC(struct profile_line) lines;
+};
+
+void import_init(struct import *import, struct profile *to, const Pprof__Profile *from);
+void import_uninit(struct import *import);
+
+/* Into a new profile: the types, the period and the time. */
+void import_header(struct import *import);
+void import_comments(struct import *import);
+
+/* Every mapping, used or not, in order. That keeps the main executable first. */
+void import_mappings(struct import *import);
+uint64_t import_mapping(struct import *import, uint64_t id);
+
+void import_labels(struct import *import, const Pprof__Sample *sample);
+void import_stack(struct import *import, const Pprof__Sample *sample);
+void import_add(struct import *import, const int64_t *values);
+
+/* The three above in one. */
+void import_sample(struct import *import, const Pprof__Sample *sample);
+
+/* Replaces the label @key. A NULL @text removes it. */
+void import_set_label(struct import *import, const char *key, const char *text);

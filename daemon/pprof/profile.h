@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * A named profile: pprof's tables, built with interning, so that equal things share an entry and
+ * equal samples add up. An id is its entry's index plus one. Strings are copied, and made valid
+ * UTF-8; NULL reads as "". One thread at a time.
+ */
+#pragma once
+
+#include "base/bytes.h"
+#include "model/labels.h"
+#include "model/types.h"
+#include "pprof/pprof.pb-c.h"
+
+/* What `record` writes, and the views know. */
+#define PROFILE_KERNEL_FILE "[kernel.kallsyms]" /* the mapping of every kernel frame */
+#define PROFILE_FRAME_TRUNCATED "[truncated]"
+#define PROFILE_NOTE "note: " /* begins a comment that a report is to repeat */
+#define PROFILE_FRAME_LOST "[lost]"
+#define PROFILE_FRAME_STALLED "[stalled]"
+#define PROFILE_FRAME_UNKNOWN "[unknown]" /* stands for an empty name or an empty stack */
+
+struct profile;
+
+struct profile_mapping {
+	const char *file, *build_id;
+	uint64_t start, limit, file_offset;
+	bool has_lines;
+};
+
+struct profile_line {
+	const char *name, *system_name, *file;
+	int64_t line, start_line;
+};
+
+struct profile_label {
+	const char *key;
+	const char *text; /* or NULL, for a number */
+	int64_t number;
+	const char *unit;
+};
+
+struct profile_labels {
+	Pprof__Label **list;
+	size_t count;
+};
+
+struct profile *profile_new(void);
+
+/* With the sample types and the period type of @type. Only CPU's period is not 1. */
+struct profile *profile_new_of(enum profile_type type, int64_t period);
+
+/* The type that its samples say they have. Any other profile counts as CPU. */
+enum profile_type profile_type_of(const Pprof__Profile *message);
+
+bool profile_has_columns(const Pprof__Profile *message, enum profile_type type);
+
+/* Whether a column is of how much there is, which does not add up over time. */
+bool profile_is_gauge(const Pprof__Profile *message, size_t column);
+
+void profile_free(struct profile *profile);
+
+/* All types come before the first sample. The last is the default. */
+void profile_add_type(struct profile *profile, const char *type, const char *unit);
+void profile_set_default_type(struct profile *profile, const char *type);
+void profile_set_period(struct profile *profile, const char *type, const char *unit,
+			int64_t period);
+void profile_set_time(struct profile *profile, int64_t start_ns, int64_t duration_ns);
+
+/* A comment that is already there is not repeated. */
+void profile_add_comment(struct profile *profile, const char *comment);
+void profile_add_commentf(struct profile *profile, const char *format, ...) PRINTF_LIKE(2);
+
+uint64_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping);
+void profile_mark_lines(struct profile *profile, uint64_t mapping_id);
+
+/*
+ * @lines has the innermost inlined function first; with none, the location is named
+ * "file+0xoffset". @mapping_id is 0 for none.
+ */
+uint64_t profile_add_location(struct profile *profile, uint64_t mapping_id, uint64_t address,
+			      const struct profile_line *lines, size_t line_count);
+
+/* For any number of this profile's samples. */
+struct profile_labels profile_add_labels(struct profile *profile,
+					 const struct profile_label *labels, size_t count);
+
+/* @location_ids has the leaf first. @values has one value for each type. */
+void profile_add_sample(struct profile *profile, const uint64_t *location_ids, size_t depth,
+			const int64_t *values, struct profile_labels labels);
+
+/*
+ * Takes the samples so far out of the message, and keeps them gzipped. Both gzip and protobuf read
+ * pieces that follow one another as one, so these bytes belong before the message's own.
+ */
+void profile_pack_samples(struct profile *profile);
+const byte_vec *profile_packed_samples(const struct profile *profile);
+
+/* The profile as a message, valid until the next change. */
+const Pprof__Profile *profile_message(struct profile *profile);

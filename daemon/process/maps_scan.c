@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "process/maps_scan.h"
+
+#include "base/procfs.h"
+#include "process/moved_code.h"
+
+#define MOST_MAPPINGS 5120
+#define LINES_AT_ONCE 4096
+
+/* The worker's until the read is done. It may outlast its reading. */
+struct maps_read {
+	struct proc_read read;
+	struct maps_file file;
+	struct moved_code moved;
+	bool opened, broken, kernel_thread;
+	char program[COMM_SIZE], executable[EXECUTABLE_SIZE];
+	VEC(struct map_entry) code; /* the executable mappings among the last lines */
+	VEC(char) paths; /* theirs, one after another */
+};
+
+static void keep_code(void *context, const struct map_entry *mapped, bool executable)
+{
+	struct maps_read *lines = context;
+
+	(void)executable;
+	vec_push(&lines->code, *mapped);
+	vec_append(&lines->paths, mapped->path, strlen(mapped->path) + 1);
+}
+
+static void take_line(void *context, const struct map_entry *mapped, bool executable)
+{
+	struct maps_read *lines = context;
+
+	moved_code_filter(&lines->moved, mapped, executable, keep_code, lines);
+}
+
+static bool read_from_start(struct maps_read *lines, pid_t task)
+{
+	procfs_close_maps(&lines->file);
+	procfs_open_maps(&lines->file, task);
+	return procfs_read_maps(&lines->file, LINES_AT_ONCE, take_line, lines);
+}
+
+/* A kernel thread shows no mappings. Nor does a leader that has exited, while its threads do. */
+static void read_first_lines(struct maps_read *lines)
+{
+	pid_t pid = (pid_t)lines->read.task.pid;
+	struct procfs_birth birth;
+	pid_list threads = { 0 };
+
+	if (read_from_start(lines, pid) || !procfs_birth(pid, &birth))
+		return;
+	lines->kernel_thread = birth.kernel_thread;
+	if (!birth.kernel_thread)
+		procfs_threads(pid, &threads);
+	if (threads.len > 1)
+		read_from_start(lines, threads.at[1]);
+	vec_free(&threads);
+}
+
+static void read_lines(struct task *task, void **scratch)
+{
+	struct maps_read *lines = (struct maps_read *)task;
+
+	(void)scratch;
+	if (lines->opened) {
+		procfs_read_maps(&lines->file, LINES_AT_ONCE, take_line, lines);
+		lines->broken = lines->file.failed;
+	} else {
+		read_first_lines(lines);
+		program_name_read((pid_t)lines->read.task.pid, lines->program, lines->executable);
+	}
+	lines->opened = true;
+	if (lines->file.ended)
+		procfs_close_maps(&lines->file);
+}
+
+static void lines_free(struct task *task)
+{
+	struct maps_read *lines = (struct maps_read *)task;
+
+	procfs_close_maps(&lines->file);
+	vec_free(&lines->code);
+	vec_free(&lines->paths);
+	free(lines);
+}
+
+static void collect(struct maps_scan *scan, const struct map_entry *mapped)
+{
+	struct space *found = &scan->found;
+	size_t count = found->mappings.len;
+	struct mapping mapping;
+
+	scan->cut |= count == MOST_MAPPINGS;
+	if (count == MOST_MAPPINGS)
+		return;
+	mapping = mapping_of(scan->binaries, mapped, scan->time);
+	if (count < MANY_MAPPINGS || found->mappings.at[count - 1].binary != mapping.binary)
+		vec_push(&found->mappings, mapping);
+	else if (mapping.binary->kind == BINARY_ANONYMOUS)
+		found->mappings.at[count - 1].end = mapping.end;
+	else
+		scan->cut = true;
+}
+
+static void take_lines(struct maps_scan *scan)
+{
+	struct maps_read *lines = scan->lines;
+	const char *path = lines->paths.at;
+
+	vec_for_each(mapped, &lines->code) {
+		mapped->path = path;
+		collect(scan, mapped);
+		path += strlen(path) + 1;
+	}
+	lines->code.len = lines->paths.len = 0;
+	lines->read.task.state = TASK_NEW;
+	scan->ended = lines->file.ended;
+	scan->broken = lines->broken;
+	scan->kernel_thread = lines->kernel_thread;
+	memcpy(scan->program, lines->program, COMM_SIZE);
+	memcpy(scan->executable, lines->executable, EXECUTABLE_SIZE);
+}
+
+struct maps_scan *maps_scan_new(struct binaries *binaries, struct proc_read process)
+{
+	struct maps_read lines = { .read = process, .file.fd = -1 };
+	struct maps_scan scan = { .binaries = binaries, .time = now_ns() };
+
+	lines.read.task.run = read_lines;
+	lines.read.task.free = lines_free;
+	scan.lines = xduplicate(&lines, sizeof(lines));
+	return xduplicate(&scan, sizeof(scan));
+}
+
+void maps_scan_step(struct proc_reader *reader, struct maps_scan *const *scans, size_t count)
+{
+	VEC(struct proc_read *) reads = { 0 };
+
+	for (size_t i = 0; i < count; i++) {
+		if (!proc_read_was_started(&scans[i]->lines->read))
+			vec_push(&reads, &scans[i]->lines->read);
+	}
+	proc_reader_run(reader, reads.at, reads.len);
+	vec_free(&reads);
+	for (size_t i = 0; i < count; i++) {
+		scans[i]->stuck = !proc_read_is_done(&scans[i]->lines->read);
+		if (!scans[i]->stuck)
+			take_lines(scans[i]);
+	}
+}
+
+void maps_scan_continue(struct proc_reader *reader, struct maps_scan *scan, uint64_t deadline)
+{
+	while (!scan->ended && !scan->stuck && now_ns() < deadline)
+		maps_scan_step(reader, &scan, 1);
+}
+
+bool maps_scan_hangs(const struct maps_scan *scan)
+{
+	return task_state(&scan->lines->read.task) == TASK_HUNG;
+}
+
+struct space *maps_scan_result(const struct maps_scan *scan)
+{
+	struct space *space = NULL;
+
+	for (size_t i = space_size(&scan->found); i--;)
+		space_map(&space, &scan->found.mappings.at[i]);
+	for (size_t i = 0; i < space_size(scan->later); i++)
+		mapping_enter(&space, scan->later->mappings.at[i]);
+	return space;
+}
+
+void maps_scan_mark(const struct maps_scan *scan, uint64_t now)
+{
+	binaries_mark_space(&scan->found, now);
+	binaries_mark_space(scan->later, now);
+}
+
+void maps_scan_free(struct maps_scan *scan)
+{
+	if (!scan)
+		return;
+	task_release(&scan->lines->read.task);
+	vec_free(&scan->found.mappings);
+	space_release(scan->later);
+	free(scan);
+}

@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "process/memory.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#define PAGEMAP_PRESENT (UINT64_C(1) << 63)
+#define PAGEMAP_SWAPPED (UINT64_C(1) << 62)
+
+#define SWAP_INS_PER_SECOND 256
+#define SWAP_IN_BURST 1024
+
+static int open_file(uint32_t task, const char *name)
+{
+	char *path = xasprintf("/proc/%u/%s", task, name);
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	free(path);
+	return fd;
+}
+
+/* A leader that has exited leads to no memory, and any other thread may have gone. */
+void process_memory_open(struct process_memory *memory, uint32_t pid, uint32_t task)
+{
+	const uint32_t ways[] = { task, pid };
+
+	memory->pid = pid;
+	memory->task = task;
+	for (size_t i = 0; i < ARRAY_SIZE(ways) && !memory->is_open; i++) {
+		memory->mem = open_file(ways[i], "mem");
+		memory->is_open = memory->mem >= 0;
+		memory->pagemap = memory->is_open ? open_file(ways[i], "pagemap") : -1;
+	}
+}
+
+void process_memory_close(struct process_memory *memory)
+{
+	if (!memory->is_open)
+		return;
+	close_fd(&memory->mem);
+	close_fd(&memory->pagemap);
+	memory->is_open = false;
+}
+
+static bool may_swap_in(void)
+{
+	static uint64_t repaid_at; /* when the pages so far will have been paid for */
+	const uint64_t cost = NS_PER_SEC / SWAP_INS_PER_SECOND, now = now_ns();
+	uint64_t before = __atomic_load_n(&repaid_at, __ATOMIC_RELAXED);
+
+	do {
+		if (before > now + SWAP_IN_BURST * cost)
+			return false;
+	} while (!__atomic_compare_exchange_n(&repaid_at, &before, MAX(before, now) + cost, true,
+					      __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+	return true;
+}
+
+static bool read_absent(const struct process_memory *memory, void *to, uint64_t from, size_t size)
+{
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): it is the other process's address */
+	const struct iovec ours = { to, size }, theirs = { (void *)from, size };
+
+	return process_vm_readv((pid_t)memory->task, &ours, 1, &theirs, 1, 0) > 0 ||
+	       process_vm_readv((pid_t)memory->pid, &ours, 1, &theirs, 1, 0) > 0;
+}
+
+/*
+ * /proc/PID/mem would read a device's registers, which pagemap shows as absent. process_vm_readv()
+ * refuses those, but takes NUMA hint faults, which could move a present page to our node.
+ * pagemap gives nothing once the address space has gone, so a reused pid is never read.
+ */
+static bool read_in_page(const struct process_memory *memory, void *to, uint64_t from, size_t size,
+			 bool *was_swapped)
+{
+	off_t place = (off_t)(from / getpagesize() * sizeof(uint64_t));
+	uint64_t entry = 0;
+
+	if (memory->pagemap >= 0 && pread(memory->pagemap, &entry, sizeof(entry), place) <= 0)
+		return false;
+	if (!(entry & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED)))
+		return read_absent(memory, to, from, size);
+	if (entry & PAGEMAP_SWAPPED && !may_swap_in())
+		return false;
+	if (entry & PAGEMAP_SWAPPED && was_swapped)
+		*was_swapped = true;
+	return pread(memory->mem, to, size, (off_t)from) == (ssize_t)size;
+}
+
+size_t process_memory_read(const struct process_memory *memory, void *to, uint64_t from,
+			   size_t size, bool *was_swapped)
+{
+	size_t done = 0, page = getpagesize();
+
+	while (memory->is_open && done < size) {
+		size_t part = MIN(size - done, page - (from + done) % page);
+
+		if (!read_in_page(memory, (char *)to + done, from + done, part, was_swapped))
+			break;
+		done += part;
+	}
+	return done;
+}

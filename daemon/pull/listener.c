@@ -1,0 +1,405 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "pull/listener.h"
+
+#include <fcntl.h>
+#include <netdb.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/parse.h"
+#include "pull/access.h"
+#include "pull/connections.h"
+#include "pull/routes.h"
+
+#define SEND_BUFFER_SIZE (256 * KIB) /* the kernel would keep megabytes for each slow client */
+#define ACCEPT_PAUSE_NS (100 * NS_PER_MS)
+
+#if MHD_VERSION < 0x00097002
+typedef int mhd_result;
+#else
+typedef enum MHD_Result mhd_result;
+#endif
+
+#if MHD_VERSION < 0x00095300
+#define MHD_USE_EPOLL MHD_USE_EPOLL_LINUX_ONLY
+#define MHD_ALLOW_SUSPEND_RESUME MHD_USE_SUSPEND_RESUME
+#define MHD_USE_TLS MHD_USE_SSL
+#endif
+
+struct listener {
+	struct service *service;
+	struct MHD_Daemon *daemon;
+	int socket;
+	char *address;
+	byte_vec cert, key;
+	struct connections connections;
+	struct exchanges exchanges;
+	pthread_t thread;
+	bool has_workers, has_thread;
+	bool admitted, stopping; /* atomic; the doorbell of @exchanges rings when they change */
+};
+
+/* Takes "PORT", ":PORT", "HOST:PORT" or "[IPV6]:PORT". With no host, it is loopback. */
+static int resolve(const char *address, struct addrinfo **found, struct error *error)
+{
+	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
+	const char *colon = strrchr(address, ':'), *port = colon ? colon + 1 : address;
+	int length = colon ? (int)(colon - address) : 0;
+	int bracket = length > 2 && *address == '[' && address[length - 1] == ']';
+	char *host = xasprintf("%.*s", length - 2 * bracket, address + bracket);
+	struct error ignored;
+	uint64_t number;
+	int result;
+
+	if (parse_number("", port, (struct range){ 0, UINT16_MAX }, &number, &ignored) ||
+	    (!bracket && strchr(host, ':'))) {
+		result = fail(
+			error,
+			"cannot listen on '%s': give PORT, HOST:PORT or [IPV6]:PORT, with a port up to 65535",
+			address);
+	} else {
+		result = getaddrinfo(*host && strcmp(host, "localhost") != 0 ? host : "127.0.0.1",
+				     port, &hints, found);
+		if (result)
+			result = fail(error, "cannot listen on %s: %s", address,
+				      gai_strerror(result));
+	}
+	free(host);
+	return result;
+}
+
+int listener_check(const struct listen_config *config, struct error *error)
+{
+	struct addrinfo *found = NULL;
+
+	if (resolve(config->address, &found, error))
+		return -1;
+	freeaddrinfo(found);
+	return 0;
+}
+
+static int bind_socket(struct listener *listener, struct error *error)
+{
+	struct addrinfo *found = NULL;
+	int fd;
+
+	if (resolve(listener->address, &found, error) || !found)
+		return -1;
+	fd = listener->socket =
+		socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) ||
+	    setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){ SEND_BUFFER_SIZE }, sizeof(int)) ||
+	    bind(fd, found->ai_addr, found->ai_addrlen) || listen(fd, CONNECTIONS_MAX))
+		fd = fail(error, "cannot listen on %s: %m (choose another address)",
+			  listener->address);
+	freeaddrinfo(found);
+	return MIN(fd, 0);
+}
+
+static mhd_result respond(struct listener *listener, struct exchange *exchange)
+{
+	struct MHD_Response *response = MHD_create_response_from_buffer(
+		exchange->body.len, exchange->body.at, MHD_RESPMEM_PERSISTENT);
+	mhd_result result;
+
+	if (!response)
+		return MHD_NO;
+	MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, exchange->type);
+	MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+	/* With this, `go tool pprof` shows the text of an error. */
+	MHD_add_response_header(response, "X-Go-Pprof", "1");
+	if (exchange->status == MHD_HTTP_UNAUTHORIZED)
+		MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
+	if (exchange->status == MHD_HTTP_METHOD_NOT_ALLOWED)
+		MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+	result = MHD_queue_response(exchange->connection, exchange->status, response);
+	MHD_destroy_response(response);
+	connections_set(&listener->connections, exchange->fd, CONNECTION_WRITING);
+	return result;
+}
+
+static struct exchange *exchange_new(struct listener *listener, struct MHD_Connection *connection)
+{
+	struct exchange *exchange = xzalloc(sizeof(*exchange));
+
+	exchange->exchanges = &listener->exchanges;
+	exchange->service = listener->service;
+	exchange->connection = connection;
+	exchange->fd =
+		MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+	return exchange;
+}
+
+/* Returns whether the answer is there. If not, @exchange is the workers' until it is taken back. */
+static bool begin(struct listener *listener, struct exchange *exchange, const char *path,
+		  bool reads)
+{
+	unsigned int status = MHD_HTTP_OK;
+	struct error error;
+
+	exchange->config = service_config(listener->service);
+	if (strcmp(path, PULL_HEALTH_ROUTE) != 0)
+		status = access_check(exchange->connection, &exchange->config->listen, &error);
+	if (status != MHD_HTTP_OK)
+		pull_say(exchange, status, error.text);
+	else if (!reads)
+		pull_say(exchange, MHD_HTTP_METHOD_NOT_ALLOWED, "use GET");
+	else
+		pull_route(exchange, path);
+	if (exchange->status)
+		return true;
+	if (!exchanges_submit(&listener->exchanges, exchange, &error))
+		return false;
+	pull_say(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, error.text);
+	return true;
+}
+
+/* It is called for the headers, and again for the end of the request. */
+static mhd_result on_request(void *context, struct MHD_Connection *connection, const char *path,
+			     const char *method, const char *version, const char *upload,
+			     size_t *upload_size, void **state)
+{
+	bool reads = !strcmp(method, "GET") || !strcmp(method, "HEAD");
+	struct listener *listener = context;
+	struct exchange *exchange = *state;
+
+	(void)version, (void)upload;
+	if (!exchange) {
+		*state = exchange = exchange_new(listener, connection);
+		/* An answer to the first call would cost the connection its keep-alive. */
+		if (reads)
+			return MHD_YES;
+	}
+	if (*upload_size)
+		return MHD_NO;
+	if (exchange->suspended)
+		return MHD_YES;
+	if (exchange->status || begin(listener, exchange, path, reads))
+		return respond(listener, exchange);
+	exchange->suspended = true;
+	connections_set(&listener->connections, exchange->fd, CONNECTION_SERVING);
+	MHD_suspend_connection(connection);
+	return MHD_YES;
+}
+
+static void on_completed(void *context, struct MHD_Connection *connection, void **state,
+			 enum MHD_RequestTerminationCode code)
+{
+	struct listener *listener = context;
+	struct exchange *exchange = *state;
+
+	(void)connection, (void)code;
+	*state = NULL;
+	if (exchange) {
+		connections_set(&listener->connections, exchange->fd, CONNECTION_READING);
+		exchange_free(exchange);
+	}
+}
+
+static void resume_answered(struct listener *listener)
+{
+	eventfd_t rings;
+
+	eventfd_read(listener->exchanges.doorbell, &rings);
+	for (struct exchange *exchange; (exchange = exchanges_take(&listener->exchanges));) {
+		struct MHD_Connection *connection = exchange->connection;
+
+		/* RHEL 7's version may never look again at one that is resumed with no answer. */
+		exchange->suspended = false;
+		respond(listener, exchange);
+		MHD_resume_connection(connection);
+	}
+}
+
+static int timeout_ms(struct listener *listener, uint64_t deadline)
+{
+	MHD_UNSIGNED_LONG_LONG pending;
+	uint64_t now = now_ns();
+
+	/* It has no timeouts of its own, so this only tells of work that it has put off. */
+	if (MHD_get_timeout(listener->daemon, &pending) || deadline <= now)
+		return 0;
+	return deadline == NEVER ? -1 : (int)((deadline - now) / NS_PER_MS) + 1;
+}
+
+static void *run(void *context)
+{
+	struct listener *listener = context;
+	/* The descriptor is the union's one int, for which RHEL 7 has only this name. */
+	int events = MHD_get_daemon_info(listener->daemon, MHD_DAEMON_INFO_EPOLL_FD_LINUX_ONLY)
+			     ->listen_fd;
+	uint64_t paused_until = 0;
+	sigset_t broken_pipe;
+
+	sigemptyset(&broken_pipe);
+	sigaddset(&broken_pipe, SIGPIPE);
+	pthread_sigmask(SIG_BLOCK, &broken_pipe, NULL);
+	while (!__atomic_load_n(&listener->stopping, __ATOMIC_ACQUIRE)) {
+		bool admitted = __atomic_load_n(&listener->admitted, __ATOMIC_ACQUIRE);
+		bool paused = now_ns() < paused_until;
+		uint64_t deadline = connections_expire(&listener->connections);
+		struct pollfd ready[] = {
+			{ admitted && !paused ? listener->socket : -1, POLLIN, 0 },
+			{ listener->exchanges.doorbell, POLLIN, 0 },
+			{ events, POLLIN, 0 },
+		};
+
+		poll(ready, ARRAY_SIZE(ready),
+		     timeout_ms(listener, paused ? MIN(deadline, paused_until) : deadline));
+		if (ready[0].revents &&
+		    !connections_accept(&listener->connections, listener->socket, listener->daemon))
+			paused_until = now_ns() + ACCEPT_PAUSE_NS;
+		if (ready[1].revents)
+			resume_answered(listener);
+		MHD_run(listener->daemon);
+	}
+	/* libmicrohttpd cannot be stopped while a connection is suspended. */
+	exchanges_close(&listener->exchanges);
+	resume_answered(listener);
+	MHD_run(listener->daemon);
+	return NULL;
+}
+
+static int start_threads(struct listener *listener, struct error *error)
+{
+	/* The rest of the connections can always be evicted, which leaves room for a health check.
+	 */
+	size_t most_waiting = listener->connections.most * 7 / 8;
+	int result;
+
+	listener->has_workers = true;
+	if (exchanges_start(&listener->exchanges, most_waiting, error))
+		return -1;
+	result = pthread_create(&listener->thread, NULL, run, listener);
+	if (result)
+		return fail(error, "%s (raise the limit on tasks or memory)", strerror(result));
+	pthread_setname_np(listener->thread, "pyroprof-listen");
+	listener->has_thread = true;
+	return 0;
+}
+
+static int serve(struct listener *listener, struct error *error)
+{
+	bool tls = listener->cert.len;
+	/* We accept for it, but RHEL 7's version sets up epoll only if it is given a socket. */
+	int unreachable = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	struct MHD_OptionItem options[] = {
+		{ MHD_OPTION_LISTEN_SOCKET, unreachable, NULL },
+		{ MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_MAX + 4 * CONNECTIONS_AT_ONCE, NULL },
+		{ MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)on_completed, listener },
+		{ tls ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, listener->cert.at },
+		{ MHD_OPTION_HTTPS_MEM_KEY, 0, listener->key.at },
+		{ MHD_OPTION_END, 0, NULL },
+	};
+	struct error cause;
+
+	if (unreachable < 0)
+		return fail(error, "cannot serve on %s: %m (raise ulimit -n)", listener->address);
+	connections_init(&listener->connections);
+	listener->daemon = MHD_start_daemon(
+		MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (tls ? MHD_USE_TLS : 0), 0, NULL, NULL,
+		on_request, listener, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
+	if (!listener->daemon)
+		return fail(error, "cannot serve on %s%s", listener->address,
+			    tls ? " (check that cert_file and key_file are a pair, in PEM)" : "");
+	if (start_threads(listener, &cause))
+		return fail(error, "cannot serve on %s: %s", listener->address, cause.text);
+	return 0;
+}
+
+static int read_pem(byte_vec *pem, const char *path, struct error *error)
+{
+	struct error cause;
+
+	if (path &&
+	    (bytes_read(pem, path, MIB, &cause) || (!pem->len && fail(&cause, "it is empty"))))
+		return fail(error, "cannot read %s: %s", path, cause.text);
+	return 0;
+}
+
+static bool same_bytes(const byte_vec *a, const byte_vec *b)
+{
+	return a->len == b->len && (!a->len || !memcmp(a->at, b->at, a->len));
+}
+
+static void announce(const struct listener *listener, const struct listen_config *config)
+{
+	char host[NI_MAXHOST] = "", port[NI_MAXSERV] = "";
+	struct sockaddr_storage address;
+	socklen_t size = sizeof(address);
+	bool six;
+
+	getsockname(listener->socket, (struct sockaddr *)&address, &size);
+	getnameinfo((struct sockaddr *)&address, size, host, sizeof(host), port, sizeof(port),
+		    NI_NUMERICHOST | NI_NUMERICSERV);
+	six = strchr(host, ':');
+	log_info("listening on http%s://%s%s%s:%s", listener->cert.len ? "s" : "", six ? "[" : "",
+		 host, six ? "]" : "", port);
+	if (!starts_with(host, "127.") && strcmp(host, "::1") != 0 && !config->token.text &&
+	    !config->token.file)
+		log_warning(
+			"anyone who reaches that address can profile this host (set listen.bearer_token_file)");
+}
+
+int listener_prepare(struct service *service, const struct listen_config *config,
+		     struct listener *old, struct listener **listener, struct error *error)
+{
+	bool same_address = old && config->address && !strcmp(old->address, config->address);
+	struct listener *new;
+	bool failed, same;
+
+	*listener = NULL;
+	if (!config->address)
+		return 0;
+	new = xzalloc(sizeof(*new));
+	new->service = service;
+	new->address = xasprintf("%s", config->address);
+	new->socket = same_address ? fcntl(old->socket, F_DUPFD_CLOEXEC, 0) : -1;
+	failed = read_pem(&new->cert, config->cert_file, error) ||
+		 read_pem(&new->key, config->key_file, error);
+	same = same_address && same_bytes(&old->cert, &new->cert) &&
+	       same_bytes(&old->key, &new->key);
+	failed = failed || (!same_address && bind_socket(new, error)) ||
+		 (!same && serve(new, error));
+	if (failed || same)
+		listener_stop(new);
+	else
+		announce(new, config);
+	*listener = failed ? NULL : same ? old : new;
+	return -failed;
+}
+
+static void tell_thread(struct listener *listener, bool *flag)
+{
+	__atomic_store_n(flag, true, __ATOMIC_RELEASE);
+	eventfd_write(listener->exchanges.doorbell, 1);
+}
+
+void listener_admit(struct listener *listener)
+{
+	if (listener)
+		tell_thread(listener, &listener->admitted);
+}
+
+void listener_stop(struct listener *listener)
+{
+	if (!listener)
+		return;
+	if (listener->has_thread) {
+		tell_thread(listener, &listener->stopping);
+		pthread_join(listener->thread, NULL);
+	}
+	if (listener->daemon)
+		MHD_stop_daemon(listener->daemon);
+	if (listener->has_workers)
+		exchanges_free(&listener->exchanges);
+	connections_free(&listener->connections);
+	close_fd(&listener->socket);
+	vec_free(&listener->cert);
+	vec_free(&listener->key);
+	free(listener->address);
+	free(listener);
+}

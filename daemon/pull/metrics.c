@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: Apache-2.0
+/* The metrics are a view of the status. Every label value in them is a name of ours or a sink's. */
+#include <stdio.h>
+
+#include "pull/routes.h"
+
+/* A name that ends in _total is a counter, and any other a gauge. */
+static const struct metric {
+	const char *name, *section, *key, *help;
+} metrics[] = {
+	{ "frequency_hertz", NULL, "frequency", "Samples a second on each CPU." },
+	{ "configured_frequency_hertz", NULL, "configured_frequency",
+	  "The same, before a budget lowered it." },
+	{ "uptime_seconds", NULL, "uptime_seconds", "Time since the daemon started." },
+	{ "intervals_total", NULL, "intervals", "Intervals finished." },
+	{ "dropped_intervals_total", NULL, "dropped_intervals",
+	  "Intervals dropped before the spool." },
+	{ "samples_total", NULL, "samples", "Samples in finished intervals." },
+	{ "whole_stacks_total", NULL, "whole_stacks", "User stacks that reached their root." },
+	{ "cut_stacks_total", NULL, "cut_stacks", "User stacks that did not." },
+	{ "lost_samples_total", NULL, "lost_samples", "Samples that were dropped or never taken." },
+	{ "stalled_seconds_total", NULL, "stalled_seconds",
+	  "CPU time in which the machine stood still." },
+	{ "cpu_failures_total", NULL, "cpu_failures",
+	  "CPUs that came online and were not sampled." },
+	{ "throttles_total", NULL, "throttles",
+	  "Times that the kernel throttled the perf source." },
+	{ "cgroup_misses_total", NULL, "cgroup_misses",
+	  "Samples whose cgroup the module had no room for." },
+	{ "unnamed_samples_total", NULL, "unnamed_samples",
+	  "Samples with an unknown compiled frame." },
+	{ "folded_samples_total", NULL, "folded_samples", "Samples past the cap on series." },
+	{ "table_misses_total", NULL, "table_misses",
+	  "Waits, blocks and frees that the module had no room for." },
+	{ "detached_heaps_total", NULL, "detached_heaps",
+	  "Heaps left alone for passing their budget." },
+	{ "config_reloads_total", "config", "reloads", "Reloads that took effect." },
+	{ "config_failed_reloads_total", "config", "failed_reloads", "Reloads that were refused." },
+	{ "spool_bytes", "spool", "bytes", "Size of the spool on disk." },
+	{ "spool_refused_bytes", "spool", "refused_bytes", "Size of what is set aside." },
+	{ "spool_quota_bytes", "spool", "quota_bytes", "The limit of those two together." },
+	{ "spool_unwritten_intervals", "spool", "unwritten_intervals",
+	  "Intervals held in memory." },
+	{ "sink_up", "sinks", "up", "Whether the last request was accepted." },
+	{ "sink_backlog_intervals", "sinks", "backlog_intervals", "Intervals yet to be sent." },
+	{ "sink_finished_intervals_total", "sinks", "finished_intervals", "Intervals done with." },
+	{ "sink_dropped_intervals_total", "sinks", "dropped_intervals",
+	  "Intervals lost, or partly." },
+	{ "sink_delivered_requests_total", "sinks", "delivered_requests", "Requests accepted." },
+	{ "sink_failed_requests_total", "sinks", "failed_requests", "Requests to be tried again." },
+	{ "sink_refused_requests_total", "sinks", "refused_requests", "Requests set aside." },
+};
+
+static void print_value(FILE *out, const struct metric *metric, const char *label, const char *text,
+			const json_t *value)
+{
+	fprintf(out, "pyroprof_%s", metric->name);
+	if (label)
+		fprintf(out, "{%s=\"%s\"}", label, text);
+	fprintf(out, " %" JSON_INTEGER_FORMAT "\n",
+		json_integer_value(value) + json_is_true(value));
+}
+
+static void print_metric(FILE *out, const struct metric *metric, const json_t *status)
+{
+	const json_t *section = metric->section ? json_object_get(status, metric->section) : status;
+	json_t *value = json_object_get(section, metric->key), *count;
+	const char *cause;
+
+	fprintf(out, "# HELP pyroprof_%s %s\n# TYPE pyroprof_%s %s\n", metric->name, metric->help,
+		metric->name, ends_with(metric->name, "_total") ? "counter" : "gauge");
+	for (size_t i = 0; i < json_array_size(section); i++) {
+		const json_t *sink = json_array_get(section, i);
+
+		print_value(out, metric, "sink", json_string_value(json_object_get(sink, "name")),
+			    json_object_get(sink, metric->key));
+	}
+	json_object_foreach(value, cause, count)
+		print_value(out, metric, "cause", cause, count);
+	if (json_is_integer(value))
+		print_value(out, metric, NULL, NULL, value);
+}
+
+char *metrics_render(const json_t *status)
+{
+	char *text = NULL;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	if (!out)
+		return xasprintf("\n");
+	fprintf(out,
+		"# HELP pyroprof_info The release and the source of samples.\n"
+		"# TYPE pyroprof_info gauge\npyroprof_info{version=\"%s\",source=\"%s\"} 1\n",
+		PYROPROF_VERSION, json_string_value(json_object_get(status, "source")));
+	for (size_t i = 0; i < ARRAY_SIZE(metrics); i++)
+		print_metric(out, &metrics[i], status);
+	fclose(out);
+	return text;
+}

@@ -1,0 +1,265 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "pull/routes.h"
+
+#include "aggregate/open_profiles.h"
+#include "base/parse.h"
+#include "base/text.h"
+#include "pprof/pprof.h"
+
+#define PPROF_ROUTES "/debug/pprof/"
+#define PROFILE_ROUTE PPROF_ROUTES "profile"
+#define DEFAULT_SECONDS "30"
+#define SECONDS_MAX 600
+#define SILENCE_MAX_NS (10 * NS_PER_SEC)
+
+static void give(struct exchange *exchange, const char *type, char *text)
+{
+	exchange->status = MHD_HTTP_OK;
+	exchange->type = type;
+	vec_append(&exchange->body, text, strlen(text));
+	free(text);
+}
+
+void pull_say(struct exchange *exchange, unsigned int status, const char *text)
+{
+	give(exchange, "text/plain; charset=utf-8", xasprintf("%s\n", text));
+	exchange->status = status;
+}
+
+static const char *parameter(const struct exchange *exchange, const char *name)
+{
+	return MHD_lookup_connection_value(exchange->connection, MHD_GET_ARGUMENT_KIND, name);
+}
+
+static char *copy_of(const char *text)
+{
+	return text ? xasprintf("%s", text) : NULL;
+}
+
+/* Returns false once it has answered, because its wait was cut short or memory is lacking. */
+static bool may_go_on(struct exchange *exchange)
+{
+	struct error error;
+
+	if (now_ns() < exchange->ends_at)
+		pull_say(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, "the profile was cut short");
+	else if (exchanges_check_memory(exchange->exchanges, &error))
+		pull_say(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, error.text);
+	return !exchange->status;
+}
+
+/* Returns whether @step will be called again. It looks each second whether its client has gone. */
+static bool keep_waiting(struct exchange *exchange, exchange_step *step, enum pull_worker worker)
+{
+	if (now_ns() >= exchange->ends_at || exchange_is_abandoned(exchange))
+		return false;
+	exchange_then(exchange, step, worker, MIN(exchange->ends_at, now_ns() + NS_PER_SEC));
+	return true;
+}
+
+/* Takes @profile. */
+static void give_profile(struct exchange *exchange, struct profile *profile)
+{
+	pprof_encode(&exchange->body, profile_message(profile));
+	profile_free(profile);
+	exchange->status = MHD_HTTP_OK;
+	exchange->type = "application/octet-stream";
+}
+
+/* Returns false once it has answered with an error. */
+static bool read_seconds(struct exchange *exchange)
+{
+	struct error error;
+
+	if (parse_number("seconds", parameter(exchange, "seconds") ?: DEFAULT_SECONDS,
+			 (struct range){ 1, SECONDS_MAX }, &exchange->seconds, &error))
+		pull_say(exchange, MHD_HTTP_BAD_REQUEST, error.text);
+	return !exchange->status;
+}
+
+static void name_profile(struct exchange *exchange)
+{
+	/* A scraper makes a series of each thread name. */
+	bool with_threads = !exchange->service_name || exchange->config->listen.thread_names;
+
+	if (exchange_is_abandoned(exchange))
+		pull_say(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, "the profile was cut short");
+	else
+		give_profile(exchange, exporter_name(exchange->service->exporter,
+						     exchange->interval, with_threads));
+	interval_free(exchange->interval);
+}
+
+static void end_profile(struct exchange *exchange)
+{
+	size_t size = __atomic_load_n(&exchange->open_profile->size, __ATOMIC_RELAXED);
+	struct error error;
+
+	if (!__atomic_load_n(&exchange->open_profile->overflowed, __ATOMIC_RELAXED) &&
+	    keep_waiting(exchange, end_profile, WORKER_OPEN_PROFILES))
+		return;
+	exchange->interval =
+		sampler_end_profile(exchange->service->sampler, exchange->open_profile);
+	if (!exchange->interval) {
+		fail(&error, "the pulls under way passed %d MiB, and this was the largest (%s)",
+		     OPEN_PROFILES_MAX_MIB, "ask for fewer seconds, or for one service");
+		pull_say(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, error.text);
+	} else if (may_go_on(exchange)) {
+		exchange_hold(exchange, size);
+		exchange_then(exchange, name_profile, WORKER_NAMES, 0);
+	} else {
+		interval_free(exchange->interval);
+	}
+}
+
+static void begin_profile(struct exchange *exchange)
+{
+	if (!may_go_on(exchange))
+		return;
+	exchange->open_profile =
+		sampler_begin_profile(exchange->service->sampler, exchange->service_name);
+	exchange->ends_at = now_ns() + exchange->seconds * NS_PER_SEC;
+	exchange_then(exchange, end_profile, WORKER_OPEN_PROFILES, 0);
+}
+
+static void route_to_profile(struct exchange *exchange, enum profile_type type)
+{
+	exchange->is_profile = true;
+	exchange->profile_type = type;
+	exchange->service_name = copy_of(parameter(exchange, "service"));
+}
+
+static void route_to_cpu(struct exchange *exchange)
+{
+	route_to_profile(exchange, TYPE_CPU);
+	if (read_seconds(exchange))
+		exchange_then(exchange, begin_profile, WORKER_OPEN_PROFILES, 0);
+}
+
+static struct profile *history_since_mark(struct exchange *exchange)
+{
+	struct history *history = exporter_history(exchange->service->exporter);
+	enum profile_type type = exchange->profile_type;
+
+	return history_give(history, type, exchange->service_name,
+			    exchange->delta ? &history->shared_marks[type] : &exchange->mark);
+}
+
+/* A refusal comes before the mark moves, so that it loses nothing. */
+static void end_history(struct exchange *exchange)
+{
+	if (!keep_waiting(exchange, end_history, WORKER_TOTALS) && may_go_on(exchange))
+		give_profile(exchange, history_since_mark(exchange));
+}
+
+static void begin_history(struct exchange *exchange)
+{
+	if (!may_go_on(exchange))
+		return;
+	profile_free(history_since_mark(exchange));
+	exchange_hold(exchange, exchange->mark.values.cap * vec_item_size(&exchange->mark.values));
+	exchange->ends_at = now_ns() + exchange->seconds * NS_PER_SEC;
+	exchange_then(exchange, end_history, WORKER_TOTALS, 0);
+}
+
+/* As in Go, it counts from the start, unless the route or the seconds ask for a difference. */
+static bool route_to_history(struct exchange *exchange, const char *name)
+{
+	for (enum profile_type type = TYPE_BLOCK; type < TYPE_COUNT; type++) {
+		const struct type_info *info = &profile_types[type];
+
+		exchange->delta = info->delta_route && !strcmp(name, info->delta_route);
+		if (!exchange->delta && strcmp(name, info->route) != 0 &&
+		    strcmp(name, info->name) != 0)
+			continue;
+		route_to_profile(exchange, type);
+		if (exchange->delta || !parameter(exchange, "seconds"))
+			exchange_then(exchange, end_history, WORKER_TOTALS, 0);
+		else if (read_seconds(exchange))
+			exchange_then(exchange, begin_history, WORKER_TOTALS, 0);
+		return true;
+	}
+	return false;
+}
+
+static void serve_targets(struct exchange *exchange)
+{
+	json_t *services, *groups;
+
+	if (!may_go_on(exchange))
+		return;
+	services = exporter_services(exchange->service->exporter);
+	groups = json_array();
+	for (size_t i = 0; i < json_array_size(services); i++) {
+		json_t *service = json_array_get(services, i);
+
+		json_array_append_new(
+			groups,
+			json_pack("{s[o] s{sO sO ss}}", "targets", text_json(exchange->host),
+				  "labels", PROFILE_LABEL_SERVICE, service, "__param_service",
+				  service, "__scheme__",
+				  exchange->config->listen.cert_file ? "https" : "http"));
+	}
+	give(exchange, "application/json", json_dumps(groups, JSON_COMPACT));
+	json_decref(services);
+	json_decref(groups);
+}
+
+/* The address is the one that the client used, which is one that it can reach. */
+static void route_to_targets(struct exchange *exchange)
+{
+	const char *host = MHD_lookup_connection_value(exchange->connection, MHD_HEADER_KIND,
+						       MHD_HTTP_HEADER_HOST);
+
+	exchange->host = copy_of(host && *host ? host : exchange->config->listen.address);
+	exchange_then(exchange, serve_targets, WORKER_TOTALS, 0);
+}
+
+static void serve_metrics(struct exchange *exchange)
+{
+	json_t *status = service_status(exchange->service);
+
+	give(exchange, "text/plain; version=0.0.4; charset=utf-8", metrics_render(status));
+	json_decref(status);
+}
+
+static void route_to_metrics(struct exchange *exchange)
+{
+	exchange_then(exchange, serve_metrics, WORKER_TOTALS, 0);
+}
+
+/* A sink that is down is no reason for a restart, so it does not count. */
+static void serve_health(struct exchange *exchange)
+{
+	if (sampler_silence_ns(exchange->service->sampler) < SILENCE_MAX_NS)
+		pull_say(exchange, MHD_HTTP_OK, "ok");
+	else
+		pull_say(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, "samples are not being read");
+}
+
+void pull_route(struct exchange *exchange, const char *path)
+{
+	static const struct {
+		const char *path;
+		void (*serve)(struct exchange *exchange);
+	} routes[] = {
+		{ PROFILE_ROUTE, route_to_cpu },
+		{ "/targets", route_to_targets },
+		{ "/metrics", route_to_metrics },
+		{ PULL_HEALTH_ROUTE, serve_health },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(routes); i++) {
+		if (!strcmp(path, routes[i].path)) {
+			routes[i].serve(exchange);
+			return;
+		}
+	}
+	if (starts_with(path, PPROF_ROUTES) &&
+	    route_to_history(exchange, path + strlen(PPROF_ROUTES)))
+		return;
+	pull_say(
+		exchange, strcmp(path, "/") ? MHD_HTTP_NOT_FOUND : MHD_HTTP_OK,
+		"pyroprof serves:\n  " PROFILE_ROUTE "?seconds=N&service=NAME\n  " PPROF_ROUTES
+		"{block,mutex,runqueue,faults,heap,goroutine}?service=NAME\n  /targets\n  /metrics\n  " PULL_HEALTH_ROUTE);
+}

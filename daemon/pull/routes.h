@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The pull endpoint's routes. The listener's thread calls them, and they wait for nothing. */
+#pragma once
+
+#include "pull/exchanges.h"
+
+#define PULL_HEALTH_ROUTE "/healthz"
+
+/* Gives @exchange either its answer, or the first step towards one. */
+void pull_route(struct exchange *exchange, const char *path);
+
+/* Answers with one line of text. */
+void pull_say(struct exchange *exchange, unsigned int status, const char *text);
+
+/* metrics.c: what service_status() says, in Prometheus's text format. The caller frees it. */
+char *metrics_render(const json_t *status);

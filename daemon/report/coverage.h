@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * What a profile covers: which time, and whether that is whole runs of a command or a window.
+ * pprof has no field for most of this, so it travels in comments. Any thread.
+ */
+#pragma once
+
+#include "pprof/profile.h"
+
+#define COVERAGE_TEXT_SIZE 256
+
+/* How the comments that explain a difference start. */
+#define COVERAGE_BASE "base covers "
+#define COVERAGE_COMPARED "compared "
+
+struct coverage {
+	uint64_t start_ns, end_ns; /* by the wall clock; 0 if unknown */
+	uint64_t runs; /* of a command to its end; 0 for a window of time */
+	bool one_tree; /* of a command or a process, with its children */
+	bool assumed; /* a file has no mark, so @runs is inferred */
+};
+
+struct coverage coverage_of(const Pprof__Profile *message);
+
+/* Widens the time of @coverage to hold this one. */
+void coverage_extend(struct coverage *coverage, uint64_t start_ns, uint64_t end_ns);
+
+void coverage_add(struct coverage *sum, const struct coverage *more);
+
+/* Adds the comments from which coverage_of() reads it back. The profile's time must be set. */
+void coverage_mark(struct profile *profile, const struct coverage *coverage);
+bool coverage_is_mark(const char *comment);
+
+/* Whether its samples belong to services that their processes' names do not give away. */
+bool coverage_has_services(const Pprof__Profile *message);
+
+/* Returns @text, which then reads like "2026-03-01T14:30:00.000Z to 2026-03-01T14:30:15.000Z". */
+const char *coverage_format(const struct coverage *coverage, char text[COVERAGE_TEXT_SIZE]);
+
+/* Printable lines that give the time covered and, for a difference, how its sides were compared. */
+struct coverage_notes {
+	char lines[3][COVERAGE_TEXT_SIZE];
+	size_t count;
+};
+
+struct coverage_notes coverage_notes(const Pprof__Profile *message);

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Adds pprof files, or folded stacks, up into one profile. One thread at a time. */
+#pragma once
+
+#include "base/log.h"
+#include "report/coverage.h"
+#include "report/time_range.h"
+
+/* A sample is kept if, for each key among the filters, it has one of that key's values. */
+struct label_filter {
+	const char *key, *value;
+};
+
+struct merge_input {
+	const char *path;
+	bool is_interval; /* a daemon stored it, so it is a window of time */
+	const struct contest *contest; /* NULL unless the other side of a comparison has it too */
+};
+
+/* The caller sets the first group of fields, zeroes the rest, and owns @profile. */
+struct merge {
+	struct profile *profile;
+	const struct label_filter *filters;
+	size_t filter_count;
+	struct time_range range; /* a file that is wholly outside it is passed over */
+	bool with_comments; /* if not, only the notes of the last file that has any are kept */
+	VEC(char) notes; /* those, each with its NUL */
+
+	size_t files; /* that were added */
+	struct coverage coverage; /* of those */
+	size_t conceded; /* files in the span that went to the other side */
+	struct coverage conceded_time;
+	size_t filtered_out; /* samples */
+	bool periods_differ; /* @profile then has the shortest */
+	uint64_t magnitude; /* bounds every sum of values, so that none can overflow */
+};
+
+/* Every file must have the sample types and the period type of the first. */
+int merge_file(struct merge *merge, const struct merge_input *input, struct error *error);
+
+/* For time in which nothing was sampled. */
+void merge_add_time(struct merge *merge, int64_t duration_ns);
+
+int merge_check_types(const Pprof__Profile *to, const Pprof__Profile *from, struct error *error);
+
+/*
+ * After the last file: turns each sum of what was in use into its mean over the files, and marks
+ * the profile with its coverage.
+ */
+void merge_finish(struct merge *merge);

@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "report/side.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#define COMMENTED_FILES_MAX 8 /* each interval has a comment of its own */
+
+/* Two paths may name one file. */
+struct identity {
+	uint64_t device, inode;
+};
+
+static bool identify(const struct input *input, struct identity *identity)
+{
+	struct stat status;
+
+	if (stat(input->path, &status))
+		return false;
+	*identity = (struct identity){ status.st_dev, status.st_ino };
+	return true;
+}
+
+static void note_identity(struct side *side, const struct input *input)
+{
+	struct identity *identity = arena_alloc(&side->inputs.arena, sizeof(*identity));
+
+	if (identify(input, identity))
+		table_put(&side->identities, identity, sizeof(*identity), identity);
+}
+
+int side_find_files(struct side *side, enum profile_type type, struct error *error)
+{
+	side->inputs = (struct inputs){ .range = side->range, .left_out = ~TYPE_BIT(type) };
+	vec_for_each(path, &side->paths) {
+		if (inputs_add(&side->inputs, *path, error))
+			return -1;
+	}
+	vec_for_each(input, &side->inputs.files)
+		note_identity(side, input);
+	vec_for_each(input, &side->inputs.cpu_files)
+		note_identity(side, input);
+	return 0;
+}
+
+static bool has_file(const struct side *side, const struct input *input)
+{
+	struct identity identity;
+
+	return identify(input, &identity) &&
+	       table_get(&side->identities, &identity, sizeof(identity));
+}
+
+/* A file that is named by itself beats the directory that it lies in. */
+static bool wins_ties(const struct side *side, const struct side *other)
+{
+	int order = compare_u64(side->inputs.files.len + side->inputs.passed_over,
+				other->inputs.files.len + other->inputs.passed_over);
+
+	return order ? order < 0 : !side->is_base;
+}
+
+/* Every interval has a file for CPU, but one of another type only if it had such events. */
+static void add_quiet_time(struct side *side, const struct side *other,
+			   const struct contest *contest, uint64_t stored_ns)
+{
+	uint64_t all_ns = 0;
+
+	vec_for_each(input, &side->inputs.cpu_files) {
+		if (!time_range_takes(side->range, has_file(other, input) ? contest : NULL,
+				      input->start_ns, input->duration_ns))
+			continue;
+		all_ns += input->duration_ns;
+		coverage_extend(&side->merge.coverage, input->start_ns,
+				input->start_ns + input->duration_ns);
+	}
+	if (all_ns > stored_ns)
+		merge_add_time(&side->merge, (int64_t)MIN(all_ns - stored_ns, INT64_MAX));
+}
+
+static int explain_empty(const struct side *side, enum profile_type type, struct error *error)
+{
+	const char *flag = side->is_base ? "--base-" : "--";
+	char time[COVERAGE_TEXT_SIZE];
+
+	if (side->merge.conceded)
+		return fail(
+			error,
+			"both sides fall in the same profile%s%s, which cannot be split (choose times or files that are further apart)",
+			side->merge.conceded_time.start_ns ? ", of " : "",
+			side->merge.conceded_time.start_ns
+				? coverage_format(&side->merge.conceded_time, time)
+				: "");
+	if (type != TYPE_CPU)
+		return fail(
+			error,
+			"%s has no %s profile of that time (add the type to profile_types, or widen %ssince)",
+			side->paths.at[0], profile_types[type].name, flag);
+	return fail(error, "no profile in %s%s is of that time (widen %ssince or %suntil)",
+		    side->paths.at[0], side->paths.len > 1 ? " or the rest" : "", flag, flag);
+}
+
+static void explain_sum(const struct merge *merge)
+{
+	const Pprof__Profile *sum = profile_message(merge->profile);
+
+	if (merge->filtered_out && !sum->n_sample)
+		log_warning(
+			"no sample has those labels (list them with: go tool pprof -tags FILE)");
+	if (merge->periods_differ)
+		log_info("the files' periods differ; the result has the shortest, %" PRId64 " %s",
+			 sum->period, sum->string_table[sum->period_type->unit]);
+}
+
+int side_sum(struct side *side, const struct side *other, enum profile_type type, uint64_t now_ns,
+	     struct error *error)
+{
+	const struct contest contest = { other->range, now_ns, wins_ties(side, other) };
+	struct merge *merge = &side->merge;
+	uint64_t stored_ns = 0;
+
+	merge->profile = profile_new();
+	merge->range = side->range;
+	merge->with_comments = side->inputs.files.len <= COMMENTED_FILES_MAX;
+	vec_for_each(input, &side->inputs.files) {
+		const struct merge_input file = { input->path, input->may_vanish,
+						  has_file(other, input) ? &contest : NULL };
+		size_t before = merge->files;
+
+		if (merge_file(merge, &file, error) && !input_vanished(input))
+			return -1;
+		stored_ns += merge->files > before ? input->duration_ns : 0;
+	}
+	if (!merge->files)
+		return explain_empty(side, type, error);
+	add_quiet_time(side, other, &contest, stored_ns);
+	merge_finish(merge);
+	explain_sum(merge);
+	return 0;
+}
+
+void side_free(struct side *side)
+{
+	profile_free(side->merge.profile);
+	vec_free(&side->merge.notes);
+	table_free(&side->identities);
+	inputs_free(&side->inputs);
+	vec_free(&side->paths);
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * One side of a report: what is reported, or the base that it is compared with. Finds its files,
+ * and adds them up. The main thread.
+ */
+#pragma once
+
+#include "report/inputs.h"
+
+/* The caller sets the first group of fields, and zeroes the rest. */
+struct side {
+	text_list paths;
+	struct time_range range;
+	bool is_base;
+
+	struct inputs inputs;
+	struct table identities; /* of the inputs */
+	struct merge merge; /* has the sum */
+};
+
+int side_find_files(struct side *side, enum profile_type type, struct error *error);
+
+/*
+ * Adds up the samples that pass the filters in side.merge. A file that @other has found too goes to
+ * just one of the two, as time_range_takes() decides, so that no time is on both sides.
+ */
+int side_sum(struct side *side, const struct side *other, enum profile_type type, uint64_t now_ns,
+	     struct error *error);
+
+void side_free(struct side *side);

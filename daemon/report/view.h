@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * A profile as people read it: each sample a row of frames, root first, under its process and, on a
+ * host, its service. Inlined calls are expanded and addresses forgotten. The formats draw on it.
+ * One thread at a time.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/table.h"
+#include "base/vec.h"
+#include "report/output.h"
+
+enum frame_kind {
+	FRAME_USER,
+	FRAME_KERNEL,
+	FRAME_PROCESS, /* or a service, or a thread */
+	FRAME_MARKER,
+};
+
+/* A function, or what stands in for one. Its strings have no control characters. */
+struct view_frame {
+	const char *name; /* never empty */
+	const char *file, *source; /* "" if unknown */
+	enum frame_kind kind;
+};
+
+struct view_call {
+	uint32_t frame; /* an index into view.frames */
+	bool inlined;
+};
+
+struct view {
+	const Pprof__Profile *message;
+	const struct view_options *options;
+	bool differential; /* some samples are a base's, negated */
+	bool has_services;
+	size_t type; /* the position of the chosen sample type */
+	const char *type_name, *unit;
+	VEC(struct view_frame) frames; /* grows with each view_load_stack() */
+	VEC(struct view_call) stack; /* never empty once loaded */
+
+	/* Private. */
+	struct arena arena;
+	struct table frame_index, text_index;
+	const char **texts; /* by string index */
+	struct view_call **calls; /* by location index, outermost first */
+};
+
+/* The view borrows @message, which comes from profile_message(), and @options. */
+void view_init(struct view *view, const Pprof__Profile *message, size_t type,
+	       const struct view_options *options);
+void view_uninit(struct view *view);
+
+/* Fills view.stack. */
+void view_load_stack(struct view *view, const Pprof__Sample *sample);
+
+/* Returns the profile's string @index, printable and of bounded length. */
+const char *view_text(struct view *view, int64_t index);
+
+/* No format can draw a negative value, so it counts as 0. */
+static inline int64_t view_value(const Pprof__Sample *sample, size_t type)
+{
+	return MAX(sample->value[type], 0);
+}
+
+/* What a sample adds to the base of a difference. */
+int64_t view_base_value(struct view *view, const Pprof__Sample *sample, size_t type);
+
+/* The formats. A failed write shows in ferror(). */
+int top_write(FILE *out, struct view *view, struct error *error);
+int folded_write(FILE *out, struct view *view, struct error *error);
+int flamegraph_write(FILE *out, struct view *view, struct error *error);

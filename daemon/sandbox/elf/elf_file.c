@@ -1,0 +1,212 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "sandbox/elf/elf_file.h"
+
+#include <elfutils/libdwelf.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+#include <zlib.h>
+#ifdef WITH_ZSTD
+#include <zstd.h>
+#endif
+
+#define COMPRESSED_BY_ZSTD 2 /* ELFCOMPRESS_ZSTD, which older headers lack */
+#define GNU_PREFIX ".zdebug_"
+
+static Elf *checked(Elf *elf, struct error *error)
+{
+	GElf_Ehdr header;
+
+	if (elf && elf_kind(elf) == ELF_K_ELF && gelf_getehdr(elf, &header))
+		return elf;
+	if (elf)
+		fail(error,
+		     "it is not an ELF file, or its header is corrupt (if it should be one, reinstall it)");
+	else
+		fail(error, "it is a corrupt ELF file: %s (reinstall it)", elf_errmsg(-1));
+	return NULL;
+}
+
+Elf *elf_file_open(int fd, struct error *error)
+{
+	return checked(elf_begin(fd, ELF_C_READ_MMAP, NULL), error);
+}
+
+Elf *elf_file_unpack(int fd, struct error *error)
+{
+	char magic[SELFMAG];
+
+	if (pread(fd, magic, SELFMAG, 0) != SELFMAG || !memcmp(magic, ELFMAG, SELFMAG))
+		return elf_file_open(fd, error);
+	/* zlib reads from the descriptor's offset, which an earlier sandbox has moved. */
+	lseek(fd, 0, SEEK_SET);
+	return checked(dwelf_elf_begin(fd), error);
+}
+
+Elf *elf_file_vdso(struct error *error)
+{
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+	const Elf64_Ehdr *header = (const void *)getauxval(AT_SYSINFO_EHDR);
+	size_t size = header ? header->e_shoff + (size_t)header->e_shnum * header->e_shentsize : 0;
+
+	return checked(size ? elf_memory(xduplicate(header, size), size) : NULL, error);
+}
+
+void elf_file_identify(Elf *elf, struct debug_id *debug_id)
+{
+	const uint8_t *id;
+	ssize_t size = dwelf_elf_gnu_build_id(elf, (const void **)&id);
+	const char *link;
+
+	memset(debug_id, 0, sizeof(*debug_id));
+	for (ssize_t i = 0; i < size && size <= BUILD_ID_MAX; i++)
+		snprintf(debug_id->build_id + 2 * i, 3, "%02x", id[i]);
+	link = dwelf_elf_gnu_debuglink(elf, &debug_id->link_crc);
+	snprintf(debug_id->link, sizeof(debug_id->link), "%s", link ?: "");
+}
+
+static bool matches(Elf *elf, const struct debug_id *wanted)
+{
+	struct debug_id found;
+	const char *bytes;
+	uLong crc = 0;
+	size_t size;
+
+	elf_file_identify(elf, &found);
+	/* A link may lead back to the stripped file itself. */
+	if (!elf_file_section(elf, ".symtab") && !elf_file_section(elf, ".debug_info"))
+		return false;
+	if (wanted->build_id[0])
+		return !strcmp(found.build_id, wanted->build_id);
+	bytes = elf_rawfile(elf, &size);
+	for (size_t done = 0; bytes && done < size; done += MIB)
+		crc = crc32(crc, (const Bytef *)bytes + done, MIN(MIB, size - done));
+	return crc == wanted->link_crc;
+}
+
+Elf *elf_file_choose(const int *fds, size_t count, const struct debug_id *debug_id)
+{
+	for (size_t i = 0; i < count; i++) {
+		struct error ignored;
+		Elf *elf = elf_file_unpack(fds[i], &ignored);
+
+		if (elf && matches(elf, debug_id))
+			return elf;
+		elf_end(elf);
+	}
+	return NULL;
+}
+
+const char *elf_file_section_name(Elf *elf, const GElf_Shdr *header)
+{
+	size_t names;
+
+	return (elf_getshdrstrndx(elf, &names) ? NULL : elf_strptr(elf, names, header->sh_name))
+		       ?: "";
+}
+
+static bool is_called(const char *actual, const char *name)
+{
+	return starts_with(actual, GNU_PREFIX) ? !strcmp(actual + 2, name + 1)
+					       : !strcmp(actual, name);
+}
+
+Elf_Scn *elf_file_next_section(Elf *elf, Elf_Scn *section, const char *name)
+{
+	GElf_Shdr header;
+
+	while ((section = elf_nextscn(elf, section))) {
+		if (gelf_getshdr(section, &header) && header.sh_type != SHT_NOBITS &&
+		    is_called(elf_file_section_name(elf, &header), name))
+			break;
+	}
+	return section;
+}
+
+Elf_Scn *elf_file_section(Elf *elf, const char *name)
+{
+	return elf_file_next_section(elf, NULL, name);
+}
+
+#ifdef WITH_ZSTD
+/* libelf can do this itself only from 0.189, and only if it was built to. */
+static const char *inflate_zstd(Elf *elf, Elf_Scn *section, GElf_Shdr *header, size_t size)
+{
+	size_t skipped = gelf_fsize(elf, ELF_T_CHDR, 1, EV_CURRENT), got;
+	Elf_Data *data = elf_getdata(section, NULL);
+	void *plain = malloc(size ?: 1);
+
+	if (!plain)
+		return "out of memory";
+	got = ZSTD_decompress(plain, size, (char *)data->d_buf + skipped, data->d_size - skipped);
+	if (got != size) {
+		free(plain);
+		return ZSTD_isError(got) ? ZSTD_getErrorName(got) : "it is cut short";
+	}
+	data->d_buf = plain;
+	data->d_size = size;
+	header->sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
+	return gelf_update_shdr(section, header) ? NULL : elf_errmsg(-1);
+}
+#else
+static const char *inflate_zstd(Elf *elf, Elf_Scn *section, GElf_Shdr *header, size_t size)
+{
+	(void)elf, (void)section, (void)header, (void)size;
+	return "this pyroprof was built without zstd";
+}
+#endif
+
+const char *elf_file_inflate(Elf *elf, Elf_Scn *section)
+{
+	GElf_Chdr compression;
+	GElf_Shdr header;
+	Elf_Data *data;
+
+	if (!gelf_getshdr(section, &header))
+		return NULL;
+	if (header.sh_flags & SHF_COMPRESSED) {
+		if (gelf_getchdr(section, &compression) &&
+		    compression.ch_type == COMPRESSED_BY_ZSTD)
+			return inflate_zstd(elf, section, &header, compression.ch_size);
+		return elf_compress(section, 0, 0) < 0 ? elf_errmsg(-1) : NULL;
+	}
+	if (!starts_with(elf_file_section_name(elf, &header), GNU_PREFIX))
+		return NULL;
+	/* Such a section keeps its name once it is inflated. */
+	data = elf_getdata(section, NULL);
+	if (!data || data->d_size < 4 || memcmp(data->d_buf, "ZLIB", 4) != 0)
+		return NULL;
+	return elf_compress_gnu(section, 0, 0) < 0 ? elf_errmsg(-1) : NULL;
+}
+
+struct reader elf_file_contents(Elf_Scn *section, uint64_t *address)
+{
+	GElf_Shdr header = { 0 };
+	Elf_Data *data = NULL;
+
+	if (gelf_getshdr(section, &header) &&
+	    (!(header.sh_flags & SHF_COMPRESSED) || elf_compress(section, 0, 0) >= 0))
+		data = elf_getdata(section, NULL);
+	*address = header.sh_addr;
+	return data && data->d_buf ? reader_of(data->d_buf, data->d_size) : reader_of(NULL, 0);
+}
+
+struct reader elf_file_at(Elf *elf, uint64_t address)
+{
+	size_t size = 0;
+	const char *bytes = elf_rawfile(elf, &size);
+	GElf_Phdr header;
+
+	for (int i = 0; gelf_getphdr(elf, i, &header); i++) {
+		uint64_t skipped = address - header.p_vaddr;
+		struct reader rest;
+
+		if (header.p_type != PT_LOAD || skipped >= header.p_filesz)
+			continue;
+		rest = reader_from(reader_of(bytes, size), header.p_offset + skipped);
+		rest.left = MIN(rest.left, header.p_filesz - skipped);
+		return rest;
+	}
+	return reader_of(NULL, 0);
+}

@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "sandbox/elf/symbols.h"
+
+#include <lzma.h>
+
+#define MINI_DEBUG_INFO_MIB 256
+#define MINI_DEBUG_INFO_MAX (MINI_DEBUG_INFO_MIB * MIB)
+
+/* A linker may make some hidden symbols local, and leave their aliases global. */
+static enum rank rank_of(const GElf_Sym *symbol)
+{
+	if (GELF_ST_BIND(symbol->st_info) == STB_LOCAL ||
+	    GELF_ST_VISIBILITY(symbol->st_other) == STV_HIDDEN)
+		return RANK_LOCAL;
+	return GELF_ST_BIND(symbol->st_info) == STB_WEAK ? RANK_WEAK : RANK_GLOBAL;
+}
+
+static void read_table(Elf *elf, Elf_Scn *section, const GElf_Shdr *table,
+		       struct tables_builder *builder)
+{
+	Elf_Data *data = elf_getdata(section, NULL);
+	GElf_Shdr home;
+	GElf_Sym symbol;
+
+	for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
+		const char *name = elf_strptr(elf, table->sh_link, symbol.st_name);
+		int type = GELF_ST_TYPE(symbol.st_info);
+
+		/*
+		 * Assembly often has no type or size. Only a full table shows where it ends. A name
+		 * like $x only tells arm64's code from its data.
+		 */
+		if (!name || !*name || (*name == '$' && type == STT_NOTYPE) ||
+		    (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) ||
+		    (!symbol.st_size && table->sh_type != SHT_SYMTAB) ||
+		    !gelf_getshdr(elf_getscn(elf, symbol.st_shndx), &home) ||
+		    !(home.sh_flags & SHF_EXECINSTR) ||
+		    symbol.st_value - home.sh_addr >= home.sh_size)
+			continue;
+		builder_add_symbol(builder, symbol.st_value, symbol.st_size,
+				   home.sh_addr + home.sh_size, name, rank_of(&symbol));
+	}
+}
+
+static bool read_tables(Elf *elf, Elf64_Word type, struct tables_builder *builder)
+{
+	size_t before = builder->symbols.len;
+	Elf_Scn *section = NULL;
+	GElf_Shdr header;
+
+	while ((section = elf_nextscn(elf, section))) {
+		if (gelf_getshdr(section, &header) && header.sh_type == type)
+			read_table(elf, section, &header, builder);
+	}
+	return builder->symbols.len > before;
+}
+
+static Elf *open_mini_debug_info(Elf *elf, struct error *error)
+{
+	uint64_t address, memory_limit = MINI_DEBUG_INFO_MAX;
+	struct reader packed = elf_file_contents(elf_file_section(elf, ".gnu_debugdata"), &address);
+	uint8_t *plain = packed.left ? malloc(MINI_DEBUG_INFO_MAX) : NULL; /* mostly untouched */
+	size_t taken = 0, size = 0;
+
+	if (plain &&
+	    lzma_stream_buffer_decode(&memory_limit, 0, NULL, packed.at, &taken, packed.left, plain,
+				      &size, MINI_DEBUG_INFO_MAX) == LZMA_OK)
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it lasts until the sandbox exits */
+		return elf_memory((char *)plain, size);
+	if (plain)
+		fail(error,
+		     "its MiniDebugInfo is corrupt, or inflates past %d MiB (install its debug file)",
+		     MINI_DEBUG_INFO_MIB);
+	free(plain);
+	return NULL;
+}
+
+void elf_symbols_read(Elf *elf, Elf *debug, struct tables_builder *builder, struct error *error)
+{
+	read_tables(elf, SHT_DYNSYM, builder);
+	if (!read_tables(debug, SHT_SYMTAB, builder) && !read_tables(elf, SHT_SYMTAB, builder))
+		read_tables(open_mini_debug_info(elf, error), SHT_SYMTAB, builder);
+}

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* An image while it is put together. Sandbox only, so nothing is ever freed. */
+#pragma once
+
+#include "base/vec.h"
+#include "model/tables_format.h"
+
+/* Of the symbols at one address, the one of the lowest rank names it. */
+enum rank {
+	RANK_GLOBAL,
+	RANK_WEAK,
+	RANK_LOCAL,
+	RANK_DERIVED,
+	RANK_NAMELESS
+};
+
+/* In a symbol's size: the rest is only the most that it can be. */
+#define UNSIZED (UINT32_C(1) << 31)
+
+struct builder_symbol {
+	struct symbol symbol;
+	enum rank rank;
+};
+
+struct tables_builder {
+	struct tables_info info;
+	struct builder_part {
+		const void *bytes;
+		size_t size;
+		uint64_t address;
+	} parts[PART_COUNT];
+	VEC(struct builder_symbol) symbols;
+	VEC(char) names;
+};
+
+/*
+ * A symbol with no @size takes that of another at its address, or else ends at the next one or at
+ * @limit. Any version is dropped from @name.
+ */
+void builder_add_symbol(struct tables_builder *builder, uint64_t start, uint64_t size,
+			uint64_t limit, const char *name, enum rank rank);
+
+bool builder_symbol_is_sized(const struct builder_symbol *symbol);
+
+/* The executable segment that holds @address, or NULL. */
+const struct segment *builder_segment(const struct tables_builder *builder, uint64_t address);
+
+/* Of the smallest function of known size that holds @address; both 0 if there is none. */
+void builder_extent(const struct tables_builder *builder, uint64_t address, uint64_t *start,
+		    uint64_t *end);
+
+int builder_write(struct tables_builder *builder, int fd, uint32_t *checksum, struct error *error);

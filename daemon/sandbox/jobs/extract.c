@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "sandbox/jobs/extract.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+
+#include "sandbox/elf/allocator.h"
+#include "sandbox/elf/derive_rules.h"
+#include "sandbox/elf/go_module.h"
+#include "sandbox/elf/stubs.h"
+#include "sandbox/elf/symbols.h"
+#include "sandbox/lang/runtimes.h"
+
+#define PCREL_SDATA4 (DW_EH_PE_pcrel | DW_EH_PE_sdata4)
+
+static void set_part(struct tables_builder *builder, enum tables_part part, struct reader bytes,
+		     uint64_t address)
+{
+	builder->parts[part] = (struct builder_part){ bytes.at, bytes.left, address };
+}
+
+static bool copy_section(struct tables_builder *builder, enum tables_part part, Elf *elf,
+			 const char *name)
+{
+	uint64_t address;
+	struct reader bytes = elf_file_contents(elf_file_section(elf, name), &address);
+
+	set_part(builder, part, bytes, address);
+	return bytes.left;
+}
+
+static void read_segments(Elf *elf, struct tables_info *info, GElf_Phdr *eh_frame_hdr)
+{
+	/* It has the segments of its program, without their bytes. */
+	bool is_debug_file = !elf_file_section(elf, ".text") && elf_file_section(elf, ".symtab");
+	GElf_Phdr header;
+
+	for (int i = 0; gelf_getphdr(elf, i, &header); i++) {
+		if (header.p_type == PT_GNU_EH_FRAME)
+			*eh_frame_hdr = header;
+		if (header.p_type == PT_LOAD && header.p_flags & PF_X &&
+		    info->segment_count < MAX_SEGMENTS)
+			info->segments[info->segment_count++] =
+				(struct segment){ header.p_vaddr, header.p_offset,
+						  is_debug_file ? header.p_memsz
+								: header.p_filesz };
+	}
+}
+
+/* Finds the tables as the C++ runtime does, so that it works with no section table. */
+static void copy_eh_frame(Elf *elf, const GElf_Phdr *segment, struct tables_builder *builder)
+{
+	struct reader header = elf_file_at(elf, segment->p_vaddr);
+	uint64_t address = segment->p_vaddr + sizeof(uint32_t);
+	uint32_t encodings;
+
+	header.left = MIN(header.left, segment->p_filesz);
+	set_part(builder, PART_EH_FRAME_HDR, header, segment->p_vaddr);
+	if (copy_section(builder, PART_EH_FRAME, elf, ".eh_frame"))
+		return;
+	encodings = reader_u32(&header);
+	address += (int32_t)reader_u32(&header);
+	if ((uint8_t)(encodings >> 8) == PCREL_SDATA4)
+		set_part(builder, PART_EH_FRAME, elf_file_at(elf, address), address);
+}
+
+/*
+ * The extent of each function lets stripped code add up by function. Every toolchain encodes it
+ * one way; anything else would fall outside the code, and is ignored.
+ */
+static void add_extents(Elf *elf, struct tables_builder *builder, described_list *described)
+{
+	const struct builder_part *part = &builder->parts[PART_EH_FRAME];
+	Elf_Data data = { .d_buf = (void *)part->bytes, .d_size = part->size };
+	const unsigned char *ident = (unsigned char *)elf_getident(elf, NULL);
+	Dwarf_CFI_Entry entry;
+
+	for (Dwarf_Off at = 0;
+	     part->size && !dwarf_next_cfi(ident, &data, true, at, &at, &entry);) {
+		struct reader fde;
+		uint64_t start;
+		uint32_t size;
+
+		if (dwarf_cfi_cie_p(&entry))
+			continue;
+		fde = reader_of(entry.fde.start, entry.fde.end - entry.fde.start);
+		start = part->address + (fde.at - (const uint8_t *)part->bytes);
+		start += (int32_t)reader_u32(&fde);
+		size = reader_u32(&fde);
+		if (!size || !builder_segment(builder, start) ||
+		    !builder_segment(builder, start + size - 1))
+			continue;
+		builder_add_symbol(builder, start, size, 0, "", RANK_NAMELESS);
+		/* Zeros are an empty augmentation, and instructions that do nothing. */
+		while (fde.left && !*fde.at)
+			reader_take(&fde, 1);
+		vec_push(described, { start, start + size, .is_blank = !fde.left });
+	}
+}
+
+static bool sections_are_sound(Elf *elf, const GElf_Ehdr *header)
+{
+	Elf_Scn *section = NULL;
+	size_t size = 0, named = 0;
+	GElf_Shdr entry;
+
+	elf_rawfile(elf, &size);
+	while ((section = elf_nextscn(elf, section))) {
+		if (!gelf_getshdr(section, &entry) ||
+		    (entry.sh_type != SHT_NOBITS &&
+		     (entry.sh_offset > size || entry.sh_size > size - entry.sh_offset)))
+			return false;
+		named += *elf_file_section_name(elf, &entry) != '\0';
+	}
+	return named || !header->e_shoff;
+}
+
+static void copy_debug_frame(Elf *elf, Elf *debug, struct tables_builder *builder)
+{
+	if (!copy_section(builder, PART_DEBUG_FRAME, elf, ".debug_frame"))
+		copy_section(builder, PART_DEBUG_FRAME, debug, ".debug_frame");
+}
+
+static void describe_go_code(const struct pclntab *table, described_list *described)
+{
+	struct go_function first, last;
+
+	pclntab_function(table, 0, &first);
+	pclntab_function(table, table->count - 1, &last);
+	vec_push(described, { first.start, last.end, .is_blank = false });
+}
+
+static void extract_tables(Elf *elf, Elf *debug, const GElf_Phdr *eh_frame_hdr,
+			   struct tables_builder *builder, struct error *error)
+{
+	described_list described = { 0 };
+	struct pclntab go;
+
+	copy_eh_frame(elf, eh_frame_hdr, builder);
+	add_extents(elf, builder, &described);
+	if (!builder->info.is_32bit && go_module_read(elf, builder, &go, error))
+		describe_go_code(&go, &described);
+	else
+		copy_debug_frame(elf, debug, builder);
+	if (!builder->info.is_32bit) {
+		stubs_name(elf, builder);
+		allocator_find_probes(elf, builder);
+		runtimes_describe(elf, builder);
+	}
+	derive_rules(elf, &described, builder);
+	vec_free(&described);
+}
+
+int extract(Elf *elf, Elf *debug, struct tables_builder *builder, struct error *error)
+{
+	struct tables_info *info = &builder->info;
+	GElf_Phdr eh_frame_hdr = { 0 };
+	GElf_Ehdr header;
+
+	gelf_getehdr(elf, &header);
+	read_segments(elf, info, &eh_frame_hdr);
+	if (!info->segment_count)
+		return fail(error, "it is a corrupt ELF file, with no code segment (reinstall it)");
+	if (!sections_are_sound(elf, &header))
+		fail(error, "it is a corrupt ELF file, with a broken section table (reinstall it)");
+	elf_file_identify(elf, &info->debug_id);
+	info->entry = header.e_entry;
+	info->has_dwarf =
+		elf_file_section(elf, ".debug_info") || elf_file_section(debug, ".debug_info");
+	elf_symbols_read(elf, debug, builder, error);
+
+	info->is_32bit = header.e_machine == ELF_MACHINE_32 && gelf_getclass(elf) == ELFCLASS32;
+	if (info->is_32bit || (header.e_machine == ELF_MACHINE && gelf_getclass(elf) == ELFCLASS64))
+		extract_tables(elf, debug, &eh_frame_hdr, builder, error);
+	return 0;
+}

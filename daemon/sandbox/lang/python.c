@@ -1,0 +1,288 @@
+// SPDX-License-Identifier: Apache-2.0
+/* CPython's frames, and the labels that the pyroprof_labels package keeps in a context variable. */
+#include "sandbox/elf/elf_file.h"
+#include "sandbox/elf/linkage.h"
+#include "sandbox/lang/python_state.h"
+#include "sandbox/lang/runtimes.h"
+
+#define FLAG_BYTES (1 << 27)
+#define FLAG_TEXT (1 << 28)
+#define REFERENCE_TAGS 3 /* from 3.14, a frame's references have flags in their low bits */
+#define RELEASE_LEVEL(number) ((number) >> 4 & 0xf)
+#define CANDIDATE_LEVEL 0xc
+
+#define LABELS_MAGIC "\x7fpplab1"
+#define LABELS_MAX 4096
+#define VARS_LEVELS 3 /* two variables share 15 bits of hash once in 32,768 */
+#define VARS_FANOUT 32
+
+static const struct row {
+	uint16_t version, free_threaded;
+	struct offsets at;
+	struct offsets published; /* where the interpreter's own table has each one, or 0 */
+} rows[] = {
+#include "lang/python/offsets.inc"
+};
+
+/* Before 3.11 no symbol holds the version, and so the first of these that is defined tells it. */
+static const struct {
+	const char *function;
+	uint16_t version;
+} newcomers[] = {
+	{ "Py_NewRef", 310 },	     { "PyFrame_GetCode", 309 },    { "PyConfig_Read", 308 },
+	{ "PyContextVar_New", 307 }, { "PyOS_FSPath", 306 },	    { "PyUnicode_New", 300 },
+	{ "PyCapsule_New", 207 },    { "PyEval_EvalFrameEx", 200 },
+};
+
+static uint16_t find_version(struct walker_program *steps, bool *is_preview)
+{
+	uint64_t address = linkage_variable(steps->elf, "Py_Version");
+	struct reader bytes = elf_file_at(steps->elf, address);
+	uint32_t number = reader_u32(&bytes);
+
+	*is_preview = address && RELEASE_LEVEL(number) < CANDIDATE_LEVEL;
+	if (address)
+		return (number >> 24) * 100 + (number >> 16 & 0xff);
+	for (size_t i = 0; i < ARRAY_SIZE(newcomers); i++) {
+		if (linkage_function(steps->builder, newcomers[i].function))
+			return newcomers[i].version;
+	}
+	return 0;
+}
+
+/* From 3.13, the runtime's state starts with a table of offsets, which is in the file. */
+static bool take_row(struct reader table, uint16_t version, struct row *row)
+{
+	struct reader header = table;
+	const char *cookie = reader_take(&header, 8);
+	bool has_table = cookie && !memcmp(cookie, "xdebugpy", 8);
+	uint16_t *ours = (uint16_t *)&row->at, *published = (uint16_t *)&row->published;
+	bool free_threaded = has_table && reader_u64(&header) && reader_u64(&header);
+	size_t i = 0;
+
+	while (i < ARRAY_SIZE(rows) &&
+	       (rows[i].version != version || rows[i].free_threaded != free_threaded))
+		i++;
+	if (i == ARRAY_SIZE(rows))
+		return false;
+	*row = rows[i];
+	for (i = 0; has_table && i < sizeof(row->at) / sizeof(*ours); i++) {
+		struct reader entry = reader_from(table, published[i]);
+
+		if (published[i])
+			ours[i] = reader_u64(&entry);
+	}
+	return true;
+}
+
+/* Before 3.7 the list's head is a static variable, which a stripped file shows only in its code. */
+static uint64_t find_old_head(struct walker_program *steps)
+{
+	static const uint8_t load_result[] = { 0x48, 0x8b, 0x05 }; /* x86-64's, from near the pc */
+	uint64_t function = linkage_function(steps->builder, "PyInterpreterState_Head");
+	uint64_t head = linkage_variable(steps->elf, "interp_head");
+	struct reader code = elf_file_at(steps->elf, function);
+	const uint8_t *start = code.at, *load;
+
+	load = head || code.left < 16 ? NULL : memmem(start, 16, load_result, sizeof(load_result));
+	if (!load)
+		return head;
+	code = reader_from(code, load + sizeof(load_result) - start);
+	head = (int32_t)reader_u32(&code);
+	return head + function + (code.at - start);
+}
+
+static void copy_bytes(struct walker_program *steps, const struct offsets *of, uint16_t tag,
+		       uint64_t most)
+{
+	step_load(steps, SIZE, at(OBJECT, of->object_size));
+	step_copy(steps, tag, at(OBJECT, of->bytes_data), SIZE, most);
+}
+
+static void copy_text(struct walker_program *steps, const struct offsets *of, uint16_t tag,
+		      uint16_t field)
+{
+	uint32_t form = of->compact_bit | of->ascii_bit;
+
+	step_load(steps, OBJECT, at(CODE, field));
+	if (!form) {
+		copy_bytes(steps, of, tag, TEXT_MAX);
+		return;
+	}
+	step_load(steps, SIZE, at(OBJECT, of->object_size));
+	step_load_bits(steps, SLOT_SCRATCH, at(OBJECT, of->text_state), form);
+	in_group(steps) {
+		step_require_at_most(steps, at(SLOT_SCRATCH, -(int64_t)form), 0);
+		step_copy(steps, tag, at(OBJECT, of->ascii_data), SIZE, TEXT_MAX);
+	}
+	in_group(steps) {
+		step_require_at_most(steps, at(SLOT_SCRATCH, -(int64_t)of->compact_bit), 0);
+		for (int power = 0; power < 3; power++) {
+			in_group(steps) {
+				step_require_bits(steps, at(OBJECT, of->text_state),
+						  7ULL * of->kind_bit, of->kind_bit << power);
+				step_set(steps, SIZE, indexed(0, SIZE, (int16_t)(1 << power), 0));
+				step_copy(steps, tag + ENCODING_LATIN1 + power,
+					  at(OBJECT, of->wide_data), SIZE, TEXT_MAX);
+			}
+		}
+	}
+}
+
+static void require_type(struct walker_program *steps, const struct offsets *of, uint16_t field,
+			 uint32_t flag)
+{
+	step_load(steps, OBJECT, at(CODE, field));
+	step_load(steps, SLOT_SCRATCH, at(OBJECT, of->object_type));
+	step_require_bits(steps, at(SLOT_SCRATCH, of->type_flags), flag, flag);
+}
+
+/* The names are hashed at every sample, since a freed function's addresses are soon another's. */
+static void describe_code(struct walker_program *steps, const struct offsets *of)
+{
+	step_load(steps, SLOT_SCRATCH, at(CODE, of->code_lines));
+	step_note(steps, TAG_IDENTITY, at(SLOT_SCRATCH, 0));
+	step_note_int(steps, TAG_FIRST_LINE, at(CODE, of->code_first_line));
+	copy_text(steps, of, TAG_NAME, of->code_name);
+	copy_text(steps, of, TAG_FILE, of->code_file);
+	step_once(steps);
+	require_type(steps, of, of->code_name, of->compact_bit ? FLAG_TEXT : FLAG_BYTES);
+	require_type(steps, of, of->code_lines, FLAG_BYTES);
+	step_note(steps, TAG_SOUND, at(0, 0));
+	in_repeatable_group(steps) copy_bytes(steps, of, TAG_LINES, PYROPROF_MAX_COPY_SIZE);
+}
+
+static void describe_frame(struct walker_program *steps, const struct offsets *of)
+{
+	step_load_bits(steps, CODE, at(FRAME, of->frame_code), ~(uint64_t)REFERENCE_TAGS);
+	if (!of->code_bytecode) {
+		step_note_int(steps, TAG_FRAME, at(FRAME, of->frame_place));
+	} else {
+		step_set(steps, OBJECT, at(CODE, of->code_bytecode));
+		if (of->frame_copy) {
+			in_group(steps) {
+				step_load_bits(steps, SIZE, at(FRAME, of->frame_copy), UINT32_MAX);
+				step_load(steps, OBJECT, at(CODE, of->code_copies));
+				step_load(steps, OBJECT,
+					  indexed(OBJECT, SIZE, 8, of->copies_array));
+			}
+		}
+		step_load(steps, SLOT_SCRATCH, at(FRAME, of->frame_place));
+		step_note(steps, TAG_FRAME, difference(SLOT_SCRATCH, OBJECT));
+	}
+	in_repeatable_group(steps) describe_code(steps, of);
+}
+
+/* Each call of the evaluator has one frame; from 3.11, a marked one; from 3.12, a dummy one. */
+static void describe_frames(struct walker_program *steps, const struct row *row)
+{
+	const struct offsets *of = &row->at;
+
+	in_list(steps, FRAME, of->frame_previous) {
+		in_group(steps) {
+			if (of->entry_owner) {
+				step_load_bits(steps, SIZE, at(FRAME, of->frame_owner), UINT8_MAX);
+				step_require_at_most(steps, at(SIZE, 0), of->entry_owner - 1);
+			}
+			describe_frame(steps, of);
+		}
+		if (of->frame_owner)
+			step_require_bits(steps, at(FRAME, of->frame_owner), UINT8_MAX,
+					  of->entry_owner ?: 1);
+		/* Every stack ends in one more dummy. */
+		if (row->version >= 315) {
+			step_load(steps, SLOT_SCRATCH, at(FRAME, of->frame_previous));
+			step_require_nonzero(steps, SLOT_SCRATCH);
+		}
+		step_note(steps, TAG_ENTRY, at(0, 0));
+	}
+}
+
+/* The node in OBJECT has pairs: of a variable and its value, or of nothing and another node. */
+/* NOLINTNEXTLINE(misc-no-recursion): to VARS_LEVELS */
+static void search_vars(struct walker_program *steps, const struct offsets *of, uint8_t level)
+{
+	struct reader magic = reader_of(LABELS_MAGIC, sizeof(LABELS_MAGIC));
+	uint8_t pair = FIRST_LEVEL + 2 * level, end = pair + 1;
+
+	step_load(steps, SIZE, at(OBJECT, of->object_size));
+	step_require_at_most(steps, at(SIZE, 0), 2ULL * VARS_FANOUT);
+	step_set(steps, pair, at(OBJECT, of->object_size + 16));
+	step_set(steps, end, indexed(pair, SIZE, 8, 0));
+	in_array(steps, pair, at(end, 0), 16) {
+		step_load(steps, OBJECT, at(pair, 8));
+		in_group(steps) {
+			step_require_bits(steps, at(OBJECT, of->bytes_data), UINT64_MAX,
+					  reader_u64(&magic));
+			copy_bytes(steps, of, TAG_LABELS, LABELS_MAX);
+		}
+		if (level + 1 < VARS_LEVELS) {
+			step_require_bits(steps, at(pair, 0), UINT64_MAX, 0);
+			search_vars(steps, of, level + 1);
+		}
+	}
+}
+
+/* A root with many variables is a plain array of nodes, and its type has no size for an item. */
+static void describe_labels(struct walker_program *steps, const struct offsets *of)
+{
+	step_load(steps, CODE, at(LABELLED, of->thread_context));
+	step_load(steps, CODE, at(CODE, of->context_vars));
+	step_set(steps, CODE, at(CODE, of->vars_root));
+	step_set(steps, FRAME, at(CODE, 8));
+	in_group(steps) {
+		step_load(steps, OBJECT, at(CODE, 0));
+		step_load(steps, SLOT_SCRATCH, at(OBJECT, of->object_type));
+		step_require_bits(steps, at(SLOT_SCRATCH, of->type_item_size), UINT64_MAX, 0);
+		step_set(steps, CODE, at(OBJECT, of->vars_root));
+		step_set(steps, FRAME, at(CODE, 8LL * VARS_FANOUT));
+	}
+	in_array(steps, CODE, at(FRAME, 0), 8) {
+		step_load(steps, OBJECT, at(CODE, 0));
+		search_vars(steps, of, 0);
+	}
+}
+
+static void describe_thread(struct walker_program *steps, const struct row *row)
+{
+	const struct offsets *of = &row->at;
+
+	if (of->thread_context) {
+		in_group(steps)
+			describe_labels(steps, of);
+	}
+	step_load(steps, FRAME, at(THREAD, of->thread_frame));
+	if (row->version == 311 || row->version == 312)
+		step_load(steps, FRAME, at(FRAME, of->cframe_frame));
+	describe_frames(steps, row);
+}
+
+void python_describe(struct walker_program *steps)
+{
+	uint64_t evaluator = linkage_function(steps->builder, "_PyEval_EvalFrameDefault")
+				     ?: linkage_function(steps->builder, "PyEval_EvalFrameEx");
+	uint64_t state, head;
+	uint16_t version;
+	bool is_preview;
+	struct row row;
+
+	if (!evaluator)
+		return;
+	steps_set_evaluator(steps, evaluator);
+	version = find_version(steps, &is_preview);
+	state = linkage_variable(steps->elf, "_PyRuntime");
+	if (is_preview || linkage_function(steps->builder, "_Py_PrintReferences") ||
+	    !take_row(elf_file_at(steps->elf, state), version, &row)) {
+		steps_give_up(steps,
+			      "its frames have no Python names: this build of %u.%u is not known",
+			      version / 100, version % 100);
+		return;
+	}
+	head = state ? state + row.at.interpreters : find_old_head(steps);
+	if (!head) {
+		steps_give_up(steps, "its frames have no Python names: it lacks its symbol table");
+		return;
+	}
+	steps->builder->info.runtime.version = version;
+	for_each_running_state(steps, &row.at, head) describe_thread(steps, &row);
+}

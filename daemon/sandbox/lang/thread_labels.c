@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: Apache-2.0
+/* Labels that any language can keep in a thread-local variable. */
+#include "sandbox/elf/elf_file.h"
+#include "sandbox/elf/linkage.h"
+#include "sandbox/lang/runtimes.h"
+#include "sandbox/lang/thread_local.h"
+
+#define OWN_MAGIC "pyroprof-labels1"
+#define OWN_MAX 3
+#define CUSTOM_LABELS_MAX 64
+
+#define SPAN_SIZE 24
+#define RECORD_VALID 24
+#define RECORD_ATTRIBUTES_SIZE 26
+#define RECORD_ATTRIBUTES 28
+#define ATTRIBUTES_MAX 2048
+
+enum {
+	CURSOR = SLOT_FIRST_OWN,
+	END,
+	SIZE,
+};
+
+static void copy_text(struct walker_program *steps, uint16_t tag, int64_t pointer, int64_t size)
+{
+	step_load(steps, SLOT_SCRATCH, at(CURSOR, pointer));
+	step_load(steps, SIZE, at(CURSOR, size));
+	step_copy(steps, tag, at(SLOT_SCRATCH, 0), SIZE, LABEL_COPY_MAX);
+}
+
+/* labels/c/pyroprof_labels.h has the layout. */
+static void describe_list(struct walker_program *steps, uint64_t offset)
+{
+	if (!thread_local_find(steps, CURSOR, offset))
+		return;
+	step_load(steps, CURSOR, at(CURSOR, 0));
+	in_list(steps, CURSOR, 0) {
+		copy_text(steps, TAG_LABEL_NAME, 8, 16);
+		copy_text(steps, TAG_LABEL_VALUE, 24, 32);
+	}
+}
+
+/* Its first value marks it, so it needs no symbol. Each of our libraries in a file has its own. */
+static void describe_own(struct walker_program *steps, const GElf_Phdr *locals)
+{
+	struct reader first = elf_file_at(steps->elf, locals->p_vaddr);
+	size_t size = MIN(first.left, locals->p_filesz), mark_size = strlen(OWN_MAGIC), found = 0;
+
+	for (size_t offset = 0; offset + mark_size <= size && found < OWN_MAX; offset += 8) {
+		if (memcmp(first.at + offset, OWN_MAGIC, mark_size) != 0)
+			continue;
+		found++;
+		in_group(steps)
+			describe_list(steps, offset + mark_size);
+	}
+}
+
+static bool load_local(struct walker_program *steps, const char *name)
+{
+	GElf_Sym symbol;
+
+	if (!linkage_symbol(steps->elf, name, &symbol) || GELF_ST_TYPE(symbol.st_info) != STT_TLS ||
+	    !thread_local_find(steps, CURSOR, symbol.st_value))
+		return false;
+	step_load(steps, CURSOR, at(CURSOR, 0));
+	return true;
+}
+
+static void describe_opentelemetry(struct walker_program *steps)
+{
+	if (!load_local(steps, "otel_thread_ctx_v1"))
+		return;
+	step_require_bits(steps, at(CURSOR, RECORD_VALID), UINT8_MAX, 1);
+	step_copy(steps, TAG_SPAN, at(CURSOR, 0), 0, SPAN_SIZE);
+	step_load_bits(steps, SIZE, at(CURSOR, RECORD_ATTRIBUTES_SIZE), UINT16_MAX);
+	step_copy(steps, TAG_ATTRIBUTES, at(CURSOR, RECORD_ATTRIBUTES), SIZE, ATTRIBUTES_MAX);
+}
+
+/* Polar Signals' custom labels, whose strings have their length first. */
+static void describe_custom(struct walker_program *steps)
+{
+	struct reader version =
+		elf_file_at(steps->elf, linkage_variable(steps->elf, "custom_labels_abi_version"));
+
+	if (reader_u32(&version) != 1 || !load_local(steps, "custom_labels_current_set"))
+		return;
+	step_load(steps, END, at(CURSOR, 8));
+	step_load(steps, CURSOR, at(CURSOR, 0));
+	step_require_at_most(steps, at(END, 0), CUSTOM_LABELS_MAX);
+	step_set(steps, END, indexed(CURSOR, END, 32, 0));
+	in_array(steps, CURSOR, at(END, 0), 32) {
+		copy_text(steps, TAG_LABEL_NAME, 8, 0);
+		copy_text(steps, TAG_LABEL_VALUE, 24, 16);
+	}
+}
+
+void thread_labels_describe(struct walker_program *steps)
+{
+	GElf_Phdr locals;
+
+	if (!linkage_segment(steps->elf, PT_TLS, &locals))
+		return;
+	describe_own(steps, &locals);
+	in_group(steps)
+		describe_opentelemetry(steps);
+	in_group(steps)
+		describe_custom(steps);
+}

@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "sandbox/lang/walker_program.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "binary/instruction.h"
+#include "model/arch.h"
+#include "sandbox/elf/elf_file.h"
+
+/* On x86-64 a pthread_t is the thread pointer. On arm64 it is lower, by a size that varies. */
+#define THREAD_BLOCK_MAX (HAS_LINK_REGISTER ? 4096 : 0)
+
+void step_add(struct walker_program *steps, enum pyroprof_action action, uint8_t slot,
+	      struct address address, uint16_t size, uint64_t limit)
+{
+	vec_push(&steps->all, { action, slot, address.base, address.index, address.scale, size,
+				address.offset, limit });
+}
+
+void step_set(struct walker_program *steps, uint8_t slot, struct address value)
+{
+	step_add(steps, PYROPROF_STEP_SET, slot, value, 0, 0);
+}
+
+void step_load_bits(struct walker_program *steps, uint8_t slot, struct address from, uint64_t mask)
+{
+	step_add(steps, PYROPROF_STEP_LOAD, slot, from, 8 - __builtin_clzll(mask) / 8, mask);
+}
+
+void step_load(struct walker_program *steps, uint8_t slot, struct address from)
+{
+	step_load_bits(steps, slot, from, UINT64_MAX);
+}
+
+void step_note(struct walker_program *steps, uint16_t tag, struct address value)
+{
+	step_add(steps, PYROPROF_STEP_NOTE, 0, value, tag, 0);
+}
+
+void step_note_int(struct walker_program *steps, uint16_t tag, struct address from)
+{
+	step_load_bits(steps, SLOT_SCRATCH, from, UINT32_MAX);
+	step_note(steps, tag, at(SLOT_SCRATCH, 0));
+}
+
+void step_once(struct walker_program *steps)
+{
+	step_add(steps, PYROPROF_STEP_ONCE, 0, at(0, 0), 0, 0);
+}
+
+void step_copy(struct walker_program *steps, uint16_t tag, struct address from, uint8_t size_slot,
+	       uint64_t most)
+{
+	step_add(steps, PYROPROF_STEP_COPY, size_slot, from, tag, most);
+}
+
+void step_require_at_most(struct walker_program *steps, struct address value, uint64_t most)
+{
+	step_add(steps, PYROPROF_STEP_REQUIRE, 0, value, 0, most);
+}
+
+void step_require_nonzero(struct walker_program *steps, uint8_t slot)
+{
+	step_require_at_most(steps, at(slot, -1), UINT64_MAX - 1);
+}
+
+void step_require_bits(struct walker_program *steps, struct address from, uint64_t mask,
+		       uint64_t bits)
+{
+	step_load_bits(steps, SLOT_SCRATCH, from, mask);
+	step_require_at_most(steps, at(SLOT_SCRATCH, (int64_t)-bits), 0);
+}
+
+void step_require_own_thread(struct walker_program *steps, struct address from)
+{
+	step_load(steps, SLOT_SCRATCH, from);
+	step_require_at_most(steps, difference(SLOT_THREAD_POINTER, SLOT_SCRATCH),
+			     THREAD_BLOCK_MAX);
+}
+
+size_t step_open(struct walker_program *steps, enum pyroprof_action action, uint8_t slot,
+		 struct address address, uint64_t limit)
+{
+	step_add(steps, action, slot, address, 0, limit);
+	return steps->all.len;
+}
+
+size_t step_close(struct walker_program *steps, size_t opened)
+{
+	steps->all.at[opened - 1].size = steps->all.len - opened;
+	steps->all.len -= steps->all.len == opened;
+	return 0;
+}
+
+void steps_give_up(struct walker_program *steps, const char *format, ...)
+{
+	struct runtime_info *info = &steps->builder->info.runtime;
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(info->problem, sizeof(info->problem), format, arguments);
+	va_end(arguments);
+}
+
+void steps_set_offsets(struct walker_program *steps, const void *bytes, size_t size)
+{
+	steps->builder->parts[PART_OFFSETS] =
+		(struct builder_part){ xduplicate(bytes, size), size, 0 };
+}
+
+/* Does nothing if there is no such function, or if it is there already. */
+static void add_part(struct tables_builder *builder, uint64_t address, bool may_be_entry)
+{
+	const struct segment *segment = builder_segment(builder, address);
+	struct extent *parts = builder->info.runtime.evaluator;
+	uint64_t start, end;
+
+	for (size_t i = 0; segment && i < EVALUATOR_PARTS; i++) {
+		if (address - segment->address + segment->offset - parts[i].offset < parts[i].size)
+			return;
+		if (parts[i].size)
+			continue;
+		builder_extent(builder, address, &start, &end);
+		if (end && (may_be_entry || start != address))
+			parts[i] = (struct extent){ start - segment->address + segment->offset,
+						    end - start };
+		return;
+	}
+}
+
+/* A stripped file does not name the cold part. Only a function's own parts jump into its middle. */
+void steps_set_evaluator(struct walker_program *steps, uint64_t address)
+{
+	struct instruction instruction;
+	struct reader code;
+	uint64_t start, end;
+
+	add_part(steps->builder, address, true);
+	builder_extent(steps->builder, address, &start, &end);
+	code = elf_file_at(steps->elf, start);
+	for (address = start; address < end; address += instruction.size) {
+		instruction = flow_decode(reader_from(code, address - start));
+		if (instruction.flow == FLOW_UNKNOWN)
+			return;
+		if (instruction.flow == FLOW_BRANCH || instruction.flow == FLOW_JUMP)
+			add_part(steps->builder, address + instruction.target, false);
+	}
+}

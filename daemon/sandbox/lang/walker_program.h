@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Writes a file's walker, in the steps of uapi/pyroprof.h. Sandbox only. */
+#pragma once
+
+#include <gelf.h>
+#include <uapi/pyroprof.h>
+
+#include "model/walker_items.h"
+#include "sandbox/elf/tables_builder.h"
+
+enum slot {
+	SLOT_THREAD_POINTER = PYROPROF_SLOT_THREAD_POINTER,
+	SLOT_BASE, /* what the process adds to the file's addresses */
+	SLOT_SCRATCH, /* any function here may change it */
+	SLOT_FIRST_OWN,
+};
+
+struct walker_program {
+	Elf *elf;
+	struct tables_builder *builder;
+	VEC(struct pyroprof_step) all;
+};
+
+/* An address: slot @base, plus slot @index times @scale, plus @offset. */
+struct address {
+	uint8_t base, index;
+	int16_t scale;
+	int64_t offset;
+};
+
+static inline struct address at(uint8_t base, int64_t offset)
+{
+	return (struct address){ base, 0, 0, offset };
+}
+
+static inline struct address indexed(uint8_t base, uint8_t index, int16_t scale, int64_t offset)
+{
+	return (struct address){ base, index, scale, offset };
+}
+
+static inline struct address difference(uint8_t from, uint8_t less)
+{
+	return (struct address){ from, less, -1, 0 };
+}
+
+void step_add(struct walker_program *steps, enum pyroprof_action action, uint8_t slot,
+	      struct address address, uint16_t size, uint64_t limit);
+
+void step_set(struct walker_program *steps, uint8_t slot, struct address value);
+void step_load(struct walker_program *steps, uint8_t slot, struct address from);
+void step_load_bits(struct walker_program *steps, uint8_t slot, struct address from, uint64_t mask);
+void step_note(struct walker_program *steps, uint16_t tag, struct address value);
+void step_note_int(struct walker_program *steps, uint16_t tag, struct address from);
+void step_once(struct walker_program *steps);
+
+/* As many bytes as @size_slot says, and at most @most; for slot 0, just that many. */
+void step_copy(struct walker_program *steps, uint16_t tag, struct address from, uint8_t size_slot,
+	       uint64_t most);
+
+void step_require_at_most(struct walker_program *steps, struct address value, uint64_t most);
+void step_require_nonzero(struct walker_program *steps, uint8_t slot);
+void step_require_bits(struct walker_program *steps, struct address from, uint64_t mask,
+		       uint64_t bits);
+
+/* That the pthread_t at @from is the sampled thread's. */
+void step_require_own_thread(struct walker_program *steps, struct address from);
+
+/* For the macros. The first returns a number that is not 0, and the second 0. */
+size_t step_open(struct walker_program *steps, enum pyroprof_action action, uint8_t slot,
+		 struct address address, uint64_t limit);
+size_t step_close(struct walker_program *steps, size_t opened);
+
+#define IN_BODY(steps, ...)                                         \
+	for (size_t opened = step_open(steps, __VA_ARGS__); opened; \
+	     opened = step_close(steps, opened))
+
+/* The steps that the next statement adds are the body. With none, nothing is added. */
+#define in_group(steps) IN_BODY(steps, PYROPROF_STEP_GROUP, 0, at(0, 0), 0)
+#define in_list(steps, slot, next) IN_BODY(steps, PYROPROF_STEP_LIST, slot, at(slot, next), 0)
+#define in_array(steps, slot, end, stride) IN_BODY(steps, PYROPROF_STEP_ARRAY, slot, end, stride)
+
+/*
+ * A group that the daemon runs again, a moment later, if one of its pages was absent. It may read
+ * only what lasts as long as a function does, and must leave alone the slots that it starts from.
+ */
+#define in_repeatable_group(steps) \
+	IN_BODY(steps, PYROPROF_STEP_GROUP, 0, at(0, 0), PYROPROF_GROUP_REPEATABLE)
+
+/* Tells the user, once, why a runtime that was recognised gives nothing. */
+void steps_give_up(struct walker_program *steps, const char *format, ...) PRINTF_LIKE(2);
+
+/* For a runtime that compiles: the bytes that its survey is to have. */
+void steps_set_offsets(struct walker_program *steps, const void *bytes, size_t size);
+
+/* Names the function that holds @address as the evaluator, with the parts that were split off it.
+ */
+void steps_set_evaluator(struct walker_program *steps, uint64_t address);

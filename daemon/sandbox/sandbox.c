@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "sandbox/sandbox.h"
+
+#include <dirent.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/bytes.h"
+#include "sandbox/privileges.h"
+#include "sandbox/seccomp.h"
+
+#define OUTPUT_MIB 1024
+#define CPU_SECONDS 15
+#define REPORT_EVERY_SECONDS 2
+
+struct shared {
+	bool returned;
+	int result;
+	struct error error;
+	char state[];
+};
+
+size_t sandbox_mapped_size(int fd)
+{
+	size_t size;
+	void *map = map_file(fd, &size);
+
+	if (map)
+		munmap(map, size);
+	return size;
+}
+
+int sandbox_keep_only(const int *fds, size_t count)
+{
+	DIR *entries = opendir("/proc/self/fd");
+
+	if (!entries)
+		return -1;
+	for (const struct dirent *entry; (entry = readdir(entries));) {
+		int fd = (int)strtol(entry->d_name, NULL, 10);
+		bool kept = entry->d_name[0] == '.' || fd == dirfd(entries);
+
+		for (size_t i = 0; i < count; i++)
+			kept |= fd == fds[i];
+		if (!kept)
+			close(fd);
+	}
+	return closedir(entries);
+}
+
+/* Before Linux 4.7, RLIMIT_DATA does not count mmap(), which malloc() then falls back to. */
+static int limit_memory(const struct sandbox *sandbox)
+{
+	byte_vec statm = { 0 };
+	struct error ignored;
+	int result = bytes_read(&statm, "/proc/self/statm", KIB, &ignored);
+	size_t used = result ? 0 : strtoul((char *)statm.at, NULL, 10) * getpagesize();
+
+	vec_free(&statm);
+	privileges_limit(RLIMIT_DATA, sandbox->memory);
+	privileges_limit(RLIMIT_AS, used + sandbox->mapped + sandbox->memory);
+	return result;
+}
+
+/* The hard limit sends SIGKILL, as anyone may. The soft one's signal says what happened. */
+static void limit_cpu(void)
+{
+	struct rlimit limit;
+
+	privileges_limit(RLIMIT_CPU, CPU_SECONDS + 1);
+	getrlimit(RLIMIT_CPU, &limit);
+	limit.rlim_cur = MAX(limit.rlim_max, 2) - 1;
+	setrlimit(RLIMIT_CPU, &limit);
+	signal(SIGXCPU, SIG_DFL);
+}
+
+static int confine(const struct sandbox *sandbox, struct error *error)
+{
+	if (sandbox_keep_only(sandbox->fds, sandbox->fd_count) || limit_memory(sandbox)) {
+		fail(error, "its parser cannot read /proc/self: %m (raise ulimit -n)");
+		return -EAGAIN;
+	}
+	if (privileges_drop())
+		return fail(error, "its parser cannot drop its privileges: %m");
+	/* A change of user clears this, so it comes after. */
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	limit_cpu();
+	privileges_limit(RLIMIT_FSIZE, OUTPUT_MIB * MIB);
+	privileges_limit(RLIMIT_NPROC, 0);
+	if (seccomp_restrict())
+		return fail(error, "its parser cannot be confined: %m (%s)",
+			    "use a kernel with CONFIG_SECCOMP_FILTER");
+	return 0;
+}
+
+static int explain(const struct sandbox *sandbox, int status, struct error *error)
+{
+	switch (WIFSIGNALED(status) ? WTERMSIG(status) : 0) {
+	case 0: /* it exits when an allocation fails */
+		return fail(error, "reading it takes more than %zu MiB of memory (%s)",
+			    sandbox->memory / MIB, sandbox->if_too_large);
+	case SIGXCPU:
+		return fail(error, "reading it takes more than %d s of CPU (%s)", CPU_SECONDS,
+			    sandbox->if_too_large);
+	case SIGXFSZ:
+		return fail(error, "what is read from it passes %d MiB, or ulimit -f (%s)",
+			    OUTPUT_MIB, sandbox->if_too_large);
+	case SIGSEGV:
+	case SIGBUS:
+	case SIGILL:
+	case SIGFPE:
+	case SIGTRAP:
+		return fail(error, "it is corrupt, or was cut short while it was read (%s)",
+			    sandbox->if_corrupt);
+	default: /* the filter keeps it from signalling itself, even in abort() */
+		fail(error, "its parser was killed by signal %d (%s)", WTERMSIG(status),
+		     "if nobody did that, look for the OOM killer in dmesg");
+		return SANDBOX_KILLED;
+	}
+}
+
+/* On a host that is short of CPU a child can take long, and yet is not waiting on a dead mount. */
+static pid_t await(const struct sandbox *sandbox, pid_t child, int *status)
+{
+	const struct timespec pause = { REPORT_EVERY_SECONDS, 0 };
+	uint64_t used = 0;
+	sigset_t ended;
+	clockid_t clock;
+	pid_t result;
+
+	sigemptyset(&ended);
+	sigaddset(&ended, SIGCHLD);
+	sigprocmask(SIG_BLOCK, &ended, NULL);
+	while (!(result = waitpid(child, status, WNOHANG))) {
+		uint64_t before = used;
+
+		if (sigtimedwait(&ended, NULL, &pause) > 0 || clock_getcpuclockid(child, &clock))
+			continue;
+		used = clock_ns(clock);
+		if (used > before && sandbox->on_progress)
+			sandbox->on_progress();
+	}
+	return result;
+}
+
+static void run_child(const struct sandbox *sandbox, struct shared *shared)
+{
+	shared->result = confine(sandbox, &shared->error)
+				 ?: sandbox->function(sandbox->state, &shared->error);
+	memcpy(shared->state, sandbox->state, sandbox->result_size);
+	shared->returned = true;
+	_exit(EXIT_SUCCESS);
+}
+
+int sandbox_run(const struct sandbox *sandbox, struct error *error)
+{
+	size_t size = sizeof(struct shared) + sandbox->result_size;
+	struct shared *shared =
+		mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	int status, result;
+	pid_t child;
+
+	/* While this is ignored, a child leaves no status. */
+	signal(SIGCHLD, SIG_DFL);
+	child = shared == MAP_FAILED ? -1 : fork();
+	if (!child)
+		run_child(sandbox, shared);
+	if (child < 0 || await(sandbox, child, &status) < 0) {
+		fail(error, "cannot start its parser: %m (raise the limit on processes)");
+		result = -EAGAIN;
+	} else if (!shared->returned) {
+		result = explain(sandbox, status, error);
+	} else {
+		memcpy(sandbox->state, shared->state, sandbox->result_size);
+		if (shared->error.text[0])
+			fail(error, "%.*s", (int)sizeof(error->text) - 1, shared->error.text);
+		result = shared->result;
+	}
+	if (shared != MAP_FAILED)
+		munmap(shared, size);
+	return result;
+}

@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: Apache-2.0
+/* The sink for Pyroscope, by its Push API or by /ingest. */
+#include <curl/curl.h>
+#include <inttypes.h>
+#include <jansson.h>
+
+#include "model/labels.h"
+#include "pprof/pprof.h"
+#include "sink/http_status.h"
+#include "sink/push.pb-c.h"
+
+#define BOUNDARY "pyroprof-5f0d7a1c93b84e62a7c1d0e8f3b69a24"
+#define AS_PPROF "&format=pprof"
+#define APP_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./-"
+
+enum pyroscope_api {
+	API_PUSH,
+	API_INGEST,
+};
+
+struct pyroscope_config {
+	struct http_config http;
+	uint64_t api;
+};
+
+static const char *const apis[] = { "push", "ingest", NULL };
+
+#define OWNER struct pyroscope_config
+static const struct key keys[] = {
+	{ KEY("api", api, CHOICE), .choices = apis },
+	{ KEYS_EXTEND(http_keys) },
+};
+#undef OWNER
+
+static const char *const push_headers[] = { "Content-Type: application/proto",
+					    "Connect-Protocol-Version: 1", NULL };
+static const char *const ingest_headers[] = { "Content-Type: application/octet-stream", NULL };
+static const char *const form_headers[] = { "Content-Type: multipart/form-data; boundary=" BOUNDARY,
+					    NULL };
+
+static bool uses_ingest(const struct sink_config *config)
+{
+	return ((const struct pyroscope_config *)config)->api == API_INGEST;
+}
+
+static int pyroscope_finish(struct loading *loading, struct sink_config *config)
+{
+	((struct http_config *)config)->route = uses_ingest(config) ? INGEST_ROUTE : PUSH_ROUTE;
+	return http_config_finish(loading, config);
+}
+
+/* The first part of the profile type ids that Grafana knows. */
+static const char *type_name(const Pprof__Profile *message)
+{
+	static const struct pair by_period[] = {
+		{ "cpu", "process_cpu" },
+		{ "space", "memory" },
+		{ "contentions", "mutex" },
+	};
+	const Pprof__ValueType *type = message->period_type && message->period_type->type
+					       ? message->period_type
+					       : message->sample_type[message->n_sample_type - 1];
+	const char *name = message->string_table[type->type];
+
+	for (size_t i = 0; i < ARRAY_SIZE(by_period); i++) {
+		if (!strcmp(name, by_period[i].name))
+			return by_period[i].value;
+	}
+	return name;
+}
+
+static void encode_profile(const struct sink_config *config, struct request *request,
+			   const pair_list *sample_labels, byte_vec *out)
+{
+	struct profile *profile = slice_for_server(&request->slice, config, sample_labels);
+
+	request->size = pprof_encode(out, profile_message(profile));
+	profile_free(profile);
+}
+
+static void encode_push(const struct sink_config *config, struct request *request,
+			pair_list *labels)
+{
+	Push__Request push = PUSH__REQUEST__INIT;
+	Push__Series series = PUSH__SERIES__INIT;
+	Push__Sample sample = PUSH__SAMPLE__INIT;
+	struct arena arena = { 0 };
+	byte_vec profile = { 0 };
+
+	if (!pairs_get(labels, PROFILE_LABEL_TYPE))
+		pairs_set(labels, PROFILE_LABEL_TYPE, type_name(request->slice.batch->message));
+	pairs_set(labels, "__delta__", "false");
+	series.labels = arena_alloc(&arena, labels->len * sizeof(void *));
+	vec_for_each(pair, labels) {
+		Push__Label label = PUSH__LABEL__INIT;
+
+		label.name = (char *)pair->name;
+		label.value = (char *)pair->value;
+		series.labels[series.n_labels++] = arena_copy(&arena, &label, sizeof(label));
+	}
+	encode_profile(config, request, &(pair_list){ 0 }, &profile);
+	sample.raw_profile = (ProtobufCBinaryData){ profile.len, profile.at };
+	series.samples = (Push__Sample *[]){ &sample };
+	push.series = (Push__Series *[]){ &series };
+	series.n_samples = push.n_series = 1;
+	bytes_pack(&request->body, &push.base);
+	request->headers = push_headers;
+	vec_free(&profile);
+	arena_free(&arena);
+}
+
+static void add_text(byte_vec *out, const char *text)
+{
+	vec_append(out, text, strlen(text));
+}
+
+#define FORM_PART(name)                                                                         \
+	"--" BOUNDARY "\r\nContent-Disposition: form-data; name=\"" name "\"; filename=\"" name \
+	"\"\r\n\r\n"
+
+/* The server guesses the type from its sample types, and would take these for a mutex profile's. */
+static void encode_block_form(const struct sink_config *config, struct request *request,
+			      const pair_list *labels)
+{
+	add_text(
+		&request->body,
+		FORM_PART(
+			"sample_type_config") "{\"contentions\":{\"display-name\":\"block_count\"},"
+					      "\"delay\":{\"display-name\":\"block_duration\"}}\r\n" FORM_PART(
+						      "profile"));
+	encode_profile(config, request, labels, &request->body);
+	add_text(&request->body, "\r\n--" BOUNDARY "--\r\n");
+}
+
+/*
+ * The name parameter has no quoting, so the other labels travel inside the profile. The service's
+ * cannot, and loses the characters that would end it.
+ */
+static void encode_ingest(const struct sink_config *config, struct request *request,
+			  pair_list *labels)
+{
+	const Pprof__Profile *message = request->slice.batch->message;
+	uint64_t start = (uint64_t)message->time_nanos ?: clock_ns(CLOCK_REALTIME);
+	char *service = xasprintf("%s", pairs_get(labels, PROFILE_LABEL_SERVICE)), *name, *escaped;
+	bool as_form = profile_type_of(message) == TYPE_BLOCK ||
+		       !strcmp(pairs_get(labels, PROFILE_LABEL_TYPE) ?: "", "block");
+
+	for (char *at = service; (at = strpbrk(at, ",{}"));)
+		*at = '_';
+	name = xasprintf(service[strspn(service, APP_LETTERS)] ? "pyroprof{service_name=%s}"
+							       : "%s{}",
+			 service);
+	escaped = curl_easy_escape(NULL, name, 0);
+	request->query =
+		xasprintf("name=%s&from=%" PRIu64 "&until=%" PRIu64 "%s&spyName=pyroprof", escaped,
+			  start / NS_PER_SEC, (start + message->duration_nanos) / NS_PER_SEC,
+			  as_form ? "" : AS_PPROF);
+	request->headers = as_form ? form_headers : ingest_headers;
+	pairs_set(labels, PROFILE_LABEL_SERVICE, NULL);
+	pairs_set(labels, PROFILE_LABEL_TYPE, NULL);
+	if (as_form)
+		encode_block_form(config, request, labels);
+	else
+		encode_profile(config, request, labels, &request->body);
+	curl_free(escaped);
+	free(service);
+	free(name);
+}
+
+static void pyroscope_encode(const struct sink_config *config, struct request *request)
+{
+	pair_list labels = slice_labels(&request->slice, config);
+
+	if (uses_ingest(config))
+		encode_ingest(config, request, &labels);
+	else
+		encode_push(config, request, &labels);
+	vec_free(&labels);
+}
+
+static void pyroscope_encode_nothing(const struct sink_config *config, struct request *request)
+{
+	request->headers = uses_ingest(config) ? ingest_headers : push_headers;
+	request->query = uses_ingest(config) ? xasprintf("format=pprof") : NULL;
+}
+
+static void classify(const struct http_reply *reply, struct send_result *result)
+{
+	const char *body = (const char *)reply->body.at;
+	json_t *json = json_loads(body, 0, NULL);
+
+	http_classify(reply, json_string_value(json_object_get(json, "message")) ?: body, result);
+	json_decref(json);
+}
+
+static void pyroscope_send(struct sink_session *session, struct request *const *requests,
+			   size_t count)
+{
+	http_send(session, requests, count, classify);
+}
+
+const struct sink_kind pyroscope_sink = {
+	.name = "pyroscope",
+	/* Pyroscope gives 422 or 500 for its own passing faults too. */
+	.retry = { .backoff = { 500 * NS_PER_MS, 15 * NS_PER_SEC },
+		   .max_attempts = 10,
+		   .after_server_error = true },
+	.config_size = sizeof(struct pyroscope_config),
+	.keys = keys,
+	.finish = pyroscope_finish,
+	.before_flag = http_config_before_flag,
+	.encode = pyroscope_encode,
+	.encode_nothing = pyroscope_encode_nothing,
+	.send = pyroscope_send,
+	.close = http_close,
+};

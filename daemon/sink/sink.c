@@ -1,0 +1,352 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "sink/sink.h"
+
+#include <curl/curl.h>
+#include <signal.h>
+
+#define LONGEST_RETRY_AFTER_NS (3600 * NS_PER_SEC)
+#define THROTTLED_SIZE_MIN (4 * KIB)
+#define SUCCESSES_TO_GROW 256
+#define PACE_NS (250 * NS_PER_MS) /* no profile needs to go faster than this */
+#define OTHER_PASSES 12 /* the columns of all types but CPU */
+
+/* What to do after a request's result. */
+enum next_step {
+	DELIVERED,
+	GIVE_UP,
+	RETRY_NOW, /* with a smaller slice, or with fewer labels */
+	RETRY_LATER,
+};
+
+struct sink {
+	const struct sink_config *config;
+	struct sink_session session;
+	VEC(struct request) requests; /* of the step that is under way */
+	uint64_t latency_ns; /* of the last requests; 0 if any was not taken */
+	size_t size_limit, label_limit; /* what the server has been seen to take */
+	uint64_t backoff_ns;
+	unsigned int attempts; /* at this part, of those that count towards giving up */
+	unsigned int successes;
+	bool throttled;
+};
+
+void sinks_prepare(void)
+{
+	signal(SIGPIPE, SIG_IGN);
+	curl_global_init(CURL_GLOBAL_DEFAULT);
+}
+
+int sink_check(const struct sink_config *config, struct error *error)
+{
+	int (*check)(const struct sink_config *, struct error *) = config->kind->check;
+	struct error cause;
+
+	return check && check(config, &cause) ? fail(error, "sink %s: %s", config->name, cause.text)
+					      : 0;
+}
+
+static void request_free(struct request *request)
+{
+	vec_free(&request->body);
+	free(request->query);
+}
+
+static void send_requests(struct sink_session *session, struct request *const *requests,
+			  size_t count)
+{
+	if (count)
+		session->config->kind->send(session, requests, count);
+	for (size_t i = 0; i < count && !session->config->retry.after_server_error; i++) {
+		if (requests[i]->result.status == SEND_SERVER_ERROR)
+			requests[i]->result.status = SEND_REFUSED;
+	}
+}
+
+static void close_session(struct sink_session *session)
+{
+	if (session->state && session->config->kind->close)
+		session->config->kind->close(session->state);
+}
+
+/* A server that refuses the request for being empty has still let it in. */
+int sink_probe(const struct sink_config *config, struct error *error)
+{
+	struct sink_session session = { .config = config, .abort = &(bool){ false } };
+	const struct sink_kind *kind = config->kind;
+	struct request request = { 0 };
+
+	if (kind->check && kind->check(config, error))
+		return -1;
+	if (!kind->encode_nothing)
+		return 0;
+	vec_reserve(&request.body, 1);
+	kind->encode_nothing(config, &request);
+	send_requests(&session, &(struct request *){ &request }, 1);
+	close_session(&session);
+	request_free(&request);
+	*error = request.result.reason;
+	return request.result.status == SEND_OK || request.result.status == SEND_REFUSED ? 0 : -1;
+}
+
+struct sink *sink_new(const struct sink_config *config, const bool *abort)
+{
+	const struct sink sink = { .config = config,
+				   .session = { .config = config, .abort = abort },
+				   .size_limit = config->max_request_size };
+
+	return xduplicate(&sink, sizeof(sink));
+}
+
+void sink_free(struct sink *sink)
+{
+	if (!sink)
+		return;
+	close_session(&sink->session);
+	vec_free(&sink->requests);
+	free(sink);
+}
+
+static struct request encode(struct sink *sink, struct slice slice)
+{
+	bool whole = sink->config->kind->takes_whole;
+
+	slice.label_limit = sink->label_limit;
+	if (!whole)
+		slice.end = MIN(MIN(slice.end, slice.first + sink->config->max_samples),
+				batch_series(slice.batch, slice.first)->end);
+	for (;;) {
+		struct request request = { .slice = slice };
+		size_t count = slice.end - slice.first;
+
+		sink->config->kind->encode(sink->config, &request);
+		if (whole || request.size <= sink->size_limit || count == 1)
+			return request;
+		/* Samples share frames, so half of them take more than half the room. */
+		slice.end = slice.first + MAX(count * sink->size_limit / request.size * 3 / 4, 1);
+		request_free(&request);
+	}
+}
+
+/* The server's Retry-After, or else between a half and the whole of the backoff. */
+static uint64_t next_wait(struct sink *sink, const struct send_result *result)
+{
+	sink->backoff_ns = backoff_next(sink->config->retry.backoff, sink->backoff_ns);
+	if (result->retry_after_ns)
+		return MIN(result->retry_after_ns, LONGEST_RETRY_AFTER_NS) +
+		       backoff_jitter(sink->backoff_ns / 16);
+	return sink->backoff_ns - backoff_jitter(sink->backoff_ns / 2);
+}
+
+static bool shrink(struct sink *sink, const struct request *request, size_t floor)
+{
+	if (request->slice.end - request->slice.first == 1 || request->size <= floor)
+		return false;
+	sink->size_limit = request->size / 2;
+	sink->successes = 0;
+	return true;
+}
+
+static size_t count_labels(const struct sink *sink, const struct slice *slice)
+{
+	pair_list labels = slice_labels(slice, sink->config);
+	size_t count = labels.len;
+
+	vec_free(&labels);
+	return count;
+}
+
+/* The server adds labels of its own, and its limit is a setting, so only its answer can tell. */
+static bool shed_labels(struct sink *sink, struct slice slice, size_t excess)
+{
+	size_t count = count_labels(sink, &slice);
+
+	if (!excess || excess >= count)
+		return false;
+	slice.label_limit = count - excess;
+	if (count_labels(sink, &slice) > slice.label_limit)
+		return false;
+	sink->label_limit = slice.label_limit;
+	return true;
+}
+
+static enum next_step choose_next_step(struct sink *sink, const struct request *request)
+{
+	const struct send_result *result = &request->result;
+	bool again = sink->throttled;
+
+	sink->throttled = result->status == SEND_THROTTLED;
+	switch (result->status) {
+	case SEND_OK:
+		if (++sink->successes % SUCCESSES_TO_GROW == 0)
+			sink->size_limit =
+				MIN(2 * sink->size_limit, sink->config->max_request_size);
+		return DELIVERED;
+	case SEND_TOO_LARGE:
+		return shrink(sink, request, 0) ? RETRY_NOW : GIVE_UP;
+	case SEND_TOO_MANY_LABELS:
+		return shed_labels(sink, request->slice, result->excess_labels) ? RETRY_NOW
+										: GIVE_UP;
+	case SEND_THROTTLED:
+		/* A part over the server's burst gets this answer however long we wait. */
+		if (again && shrink(sink, request, THROTTLED_SIZE_MIN))
+			return RETRY_LATER;
+		/* fall through */
+	case SEND_SERVER_ERROR:
+		return ++sink->attempts < sink->config->retry.max_attempts ? RETRY_LATER : GIVE_UP;
+	case SEND_REFUSED:
+	case SEND_EXPIRED:
+		return GIVE_UP;
+	default:
+		return RETRY_LATER;
+	}
+}
+
+/*
+ * Pyroscope answers only once it has flushed, in about half a second. So there are as many requests
+ * at a time as it takes to send a CPU profile in a third of its duration. The other types of that
+ * interval, and over OTLP each of their columns, follow in turn, and share another third.
+ */
+static size_t requests_at_once(const struct sink *sink, const struct batch *batch)
+{
+	uint64_t allowed_ns = MAX(batch->message->duration_nanos / 3, (int64_t)PACE_NS);
+
+	if (sink->config->kind->takes_whole)
+		return 1;
+	if (profile_type_of(batch->message) != TYPE_CPU)
+		allowed_ns /= OTHER_PASSES;
+	return MIN(1 + batch->series.len * sink->latency_ns / allowed_ns,
+		   sink->config->max_connections);
+}
+
+/* Together the requests stay within one request's size limit, and so within the server's burst. */
+static void send_some(struct sink *sink, struct slice rest)
+{
+	size_t wanted = requests_at_once(sink, rest.batch), size = 0;
+	VEC(struct request *) sending = { 0 };
+	uint64_t began_at;
+
+	do {
+		struct request request = encode(sink, rest);
+
+		size += request.size;
+		if (sink->requests.len && size > sink->size_limit) {
+			request_free(&request);
+			break;
+		}
+		vec_push(&sink->requests, request);
+		rest.first = request.slice.end;
+	} while (sink->requests.len < wanted && rest.first < rest.end);
+	vec_for_each(request, &sink->requests) {
+		if (request->body.len)
+			vec_push(&sending, request);
+	}
+	began_at = now_ns();
+	send_requests(&sink->session, sending.at, sending.len);
+	sink->latency_ns = now_ns() - began_at;
+	vec_free(&sending);
+}
+
+static struct offset_range all_offsets(const struct batch *batch)
+{
+	return (struct offset_range){ 0, MAX(batch->message->n_sample, 1) };
+}
+
+bool batch_is_done(const struct batch *batch, const range_set *done)
+{
+	struct offset_range gap = ranges_first_gap(done, all_offsets(batch));
+
+	return gap.first == gap.end;
+}
+
+static size_t count_columns(const struct sink *sink, const struct batch *batch)
+{
+	return sink->config->kind->count_columns ? sink->config->kind->count_columns(batch->message)
+						 : 1;
+}
+
+static struct offset_range offsets_of(const struct sink *sink, const struct slice *slice)
+{
+	size_t samples = slice->batch->message->n_sample;
+	size_t offset = slice->column % count_columns(sink, slice->batch) * samples;
+
+	return (struct offset_range){ offset + slice->first, offset + MAX(slice->end, 1) };
+}
+
+/* The last column goes once the others have, so that its places can stand for them all. */
+static struct slice next_slice(const struct sink *sink, const struct batch *batch,
+			       const range_set *done)
+{
+	struct offset_range samples = ranges_first_gap(done, all_offsets(batch));
+	struct slice slice = { batch, samples.first, MIN(samples.end, batch->message->n_sample), 0,
+			       0 };
+	size_t columns = count_columns(sink, batch);
+
+	while (columns > 1 && slice.end && ++slice.column < columns) {
+		struct offset_range all = offsets_of(sink, &slice),
+				    gap = ranges_first_gap(done, all);
+
+		if (gap.first == gap.end)
+			continue;
+		slice.first += gap.first - all.first;
+		slice.end -= all.end - gap.end;
+		break;
+	}
+	return slice;
+}
+
+static void add_receipt(const struct sink *sink, struct send_step *step, const struct slice *slice,
+			const struct send_result *result)
+{
+	struct receipt receipt = { *slice, offsets_of(sink, slice), result->status != SEND_OK,
+				   result->reason };
+
+	if (!receipt.refused && !receipt.reason.text[0] && slice->label_limit)
+		slice_describe_dropped_labels(slice, sink->config, &receipt.reason);
+	vec_push(&step->receipts, receipt);
+}
+
+/* What was not taken or refused is simply sent again, when its turn comes. */
+static void note_later_results(struct sink *sink, struct send_step *step)
+{
+	for (size_t i = 0; i < sink->requests.len; i++) {
+		const struct request *request = &sink->requests.at[i];
+		enum send_status status = request->result.status;
+
+		if (status != SEND_OK && status != SEND_REFUSED)
+			sink->latency_ns = 0;
+		else if (i)
+			add_receipt(sink, step, &request->slice, &request->result);
+	}
+}
+
+struct send_step sink_step(struct sink *sink, const struct batch *batch, const range_set *done)
+{
+	struct slice rest = next_slice(sink, batch, done);
+	struct send_step step = { 0 };
+	enum next_step next;
+	struct request *first;
+
+	if (rest.first == rest.end && !sink->config->kind->takes_whole) {
+		add_receipt(sink, &step, &rest, &(struct send_result){ .status = SEND_OK });
+		return step;
+	}
+	send_some(sink, rest);
+	first = &sink->requests.at[0];
+	next = choose_next_step(sink, first);
+	/* One file for all of its series is far smaller than one for each. */
+	if (first->result.status == SEND_EXPIRED && sink->requests.len == 1)
+		first->slice.end = rest.end;
+	if (next == DELIVERED || next == GIVE_UP) {
+		add_receipt(sink, &step, &first->slice, &first->result);
+		sink->backoff_ns = sink->attempts = sink->throttled = 0;
+	} else if (next == RETRY_LATER) {
+		step.wait_ns = next_wait(sink, &first->result);
+		step.unreachable = first->result.status == SEND_UNAVAILABLE;
+		step.needs_operator = first->result.status == SEND_MISCONFIGURED;
+		step.reason = first->result.reason;
+	}
+	note_later_results(sink, &step);
+	while (sink->requests.len)
+		request_free(&sink->requests.at[--sink->requests.len]);
+	return step;
+}

@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "sink/sink_config.h"
+
+#include "base/text.h"
+#include "sink/kind.h"
+
+#define OWNER struct sink_config
+const struct key sink_keys[] = {
+	{ KEY("type", type, TEXT) },
+	{ KEY("name", name, NAME) },
+	{ KEY("labels", labels, LABELS) },
+	{ 0 },
+};
+#undef OWNER
+
+struct sink_config *sink_config_new(const struct sink_kind *kind, struct arena *arena)
+{
+	struct sink_config *config = arena_alloc(arena, kind->config_size);
+
+	/* Pyroscope takes 16,000 samples and 1,000 frames, and never more than its 2 MiB burst. */
+	*config = (struct sink_config){
+		.kind = kind,
+		.name = kind->name,
+		.max_samples = 16000,
+		.max_request_size = MIB,
+		.max_depth = 1000,
+		.max_connections = 64,
+		.retry = kind->retry,
+	};
+	return config;
+}
+
+char *sink_target(const struct sink_config *config)
+{
+	const char *url = config->destination, *host, *at;
+
+	if (config->kind->is_local)
+		return xasprintf("%s", url);
+	host = strstr(url, "://") + 3;
+	at = strrchr(host, '@');
+	at = at ? at + 1 : host;
+	return xasprintf("%.*s%.*s", (int)(host - url), url, (int)strcspn(at, "?"), at);
+}
+
+uint64_t sink_destination_key(const struct sink_config *config)
+{
+	char *real = config->kind->is_local ? realpath(config->destination, NULL) : NULL;
+	char *destination = real ?: xasprintf("%s", config->destination);
+	uint64_t sum;
+
+	while (ends_with(destination, "/"))
+		destination[strlen(destination) - 1] = '\0';
+	sum = text_checksum(text_checksum(text_checksum(0, destination), config->tenant),
+			    config->username);
+	vec_for_each(label, &config->labels)
+		sum = text_checksum(text_checksum(sum, label->name), label->value);
+	free(destination);
+	return sum;
+}

@@ -1,0 +1,259 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "symbolize/address_lines.h"
+
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "symbolize/go_lines.h"
+
+#define MAX_INLINED 256
+
+/* DWARF is inflated whole for a single address, so the next reading waits this much longer. */
+#define PAUSE_FOR_MOST 20 /* if most of the addresses are new */
+#define PAUSE_FOR_FEW 1000
+#define LONGEST_TOOK_NS (15 * NS_PER_SEC)
+
+struct inquiry {
+	struct file_tables *tables;
+	const address_list *addresses;
+	bool with_dwarf, answered;
+	bool lasting; /* the file is to blame, so another try would fail too */
+	struct error problem;
+};
+
+const struct address_lines *address_lines_of(const struct file_tables *tables, uint64_t address)
+{
+	return table_get(&tables->named, &address, sizeof(address));
+}
+
+const char *symbol_of(const struct file_tables *tables, uint64_t address, uint64_t *start)
+{
+	const char *own = tables_function(tables, address, start), *fetched;
+	uint64_t fetched_start;
+
+	if (!tables->fetched || (own && *own))
+		return own;
+	fetched = tables_function(tables->fetched, address, &fetched_start);
+	if (!fetched || !*fetched)
+		return own;
+	*start = fetched_start;
+	return fetched;
+}
+
+static const char *symbol_at(const struct file_tables *tables, uint64_t address)
+{
+	uint64_t start;
+
+	return symbol_of(tables, address, &start) ?: "";
+}
+
+static bool is_mangled(const char *name)
+{
+	return starts_with(name, "_Z") || starts_with(name, "_R");
+}
+
+static int compare_addresses(const void *a, const void *b)
+{
+	return compare_u64(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+static bool has_lines(const struct file_tables *tables, uint64_t address)
+{
+	const struct address_lines *description = address_lines_of(tables, address);
+
+	return description && description->from_dwarf;
+}
+
+static void keep_unknown(const struct file_tables *tables, address_list *addresses, bool with_dwarf)
+{
+	size_t kept = 0;
+
+	vec_for_each(address, addresses) {
+		if (with_dwarf ? !has_lines(tables, *address)
+			       : !address_lines_of(tables, *address) &&
+					 is_mangled(symbol_at(tables, *address)))
+			addresses->at[kept++] = *address;
+	}
+	addresses->len = kept;
+	vec_sort(addresses, compare_addresses);
+}
+
+static int write_question(const struct inquiry *inquiry, struct error *error)
+{
+	int fd = scratch_open(error);
+	FILE *out = fd < 0 ? NULL : fdopen(dup(fd), "w");
+
+	vec_for_each(address, inquiry->addresses) {
+		if (out) {
+			fwrite(address, sizeof(*address), 1, out);
+			fprintf(out, "%s%c", symbol_at(inquiry->tables, *address), 0);
+		}
+	}
+	if (fd >= 0 && (!out || fclose(out))) {
+		fail(error,
+		     "cannot write a scratch file: %m (free space in /var/tmp, or set TMPDIR)");
+		close_fd(&fd);
+	}
+	return fd;
+}
+
+/* Thousands of addresses share a few names and files. */
+static const char *read_text(struct file_tables *tables, struct reader *answer)
+{
+	const char *text = reader_string(answer);
+	size_t size = strlen(text) + 1;
+	char *kept = table_get(&tables->texts, text, size);
+
+	if (!kept) {
+		kept = arena_copy(&tables->names, text, size);
+		table_put(&tables->texts, kept, size, kept);
+	}
+	return kept;
+}
+
+static void read_description(const struct inquiry *inquiry, uint64_t address, struct reader *answer)
+{
+	struct file_tables *tables = inquiry->tables;
+	uint32_t count = reader_u32(answer);
+	struct address_lines *description;
+
+	answer->failed |= !count || count > MAX_INLINED;
+	if (answer->failed)
+		return;
+	description = arena_alloc(&tables->names,
+				  sizeof(*description) + count * sizeof(*description->lines));
+	description->address = address;
+	description->count = count;
+	description->from_dwarf = inquiry->with_dwarf;
+	for (struct profile_line *line = description->lines; count--; line++) {
+		line->line = reader_u32(answer);
+		line->start_line = reader_u32(answer);
+		line->name = read_text(tables, answer);
+		line->system_name = read_text(tables, answer);
+		line->file = read_text(tables, answer);
+	}
+	if (!answer->failed)
+		table_put(&tables->named, &description->address, sizeof(address), description);
+}
+
+static void on_answer(void *context, const struct helper_reply *reply, int fd)
+{
+	struct inquiry *inquiry = context;
+	size_t size = 0;
+	void *bytes = fd < 0 ? NULL : map_file(fd, &size);
+	struct reader answer = reader_of(bytes, size);
+
+	inquiry->problem = reply->problem;
+	inquiry->lasting = reply->outcome == OUTCOME_FAILED;
+	inquiry->answered = bytes || reply->outcome == OUTCOME_GONE;
+	if (inquiry->with_dwarf)
+		inquiry->tables->dwarf_gone = reply->outcome == OUTCOME_GONE;
+	if (!bytes)
+		return;
+	vec_for_each(address, inquiry->addresses)
+		read_description(inquiry, *address, &answer);
+	munmap(bytes, size);
+}
+
+static bool ask(struct pool *pool, const struct interval_mapping *mapping, address_list *addresses,
+		bool with_dwarf)
+{
+	struct inquiry inquiry = { .tables = mapping->tables,
+				   .addresses = addresses,
+				   .with_dwarf = with_dwarf };
+	struct helper_request request = {
+		.type = JOB_NAME,
+		.locator = mapping->locator,
+		.signature = mapping->signature,
+		.debug_id = mapping->tables->info.debug_id,
+		.with_dwarf = with_dwarf,
+	};
+	int question;
+
+	keep_unknown(mapping->tables, addresses, with_dwarf);
+	if (!addresses->len)
+		return true;
+	snprintf(request.path, sizeof(request.path), "%s", mapping->path);
+	question = write_question(&inquiry, &inquiry.problem);
+	tables_page_out(mapping->tables);
+	if (question >= 0)
+		pool_submit(pool, &request, question, on_answer, &inquiry);
+	while (pool_busy(pool))
+		pool_run(pool, 100);
+	if (with_dwarf)
+		mapping->tables->dwarf_failed = inquiry.lasting;
+	if (!inquiry.answered)
+		log_warning("cannot %s %s: %s",
+			    with_dwarf ? "give source lines for" : "demangle the names in",
+			    mapping->path, inquiry.problem.text);
+	else if (*inquiry.problem.text && !mapping->tables->dwarf_told)
+		log_warning("cannot give all inlined calls for %s: %s", mapping->path,
+			    inquiry.problem.text);
+	mapping->tables->dwarf_told |= inquiry.answered && *inquiry.problem.text;
+	return inquiry.answered;
+}
+
+static void on_loaded(void *context, const struct helper_reply *reply, int fd)
+{
+	struct interval_mapping *mapping = context;
+
+	mapping->tables = fd < 0 ? NULL : tables_open(fd);
+	mapping->signature = reply->signature;
+	if (!mapping->tables)
+		log_warning("cannot use %s: %s", mapping->path, reply->problem.text);
+}
+
+void load_debug_file(struct pool *pool, struct interval_mapping *mapping)
+{
+	struct helper_request request = { .type = JOB_LOAD };
+	struct stat status = { 0 };
+
+	stat(mapping->path, &status);
+	mapping->locator.id = (struct file_id){ .inode = status.st_ino,
+						.major = major(status.st_dev),
+						.minor = minor(status.st_dev) };
+	request.locator = mapping->locator;
+	snprintf(request.path, sizeof(request.path), "%s", mapping->path);
+	pool_submit(pool, &request, -1, on_loaded, mapping);
+	while (pool_busy(pool))
+		pool_run(pool, 100);
+}
+
+static bool dwarf_is_due(const struct file_tables *tables, const address_list *addresses)
+{
+	size_t fresh = 0;
+
+	vec_for_each(address, addresses)
+		fresh += !has_lines(tables, *address);
+	return fresh && now_ns() - tables->dwarf_read_at >=
+				tables->dwarf_took * (2 * fresh > addresses->len ? PAUSE_FOR_MOST
+										 : PAUSE_FOR_FEW);
+}
+
+void address_lines_find(struct pool *pool, const struct interval_mapping *mapping,
+			address_list *addresses, enum lines_wanted lines)
+{
+	struct file_tables *tables = mapping->tables;
+
+	if (lines != LINES_NONE)
+		go_lines_find(tables, addresses);
+	if (lines != LINES_NONE && tables->info.has_dwarf && !tables->dwarf_failed &&
+	    (lines == LINES_NOW || dwarf_is_due(tables, addresses))) {
+		uint64_t took_before = tables->dwarf_took;
+		bool answered;
+
+		tables->dwarf_read_at = now_ns();
+		answered = ask(pool, mapping, addresses, true);
+		tables->dwarf_took = now_ns() - tables->dwarf_read_at;
+		/* The pause grows with this, so each failure in a row doubles it. */
+		if (!answered)
+			tables->dwarf_took =
+				MAX(tables->dwarf_took, MIN(2 * took_before, LONGEST_TOOK_NS));
+		if (answered && !tables->dwarf_gone)
+			return;
+	}
+	ask(pool, mapping, addresses, false);
+}

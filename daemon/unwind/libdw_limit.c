@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "unwind/libdw_limit.h"
+
+#include <stdlib.h>
+
+#include "base/util.h"
+
+/* A table with no index of its own gets one of these for each entry. */
+#define INDEX_ENTRY_MAX 128
+#define STATE_MAX (8 * KIB) /* about 500 registers */
+#define STATES_MAX (16 * MIB)
+
+#ifdef UNDER_ASAN
+#define PROVIDER "__interceptor_"
+#else
+#define PROVIDER "__libc_"
+#endif
+
+void *libc_malloc(size_t size) __asm__(PROVIDER "malloc");
+void *libc_realloc(void *memory, size_t size) __asm__(PROVIDER "realloc");
+
+static __thread struct {
+	bool applies;
+	size_t used;
+} allowance;
+
+void libdw_limit_begin(void)
+{
+	allowance.applies = true;
+	allowance.used = 0;
+}
+
+void libdw_limit_end(void)
+{
+	allowance.applies = false;
+}
+
+static bool allows(size_t size)
+{
+	if (!allowance.applies || size <= INDEX_ENTRY_MAX)
+		return true;
+	allowance.used += size;
+	return size <= STATE_MAX && allowance.used <= STATES_MAX;
+}
+
+void *malloc(size_t size)
+{
+	return allows(size) ? libc_malloc(size) : NULL;
+}
+
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
+void *realloc(void *memory, size_t size)
+{
+	return allows(size) ? libc_realloc(memory, size) : NULL;
+}

@@ -223,7 +223,7 @@ static void watch_self(struct fuzzer *fuzzer)
 	uint64_t layout;
 
 	connect_socket(&client);
-	if (!control_get_layout(&client.control, getpid(), &layout))
+	if (!control_get_space_hash(&client.control, getpid(), &layout))
 		fuzzer->layout = layout;
 	probe_toy_heap(&client.control, ROLL(3), ROLL(__PYROPROF_ROLE_COUNT));
 	nl_socket_free(client.control.socket);

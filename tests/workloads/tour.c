@@ -154,7 +154,7 @@ static void start(struct tour *tour)
 	     { PYROPROF_A_RING_SIZE, RING_SIZE }, { PYROPROF_A_WATERMARK, KIB },
 	     { PYROPROF_A_STACK_SIZE, 32 * KIB }, { PYROPROF_A_BLIND_STACK_SIZE, KIB },
 	     { PYROPROF_A_TRACK_CGROUPS, PYROPROF_TRACK_COPY }, { PYROPROF_A_WALKING, 1 },
-	     control_types(TYPES_SAMPLED));
+	     { PYROPROF_A_TYPES, event_types_records(TYPES_SAMPLED) });
 	SEND(control, ADD_TARGET, { PYROPROF_A_PID, tour->worker });
 	TRY(control_send(control, PYROPROF_CMD_START, NULL, 0));
 	for (off_t cpu = 0; cpu < CPUS; cpu++) {
@@ -175,7 +175,7 @@ static void watch(struct tour *tour, unsigned int *seed)
 
 	SEND(control, WATCH_HEAP, { PYROPROF_A_PID, tour->worker });
 	TRY(probe_toy_heap(control, 1, PYROPROF_ROLE_MALLOC));
-	TRY(control_get_layout(control, tour->worker, &tour->layout));
+	TRY(control_get_space_hash(control, tour->worker, &tour->layout));
 	for (uint64_t id = 0; id < 4;) {
 		size_t count = random_steps(seed, steps);
 		int result = control_add_walker(control, tour->layout, id, false, steps, count);
@@ -192,7 +192,7 @@ static void finish(struct tour *tour)
 	struct cgroup_report report;
 
 	TRY(control_get_cgroup(control, tour->cgroup, &report));
-	TRY(control_rule(control, tour->cgroup, 2, TYPES_SAMPLED));
+	TRY(control_set_cgroup(control, tour->cgroup, 2, TYPES_SAMPLED));
 	TRY(control_forget_cgroup(control, tour->cgroup));
 	SEND(control, LIST_WAITS, { PYROPROF_A_TIME, now_ns() });
 	SEND(control, REMOVE_WALKER, { PYROPROF_A_LAYOUT, tour->layout }, { PYROPROF_A_WALKER, 0 });

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "source/control.h"
+#include "source/event_types.h"
 
 #ifdef __aarch64__
 #define TOY_RESULT "mov x0, x1"

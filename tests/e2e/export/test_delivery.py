@@ -174,15 +174,18 @@ def test_cancelled_request_is_retried(native, mock):
 
 
 def test_daemon_that_can_start_no_thread_carries_on(native, daemons, mock):
-    """With no new threads, the daemon must still deliver every request."""
+    """With no new threads, the daemon must still deliver, and must refuse a second sink."""
     server = mock(failing_one("s00"))
     spool_with(native, 1, cursor=1, services=SERVICES[:6], duration_nanos=10**9)
     native.build("no_threads.so", "no_threads.c", "-shared -fPIC")
     daemons.run_target("sleep", "600")
-    daemon = daemons.start(f"--pyroscope {server.url}", LD_PRELOAD="./no_threads.so")
+    daemon = daemons.start(f"--pyroscope {server.url}", "", LD_PRELOAD="./no_threads.so")
     (native.directory / "no-threads").touch()
     server.answer.failing = False
     wait_for(lambda: not daemon.sink()["backlog_intervals"])
+    (native.directory / "config.yaml").write_text("sinks: [{type: dir, path: second}]")
+    daemon.reload()
+    assert "the old config stays in force" in daemon.log
     daemon.wait_intervals(2)
     daemon.stop()
     assert arrived(server) == Counter(SERVICES[:6]) and "cannot start a" in daemon.log

@@ -123,21 +123,6 @@ void interval_add_note(struct interval *interval, const char *format, ...)
 	vec_push(&interval->notes, arena_text(&interval->arena, text));
 }
 
-void interval_add_scrape(struct interval *interval, enum profile_type type, const char *url,
-			 const packed_pairs *labels)
-{
-	const packed_pairs copy = { arena_copy(&interval->arena, labels->at, labels->len),
-				    labels->len, 0 };
-
-	vec_push(&interval->scrapes, { type, arena_text(&interval->arena, url), copy });
-}
-
-void interval_mark(const struct interval *interval, uint64_t now)
-{
-	vec_for_each(mapping, &interval->mappings)
-		file_version_mark((*mapping)->version, now);
-}
-
 static void tell_problem(const struct file_version *version, unsigned int *told)
 {
 	struct binary *binary = version->binary;
@@ -191,8 +176,7 @@ void interval_seal(struct interval *interval, const packed_pairs *lost_labels)
 		char *text = xasprintf("the same holds for %zu more processes",
 				       interval->notes_left_out);
 
-		vec_push(&interval->notes, arena_text(&interval->arena, text));
-		free(text);
+		vec_push(&interval->notes, arena_adopt(&interval->arena, text));
 	}
 	if (told > MAX_WARNINGS)
 		log_warning("cannot name frames in %u more files", told - MAX_WARNINGS);
@@ -236,28 +220,23 @@ void interval_each_stack(const struct interval *interval,
 		visit(context, *stack);
 }
 
-static void free_one(struct interval *interval)
-{
-	vec_free(&interval->scrapes);
-	vec_free(&interval->notes);
-	vec_for_each(mapping, &interval->mappings)
-		tables_release((*mapping)->tables);
-	free_indexes(interval);
-	vec_free(&interval->label_sets);
-	vec_free(&interval->mappings);
-	vec_free(&interval->locations);
-	vec_free(&interval->stacks);
-	arena_free(&interval->arena);
-	arena_free(&interval->stack_arena);
-	if (interval->aside)
-		munmap(interval->aside, interval->aside_size);
-	free(interval);
-}
-
 void interval_free(struct interval *interval)
 {
 	for (struct interval *next; interval; interval = next) {
 		next = interval->next;
-		free_one(interval);
+		vec_free(&interval->scrapes);
+		vec_free(&interval->notes);
+		vec_for_each(mapping, &interval->mappings)
+			tables_release((*mapping)->tables);
+		free_indexes(interval);
+		vec_free(&interval->label_sets);
+		vec_free(&interval->mappings);
+		vec_free(&interval->locations);
+		vec_free(&interval->stacks);
+		arena_free(&interval->arena);
+		arena_free(&interval->stack_arena);
+		if (interval->aside)
+			munmap(interval->aside, interval->aside_size);
+		free(interval);
 	}
 }

@@ -93,9 +93,10 @@ struct interval {
 	VEC(struct stack *) stacks; /* empty once they are set aside */
 	VEC(struct label_set *) label_sets;
 	uint32_t lost_labels; /* an index, once sealed */
+	struct arena arena;
 
 	/* Private. */
-	struct arena arena, stack_arena;
+	struct arena stack_arena;
 	size_t notes_left_out;
 	void *aside; /* a mapped scratch file of stacks, or NULL */
 	size_t aside_size;
@@ -115,12 +116,6 @@ void interval_add(struct interval *interval, const struct trace *trace, struct a
 
 /* Past the first few, notes are only counted. */
 void interval_add_note(struct interval *interval, const char *format, ...) PRINTF_LIKE(2);
-
-void interval_add_scrape(struct interval *interval, enum profile_type type, const char *url,
-			 const packed_pairs *labels);
-
-/* Keeps binaries_sweep() from what an open interval refers to. */
-void interval_mark(const struct interval *interval, uint64_t now);
 
 /* Takes each origin's image, and warns of those that could not be read. */
 void interval_seal(struct interval *interval, const packed_pairs *lost_labels);

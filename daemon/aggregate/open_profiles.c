@@ -182,8 +182,9 @@ void open_profiles_lose(struct open_profiles *profiles, enum profile_type type,
 void open_profiles_mark(const struct open_profiles *profiles, uint64_t now)
 {
 	vec_for_each(open_profile, &profiles->all) {
-		for (const struct interval *part = (*open_profile)->interval; part;
-		     part = part->next)
-			interval_mark(part, now);
+		for (const struct interval *at = (*open_profile)->interval; at; at = at->next) {
+			vec_for_each(mapping, &at->mappings)
+				file_version_mark((*mapping)->version, now);
+		}
 	}
 }

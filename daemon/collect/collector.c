@@ -8,7 +8,6 @@
 
 #include "base/procfs.h"
 #include "collect/pipeline.h"
-#include "collect/scrape_list.h"
 #include "source/scope.h"
 
 #define QUIET_TICK_MS 2000 /* a ring that fills, and any side-band, wake it sooner */
@@ -390,13 +389,6 @@ type_set collector_types(const struct collector *collector)
 	return source_configuration(collector->source)->types;
 }
 
-static bool discard(void *context, struct attribution *attribution, struct sample *sample,
-		    struct walk *walk)
-{
-	(void)context, (void)attribution, (void)sample, (void)walk;
-	return false;
-}
-
 void collector_close(struct collector *collector)
 {
 	if (!collector)
@@ -404,7 +396,7 @@ void collector_close(struct collector *collector)
 	source_close(collector->source);
 	pool_free(collector->quick);
 	pool_free(collector->pool);
-	deferred_resume(&collector->deferred, false, discard, NULL);
+	deferred_resume(&collector->deferred, false, NULL, NULL);
 	open_waits_free(&collector->open_waits);
 	work_queue_close(&collector->page_ins);
 	heaps_free(&collector->heaps);

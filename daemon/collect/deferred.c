@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "collect/deferred.h"
 
-#include "collect/packed_stack.h"
 #include "lang/jit/jit.h"
 
 #define QUEUE_MAX (16 * MIB)
 #define ONE_OFF_MAX (256 * MIB)
 #define CROWDED (4 * MIB)
 #define TRIMMED_STACK (4 * KIB)
+#define PACKED_BLOCK 256
 
 /* The rest of a sample, with the address space of its moment. */
 struct deferred_sample {
@@ -18,11 +18,74 @@ struct deferred_sample {
 	size_t kept, size; /* the second with its frames, and its trip's copy */
 	struct sample
 		sample; /* its stack is a part of the packed one, and is set for each resumption */
-	const uint8_t *packed;
+	uint8_t *packed;
 	uint64_t packed_address;
 	size_t packed_size; /* when unpacked */
 	uint64_t data[];
 };
+
+/*
+ * A packed stack omits its blocks of zeros, which are mostly large, unused locals. It has a flag
+ * byte for each block, and then the blocks that were kept. Below, @size is the unpacked size.
+ */
+static size_t index_size(size_t size)
+{
+	return roundup(howmany(size, PACKED_BLOCK), sizeof(uint64_t));
+}
+
+static bool is_kept(const uint8_t *block, size_t size)
+{
+	static const uint8_t zeros[PACKED_BLOCK];
+
+	return memcmp(block, zeros, size) != 0;
+}
+
+static size_t packed_stack_size(const uint8_t *stack, size_t size)
+{
+	size_t packed = index_size(size);
+
+	for (size_t at = 0; at < size; at += PACKED_BLOCK) {
+		size_t part = MIN(size - at, PACKED_BLOCK);
+
+		packed += is_kept(stack + at, part) ? part : 0;
+	}
+	return packed;
+}
+
+static void packed_stack_pack(uint8_t *to, const uint8_t *stack, size_t size)
+{
+	uint8_t *kept = to;
+
+	to += index_size(size);
+	for (size_t at = 0; at < size; at += PACKED_BLOCK) {
+		size_t part = MIN(size - at, PACKED_BLOCK);
+
+		kept[at / PACKED_BLOCK] = is_kept(stack + at, part);
+		if (kept[at / PACKED_BLOCK])
+			to = mempcpy(to, stack + at, part);
+	}
+}
+
+static const uint8_t *packed_stack_in_place(const uint8_t *packed, size_t size)
+{
+	return memchr(packed, 0, howmany(size, PACKED_BLOCK)) ? NULL : packed + index_size(size);
+}
+
+static void packed_stack_unpack(uint8_t *to, const uint8_t *packed, size_t size)
+{
+	const uint8_t *from = packed + index_size(size);
+
+	for (size_t at = 0; at < size; at += PACKED_BLOCK) {
+		size_t part = MIN(size - at, PACKED_BLOCK);
+
+		if (packed[at / PACKED_BLOCK]) {
+			memcpy(to + at, from, part);
+			from += part;
+		} else {
+			memset(to + at, 0, part);
+		}
+	}
+}
 
 static size_t size_of(const struct sample *sample)
 {
@@ -56,12 +119,6 @@ bool deferred_has_spare_room(const struct deferred_queue *queue)
 	return queue->size < CROWDED;
 }
 
-static const void *keep(char **to, const void *bytes, size_t size)
-{
-	*to += size;
-	return size ? memcpy(*to - size, bytes, size) : NULL;
-}
-
 /* Goroutines' blind copies would soon fill the room, and their frame pointers say as much. */
 static struct sample trimmed(const struct deferred_queue *queue, struct sample sample)
 {
@@ -89,16 +146,10 @@ void deferred_add(struct deferred_queue *queue, const struct attribution *attrib
 	size_t size = size_of(&rest);
 	struct deferred_sample *deferred = xzalloc(size);
 	struct sample *sample = &deferred->sample;
-	char *to = (char *)deferred->data;
 
 	*deferred = (struct deferred_sample){ queue->first, *attribution, *walk, .sample = rest };
-	sample->kernel_frames = sample->swapped = NULL;
-	sample->chain = keep(&to, sample->chain, sample->chain_depth * WORD_SIZE);
-	sample->far_stack =
-		keep(&to, sample->far_stack, sample->far_count * sizeof(*sample->far_stack));
-	sample->items = keep(&to, sample->items, sample->items_size);
-	packed_stack_pack((uint8_t *)to, sample->stack, sample->stack_size);
-	deferred->packed = (uint8_t *)to;
+	deferred->packed = sample_copy_arrays(sample, deferred->data);
+	packed_stack_pack(deferred->packed, sample->stack, sample->stack_size);
 	deferred->packed_address = sample->stack_address;
 	deferred->packed_size = sample->stack_size;
 	vec_append(&deferred->frames, walk->frames->at, walk->frames->len);
@@ -161,7 +212,7 @@ void deferred_resume(struct deferred_queue *queue, bool may_wait, walk_resumer *
 			continue;
 		}
 		unpack(queue, deferred);
-		if (resume(context, &deferred->attribution, &deferred->sample, walk)) {
+		if (resume && resume(context, &deferred->attribution, &deferred->sample, walk)) {
 			deferred->sample = walk->rest;
 			walk->sample = &deferred->sample;
 			charge(queue, deferred);

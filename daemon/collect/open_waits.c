@@ -41,15 +41,9 @@ static void read_far_stack(struct open_wait *wait, struct remote *remote)
 	}
 }
 
-static void reader_reset(struct thread_reader *reader)
-{
-	remote_forget(&reader->remote);
-	process_memory_close(&reader->remote.memory);
-}
-
 static void reader_free(void *scratch)
 {
-	reader_reset(scratch);
+	remote_close(&((struct thread_reader *)scratch)->remote);
 	free(scratch);
 }
 
@@ -61,7 +55,7 @@ static void read_thread(struct task *task, void **scratch)
 	struct remote *remote = &reader->remote;
 
 	if (remote->memory.pid != task->pid || reader->listing != wait->listing)
-		reader_reset(reader);
+		remote_close(remote);
 	reader->listing = wait->listing;
 	process_memory_open(&remote->memory, task->pid, wait->event.tid);
 	wait->stack = xreallocarray(NULL, sample->unread_stack, 1);

@@ -83,18 +83,12 @@ static void repeat_groups(struct page_in *page_in, struct remote *remote)
 	page_in->items = items;
 }
 
-static void cache_free(struct page_cache *cache)
-{
-	remote_forget(&cache->remote);
-	process_memory_close(&cache->remote.memory);
-}
-
 static void caches_free(void *scratch)
 {
 	page_caches *caches = scratch;
 
 	vec_for_each(cache, caches)
-		cache_free(cache);
+		remote_close(&cache->remote);
 	vec_free(caches);
 	free(caches);
 }
@@ -110,7 +104,7 @@ static struct remote *remote_of(page_caches *caches, uint64_t process)
 		}
 	}
 	if (caches->len == PROCESSES_MAX) {
-		cache_free(&caches->at[0]);
+		remote_close(&caches->at[0].remote);
 		vec_remove(caches, 0);
 	}
 	vec_push(caches, cache);

@@ -11,16 +11,10 @@ static struct amount amount_of(const struct attribution *attribution, const stru
 	return (struct amount){ sample->open ? 0 : count, attribution->weight };
 }
 
-/* Reads what the module's walkers found for @sample, one interpreter or label library at a time. */
-static struct reader items_of(const struct sample *sample)
-{
-	return reader_of(sample->items, sample->items_size);
-}
-
 static void learn_functions(struct collector *collector, const struct sample *sample,
 			    const struct space *space)
 {
-	struct reader items = items_of(sample);
+	struct reader items = sample_items(sample);
 	struct walker_result walked;
 
 	while (items_next_result(&items, space, &walked))
@@ -30,7 +24,7 @@ static void learn_functions(struct collector *collector, const struct sample *sa
 static enum walk_end merge_interpreter_frames(struct collector *collector, const struct walk *walk,
 					      enum walk_end end)
 {
-	struct reader items = items_of(walk->sample);
+	struct reader items = sample_items(walk->sample);
 	struct walker_result walked;
 
 	while (items_next_result(&items, walk->space, &walked))
@@ -45,7 +39,7 @@ static void add_request_labels(struct collector *collector, const struct attribu
 	struct context *context = contexts_get(&collector->contexts, attribution->process,
 					       attribution->owner.pid, attribution->time);
 	struct request_labels *request = &collector->request_labels;
-	struct reader items = items_of(walk->sample);
+	struct reader items = sample_items(walk->sample);
 	struct walker_result walked;
 
 	request_add_packed(request, reader_of(context->labels.at, context->labels.len));
@@ -111,15 +105,12 @@ static void add_sample(struct collector *collector, struct attribution *attribut
 	const packed_pairs *labels = mark(collector, attribution, sample->type,
 					  labels_of(collector, attribution, walk, &overflowed));
 	const struct trace trace = trace_of(&attribution->owner, labels, walk, end);
-	struct blocks *blocks = sample->block ? heaps_blocks(&collector->heaps,
-							     attribution->owner.pid, sample->block)
-					      : NULL;
+	struct amount amount = amount_of(attribution, sample);
 
-	open_profiles_add(&collector->profiles, sample->type, &trace,
-			  amount_of(attribution, sample), end, overflowed);
-	if (blocks)
-		blocks_place(blocks, sample->block, attribution->time, &trace,
-			     amount_of(attribution, sample));
+	open_profiles_add(&collector->profiles, sample->type, &trace, amount, end, overflowed);
+	if (sample->block)
+		heaps_set_stack(&collector->heaps, sample->block, attribution->time, &trace,
+				amount);
 }
 
 /* A stack that the module could not give whole ends for that reason, wherever unwinding stopped. */
@@ -137,9 +128,9 @@ static enum walk_end true_end(const struct attribution *attribution, const struc
 	return end;
 }
 
-static bool count_sample(void *context, struct attribution *attribution, struct walk *walk)
+static bool count_sample(struct collector *collector, struct attribution *attribution,
+			 struct walk *walk)
 {
-	struct collector *collector = context;
 	enum walk_end end;
 
 	if (!attribution->weight)

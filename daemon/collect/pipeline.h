@@ -50,3 +50,6 @@ void pipeline_on_open_wait(void *context, const struct event *event);
 
 /* Goes on with the samples that wait. */
 void pipeline_resume(struct collector *collector, bool may_wait);
+
+/* Lists in @interval each endpoint that is to be scraped for it, once. */
+void scrape_list_fill(struct targets *targets, struct interval *interval);

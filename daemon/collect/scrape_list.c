@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "collect/scrape_list.h"
-
+/* Chooses the Go endpoints to scrape in an interval, and the labels of each. Drain thread. */
+#include "collect/pipeline.h"
 #include "model/labels.h"
 #include "target/endpoints.h"
 
@@ -13,7 +13,11 @@ static void add_scrapes(struct interval *interval, const packed_pairs *urls,
 		vec_for_each(known, &interval->scrapes)
 			url = url && strcmp(known->url, url) != 0 ? url : NULL;
 		if (url)
-			interval_add_scrape(interval, type, url, labels);
+			vec_push(&interval->scrapes,
+				 { type,
+				   arena_text(&interval->arena, url),
+				   { arena_copy(&interval->arena, labels->at, labels->len),
+				     labels->len, 0 } });
 	}
 }
 

@@ -170,10 +170,15 @@ static void drop_change(struct allocator *allocator)
 	allocator->change = NULL;
 }
 
-static void finish_change(struct allocator *allocator)
+static void poll_change(struct allocator *allocator)
 {
 	struct change *change = allocator->change;
+	enum task_state state;
 
+	work_queue_poll(&allocator->queue);
+	state = task_state(&change->task);
+	if (state != TASK_DONE && state != TASK_SKIPPED)
+		return;
 	if (change->result == -EBUSY)
 		retry(allocator,
 		      "it has changed under a process that is being watched (restart that)");
@@ -187,16 +192,6 @@ static void finish_change(struct allocator *allocator)
 	/* A process that came while the probes were on their way out has to have them again. */
 	allocator->stale |= !change->add;
 	drop_change(allocator);
-}
-
-static void check_change(struct allocator *allocator)
-{
-	enum task_state state;
-
-	work_queue_poll(&allocator->queue);
-	state = task_state(&allocator->change->task);
-	if (state == TASK_DONE || state == TASK_SKIPPED)
-		finish_change(allocator);
 }
 
 /* A stuck process cannot show that it still wants a file, so none lapses during a pause. */
@@ -220,7 +215,7 @@ static bool move_on(struct allocator *allocator, bool unknown)
 	bool wanted = now_ns() - allocator->wanted_at < UNWANTED_NS;
 
 	if (allocator->change)
-		check_change(allocator);
+		poll_change(allocator);
 	if (allocator->change || allocator->with_helper)
 		return false;
 	if (allocator->registry->paused) {

@@ -39,11 +39,6 @@ static struct site *intern_site(struct blocks *blocks, const struct trace *trace
 	return known ?: site;
 }
 
-bool blocks_has(const struct blocks *blocks, uint64_t address)
-{
-	return table_get(&blocks->by_address, &address, sizeof(address));
-}
-
 void blocks_remove(struct blocks *blocks, uint64_t address)
 {
 	struct block *block = table_remove(&blocks->by_address, &address, sizeof(address));
@@ -67,18 +62,19 @@ void blocks_add(struct blocks *blocks, uint64_t address, uint64_t time)
 	table_put(&blocks->by_address, &block->address, sizeof(address), block);
 }
 
-void blocks_place(struct blocks *blocks, uint64_t address, uint64_t time, const struct trace *trace,
-		  struct amount amount)
+bool blocks_set_stack(struct blocks *blocks, uint64_t address, uint64_t time,
+		      const struct trace *trace, struct amount amount)
 {
 	struct block *block = table_get(&blocks->by_address, &address, sizeof(address));
 
 	if (!block || block->time != time || block->site)
-		return;
+		return block;
 	block->amount = amount;
 	block->site = intern_site(blocks, trace);
 	block->site->blocks++;
 	block->site->amount.count += amount.count;
 	block->site->amount.weight += amount.weight;
+	return true;
 }
 
 void blocks_clear(struct blocks *blocks)

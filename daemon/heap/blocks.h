@@ -14,10 +14,9 @@ struct blocks {
 void blocks_add(struct blocks *blocks, uint64_t address, uint64_t time);
 
 /* Gives the block that was added at @time its stack and its weight, if it is still there. */
-void blocks_place(struct blocks *blocks, uint64_t address, uint64_t time, const struct trace *trace,
-		  struct amount amount);
+bool blocks_set_stack(struct blocks *blocks, uint64_t address, uint64_t time,
+		      const struct trace *trace, struct amount amount);
 
-bool blocks_has(const struct blocks *blocks, uint64_t address);
 void blocks_remove(struct blocks *blocks, uint64_t address);
 void blocks_clear(struct blocks *blocks);
 

@@ -88,11 +88,6 @@ void growth_look(struct growth *growth, const struct process *process)
 	growth->peak = MAX(growth->peak, growth->last);
 }
 
-void growth_restart(struct growth *growth)
-{
-	*growth = (struct growth){ .begun = true };
-}
-
 /* A process that has ended may have freed much on its way out, so only a runtime is told of. */
 void growth_report(const struct growth *growth, uint32_t pid, bool has_ended, uint64_t in_use,
 		   struct interval *interval)

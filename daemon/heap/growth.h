@@ -17,9 +17,6 @@ struct growth {
 /* For a process that is alive. */
 void growth_look(struct growth *growth, const struct process *process);
 
-/* After an exec, all that it has is new. */
-void growth_restart(struct growth *growth);
-
 /* Adds a note if much is out of sight, given the bytes that are seen to be @in_use. */
 void growth_report(const struct growth *growth, uint32_t pid, bool has_ended, uint64_t in_use,
 		   struct interval *interval);

@@ -4,6 +4,9 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "heap/growth.h"
+#include "pprof/value.h"
+
 #define COMMAND_LOOK_NS (50 * NS_PER_MS) /* at its size, since it may end at any moment */
 #define BUDGET_SECONDS 5 /* a burst may use this many seconds' worth */
 
@@ -17,6 +20,16 @@ struct heap {
 	bool over_budget;
 	bool changed; /* it may have an allocator that has not been looked at */
 	bool probeless; /* it had its files before it was watched */
+};
+
+/* The live blocks at the end of a watch are still reported, or a leak would look fixed. */
+struct ended_watch {
+	uint32_t pid;
+	struct blocks blocks;
+	struct growth growth;
+	const char *why; /* NULL if the process has ended too */
+	uint64_t time; /* by the wall clock */
+	bool is_alive; /* the process */
 };
 
 static struct heap *find(const struct heaps *heaps, uint32_t pid)
@@ -67,13 +80,31 @@ static void forget(struct heaps *heaps, struct heap *heap, uint64_t time)
 	free(table_remove(&heaps->by_pid, &heap->pid, sizeof(heap->pid)));
 }
 
+/* Takes over @heap's blocks. */
+static void end_watch(struct heaps *heaps, struct heap *heap, const char *why)
+{
+	vec_push(&heaps->ended, { heap->pid, heap->blocks, heap->growth, why,
+				  clock_ns(CLOCK_REALTIME), why != NULL });
+	heap->blocks = (struct blocks){ 0 };
+}
+
+/* For an ended watch whose process has exited or called exec. With @keep, its blocks remain. */
+static void retire_watch(struct heaps *heaps, size_t index, bool keep)
+{
+	heaps->ended.at[index].is_alive = false;
+	if (keep)
+		return;
+	blocks_clear(&heaps->ended.at[index].blocks);
+	vec_remove(&heaps->ended, index);
+}
+
 /* What a command leaves allocated at its exit is what its user is looking for. */
 static void bury(struct heaps *heaps, struct heap *heap, uint64_t time)
 {
 	if (heaps->keep_at_exit && !heap->over_budget &&
 	    (heap->blocks.by_address.count || heap->growth.runtime || heap->growth.blind_spot[0])) {
 		tell_module(heaps, PYROPROF_CMD_FORGET_HEAP, heap->pid, time);
-		ended_add(&heaps->ended, heap->pid, &heap->blocks, &heap->growth, NULL);
+		end_watch(heaps, heap, NULL);
 	}
 	forget(heaps, heap, time);
 }
@@ -95,15 +126,17 @@ void heaps_restart(struct heaps *heaps, struct control *control)
 
 	table_for_each(heap, &heaps->by_pid) {
 		if (heap->blocks.by_address.count)
-			ended_add(&heaps->ended, heap->pid, &heap->blocks, &heap->growth,
-				  "a reload began it anew");
+			end_watch(heaps, heap, "a reload began it anew");
 		blocks_clear(&heap->blocks);
 		set_target(heap, NULL);
 		free(heap);
 	}
 	table_free(&heaps->by_pid);
-	if (!control)
-		ended_free(&heaps->ended);
+	if (!control) {
+		vec_for_each(watch, &heaps->ended)
+			blocks_clear(&watch->blocks);
+		vec_free(&heaps->ended);
+	}
 	allocators_restart(&heaps->allocators, control);
 }
 
@@ -162,7 +195,7 @@ static void count_calls(struct heaps *heaps, struct heap *heap, const struct eve
 	tell_module(heaps, PYROPROF_CMD_FORGET_HEAP, heap->pid, now_ns());
 	if (process)
 		growth_look(&heap->growth, process);
-	ended_add(&heaps->ended, heap->pid, &heap->blocks, &heap->growth, "it passed heap_budget");
+	end_watch(heaps, heap, "it passed heap_budget");
 }
 
 /* The module watches a child if it did its parent. Inherited blocks count as the parent's. */
@@ -181,15 +214,17 @@ static void on_fork(struct heaps *heaps, struct heap *former, const struct event
 
 void heaps_apply(struct heaps *heaps, const struct event *event)
 {
+	bool is_new = event->type == EVENT_FORK && event->pid == event->tid;
 	struct heap *heap;
 
 	if (!heaps->allocators.control)
 		return;
 	heap = find(heaps, event->pid);
-	if (event->type == EVENT_EXEC || (event->type == EVENT_FORK && event->pid == event->tid))
-		ended_forget(&heaps->ended, event->pid,
-			     heaps->keep_at_exit && event->type == EVENT_FORK);
-	if (event->type == EVENT_FORK && event->pid == event->tid) {
+	for (size_t i = heaps->ended.len; (is_new || event->type == EVENT_EXEC) && i--;) {
+		if (heaps->ended.at[i].pid == event->pid && heaps->ended.at[i].is_alive)
+			retire_watch(heaps, i, heaps->keep_at_exit && is_new);
+	}
+	if (is_new) {
 		on_fork(heaps, heap, event);
 	} else if (!heap || heap->over_budget) {
 		/* What was on its way when the watch ended. */
@@ -201,25 +236,24 @@ void heaps_apply(struct heaps *heaps, const struct event *event)
 		blocks_remove(&heap->blocks, event->block);
 	} else if (event->type == EVENT_EXEC) {
 		forget_blocks(heaps, heap, event->time);
-		growth_restart(&heap->growth);
+		heap->growth = (struct growth){ .begun = true }; /* it grows from nothing */
 	} else if (event->type == EVENT_MMAP) {
 		heaps->unsettled = heap->changed = true;
 	}
 }
 
-struct blocks *heaps_blocks(struct heaps *heaps, uint32_t pid, uint64_t address)
+void heaps_set_stack(struct heaps *heaps, uint64_t address, uint64_t time,
+		     const struct trace *trace, struct amount amount)
 {
-	struct heap *heap = find(heaps, pid);
+	struct heap *heap = find(heaps, trace->key.owner.pid);
+	bool found = heap && blocks_set_stack(&heap->blocks, address, time, trace, amount);
 
-	if (heap && blocks_has(&heap->blocks, address))
-		return &heap->blocks;
-	for (size_t i = heaps->ended.len; i--;) {
+	for (size_t i = heaps->ended.len; !found && i--;) {
 		struct ended_watch *watch = &heaps->ended.at[i];
 
-		if (watch->pid == pid && blocks_has(&watch->blocks, address))
-			return &watch->blocks;
+		found = watch->pid == trace->key.owner.pid &&
+			blocks_set_stack(&watch->blocks, address, time, trace, amount);
 	}
-	return NULL;
 }
 
 /* Returns whether all of its files were known. */
@@ -255,7 +289,11 @@ static void measure(struct heaps *heaps)
 		if (process)
 			growth_look(&heap->growth, process);
 	}
-	ended_sweep(&heaps->ended, heaps->processes, heaps->keep_at_exit);
+	for (size_t i = heaps->ended.len; i--;) {
+		if (heaps->ended.at[i].is_alive &&
+		    !processes_find(heaps->processes, heaps->ended.at[i].pid))
+			retire_watch(heaps, i, heaps->keep_at_exit);
+	}
 }
 
 void heaps_run(struct heaps *heaps)
@@ -294,11 +332,32 @@ bool heaps_busy(const struct heaps *heaps)
 	return heaps->unsettled || allocators_busy(&heaps->allocators);
 }
 
+static void note_ended_watch(const struct ended_watch *watch, struct interval *interval)
+{
+	time_t seconds = (time_t)(watch->time / NS_PER_SEC);
+	char size[VALUE_TEXT_SIZE], when[32];
+	struct tm parts;
+
+	strftime(when, sizeof(when), "%F %T UTC", gmtime_r(&seconds, &parts));
+	interval_add_note(
+		interval,
+		"the watch of %s (process %u) ended at %s, since %s: the %s in use then are kept here, though they may have been freed since",
+		watch->growth.comm, watch->pid, when, watch->why,
+		value_format((int64_t)blocks_in_use(&watch->blocks), "bytes", size));
+}
+
 void heaps_report(const struct heaps *heaps, struct interval *interval)
 {
 	const struct heap *heap;
 
-	ended_report(&heaps->ended, interval);
+	vec_for_each(watch, &heaps->ended) {
+		blocks_report(&watch->blocks, interval);
+		if (watch->why)
+			note_ended_watch(watch, interval);
+		else
+			growth_report(&watch->growth, watch->pid, true,
+				      blocks_in_use(&watch->blocks), interval);
+	}
 	table_for_each(heap, &heaps->by_pid) {
 		const struct process *process = processes_find(heaps->processes, heap->pid);
 
@@ -315,5 +374,6 @@ void heaps_mark(const struct heaps *heaps, uint64_t now)
 
 	table_for_each(heap, &heaps->by_pid)
 		blocks_mark(&heap->blocks, now);
-	ended_mark(&heaps->ended, now);
+	vec_for_each(watch, &heaps->ended)
+		blocks_mark(&watch->blocks, now);
 }

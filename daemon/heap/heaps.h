@@ -3,7 +3,7 @@
 #pragma once
 
 #include "heap/allocators.h"
-#include "heap/ended.h"
+#include "heap/blocks.h"
 #include "target/targets.h"
 
 struct heaps {
@@ -15,7 +15,7 @@ struct heaps {
 	struct targets *targets;
 	struct allocators allocators;
 	struct table by_pid;
-	ended_list ended;
+	VEC(struct ended_watch) ended;
 	bool keep_at_exit, unsettled;
 	uint64_t examined_at, measured_at;
 };
@@ -37,7 +37,8 @@ void heaps_choose(struct heaps *heaps, uint32_t pid, struct target *target);
 void heaps_apply(struct heaps *heaps, const struct event *event);
 
 /* Those that have @address in use, or NULL. A watch may end while a sample waits for a file. */
-struct blocks *heaps_blocks(struct heaps *heaps, uint32_t pid, uint64_t address);
+void heaps_set_stack(struct heaps *heaps, uint64_t address, uint64_t time,
+		     const struct trace *trace, struct amount amount);
 
 /* Puts probes in and takes them out. It never waits, so it is called often. */
 void heaps_run(struct heaps *heaps);

@@ -224,7 +224,8 @@ struct frame functions_frame(struct functions *functions, const struct runtime *
 		if (!cost || cost > functions->scan_budget)
 			return (struct frame){ &function->version, 0 };
 		functions->scan_budget -= cost;
-		function->last_line = function->runtime->interpreter->line_at(&function->table, place);
+		function->last_line =
+			function->runtime->interpreter->line_at(&function->table, place);
 		function->last_place = place;
 	}
 	return (struct frame){ &function->version, MAX(function->last_line, 0) };

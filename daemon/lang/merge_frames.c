@@ -11,10 +11,9 @@ struct merger {
 	size_t after_scripted; /* where the last group ends among the woven frames, or 0 */
 };
 
-static bool has_frames_left(const struct merge_scratch *scratch)
+static size_t group_start(const struct merge_scratch *scratch, size_t group)
 {
-	return scratch->scripted.len >
-	       (scratch->group_ends.len ? scratch->group_ends.at[scratch->group_ends.len - 1] : 0);
+	return group ? scratch->group_ends.at[group - 1] : 0;
 }
 
 /* A repeatable group that lacks a page leaves one frame unnamed. Any other step may hide more. */
@@ -56,7 +55,7 @@ static enum walk_end read_frames(struct merge_scratch *scratch, struct functions
 			end = scratch->scripted.len ? END_SWAPPED : END_UNNAMED;
 		}
 	}
-	if (has_frames_left(scratch))
+	if (scratch->scripted.len > group_start(scratch, scratch->group_ends.len))
 		vec_push(&scratch->group_ends, scratch->scripted.len);
 	return end;
 }
@@ -95,7 +94,8 @@ static size_t count_evaluators(const struct walker_result *walked, const struct 
 		const struct file_version *version = frames->at[i].version;
 
 		count += is_evaluator(walked->version, &frames->at[i]);
-		if (count && version != walked->version && runtime->interpreter->coroutine_library &&
+		if (count && version != walked->version &&
+		    runtime->interpreter->coroutine_library &&
 		    strstr(version->binary->path, runtime->interpreter->coroutine_library)) {
 			frames->len = i + 1;
 			*end = END_ROOT;
@@ -117,8 +117,7 @@ static bool reaches_thread_start(const struct walker_result *walked, const struc
 static void place_groups(struct merger *merger, size_t count)
 {
 	struct merge_scratch *scratch = merger->scratch;
-	size_t first =
-		merger->groups_placed ? scratch->group_ends.at[merger->groups_placed - 1] : 0;
+	size_t first = group_start(scratch, merger->groups_placed);
 	size_t native = merger->after_scripted;
 
 	while (native && native < scratch->merged.len &&
@@ -127,7 +126,7 @@ static void place_groups(struct merger *merger, size_t count)
 	if (native == scratch->merged.len)
 		scratch->merged.len = merger->after_scripted;
 	merger->groups_placed += count;
-	for (size_t i = first; i < scratch->group_ends.at[merger->groups_placed - 1]; i++) {
+	for (size_t i = first; i < group_start(scratch, merger->groups_placed); i++) {
 		const struct script *script = scratch->scripted.at[i].version->script;
 
 		if (script->first_line || strcmp(script->name, script->file) != 0)

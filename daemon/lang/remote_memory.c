@@ -22,17 +22,12 @@ void remote_forget(struct remote *remote)
 
 void remote_forget_before(struct remote *remote, uint64_t time)
 {
-	struct table kept = { 0 };
 	struct page *page;
 
 	table_for_each(page, &remote->pages) {
-		if (page->swapped_in_at > time)
-			table_put(&kept, &page->address, sizeof(page->address), page);
-		else
-			free(page);
+		if (page->swapped_in_at <= time)
+			free(table_remove(&remote->pages, &page->address, sizeof(page->address)));
 	}
-	table_free(&remote->pages);
-	remote->pages = kept;
 	remote->last = NULL;
 }
 

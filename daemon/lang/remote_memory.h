@@ -30,3 +30,9 @@ void remote_forget_before(struct remote *remote, uint64_t time);
 /* Brings back the page at @address. Returns false if somebody else did that first, or if it fails.
  */
 bool remote_swap_in(struct remote *remote, uint64_t address);
+
+static inline void remote_close(struct remote *remote)
+{
+	remote_forget(remote);
+	process_memory_close(&remote->memory);
+}

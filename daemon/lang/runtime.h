@@ -12,7 +12,8 @@
 #include "model/walker_items.h"
 
 /* A row NAME stands for NAME_runtime in lang/, and NAME_describe() in sandbox/lang/. */
-#define RUNTIMES(row) row(python) row(ruby) row(go) row(thread_labels) row(hotspot) row(v8) row(dotnet)
+#define RUNTIMES(row) \
+	row(python) row(ruby) row(go) row(thread_labels) row(hotspot) row(v8) row(dotnet)
 
 /* A function's table of source lines, as its walker copied it. */
 struct line_table {

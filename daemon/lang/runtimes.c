@@ -33,4 +33,3 @@ bool runtime_is_hinted(const char *path)
 	}
 	return false;
 }
-

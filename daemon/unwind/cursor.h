@@ -37,3 +37,6 @@ struct other_stack {
 enum walk_end step_to_caller(struct cursor *cursor);
 enum walk_end step_by_offsets(struct cursor *cursor);
 enum walk_end step_by_frame_pointer(struct cursor *cursor);
+
+/* Moves @registers to the caller. Returns false if the CFA or the return address is unknown. */
+bool dwarf_step(Dwarf_Frame *frame, const struct sample *sample, struct registers *registers);

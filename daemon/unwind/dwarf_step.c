@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "unwind/dwarf_step.h"
-
+/* The slow step to a caller, for rules that are DWARF expressions. Drain thread. */
 #include <dwarf.h>
 
+#include "unwind/cursor.h"
 #include "unwind/stack_memory.h"
 
 /* It has no branches, which no unwind table in use needs, so every expression ends. */

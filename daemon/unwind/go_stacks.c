@@ -18,15 +18,10 @@ struct seen {
 	uint64_t system_sp;
 };
 
-static struct reader items_of(const struct cursor *cursor)
-{
-	return reader_of(cursor->walk->sample->items, cursor->walk->sample->items_size);
-}
-
 /* A process may have several Go runtimes. This is what the last frame's own saw. */
 static struct seen look(const struct cursor *cursor)
 {
-	struct reader items = items_of(cursor);
+	struct reader items = sample_items(cursor->walk->sample);
 	struct seen seen = { 0 };
 	struct walker_result finding;
 	struct item item;
@@ -56,7 +51,7 @@ static bool holds(const struct sample *stack, uint64_t address)
 /* The sample's own copy comes last: it may have run on into the start of another stack. */
 static bool read_from(struct cursor *cursor, uint64_t address)
 {
-	struct reader items = items_of(cursor);
+	struct reader items = sample_items(cursor->walk->sample);
 	struct sample copy = { .stack_size = 0 };
 	struct walker_result finding;
 	struct item item;
@@ -97,7 +92,7 @@ bool go_find_chain(struct cursor *cursor)
 {
 	uint32_t wanted = cursor->registers.value[REGISTER_FP], address = 0;
 	struct other_stack *other = cursor->other;
-	struct reader items = items_of(cursor);
+	struct reader items = sample_items(cursor->walk->sample);
 	struct walker_result finding;
 	struct item item;
 	size_t depth = 0;

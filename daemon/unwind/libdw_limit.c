@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "unwind/libdw_limit.h"
-
-#include <stdlib.h>
-
-#include "base/util.h"
+/*
+ * Bounds what libdw allocates for one unwind rule. A table may name register 100,000,000, or save
+ * its state without end, and libdw has neither a limit nor a hook. So the program defines its own
+ * malloc(), which is the C library's except while the calling thread has the limit on.
+ */
+#include "unwind/rules.h"
 
 /* A table with no index of its own gets one of these for each entry. */
 #define INDEX_ENTRY_MAX 128
@@ -24,15 +25,10 @@ static __thread struct {
 	size_t used;
 } allowance;
 
-void libdw_limit_begin(void)
+void libdw_limit_set(bool on)
 {
-	allowance.applies = true;
+	allowance.applies = on;
 	allowance.used = 0;
-}
-
-void libdw_limit_end(void)
-{
-	allowance.applies = false;
 }
 
 static bool allows(size_t size)

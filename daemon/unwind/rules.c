@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "unwind/go.h"
-#include "unwind/libdw_limit.h"
 
 #define CACHE_BITS 15
 
@@ -26,10 +25,10 @@ Dwarf_Frame *rules_frame(const struct file_tables *tables, uint64_t address)
 	Dwarf_Frame *frame;
 	bool found;
 
-	libdw_limit_begin();
+	libdw_limit_set(true);
 	found = !dwarf_cfi_addrframe(tables->eh_frame, address, &frame) ||
 		!dwarf_cfi_addrframe(tables->debug_frame, address, &frame);
-	libdw_limit_end();
+	libdw_limit_set(false);
 	return found ? frame : NULL;
 }
 

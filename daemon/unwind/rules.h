@@ -50,3 +50,6 @@ const struct rule *rules_find(struct rules *rules, const struct file_tables *tab
 
 /* libdw's full account of the frame, which the caller frees; or NULL. */
 Dwarf_Frame *rules_frame(const struct file_tables *tables, uint64_t address);
+
+/* Turns the limit on this thread's allocations on or off. See libdw_limit.c. */
+void libdw_limit_set(bool on);

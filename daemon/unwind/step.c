@@ -1,14 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 /* From a frame to its caller, by each kind of rule. */
 #include "unwind/cursor.h"
-#include "unwind/dwarf_step.h"
 #include "unwind/go.h"
 #include "unwind/stack_memory.h"
-
-static bool at_leaf(const struct cursor *cursor)
-{
-	return cursor->walk->frames->len == cursor->first + 1;
-}
 
 static void take_return_address(struct registers *registers)
 {
@@ -132,9 +126,10 @@ static bool find_bare_link(const struct cursor *cursor, uint64_t *pc)
 /* Stubs and hand-written leaves often touch no stack, so the call's return address is at hand. */
 static bool step_from_bare_leaf(struct cursor *cursor)
 {
+	bool at_leaf = cursor->walk->frames->len == cursor->first + 1;
 	uint64_t *values = cursor->registers.value, pc;
 
-	if (!cursor->may_guess_leaf || !at_leaf(cursor) ||
+	if (!cursor->may_guess_leaf || !at_leaf ||
 	    !(HAS_LINK_REGISTER ? find_bare_link(cursor, &pc)
 				: stack_read(cursor->stack, values[REGISTER_SP], &pc)) ||
 	    !space_find(cursor->walk->space, pc))

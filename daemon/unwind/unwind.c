@@ -265,6 +265,24 @@ enum walk_end unwind(struct walk *walk)
 		       : end;
 }
 
+static const void *copy_array(uint8_t **to, const void *bytes, size_t size)
+{
+	*to += size;
+	return size ? memcpy(*to - size, bytes, size) : NULL;
+}
+
+uint8_t *sample_copy_arrays(struct sample *sample, void *buffer)
+{
+	uint8_t *to = buffer;
+
+	sample->kernel_frames = sample->swapped = NULL;
+	sample->chain = copy_array(&to, sample->chain, sample->chain_depth * WORD_SIZE);
+	sample->far_stack =
+		copy_array(&to, sample->far_stack, sample->far_count * sizeof(*sample->far_stack));
+	sample->items = copy_array(&to, sample->items, sample->items_size);
+	return to;
+}
+
 const char *const walk_end_causes[END_COUNT] = {
 	[END_UNNAMED] = "missing their language's frames",
 	[END_COPY] = "past the copied stack",

@@ -83,6 +83,17 @@ static inline size_t walk_size(const struct sample *sample)
 	       sample->far_count * sizeof(*sample->far_stack);
 }
 
+/*
+ * Makes @sample independent of the ring, except for its stack: copies the arrays that unwinding
+ * needs to @buffer, and drops the others. Returns the end of the copies.
+ */
+uint8_t *sample_copy_arrays(struct sample *sample, void *buffer);
+
+static inline struct reader sample_items(const struct sample *sample)
+{
+	return reader_of(sample->items, sample->items_size);
+}
+
 /* For the ends of a stack that is not whole: words that follow a count, and a name for the metrics.
  */
 extern const char *const walk_end_causes[END_COUNT], *const walk_end_names[END_COUNT];

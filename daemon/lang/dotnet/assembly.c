@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "lang/dotnet/assembly.h"
-
+/* Reads names from the metadata of a loaded assembly, as ECMA-335 defines it. */
 #include <stdio.h>
+
+#include "lang/dotnet/dotnet.h"
 
 #define PE_HEADER_AT 0x3c
 #define SECTION_SIZE 40

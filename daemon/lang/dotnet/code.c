@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
 /* From an address in .NET's code to its method, and that method's name. */
-#include "lang/dotnet/assembly.h"
 #include "lang/dotnet/dotnet.h"
 
 #define LIST_MAX 64

@@ -46,7 +46,8 @@ static void *open_dotnet(struct jit *jit)
 	return NULL;
 }
 
-static struct code_found find(struct jit *jit, const struct unwind_request *request, uint64_t pc)
+static struct code_found find_code(struct jit *jit, const struct unwind_request *request,
+				   uint64_t pc)
 {
 	const struct dotnet *dotnet = jit->state;
 	struct code_found found;
@@ -60,15 +61,10 @@ static struct code_found find(struct jit *jit, const struct unwind_request *requ
 	return found;
 }
 
-static enum walk_end unwind_frames(struct jit *jit, struct unwind_request *request)
-{
-	return frame_pointer_unwind(jit, request, find);
-}
-
 const struct runtime dotnet_runtime = {
 	.name = ".NET",
 	.file = "[dotnet]",
 	.frame_type = "dotnet",
 	.hints = (const char *const[]){ "coreclr.so", NULL },
-	.jit = &(const struct jit_ops){ open_dotnet, NULL, unwind_frames },
+	.jit = &(const struct jit_ops){ open_dotnet, NULL, frame_pointer_unwind, find_code },
 };

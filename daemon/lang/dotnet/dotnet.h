@@ -2,7 +2,7 @@
 /* What the dotnet*.c files share. The JIT worker thread, but for dotnet_describe(). */
 #pragma once
 
-#include "lang/jit/frame_pointer.h"
+#include "lang/jit/jit.h"
 
 /* The address of the runtime's map of code ranges, and then offsets and sizes. */
 struct dotnet_offsets {
@@ -29,3 +29,23 @@ struct dotnet_offsets *dotnet_offsets_read(struct jit *jit);
 
 struct code_found dotnet_find(struct jit *jit, const struct dotnet_offsets *at,
 			      const struct unwind_request *request, uint64_t pc);
+
+/* Where its tables of metadata are. */
+struct assembly {
+	uint64_t strings;
+	struct metadata_table {
+		uint64_t address;
+		uint32_t count, row_size;
+	} types, methods, nestings;
+	uint8_t string_size, type_size, method_size; /* of an index */
+};
+
+/* @is_mapped: its sections lie where they ask to, and not as in the file. */
+bool assembly_open(struct jit *jit, uint64_t base, bool is_mapped, struct assembly *assembly);
+
+/*
+ * Gives "Shop.Cart+Line.Price" for two row numbers, in TEXT_MAX bytes. Returns false if the
+ * method is not that type's.
+ */
+bool assembly_name(struct jit *jit, const struct assembly *assembly, uint32_t type, uint32_t method,
+		   char *name);

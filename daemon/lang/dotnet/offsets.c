@@ -16,43 +16,44 @@
 static const struct {
 	const char *type, *field;
 	size_t member;
+	int16_t in_8, in_9; /* the value in .NET 8 and 9, on x86-64 */
 } rows[] = {
-	{ "RangeSectionFragment", "RangeBegin", AT(fragment_start) },
-	{ "RangeSectionFragment", "RangeEndOpen", AT(fragment_end) },
-	{ "RangeSectionFragment", "RangeSection", AT(fragment_range) },
-	{ "RangeSectionFragment", "Next", AT(fragment_next) },
-	{ "RangeSection", "RangeBegin", AT(range_start) },
-	{ "RangeSection", "Flags", AT(range_flags) },
-	{ "RangeSection", "HeapList", AT(range_heap) },
-	{ "RangeSection", "R2RModule", AT(range_module) },
-	{ "CodeHeapListNode", "MapBase", AT(heap_base) },
-	{ "CodeHeapListNode", "HeaderMap", AT(heap_map) },
-	{ "RealCodeHeader", "MethodDesc", AT(header_method) },
-	{ "RealCodeHeader", "NumUnwindInfos", AT(header_count) },
-	{ "RealCodeHeader", "UnwindInfos", AT(header_functions) },
-	{ "MethodDesc", "ChunkIndex", AT(method_index) },
-	{ "MethodDesc", "Flags", AT(method_flags) },
-	{ "MethodDesc", "Flags3AndTokenRemainder", AT(method_row) },
-	{ "DynamicMethodDesc", "MethodName", AT(dynamic_name) },
-	{ "MethodDescChunk", "!", AT(chunk_size) },
-	{ "MethodDescChunk", "MethodTable", AT(chunk_type) },
-	{ "MethodDescChunk", "FlagsAndTokenRange", AT(chunk_rows) },
-	{ "MethodTable", "MTFlags2", AT(type_flags) },
-	{ "MethodTable", "Module", AT(type_module) },
-	{ "Module", "PEAssembly", AT(module_assembly) },
-	{ "Module", "ReadyToRunInfo", AT(module_compiled) },
-	{ "PEAssembly", "PEImage", AT(assembly_image) },
-	{ "PEImage", "LoadedImageLayout", AT(image_layout) },
-	{ "PEImageLayout", "Base", AT(layout_base) },
-	{ "PEImageLayout", "Flags", AT(layout_flags) },
-	{ "ReadyToRunInfo", "CompositeInfo", AT(compiled_whole) },
-	{ "ReadyToRunInfo", "NumRuntimeFunctions", AT(compiled_count) },
-	{ "ReadyToRunInfo", "RuntimeFunctions", AT(compiled_functions) },
-	{ "ReadyToRunInfo", "EntryPointToMethodDescMap", AT(compiled_entries) },
-	{ "RuntimeFunction", "!", AT(function_size) },
-	{ "HashMap", "Buckets", AT(map_buckets) },
-	{ "Bucket", "!", AT(bucket_size) },
-	{ "Bucket", "Values", AT(bucket_values) },
+	{ "RangeSectionFragment", "RangeBegin", AT(fragment_start), 8, 8 },
+	{ "RangeSectionFragment", "RangeEndOpen", AT(fragment_end), 16, 16 },
+	{ "RangeSectionFragment", "RangeSection", AT(fragment_range), 24, 24 },
+	{ "RangeSectionFragment", "Next", AT(fragment_next), 0, 0 },
+	{ "RangeSection", "RangeBegin", AT(range_start), 0, 0 },
+	{ "RangeSection", "Flags", AT(range_flags), 16, 16 },
+	{ "RangeSection", "HeapList", AT(range_heap), 40, 40 },
+	{ "RangeSection", "R2RModule", AT(range_module), 32, 32 },
+	{ "CodeHeapListNode", "MapBase", AT(heap_base), 32, 32 },
+	{ "CodeHeapListNode", "HeaderMap", AT(heap_map), 40, 40 },
+	{ "RealCodeHeader", "MethodDesc", AT(header_method), 24, 24 },
+	{ "RealCodeHeader", "NumUnwindInfos", AT(header_count), 32, 32 },
+	{ "RealCodeHeader", "UnwindInfos", AT(header_functions), 36, 36 },
+	{ "MethodDesc", "ChunkIndex", AT(method_index), 2, 2 },
+	{ "MethodDesc", "Flags", AT(method_flags), 6, 6 },
+	{ "MethodDesc", "Flags3AndTokenRemainder", AT(method_row), 0, 0 },
+	{ "DynamicMethodDesc", "MethodName", AT(dynamic_name), 24, 32 },
+	{ "MethodDescChunk", "!", AT(chunk_size), 24, 24 },
+	{ "MethodDescChunk", "MethodTable", AT(chunk_type), 0, 0 },
+	{ "MethodDescChunk", "FlagsAndTokenRange", AT(chunk_rows), 18, 18 },
+	{ "MethodTable", "MTFlags2", AT(type_flags), 8, 8 },
+	{ "MethodTable", "Module", AT(type_module), 24, 24 },
+	{ "Module", "PEAssembly", AT(module_assembly), 272, 280 },
+	{ "Module", "ReadyToRunInfo", AT(module_compiled), 1152, 984 },
+	{ "PEAssembly", "PEImage", AT(assembly_image), 8, 8 },
+	{ "PEImage", "LoadedImageLayout", AT(image_layout), 120, 120 },
+	{ "PEImageLayout", "Base", AT(layout_base), 8, 8 },
+	{ "PEImageLayout", "Flags", AT(layout_flags), 20, 20 },
+	{ "ReadyToRunInfo", "CompositeInfo", AT(compiled_whole), 40, 40 },
+	{ "ReadyToRunInfo", "NumRuntimeFunctions", AT(compiled_count), 88, 88 },
+	{ "ReadyToRunInfo", "RuntimeFunctions", AT(compiled_functions), 80, 80 },
+	{ "ReadyToRunInfo", "EntryPointToMethodDescMap", AT(compiled_entries), 432, 432 },
+	{ "RuntimeFunction", "!", AT(function_size), 12, 12 },
+	{ "HashMap", "Buckets", AT(map_buckets), 16, 16 },
+	{ "Bucket", "!", AT(bucket_size), 64, 64 },
+	{ "Bucket", "Values", AT(bucket_values), 32, 32 },
 };
 
 struct descriptor {
@@ -103,7 +104,7 @@ static bool read_descriptor(struct jit *jit, uint64_t address, struct dotnet_off
 	return is_known;
 }
 
-/* These are x86-64's. The first of the debugger's globals is the map of code ranges. */
+/* The first of the debugger's globals is the map of code ranges. */
 static bool take_fixed(struct jit *jit, const struct dotnet_file *file,
 		       struct dotnet_offsets *offsets)
 {
@@ -111,46 +112,10 @@ static bool take_fixed(struct jit *jit, const struct dotnet_file *file,
 
 	if (HAS_LINK_REGISTER || !file->debugger_globals || (!is_8 && file->version != 9))
 		return false;
-	*offsets = (struct dotnet_offsets){
-		.version = (int32_t)file->version,
-		.ranges = jit_word(jit, jit->code_map.base + file->debugger_globals),
-		.fragment_next = 0,
-		.fragment_start = 8,
-		.fragment_end = 16,
-		.fragment_range = 24,
-		.range_start = 0,
-		.range_flags = 16,
-		.range_module = 32,
-		.range_heap = 40,
-		.heap_base = 32,
-		.heap_map = 40,
-		.header_method = 24,
-		.header_count = 32,
-		.header_functions = 36,
-		.method_row = 0,
-		.method_index = 2,
-		.method_flags = 6,
-		.dynamic_name = is_8 ? 24 : 32,
-		.chunk_type = 0,
-		.chunk_rows = 18,
-		.chunk_size = 24,
-		.type_flags = 8,
-		.type_module = 24,
-		.module_assembly = is_8 ? 272 : 280,
-		.module_compiled = is_8 ? 1152 : 984,
-		.assembly_image = 8,
-		.image_layout = 120,
-		.layout_base = 8,
-		.layout_flags = 20,
-		.compiled_whole = 40,
-		.compiled_functions = 80,
-		.compiled_count = 88,
-		.compiled_entries = 432,
-		.function_size = 12,
-		.map_buckets = 16,
-		.bucket_values = 32,
-		.bucket_size = 64,
-	};
+	for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
+		*(int64_t *)((char *)offsets + rows[i].member) = is_8 ? rows[i].in_8 : rows[i].in_9;
+	offsets->version = (int32_t)file->version;
+	offsets->ranges = jit_word(jit, jit->code_map.base + file->debugger_globals);
 	return offsets->ranges;
 }
 

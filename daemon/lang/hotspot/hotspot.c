@@ -353,5 +353,5 @@ const struct runtime hotspot_runtime = {
 	.frame_type = "jvm",
 	.hints = (const char *const[]){ "jvm.so", NULL },
 	.parks = true,
-	.jit = &(const struct jit_ops){ hotspot_open, hotspot_epoch, unwind_frames },
+	.jit = &(const struct jit_ops){ hotspot_open, hotspot_epoch, unwind_frames, NULL },
 };

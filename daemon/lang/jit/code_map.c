@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "lang/jit/code_map.h"
-
+/* Finds a process's runtime and its JIT code among its mappings. Drain thread. */
 #include <fnmatch.h>
+
+#include "lang/jit/jit.h"
 
 struct binary *code_map_awaited(const struct space *space, uint32_t task)
 {

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "lang/jit/frame_pointer.h"
+/* Unwinds JIT code of which only the names and start addresses are known. JIT worker thread. */
+#include "lang/jit/jit.h"
 
 #define PROLOGUE_MAX 48
 #define RETURN 0xc3
@@ -113,13 +114,13 @@ static bool leave_replaced(struct jit *jit, const struct unwind_request *request
 	return false;
 }
 
-enum walk_end frame_pointer_unwind(struct jit *jit, struct unwind_request *request,
-				   code_finder *find)
+enum walk_end frame_pointer_unwind(struct jit *jit, struct unwind_request *request)
 {
+	const struct jit_ops *ops = jit->code_map.runtime->jit;
 	struct frame_state regs = jit_first_frame_state(request);
 
 	while (jit_has_code(jit, regs.pc)) {
-		struct code_found code = find(jit, request, regs.pc - !regs.exact);
+		struct code_found code = ops->find_code(jit, request, regs.pc - !regs.exact);
 
 		if (jit_request_is_full(jit, request))
 			return END_DEPTH;

@@ -75,6 +75,11 @@ struct jit {
 	bool was_spent;
 };
 
+struct code_found {
+	struct jit_frame frame;
+	uint64_t start; /* of the function, or 0 */
+};
+
 struct jit_ops {
 	/* Returns its state, or NULL if it has no names to give for now. */
 	void *(*open)(struct jit *jit);
@@ -87,7 +92,13 @@ struct jit_ops {
 
 	/* Adds the frames, and ends in jit_return_to_native() if they lead to native code. */
 	enum walk_end (*unwind_frames)(struct jit *jit, struct unwind_request *request);
+	/* Names the code at @pc. Only frame_pointer_unwind() needs it. */
+	struct code_found (*find_code)(struct jit *jit, const struct unwind_request *request,
+				       uint64_t pc);
 };
+
+/* An unwind_frames() that follows frame pointers, except where a prologue has set none. */
+enum walk_end frame_pointer_unwind(struct jit *jit, struct unwind_request *request);
 
 /* When something in the process was first found, and last found to be the same. */
 struct validity {
@@ -176,7 +187,12 @@ static inline bool jit_request_is_full(const struct jit *jit, const struct unwin
 	return request->jit_frames.len >= MAX_USER_FRAMES || jit_is_spent(jit);
 }
 
-/* The drain thread's, or that of a scout which it has given up on. These take NULL. */
-void unwind_request_release(struct unwind_request *request);
+/* Returns a mapped file that may hold a runtime and is still being read, or NULL. Drain thread. */
+struct binary *code_map_awaited(const struct space *space, uint32_t task);
+/* If no mapped file holds a runtime with jit_ops, the runtime is perf_map_runtime. Drain thread. */
+struct code_map code_map_of(const struct space *space);
 void code_map_free(struct code_map *code_map);
+
+/* For the drain thread, or for a hung worker that it has abandoned. Both accept NULL. */
+void unwind_request_release(struct unwind_request *request);
 void jit_free(struct jit *jit);

@@ -2,7 +2,6 @@
 #include "lang/jit/unwinder.h"
 
 #include "base/backoff.h"
-#include "lang/jit/code_map.h"
 
 #define CLIENTS_MAX 512
 #define REQUESTS_MAX 256 /* of one walk */
@@ -69,33 +68,21 @@ static struct binary *update_code_map(struct client *client, const struct walk *
 
 static struct unwind_request *unwind_request_new(const struct walk *walk, uint64_t time)
 {
-	const struct sample *rest = &walk->rest;
-	struct unwind_request *request = xreallocarray(NULL, 1, sizeof(*request) + walk_size(rest));
-	struct pyroprof_stack_block *far_stack = (void *)(request + 1);
-	uint8_t *items = (uint8_t *)(far_stack + rest->far_count),
-		*stack = items + rest->items_size;
+	struct unwind_request *request =
+		xreallocarray(NULL, 1, sizeof(*request) + walk_size(&walk->rest));
+	uint8_t *stack;
 
 	*request = (struct unwind_request){
 		.time = time,
 		.task = walk->task,
-		.sample = { .registers = rest->registers,
-			    .stack = stack,
-			    .stack_size = rest->stack_size,
-			    .stack_address = rest->stack_address,
-			    .far_stack = far_stack,
-			    .far_count = rest->far_count,
-			    .items = items,
-			    .items_size = rest->items_size },
+		.sample = walk->rest,
 		.exact = !walk->resumed_at_return,
 		.end = END_JIT,
 		.holders = 2,
 	};
-	if (rest->items_size)
-		memcpy(items, rest->items, rest->items_size);
-	if (rest->stack_size)
-		memcpy(stack, rest->stack, rest->stack_size);
-	if (rest->far_count)
-		memcpy(far_stack, rest->far_stack, rest->far_count * sizeof(*far_stack));
+	request->sample.stack = stack = sample_copy_arrays(&request->sample, request + 1);
+	if (walk->rest.stack_size)
+		memcpy(stack, walk->rest.stack, walk->rest.stack_size);
 	return request;
 }
 

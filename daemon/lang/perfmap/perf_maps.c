@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "lang/perfmap/perf_maps.h"
 
+#include <ctype.h>
+#include <dirent.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#include "lang/jit/namespace.h"
+#include "base/procfs.h"
 
 #define GRANULE_BITS 16
 #define BUCKETS 4096
@@ -13,6 +16,7 @@
 #define CODE_MAX (16 * MIB)
 #define TEXT_READ_MAX (32 * MIB) /* at once; what is older is passed over */
 #define LINE_MAX_SIZE 4096
+#define CLOCK_SLACK_NS (2 * NS_PER_SEC)
 
 #define DUMP_MAGIC 0x4a695444
 #define DUMP_OWN_CLOCK 1
@@ -59,6 +63,84 @@ struct perf_maps {
 	uint64_t buckets[BUCKETS];
 	struct entry *blocks[BLOCKS];
 };
+
+/* It follows no link, since one that is absolute would lead out of the process's root. */
+static int open_within(uint32_t pid, const char *path, struct stat *status)
+{
+	char *parts = xasprintf("%s", path), *rest = parts;
+	char root[32];
+	int handle, fd;
+
+	snprintf(root, sizeof(root), "/proc/%u/root", pid);
+	handle = open(root, O_PATH | O_CLOEXEC);
+	for (const char *part; handle >= 0 && (part = strtok_r(rest, "/", &rest)); handle = fd) {
+		fd = openat(handle, part, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+		close(handle);
+	}
+	fd = handle < 0 ? -1 : reopen_regular(handle, status);
+	close_fd(&handle);
+	free(parts);
+	return fd;
+}
+
+/* Anyone may write to /tmp, and an earlier process may have had the same id. */
+static int namespace_open(struct jit *jit, const char *path, struct stat *status)
+{
+	int fd = open_within(jit->pid, path, status);
+	struct procfs_birth process;
+	uint64_t written, age;
+
+	if (fd < 0 || !procfs_birth((pid_t)jit->pid, &process)) {
+		close_fd(&fd);
+		return -1;
+	}
+	written = timespec_ns(status->st_mtim);
+	age = clock_ns(CLOCK_BOOTTIME) - process.started_at;
+	if (status->st_uid && status->st_uid != procfs_uid((pid_t)jit->pid))
+		fail(&jit->problem, "%s is not used: its owner, %u, is another user", path,
+		     status->st_uid);
+	else if (written + age + CLOCK_SLACK_NS < clock_ns(CLOCK_REALTIME))
+		fail(&jit->problem, "%s is not used: it is older than the process", path);
+	else
+		return fd;
+	close(fd);
+	return -1;
+}
+
+static bool is_shown_as(const struct jit *jit, const char *inner)
+{
+	char *path = xasprintf("/proc/%s/sched", inner), text[64] = "";
+	struct stat status;
+	int fd = open_within(jit->pid, path, &status);
+	const char *id =
+		fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 ? strrchr(text, '(') : NULL;
+
+	close_fd(&fd);
+	free(path);
+	return id && strtoul(id + 1, NULL, 10) == jit->pid;
+}
+
+/* A kernel that does not tell has the outer id in each `sched` of the namespace's own /proc. */
+static pid_t namespace_pid(const struct jit *jit)
+{
+	char ours[32] = "", theirs[32] = "", path[32];
+	pid_t inner = procfs_inner_id((pid_t)jit->pid);
+	DIR *directory = NULL;
+
+	snprintf(path, sizeof(path), "/proc/%u/root/proc", jit->pid);
+	if (!inner && procfs_link(getpid(), "ns/pid", ours, sizeof(ours)) &&
+	    procfs_link((pid_t)jit->pid, "ns/pid", theirs, sizeof(theirs)) &&
+	    strcmp(ours, theirs) != 0)
+		directory = opendir(path);
+	for (const struct dirent *entry;
+	     directory && !inner && !jit_is_spent(jit) && (entry = readdir(directory));) {
+		if (isdigit((unsigned char)*entry->d_name) && is_shown_as(jit, entry->d_name))
+			inner = (pid_t)strtol(entry->d_name, NULL, 10);
+	}
+	if (directory)
+		closedir(directory);
+	return inner ?: (pid_t)jit->pid;
+}
 
 static struct entry *entry_at(const struct perf_maps *maps, uint64_t number)
 {
@@ -295,17 +377,13 @@ static void *open_any(struct jit *jit)
 	return perf_maps_open(jit, NULL);
 }
 
-static struct code_found find(struct jit *jit, const struct unwind_request *request, uint64_t pc)
+static struct code_found find_code(struct jit *jit, const struct unwind_request *request,
+				   uint64_t pc)
 {
 	return perf_maps_find(jit, jit->state, request, pc);
 }
 
-static enum walk_end unwind_frames(struct jit *jit, struct unwind_request *request)
-{
-	return frame_pointer_unwind(jit, request, find);
-}
-
 const struct runtime perf_map_runtime = {
 	.file = "[jit]",
-	.jit = &(const struct jit_ops){ open_any, NULL, unwind_frames },
+	.jit = &(const struct jit_ops){ open_any, NULL, frame_pointer_unwind, find_code },
 };

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "lang/jit/frame_pointer.h"
+#include "lang/jit/jit.h"
 
 /* It may shorten @name in place. */
 typedef void name_tidier(char *name);

@@ -92,5 +92,6 @@ const struct runtime python_runtime = {
 	.file = "[python]",
 	.frame_type = "cpython",
 	.hints = (const char *const[]){ "python", NULL },
-	.interpreter = &(const struct interpreter_ops){ line_at, .coroutine_library = "/_greenlet." },
+	.interpreter =
+		&(const struct interpreter_ops){ line_at, .coroutine_library = "/_greenlet." },
 };

@@ -273,7 +273,7 @@ static void add_frame(struct jit_cursor *cursor)
 static enum walk_end unwind_frames(struct jit *jit, struct unwind_request *request)
 {
 	struct jit_cursor cursor = { jit, request, jit_first_frame_state(request),
-				     reader_of(request->sample.items, request->sample.items_size) };
+				     sample_items(&request->sample) };
 
 	while (jit_has_code(jit, cursor.regs.pc)) {
 		if (jit_request_is_full(jit, request))
@@ -304,5 +304,5 @@ const struct runtime v8_runtime = {
 	.file = "[javascript]",
 	.frame_type = "v8js",
 	.hints = (const char *const[]){ "node", NULL },
-	.jit = &(const struct jit_ops){ open_v8, NULL, unwind_frames },
+	.jit = &(const struct jit_ops){ open_v8, NULL, unwind_frames, NULL },
 };

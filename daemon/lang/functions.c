@@ -15,7 +15,7 @@ struct function {
 	const struct runtime *runtime;
 	struct line_table table;
 	int32_t last_place, last_line; /* a caller is mostly at the same call */
-	bool names_in_key; /* as for JIT code; otherwise they are allocated */
+	bool is_jit; /* its names are inside @key, and not allocated */
 	size_t size, key_size;
 	uint64_t key[];
 };
@@ -185,6 +185,13 @@ bool frame_is_unknown_function(const struct frame *frame)
 	return frame->version->script && !((const struct function *)frame->version)->key_size;
 }
 
+const struct runtime *frame_jit_runtime(const struct frame *frame)
+{
+	const struct function *function = (const struct function *)frame->version;
+
+	return frame->version->script && function->is_jit ? function->runtime : NULL;
+}
+
 struct frame functions_unknown(struct functions *functions, const struct runtime *runtime)
 {
 	return (struct frame){ &unknown_of(functions, runtime)->version, 0 };
@@ -200,7 +207,7 @@ struct frame functions_jit_frame(struct functions *functions, const struct metho
 		function = add(functions, method->runtime, method, method->size);
 		if (!function)
 			return functions_unknown(functions, method->runtime);
-		function->names_in_key = true;
+		function->is_jit = true;
 		text = (char *)function->key + sizeof(*method);
 		function->script =
 			(struct script){ text, text + strlen(text) + 1, method->first_line };
@@ -244,7 +251,7 @@ void functions_sweep(struct functions *functions, uint64_t now)
 		functions->size -= function->size;
 		free((void *)function->table.lines.at);
 		free((void *)function->table.index.at);
-		if (!function->names_in_key) {
+		if (!function->is_jit) {
 			free((void *)function->script.name);
 			free((void *)function->script.file);
 		}

@@ -28,6 +28,8 @@ struct frame functions_jit_frame(struct functions *functions, const struct metho
 				 uint64_t line);
 struct frame functions_unknown(struct functions *functions, const struct runtime *runtime);
 bool frame_is_unknown_function(const struct frame *frame);
+/* The runtime whose jit_ops named @frame, or NULL for any other frame. */
+const struct runtime *frame_jit_runtime(const struct frame *frame);
 
 /* Frees those that have been neither met nor touched for long. For UINT64_MAX, all. */
 void functions_sweep(struct functions *functions, uint64_t now);

@@ -71,13 +71,16 @@ static bool is_evaluator(const struct file_version *interpreter, const struct fr
 	return false;
 }
 
-/* Whether the innermost of the interpreter's frames is being run by JIT code. */
+/* Whether JIT code, and not the evaluator, may be running the innermost interpreter frame. */
 static bool is_in_jit_code(const struct file_version *interpreter, const struct walk *walk)
 {
 	for (size_t i = walk->sample->kernel_depth; i < walk->frames->len; i++) {
-		if (is_evaluator(interpreter, &walk->frames->at[i]))
+		const struct frame *frame = &walk->frames->at[i];
+
+		if (is_evaluator(interpreter, frame))
 			return false;
-		if (file_version_is_jit(walk->frames->at[i].version))
+		if (frame_jit_runtime(frame) || frame_is_unknown_function(frame) ||
+		    (!frame->version->script && file_version_is_jit(frame->version)))
 			return true;
 	}
 	return false;
@@ -200,10 +203,12 @@ bool merge_lacks_frames(const struct walk *walk)
 
 	for (size_t i = walk->sample->kernel_depth; i < walk->frames->len; i++) {
 		const struct frame *frame = &walk->frames->at[i];
+		const struct runtime *jit = frame_jit_runtime(frame);
 
 		if (frame_is_unknown_function(frame))
 			return true;
-		scripted |= !!frame->version->script;
+		/* An interpreter's own JIT frames do not show that its walker found anything. */
+		scripted |= frame->version->script && !(jit && jit->interpreter);
 		evaluates |= frame->version->tables && is_evaluator(frame->version, frame);
 	}
 	return walk->unnamed || (walk->sample->space_hash && evaluates && !scripted);

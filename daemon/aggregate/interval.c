@@ -123,7 +123,7 @@ void interval_add_note(struct interval *interval, const char *format, ...)
 	vec_push(&interval->notes, arena_text(&interval->arena, text));
 }
 
-static void tell_problem(const struct file_version *version, unsigned int *told)
+static void warn_of_problem(const struct file_version *version, unsigned int *warnings)
 {
 	struct binary *binary = version->binary;
 	const char *problem = binary->problem;
@@ -135,7 +135,7 @@ static void tell_problem(const struct file_version *version, unsigned int *told)
 	if (!problem || binary->problem_told || binary->is_assembly)
 		return;
 	binary->problem_told = true;
-	if (++*told <= MAX_WARNINGS)
+	if (++*warnings <= MAX_WARNINGS)
 		log_warning("cannot name frames in %s: %s",
 			    binary->kind == BINARY_KERNEL ? "the kernel" : binary->path, problem);
 }
@@ -151,14 +151,14 @@ static void free_indexes(struct interval *interval)
 
 void interval_seal(struct interval *interval, const packed_pairs *lost_labels)
 {
-	unsigned int told = 0;
+	unsigned int warnings = 0;
 
 	vec_for_each(at, &interval->mappings) {
 		struct interval_mapping *mapping = *at;
 		const struct file_version *version = file_version_settled(mapping->version);
 		const struct binary *binary = version->binary;
 
-		tell_problem(version, &told);
+		warn_of_problem(version, &warnings);
 		mapping->kind = binary->kind;
 		mapping->path = arena_text(&interval->arena, binary->path);
 		mapping->tables = tables_hold(version->tables);
@@ -178,8 +178,8 @@ void interval_seal(struct interval *interval, const packed_pairs *lost_labels)
 
 		vec_push(&interval->notes, arena_adopt(&interval->arena, text));
 	}
-	if (told > MAX_WARNINGS)
-		log_warning("cannot name frames in %u more files", told - MAX_WARNINGS);
+	if (warnings > MAX_WARNINGS)
+		log_warning("cannot name frames in %u more files", warnings - MAX_WARNINGS);
 	interval->lost_labels = intern_labels(interval, lost_labels);
 	free_indexes(interval);
 }

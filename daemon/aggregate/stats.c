@@ -64,7 +64,7 @@ char *stats_describe(const struct sample_stats *stats)
 		list_causes(out, "cut: ", stats->ends, walk_end_causes, END_COUNT);
 	}
 	if (stats->unnamed)
-		fprintf(out, ", %" PRIu64 " with an unknown compiled frame", stats->unnamed);
+		fprintf(out, ", %" PRIu64 " with an unknown JIT frame", stats->unnamed);
 	if (stats->stalled_ns)
 		fprintf(out, ", %.1f s stalled", (double)stats->stalled_ns / NS_PER_SEC);
 	fprintf(out, ", %" PRIu64 " lost", losses_total(&stats->losses));

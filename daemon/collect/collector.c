@@ -14,7 +14,7 @@
 #define TICK_MS 100
 #define JIT_TICK_MS 20 /* compiled code is read before much of it can change */
 #define HURRY_TICK_MS 2 /* while probes or walkers go in, or open waits are listed */
-#define YOUTH_NS (2 * NS_PER_SEC) /* a new process may be gone before a quiet tick */
+#define AFTER_SPAWN_NS (2 * NS_PER_SEC) /* a new process may be gone before a quiet tick */
 #define CLOSING_MAX_NS (3 * NS_PER_SEC)
 #define MIN_DRAIN_GAP_NS (2 * NS_PER_MS) /* batches a storm of side-band */
 
@@ -69,7 +69,7 @@ void collector_prepare_process(void)
 	}
 }
 
-static int check_surroundings(struct error *error)
+static int check_environment(struct error *error)
 {
 	int scratch;
 
@@ -89,7 +89,7 @@ struct collector *collector_open(const struct source_config *config,
 	struct source *source;
 	struct pool *quick;
 
-	if (check_surroundings(error))
+	if (check_environment(error))
 		return NULL;
 	quick = pool_new(debug_directories);
 	pool_warm(quick);
@@ -104,10 +104,10 @@ struct collector *collector_open(const struct source_config *config,
 	collector = xzalloc(sizeof(*collector));
 	collector->source = source;
 	collector->period_ns = config->period_ns;
-	collector->heed_until = UINT64_MAX;
-	collector->stirred_at = now_ns();
+	collector->accept_until = UINT64_MAX;
+	collector->last_spawn_at = now_ns();
 	collector->deferred.one_off = config->one_off;
-	collector->unborn = config->scope == SCOPE_COMMAND ? config->pid : 0;
+	collector->awaiting_exec = config->scope == SCOPE_COMMAND ? config->pid : 0;
 	open_profiles_init(&collector->profiles, source);
 	collector->quick = quick;
 	collector->pool = pool_new(debug_directories);
@@ -178,10 +178,10 @@ static uint64_t tick_ms(const struct collector *collector)
 {
 	uint64_t now = now_ns();
 
-	if (now - collector->jit_unwinder.sent_at < NS_PER_SEC)
+	if (now - collector->jit_unwinder.active_at < NS_PER_SEC)
 		return JIT_TICK_MS;
 	if (source_configuration(collector->source)->one_off ||
-	    now < collector->stirred_at + YOUTH_NS || collector->deferred.first ||
+	    now < collector->last_spawn_at + AFTER_SPAWN_NS || collector->deferred.first ||
 	    collector->workers.pending || pool_busy(collector->pool) || pool_busy(collector->quick))
 		return TICK_MS;
 	return QUIET_TICK_MS;
@@ -315,7 +315,7 @@ struct interval *collector_switch(struct collector *collector, const struct sour
 	source = source_open(config, error);
 	if (!source)
 		return NULL;
-	collector->heed_until = now_ns();
+	collector->accept_until = now_ns();
 	source_stop(collector->source);
 	drain(collector);
 	interval = end_interval(collector);
@@ -328,8 +328,8 @@ struct interval *collector_switch(struct collector *collector, const struct sour
 	collector_retarget(collector, targeting);
 	start_heaps(collector, targeting);
 	start_walkers(collector);
-	collector->heed_after = collector->stirred_at = collector->heed_until;
-	collector->heed_until = UINT64_MAX;
+	collector->accept_after = collector->last_spawn_at = collector->accept_until;
+	collector->accept_until = UINT64_MAX;
 	open_profiles_begin(&collector->profiles, collector->profiles.all.at[0]);
 	return interval;
 }

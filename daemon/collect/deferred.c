@@ -174,7 +174,7 @@ static bool is_held_up(const struct deferred_sample *deferred)
 	    task_state(&deferred->attribution.page_in->task) == TASK_PENDING)
 		return true;
 	if (walk->request)
-		return !walk->request->back;
+		return !walk->request->done;
 	return walk->awaited ? walk->awaited->busy
 			     : target_is_pending(deferred->attribution.target);
 }

@@ -51,31 +51,32 @@ static void add_request_labels(struct collector *collector, const struct attribu
 static const packed_pairs *labels_of(struct collector *collector, struct attribution *attribution,
 				     const struct walk *walk, bool *overflowed)
 {
-	const packed_pairs *standing = targets_label(&collector->targets, attribution->target,
-						     &attribution->owner, overflowed);
+	const packed_pairs *base = targets_label(&collector->targets, attribution->target,
+						 &attribution->owner, overflowed);
 	struct request_labels *request = &collector->request_labels;
 	packed_pairs *all = &collector->labels;
 
-	request_begin(request, standing);
+	request_begin(request, base);
 	if (walk->sample->space_hash)
 		add_request_labels(collector, attribution, walk);
 	if (!request->series.len && !request->ids.len)
-		return standing;
+		return base;
 	all->len = 0;
-	vec_append(all, standing->at, standing->len);
+	vec_append(all, base->at, base->len);
 	request_append_series(request, all);
-	if (all->len > standing->len && !*overflowed)
+	if (all->len > base->len && !*overflowed)
 		*overflowed = !targets_admit_request(&collector->targets, all, &attribution->owner,
 						     attribution->time);
 	if (*overflowed)
-		all->len = standing->len;
+		all->len = base->len;
 	vec_append(all, request->ids.at, request->ids.len);
 	return all;
 }
 
 /* Adds those that are part of no series. A rule that replaces comm, as to hide it, hides both. */
-static const packed_pairs *mark(struct collector *collector, const struct attribution *attribution,
-				enum profile_type type, const packed_pairs *labels)
+static const packed_pairs *add_sample_labels(struct collector *collector,
+					     const struct attribution *attribution,
+					     enum profile_type type, const packed_pairs *labels)
 {
 	const struct target *target = attribution->target;
 	bool with_executable = *attribution->executable &&
@@ -102,8 +103,9 @@ static void add_sample(struct collector *collector, struct attribution *attribut
 {
 	bool overflowed;
 	const struct sample *sample = walk->sample;
-	const packed_pairs *labels = mark(collector, attribution, sample->type,
-					  labels_of(collector, attribution, walk, &overflowed));
+	const packed_pairs *labels =
+		add_sample_labels(collector, attribution, sample->type,
+				  labels_of(collector, attribution, walk, &overflowed));
 	const struct trace trace = trace_of(&attribution->owner, labels, walk, end);
 	struct amount amount = amount_of(attribution, sample);
 
@@ -114,8 +116,8 @@ static void add_sample(struct collector *collector, struct attribution *attribut
 }
 
 /* A stack that the module could not give whole ends for that reason, wherever unwinding stopped. */
-static enum walk_end true_end(const struct attribution *attribution, const struct sample *sample,
-			      enum walk_end end)
+static enum walk_end root_cause(const struct attribution *attribution, const struct sample *sample,
+				enum walk_end end)
 {
 	bool ran_out =
 		end == END_COPY || end == END_NO_TABLE || end == END_UNMAPPED || end == END_RUNTIME;
@@ -146,7 +148,7 @@ static bool count_sample(struct collector *collector, struct attribution *attrib
 						  attribution->time });
 	if (end == END_WAITING)
 		return true;
-	end = merge_interpreter_frames(collector, walk, true_end(attribution, walk->sample, end));
+	end = merge_interpreter_frames(collector, walk, root_cause(attribution, walk->sample, end));
 	add_sample(collector, attribution, walk, end);
 	return false;
 }
@@ -243,28 +245,28 @@ static void on_sample(struct collector *collector, const struct event *event)
 {
 	const struct sample *sample = &event->sample;
 	uint64_t stall = sample->type == TYPE_CPU ? clocks_stall(sample, collector->period_ns) : 0;
-	struct event part;
+	struct event split;
 
 	if (!stall) {
 		take_sample(collector, event);
 		return;
 	}
-	part = *event;
+	split = *event;
 	/* With no reading of the thread's clock, its earlier ones are forgotten. */
-	part.sample = (struct sample){ .weight = stall,
-				       .hints = HINT_STALLED,
-				       .cgroup = sample->cgroup,
-				       .divisor = sample->divisor,
-				       .kernel_thread = sample->kernel_thread };
-	memcpy(part.sample.comm, sample->comm, COMM_SIZE);
-	take_sample(collector, &part);
-	part.sample = *sample;
-	part.sample.weight -= stall;
-	take_sample(collector, &part);
+	split.sample = (struct sample){ .weight = stall,
+					.hints = HINT_STALLED,
+					.cgroup = sample->cgroup,
+					.divisor = sample->divisor,
+					.kernel_thread = sample->kernel_thread };
+	memcpy(split.sample.comm, sample->comm, COMM_SIZE);
+	take_sample(collector, &split);
+	split.sample = *sample;
+	split.sample.weight -= stall;
+	take_sample(collector, &split);
 }
 
 /* Every event comes here in order, and an open wait comes again once it has its items. */
-static void tell_runtimes(struct collector *collector, const struct event *event)
+static void update_runtimes(struct collector *collector, const struct event *event)
 {
 	const struct process *process;
 
@@ -280,7 +282,7 @@ static void tell_runtimes(struct collector *collector, const struct event *event
 
 void pipeline_on_open_wait(void *context, const struct event *event)
 {
-	tell_runtimes(context, event);
+	update_runtimes(context, event);
 	on_sample(context, event);
 }
 
@@ -293,27 +295,28 @@ void pipeline_on_event(void *context, const struct event *event)
 		targets_notice(&collector->targets, event);
 		return;
 	}
-	if (event->type == EVENT_SAMPLE && event->time <= collector->heed_after)
+	if (event->type == EVENT_SAMPLE && event->time <= collector->accept_after)
 		targets_notice(&collector->targets, event);
 	if (event->type < EVENT_GAP &&
-	    (event->time <= collector->heed_after || event->time > collector->heed_until))
+	    (event->time <= collector->accept_after || event->time > collector->accept_until))
 		return;
 	if (event->type == EVENT_EXIT || event->type == EVENT_FORK)
 		threads_forget(&collector->clocks, event->tid);
 	else if (event->type == EVENT_GAP)
 		threads_forget_all(&collector->clocks);
 	if (event->type == EVENT_FORK || event->type == EVENT_EXEC)
-		collector->stirred_at = event->time;
+		collector->last_spawn_at = event->time;
 	if (event->type == EVENT_MODULE_LOADED)
 		binaries_kernel_changed(&collector->binaries);
 	else if (event->type >= EVENT_MMAP)
 		processes_apply(&collector->processes, event);
 	if (event->type == EVENT_GAP ||
-	    (event->type == EVENT_EXEC && event->pid == collector->unborn))
-		collector->unborn = 0;
+	    (event->type == EVENT_EXEC && event->pid == collector->awaiting_exec))
+		collector->awaiting_exec = 0;
 	heaps_apply(&collector->heaps, event);
-	tell_runtimes(collector, event);
-	if (event->type != EVENT_SAMPLE || (collector->unborn && event->pid == collector->unborn))
+	update_runtimes(collector, event);
+	if (event->type != EVENT_SAMPLE ||
+	    (collector->awaiting_exec && event->pid == collector->awaiting_exec))
 		return;
 	if (event->sample.open)
 		open_waits_add(&collector->open_waits, event,

@@ -38,10 +38,10 @@ struct collector {
 	struct request_labels request_labels; /* scratch */
 	packed_pairs labels; /* scratch */
 	struct open_profiles profiles;
-	uint32_t unborn; /* the process that is to be the command, until its exec */
+	uint32_t awaiting_exec; /* the process that is to be the command, until its exec */
 	uint64_t period_ns;
-	uint64_t heed_after, heed_until; /* while two sources overlap, each has its own time */
-	uint64_t drained_at, swept_at, stopped_at, stirred_at;
+	uint64_t accept_after, accept_until; /* while two sources overlap, each has its own time */
+	uint64_t drained_at, swept_at, stopped_at, last_spawn_at;
 };
 
 /* The @context of each is a collector. */

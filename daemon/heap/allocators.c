@@ -11,7 +11,7 @@
 #define UNWANTED_NS (3 * NS_PER_SEC)
 
 /* Adds, if it has a file, and then removes. So a process that has the probes never lacks them. */
-struct change {
+struct probe_change {
 	struct task task;
 	struct control control;
 	uint32_t add, remove;
@@ -35,14 +35,14 @@ struct allocator {
 	uint64_t wanted_at;
 	uint64_t retry_at; /* or 0 */
 	uint64_t retry_pause;
-	bool stale, with_helper, told;
+	bool stale, with_helper, warned;
 	struct work_queue queue; /* its own, so that one file's hang delays no other */
-	struct change *change;
+	struct probe_change *change;
 };
 
 static void run_change(struct task *task, void **scratch)
 {
-	struct change *change = (struct change *)task;
+	struct probe_change *change = (struct probe_change *)task;
 	const struct control_setting old = { PYROPROF_A_ALLOCATOR, change->remove };
 
 	(void)scratch;
@@ -55,7 +55,7 @@ static void run_change(struct task *task, void **scratch)
 
 static void change_free(struct task *task)
 {
-	struct change *change = (struct change *)task;
+	struct probe_change *change = (struct probe_change *)task;
 
 	control_close(&change->control);
 	close_fd(&change->file);
@@ -68,7 +68,7 @@ static void log_hung(const struct task *task, bool recovered)
 	if (!recovered)
 		log_warning(
 			"changing the heap probes in %s hangs, and may block fork() (look for a process that maps it and is stuck on a file system)",
-			((const struct change *)task)->path);
+			((const struct probe_change *)task)->path);
 }
 
 static const struct work_type change_work = {
@@ -82,7 +82,7 @@ static const struct work_type change_work = {
 
 static void start_change(struct allocator *allocator, int file)
 {
-	struct change *change = allocator->change = xzalloc(sizeof(*change));
+	struct probe_change *change = allocator->change = xzalloc(sizeof(*change));
 
 	change->task = (struct task){ .run = run_change, .free = change_free };
 	change->result = control_copy(&change->control, allocator->registry->control);
@@ -96,12 +96,12 @@ static void start_change(struct allocator *allocator, int file)
 		change->result = -EAGAIN;
 }
 
-static void tell(struct allocator *allocator, const char *problem)
+static void warn_once(struct allocator *allocator, const char *problem)
 {
-	if (!allocator->told)
+	if (!allocator->warned)
 		log_warning("cannot see the allocations of %s: %s", allocator->opening.path,
 			    problem);
-	allocator->told = true;
+	allocator->warned = true;
 }
 
 /* The process that led to the file may have ended, or its former contents still have probes. */
@@ -110,7 +110,7 @@ static void retry(struct allocator *allocator, const char *problem)
 	static const struct backoff backoff = { UNWANTED_NS, 64 * UNWANTED_NS };
 
 	if (allocator->retry_pause)
-		tell(allocator, problem);
+		warn_once(allocator, problem);
 	allocator->retry_pause = backoff_next(backoff, allocator->retry_pause);
 	allocator->retry_at = now_ns() + allocator->retry_pause;
 }
@@ -124,7 +124,7 @@ static void on_opened(void *context, const struct helper_reply *reply, int fd)
 		retry(allocator, reply->problem.text);
 	else if (reply->signature.mtime != allocator->key.signature.mtime ||
 		 reply->signature.size != allocator->key.signature.size)
-		tell(allocator, "it was rewritten while in use (restart the process)");
+		warn_once(allocator, "it was rewritten while in use (restart the process)");
 	else if (allocator->registry->paused)
 		allocator->stale = true;
 	else if (allocator->registry->control)
@@ -132,7 +132,7 @@ static void on_opened(void *context, const struct helper_reply *reply, int fd)
 }
 
 void allocators_want(struct allocators *allocators, const struct mapping *mapping, uint32_t task,
-		     bool afresh)
+		     bool reinsert)
 {
 	const struct file_version *version = binaries_version(mapping);
 	const struct file_id *id = &mapping->binary->id;
@@ -158,9 +158,9 @@ void allocators_want(struct allocators *allocators, const struct mapping *mappin
 		(struct file_locator){ *id, mapping->start, mapping->end, task };
 	snprintf(allocator->opening.path, PATH_MAX, "%s", mapping->binary->path);
 	allocator->wanted_at = now_ns();
-	allocator->stale = (allocator->stale || afresh) && allocator->probes.len;
+	allocator->stale = (allocator->stale || reinsert) && allocator->probes.len;
 	if (!allocator->probes.len)
-		tell(allocator, tables->info.allocator.problem);
+		warn_once(allocator, tables->info.allocator.problem);
 }
 
 static void drop_change(struct allocator *allocator)
@@ -172,7 +172,7 @@ static void drop_change(struct allocator *allocator)
 
 static void poll_change(struct allocator *allocator)
 {
-	struct change *change = allocator->change;
+	struct probe_change *change = allocator->change;
 	enum task_state state;
 
 	work_queue_poll(&allocator->queue);
@@ -183,10 +183,11 @@ static void poll_change(struct allocator *allocator)
 		retry(allocator,
 		      "it has changed under a process that is being watched (restart that)");
 	else if (change->result && change->add)
-		tell(allocator,
-		     change->result == -ENOSPC
-			     ? "the module has all the allocators that it allows (choose fewer targets)"
-			     : strerror(-change->result));
+		warn_once(
+			allocator,
+			change->result == -ENOSPC
+				? "the module has all the allocators that it allows (choose fewer targets)"
+				: strerror(-change->result));
 	else
 		allocator->id = change->add;
 	/* A process that came while the probes were on their way out has to have them again. */
@@ -210,7 +211,7 @@ static void keep_during_pause(struct allocator *allocator, bool wanted)
 }
 
 /* Returns whether it is of no more use. */
-static bool move_on(struct allocator *allocator, bool unknown)
+static bool advance(struct allocator *allocator, bool unknown)
 {
 	bool wanted = now_ns() - allocator->wanted_at < UNWANTED_NS;
 
@@ -245,7 +246,7 @@ void allocators_run(struct allocators *allocators, bool unknown)
 	struct allocator *allocator;
 
 	table_for_each(allocator, &allocators->by_file) {
-		if (move_on(allocator, unknown))
+		if (advance(allocator, unknown))
 			allocator_free(table_remove(&allocators->by_file, &allocator->key,
 						    sizeof(allocator->key)));
 	}

@@ -30,7 +30,7 @@ struct allocators {
  * in again, which takes them into the processes that were not watched before.
  */
 void allocators_want(struct allocators *allocators, const struct mapping *mapping, uint32_t task,
-		     bool afresh);
+		     bool reinsert);
 
 /*
  * Moves each one on, and takes the probes out of those that have not been wanted for a while.

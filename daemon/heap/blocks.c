@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "heap/blocks.h"
 
-struct site {
+struct allocation_site {
 	struct amount amount;
 	size_t blocks, size;
 	/* The key is all of the rest: after the frames come the labels. */
@@ -13,16 +13,16 @@ struct site {
 struct block {
 	uint64_t address, time;
 	struct amount amount;
-	struct site *site; /* NULL until its stack is known */
+	struct allocation_site *site; /* NULL until its stack is known */
 };
 
-#define KEY_OFFSET offsetof(struct site, key)
+#define KEY_OFFSET offsetof(struct allocation_site, key)
 
-static struct site *intern_site(struct blocks *blocks, const struct trace *trace)
+static struct allocation_site *intern_site(struct blocks *blocks, const struct trace *trace)
 {
 	size_t frames_size = trace->key.depth * sizeof(struct frame);
-	size_t size = sizeof(struct site) + frames_size + trace->labels->len;
-	struct site *site = xzalloc(size), *known;
+	size_t size = sizeof(struct allocation_site) + frames_size + trace->labels->len;
+	struct allocation_site *site = xzalloc(size), *known;
 
 	site->size = size - KEY_OFFSET;
 	site->key = trace->key;
@@ -42,7 +42,7 @@ static struct site *intern_site(struct blocks *blocks, const struct trace *trace
 void blocks_remove(struct blocks *blocks, uint64_t address)
 {
 	struct block *block = table_remove(&blocks->by_address, &address, sizeof(address));
-	struct site *site = block ? block->site : NULL;
+	struct allocation_site *site = block ? block->site : NULL;
 
 	if (site) {
 		site->amount.count -= block->amount.count;
@@ -85,7 +85,7 @@ void blocks_clear(struct blocks *blocks)
 
 uint64_t blocks_in_use(const struct blocks *blocks)
 {
-	const struct site *site;
+	const struct allocation_site *site;
 	uint64_t bytes = 0;
 
 	table_for_each(site, &blocks->sites)
@@ -95,7 +95,7 @@ uint64_t blocks_in_use(const struct blocks *blocks)
 
 void blocks_report(const struct blocks *blocks, struct interval *interval)
 {
-	struct site *site;
+	struct allocation_site *site;
 
 	table_for_each(site, &blocks->sites) {
 		const packed_pairs labels = { (char *)(site->frames + site->key.depth),
@@ -108,7 +108,7 @@ void blocks_report(const struct blocks *blocks, struct interval *interval)
 
 void blocks_mark(const struct blocks *blocks, uint64_t now)
 {
-	const struct site *site;
+	const struct allocation_site *site;
 
 	table_for_each(site, &blocks->sites) {
 		for (size_t i = 0; i < site->key.depth; i++)

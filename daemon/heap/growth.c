@@ -44,7 +44,7 @@ static const char *runtime_in(const struct space *space)
 }
 
 /* Leaves @growth alone if there is none, since a process that has ended may have no files. */
-static void find_blind_spot(struct growth *growth, const struct space *space)
+static void find_unprobed(struct growth *growth, const struct space *space)
 {
 	uint32_t called = 0;
 
@@ -59,26 +59,26 @@ static void find_blind_spot(struct growth *growth, const struct space *space)
 		const char *name = basename(space->mappings.at[i].binary->path);
 
 		if (tables && tables->info.is_32bit) {
-			snprintf(growth->blind_spot, sizeof(growth->blind_spot),
+			snprintf(growth->unprobed, sizeof(growth->unprobed),
 				 "all of its allocations, since it is a 32-bit program");
 			return;
 		}
 		if (info && info->problem[0]) {
-			snprintf(growth->blind_spot, sizeof(growth->blind_spot),
+			snprintf(growth->unprobed, sizeof(growth->unprobed),
 				 "the allocations of %s: %s", name, info->problem);
 			return;
 		}
 		if (info && info->unseen & called)
-			snprintf(growth->blind_spot, sizeof(growth->blind_spot),
+			snprintf(growth->unprobed, sizeof(growth->unprobed),
 				 "whatever it does through %s() of %s, which takes no probe",
 				 allocator_roleless_name(info->unseen & called), name);
 	}
 }
 
-void growth_look(struct growth *growth, const struct process *process)
+void growth_measure(struct growth *growth, const struct process *process)
 {
 	growth->runtime = runtime_in(process->space) ?: growth->runtime;
-	find_blind_spot(growth, process->space);
+	find_unprobed(growth, process->space);
 	memcpy(growth->comm, process->comm, sizeof(growth->comm));
 	if (process->gone_at || !read_resident(process->pid, &growth->last))
 		return;
@@ -96,9 +96,9 @@ void growth_report(const struct growth *growth, uint32_t pid, bool has_ended, ui
 	uint64_t grown_by = size - MIN(size, growth->first);
 	char grown[VALUE_TEXT_SIZE], seen[VALUE_TEXT_SIZE];
 
-	if (growth->blind_spot[0])
+	if (growth->unprobed[0])
 		interval_add_note(interval, "the heap of %s (process %u) lacks %s", growth->comm,
-				  pid, growth->blind_spot);
+				  pid, growth->unprobed);
 	if (!growth->runtime && (has_ended || grown_by < 2 * in_use + UNEXPLAINED_MIN))
 		return;
 	interval_add_note(

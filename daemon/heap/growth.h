@@ -11,11 +11,11 @@ struct growth {
 	uint64_t first, last, peak;
 	const char *runtime; /* one that has a heap of its own, or NULL */
 	char comm[COMM_SIZE];
-	char blind_spot[192]; /* what its allocators hide from the probes, or "" */
+	char unprobed[192]; /* what its allocators hide from the probes, or "" */
 };
 
 /* For a process that is alive. */
-void growth_look(struct growth *growth, const struct process *process);
+void growth_measure(struct growth *growth, const struct process *process);
 
 /* Adds a note if much is out of sight, given the bytes that are seen to be @in_use. */
 void growth_report(const struct growth *growth, uint32_t pid, bool has_ended, uint64_t in_use,

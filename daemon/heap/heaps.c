@@ -7,7 +7,7 @@
 #include "heap/growth.h"
 #include "pprof/value.h"
 
-#define COMMAND_LOOK_NS (50 * NS_PER_MS) /* at its size, since it may end at any moment */
+#define COMMAND_MEASURE_NS (50 * NS_PER_MS) /* at its size, since it may end at any moment */
 #define BUDGET_SECONDS 5 /* a burst may use this many seconds' worth */
 
 struct heap {
@@ -19,7 +19,7 @@ struct heap {
 	uint64_t paid_until; /* when the calls so far will have been within the budget */
 	bool over_budget;
 	bool changed; /* it may have an allocator that has not been looked at */
-	bool probeless; /* it had its files before it was watched */
+	bool needs_reprobe; /* it had its files before it was watched */
 };
 
 /* The live blocks at the end of a watch are still reported, or a leak would look fixed. */
@@ -37,8 +37,8 @@ static struct heap *find(const struct heaps *heaps, uint32_t pid)
 	return table_get(&heaps->by_pid, &pid, sizeof(pid));
 }
 
-static void tell_module(struct heaps *heaps, enum pyroprof_command command, uint32_t pid,
-			uint64_t time)
+static void send_command(struct heaps *heaps, enum pyroprof_command command, uint32_t pid,
+			 uint64_t time)
 {
 	const struct control_setting settings[] = { { PYROPROF_A_PID, pid },
 						    { PYROPROF_A_TIME, time } };
@@ -56,20 +56,20 @@ static void set_target(struct heap *heap, struct target *target)
 	heap->target = target;
 }
 
-static struct heap *add(struct heaps *heaps, uint32_t pid, bool probeless)
+static struct heap *add(struct heaps *heaps, uint32_t pid, bool needs_reprobe)
 {
 	struct heap *heap = xzalloc(sizeof(*heap));
 
-	*heap = (struct heap){ .pid = pid, .changed = true, .probeless = probeless };
+	*heap = (struct heap){ .pid = pid, .changed = true, .needs_reprobe = needs_reprobe };
 	table_put(&heaps->by_pid, &heap->pid, sizeof(pid), heap);
-	heaps->unsettled = true;
+	heaps->has_unexamined = true;
 	return heap;
 }
 
 static void forget_blocks(struct heaps *heaps, struct heap *heap, uint64_t time)
 {
 	if (heap->blocks.by_address.count)
-		tell_module(heaps, PYROPROF_CMD_FORGET_HEAP, heap->pid, time);
+		send_command(heaps, PYROPROF_CMD_FORGET_HEAP, heap->pid, time);
 	blocks_clear(&heap->blocks);
 }
 
@@ -99,11 +99,11 @@ static void retire_watch(struct heaps *heaps, size_t index, bool keep)
 }
 
 /* What a command leaves allocated at its exit is what its user is looking for. */
-static void bury(struct heaps *heaps, struct heap *heap, uint64_t time)
+static void forget_exited(struct heaps *heaps, struct heap *heap, uint64_t time)
 {
 	if (heaps->keep_at_exit && !heap->over_budget &&
-	    (heap->blocks.by_address.count || heap->growth.runtime || heap->growth.blind_spot[0])) {
-		tell_module(heaps, PYROPROF_CMD_FORGET_HEAP, heap->pid, time);
+	    (heap->blocks.by_address.count || heap->growth.runtime || heap->growth.unprobed[0])) {
+		send_command(heaps, PYROPROF_CMD_FORGET_HEAP, heap->pid, time);
 		end_watch(heaps, heap, NULL);
 	}
 	forget(heaps, heap, time);
@@ -126,7 +126,7 @@ void heaps_restart(struct heaps *heaps, struct control *control)
 
 	table_for_each(heap, &heaps->by_pid) {
 		if (heap->blocks.by_address.count)
-			end_watch(heaps, heap, "a reload began it anew");
+			end_watch(heaps, heap, "a reload restarted it");
 		blocks_clear(&heap->blocks);
 		set_target(heap, NULL);
 		free(heap);
@@ -162,13 +162,13 @@ void heaps_choose(struct heaps *heaps, uint32_t pid, struct target *target)
 	heap = find(heaps, pid);
 	if (!is_wanted(heaps, target)) {
 		if (heap) {
-			tell_module(heaps, PYROPROF_CMD_UNWATCH_HEAP, pid, 0);
+			send_command(heaps, PYROPROF_CMD_UNWATCH_HEAP, pid, 0);
 			forget(heaps, heap, now_ns());
 		}
 		return;
 	}
 	if (!heap && pid != (uint32_t)getpid()) {
-		tell_module(heaps, PYROPROF_CMD_WATCH_HEAP, pid, 0);
+		send_command(heaps, PYROPROF_CMD_WATCH_HEAP, pid, 0);
 		heap = add(heaps, pid, true);
 		heap->watched_at = now_ns();
 	}
@@ -189,12 +189,12 @@ static void count_calls(struct heaps *heaps, struct heap *heap, const struct eve
 	log_warning("no longer watching the heap of %s (process %u): it makes over %" PRIu64
 		    " calls a second, and each is slowed (raise heap_budget or --heap-budget)",
 		    process ? process->comm : "", heap->pid, heaps->budget);
-	tell_module(heaps, PYROPROF_CMD_UNWATCH_HEAP, heap->pid, 0);
+	send_command(heaps, PYROPROF_CMD_UNWATCH_HEAP, heap->pid, 0);
 	heap->over_budget = true;
 	heaps->detached++;
-	tell_module(heaps, PYROPROF_CMD_FORGET_HEAP, heap->pid, now_ns());
+	send_command(heaps, PYROPROF_CMD_FORGET_HEAP, heap->pid, now_ns());
 	if (process)
-		growth_look(&heap->growth, process);
+		growth_measure(&heap->growth, process);
 	end_watch(heaps, heap, "it passed heap_budget");
 }
 
@@ -204,11 +204,11 @@ static void on_fork(struct heaps *heaps, struct heap *former, const struct event
 	const struct heap *parent = find(heaps, event->parent.pid);
 
 	if (former)
-		bury(heaps, former, event->time);
+		forget_exited(heaps, former, event->time);
 	if (!parent || parent->over_budget)
 		return;
 	if (event->time > parent->watched_at)
-		add(heaps, event->pid, parent->probeless);
+		add(heaps, event->pid, parent->needs_reprobe);
 	heaps_choose(heaps, event->pid, parent->target);
 }
 
@@ -238,7 +238,7 @@ void heaps_apply(struct heaps *heaps, const struct event *event)
 		forget_blocks(heaps, heap, event->time);
 		heap->growth = (struct growth){ .begun = true }; /* it grows from nothing */
 	} else if (event->type == EVENT_MMAP) {
-		heaps->unsettled = heap->changed = true;
+		heaps->has_unexamined = heap->changed = true;
 	}
 }
 
@@ -271,8 +271,8 @@ static bool examine(struct heaps *heaps, struct heap *heap)
 	}
 	for (size_t i = 0; space && i < space->mappings.len; i++)
 		allocators_want(&heaps->allocators, &space->mappings.at[i], heap->pid,
-				known && heap->probeless);
-	heap->probeless &= !known;
+				known && heap->needs_reprobe);
+	heap->needs_reprobe &= !known;
 	return known;
 }
 
@@ -280,14 +280,14 @@ static void measure(struct heaps *heaps)
 {
 	struct heap *heap;
 
-	if (now_ns() - heaps->measured_at < (heaps->keep_at_exit ? COMMAND_LOOK_NS : NS_PER_SEC))
+	if (now_ns() - heaps->measured_at < (heaps->keep_at_exit ? COMMAND_MEASURE_NS : NS_PER_SEC))
 		return;
 	heaps->measured_at = now_ns();
 	table_for_each(heap, &heaps->by_pid) {
 		const struct process *process = processes_find(heaps->processes, heap->pid);
 
 		if (process)
-			growth_look(&heap->growth, process);
+			growth_measure(&heap->growth, process);
 	}
 	for (size_t i = heaps->ended.len; i--;) {
 		if (heaps->ended.at[i].is_alive &&
@@ -305,31 +305,31 @@ void heaps_run(struct heaps *heaps)
 	measure(heaps);
 	if (all)
 		heaps->examined_at = now_ns();
-	if (all || heaps->unsettled) {
-		heaps->unsettled = false;
+	if (all || heaps->has_unexamined) {
+		heaps->has_unexamined = false;
 		table_for_each(heap, &heaps->by_pid) {
 			const struct process *process = processes_find(heaps->processes, heap->pid);
 
 			if (!process || !is_wanted(heaps, heap->target))
 				vec_push(&ended, heap);
 			else if (!heap->over_budget && !process->gone_at && (all || heap->changed))
-				heaps->unsettled |= heap->changed = !examine(heaps, heap);
+				heaps->has_unexamined |= heap->changed = !examine(heaps, heap);
 		}
 	}
 	vec_for_each(at, &ended) {
 		if (processes_find(heaps->processes, (*at)->pid))
 			heaps_choose(heaps, (*at)->pid, (*at)->target);
 		else
-			bury(heaps, *at, now_ns());
+			forget_exited(heaps, *at, now_ns());
 	}
 	vec_free(&ended);
 	heaps->allocators.paused = work_queue_count_hung(&heaps->processes->reader.queue);
-	allocators_run(&heaps->allocators, heaps->unsettled);
+	allocators_run(&heaps->allocators, heaps->has_unexamined);
 }
 
 bool heaps_busy(const struct heaps *heaps)
 {
-	return heaps->unsettled || allocators_busy(&heaps->allocators);
+	return heaps->has_unexamined || allocators_busy(&heaps->allocators);
 }
 
 static void note_ended_watch(const struct ended_watch *watch, struct interval *interval)

@@ -16,7 +16,7 @@ struct heaps {
 	struct allocators allocators;
 	struct table by_pid;
 	VEC(struct ended_watch) ended;
-	bool keep_at_exit, unsettled;
+	bool keep_at_exit, has_unexamined;
 	uint64_t examined_at, measured_at;
 };
 

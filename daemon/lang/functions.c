@@ -9,20 +9,20 @@
 #define KEEP_NS (8ULL << PYROPROF_SEEN_NS_BITS) /* and longer than a sample can wait */
 #define REPLACEMENT 0xfffd
 
-struct function {
+struct runtime_function {
 	struct file_version version;
 	struct script script;
 	const struct runtime *runtime;
 	struct line_table table;
-	int32_t last_place, last_line; /* a caller is mostly at the same call */
+	int32_t last_position, last_line; /* a caller is mostly at the same call */
 	bool is_jit; /* its names are inside @key, and not allocated */
 	size_t size, key_size;
 	uint64_t key[];
 };
 
-struct description {
+struct function_items {
 	uint64_t key;
-	bool sound, singleton;
+	bool is_verified, singleton;
 	struct item name, file, class;
 	struct line_table table;
 };
@@ -47,7 +47,7 @@ static char *decode(struct item text, uint16_t tag)
 }
 
 /* As Ruby's own backtraces have it: "block in Order#price". */
-static char *qualified_name(const struct description *from)
+static char *qualified_name(const struct function_items *from)
 {
 	char *name = decode(from->name, TAG_NAME), *class = decode(from->class, TAG_CLASS), *whole;
 	const char *method = strrchr(name, ' ') ? strrchr(name, ' ') + 1 : name;
@@ -63,9 +63,10 @@ static char *qualified_name(const struct description *from)
 	return whole;
 }
 
-static struct function *unknown_of(struct functions *functions, const struct runtime *runtime)
+static struct runtime_function *unknown_of(struct functions *functions,
+					   const struct runtime *runtime)
 {
-	struct function *function;
+	struct runtime_function *function;
 	struct binary *language;
 
 	vec_for_each(known, &functions->unknown) {
@@ -84,19 +85,19 @@ static struct function *unknown_of(struct functions *functions, const struct run
 	return function;
 }
 
-static struct reader keep(struct reader bytes)
+static struct reader copy_bytes(struct reader bytes)
 {
 	return reader_of(bytes.left ? xduplicate(bytes.at, bytes.left) : NULL, bytes.left);
 }
 
-static void set_table(struct functions *functions, struct function *function,
+static void set_table(struct functions *functions, struct runtime_function *function,
 		      const struct line_table *table)
 {
 	free((void *)function->table.lines.at);
 	free((void *)function->table.index.at);
 	function->table = *table;
-	function->table.lines = keep(table->lines);
-	function->table.index = keep(table->index);
+	function->table.lines = copy_bytes(table->lines);
+	function->table.index = copy_bytes(table->index);
 	function->last_line = 0;
 	functions->size -= function->size;
 	function->size = sizeof(*function) + strlen(function->script.name) +
@@ -105,10 +106,10 @@ static void set_table(struct functions *functions, struct function *function,
 }
 
 /* It has no name yet. Returns NULL if there is no room. */
-static struct function *add(struct functions *functions, const struct runtime *runtime,
-			    const void *key, size_t key_size)
+static struct runtime_function *add(struct functions *functions, const struct runtime *runtime,
+				    const void *key, size_t key_size)
 {
-	struct function *function;
+	struct runtime_function *function;
 
 	if (functions->size >= SIZE_MAX_MIB * MIB)
 		return NULL;
@@ -121,9 +122,10 @@ static struct function *add(struct functions *functions, const struct runtime *r
 }
 
 static void learn(struct functions *functions, const struct runtime *runtime,
-		  const struct description *from)
+		  const struct function_items *from)
 {
-	struct function *function = table_get(&functions->by_key, &from->key, sizeof(from->key));
+	struct runtime_function *function =
+		table_get(&functions->by_key, &from->key, sizeof(from->key));
 
 	if (!function) {
 		function = add(functions, runtime, &from->key, sizeof(from->key));
@@ -139,55 +141,56 @@ static void learn(struct functions *functions, const struct runtime *runtime,
 	function->version.used_at = now_ns();
 }
 
-static void take_item(struct description *description, struct item item)
+static void take_item(struct function_items *parsed, struct item item)
 {
 	if (item.tag >= TAG_NAME && item.tag < TAG_FILE)
-		description->name = item;
+		parsed->name = item;
 	else if (item.tag >= TAG_FILE && item.tag < TAG_CLASS)
-		description->file = item;
+		parsed->file = item;
 	else if (item.tag == TAG_CLASS)
-		description->class = item;
+		parsed->class = item;
 	else if (item.tag == TAG_FIRST_LINE)
-		description->table.first_line = (int32_t)item.value;
+		parsed->table.first_line = (int32_t)item.value;
 	else if (item.tag == PYROPROF_ITEM_KEY)
-		description->key = reader_u64(&item.bytes);
+		parsed->key = reader_u64(&item.bytes);
 	else if (item.tag == TAG_LINES)
-		description->table.lines = item.bytes;
+		parsed->table.lines = item.bytes;
 	else if (item.tag == TAG_LINE_INDEX)
-		description->table.index = item.bytes;
-	description->sound |= item.tag == TAG_SOUND;
-	description->singleton |= item.tag == TAG_SINGLETON;
+		parsed->table.index = item.bytes;
+	parsed->is_verified |= item.tag == TAG_SOUND;
+	parsed->singleton |= item.tag == TAG_SINGLETON;
 }
 
 void functions_learn(struct functions *functions, const struct walker_result *walked)
 {
 	const struct runtime_info *info = &walked->version->tables->info.runtime;
-	const struct description none = { .table.version = info->version };
+	const struct function_items none = { .table.version = info->version };
 	const struct runtime *runtime = runtime_of(info->language);
-	struct description description = none;
+	struct function_items parsed = none;
 	struct reader items = walked->items;
 	struct item item;
 
 	for (bool more = runtime && runtime->interpreter; more;) {
 		more = items_next(&items, &item);
 		if (more && item.tag != TAG_FRAME) {
-			take_item(&description, item);
+			take_item(&parsed, item);
 			continue;
 		}
-		if (description.sound && description.name.tag && description.file.tag)
-			learn(functions, runtime, &description);
-		description = none;
+		if (parsed.is_verified && parsed.name.tag && parsed.file.tag)
+			learn(functions, runtime, &parsed);
+		parsed = none;
 	}
 }
 
 bool frame_is_unknown_function(const struct frame *frame)
 {
-	return frame->version->script && !((const struct function *)frame->version)->key_size;
+	return frame->version->script &&
+	       !((const struct runtime_function *)frame->version)->key_size;
 }
 
 const struct runtime *frame_jit_runtime(const struct frame *frame)
 {
-	const struct function *function = (const struct function *)frame->version;
+	const struct runtime_function *function = (const struct runtime_function *)frame->version;
 
 	return frame->version->script && function->is_jit ? function->runtime : NULL;
 }
@@ -200,7 +203,7 @@ struct frame functions_unknown(struct functions *functions, const struct runtime
 struct frame functions_jit_frame(struct functions *functions, const struct method *method,
 				 uint64_t line)
 {
-	struct function *function = table_get(&functions->by_key, method, method->size);
+	struct runtime_function *function = table_get(&functions->by_key, method, method->size);
 	const char *text;
 
 	if (!function) {
@@ -219,21 +222,21 @@ struct frame functions_jit_frame(struct functions *functions, const struct metho
 }
 
 struct frame functions_frame(struct functions *functions, const struct runtime *runtime,
-			     uint64_t key, int32_t place)
+			     uint64_t key, int32_t position)
 {
-	struct function *function = table_get(&functions->by_key, &key, sizeof(key));
+	struct runtime_function *function = table_get(&functions->by_key, &key, sizeof(key));
 
 	if (!function)
 		return functions_unknown(functions, runtime);
-	if (!function->last_line || place != function->last_place) {
+	if (!function->last_line || position != function->last_position) {
 		size_t cost = function->table.lines.left;
 
 		if (!cost || cost > functions->scan_budget)
 			return (struct frame){ &function->version, 0 };
 		functions->scan_budget -= cost;
 		function->last_line =
-			function->runtime->interpreter->line_at(&function->table, place);
-		function->last_place = place;
+			function->runtime->interpreter->line_at(&function->table, position);
+		function->last_position = position;
 	}
 	return (struct frame){ &function->version, MAX(function->last_line, 0) };
 }
@@ -241,7 +244,7 @@ struct frame functions_frame(struct functions *functions, const struct runtime *
 void functions_sweep(struct functions *functions, uint64_t now)
 {
 	struct table kept = { 0 };
-	struct function *function;
+	struct runtime_function *function;
 
 	table_for_each(function, &functions->by_key) {
 		if (function->version.used_at + KEEP_NS > now) {

@@ -12,7 +12,7 @@
 /* A zeroed one is empty. */
 struct functions {
 	struct table by_key;
-	VEC(struct function *) unknown; /* one for each language that has been met */
+	VEC(struct runtime_function *) unknown; /* one for each language that has been met */
 	size_t size;
 	size_t scan_budget; /* bytes of line tables; when it is spent, frames have no line */
 };
@@ -22,7 +22,7 @@ void functions_learn(struct functions *functions, const struct walker_result *wa
 
 /* For a @key that was not described, the frame is of a placeholder. */
 struct frame functions_frame(struct functions *functions, const struct runtime *runtime,
-			     uint64_t key, int32_t place);
+			     uint64_t key, int32_t position);
 
 struct frame functions_jit_frame(struct functions *functions, const struct method *method,
 				 uint64_t line);

@@ -7,8 +7,8 @@
 struct merger {
 	struct merge_scratch *scratch;
 	const struct file_version *interpreter;
-	size_t groups_placed;
-	size_t after_scripted; /* where the last group ends among the woven frames, or 0 */
+	size_t groups_inserted;
+	size_t after_last_group; /* where the last group ends among the woven frames, or 0 */
 };
 
 static size_t group_start(const struct merge_scratch *scratch, size_t group)
@@ -30,33 +30,33 @@ static enum walk_end read_frames(struct merge_scratch *scratch, struct functions
 {
 	struct reader items = walked->items;
 	enum walk_end end = END_ROOT;
-	int32_t place = 0;
+	int32_t position = 0;
 	struct item item;
 
-	scratch->scripted.len = scratch->group_ends.len = 0;
+	scratch->interpreted.len = scratch->group_ends.len = 0;
 	scratch->presumed = false;
 	functions->scan_budget = SCAN_BUDGET;
 	while (end <= END_UNNAMED && items_next(&items, &item)) {
-		if (item.tag == TAG_FRAME && scratch->scripted.len < MAX_USER_FRAMES) {
-			place = (int32_t)item.value;
-			vec_push(&scratch->scripted, functions_frame(functions, runtime, 0, 0));
+		if (item.tag == TAG_FRAME && scratch->interpreted.len < MAX_USER_FRAMES) {
+			position = (int32_t)item.value;
+			vec_push(&scratch->interpreted, functions_frame(functions, runtime, 0, 0));
 		} else if (item.tag == TAG_PLACE) {
-			place = (int32_t)item.value;
-		} else if (item.tag == PYROPROF_ITEM_KEY && scratch->scripted.len) {
-			scratch->scripted.at[scratch->scripted.len - 1] =
-				functions_frame(functions, runtime, reader_u64(&item.bytes), place);
+			position = (int32_t)item.value;
+		} else if (item.tag == PYROPROF_ITEM_KEY && scratch->interpreted.len) {
+			scratch->interpreted.at[scratch->interpreted.len - 1] = functions_frame(
+				functions, runtime, reader_u64(&item.bytes), position);
 		} else if (item.tag == TAG_PRESUMED) {
 			scratch->presumed = true;
 		} else if (item.tag == TAG_ENTRY) {
-			vec_push(&scratch->group_ends, scratch->scripted.len);
+			vec_push(&scratch->group_ends, scratch->interpreted.len);
 		} else if (item.tag == TAG_FRAME || item.tag == PYROPROF_ITEM_CUT) {
 			end = END_INTERPRETER;
 		} else if (hides_frames(item)) {
-			end = scratch->scripted.len ? END_SWAPPED : END_UNNAMED;
+			end = scratch->interpreted.len ? END_SWAPPED : END_UNNAMED;
 		}
 	}
-	if (scratch->scripted.len > group_start(scratch, scratch->group_ends.len))
-		vec_push(&scratch->group_ends, scratch->scripted.len);
+	if (scratch->interpreted.len > group_start(scratch, scratch->group_ends.len))
+		vec_push(&scratch->group_ends, scratch->interpreted.len);
 	return end;
 }
 
@@ -117,25 +117,25 @@ static bool reaches_thread_start(const struct walker_result *walked, const struc
 }
 
 /* Python has a stand-in frame, with no line, under a constructor that it has inlined. */
-static void place_groups(struct merger *merger, size_t count)
+static void insert_groups(struct merger *merger, size_t count)
 {
 	struct merge_scratch *scratch = merger->scratch;
-	size_t first = group_start(scratch, merger->groups_placed);
-	size_t native = merger->after_scripted;
+	size_t first = group_start(scratch, merger->groups_inserted);
+	size_t native = merger->after_last_group;
 
 	while (native && native < scratch->merged.len &&
 	       scratch->merged.at[native].version == merger->interpreter)
 		native++;
 	if (native == scratch->merged.len)
-		scratch->merged.len = merger->after_scripted;
-	merger->groups_placed += count;
-	for (size_t i = first; i < group_start(scratch, merger->groups_placed); i++) {
-		const struct script *script = scratch->scripted.at[i].version->script;
+		scratch->merged.len = merger->after_last_group;
+	merger->groups_inserted += count;
+	for (size_t i = first; i < group_start(scratch, merger->groups_inserted); i++) {
+		const struct script *script = scratch->interpreted.at[i].version->script;
 
 		if (script->first_line || strcmp(script->name, script->file) != 0)
-			vec_push(&scratch->merged, scratch->scripted.at[i]);
+			vec_push(&scratch->merged, scratch->interpreted.at[i]);
 	}
-	merger->after_scripted = scratch->merged.len;
+	merger->after_last_group = scratch->merged.len;
 }
 
 /*
@@ -149,19 +149,19 @@ enum walk_end merge_frames(struct merge_scratch *scratch, struct functions *func
 	const struct runtime *runtime = runtime_of(walked->version->tables->info.runtime.language);
 	struct merger merger = { scratch, walked->version, 0, 0 };
 	size_t evaluators, groups;
-	enum walk_end scripted_end;
+	enum walk_end interpreted_end;
 	bool whole, from_root;
 
 	if (!runtime || !runtime->interpreter)
 		return end;
-	scripted_end = read_frames(scratch, functions, runtime, walked);
-	whole = scripted_end <= END_UNNAMED;
+	interpreted_end = read_frames(scratch, functions, runtime, walked);
+	whole = interpreted_end <= END_UNNAMED;
 	groups = scratch->group_ends.len;
-	if (!scratch->scripted.len)
+	if (!scratch->interpreted.len)
 		return end;
 	/* The frame's line may be that of an earlier call, so it gets none. */
 	if (runtime->interpreter->jit_skips_position && is_in_jit_code(walked->version, walk))
-		scratch->scripted.at[0].offset = 0;
+		scratch->interpreted.at[0].offset = 0;
 	evaluators = count_evaluators(walked, runtime, walk, &end);
 	if (scratch->presumed && !evaluators && end == END_ROOT)
 		return end;
@@ -169,37 +169,38 @@ enum walk_end merge_frames(struct merge_scratch *scratch, struct functions *func
 		end = END_ROOT;
 	from_root = whole && end == END_ROOT;
 	scratch->merged.len = 0;
-	for (size_t i = 0; i < walk->frames->len && (whole || merger.groups_placed < groups); i++) {
+	for (size_t i = 0; i < walk->frames->len && (whole || merger.groups_inserted < groups);
+	     i++) {
 		const struct frame *frame = &walk->frames->at[i];
-		size_t left = groups - merger.groups_placed;
+		size_t left = groups - merger.groups_inserted;
 		bool replaced = is_evaluator(walked->version, frame);
 
 		evaluators -= replaced;
 		replaced &= from_root ? left > evaluators : left > 0;
 		if (replaced)
-			place_groups(&merger, from_root ? left - evaluators : 1);
+			insert_groups(&merger, from_root ? left - evaluators : 1);
 		/* The evaluator was not found, or is the interpreter's compiled code. */
 		else if (from_root && left && !evaluators && frame->version == walked->version)
-			place_groups(&merger, left);
+			insert_groups(&merger, left);
 		if (!replaced)
 			vec_push(&scratch->merged, *frame);
 	}
 	/* Nothing belongs above the native root. */
-	if (merger.groups_placed < groups && end == END_ROOT && merger.after_scripted)
-		scratch->merged.len = merger.after_scripted;
-	if (merger.groups_placed < groups)
-		place_groups(&merger, groups - merger.groups_placed);
+	if (merger.groups_inserted < groups && end == END_ROOT && merger.after_last_group)
+		scratch->merged.len = merger.after_last_group;
+	if (merger.groups_inserted < groups)
+		insert_groups(&merger, groups - merger.groups_inserted);
 	walk->frames->len = 0;
 	vec_append(walk->frames, scratch->merged.at, scratch->merged.len);
 	if (!whole || end == END_ROOT)
-		return scripted_end;
+		return interpreted_end;
 	/* With no registers, the native frames among them are missing. */
 	return end == END_NO_STACK ? END_INTERPRETER : end;
 }
 
 bool merge_lacks_frames(const struct walk *walk)
 {
-	bool evaluates = false, scripted = false;
+	bool evaluates = false, interpreted = false;
 
 	for (size_t i = walk->sample->kernel_depth; i < walk->frames->len; i++) {
 		const struct frame *frame = &walk->frames->at[i];
@@ -208,15 +209,15 @@ bool merge_lacks_frames(const struct walk *walk)
 		if (frame_is_unknown_function(frame))
 			return true;
 		/* An interpreter's own JIT frames do not show that its walker found anything. */
-		scripted |= frame->version->script && !(jit && jit->interpreter);
+		interpreted |= frame->version->script && !(jit && jit->interpreter);
 		evaluates |= frame->version->tables && is_evaluator(frame->version, frame);
 	}
-	return walk->unnamed || (walk->sample->space_hash && evaluates && !scripted);
+	return walk->unnamed || (walk->sample->space_hash && evaluates && !interpreted);
 }
 
 void merge_scratch_free(struct merge_scratch *scratch)
 {
-	vec_free(&scratch->scripted);
+	vec_free(&scratch->interpreted);
 	vec_free(&scratch->merged);
 	vec_free(&scratch->group_ends);
 }

@@ -9,7 +9,7 @@
 
 /* Scratch space. A zeroed one is ready. */
 struct merge_scratch {
-	frame_list scripted, merged;
+	frame_list interpreted, merged;
 	VEC(size_t) group_ends; /* in @scripted */
 	bool presumed; /* see TAG_PRESUMED */
 };

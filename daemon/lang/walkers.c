@@ -8,14 +8,14 @@
 
 #define SWEEP_EVERY_NS (5 * NS_PER_SEC)
 
-struct added {
+struct loaded_walker {
 	uint64_t space_hash, id; /* the key */
 	uint32_t serial; /* of the image */
 };
 
-#define KEY_SIZE offsetof(struct added, serial)
+#define KEY_SIZE offsetof(struct loaded_walker, serial)
 
-static void unsettle(struct walkers *walkers, struct process *process)
+static void queue_process(struct walkers *walkers, struct process *process)
 {
 	if (!process->unsettled)
 		vec_push(&walkers->unsettled, process->pid);
@@ -26,52 +26,52 @@ void walkers_restart(struct walkers *walkers, struct control *control)
 {
 	struct process *process;
 
-	table_free_values(&walkers->added);
+	table_free_values(&walkers->loaded);
 	vec_free(&walkers->unsettled);
 	walkers->control = control;
 	table_for_each(process, &walkers->processes->by_pid) {
 		process->unsettled = false;
 		process->examined = 0;
 		if (control && process->wanted)
-			unsettle(walkers, process);
+			queue_process(walkers, process);
 	}
 }
 
-static void take_back(struct walkers *walkers, struct added *added)
+static void unload(struct walkers *walkers, struct loaded_walker *loaded)
 {
-	const struct control_setting settings[] = { { PYROPROF_A_LAYOUT, added->space_hash },
-						    { PYROPROF_A_WALKER, added->id } };
+	const struct control_setting settings[] = { { PYROPROF_A_LAYOUT, loaded->space_hash },
+						    { PYROPROF_A_WALKER, loaded->id } };
 
 	control_send(walkers->control, PYROPROF_CMD_REMOVE_WALKER, settings, ARRAY_SIZE(settings));
-	free(table_remove(&walkers->added, added, KEY_SIZE));
+	free(table_remove(&walkers->loaded, loaded, KEY_SIZE));
 }
 
 static void add(struct walkers *walkers, const struct process *process, const struct walker *walker)
 {
-	struct added fresh = { process->space_hash, walker->id, walker->tables->serial };
-	struct added *added = table_get(&walkers->added, &fresh, KEY_SIZE);
+	struct loaded_walker fresh = { process->space_hash, walker->id, walker->tables->serial };
+	struct loaded_walker *loaded = table_get(&walkers->loaded, &fresh, KEY_SIZE);
 	const struct runtime *runtime = runtime_of(walker->tables->info.runtime.language);
 	int result;
 
-	if (added && added->serial == fresh.serial)
+	if (loaded && loaded->serial == fresh.serial)
 		return;
-	if (added)
-		take_back(walkers, added);
+	if (loaded)
+		unload(walkers, loaded);
 	result = control_add_walker(walkers->control, fresh.space_hash, fresh.id,
 				    runtime && runtime->parks, walker->steps, walker->count);
 	if (!result) {
-		added = xduplicate(&fresh, sizeof(fresh));
-		table_put(&walkers->added, added, KEY_SIZE, added);
+		loaded = xduplicate(&fresh, sizeof(fresh));
+		table_put(&walkers->loaded, loaded, KEY_SIZE, loaded);
 	}
-	if (result && !walkers->told_of_refusal)
+	if (result && !walkers->warned_of_refusal)
 		log_warning("%s (process %u) has only native frames, as others may: the module %s",
 			    process->comm, process->pid,
 			    result == -ENOSPC ? "has no room for its walker"
 					      : "refused its walker");
-	walkers->told_of_refusal |= result;
+	walkers->warned_of_refusal |= result;
 }
 
-static void tell_problem(const struct mapping *mapping)
+static void warn_of_problem(const struct mapping *mapping)
 {
 	struct file_tables *tables = binaries_version(mapping)->tables;
 
@@ -87,7 +87,7 @@ static bool examine(struct walkers *walkers, struct process *process)
 {
 	const struct space *space = process->space;
 	struct walker walker;
-	bool settled = true;
+	bool done = true;
 
 	process->examined = walkers->processes->binaries->loads + 1;
 	for (size_t i = 0; space && i < space->mappings.len; i++) {
@@ -97,17 +97,17 @@ static bool examine(struct walkers *walkers, struct process *process)
 		if (!mapping->binary->checked_at &&
 		    (is_program || runtime_is_hinted(mapping->binary->path)) &&
 		    binaries_pending(mapping, process->pid))
-			settled = false;
-		tell_problem(mapping);
+			done = false;
+		warn_of_problem(mapping);
 		if (!walker_of(mapping, &walker))
 			continue;
 		if (!process->space_hash && control_get_space_hash(walkers->control, process->pid,
 								   &process->space_hash) == -EAGAIN)
-			settled = false;
+			done = false;
 		if (process->space_hash)
 			add(walkers, process, &walker);
 	}
-	return settled;
+	return done;
 }
 
 void walkers_apply(struct walkers *walkers, const struct event *event)
@@ -122,7 +122,7 @@ void walkers_apply(struct walkers *walkers, const struct event *event)
 		process->space_hash = event->sample.space_hash;
 		if (process->wanted && process->examined <= walkers->processes->binaries->loads &&
 		    !examine(walkers, process))
-			unsettle(walkers, process);
+			queue_process(walkers, process);
 	} else if (walkers->control && event->type == EVENT_MMAP && event->pid) {
 		process = processes_find(walkers->processes, event->pid);
 		process->examined = 0;
@@ -131,24 +131,24 @@ void walkers_apply(struct walkers *walkers, const struct event *event)
 		    (runtime_is_hinted(mapping->binary->path) ||
 		     (mapping->binary->newest->tables &&
 		      mapping->binary->newest->tables->walker.left)))
-			unsettle(walkers, process);
+			queue_process(walkers, process);
 	}
 }
 
 /* A layout lasts for as long as some process has it. */
 static void sweep(struct walkers *walkers)
 {
-	struct table layouts = { 0 };
+	struct table in_use = { 0 };
 	struct process *process;
-	struct added *added;
+	struct loaded_walker *loaded;
 
 	table_for_each(process, &walkers->processes->by_pid)
-		table_put(&layouts, &process->space_hash, sizeof(process->space_hash), process);
-	table_for_each(added, &walkers->added) {
-		if (!table_get(&layouts, &added->space_hash, sizeof(added->space_hash)))
-			take_back(walkers, added);
+		table_put(&in_use, &process->space_hash, sizeof(process->space_hash), process);
+	table_for_each(loaded, &walkers->loaded) {
+		if (!table_get(&in_use, &loaded->space_hash, sizeof(loaded->space_hash)))
+			unload(walkers, loaded);
 	}
-	table_free(&layouts);
+	table_free(&in_use);
 	walkers->swept_at = now_ns();
 }
 
@@ -165,7 +165,7 @@ void walkers_run(struct walkers *walkers)
 			walkers->unsettled.at[kept++] = *pid;
 	}
 	walkers->unsettled.len = kept;
-	if (walkers->added.count && now_ns() - walkers->swept_at > SWEEP_EVERY_NS)
+	if (walkers->loaded.count && now_ns() - walkers->swept_at > SWEEP_EVERY_NS)
 		sweep(walkers);
 }
 

@@ -11,10 +11,10 @@ struct walkers {
 
 	/* Private. */
 	struct control *control;
-	struct table added;
+	struct table loaded;
 	VEC(uint32_t) unsettled; /* processes with a likely file that has not been read yet */
 	uint64_t swept_at;
-	bool told_of_refusal;
+	bool warned_of_refusal;
 };
 
 /* For a new session. @control is NULL if it has no walkers, and then nothing is left to free. */

@@ -12,35 +12,35 @@
 #define MORESTACK_LINK 3 /* the register, on arm64 */
 
 /* What the walker saw. All is zero if it did not run, or if the thread had no goroutine. */
-struct seen {
+struct goroutine {
 	uint64_t low, high; /* the goroutine's stack */
 	uint64_t sp, pc, link, fp; /* as the goroutine last saved them */
 	uint64_t system_sp;
 };
 
 /* A process may have several Go runtimes. This is what the last frame's own saw. */
-static struct seen look(const struct cursor *cursor)
+static struct goroutine read_goroutine(const struct cursor *cursor)
 {
 	struct reader items = sample_items(cursor->walk->sample);
-	struct seen seen = { 0 };
-	struct walker_result finding;
+	struct goroutine goroutine = { 0 };
+	struct walker_result walked;
 	struct item item;
 
-	while (items_next_result(&items, cursor->walk->space, &finding)) {
-		while (finding.version == cursor->version && items_next(&finding.items, &item)) {
+	while (items_next_result(&items, cursor->walk->space, &walked)) {
+		while (walked.version == cursor->version && items_next(&walked.items, &item)) {
 			uint64_t first = reader_u64(&item.bytes), second = reader_u64(&item.bytes);
 
 			if (item.tag == TAG_GOROUTINE_STACK)
-				seen.low = first, seen.high = second;
+				goroutine.low = first, goroutine.high = second;
 			else if (item.tag == TAG_GOROUTINE_SP_PC)
-				seen.sp = first, seen.pc = second;
+				goroutine.sp = first, goroutine.pc = second;
 			else if (item.tag == TAG_GOROUTINE_LINK_FP)
-				seen.link = first, seen.fp = second;
+				goroutine.link = first, goroutine.fp = second;
 			else if (item.tag == TAG_SYSTEM_SP)
-				seen.system_sp = first;
+				goroutine.system_sp = first;
 		}
 	}
-	return seen;
+	return goroutine;
 }
 
 static bool holds(const struct sample *stack, uint64_t address)
@@ -53,13 +53,13 @@ static bool read_from(struct cursor *cursor, uint64_t address)
 {
 	struct reader items = sample_items(cursor->walk->sample);
 	struct sample copy = { .stack_size = 0 };
-	struct walker_result finding;
+	struct walker_result walked;
 	struct item item;
 	uint64_t high = 0;
 
-	while (!holds(&copy, address) && items_next_result(&items, cursor->walk->space, &finding)) {
-		while (!holds(&copy, address) && finding.version->tables->go.version &&
-		       items_next(&finding.items, &item)) {
+	while (!holds(&copy, address) && items_next_result(&items, cursor->walk->space, &walked)) {
+		while (!holds(&copy, address) && walked.version->tables->go.version &&
+		       items_next(&walked.items, &item)) {
 			if (item.tag == TAG_GOROUTINE_STACK || item.tag == TAG_SYSTEM_STACK) {
 				reader_u64(&item.bytes);
 				high = reader_u64(&item.bytes);
@@ -93,12 +93,12 @@ bool go_find_chain(struct cursor *cursor)
 	uint32_t wanted = cursor->registers.value[REGISTER_FP], address = 0;
 	struct other_stack *other = cursor->other;
 	struct reader items = sample_items(cursor->walk->sample);
-	struct walker_result finding;
+	struct walker_result walked;
 	struct item item;
 	size_t depth = 0;
 
-	while (!depth && items_next_result(&items, cursor->walk->space, &finding)) {
-		while (finding.version->tables->go.version && items_next(&finding.items, &item) &&
+	while (!depth && items_next_result(&items, cursor->walk->space, &walked)) {
+		while (walked.version->tables->go.version && items_next(&walked.items, &item) &&
 		       depth < ARRAY_SIZE(other->chain) && (!depth || item.tag == TAG_CHAIN_LINK)) {
 			bool taken = item.tag == TAG_CHAIN_LINK && (depth || address == wanted);
 
@@ -114,9 +114,10 @@ bool go_find_chain(struct cursor *cursor)
 	return depth;
 }
 
-static bool is_on_goroutine(const struct cursor *cursor, const struct seen *seen)
+static bool is_on_goroutine(const struct cursor *cursor, const struct goroutine *goroutine)
 {
-	return cursor->registers.value[REGISTER_SP] - seen->low < seen->high - seen->low;
+	return cursor->registers.value[REGISTER_SP] - goroutine->low <
+	       goroutine->high - goroutine->low;
 }
 
 /* A function that switches has a frame of the same size on both stacks. */
@@ -170,21 +171,21 @@ static uint64_t find_unswitched_sp(const struct cursor *cursor)
 }
 
 /* systemstack() and asmcgocall() run a function on the system stack, and then return. */
-static enum walk_end step_from_call(struct cursor *cursor, const struct seen *seen)
+static enum walk_end step_from_call(struct cursor *cursor, const struct goroutine *goroutine)
 {
 	static const struct rule framed = { .kind = RULE_FRAME_POINTER, .framed = true };
 	uint64_t saved_sp;
 	bool calls_c = cursor->rule->kind == RULE_GO_ASMCGOCALL;
 	bool keeps_fp = keeps_frame_pointer(cursor);
 
-	if (is_on_goroutine(cursor, seen) || (cursor->exact && !cursor->rule->framed))
+	if (is_on_goroutine(cursor, goroutine) || (cursor->exact && !cursor->rule->framed))
 		return step_by_offsets(cursor);
 	if (cursor->exact && keeps_fp)
 		return step_by_frame_pointer(cursor);
 	saved_sp = calls_c && !cursor->exact ? find_unswitched_sp(cursor) : 0;
 	if (saved_sp)
 		return step_from(cursor, saved_sp);
-	saved_sp = cursor->go.goroutine_sp ?: seen->sp;
+	saved_sp = cursor->go.goroutine_sp ?: goroutine->sp;
 	if (saved_sp && read_from(cursor, saved_sp))
 		return step_from(cursor, saved_sp);
 	if (!keeps_fp)
@@ -198,25 +199,25 @@ static enum walk_end step_from_call(struct cursor *cursor, const struct seen *se
 }
 
 /* It clears the frame pointer, so only what the goroutine saved leads to the caller. */
-static enum walk_end step_from_morestack(struct cursor *cursor, const struct seen *seen)
+static enum walk_end step_from_morestack(struct cursor *cursor, const struct goroutine *goroutine)
 {
 	uint64_t *registers = cursor->registers.value;
 	enum walk_end end;
 
 	if (cursor->go.dropped_goroutine)
 		return END_ROOT;
-	if (is_on_goroutine(cursor, seen)) {
+	if (is_on_goroutine(cursor, goroutine)) {
 		end = step_by_offsets(cursor);
 		if (HAS_LINK_REGISTER)
 			registers[REGISTER_RETURN] = registers[MORESTACK_LINK];
 		return end;
 	}
-	if (!seen->sp || !read_from(cursor, seen->sp))
+	if (!goroutine->sp || !read_from(cursor, goroutine->sp))
 		return END_STACK_SWITCH;
-	registers[REGISTER_RETURN] = seen->link;
-	registers[REGISTER_PC] = seen->pc;
-	registers[REGISTER_SP] = seen->sp;
-	registers[REGISTER_FP] = seen->fp;
+	registers[REGISTER_RETURN] = goroutine->link;
+	registers[REGISTER_PC] = goroutine->pc;
+	registers[REGISTER_SP] = goroutine->sp;
+	registers[REGISTER_FP] = goroutine->fp;
 	cursor->sp_is_low = false;
 	return END_ONWARD;
 }
@@ -235,13 +236,13 @@ static bool has_go_caller(const struct cursor *cursor, uint64_t cfa)
 }
 
 /* It is called on the system stack, and goes on from the goroutine's last frame. */
-static enum walk_end step_from_callback(struct cursor *cursor, const struct seen *seen)
+static enum walk_end step_from_callback(struct cursor *cursor, const struct goroutine *goroutine)
 {
 	uint64_t cfa = cursor->registers.value[REGISTER_SP] + cursor->rule->cfa_offset;
-	uint64_t system_sp = cursor->go.system_sp ?: seen->system_sp;
+	uint64_t system_sp = cursor->go.system_sp ?: goroutine->system_sp;
 	enum walk_end end;
 
-	if (!cursor->go.in_callback && !is_on_goroutine(cursor, seen))
+	if (!cursor->go.in_callback && !is_on_goroutine(cursor, goroutine))
 		return HAS_LINK_REGISTER || !cursor->rule->framed ? step_by_offsets(cursor)
 								  : step_by_frame_pointer(cursor);
 	cursor->go.in_callback = false;
@@ -261,7 +262,7 @@ static enum walk_end step_from_callback(struct cursor *cursor, const struct seen
 
 enum walk_end go_step(struct cursor *cursor)
 {
-	struct seen seen = look(cursor);
+	struct goroutine goroutine = read_goroutine(cursor);
 
 	if (++cursor->go.switches > SWITCHES_MAX)
 		return END_DEPTH;
@@ -270,8 +271,8 @@ enum walk_end go_step(struct cursor *cursor)
 	cursor->go.runtime = cursor->version;
 	go_find_stack(cursor);
 	if (cursor->rule->kind == RULE_GO_MORESTACK)
-		return step_from_morestack(cursor, &seen);
+		return step_from_morestack(cursor, &goroutine);
 	if (cursor->rule->kind == RULE_GO_CGOCALLBACK)
-		return step_from_callback(cursor, &seen);
-	return step_from_call(cursor, &seen);
+		return step_from_callback(cursor, &goroutine);
+	return step_from_call(cursor, &goroutine);
 }

@@ -23,20 +23,20 @@ void *libc_realloc(void *memory, size_t size) __asm__(PROVIDER "realloc");
 static __thread struct {
 	bool applies;
 	size_t used;
-} allowance;
+} limit;
 
 void libdw_limit_set(bool on)
 {
-	allowance.applies = on;
-	allowance.used = 0;
+	limit.applies = on;
+	limit.used = 0;
 }
 
 static bool allows(size_t size)
 {
-	if (!allowance.applies || size <= INDEX_ENTRY_MAX)
+	if (!limit.applies || size <= INDEX_ENTRY_MAX)
 		return true;
-	allowance.used += size;
-	return size <= STATE_MAX && allowance.used <= STATES_MAX;
+	limit.used += size;
+	return size <= STATE_MAX && limit.used <= STATES_MAX;
 }
 
 void *malloc(size_t size)

@@ -161,7 +161,7 @@ static bool precedes_signal_frame(const struct file_tables *tables, uint64_t add
 	return is_signal;
 }
 
-static enum rule_kind work_out(const struct file_tables *tables, struct rule *rule)
+static enum rule_kind compute_rule(const struct file_tables *tables, struct rule *rule)
 {
 	struct go_function function;
 	enum rule_kind kind = RULE_NONE;
@@ -206,7 +206,7 @@ const struct rule *rules_find(struct rules *rules, const struct file_tables *tab
 	if (!is_for(rule, tables, address)) {
 		rule[1] = *rule;
 		*rule = (struct rule){ .address = address, .tables = tables->serial };
-		rule->kind = work_out(tables, rule);
+		rule->kind = compute_rule(tables, rule);
 	}
 	return rule;
 }

@@ -110,7 +110,7 @@ enum walk_end step_by_frame_pointer(struct cursor *cursor)
 }
 
 /* A function that has made a frame record, or a call, no longer has its caller in the register. */
-static bool find_bare_link(const struct cursor *cursor, uint64_t *pc)
+static bool find_leaf_link(const struct cursor *cursor, uint64_t *pc)
 {
 	const uint64_t *values = cursor->registers.value;
 	const struct file_tables *tables = cursor->version->tables;
@@ -124,13 +124,13 @@ static bool find_bare_link(const struct cursor *cursor, uint64_t *pc)
 }
 
 /* Stubs and hand-written leaves often touch no stack, so the call's return address is at hand. */
-static bool step_from_bare_leaf(struct cursor *cursor)
+static bool step_from_frameless_leaf(struct cursor *cursor)
 {
 	bool at_leaf = cursor->walk->frames->len == cursor->first + 1;
 	uint64_t *values = cursor->registers.value, pc;
 
 	if (!cursor->may_guess_leaf || !at_leaf ||
-	    !(HAS_LINK_REGISTER ? find_bare_link(cursor, &pc)
+	    !(HAS_LINK_REGISTER ? find_leaf_link(cursor, &pc)
 				: stack_read(cursor->stack, values[REGISTER_SP], &pc)) ||
 	    !space_find(cursor->walk->space, pc))
 		return false;
@@ -156,6 +156,7 @@ enum walk_end step_to_caller(struct cursor *cursor)
 	case RULE_FRAME_POINTER:
 		return step_by_frame_pointer(cursor);
 	default:
-		return step_from_bare_leaf(cursor) ? END_ONWARD : step_by_frame_pointer(cursor);
+		return step_from_frameless_leaf(cursor) ? END_ONWARD
+							: step_by_frame_pointer(cursor);
 	}
 }

@@ -19,11 +19,11 @@ struct frame frame_at(const struct mapping *mapping, uint64_t address)
 	return (struct frame){ binaries_version(mapping), offset_in(mapping, address) };
 }
 
-static bool is_for_runtime(const struct cursor *cursor, const struct frame *frame)
+static bool is_jit_code(const struct cursor *cursor, const struct frame *frame)
 {
 	const struct file_tables *tables = frame->version->tables;
 
-	if (cursor->walk->plain || cursor->in_chain)
+	if (cursor->walk->skips_jit || cursor->in_chain)
 		return false;
 	return tables ? frame->offset - tables->info.runtime.builtins.offset <
 				tables->info.runtime.builtins.size
@@ -78,7 +78,7 @@ static enum walk_end visit(struct cursor *cursor, uint64_t pc)
 	    ++cursor->visits > (size_t)2 * MAX_USER_FRAMES)
 		return END_DEPTH;
 	frame = (struct frame){ cursor->version, offset_in(cursor->mapping, inside) };
-	if (is_for_runtime(cursor, &frame))
+	if (is_jit_code(cursor, &frame))
 		return END_JIT;
 	find_rule(cursor, frame.offset);
 
@@ -98,7 +98,7 @@ static enum walk_end visit(struct cursor *cursor, uint64_t pc)
 	return cursor->rule->kind == RULE_ROOT ? END_ROOT : END_ONWARD;
 }
 
-static enum walk_end lacking(const struct cursor *cursor)
+static enum walk_end end_without_rule(const struct cursor *cursor)
 {
 	return cursor->version->tables || cursor->version->binary->kind == BINARY_ANONYMOUS
 		       ? END_NO_TABLE
@@ -106,7 +106,7 @@ static enum walk_end lacking(const struct cursor *cursor)
 }
 
 /* The chain's link at the current frame pointer, found by retracing it through the copy. */
-static size_t place_in_chain(const struct cursor *cursor)
+static size_t index_in_chain(const struct cursor *cursor)
 {
 	const struct sample *sample = cursor->stack;
 	uint64_t fp = sample->registers.value[REGISTER_FP];
@@ -121,7 +121,8 @@ static size_t place_in_chain(const struct cursor *cursor)
 static enum walk_end follow_chain(struct cursor *cursor, size_t link)
 {
 	const struct sample *sample = cursor->stack;
-	enum walk_end fallback = cursor->rule->kind == RULE_NONE ? lacking(cursor) : END_COPY;
+	enum walk_end fallback =
+		cursor->rule->kind == RULE_NONE ? end_without_rule(cursor) : END_COPY;
 
 	if (cursor->rule->kind >= RULE_GO_SYSTEMSTACK && cursor->rule->kind <= RULE_GO_CGOCALLBACK)
 		fallback = END_STACK_SWITCH;
@@ -150,7 +151,7 @@ static enum walk_end step(struct cursor *cursor)
 
 static enum walk_end leave_copy(struct cursor *cursor)
 {
-	size_t link = place_in_chain(cursor);
+	size_t link = index_in_chain(cursor);
 
 	if (link == cursor->stack->chain_depth && go_find_chain(cursor))
 		link = 0;
@@ -169,7 +170,7 @@ static enum walk_end walk_frames(struct cursor *cursor)
 			return end == END_UNMAPPED && guess != END_ONWARD ? guess : end;
 		if (HAS_LINK_REGISTER && sample->is_32bit)
 			return follow_chain(cursor, 0);
-		guess = cursor->rule->kind == RULE_NONE ? lacking(cursor) : END_ONWARD;
+		guess = cursor->rule->kind == RULE_NONE ? end_without_rule(cursor) : END_ONWARD;
 		end = step(cursor);
 		if (end != END_ONWARD)
 			return end == END_COPY ? leave_copy(cursor) : end;
@@ -182,13 +183,13 @@ static enum walk_end walk_frames(struct cursor *cursor)
 }
 
 /* What has been crossed need not wait too. That keeps large frames from filling the queue. */
-static void note_rest(const struct cursor *cursor)
+static void save_rest(const struct cursor *cursor)
 {
 	struct walk *walk = cursor->walk;
 	struct sample *rest = &walk->rest;
-	uint64_t crossed = cursor->registers.value[REGISTER_SP] - walk->sample->stack_address;
+	uint64_t unwound = cursor->registers.value[REGISTER_SP] - walk->sample->stack_address;
 	size_t link =
-		cursor->stack == walk->sample ? place_in_chain(cursor) : walk->sample->chain_depth;
+		cursor->stack == walk->sample ? index_in_chain(cursor) : walk->sample->chain_depth;
 
 	*rest = *walk->sample;
 	walk->go = cursor->go;
@@ -199,10 +200,10 @@ static void note_rest(const struct cursor *cursor)
 		rest->chain += link;
 		rest->chain_depth -= link;
 	}
-	if (crossed > RED_ZONE && crossed <= rest->stack_size) {
-		rest->stack += crossed - RED_ZONE;
-		rest->stack_address += crossed - RED_ZONE;
-		rest->stack_size -= crossed - RED_ZONE;
+	if (unwound > RED_ZONE && unwound <= rest->stack_size) {
+		rest->stack += unwound - RED_ZONE;
+		rest->stack_address += unwound - RED_ZONE;
+		rest->stack_size -= unwound - RED_ZONE;
 	}
 	while (cursor->stack == walk->sample && rest->far_count &&
 	       rest->far_stack[rest->far_count - 1].address + PYROPROF_STACK_BLOCK_SIZE +
@@ -213,7 +214,7 @@ static void note_rest(const struct cursor *cursor)
 
 void unwind_from(struct walk *walk, const struct registers *caller)
 {
-	note_rest(&(struct cursor){ .walk = walk,
+	save_rest(&(struct cursor){ .walk = walk,
 				    .stack = walk->sample,
 				    .go = walk->go,
 				    .registers = *caller,
@@ -258,7 +259,7 @@ enum walk_end unwind(struct walk *walk)
 		walk->rest = *sample;
 		walk->frames->len = frames_before;
 	} else if (end == END_WAITING || end == END_JIT) {
-		note_rest(&cursor);
+		save_rest(&cursor);
 	}
 	return walk->frames->len == start.first && end == END_UNMAPPED && sample->maybe_in_exec
 		       ? END_NO_STACK
@@ -293,7 +294,7 @@ const char *const walk_end_causes[END_COUNT] = {
 	[END_STUCK] = "in stuck processes",
 	[END_WITHHELD] = "before the rules had seen their cgroup",
 	[END_INTERPRETER] = "among an interpreter's frames",
-	[END_RUNTIME] = "in compiled code that had changed or gone",
+	[END_RUNTIME] = "in JIT code that had changed or gone",
 	[END_SWAPPED] = "at a page in swap",
 	[END_LATE] = "by the module's time limit",
 	[END_STACK_SWITCH] = "at a switch to a stack that was not read",

@@ -57,7 +57,7 @@ struct walk {
 	bool resumed_at_return; /* the sample's pc is a return address */
 	bool sp_is_low; /* the sample's stack pointer is only a bound */
 	struct go_progress go;
-	bool plain; /* compiled code is to be crossed by frame pointers, and left unnamed */
+	bool skips_jit; /* compiled code is to be crossed by frame pointers, and left unnamed */
 	bool unnamed; /* a runtime could not vouch for one of its frames */
 	uint64_t cut_frame_size; /* after END_COPY: that of the last frame, if its table gave it */
 	frame_list *frames; /* appended to, the leaf first; it starts with the kernel's */

@@ -32,7 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct binary binary = { .checked_at = UINT64_MAX, .newest = &binary.bare };
 	struct sample sample = { .stack = (void *)stack, .stack_size = sizeof(stack) };
 	frame_list frames = { 0 };
-	struct walk walk = { .sample = &sample, .frames = &frames, .plain = true };
+	struct walk walk = { .sample = &sample, .frames = &frames, .skips_jit = true };
 
 	binary.bare = (struct file_version){ &binary, .tables = tables_of(input, address) };
 	assert(binary.bare.tables);

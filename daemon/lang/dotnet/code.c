@@ -34,18 +34,18 @@ enum {
 	STARTS, /* the first code that was met in each method */
 };
 
-struct code {
+struct dotnet_code {
 	uint64_t pc;
 	struct code_found found;
 	uint64_t method;
-	bool is_mortal; /* its memory can be freed */
+	bool is_collectible; /* its memory can be freed */
 	bool is_provisional; /* a method may yet be put there */
 	struct validity validity;
 };
 
 struct known_assembly {
 	uint64_t base;
-	bool is_mortal;
+	bool is_collectible;
 	struct assembly assembly;
 };
 
@@ -104,7 +104,7 @@ static uint32_t code_size(struct jit *jit, const struct dotnet_offsets *at, uint
 
 /* Returns false if the code has been freed, which leaves only the start of the one before it. */
 static bool find_in_heap(struct jit *jit, const struct dotnet_offsets *at, uint64_t heap,
-			 struct code *code)
+			 struct dotnet_code *code)
 {
 	uint64_t base = jit_word(jit, heap + at->heap_base);
 	uint64_t offset = find_start(jit, jit_word(jit, heap + at->heap_map), code->pc - base);
@@ -123,9 +123,9 @@ static uint64_t look_up(struct jit *jit, const struct dotnet_offsets *at, uint64
 {
 	uint64_t buckets = jit_word(jit, map + at->map_buckets), count = jit_word(jit, buckets);
 	uint32_t seed = key >> 2,
-		 stride = count > 1 ? 1 + (uint32_t)((key >> 5) + 1) % (count - 1) : 0;
+		 step = count > 1 ? 1 + (uint32_t)((key >> 5) + 1) % (count - 1) : 0;
 
-	for (size_t i = 0; stride && i < LIST_MAX; i++, seed += stride) {
+	for (size_t i = 0; step && i < LIST_MAX; i++, seed += step) {
 		uint64_t bucket = buckets + (1 + seed % count) * at->bucket_size;
 
 		for (uint64_t slot = bucket; slot < bucket + BUCKET_SLOTS * (uint64_t)WORD_SIZE;
@@ -140,15 +140,15 @@ static uint64_t look_up(struct jit *jit, const struct dotnet_offsets *at, uint64
 }
 
 /* In code that was compiled ahead, a method's handlers follow it as functions of their own. */
-static bool find_in_image(struct jit *jit, const struct dotnet_offsets *at, uint64_t range,
-			  struct code *code)
+static bool find_in_r2r(struct jit *jit, const struct dotnet_offsets *at, uint64_t range,
+			struct dotnet_code *code)
 {
 	uint64_t base = jit_word(jit, range + at->range_start);
 	uint64_t module = jit_word(jit, range + at->range_module);
-	uint64_t info = jit_word(jit, module + at->module_compiled);
-	uint64_t functions = jit_word(jit, info + at->compiled_functions);
-	uint64_t entries = jit_word(jit, info + at->compiled_whole) + at->compiled_entries;
-	uint32_t count = jit_int(jit, info + at->compiled_count);
+	uint64_t info = jit_word(jit, module + at->module_r2r);
+	uint64_t functions = jit_word(jit, info + at->r2r_functions);
+	uint64_t entries = jit_word(jit, info + at->r2r_composite) + at->r2r_entries;
+	uint32_t count = jit_int(jit, info + at->r2r_count);
 	uint64_t offset = code->pc - base, size = at->function_size;
 	size_t next = bisect(i, count, (uint32_t)jit_int(jit, functions + i * size) <= offset);
 
@@ -207,20 +207,20 @@ static uint32_t type_row(struct jit *jit, const struct dotnet_offsets *at, uint6
 }
 
 static const struct assembly *assembly_of(struct jit *jit, const struct dotnet_offsets *at,
-					  uint64_t type, bool is_mortal)
+					  uint64_t type, bool is_collectible)
 {
 	uint64_t module = module_of(jit, at, type);
 	uint64_t image =
 		jit_word(jit, jit_word(jit, module + at->module_assembly) + at->assembly_image);
-	uint64_t offsets = jit_word(jit, image + at->image_layout);
-	struct known_assembly fresh = { .base = jit_word(jit, offsets + at->layout_base),
-					.is_mortal = is_mortal };
+	uint64_t layout = jit_word(jit, image + at->image_layout);
+	struct known_assembly fresh = { .base = jit_word(jit, layout + at->layout_base),
+					.is_collectible = is_collectible };
 	struct known_assembly *known = jit_find(jit, ASSEMBLIES, fresh.base);
 
-	if (known && !known->is_mortal && !is_mortal)
+	if (known && !known->is_collectible && !is_collectible)
 		return &known->assembly;
 	if (!assembly_open(jit, fresh.base,
-			   jit_int(jit, offsets + at->layout_flags) & LAYOUT_IS_MAPPED,
+			   jit_int(jit, layout + at->layout_flags) & LAYOUT_IS_MAPPED,
 			   &fresh.assembly))
 		return NULL;
 	known = memcpy(known ?: jit_alloc(jit, sizeof(fresh)), &fresh, sizeof(fresh));
@@ -228,7 +228,7 @@ static const struct assembly *assembly_of(struct jit *jit, const struct dotnet_o
 	return &known->assembly;
 }
 
-static bool read_name(struct jit *jit, const struct dotnet_offsets *at, struct code *code,
+static bool read_name(struct jit *jit, const struct dotnet_offsets *at, struct dotnet_code *code,
 		      char *name)
 {
 	const uint32_t mask = (1 << ROW_BITS) - 1;
@@ -240,10 +240,10 @@ static bool read_name(struct jit *jit, const struct dotnet_offsets *at, struct c
 
 	if ((jit_short(jit, method + at->method_flags) & KIND_MASK) == KIND_DYNAMIC) {
 		jit_string(jit, jit_word(jit, method + at->dynamic_name), name, TEXT_MAX);
-		code->is_mortal |= !starts_with(name, "IL_STUB_");
+		code->is_collectible |= !starts_with(name, "IL_STUB_");
 		return *name;
 	}
-	assembly = assembly_of(jit, at, type, code->is_mortal);
+	assembly = assembly_of(jit, at, type, code->is_collectible);
 	return assembly &&
 	       assembly_name(jit, assembly, type_row(jit, at, type),
 			     (jit_short(jit, chunk + at->chunk_rows) & mask) << ROW_BITS |
@@ -251,23 +251,23 @@ static bool read_name(struct jit *jit, const struct dotnet_offsets *at, struct c
 			     name);
 }
 
-static struct code *read_code(struct jit *jit, const struct dotnet_offsets *at, uint64_t pc,
-			      struct code *known)
+static struct dotnet_code *read_code(struct jit *jit, const struct dotnet_offsets *at, uint64_t pc,
+				     struct dotnet_code *known)
 {
 	uint64_t range = find_range(jit, at, pc);
 	int32_t flags = jit_int(jit, range + at->range_flags);
-	struct code code = { .pc = pc, .is_mortal = flags & RANGE_IS_COLLECTIBLE };
+	struct dotnet_code code = { .pc = pc, .is_collectible = flags & RANGE_IS_COLLECTIBLE };
 	char name[TEXT_MAX] = "(stub)";
-	struct code *first;
+	struct dotnet_code *first;
 
 	if (flags & RANGE_IS_HEAP
 		    ? !find_in_heap(jit, at, jit_word(jit, range + at->range_heap), &code)
 		    : jit_word(jit, range + at->range_module) &&
-			      !find_in_image(jit, at, range, &code))
+			      !find_in_r2r(jit, at, range, &code))
 		return NULL;
 	/* The runtime has stubs outside its ranges, so only its going leaves nothing to say. */
 	if (code.method ? !read_name(jit, at, &code, name)
-			: code.is_mortal || !remote_read(&jit->remote, &flags, pc, 1))
+			: code.is_collectible || !remote_read(&jit->remote, &flags, pc, 1))
 		return NULL;
 	code.is_provisional = !code.method;
 	first = jit_find(jit, STARTS, code.found.start);
@@ -290,11 +290,12 @@ static struct code *read_code(struct jit *jit, const struct dotnet_offsets *at, 
 struct code_found dotnet_find(struct jit *jit, const struct dotnet_offsets *at,
 			      const struct unwind_request *request, uint64_t pc)
 {
-	struct code *code = jit_find(jit, CODES, pc);
+	struct dotnet_code *code = jit_find(jit, CODES, pc);
 
-	if (!code || ((code->is_mortal || code->is_provisional) && code->validity.last != jit->now))
+	if (!code ||
+	    ((code->is_collectible || code->is_provisional) && code->validity.last != jit->now))
 		code = read_code(jit, at, pc, code);
-	if (!code || (code->is_mortal && code->validity.first > request->time))
+	if (!code || (code->is_collectible && code->validity.first > request->time))
 		return (struct code_found){ 0 };
 	return code->found;
 }

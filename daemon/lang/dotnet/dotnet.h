@@ -13,8 +13,8 @@ struct dotnet_offsets {
 	int64_t header_method, header_count, header_functions;
 	int64_t method_index, method_flags, method_row, dynamic_name;
 	int64_t chunk_size, chunk_type, chunk_rows, type_flags, type_module;
-	int64_t module_assembly, module_compiled, assembly_image, image_layout, layout_base;
-	int64_t layout_flags, compiled_whole, compiled_count, compiled_functions, compiled_entries;
+	int64_t module_assembly, module_r2r, assembly_image, image_layout, layout_base;
+	int64_t layout_flags, r2r_composite, r2r_count, r2r_functions, r2r_entries;
 	int64_t function_size, map_buckets, bucket_size, bucket_values;
 };
 

@@ -37,7 +37,7 @@ static enum blob_kind kind_of(struct jit *jit, uint64_t name_at)
 {
 	static const char *const names[BLOB_GONE] = { "", "SafepointBlob", "Interpreter",
 						      "native nmethod", "nmethod" };
-	enum blob_kind kind = BLOB_COMPILED;
+	enum blob_kind kind = BLOB_NMETHOD;
 	char name[16];
 
 	jit_string(jit, name_at, name, sizeof(name));
@@ -154,7 +154,7 @@ static struct frame_rule find_rule(struct jit *jit, const struct blob *blob, uin
 				   bool exact)
 {
 	struct followed_code code = { { blob->code, blob->address + blob->identity[1] },
-				      blob->kind == BLOB_COMPILED ? size_at_call : NULL,
+				      blob->kind == BLOB_NMETHOD ? size_at_call : NULL,
 				      blob };
 
 	if (blob->kind == BLOB_INTERPRETER || blob->kind == BLOB_SAFEPOINT ||
@@ -166,7 +166,7 @@ static struct frame_rule find_rule(struct jit *jit, const struct blob *blob, uin
 
 /* A slow path lies after the method's body and has no record. It belongs where it jumps back to. */
 static uint64_t record_of_slow_path(struct jit *jit, const struct records *records,
-				    const struct site *site, uint64_t pc, uint64_t record)
+				    const struct hotspot_site *site, uint64_t pc, uint64_t record)
 {
 	const struct hotspot_offsets *at = &((struct hotspot *)jit->state)->at;
 	const struct blob *blob = site->blob;
@@ -181,20 +181,20 @@ static uint64_t record_of_slow_path(struct jit *jit, const struct records *recor
 	return find_record(jit, records, (int64_t)(target - blob->code));
 }
 
-static void describe_compiled(struct jit *jit, const struct unwind_request *request,
-			      struct site *site, uint64_t pc, bool exact)
+static void read_nmethod_frames(struct jit *jit, const struct unwind_request *request,
+				struct hotspot_site *site, uint64_t pc, bool exact)
 {
 	const struct hotspot_offsets *at = &((struct hotspot *)jit->state)->at;
 	const struct blob *blob = site->blob;
 	struct records records = records_of(jit, blob->address);
 	int64_t offset = (int64_t)(pc - blob->code);
-	uint64_t record = blob->kind == BLOB_COMPILED && !site->is_frameless
+	uint64_t record = blob->kind == BLOB_NMETHOD && !site->is_frameless
 				  ? find_record(jit, &records, offset + exact)
 				  : 0;
 	uint64_t method = jit_word(jit, blob->address + at->method);
 
-	site->is_described = record && jit_int(jit, record + at->pc_offset) == offset;
-	if (record && !site->is_described)
+	site->has_record = record && jit_int(jit, record + at->pc_offset) == offset;
+	if (record && !site->has_record)
 		record = record_of_slow_path(jit, &records, site, pc, record);
 	if (record)
 		site->depth = read_scopes(jit, request, &records,
@@ -264,14 +264,14 @@ static bool follows_call(struct jit *jit, uint64_t pc)
 	       (jit_short(jit, pc - 2) & 0xf8ff) == 0xd0ff;
 }
 
-static struct site *add_site(struct jit *jit, const struct unwind_request *request,
-			     struct blob *blob, uint64_t pc, bool exact)
+static struct hotspot_site *add_site(struct jit *jit, const struct unwind_request *request,
+				     struct blob *blob, uint64_t pc, bool exact)
 {
 	union {
-		struct site site;
-		char room[sizeof(struct site) + INLINED_MAX * sizeof(struct jit_frame)];
+		struct hotspot_site site;
+		char room[sizeof(struct hotspot_site) + INLINED_MAX * sizeof(struct jit_frame)];
 	} builder = { .site = { .key = 2 * pc + exact, .blob = blob } };
-	struct site *site = &builder.site;
+	struct hotspot_site *site = &builder.site;
 	bool named = true;
 	size_t size;
 
@@ -280,7 +280,7 @@ static struct site *add_site(struct jit *jit, const struct unwind_request *reque
 	if (exact || site->follows_call)
 		site->rule = find_rule(jit, blob, pc, exact);
 	if (blob->kind >= BLOB_WRAPPER)
-		describe_compiled(jit, request, site, pc, exact);
+		read_nmethod_frames(jit, request, site, pc, exact);
 	else
 		site->jit_frames[site->depth++] = (struct jit_frame){ name_stub(jit, blob, pc), 0 };
 	for (size_t i = 0; i < site->depth; i++)
@@ -292,10 +292,10 @@ static struct site *add_site(struct jit *jit, const struct unwind_request *reque
 	return site;
 }
 
-const struct site *hotspot_site(struct jit *jit, const struct unwind_request *request, uint64_t pc,
-				bool exact)
+const struct hotspot_site *hotspot_site(struct jit *jit, const struct unwind_request *request,
+					uint64_t pc, bool exact)
 {
-	struct site *site = jit_find(jit, HOTSPOT_SITES, 2 * pc + exact);
+	struct hotspot_site *site = jit_find(jit, HOTSPOT_SITES, 2 * pc + exact);
 	bool fast = ((struct hotspot *)jit->state)->sweeps_fast;
 	struct blob *blob = site ? site->blob : NULL;
 
@@ -305,8 +305,9 @@ const struct site *hotspot_site(struct jit *jit, const struct unwind_request *re
 	if (!blob)
 		return NULL;
 	/* Nothing but a method's code is freed, or nothing whose name could mislead. */
-	if (blob->kind >= BLOB_WRAPPER && (fast ? blob->validity.first > request->time
-						: !jit_was_there(jit, request, &blob->validity)))
+	if (blob->kind >= BLOB_WRAPPER &&
+	    (fast ? blob->validity.first > request->time
+		  : !jit_existed_at_sample(jit, request, &blob->validity)))
 		return NULL;
 	return site && site->blob == blob ? site : add_site(jit, request, blob, pc, exact);
 }

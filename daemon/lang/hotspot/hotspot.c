@@ -18,23 +18,23 @@
 #define RETURN_REGISTER (HAS_LINK_REGISTER ? REGISTER_RETURN : 0)
 
 #define CONVINCING_DEPTH 8 /* no wrong guess leads through this many frames */
-#define WAYS_MAX 16
+#define CANDIDATES_MAX 16
 #define PUSHES_MAX 6
 #define JVM_CODE_MAX (32 * MIB)
 
-struct jit_cursor {
+struct hotspot_cursor {
 	struct jit *jit;
 	const struct hotspot *vm;
 	struct unwind_request *request;
 	struct frame_state regs;
 };
 
-struct ways {
-	struct frame_state at[WAYS_MAX];
+struct candidates {
+	struct frame_state at[CANDIDATES_MAX];
 	size_t count;
 };
 
-static uint64_t register_of(const struct jit_cursor *cursor, unsigned int number)
+static uint64_t register_of(const struct hotspot_cursor *cursor, unsigned int number)
 {
 	uint64_t value = 0;
 
@@ -42,12 +42,12 @@ static uint64_t register_of(const struct jit_cursor *cursor, unsigned int number
 	return value;
 }
 
-static uint64_t frame_word(const struct jit_cursor *cursor, int below)
+static uint64_t frame_word(const struct hotspot_cursor *cursor, int below)
 {
 	return jit_stack_word(cursor->request, cursor->regs.fp - WORDS(below));
 }
 
-static enum walk_end cannot_read(const struct jit_cursor *cursor, uint64_t address)
+static enum walk_end cannot_read(const struct hotspot_cursor *cursor, uint64_t address)
 {
 	const struct sample *sample = &cursor->request->sample;
 
@@ -56,14 +56,14 @@ static enum walk_end cannot_read(const struct jit_cursor *cursor, uint64_t addre
 		       : END_RUNTIME;
 }
 
-static const struct java_method *interpreted_method(const struct jit_cursor *cursor)
+static const struct java_method *interpreted_method(const struct hotspot_cursor *cursor)
 {
 	if (cursor->regs.fp < cursor->regs.sp + WORDS(BYTECODE_AT(cursor->vm->version)))
 		return NULL;
 	return hotspot_method(cursor->jit, cursor->request, frame_word(cursor, METHOD_AT));
 }
 
-static enum walk_end leave_interpreted(struct jit_cursor *cursor, uint64_t place)
+static enum walk_end leave_interpreted(struct hotspot_cursor *cursor, uint64_t bcp)
 {
 	const struct java_method *method = interpreted_method(cursor);
 	uint64_t sender_sp = frame_word(cursor, SENDER_SP_AT), fp = cursor->regs.fp;
@@ -71,14 +71,14 @@ static enum walk_end leave_interpreted(struct jit_cursor *cursor, uint64_t place
 	if (!method)
 		return cannot_read(cursor, fp);
 	/* While it collects, JDK 8 keeps an index there. A native method has no bytecode. */
-	if (place <= UINT16_MAX)
-		place += method->bytecode.start;
-	if (!address_range_has(method->bytecode, place) &&
+	if (bcp <= UINT16_MAX)
+		bcp += method->bytecode.start;
+	if (!address_range_has(method->bytecode, bcp) &&
 	    method->bytecode.start != method->bytecode.end)
 		return END_RUNTIME;
 	vec_push(&cursor->request->jit_frames,
 		 hotspot_frame(cursor->jit, cursor->request, method,
-			       (int64_t)(place - method->bytecode.start)));
+			       (int64_t)(bcp - method->bytecode.start)));
 	if (!jit_step_by_frame_pointer(cursor->request, &cursor->regs))
 		return cannot_read(cursor, fp + WORD_SIZE);
 	/* A compiled caller's frame was stretched, to hold the arguments and the locals. */
@@ -87,7 +87,7 @@ static enum walk_end leave_interpreted(struct jit_cursor *cursor, uint64_t place
 }
 
 /* The caller of a frame that ends @size bytes above the stack pointer. */
-static struct frame_state caller_above(const struct jit_cursor *cursor, uint64_t size,
+static struct frame_state caller_above(const struct hotspot_cursor *cursor, uint64_t size,
 				       bool fp_is_saved)
 {
 	uint64_t sp = cursor->regs.sp + size;
@@ -100,24 +100,25 @@ static struct frame_state caller_above(const struct jit_cursor *cursor, uint64_t
 }
 
 /* A frame that awaits deoptimization returns to a handler, and keeps its true address. */
-static const struct site *return_site(const struct jit_cursor *cursor, bool may_be_leaf_call)
+static const struct hotspot_site *return_site(const struct hotspot_cursor *cursor,
+					      bool may_be_leaf_call)
 {
-	const struct site *site =
+	const struct hotspot_site *site =
 		hotspot_site(cursor->jit, cursor->request, cursor->regs.pc, false);
-	const struct site *original;
+	const struct hotspot_site *original;
 	uint64_t pc;
 
-	if (!site || site->blob->kind != BLOB_COMPILED || site->is_described)
+	if (!site || site->blob->kind != BLOB_NMETHOD || site->has_record)
 		return site;
 	if (may_be_leaf_call && site->follows_call)
 		return site;
 	pc = jit_stack_word(cursor->request, cursor->regs.sp + site->blob->original_pc);
 	original = hotspot_site(cursor->jit, cursor->request, plain_address(pc), false);
-	return original && original->blob == site->blob && original->is_described ? original : NULL;
+	return original && original->blob == site->blob && original->has_record ? original : NULL;
 }
 
 /* Only a virtual thread returns into a routine: its older frames are in the heap, out of sight. */
-static enum walk_end leave_site(struct jit_cursor *cursor, const struct site *site)
+static enum walk_end leave_site(struct hotspot_cursor *cursor, const struct hotspot_site *site)
 {
 	const struct blob *blob = site->blob;
 	uint64_t fp = cursor->regs.fp;
@@ -140,11 +141,11 @@ static enum walk_end leave_site(struct jit_cursor *cursor, const struct site *si
 }
 
 /* From a return address to native code; or to where a safepoint's poll interrupted a method. */
-static enum walk_end climb(struct jit_cursor *cursor, bool may_be_leaf_call)
+static enum walk_end unwind_callers(struct hotspot_cursor *cursor, bool may_be_leaf_call)
 {
 	while (!cursor->regs.exact) {
 		uint64_t fp = cursor->regs.fp;
-		const struct site *site;
+		const struct hotspot_site *site;
 		enum walk_end end;
 
 		if (cursor->regs.pc == cursor->vm->call_stub_return)
@@ -165,58 +166,63 @@ static enum walk_end climb(struct jit_cursor *cursor, bool may_be_leaf_call)
 	return END_ONWARD;
 }
 
-static void add_way(struct ways *ways, const struct jit_cursor *cursor, struct frame_state regs)
+static void add_candidate(struct candidates *candidates, const struct hotspot_cursor *cursor,
+			  struct frame_state regs)
 {
-	if (regs.pc && regs.sp >= cursor->regs.sp && ways->count < WAYS_MAX)
-		ways->at[ways->count++] = regs;
+	if (regs.pc && regs.sp >= cursor->regs.sp && candidates->count < CANDIDATES_MAX)
+		candidates->at[candidates->count++] = regs;
 }
 
 /* The return address is still in the link register, and @size bytes have been pushed. */
-static void add_linked_way(struct ways *ways, const struct jit_cursor *cursor, uint64_t size)
+static void add_by_link_register(struct candidates *candidates, const struct hotspot_cursor *cursor,
+				 uint64_t size)
 {
 	struct frame_state regs = caller_above(cursor, size, false);
 
 	regs.pc = plain_address(register_of(cursor, RETURN_REGISTER));
-	add_way(ways, cursor, regs);
+	add_candidate(candidates, cursor, regs);
 }
 
-static void add_bare_ways(struct ways *ways, const struct jit_cursor *cursor)
+static void add_frameless(struct candidates *candidates, const struct hotspot_cursor *cursor)
 {
 	if (HAS_LINK_REGISTER)
-		add_linked_way(ways, cursor, 0);
+		add_by_link_register(candidates, cursor, 0);
 	else
-		add_way(ways, cursor, caller_above(cursor, WORD_SIZE, false));
-	add_way(ways, cursor, caller_above(cursor, WORDS(2), true));
+		add_candidate(candidates, cursor, caller_above(cursor, WORD_SIZE, false));
+	add_candidate(candidates, cursor, caller_above(cursor, WORDS(2), true));
 }
 
-static void add_sized_ways(struct ways *ways, const struct jit_cursor *cursor, uint64_t size)
+static void add_by_frame_size(struct candidates *candidates, const struct hotspot_cursor *cursor,
+			      uint64_t size)
 {
-	add_way(ways, cursor, caller_above(cursor, size, true));
-	add_way(ways, cursor, caller_above(cursor, size, false));
+	add_candidate(candidates, cursor, caller_above(cursor, size, true));
+	add_candidate(candidates, cursor, caller_above(cursor, size, false));
 	/* An intrinsic may have pushed a register or two. */
-	add_way(ways, cursor, caller_above(cursor, size + WORD_SIZE, true));
-	add_way(ways, cursor, caller_above(cursor, size + WORDS(2), true));
+	add_candidate(candidates, cursor, caller_above(cursor, size + WORD_SIZE, true));
+	add_candidate(candidates, cursor, caller_above(cursor, size + WORDS(2), true));
 }
 
 /* On the way into the interpreter, a register has the caller's stack pointer. */
-static void add_entry_ways(struct ways *ways, const struct jit_cursor *cursor)
+static void add_by_sender_sp(struct candidates *candidates, const struct hotspot_cursor *cursor)
 {
 	uint64_t sp = register_of(cursor, SENDER_SP_REGISTER(cursor->vm->version));
 	struct frame_state regs = cursor->regs;
 
 	if (sp - regs.sp > MIB)
 		return;
-	add_way(ways, cursor,
-		(struct frame_state){ jit_stack_word(cursor->request, regs.sp), sp, regs.fp,
-				      false });
-	add_way(ways, cursor,
+	add_candidate(candidates, cursor,
+		      (struct frame_state){ jit_stack_word(cursor->request, regs.sp), sp, regs.fp,
+					    false });
+	add_candidate(
+		candidates, cursor,
 		(struct frame_state){ register_of(cursor, RETURN_REGISTER), sp, regs.fp, false });
 	if (regs.fp < sp && jit_step_by_frame_pointer(cursor->request, &regs))
-		add_way(ways, cursor, (struct frame_state){ regs.pc, sp, regs.fp, false });
+		add_candidate(candidates, cursor,
+			      (struct frame_state){ regs.pc, sp, regs.fp, false });
 }
 
 /* The barrier at a method's entry pushes a word of ones before it makes its frame. */
-static void add_framed_way(struct ways *ways, const struct jit_cursor *cursor)
+static void add_by_frame_pointer(struct candidates *candidates, const struct hotspot_cursor *cursor)
 {
 	struct frame_state regs = cursor->regs;
 
@@ -226,78 +232,82 @@ static void add_framed_way(struct ways *ways, const struct jit_cursor *cursor)
 		regs.pc = jit_stack_word(cursor->request, regs.sp);
 		regs.sp += WORD_SIZE;
 	}
-	add_way(ways, cursor, regs);
+	add_candidate(candidates, cursor, regs);
 }
 
 /* C1 passes the two classes of a check on the stack, to a routine that saves some registers. */
-static void add_pushing_ways(struct ways *ways, const struct jit_cursor *cursor)
+static void add_after_pushes(struct candidates *candidates, const struct hotspot_cursor *cursor)
 {
 	for (size_t pushes = 0; pushes < PUSHES_MAX; pushes++) {
 		struct frame_state regs = caller_above(cursor, WORDS(pushes + 1), false);
 
 		regs.sp += WORDS(2);
 		if (jit_has_code(cursor->jit, regs.pc))
-			add_way(ways, cursor, regs);
+			add_candidate(candidates, cursor, regs);
 	}
 }
 
 /* The likeliest first. */
-static struct ways ways_from(const struct jit_cursor *cursor, const struct site *site)
+static struct candidates list_candidates(const struct hotspot_cursor *cursor,
+					 const struct hotspot_site *site)
 {
 	const struct blob *blob = site->blob;
 	bool is_routine = blob->kind == BLOB_STUB && !blob->frame_size;
 	struct frame_state regs = cursor->regs;
-	struct ways ways = { 0 };
+	struct candidates candidates = { 0 };
 
 	if (site->rule.end.base) {
-		add_way(&ways, cursor, frame_rule_apply(&site->rule, cursor->request, regs));
-		return ways;
+		add_candidate(&candidates, cursor,
+			      frame_rule_apply(&site->rule, cursor->request, regs));
+		return candidates;
 	}
 	/* A frame's unwritten slots hold old return addresses, which would make any guess succeed.
 	 */
 	if (blob->kind == BLOB_SAFEPOINT || (!HAS_LINK_REGISTER && blob->frame_size)) {
-		if (blob->kind == BLOB_COMPILED && !site->is_frameless)
-			add_way(&ways, cursor, caller_above(cursor, blob->frame_size, true));
-		return ways;
+		if (blob->kind == BLOB_NMETHOD && !site->is_frameless)
+			add_candidate(&candidates, cursor,
+				      caller_above(cursor, blob->frame_size, true));
+		return candidates;
 	}
 	if (!regs.exact)
-		add_framed_way(&ways, cursor);
+		add_by_frame_pointer(&candidates, cursor);
 	if (blob->frame_size && !site->is_frameless)
-		add_sized_ways(&ways, cursor, blob->frame_size);
+		add_by_frame_size(&candidates, cursor, blob->frame_size);
 	if (blob->kind == BLOB_INTERPRETER) {
-		add_entry_ways(&ways, cursor);
-		add_way(&ways, cursor, (struct frame_state){ regs.pc, regs.sp, regs.fp, false });
+		add_by_sender_sp(&candidates, cursor);
+		add_candidate(&candidates, cursor,
+			      (struct frame_state){ regs.pc, regs.sp, regs.fp, false });
 	}
-	add_bare_ways(&ways, cursor);
+	add_frameless(&candidates, cursor);
 	/* The digests' routines make no frame there, but save vector registers. */
 	if (HAS_LINK_REGISTER && is_routine) {
-		add_linked_way(&ways, cursor, WORDS(4));
-		add_linked_way(&ways, cursor, WORDS(8));
+		add_by_link_register(&candidates, cursor, WORDS(4));
+		add_by_link_register(&candidates, cursor, WORDS(8));
 	}
 	if (site->is_frameless)
-		add_sized_ways(&ways, cursor, blob->frame_size);
+		add_by_frame_size(&candidates, cursor, blob->frame_size);
 	if (is_routine)
-		add_entry_ways(&ways, cursor);
-	if (blob->kind != BLOB_COMPILED)
-		add_framed_way(&ways, cursor);
+		add_by_sender_sp(&candidates, cursor);
+	if (blob->kind != BLOB_NMETHOD)
+		add_by_frame_pointer(&candidates, cursor);
 	if (HAS_LINK_REGISTER && is_routine)
-		add_pushing_ways(&ways, cursor);
-	return ways;
+		add_after_pushes(&candidates, cursor);
+	return candidates;
 }
 
-static enum walk_end try_ways(struct jit_cursor *cursor, const struct site *site)
+static enum walk_end try_candidates(struct hotspot_cursor *cursor, const struct hotspot_site *site)
 {
-	struct ways ways = ways_from(cursor, site);
+	struct candidates candidates = list_candidates(cursor, site);
 	struct unwind_request *request = cursor->request;
 	size_t depth;
 
 	vec_append(&request->jit_frames, site->jit_frames, site->depth);
 	depth = request->jit_frames.len;
-	for (size_t i = 0; i < ways.count; i++) {
+	for (size_t i = 0; i < candidates.count; i++) {
 		enum walk_end end;
 
-		cursor->regs = ways.at[i];
-		end = climb(cursor, true);
+		cursor->regs = candidates.at[i];
+		end = unwind_callers(cursor, true);
 		if ((end == END_ONWARD && !cursor->regs.exact) ||
 		    (site->rule.end.base && site->blob->kind != BLOB_STUB && end != END_ONWARD) ||
 		    request->jit_frames.len - depth >= CONVINCING_DEPTH)
@@ -305,41 +315,42 @@ static enum walk_end try_ways(struct jit_cursor *cursor, const struct site *site
 		request->jit_frames.len = depth;
 	}
 	/* The compiler and the collector call routines too. */
-	for (size_t i = 0; site->blob->kind == BLOB_STUB && i < ways.count; i++) {
-		cursor->regs = ways.at[i];
+	for (size_t i = 0; site->blob->kind == BLOB_STUB && i < candidates.count; i++) {
+		cursor->regs = candidates.at[i];
 		if (cursor->regs.pc - cursor->jit->code_map.base < JVM_CODE_MAX)
 			return END_ONWARD;
 	}
 	return END_RUNTIME;
 }
 
-static enum walk_end leave_leaf(struct jit_cursor *cursor)
+static enum walk_end leave_leaf(struct hotspot_cursor *cursor)
 {
-	const struct site *site = hotspot_site(cursor->jit, cursor->request, cursor->regs.pc, true);
-	uint64_t place = register_of(cursor, BYTECODE_REGISTER);
+	const struct hotspot_site *site =
+		hotspot_site(cursor->jit, cursor->request, cursor->regs.pc, true);
+	uint64_t bcp = register_of(cursor, BYTECODE_REGISTER);
 	const struct java_method *method;
 	enum walk_end end;
 
 	if (!site)
 		return END_RUNTIME;
 	method = site->blob->kind == BLOB_INTERPRETER ? interpreted_method(cursor) : NULL;
-	if (!method || !address_range_has(method->bytecode, place))
-		return try_ways(cursor, site);
-	end = leave_interpreted(cursor, place);
-	return end == END_ONWARD ? climb(cursor, false) : end;
+	if (!method || !address_range_has(method->bytecode, bcp))
+		return try_candidates(cursor, site);
+	end = leave_interpreted(cursor, bcp);
+	return end == END_ONWARD ? unwind_callers(cursor, false) : end;
 }
 
 static enum walk_end unwind_frames(struct jit *jit, struct unwind_request *request)
 {
-	struct jit_cursor cursor = { jit, jit->state, request, jit_first_frame_state(request) };
-	const struct site *site = request->exact ? NULL : return_site(&cursor, true);
+	struct hotspot_cursor cursor = { jit, jit->state, request, jit_first_frame_state(request) };
+	const struct hotspot_site *site = request->exact ? NULL : return_site(&cursor, true);
 	enum walk_end end;
 
 	if (site && site->blob->kind == BLOB_STUB && !site->blob->frame_size &&
 	    cursor.regs.pc != cursor.vm->call_stub_return)
-		end = try_ways(&cursor, site);
+		end = try_candidates(&cursor, site);
 	else
-		end = climb(&cursor, true);
+		end = unwind_callers(&cursor, true);
 	if (end == END_ONWARD && cursor.regs.exact)
 		end = leave_leaf(&cursor);
 	if (end == END_RUNTIME && !request->jit_frames.len)

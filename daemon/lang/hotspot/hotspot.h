@@ -81,7 +81,7 @@ enum blob_kind {
 	BLOB_SAFEPOINT,
 	BLOB_INTERPRETER,
 	BLOB_WRAPPER, /* of a native method */
-	BLOB_COMPILED,
+	BLOB_NMETHOD,
 	BLOB_GONE,
 };
 
@@ -95,10 +95,10 @@ struct blob {
 };
 
 /* An address in the code cache. */
-struct site {
+struct hotspot_site {
 	uint64_t key;
 	struct blob *blob;
-	bool is_described; /* the compiler has a record of this very address */
+	bool has_record; /* the compiler has a record of this very address */
 	bool follows_call;
 	bool is_frameless; /* in a prologue or an epilogue */
 	struct frame_rule rule; /* where the frame need not have its blob's size */
@@ -107,5 +107,5 @@ struct site {
 };
 
 /* NULL if there is no code at @pc that was there for @request. */
-const struct site *hotspot_site(struct jit *jit, const struct unwind_request *request, uint64_t pc,
-				bool exact);
+const struct hotspot_site *hotspot_site(struct jit *jit, const struct unwind_request *request,
+					uint64_t pc, bool exact);

@@ -115,7 +115,7 @@ const struct java_method *hotspot_method(struct jit *jit, const struct unwind_re
 	if (method && jit_is_fresh(jit, request, &method->validity))
 		return method;
 	body = jit_word(jit, address + at->const_method);
-	if (address % WORD_SIZE || jit_is_spent(jit) || !read_names(jit, body, name, file))
+	if (address % WORD_SIZE || jit_is_over_budget(jit) || !read_names(jit, body, name, file))
 		return NULL;
 	bytecode.start = body + at->const_size;
 	bytecode.end = bytecode.start + jit_short(jit, body + at->code_size);
@@ -134,7 +134,7 @@ struct jit_frame hotspot_frame(const struct jit *jit, const struct unwind_reques
 {
 	struct java_line best = { 0 };
 
-	if (!method || !jit_was_there(jit, request, &method->validity))
+	if (!method || !jit_existed_at_sample(jit, request, &method->validity))
 		return (struct jit_frame){ 0 };
 	for (size_t i = 0; i < method->line_count; i++) {
 		if (method->lines[i].index <= MAX(index, 0) && method->lines[i].index >= best.index)

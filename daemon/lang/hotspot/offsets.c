@@ -19,7 +19,7 @@
 #define AT(member) offsetof(struct hotspot_offsets, member)
 
 /* With no field, it is the type's size. A member that has moved has a row for each place. */
-static const struct row {
+static const struct {
 	const char *type, *field;
 	size_t member;
 } rows[] = {

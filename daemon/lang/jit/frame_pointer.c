@@ -6,7 +6,7 @@
 #define RETURN 0xc3
 #define PUSH_FP 0x55
 #define COPY_SAVED_FP 0x5000458b48 /* mov rax, [rbp]; push rax */
-#define REPLACED_FRAME_MAX (32 * KIB)
+#define OSR_FRAME_MAX (32 * KIB)
 
 struct prologue {
 	uint64_t depth; /* of the return address */
@@ -55,8 +55,8 @@ static struct prologue read_prologue(struct jit *jit, uint64_t start, uint64_t p
 }
 
 /* With no @start the code has no name, and at the leaf is most likely a stub that only jumps. */
-static bool leave_bare(struct jit *jit, const struct unwind_request *request,
-		       struct frame_state *regs, uint64_t start)
+static bool leave_frameless(struct jit *jit, const struct unwind_request *request,
+			    struct frame_state *regs, uint64_t start)
 {
 	struct prologue prologue = { 0 };
 	uint64_t slot, pc;
@@ -94,13 +94,13 @@ static bool leave_bare(struct jit *jit, const struct unwind_request *request,
  * .NET replaces a running method by code that builds on the old frame, and copies that one's saved
  * frame pointer. The true return address lies beside the original.
  */
-static bool leave_replaced(struct jit *jit, const struct unwind_request *request,
-			   struct frame_state *regs, uint64_t start)
+static bool leave_osr_frame(struct jit *jit, const struct unwind_request *request,
+			    struct frame_state *regs, uint64_t start)
 {
 	uint64_t saved = jit_stack_word(request, regs->fp);
 
 	if (HAS_LINK_REGISTER || !start || remote_uint(&jit->remote, start, 5) != COPY_SAVED_FP ||
-	    saved - regs->fp > REPLACED_FRAME_MAX)
+	    saved - regs->fp > OSR_FRAME_MAX)
 		return false;
 	for (uint64_t above = (saved - regs->fp) / WORD_SIZE; above; above--) {
 		uint64_t fp = regs->fp + above * WORD_SIZE;
@@ -125,8 +125,8 @@ enum walk_end frame_pointer_unwind(struct jit *jit, struct unwind_request *reque
 		if (jit_request_is_full(jit, request))
 			return END_DEPTH;
 		vec_push(&request->jit_frames, code.frame);
-		if (!leave_replaced(jit, request, &regs, code.start) &&
-		    !leave_bare(jit, request, &regs, code.start) &&
+		if (!leave_osr_frame(jit, request, &regs, code.start) &&
+		    !leave_frameless(jit, request, &regs, code.start) &&
 		    !jit_step_by_frame_pointer(request, &regs))
 			return END_NO_TABLE;
 	}

@@ -18,20 +18,20 @@
 #define NO_REGISTER 16
 
 /* What the instructions so far have made of the two registers. */
-struct path {
+struct code_path {
 	uint64_t pc;
 	struct frame_address sp, fp;
 	struct frame_address fp_source; /* the slot that fp was popped from, if it was */
 	struct frame_address fp_copy; /* a slot that its first value was pushed to */
 };
 
-struct search {
-	struct path paths[PATHS_MAX];
+struct path_search {
+	struct code_path paths[PATHS_MAX];
 	size_t count, steps;
 };
 
 /* A ModRM byte and what follows it. */
-struct operands {
+struct modrm {
 	unsigned int reg, base;
 	bool is_direct; /* @base is the operand, and not its address */
 	int32_t displacement;
@@ -52,7 +52,7 @@ static struct frame_address moved(struct frame_address address, int64_t by)
 	return (struct frame_address){ address.base, (int32_t)by };
 }
 
-static struct frame_address value_of(const struct path *path, unsigned int number)
+static struct frame_address value_of(const struct code_path *path, unsigned int number)
 {
 	return number == RSP ? path->sp : number == RBP ? path->fp : (struct frame_address){ 0 };
 }
@@ -62,11 +62,11 @@ static int32_t read_signed(struct reader *code, bool is_byte)
 	return is_byte ? (int8_t)reader_uint(code, 1) : (int32_t)reader_u32(code);
 }
 
-static struct operands read_operands(struct reader *code, unsigned int rex)
+static struct modrm read_operands(struct reader *code, unsigned int rex)
 {
 	unsigned int modrm = reader_uint(code, 1), mode = modrm >> 6, base = modrm & 7;
-	struct operands operands = { .reg = (modrm >> 3 & 7) | (rex & REX_R) << 1,
-				     .is_direct = mode == 3 };
+	struct modrm operands = { .reg = (modrm >> 3 & 7) | (rex & REX_R) << 1,
+				  .is_direct = mode == 3 };
 	bool is_indexed = false;
 
 	if (mode != 3 && base == RSP) {
@@ -81,13 +81,13 @@ static struct operands read_operands(struct reader *code, unsigned int rex)
 	return operands;
 }
 
-static void store_fp(struct path *path, struct frame_address slot)
+static void store_fp(struct code_path *path, struct frame_address slot)
 {
 	if (is_same(path->fp, first_fp) && !path->fp_copy.base)
 		path->fp_copy = slot;
 }
 
-static void pop_fp(struct path *path)
+static void pop_fp(struct code_path *path)
 {
 	bool is_restored = is_same(path->sp, path->fp_copy);
 
@@ -96,7 +96,7 @@ static void pop_fp(struct path *path)
 	path->sp = moved(path->sp, WORD_SIZE);
 }
 
-static void assign(struct path *path, unsigned int number, struct frame_address value)
+static void assign(struct code_path *path, unsigned int number, struct frame_address value)
 {
 	if (number == RSP)
 		path->sp = value;
@@ -105,10 +105,10 @@ static void assign(struct path *path, unsigned int number, struct frame_address 
 }
 
 /* Of the writes to rbp, only those that make a frame matter: code that has none restores it. */
-static void run_with_operands(struct path *path, unsigned int opcode, unsigned int rex,
+static void run_with_operands(struct code_path *path, unsigned int opcode, unsigned int rex,
 			      struct reader *code)
 {
-	struct operands operands = read_operands(code, rex);
+	struct modrm operands = read_operands(code, rex);
 	struct frame_address other = moved(value_of(path, operands.base), operands.displacement);
 	bool on_sp = operands.is_direct && operands.base == RSP;
 	unsigned int operation = operands.reg & 7;
@@ -136,7 +136,7 @@ static void run_with_operands(struct path *path, unsigned int opcode, unsigned i
 }
 
 /* Returns whether the instruction is a call. */
-static bool run(struct path *path, struct reader code)
+static bool run(struct code_path *path, struct reader code)
 {
 	unsigned int opcode = reader_uint(&code, 1), rex = 0;
 
@@ -165,7 +165,7 @@ static bool run(struct path *path, struct reader code)
 	return false;
 }
 
-static void add_path(struct search *search, struct path path, uint64_t pc)
+static void add_path(struct path_search *search, struct code_path path, uint64_t pc)
 {
 	for (size_t i = 0; i < search->count; i++) {
 		if (search->paths[i].pc == pc)
@@ -185,7 +185,7 @@ static struct instruction decode_at(struct jit *jit, uint64_t pc, uint8_t *bytes
 
 /* Follows a path as far as it runs straight, and queues the paths that go on from there. */
 static struct frame_rule follow(struct jit *jit, const struct followed_code *code,
-				struct search *search, struct path path)
+				struct path_search *search, struct code_path path)
 {
 	while (address_range_has(code->range, path.pc) && search->steps++ < STEPS_MAX) {
 		uint8_t bytes[INSTRUCTION_MAX];
@@ -214,9 +214,9 @@ static struct frame_rule follow(struct jit *jit, const struct followed_code *cod
 
 struct frame_rule frame_rule_at(struct jit *jit, const struct followed_code *code, uint64_t pc)
 {
-	struct search search = { .count = !HAS_LINK_REGISTER };
+	struct path_search search = { .count = !HAS_LINK_REGISTER };
 
-	search.paths[0] = (struct path){ .pc = pc, .sp = { BASE_SP, 0 }, .fp = first_fp };
+	search.paths[0] = (struct code_path){ .pc = pc, .sp = { BASE_SP, 0 }, .fp = first_fp };
 	for (size_t i = 0; i < search.count; i++) {
 		struct frame_rule rule = follow(jit, code, &search, search.paths[i]);
 

@@ -19,8 +19,8 @@ bool jit_is_fresh(const struct jit *jit, const struct unwind_request *request,
 					      validity->last + FRESH_NS >= request->time);
 }
 
-bool jit_was_there(const struct jit *jit, const struct unwind_request *request,
-		   const struct validity *validity)
+bool jit_existed_at_sample(const struct jit *jit, const struct unwind_request *request,
+			   const struct validity *validity)
 {
 	return MIN(jit->stable_since, validity->first) <= request->time;
 }
@@ -67,12 +67,12 @@ void jit_forget(struct jit *jit)
 	jit->size = 0;
 }
 
-bool jit_is_spent(const struct jit *jit)
+bool jit_is_over_budget(const struct jit *jit)
 {
 	return jit->size > JIT_CACHES_MAX + JIT_CACHES_MAX / 4 || now_ns() > jit->deadline;
 }
 
-static int compare_span(const void *key, const void *entry)
+static int compare_range(const void *key, const void *entry)
 {
 	const struct address_range *range = entry;
 	uint64_t address = *(const uint64_t *)key;
@@ -85,7 +85,7 @@ bool jit_has_code(const struct jit *jit, uint64_t pc)
 	const struct code_map *code_map = &jit->code_map;
 
 	return code_map->code.len && bsearch(&pc, code_map->code.at, code_map->code.len,
-					     sizeof(struct address_range), compare_span);
+					     sizeof(struct address_range), compare_range);
 }
 
 char *jit_string(struct jit *jit, uint64_t address, char *text, size_t size)

@@ -35,7 +35,7 @@ struct unwind_request {
 
 	/* The drain thread's. */
 	frame_list frames; /* a native one has no edition, and its address for an offset */
-	bool back, lost;
+	bool done, lost;
 	unsigned int holders;
 };
 
@@ -72,7 +72,7 @@ struct jit {
 	uint64_t epoch, stable_since;
 	uint64_t deadline; /* of this visit */
 	bool observed, is_deferred; /* the latter: its trips are for a visit in a while */
-	bool was_spent;
+	bool was_over_budget;
 };
 
 struct code_found {
@@ -112,8 +112,8 @@ bool jit_is_fresh(const struct jit *jit, const struct unwind_request *request,
 		  const struct validity *validity);
 
 /* Whether a thing that is fresh was also there when the sample was taken. */
-bool jit_was_there(const struct jit *jit, const struct unwind_request *request,
-		   const struct validity *validity);
+bool jit_existed_at_sample(const struct jit *jit, const struct unwind_request *request,
+			   const struct validity *validity);
 
 /* Zeroed memory that lasts as long as the state. */
 void *jit_alloc(struct jit *jit, size_t size) NEVER_NULL;
@@ -127,7 +127,7 @@ const struct method *jit_method(struct jit *jit, const char *name, const char *f
 void jit_forget(struct jit *jit);
 
 /* Whether this visit has had its time or its memory. Each long loop asks. */
-bool jit_is_spent(const struct jit *jit);
+bool jit_is_over_budget(const struct jit *jit);
 
 bool jit_has_code(const struct jit *jit, uint64_t pc);
 
@@ -184,7 +184,7 @@ static inline void jit_add_frame(struct unwind_request *request, const struct me
 
 static inline bool jit_request_is_full(const struct jit *jit, const struct unwind_request *request)
 {
-	return request->jit_frames.len >= MAX_USER_FRAMES || jit_is_spent(jit);
+	return request->jit_frames.len >= MAX_USER_FRAMES || jit_is_over_budget(jit);
 }
 
 /* Returns a mapped file that may hold a runtime and is still being read, or NULL. Drain thread. */

@@ -33,9 +33,9 @@ static void unwind_all(struct task *task, struct jit *jit, const struct jit_ops 
 		struct unwind_request *request = *at;
 
 		request->jit_frames.len = 0;
-		request->end = jit->was_spent ? END_JIT : ops->unwind_frames(jit, request);
-		jit->was_spent = jit_is_spent(jit);
-		if (jit->was_spent)
+		request->end = jit->was_over_budget ? END_JIT : ops->unwind_frames(jit, request);
+		jit->was_over_budget = jit_is_over_budget(jit);
+		if (jit->was_over_budget)
 			request->end = END_JIT;
 		task_note_progress(task);
 	}
@@ -49,7 +49,7 @@ static void read_process(struct task *task, void **scratch)
 	(void)scratch;
 	process_memory_open(&jit->remote.memory, jit->pid, jit->requests.at[0]->task);
 	jit->deadline = now_ns() + READ_MAX_NS;
-	jit->is_deferred = jit->was_spent = false;
+	jit->is_deferred = jit->was_over_budget = false;
 	jit->state = jit->state ?: ops->open(jit);
 	if (jit->state && !jit->observed)
 		read_first_epoch(jit, ops);

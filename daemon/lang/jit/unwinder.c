@@ -10,7 +10,7 @@
 #define LONGEST_PAUSE_NS (5 * NS_PER_SEC)
 
 /* The drain thread's side of a process. */
-struct client {
+struct jit_client {
 	uint64_t process;
 	struct jit *jit; /* NULL once a read has hung; not to be touched while there is a read */
 	struct jit_read *read; /* or NULL */
@@ -20,7 +20,7 @@ struct client {
 	struct space *space; /* held, so that any change makes another */
 	uint64_t loads;
 	struct code_map code_map; /* newer than the jit's, if it has a runtime */
-	uint64_t used_at, pause, declines_until, deferred_until;
+	uint64_t used_at, pause, paused_until, deferred_until;
 };
 
 void jit_unwinder_init(struct jit_unwinder *unwinder, struct functions *functions,
@@ -31,9 +31,10 @@ void jit_unwinder_init(struct jit_unwinder *unwinder, struct functions *function
 				       .queue = { .type = &jit_read_work, .workers = workers } };
 }
 
-static struct client *client_of(struct jit_unwinder *unwinder, const struct request_owner *owner)
+static struct jit_client *client_of(struct jit_unwinder *unwinder,
+				    const struct request_owner *owner)
 {
-	struct client *client =
+	struct jit_client *client =
 		table_get(&unwinder->by_process, &owner->process, sizeof(owner->process));
 
 	if (client || unwinder->clients.len == CLIENTS_MAX)
@@ -48,7 +49,7 @@ static struct client *client_of(struct jit_unwinder *unwinder, const struct requ
 }
 
 /* Returns a file to wait for, or NULL. */
-static struct binary *update_code_map(struct client *client, const struct walk *walk)
+static struct binary *update_code_map(struct jit_client *client, const struct walk *walk)
 {
 	uint64_t loads = walk->space->mappings.at[0].binary->registry->loads;
 	struct binary *awaited;
@@ -90,7 +91,7 @@ static struct unwind_request *unwind_request_new(const struct walk *walk, uint64
 static bool submit(struct jit_unwinder *unwinder, struct walk *walk,
 		   const struct request_owner *owner)
 {
-	struct client *client = client_of(unwinder, owner);
+	struct jit_client *client = client_of(unwinder, owner);
 
 	if (client)
 		client->used_at = MAX(client->used_at, owner->time);
@@ -98,10 +99,10 @@ static bool submit(struct jit_unwinder *unwinder, struct walk *walk,
 		return false;
 	walk->awaited = update_code_map(client, walk);
 	if (walk->awaited) {
-		unwinder->sent_at = now_ns();
+		unwinder->active_at = now_ns();
 		return true;
 	}
-	if (owner->time < client->declines_until || walk->request_count++ == REQUESTS_MAX)
+	if (owner->time < client->paused_until || walk->request_count++ == REQUESTS_MAX)
 		return false;
 	walk->request = unwind_request_new(walk, owner->time);
 	vec_push(&client->requests, walk->request);
@@ -133,9 +134,9 @@ static enum walk_end take_request(struct walk *walk)
 	struct unwind_request *request = walk->request;
 	enum walk_end end = END_ONWARD;
 
-	walk->unnamed |= !request->back || request->lost;
-	if (!request->back || request->lost || request->end == END_JIT)
-		walk->plain = true;
+	walk->unnamed |= !request->done || request->lost;
+	if (!request->done || request->lost || request->end == END_JIT)
+		walk->skips_jit = true;
 	else
 		end = take_frames(walk, request);
 	walk->request = NULL;
@@ -152,7 +153,7 @@ enum walk_end jit_unwind(struct jit_unwinder *unwinder, struct walk *walk,
 
 	if (end != END_ONWARD)
 		return end;
-	walk->plain |= unwinder->off || !walk->may_wait || walk->sample->is_32bit;
+	walk->skips_jit |= unwinder->off || !walk->may_wait || walk->sample->is_32bit;
 	before = *walk;
 	end = unwind(walk);
 	for (size_t i = depth; !unwinder->off && !walk->may_wait && i < walk->frames->len; i++)
@@ -163,12 +164,12 @@ enum walk_end jit_unwind(struct jit_unwinder *unwinder, struct walk *walk,
 		return END_WAITING;
 	*walk = before;
 	walk->frames->len = depth;
-	walk->plain = true;
+	walk->skips_jit = true;
 	return unwind(walk);
 }
 
-static void name_frames(struct jit_unwinder *unwinder, struct jit *jit,
-			struct unwind_request *request)
+static void complete_request(struct jit_unwinder *unwinder, struct jit *jit,
+			     struct unwind_request *request)
 {
 	vec_for_each(frame, &request->jit_frames) {
 		if (frame->method)
@@ -180,29 +181,29 @@ static void name_frames(struct jit_unwinder *unwinder, struct jit *jit,
 			vec_push(&request->frames,
 				 functions_unknown(unwinder->functions, jit->code_map.runtime));
 	}
-	request->back = true;
+	request->done = true;
 	unwind_request_release(request);
 }
 
-static void take_results(struct jit_unwinder *unwinder, struct client *client)
+static void take_results(struct jit_unwinder *unwinder, struct jit_client *client)
 {
 	/* A process that gives no names is left alone for a while. */
 	static const struct backoff backoff = { 50 * NS_PER_MS, LONGEST_PAUSE_NS };
 	struct jit *jit = client->jit;
-	bool fruitful = jit->is_deferred || (jit->state && !jit->was_spent);
+	bool has_names = jit->is_deferred || (jit->state && !jit->was_over_budget);
 
 	if (jit->is_deferred) {
 		vec_append(&client->requests, jit->requests.at, jit->requests.len);
 		client->deferred_until = now_ns() + DEFER_NS;
 	}
 	for (size_t i = 0; !jit->is_deferred && i < jit->requests.len; i++)
-		name_frames(unwinder, jit, jit->requests.at[i]);
+		complete_request(unwinder, jit, jit->requests.at[i]);
 	jit->requests.len = 0;
 	client->size = jit->size;
-	client->pause = fruitful ? 0 : backoff_next(backoff, client->pause);
-	client->declines_until = fruitful ? 0 : now_ns() + client->pause;
+	client->pause = has_names ? 0 : backoff_next(backoff, client->pause);
+	client->paused_until = has_names ? 0 : now_ns() + client->pause;
 	if (jit->state)
-		unwinder->sent_at = now_ns();
+		unwinder->active_at = now_ns();
 	if (jit->problem.text[0] && !client->warned)
 		log_warning("process %u: %s", jit->pid, jit->problem.text);
 	client->warned |= jit->problem.text[0];
@@ -210,7 +211,7 @@ static void take_results(struct jit_unwinder *unwinder, struct client *client)
 
 static void lose(struct unwind_request *request)
 {
-	request->back = request->lost = true;
+	request->done = request->lost = true;
 }
 
 static void drop_requests(unwind_requests *requests)
@@ -222,7 +223,8 @@ static void drop_requests(unwind_requests *requests)
 	requests->len = 0;
 }
 
-static void finish_read(struct jit_unwinder *unwinder, struct client *client, enum task_state state)
+static void finish_read(struct jit_unwinder *unwinder, struct jit_client *client,
+			enum task_state state)
 {
 	if (state == TASK_HUNG) {
 		vec_for_each(request, &client->jit->requests)
@@ -243,7 +245,7 @@ static void finish_read(struct jit_unwinder *unwinder, struct client *client, en
 /* Drops the largest caches that are at hand. They fill again with what is still in use. */
 static void trim(struct jit_unwinder *unwinder)
 {
-	struct client *largest = NULL;
+	struct jit_client *largest = NULL;
 	size_t size = 0;
 
 	vec_for_each(at, &unwinder->clients) {
@@ -257,7 +259,7 @@ static void trim(struct jit_unwinder *unwinder)
 	}
 }
 
-static void dispatch(struct jit_unwinder *unwinder, struct client *client)
+static void dispatch(struct jit_unwinder *unwinder, struct jit_client *client)
 {
 	struct jit *jit = client->jit;
 
@@ -297,7 +299,7 @@ void jit_unwinder_receive(struct jit_unwinder *unwinder)
 void jit_unwinder_send(struct jit_unwinder *unwinder)
 {
 	vec_for_each(at, &unwinder->clients) {
-		struct client *client = *at;
+		struct jit_client *client = *at;
 
 		if (!client->jit)
 			drop_requests(&client->requests);
@@ -306,7 +308,7 @@ void jit_unwinder_send(struct jit_unwinder *unwinder)
 	}
 }
 
-static void client_free(struct jit_unwinder *unwinder, struct client *client)
+static void client_free(struct jit_unwinder *unwinder, struct jit_client *client)
 {
 	table_remove(&unwinder->by_process, &client->process, sizeof(client->process));
 	if (client->read)
@@ -323,7 +325,7 @@ static void client_free(struct jit_unwinder *unwinder, struct client *client)
 void jit_unwinder_sweep(struct jit_unwinder *unwinder, uint64_t now)
 {
 	for (size_t i = unwinder->clients.len; i--;) {
-		struct client *client = unwinder->clients.at[i];
+		struct jit_client *client = unwinder->clients.at[i];
 		uint64_t keep = client->size ? KEEP_NS : LONGEST_PAUSE_NS;
 
 		if (client->read || client->requests.len || client->used_at + keep > now)

@@ -11,11 +11,11 @@
 struct jit_unwinder {
 	struct functions *functions;
 	bool off;
-	uint64_t sent_at; /* when a trip last came back, or waited for a file */
+	uint64_t active_at; /* when a trip last came back, or waited for a file */
 
 	/* Private. */
 	struct table by_process;
-	VEC(struct client *) clients;
+	VEC(struct jit_client *) clients;
 	struct work_queue queue;
 	size_t reads; /* the clients that have one */
 };

@@ -19,7 +19,7 @@
 #define KEEP_NS (120 * NS_PER_SEC)
 #define QUEUED UINT64_MAX /* as a due time; it stays so for a process that hung a look */
 
-struct header {
+struct context_header {
 	char signature[8];
 	uint32_t version, size;
 	uint64_t published_at; /* 0 while it is being written */
@@ -58,7 +58,7 @@ static bool read_exactly(const struct process_memory *memory, void *to, size_t s
 static Otel__ProcessContext *read_once(const struct process_memory *memory, uint64_t address)
 {
 	Otel__ProcessContext *message = NULL;
-	struct header header, again;
+	struct context_header header, again;
 	uint8_t *payload;
 
 	if (!read_exactly(memory, &header, sizeof(header), address) ||

@@ -7,7 +7,7 @@
 #include "model/labels.h"
 
 #define LABELS_MAX 10
-#define WITH_STANDING_MAX 23 /* Pyroscope takes 30, and a wait over OTLP gains seven */
+#define WITH_BASE_MAX 23 /* Pyroscope takes 30, and a wait over OTLP gains seven */
 #define TRACE_ID_SIZE 16
 #define SPAN_ID_SIZE 8
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -16,9 +16,9 @@
 static const char *const reserved[] = { PROFILE_LABEL_PROCESS, PROFILE_LABEL_THREAD,
 					PROFILE_LABEL_PID, PROFILE_LABEL_CAUSE };
 
-void request_begin(struct request_labels *labels, const packed_pairs *standing)
+void request_begin(struct request_labels *labels, const packed_pairs *base)
 {
-	labels->standing = standing;
+	labels->base = base;
 	labels->series.len = labels->ids.len = labels->count = 0;
 }
 
@@ -36,7 +36,7 @@ static bool is_free(const struct request_labels *labels, const char *name)
 			return false;
 	}
 	return *name && !strchr(DIGITS, *name) && !starts_with(name, "__") &&
-	       !packed_get(labels->standing, name) && !packed_get(&labels->series, name);
+	       !packed_get(labels->base, name) && !packed_get(&labels->series, name);
 }
 
 /* One bad name would make a server refuse the whole profile. */
@@ -134,8 +134,8 @@ void request_append_series(struct request_labels *labels, packed_pairs *to)
 	size_t room;
 
 	sorted->len = 0;
-	pairs_unpack(sorted, labels->standing);
-	room = WITH_STANDING_MAX - MIN(sorted->len, WITH_STANDING_MAX);
+	pairs_unpack(sorted, labels->base);
+	room = WITH_BASE_MAX - MIN(sorted->len, WITH_BASE_MAX);
 	sorted->len = 0;
 	pairs_unpack(sorted, &labels->series);
 	for (size_t i = 0; i < MIN(sorted->len, room); i++)

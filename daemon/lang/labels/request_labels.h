@@ -6,14 +6,14 @@
 #include "lang/labels/process_context.h"
 
 struct request_labels {
-	const packed_pairs *standing; /* the target's, which no program can replace */
+	const packed_pairs *base; /* the target's, which no program can replace */
 	packed_pairs series; /* each different set makes a series */
 	packed_pairs ids; /* of the trace and the span, which do not */
 	size_t count;
 	pair_list sorted; /* scratch */
 };
 
-void request_begin(struct request_labels *labels, const packed_pairs *standing);
+void request_begin(struct request_labels *labels, const packed_pairs *base);
 void request_add_result(struct request_labels *labels, const struct walker_result *walked,
 			struct context *context);
 void request_add_packed(struct request_labels *labels, struct reader packed);

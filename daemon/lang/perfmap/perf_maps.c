@@ -46,7 +46,7 @@ struct dump_record {
 };
 
 /* There is one for each granule that its code touches. */
-struct entry {
+struct perf_map_entry {
 	struct address_range code;
 	uint64_t name_at; /* in a map, its line */
 	struct address_range written; /* the times between which it was */
@@ -61,7 +61,7 @@ struct perf_maps {
 	uint64_t device, inode, read_to, read_at;
 	uint64_t first, end; /* the numbers of the entries that hold */
 	uint64_t buckets[BUCKETS];
-	struct entry *blocks[BLOCKS];
+	struct perf_map_entry *blocks[BLOCKS];
 };
 
 /* It follows no link, since one that is absolute would lead out of the process's root. */
@@ -133,7 +133,7 @@ static pid_t namespace_pid(const struct jit *jit)
 	    strcmp(ours, theirs) != 0)
 		directory = opendir(path);
 	for (const struct dirent *entry;
-	     directory && !inner && !jit_is_spent(jit) && (entry = readdir(directory));) {
+	     directory && !inner && !jit_is_over_budget(jit) && (entry = readdir(directory));) {
 		if (isdigit((unsigned char)*entry->d_name) && is_shown_as(jit, entry->d_name))
 			inner = (pid_t)strtol(entry->d_name, NULL, 10);
 	}
@@ -142,18 +142,18 @@ static pid_t namespace_pid(const struct jit *jit)
 	return inner ?: (pid_t)jit->pid;
 }
 
-static struct entry *entry_at(const struct perf_maps *maps, uint64_t number)
+static struct perf_map_entry *entry_at(const struct perf_maps *maps, uint64_t number)
 {
 	return number < maps->first ? NULL : &maps->blocks[number / BLOCK % BLOCKS][number % BLOCK];
 }
 
-static void add_entry(struct jit *jit, struct perf_maps *maps, struct entry entry)
+static void add_entry(struct jit *jit, struct perf_maps *maps, struct perf_map_entry entry)
 {
 	if (entry.code.end <= entry.code.start || entry.code.end - entry.code.start > CODE_MAX)
 		return;
 	for (uint64_t granule = entry.code.start >> GRANULE_BITS;
 	     granule <= (entry.code.end - 1) >> GRANULE_BITS; granule++) {
-		struct entry **block = &maps->blocks[maps->end / BLOCK % BLOCKS];
+		struct perf_map_entry **block = &maps->blocks[maps->end / BLOCK % BLOCKS];
 
 		*block = *block ?: jit_alloc(jit, BLOCK * sizeof(entry));
 		entry.older = maps->buckets[granule % BUCKETS];
@@ -164,17 +164,17 @@ static void add_entry(struct jit *jit, struct perf_maps *maps, struct entry entr
 }
 
 /* The newest from number @from on that has @pc, and that may have been written by @time. */
-static struct entry *find_entry(const struct perf_maps *maps, uint64_t from, uint64_t pc,
-				uint64_t time)
+static struct perf_map_entry *find_entry(const struct perf_maps *maps, uint64_t from, uint64_t pc,
+					 uint64_t time)
 {
-	struct entry *entry = entry_at(maps, from);
+	struct perf_map_entry *entry = entry_at(maps, from);
 
 	while (entry && (!address_range_has(entry->code, pc) || entry->written.start > time))
 		entry = entry_at(maps, entry->older);
 	return entry;
 }
 
-static struct entry *find_newest(const struct perf_maps *maps, uint64_t pc, uint64_t time)
+static struct perf_map_entry *find_newest(const struct perf_maps *maps, uint64_t pc, uint64_t time)
 {
 	return find_entry(maps, maps->buckets[(pc >> GRANULE_BITS) % BUCKETS], pc, time);
 }
@@ -192,7 +192,7 @@ static char *parse_line(char *line, struct address_range *code)
 /* A line that has no end yet is left for the next time. Only the start of a long one matters. */
 static void read_text(struct jit *jit, struct perf_maps *maps, FILE *file, uint64_t size)
 {
-	struct entry entry = { .written = { maps->read_at, now_ns() } };
+	struct perf_map_entry entry = { .written = { maps->read_at, now_ns() } };
 	uint64_t length = 0, count = 0;
 	char line[64];
 
@@ -215,7 +215,7 @@ static void read_text(struct jit *jit, struct perf_maps *maps, FILE *file, uint6
 		maps->is_in_line = letter != '\n';
 		maps->read_to += length + 1;
 		length = 0;
-		if (++count % BLOCK == 0 && jit_is_spent(jit))
+		if (++count % BLOCK == 0 && jit_is_over_budget(jit))
 			break;
 	}
 }
@@ -227,9 +227,9 @@ static bool read_bytes(FILE *file, uint64_t offset, void *to, size_t size)
 
 static void take_record(struct jit *jit, struct perf_maps *maps, const struct dump_record *record)
 {
-	struct entry entry = { .name_at = maps->read_to + sizeof(*record),
-			       .written = { record->time, record->time } };
-	const struct entry *moved = NULL;
+	struct perf_map_entry entry = { .name_at = maps->read_to + sizeof(*record),
+					.written = { record->time, record->time } };
+	const struct perf_map_entry *moved = NULL;
 
 	if (!maps->has_times)
 		entry.written = (struct address_range){ maps->read_at, now_ns() };
@@ -262,7 +262,7 @@ static void read_dump(struct jit *jit, struct perf_maps *maps, FILE *file, uint6
 		maps->read_to = header.size;
 		maps->has_times = !(header.flags & DUMP_OWN_CLOCK) && header.time <= now_ns();
 	}
-	while (!jit_is_spent(jit) && read_bytes(file, maps->read_to, &record, prefix) &&
+	while (!jit_is_over_budget(jit) && read_bytes(file, maps->read_to, &record, prefix) &&
 	       record.size >= prefix && maps->read_to + record.size <= size) {
 		if (record.size >= sizeof(record) &&
 		    fread(&record.pid, sizeof(record) - prefix, 1, file) == 1)
@@ -299,13 +299,14 @@ static void catch_up(struct jit *jit, struct perf_maps *maps)
 		(maps->is_dump ? read_dump : read_text)(jit, maps, file, status.st_size);
 		fclose(file);
 	}
-	maps->is_behind = jit_is_spent(jit);
+	maps->is_behind = jit_is_over_budget(jit);
 	if (!maps->is_behind)
 		maps->read_at = began_at;
 }
 
 /* A map that was rewritten in place has some other line there now. */
-static const struct method *method_of(struct jit *jit, struct perf_maps *maps, struct entry *entry)
+static const struct method *method_of(struct jit *jit, struct perf_maps *maps,
+				      struct perf_map_entry *entry)
 {
 	char line[TEXT_MAX] = "", *name;
 	struct address_range code = entry->code;
@@ -335,7 +336,7 @@ bool perf_maps_is_whole_dump(const struct perf_maps *maps)
 struct code_found perf_maps_find(struct jit *jit, struct perf_maps *maps,
 				 const struct unwind_request *request, uint64_t pc)
 {
-	struct entry *entry, *older;
+	struct perf_map_entry *entry, *older;
 
 	if (maps->is_behind || maps->read_at < request->time)
 		catch_up(jit, maps);

@@ -18,9 +18,9 @@ static uint8_t next_byte(struct reader *bytes)
 }
 
 /* Pairs of steps, in bytes and then in lines. Lines could not go back before 3.6. */
-static int64_t from_steps(struct reader *pairs, int64_t line, int64_t place, bool can_go_back)
+static int64_t from_steps(struct reader *pairs, int64_t line, int64_t position, bool can_go_back)
 {
-	for (int64_t address = 0; pairs->left >= 2 && (address += next_byte(pairs)) <= place;) {
+	for (int64_t address = 0; pairs->left >= 2 && (address += next_byte(pairs)) <= position;) {
 		uint8_t step = next_byte(pairs);
 
 		line += can_go_back ? (int8_t)step : step;
@@ -29,9 +29,9 @@ static int64_t from_steps(struct reader *pairs, int64_t line, int64_t place, boo
 }
 
 /* Pairs of a range's size in bytes, and the step to its line. */
-static int64_t from_ranges(struct reader *pairs, int64_t line, int64_t place)
+static int64_t from_ranges(struct reader *pairs, int64_t line, int64_t position)
 {
-	for (int64_t end = 0; end <= place && pairs->left >= 2;) {
+	for (int64_t end = 0; end <= position && pairs->left >= 2;) {
 		int step;
 
 		end += next_byte(pairs);
@@ -55,9 +55,9 @@ static int64_t signed_number(struct reader bytes)
 }
 
 /* Only an entry's first byte has its top bit set. It holds a kind, and a count of instructions. */
-static int64_t from_locations(struct reader *bytes, int64_t line, int64_t place)
+static int64_t from_locations(struct reader *bytes, int64_t line, int64_t position)
 {
-	for (int64_t end = 0; end <= place && bytes->left;) {
+	for (int64_t end = 0; end <= position && bytes->left;) {
 		uint8_t first = next_byte(bytes), kind = first >> 3 & 0xf;
 
 		if (!(first & STARTS_ENTRY))
@@ -73,17 +73,17 @@ static int64_t from_locations(struct reader *bytes, int64_t line, int64_t place)
 
 /* A table that filled its copy may have been cut, so its last entry tells nothing. */
 /* @place is the frame's last instruction: in bytes, or in 3.10 in units of two. */
-static int32_t line_at(const struct line_table *table, int32_t place)
+static int32_t line_at(const struct line_table *table, int32_t position)
 {
 	struct reader rest = table->lines;
 	int64_t line;
 
 	if (table->version >= 311)
-		line = from_locations(&rest, table->first_line, place);
+		line = from_locations(&rest, table->first_line, position);
 	else if (table->version == 310)
-		line = from_ranges(&rest, table->first_line, 2 * (int64_t)place);
+		line = from_ranges(&rest, table->first_line, 2 * (int64_t)position);
 	else
-		line = from_steps(&rest, table->first_line, place, table->version >= 306);
+		line = from_steps(&rest, table->first_line, position, table->version >= 306);
 	return table->lines.left >= PYROPROF_MAX_COPY_SIZE && rest.left < 2 ? 0 : (int32_t)line;
 }
 

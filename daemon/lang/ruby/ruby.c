@@ -21,24 +21,24 @@ static uint64_t word_at(struct reader bytes, uint64_t offset)
 }
 
 /* How many lines' entries start at or before @place. */
-static uint64_t rank_of(struct reader index, uint64_t place)
+static uint64_t rank_of(struct reader index, uint64_t position)
 {
-	uint64_t bit = (place - DIRECT_PLACES) % BLOCK_PLACES, word = bit / 64;
+	uint64_t bit = (position - DIRECT_PLACES) % BLOCK_PLACES, word = bit / 64;
 
-	if (place < DIRECT_PLACES)
-		return word_at(index, place / 9 * 8) >> (place % 9 * 7) & 0x7f;
+	if (position < DIRECT_PLACES)
+		return word_at(index, position / 9 * 8) >> (position % 9 * 7) & 0x7f;
 	index = reader_from(index,
-			    DIRECT_SIZE + (place - DIRECT_PLACES) / BLOCK_PLACES * BLOCK_SIZE);
+			    DIRECT_SIZE + (position - DIRECT_PLACES) / BLOCK_PLACES * BLOCK_SIZE);
 	return (uint32_t)word_at(index, 0) +
 	       (word ? word_at(index, 8) >> (word - 1) * 9 & 0x1ff : 0) +
 	       __builtin_popcountll(word_at(index, 16 + 8 * word) << (63 - bit % 64));
 }
 
 /* The pc has passed the instruction that is running. */
-static int32_t line_at(const struct line_table *table, int32_t place)
+static int32_t line_at(const struct line_table *table, int32_t position)
 {
 	const struct ruby_offsets *row = ruby_offsets_of(table->version);
-	uint64_t rank = rank_of(table->index, MAX(place / 8 - 1, 0));
+	uint64_t rank = rank_of(table->index, MAX(position / 8 - 1, 0));
 	struct reader line =
 		reader_from(table->lines, row ? (MAX(rank, 1) - 1) * row->line_size : 0);
 

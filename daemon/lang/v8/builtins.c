@@ -5,13 +5,13 @@
  */
 #include "lang/v8/v8.h"
 
-#define PROBE_SPACING 4096
-#define PROBE_SIZE 128
+#define FINGERPRINT_SPACING 4096
+#define FINGERPRINT_SIZE 128
 #define BUILTIN_ALIGNMENT 32
 
 /* Some bytes of the original. Its address is 0 if they occur twice. */
-struct probe {
-	uint8_t bytes[PROBE_SIZE];
+struct fingerprint {
+	uint8_t bytes[FINGERPRINT_SIZE];
 	uint64_t address;
 };
 
@@ -23,19 +23,20 @@ static struct address_range original_of(const struct jit *jit)
 				       jit->code_map.base + at->builtins.end };
 }
 
-static void take_probes(struct jit *jit)
+static void take_fingerprints(struct jit *jit)
 {
-	struct table *probes = &jit->tables[V8_PROBES];
+	struct table *fingerprints = &jit->tables[V8_FINGERPRINTS];
 	struct address_range original = original_of(jit);
 
-	for (uint64_t address = roundup(original.start, PROBE_SPACING);
-	     address < original.end && !jit_is_spent(jit); address += PROBE_SPACING) {
-		struct probe *probe = jit_alloc(jit, sizeof(*probe));
+	for (uint64_t address = roundup(original.start, FINGERPRINT_SPACING);
+	     address < original.end && !jit_is_over_budget(jit); address += FINGERPRINT_SPACING) {
+		struct fingerprint *fingerprint = jit_alloc(jit, sizeof(*fingerprint));
 
-		if (!remote_read(&jit->remote, probe->bytes, address, PROBE_SIZE))
+		if (!remote_read(&jit->remote, fingerprint->bytes, address, FINGERPRINT_SIZE))
 			continue;
-		probe->address = table_get(probes, probe->bytes, PROBE_SIZE) ? 0 : address;
-		table_put(probes, probe->bytes, PROBE_SIZE, probe);
+		fingerprint->address =
+			table_get(fingerprints, fingerprint->bytes, FINGERPRINT_SIZE) ? 0 : address;
+		table_put(fingerprints, fingerprint->bytes, FINGERPRINT_SIZE, fingerprint);
 	}
 }
 
@@ -64,21 +65,23 @@ uint64_t v8_original(struct jit *jit, uint64_t pc)
 
 void v8_seek_copy(struct jit *jit, uint64_t pc)
 {
-	uint64_t start = pc - pc % BUILTIN_ALIGNMENT - PROBE_SPACING;
+	uint64_t start = pc - pc % BUILTIN_ALIGNMENT - FINGERPRINT_SPACING;
 	struct v8 *v8 = jit->state;
 
-	if (!jit->tables[V8_PROBES].count)
-		take_probes(jit);
-	for (size_t offset = 0; offset < 2 * (size_t)PROBE_SPACING; offset += BUILTIN_ALIGNMENT) {
-		uint8_t bytes[PROBE_SIZE];
-		const struct probe *probe =
+	if (!jit->tables[V8_FINGERPRINTS].count)
+		take_fingerprints(jit);
+	for (size_t offset = 0; offset < 2 * (size_t)FINGERPRINT_SPACING;
+	     offset += BUILTIN_ALIGNMENT) {
+		uint8_t bytes[FINGERPRINT_SIZE];
+		const struct fingerprint *fingerprint =
 			remote_read(&jit->remote, bytes, start + offset, sizeof(bytes))
-				? table_get(&jit->tables[V8_PROBES], bytes, sizeof(bytes))
+				? table_get(&jit->tables[V8_FINGERPRINTS], bytes, sizeof(bytes))
 				: NULL;
 
-		if (probe && probe->address && is_copy(jit, pc, start + offset - probe->address)) {
+		if (fingerprint && fingerprint->address &&
+		    is_copy(jit, pc, start + offset - fingerprint->address)) {
 			v8->copies[v8->copy_count++ % V8_COPIES_MAX] =
-				start + offset - probe->address;
+				start + offset - fingerprint->address;
 			return;
 		}
 	}

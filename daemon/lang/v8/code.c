@@ -16,7 +16,7 @@
 #define FIRST_WITH_TWO_FLAGS 1400 /* below each step of a table of positions */
 #define LAST_PREFIX 1 /* of the bytecodes that widen the next one's operands */
 
-struct code {
+struct v8_code {
 	uint64_t holder, object, start;
 };
 
@@ -86,7 +86,7 @@ int64_t v8_position(struct jit *jit, uint64_t bytecode, int64_t offset)
 }
 
 /* The table has the length of the prologue's instructions, and then of each bytecode's. */
-static int64_t baseline_position(struct jit *jit, const struct code *code, uint64_t bytecode,
+static int64_t baseline_position(struct jit *jit, const struct v8_code *code, uint64_t bytecode,
 				 uint64_t offset)
 {
 	const struct v8_offsets *at = v8_at(jit);
@@ -94,36 +94,36 @@ static int64_t baseline_position(struct jit *jit, const struct code *code, uint6
 		cursor_of(jit, v8_field(jit, code->object, at->code_positions));
 	uint64_t reached = next_unsigned(jit, &cursor), data = bytecode - 1 + at->bytecode_data;
 	uint64_t sizes = jit->code_map.base + at->bytecode_sizes;
-	int64_t place = 0;
+	int64_t bytecode_offset = 0;
 
 	if (!at->bytecode_sizes || offset < reached)
 		return -1;
 	while (cursor.at < cursor.end && (reached += next_unsigned(jit, &cursor)) <= offset) {
-		uint64_t first = jit_byte(jit, data + place), scale = 0;
+		uint64_t first = jit_byte(jit, data + bytecode_offset), scale = 0;
 
 		if (first <= LAST_PREFIX) {
 			scale = first + 1;
-			first = jit_byte(jit, data + ++place);
+			first = jit_byte(jit, data + ++bytecode_offset);
 		}
-		place += jit_byte(jit, sizes + scale * at->bytecode_count + first);
+		bytecode_offset += jit_byte(jit, sizes + scale * at->bytecode_count + first);
 	}
-	return v8_position(jit, bytecode, place);
+	return v8_position(jit, bytecode, bytecode_offset);
 }
 
-static bool is_code_map(struct jit *jit, uint64_t map, uint64_t holder)
+static bool is_holder_map(struct jit *jit, uint64_t map, uint64_t holder)
 {
 	struct v8 *v8 = jit->state;
 
-	if (!v8->code_map && map % WORD_SIZE == 1 && !(map >> USER_ADDRESS_BITS) &&
+	if (!v8->holder_map && map % WORD_SIZE == 1 && !(map >> USER_ADDRESS_BITS) &&
 	    v8_type(jit, holder + 1) == (v8->at.type_stream ?: v8->at.type_code) &&
 	    v8_type(jit, map) == v8_type(jit, v8_field(jit, map, 0)))
-		v8->code_map = map;
-	return map && map == v8->code_map;
+		v8->holder_map = map;
+	return map && map == v8->holder_map;
 }
 
 /* From V8 11 on, the object that holds the instructions only points to the one that describes them.
  */
-static bool read_code(struct jit *jit, uint64_t holder, uint64_t pc, struct code *code)
+static bool read_code(struct jit *jit, uint64_t holder, uint64_t pc, struct v8_code *code)
 {
 	const struct v8_offsets *at = v8_at(jit);
 
@@ -138,7 +138,7 @@ static bool read_code(struct jit *jit, uint64_t holder, uint64_t pc, struct code
 }
 
 /* The nearest header below. Those of dead code may lie whole further down. */
-static bool find_code(struct jit *jit, uint64_t pc, struct code *code)
+static bool find_code(struct jit *jit, uint64_t pc, struct v8_code *code)
 {
 	uint64_t words[SCAN_SIZE / WORD_SIZE], chunk = pc - pc % SCAN_SIZE;
 	size_t size = pc - chunk + 1;
@@ -148,7 +148,7 @@ static bool find_code(struct jit *jit, uint64_t pc, struct code *code)
 	     chunk -= SCAN_SIZE, size = SCAN_SIZE) {
 		for (size_t at = roundup(size, CODE_ALIGNMENT); at;) {
 			at -= CODE_ALIGNMENT;
-			if (is_code_map(jit, words[at / WORD_SIZE], chunk + at))
+			if (is_holder_map(jit, words[at / WORD_SIZE], chunk + at))
 				return read_code(jit, chunk + at, pc, code);
 		}
 	}
@@ -169,8 +169,8 @@ static const struct v8_function *owner_of(struct jit *jit, uint64_t data)
 			   at->data_wrapped_shared ? v8_field(jit, shared, WORD_SIZE) : shared);
 }
 
-static void describe_optimized(struct jit *jit, const struct code *code, struct v8_site *site,
-			       int64_t offset)
+static void read_optimized_frames(struct jit *jit, const struct v8_code *code, struct v8_site *site,
+				  int64_t offset)
 {
 	const struct v8_offsets *at = v8_at(jit);
 	uint64_t position =
@@ -194,10 +194,10 @@ static void describe_optimized(struct jit *jit, const struct code *code, struct 
 	site->jit_frames[site->depth++] = v8_frame(site->function, offset_of(position));
 }
 
-static void describe(struct jit *jit, struct v8_site *site, uint64_t pc)
+static void read_site(struct jit *jit, struct v8_site *site, uint64_t pc)
 {
 	const struct v8_offsets *at = v8_at(jit);
-	struct code code;
+	struct v8_code code;
 	int32_t kind;
 
 	if (!find_code(jit, pc, &code))
@@ -212,12 +212,12 @@ static void describe(struct jit *jit, struct v8_site *site, uint64_t pc)
 	if (site->tier == V8_BASELINE)
 		site->position = baseline_position(jit, &code, site->data, pc - code.start);
 	if (site->tier == V8_OPTIMIZED)
-		describe_optimized(jit, &code, site, (int64_t)(pc - code.start));
+		read_optimized_frames(jit, &code, site, (int64_t)(pc - code.start));
 }
 
 static bool is_unchanged(struct jit *jit, const struct v8_site *site, uint64_t pc)
 {
-	struct code code;
+	struct v8_code code;
 
 	for (size_t i = 0; i < site->depth; i++) {
 		if (!site->jit_frames[i].method)
@@ -245,7 +245,7 @@ const struct v8_site *v8_site(struct jit *jit, uint64_t pc, bool exact)
 	if (site && !site->tier && site->validity.last + NO_CODE_NS > jit->now)
 		return site;
 	builder.site = (struct v8_site){ .key = pc };
-	describe(jit, &builder.site, pc);
+	read_site(jit, &builder.site, pc);
 	builder.site.validity = jit_validity_now(jit);
 	size = sizeof(*site) + builder.site.depth * sizeof(*site->jit_frames);
 	site = memcpy(jit_alloc(jit, size), &builder, size);

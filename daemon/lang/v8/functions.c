@@ -138,7 +138,8 @@ static const struct v8_script *script_at(struct jit *jit, uint64_t address)
 
 	if (script && script->id == id)
 		return script;
-	if (jit_is_spent(jit) || !read_text(jit, v8_field(jit, address, at->script_name), name))
+	if (jit_is_over_budget(jit) ||
+	    !read_text(jit, v8_field(jit, address, at->script_name), name))
 		return NULL;
 	ends = find_line_ends(jit, v8_field(jit, address, at->script_source));
 	script = jit_alloc(jit, sizeof(*script) + ends.len * sizeof(*ends.at));

@@ -19,11 +19,11 @@ enum {
 #define OFFSET_REGISTER (HAS_LINK_REGISTER ? 19 : 9)
 #define SEARCHED_WORDS 32
 
-struct jit_cursor {
+struct v8_cursor {
 	struct jit *jit;
 	struct unwind_request *request;
 	struct frame_state regs;
-	struct reader witnesses; /* of this frame and those above it */
+	struct reader function_ids; /* of this frame and those above it */
 };
 
 struct bytecode {
@@ -32,13 +32,13 @@ struct bytecode {
 };
 
 /* An address in a bytecode array. */
-struct bytecode_place {
+struct bytecode_position {
 	uint64_t address;
 	const struct v8_function *function;
 	int64_t position;
 };
 
-static uint64_t slot(const struct jit_cursor *cursor, uint64_t below)
+static uint64_t slot(const struct v8_cursor *cursor, uint64_t below)
 {
 	uint64_t address = cursor->regs.fp - below * WORD_SIZE;
 
@@ -46,12 +46,12 @@ static uint64_t slot(const struct jit_cursor *cursor, uint64_t below)
 }
 
 /* The walker gives a frame's low bits, and then three items for its function. */
-static bool find_witness(struct jit_cursor *cursor, struct v8_identity *identity)
+static bool find_function_id(struct v8_cursor *cursor, struct v8_identity *identity)
 {
 	struct item frame, literal, script, shared;
 
-	for (struct reader items = cursor->witnesses; items_next(&items, &frame);
-	     cursor->witnesses = items) {
+	for (struct reader items = cursor->function_ids; items_next(&items, &frame);
+	     cursor->function_ids = items) {
 		int32_t above = (int32_t)(frame.value - (uint32_t)cursor->regs.fp);
 
 		if (frame.tag != TAG_FRAME || above < 0)
@@ -118,7 +118,7 @@ static const struct v8_site *site_at(struct jit *jit, uint64_t pc, bool exact)
 	return v8_site(jit, pc, exact);
 }
 
-static bool is_code_of(const struct jit_cursor *cursor, const struct v8_site *site,
+static bool is_code_of(const struct v8_cursor *cursor, const struct v8_site *site,
 		       const struct v8_function *function)
 {
 	if (site->tier == V8_BASELINE)
@@ -127,7 +127,7 @@ static bool is_code_of(const struct jit_cursor *cursor, const struct v8_site *si
 }
 
 /* A builtin may make no frame. Then its return address is somewhere near the stack pointer. */
-static const struct v8_site *find_return(const struct jit_cursor *cursor,
+static const struct v8_site *find_return(const struct v8_cursor *cursor,
 					 const struct v8_function *function)
 {
 	const struct frame_state *regs = &cursor->regs;
@@ -148,7 +148,7 @@ static const struct v8_site *find_return(const struct jit_cursor *cursor,
 }
 
 /* Returns @likely, or the function that the frame's bytecode or return address shows, or NULL. */
-static const struct v8_function *confirm(const struct jit_cursor *cursor,
+static const struct v8_function *confirm(const struct v8_cursor *cursor,
 					 const struct v8_function *likely)
 {
 	uint64_t bytecode = slot(cursor, BYTECODE_AT);
@@ -160,7 +160,7 @@ static const struct v8_function *confirm(const struct jit_cursor *cursor,
 }
 
 /* With no witness, the closure may have moved or gone, so the frame's code must bear it out. */
-static const struct v8_function *infer_function(const struct jit_cursor *cursor,
+static const struct v8_function *infer_function(const struct v8_cursor *cursor,
 						const struct v8_site *site)
 {
 	struct jit *jit = cursor->jit;
@@ -176,16 +176,17 @@ static const struct v8_function *infer_function(const struct jit_cursor *cursor,
 			jit, v8_identify(jit, v8_field(jit, closure, at->function_shared)));
 	if (site->function && site->function != function && !cursor->regs.exact)
 		function = (function ? site->validity.first <= cursor->request->time
-				     : jit_was_there(jit, cursor->request, &site->validity))
+				     : jit_existed_at_sample(jit, cursor->request, &site->validity))
 				   ? site->function
 				   : NULL;
 	else if (!function || (function->script && function != site->function))
 		function = confirm(cursor, function);
-	return function && jit_was_there(jit, cursor->request, &function->validity) ? function
-										    : NULL;
+	return function && jit_existed_at_sample(jit, cursor->request, &function->validity)
+		       ? function
+		       : NULL;
 }
 
-static int64_t interpreted_position(const struct jit_cursor *cursor,
+static int64_t interpreted_position(const struct v8_cursor *cursor,
 				    const struct v8_function *function)
 {
 	struct jit *jit = cursor->jit;
@@ -193,32 +194,33 @@ static int64_t interpreted_position(const struct jit_cursor *cursor,
 	uint64_t bytecode = slot(cursor, BYTECODE_AT), saved = slot(cursor, OFFSET_AT);
 	uint64_t live = cursor->request->sample.registers.value[OFFSET_REGISTER];
 	uint64_t size = v8_small(v8_field(jit, bytecode, WORD_SIZE));
-	struct bytecode_place *place;
+	struct bytecode_position *cached;
 
 	/* Both count from the tagged pointer. The frame's is written only for a call. */
 	if (!cursor->regs.exact || live - (at->bytecode_data - 1) >= size)
 		live = v8_small(saved);
-	place = jit_find(jit, V8_PLACES, bytecode + live);
-	if (place && place->function == function)
-		return place->position;
-	place = place ?: jit_alloc(jit, sizeof(*place));
-	*place = (struct bytecode_place){ bytecode + live, function,
-					  v8_position(jit, bytecode,
-						      (int64_t)live - (at->bytecode_data - 1)) };
-	jit_keep(jit, V8_PLACES, place);
-	return place->position;
+	cached = jit_find(jit, V8_POSITIONS, bytecode + live);
+	if (cached && cached->function == function)
+		return cached->position;
+	cached = cached ?: jit_alloc(jit, sizeof(*cached));
+	*cached =
+		(struct bytecode_position){ bytecode + live, function,
+					    v8_position(jit, bytecode,
+							(int64_t)live - (at->bytecode_data - 1)) };
+	jit_keep(jit, V8_POSITIONS, cached);
+	return cached->position;
 }
 
-static void add_builtin(const struct jit_cursor *cursor)
+static void add_builtin(const struct v8_cursor *cursor)
 {
 	jit_add_frame(cursor->request, NULL, cursor->regs.pc - !cursor->regs.exact);
 }
 
-static void add_function(struct jit_cursor *cursor, const struct v8_site *site)
+static void add_function(struct v8_cursor *cursor, const struct v8_site *site)
 {
 	struct jit *jit = cursor->jit;
 	struct v8_identity identity;
-	const struct v8_function *function = find_witness(cursor, &identity)
+	const struct v8_function *function = find_function_id(cursor, &identity)
 						     ? v8_function(jit, identity)
 						     : infer_function(cursor, site);
 	bool interpreted = site->tier <= V8_STUB && !(uint32_t)slot(cursor, OFFSET_AT) &&
@@ -230,7 +232,8 @@ static void add_function(struct jit_cursor *cursor, const struct v8_site *site)
 		add_builtin(cursor);
 	/* A function that has yet to make its frame, or has left it, is on its caller's. */
 	if (site->function && cursor->regs.exact && function != site->function && function &&
-	    jit_was_there(jit, cursor->request, &site->validity) && find_return(cursor, function))
+	    jit_existed_at_sample(jit, cursor->request, &site->validity) &&
+	    find_return(cursor, function))
 		vec_append(&cursor->request->jit_frames, site->jit_frames, site->depth);
 	if (function && function->script && !interpreted && !is_code_of(cursor, site, function))
 		site = find_return(cursor, function);
@@ -242,7 +245,7 @@ static void add_function(struct jit_cursor *cursor, const struct v8_site *site)
 		vec_push(&cursor->request->jit_frames, v8_frame(function, position));
 }
 
-static void add_frame(struct jit_cursor *cursor)
+static void add_frame(struct v8_cursor *cursor)
 {
 	struct jit *jit = cursor->jit;
 	const struct v8 *v8 = jit->state;
@@ -262,7 +265,7 @@ static void add_frame(struct jit_cursor *cursor)
 		jit_add_frame(cursor->request, v8->regexp, 0);
 	else if (context % 2 && slot(cursor, FUNCTION_AT))
 		add_function(cursor, site);
-	else if (site->function && jit_was_there(jit, cursor->request, &site->validity))
+	else if (site->function && jit_existed_at_sample(jit, cursor->request, &site->validity))
 		vec_append(&cursor->request->jit_frames, site->jit_frames, site->depth);
 	else if (site->tier == V8_STUB)
 		jit_add_frame(cursor->request, v8->stub, 0);
@@ -272,8 +275,8 @@ static void add_frame(struct jit_cursor *cursor)
 
 static enum walk_end unwind_frames(struct jit *jit, struct unwind_request *request)
 {
-	struct jit_cursor cursor = { jit, request, jit_first_frame_state(request),
-				     sample_items(&request->sample) };
+	struct v8_cursor cursor = { jit, request, jit_first_frame_state(request),
+				    sample_items(&request->sample) };
 
 	while (jit_has_code(jit, cursor.regs.pc)) {
 		if (jit_request_is_full(jit, request))

@@ -24,7 +24,7 @@ struct v8_offsets {
 
 struct v8 {
 	struct v8_offsets at;
-	uint64_t code_map; /* of the objects that hold instructions, once one has been met */
+	uint64_t holder_map; /* of the objects that hold instructions, once one has been met */
 	const struct method *regexp, *wasm, *stub;
 	uint64_t copies[V8_COPIES_MAX]; /* how far above the builtins each known copy lies */
 	size_t copy_count;
@@ -34,9 +34,9 @@ enum v8_table {
 	V8_FUNCTIONS,
 	V8_SCRIPTS,
 	V8_BYTECODES,
-	V8_PLACES,
+	V8_POSITIONS,
 	V8_SITES,
-	V8_PROBES,
+	V8_FINGERPRINTS,
 };
 
 /* What tells a function from those that had its address before. No collection changes it. */

@@ -124,7 +124,7 @@ def check_churn(profile, record_property, least_right):
     counts = count_generated(profile)
     record_property("samples", f"{dict(counts)} in {profile.said.strip()} functions")
     assert int(profile.said) > 20 and counts["right"] > least_right * counts.total() > 50
-    counted = re.findall(r"(\d+) (?:with an unknown|in compiled code)", profile.result.err)
+    counted = re.findall(r"(\d+) (?:with an unknown|in JIT code)", profile.result.err)
     marked = count(one for one in profile.samples if "[unknown]" in (f.name for f in managed(one)))
     assert sum(map(int, counted)) >= marked
 

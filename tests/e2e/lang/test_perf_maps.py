@@ -31,7 +31,7 @@ def test_names_are_found_in_the_namespaces_as_they_are_written(vm, kind):
     command = STRANGER % f"{AS_NOBODY} {build(vm)} {kind} 15"
     profile = record_service(vm, command)
     assert_named(profile)
-    assert kind == "map" or "unknown compiled frame" not in profile.result.err
+    assert kind == "map" or "unknown JIT frame" not in profile.result.err
 
 
 @pytest.mark.parametrize(

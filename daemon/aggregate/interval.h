@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The samples of one span of time, added up by stack and not yet named. The drain thread fills
- * one. Once sealed it refers to nothing of that thread's, and any one thread may have it.
+ * The samples of one period of time, summed by stack and not yet symbolized. The drain thread fills
+ * an interval. A sealed one refers to none of that thread's state, and may go to any one thread.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 #include "source/source.h"
 #include "unwind/unwind.h"
 
-/* One edition of a binary. */
+/* One version of a binary. */
 struct interval_mapping {
 	const struct file_version *version; /* the key; NULL once sealed */
 	uint32_t index;
@@ -22,7 +22,7 @@ struct interval_mapping {
 };
 
 struct interval_location {
-	struct frame frame; /* the key; only its offset holds once sealed */
+	struct frame frame; /* the key; only its offset is valid once sealed */
 	struct interval_mapping *mapping;
 	uint32_t index;
 };
@@ -38,12 +38,12 @@ struct stack_key {
 	uint16_t depth, kernel_depth;
 	uint8_t kernel_cut, user_cut;
 	uint8_t hints;
-	uint8_t in_use; /* it is of the live blocks, and not of all that were allocated */
+	uint8_t in_use; /* it counts live heap blocks, and not all allocations */
 };
 
-/* A stack on its way in. */
+/* A stack that is about to be added, with its frames and labels not yet interned. */
 struct trace {
-	struct stack_key key; /* but for its labels */
+	struct stack_key key; /* interval_add() sets its labels */
 	const packed_pairs *labels;
 	const struct frame *frames;
 	bool unnamed;
@@ -62,27 +62,27 @@ struct label_set {
 
 struct sample_stats {
 	uint64_t samples;
-	uint64_t overflowed; /* of them, past the cap on series */
-	uint64_t unnamed; /* of them, with a placeholder for a compiled frame */
-	uint64_t stalled_ns; /* of their weight, under [stalled] */
-	uint64_t detached_heaps; /* for passing their budget; in CPU's tally */
+	uint64_t overflowed; /* samples past the cap on series */
+	uint64_t unnamed; /* samples with a JIT frame that has no name */
+	uint64_t stalled_ns; /* the weight under [stalled] */
+	uint64_t detached_heaps; /* heaps that exceeded their budget; in the CPU interval only */
 	uint64_t ends[END_COUNT];
 	struct losses losses;
 };
 
-/* An endpoint whose own profile belongs in this span of time. */
+/* A Go endpoint to scrape for this interval. */
 struct scrape {
 	enum profile_type type;
 	const char *url;
 	packed_pairs labels;
 };
 
-/* Each type has one. The first is always CPU's, and owns the rest. */
+/* Each profile type has an interval. They form a list, whose head is CPU's and owns the rest. */
 struct interval {
 	enum profile_type type;
 	struct interval *next;
-	VEC(struct scrape) scrapes; /* in the first */
-	VEC(const char *) notes; /* in the arena: what a reader must know of its figures */
+	VEC(struct scrape) scrapes; /* in the head only */
+	VEC(const char *) notes; /* caveats for the profile's reader; in the arena */
 	const char *source;
 	const char *cpus_left_out; /* a list in the arena, or NULL */
 	uint64_t period_ns;
@@ -104,30 +104,30 @@ struct interval {
 	VEC(uint32_t) key;
 };
 
-/* That of @type among @first and those after it, or NULL. */
+/* The interval of @type in the list that starts at @first, or NULL. */
 struct interval *interval_of(struct interval *first, enum profile_type type);
 
 /* Borrows @labels, and the frames of @walk, which ended in @end. */
 struct trace trace_of(const struct owner *owner, const packed_pairs *labels,
 		      const struct walk *walk, enum walk_end end);
 
-/* The tally is left to the caller. */
+/* The caller updates the interval's stats. */
 void interval_add(struct interval *interval, const struct trace *trace, struct amount amount);
 
 /* Past the first few, notes are only counted. */
 void interval_add_note(struct interval *interval, const char *format, ...) PRINTF_LIKE(2);
 
-/* Takes each origin's image, and warns of those that could not be read. */
+/* Copies what symbolization needs of each mapping, and warns of files that could not be read. */
 void interval_seal(struct interval *interval, const packed_pairs *lost_labels);
 
-/* Moves a sealed interval's stacks to a scratch file, if it can, to leave the memory to naming. */
+/* Moves a sealed interval's stacks to a scratch file, if it can, to make room for symbols. */
 void interval_set_aside(struct interval *interval);
 
-/* Wherever they are. */
+/* Visits the stacks, whether they are in memory or in the scratch file. */
 void interval_each_stack(const struct interval *interval,
 			 void (*visit)(void *context, const struct stack *stack), void *context);
 
-/* With those after it. */
+/* Frees the whole list. */
 void interval_free(struct interval *interval);
 
 /* The names of enum loss_cause, as `status` and the metrics spell them. */

@@ -3,7 +3,7 @@
 
 #include "model/labels.h"
 
-#define ENTRY_SIZE 96 /* in a table and a vector, which are partly empty */
+#define ENTRY_SIZE 96 /* an entry's overhead in a table and a vector */
 #define FIRST_BLOCKS_SIZE (128 * KIB) /* of an interval's two arenas */
 
 static struct losses losses_so_far(struct open_profiles *profiles, enum profile_type type)
@@ -95,7 +95,7 @@ struct interval *open_profiles_end(struct open_profiles *profiles,
 	for (struct interval *interval = first; interval; interval = interval->next) {
 		struct losses now = losses_so_far(profiles, interval->type);
 
-		/* Nobody knows whose the lost samples were. */
+		/* Losses cannot be attributed to one service. */
 		if (!open_profile->service) {
 			interval->stats.losses = now;
 			losses_add(&interval->stats.losses, &open_profile->losses[interval->type],

@@ -1,17 +1,17 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The intervals that are being filled, and the source's losses during each. Drain thread. */
+/* The profiles being filled: the main one, and any that pull requests have opened. Drain thread. */
 #pragma once
 
 #include "aggregate/interval.h"
 
-#define OPEN_PROFILES_MAX_MIB \
-	64 /* for all but the first together; past it, the largest is emptied */
+/* The limit for all profiles but the main one together. Past it, the largest is emptied. */
+#define OPEN_PROFILES_MAX_MIB 64
 
 struct open_profile {
-	struct interval *interval; /* NULL between an end and a beginning */
+	struct interval *interval; /* NULL from open_profiles_end() to open_profiles_begin() */
 	uint64_t began_at;
 	size_t size; /* roughly, in bytes; any thread may load this atomically */
-	bool overflowed; /* it was emptied, and takes no more; likewise */
+	bool overflowed; /* it was emptied, and takes no more samples; atomic too */
 
 	/* Private. */
 	char *service; /* or NULL, for all */
@@ -20,41 +20,40 @@ struct open_profile {
 
 struct open_profiles {
 	VEC(struct open_profile *)
-	all; /* the first is always there, and alone has types other than CPU */
+	all; /* the main one is first; the others are CPU only */
 
 	/* Private. */
 	size_t size;
 	struct source *source;
-	struct losses
-		earlier_losses[TYPE_COUNT]; /* of the sources that were replaced, and our own */
+	struct losses earlier_losses[TYPE_COUNT]; /* of replaced sources, and the daemon's */
 };
 
 void open_profiles_init(struct open_profiles *profiles, struct source *source);
 void open_profiles_free(struct open_profiles *profiles);
 
-/* The source until now has stopped, and is still open. */
+/* Call it after the old source has stopped, and before that is closed. */
 void open_profiles_switch(struct open_profiles *profiles, struct source *source);
 
-/* One that is open has begun, and must have ended before it is closed. */
+/* Opens and begins a CPU profile. It must be ended before it is closed. */
 struct open_profile *open_profiles_open(struct open_profiles *profiles, const char *service);
 void open_profiles_close(struct open_profiles *profiles, struct open_profile *open_profile);
 
-/* As of its last end, if it had one. */
+/* Starts new intervals, from the time at which the previous ones ended. */
 void open_profiles_begin(struct open_profiles *profiles, struct open_profile *open_profile);
 
-/* Seals its intervals as of @time, or now for 0, and hands them over; NULL if it overflowed. */
+/* Seals and returns the intervals as of @time, or now if that is 0. NULL if they overflowed. */
 struct interval *open_profiles_end(struct open_profiles *profiles,
 				   struct open_profile *open_profile, uint64_t time,
 				   const packed_pairs *lost_labels);
 
-/* Counts a sample in each tap that wants it. */
+/* Adds a sample to each open profile that wants it. */
 void open_profiles_add(struct open_profiles *profiles, enum profile_type type,
 		       const struct trace *trace, struct amount amount, enum walk_end end,
 		       bool overflowed);
 
-/* Counts a sample that the source gave, but that cannot be kept, among the losses. */
+/* Counts as lost a sample that the source delivered but that cannot be kept. */
 void open_profiles_lose(struct open_profiles *profiles, enum profile_type type,
 			enum loss_cause cause, uint64_t weight);
 
-/* Keeps binaries_sweep() from what they refer to. */
+/* Marks the files in the open intervals, so that binaries_sweep() keeps them. */
 void open_profiles_mark(const struct open_profiles *profiles, uint64_t now);

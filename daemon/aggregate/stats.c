@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-/* What became of an interval's samples: sums, and words for them. */
+/* Sums the stats of intervals, and formats them. Any thread. */
 #include "aggregate/interval.h"
 
 #include <inttypes.h>

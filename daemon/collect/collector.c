@@ -10,9 +10,9 @@
 #include "collect/pipeline.h"
 #include "source/scope.h"
 
-#define QUIET_TICK_MS 2000 /* a ring that fills, and any side-band, wake it sooner */
+#define QUIET_TICK_MS 2000 /* a filling ring or any side-band record wakes the loop sooner */
 #define TICK_MS 100
-#define JIT_TICK_MS 20 /* compiled code is read before much of it can change */
+#define JIT_TICK_MS 20 /* JIT code must be read before much of it can change */
 #define HURRY_TICK_MS 2 /* while probes or walkers go in, or open waits are listed */
 #define AFTER_SPAWN_NS (2 * NS_PER_SEC) /* a new process may be gone before a quiet tick */
 #define CLOSING_MAX_NS (3 * NS_PER_SEC)
@@ -32,7 +32,7 @@ static struct interval *end_interval(struct collector *collector)
 				 collector->stopped_at, &collector->targets.lost_labels);
 }
 
-/* With no rule to ask, the whole of a process tree is wanted, and need not be sampled first. */
+/* With no relabel rules, every process of a tree is watched at once, before it is sampled. */
 static void start_heaps(struct collector *collector, const struct targeting *targeting)
 {
 	const struct source_config *config = source_configuration(collector->source);
@@ -98,7 +98,7 @@ struct collector *collector_open(const struct source_config *config,
 		pool_free(quick);
 		return NULL;
 	}
-	/* A command's first files may not last. */
+	/* A command may soon delete its first files, so wait until a helper can open them. */
 	while (config->scope == SCOPE_COMMAND && pool_busy(quick))
 		pool_run(quick, TICK_MS);
 	collector = xzalloc(sizeof(*collector));
@@ -230,7 +230,7 @@ bool collector_is_closing_waits(const struct collector *collector)
 	return open_waits_busy(&collector->open_waits) || deferred_has_open(&collector->deferred);
 }
 
-/* The session is about to stop, and can list nothing after that. */
+/* Lists the unfinished waits, which the module cannot do once the session has stopped. */
 static void list_last_waits(struct collector *collector)
 {
 	uint64_t deadline = now_ns() + CLOSING_MAX_NS;
@@ -334,7 +334,7 @@ struct interval *collector_switch(struct collector *collector, const struct sour
 	return interval;
 }
 
-/* Without heaps, nothing is lost by a new session, whose rings suit the new rate. */
+/* A new session gets rings that suit the new rate, but would end the watches on heaps. */
 struct interval *collector_change_rate(struct collector *collector,
 				       const struct source_config *config,
 				       const struct targeting *targeting, struct error *error)

@@ -21,19 +21,16 @@ struct collector *collector_open(const struct source_config *config,
 				 const text_list *debug_directories, struct error *error);
 void collector_close(struct collector *collector);
 
-/*
- * Waits for work, and does it. The wait ends when @fd is readable, which it returns, and takes at
- * most @most_ns or 2 s.
- */
+/* Waits up to @most_ns or 2 s for work, and does it. Returns true, early, if @fd is readable. */
 bool collector_poll(struct collector *collector, int fd, uint64_t most_ns);
 
 /* Whether a process may still lack its heap's probes or its interpreter's walker. */
 bool collector_is_attaching(const struct collector *collector);
 
-/* Drops the CPU samples that were taken so far. */
+/* Discards the open interval, and begins another. */
 void collector_begin_again(struct collector *collector);
 
-/* Before a take: begins to add the waits that are still going on. A stop and a switch do it too. */
+/* Starts adding the unfinished waits, ahead of collector_take(). A stop or a switch does so too. */
 void collector_close_waits(struct collector *collector);
 bool collector_is_closing_waits(const struct collector *collector);
 
@@ -43,7 +40,7 @@ void collector_stop(struct collector *collector, int fd);
 /* Seals the open interval, hands it over, and begins the next. */
 struct interval *collector_take(struct collector *collector);
 
-/* Whether an interval that was taken now would lack kernel names that are on their way. */
+/* Whether the kernel's symbols are being read, so that an interval taken now would lack them. */
 bool collector_is_reading_kallsyms(const struct collector *collector);
 
 /*
@@ -53,12 +50,12 @@ bool collector_is_reading_kallsyms(const struct collector *collector);
 struct interval *collector_switch(struct collector *collector, const struct source_config *config,
 				  const struct targeting *targeting, struct error *error);
 
-/* The same, if the rate is all that changes. Watched heaps then go on as they were. */
+/* Like collector_switch() when only the rate changes. Heaps stay watched. */
 struct interval *collector_change_rate(struct collector *collector,
 				       const struct source_config *config,
 				       const struct targeting *targeting, struct error *error);
 
-/* Borrows @targeting in place of the last, for the samples from now on. */
+/* Borrows @targeting in place of the previous one, for all later samples. */
 void collector_retarget(struct collector *collector, const struct targeting *targeting);
 
 /* As targets_list(). */
@@ -69,9 +66,9 @@ struct open_profile *collector_begin_profile(struct collector *collector, const 
 struct interval *collector_end_profile(struct collector *collector,
 				       struct open_profile *open_profile);
 
-/* The open interval. It has no losses before it is taken. */
+/* The open interval. Its losses are filled in only when it is taken. */
 struct interval *collector_peek(const struct collector *collector);
 uint64_t collector_began_at(const struct collector *collector);
 
-/* Those that its source gives. */
+/* The profile types that the source delivers. */
 type_set collector_types(const struct collector *collector);

@@ -9,15 +9,14 @@
 #define TRIMMED_STACK (4 * KIB)
 #define PACKED_BLOCK 256
 
-/* The rest of a sample, with the address space of its moment. */
+/* The part of a sample that is still to be unwound, with the address space at its time. */
 struct deferred_sample {
 	struct deferred_sample *next;
 	struct attribution attribution;
 	struct walk walk;
 	frame_list frames;
-	size_t kept, size; /* the second with its frames, and its trip's copy */
-	struct sample
-		sample; /* its stack is a part of the packed one, and is set for each resumption */
+	size_t kept, size; /* @size adds the frames, and an unwind request's copy */
+	struct sample sample; /* unpack() sets its stack before each resumption */
 	uint8_t *packed;
 	uint64_t packed_address;
 	size_t packed_size; /* when unpacked */
@@ -100,7 +99,7 @@ static size_t capacity(const struct deferred_queue *queue)
 
 bool deferred_has_room(const struct deferred_queue *queue, const struct sample *sample)
 {
-	/* The first test is the quick one. */
+	/* The first test avoids scanning the stack for zeros. */
 	return queue->size + 2 * walk_size(sample) < CROWDED ||
 	       queue->size + size_of(sample) <= capacity(queue);
 }
@@ -119,7 +118,10 @@ bool deferred_has_spare_room(const struct deferred_queue *queue)
 	return queue->size < CROWDED;
 }
 
-/* Goroutines' blind copies would soon fill the room, and their frame pointers say as much. */
+/*
+ * In a filling queue, drops far blocks and shortens a stack whose top is unknown, as a goroutine's
+ * is. Most of such a copy is not stack, and the frame pointer chain has the same frames.
+ */
 static struct sample trimmed(const struct deferred_queue *queue, struct sample sample)
 {
 	if (queue->size <= capacity(queue) / 4)

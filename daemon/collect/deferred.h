@@ -1,21 +1,21 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The samples that wait for a file, a trip, pages or labels, in bounded memory. Drain thread. */
+/* The bounded queue of samples that wait for a file, a JIT read, pages or labels. Drain thread. */
 #pragma once
 
 #include "collect/page_in.h"
 #include "target/targets.h"
 #include "unwind/unwind.h"
 
-/* Whose a sample is. */
+/* The process and the target that a sample belongs to. */
 struct attribution {
 	struct owner owner;
 	char executable[EXECUTABLE_SIZE];
 	struct target *target;
-	uint64_t process; /* its serial */
+	uint64_t process; /* the process's serial */
 	uint64_t time;
 	uint64_t weight; /* 0 until its target has admitted it */
 	struct page_in *page_in; /* held; NULL unless pages were absent */
-	bool paged_in; /* its items have been replaced */
+	bool paged_in; /* the sample's items have been replaced by @page_in's */
 };
 
 /* Returns whether @walk, of @sample, must wait again. If not, the sample has been counted. */
@@ -26,27 +26,27 @@ typedef bool walk_resumer(void *context, struct attribution *attribution, struct
 struct deferred_queue {
 	struct deferred_sample *first;
 	size_t size;
-	bool one_off; /* the first seconds are much of a short recording, so it may take far more */
+	bool one_off; /* for `record`, whose start matters; raises the size limit */
 	uint8_t *unpacked; /* the stack of the sample that is being resumed */
 	size_t unpacked_size;
 };
 
 bool deferred_has_room(const struct deferred_queue *queue, const struct sample *sample);
 
-/* Whether it has the samples of open waits, and whether it has little enough to take more. */
+/* The first asks whether an open wait is queued; the second, whether more should be listed. */
 bool deferred_has_open(const struct deferred_queue *queue);
 bool deferred_has_spare_room(const struct deferred_queue *queue);
 
 /*
- * Takes a copy of a walk that ended in END_WAITING, or that has yet to begin and awaits nothing.
- * It takes over the hold on @attribution->page_in.
+ * Queues a copy of a walk that ended in END_WAITING, or that has not begun and awaits no file. The
+ * queue takes over the reference to @attribution->page_in.
  */
 void deferred_add(struct deferred_queue *queue, const struct attribution *attribution,
 		  const struct walk *walk);
 
-/* Resumes those whose files have come; or all, for the last time, unless @may_wait. */
+/* Resumes the ready samples, or finishes all unless @may_wait. A NULL @resume discards them. */
 void deferred_resume(struct deferred_queue *queue, bool may_wait, walk_resumer *resume,
 		     void *context);
 
-/* Keeps binaries_sweep() from what they refer to. */
+/* Marks the files that the samples refer to, so that binaries_sweep() keeps them. */
 void deferred_mark(const struct deferred_queue *queue, uint64_t now);

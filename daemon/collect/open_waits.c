@@ -27,7 +27,7 @@ struct thread_reader {
 	struct remote remote;
 };
 
-/* The outermost frames, which one huge frame keeps out of the copy. */
+/* Reads the outermost frames, which a huge frame has pushed out of the stack copy. */
 static void read_far_stack(struct open_wait *wait, struct remote *remote)
 {
 	struct pyroprof_stack_block block = { .address = wait->event.sample.far_top };
@@ -63,7 +63,7 @@ static void read_thread(struct task *task, void **scratch)
 					       sample->unread_stack, NULL);
 	read_far_stack(wait, remote);
 	wait->items = remote_walk(&wait->walkers, remote, sample);
-	/* If the thread has woken meanwhile, those bytes may be of other calls. */
+	/* If the thread has run meanwhile, the bytes may belong to other calls. */
 	if (procfs_has_moved((pid_t)wait->event.tid, sample->registers.value[REGISTER_SP]))
 		wait->stack_size = wait->far_stack.len = wait->items.len = 0;
 }

@@ -20,10 +20,10 @@ struct open_waits {
 void open_waits_init(struct open_waits *waits, struct workers *workers);
 void open_waits_free(struct open_waits *waits);
 
-/* Has the module put the next few in the rings, if it is time to. Returns whether it did. */
+/* Asks the module to write the next few waits to the rings, if due. Returns whether it asked. */
 bool open_waits_ask(struct open_waits *waits, struct control *control);
 
-/* Takes a copy of a listed sample, which has no stack, and starts to read that. */
+/* Copies a listed sample, which has no stack yet, and starts to read its stack. */
 void open_waits_add(struct open_waits *waits, const struct event *event,
 		    const struct process *process);
 

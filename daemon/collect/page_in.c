@@ -8,8 +8,7 @@
 #define GROUPS_MAX 256 /* in one sample */
 #define PROCESSES_MAX 8 /* whose pages the worker keeps */
 
-/* The worker keeps the pages that it has brought in, for the samples that are still on their way.
- */
+/* The worker caches the pages that it swapped in, for samples that were taken before then. */
 struct page_cache {
 	uint64_t process;
 	struct remote remote;
@@ -62,7 +61,7 @@ static void read_stack(struct page_in *page_in, struct remote *remote)
 	free(page);
 }
 
-/* A function cannot be freed without a write to its pages. A file's page is never written. */
+/* The rerun is exact: to free a function writes to its pages, and a file's pages never change. */
 static void repeat_groups(struct page_in *page_in, struct remote *remote)
 {
 	byte_vec items = { 0 };

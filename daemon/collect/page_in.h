@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Reads what one sample lacks because its pages were not in memory. A page that is still in swap
- * has not been written since the sample, so its bytes are exact. Once read it is in memory again,
- * and later samples need nothing. These calls are the drain thread's.
+ * Reads, on a worker thread, the pages that a sample lacks because they were not in memory. A page
+ * that is still in swap has not been written since the sample, so its bytes are exact. The read
+ * also swaps it in for later samples. These calls are for the drain thread.
  */
 #pragma once
 
@@ -23,10 +23,10 @@ struct page_in {
 	struct task task;
 	uint32_t tid;
 	uint64_t time;
-	struct sample sample; /* with none of its parts */
+	struct sample sample; /* without its arrays */
 	VEC(uint64_t) pages; /* of the stack */
 	VEC(struct absent_group) groups;
-	bool walk_again; /* to bring in what hides an interpreter's frames from later samples */
+	bool walk_again; /* rerun the walkers, only to swap in pages for later samples */
 	byte_vec walkers, items;
 
 	/* The results. @items are rewritten, too. */
@@ -41,7 +41,7 @@ extern const struct work_type page_in_work;
  */
 struct page_in *page_in_new(const struct event *event, const struct space *space, uint64_t process);
 
-/* Once it is no longer pending. @stack is a whole copy of the sample's, which is filled in. */
+/* These fill in a copy of the whole stack, and replace the items, if the task has finished. */
 void page_in_patch_stack(const struct page_in *page_in, uint8_t *stack, uint64_t address,
 			 size_t size);
 void page_in_patch_items(const struct page_in *page_in, struct sample *sample);
@@ -49,5 +49,5 @@ void page_in_patch_items(const struct page_in *page_in, struct sample *sample);
 /* Whether the sample's native stack may be cut for lack of a page. Takes NULL. */
 bool page_in_fell_short(const struct page_in *page_in);
 
-/* Before it is queued: about how much memory it will take. */
+/* Estimates the memory that the task will take. Call it before the task is queued. */
 size_t page_in_size(const struct page_in *page_in);

@@ -3,7 +3,7 @@
 
 #include "model/labels.h"
 
-/* A wait counts as one when it ends, however many intervals it has shown in. */
+/* A wait is counted once, when it ends, however many intervals it spans. */
 static struct amount amount_of(const struct attribution *attribution, const struct sample *sample)
 {
 	double count = sample->size ? (double)attribution->weight / (double)sample->size : 1;
@@ -73,7 +73,7 @@ static const packed_pairs *labels_of(struct collector *collector, struct attribu
 	return all;
 }
 
-/* Adds those that are part of no series. A rule that replaces comm, as to hide it, hides both. */
+/* Adds the labels that make no series. A rule that sets the process label hides the executable. */
 static const packed_pairs *add_sample_labels(struct collector *collector,
 					     const struct attribution *attribution,
 					     enum profile_type type, const packed_pairs *labels)
@@ -115,7 +115,7 @@ static void add_sample(struct collector *collector, struct attribution *attribut
 				amount);
 }
 
-/* A stack that the module could not give whole ends for that reason, wherever unwinding stopped. */
+/* If the module cut the stack short, that is the cause to report, wherever unwinding stopped. */
 static enum walk_end root_cause(const struct attribution *attribution, const struct sample *sample,
 				enum walk_end end)
 {
@@ -252,7 +252,7 @@ static void on_sample(struct collector *collector, const struct event *event)
 		return;
 	}
 	split = *event;
-	/* With no reading of the thread's clock, its earlier ones are forgotten. */
+	/* This sample has no thread runtime, which resets the thread's clock. */
 	split.sample = (struct sample){ .weight = stall,
 					.hints = HINT_STALLED,
 					.cgroup = sample->cgroup,
@@ -265,7 +265,7 @@ static void on_sample(struct collector *collector, const struct event *event)
 	take_sample(collector, &split);
 }
 
-/* Every event comes here in order, and an open wait comes again once it has its items. */
+/* Sees every event in order. An open wait comes a second time, once it has its items. */
 static void update_runtimes(struct collector *collector, const struct event *event)
 {
 	const struct process *process;
@@ -274,7 +274,7 @@ static void update_runtimes(struct collector *collector, const struct event *eve
 	if (event->type != EVENT_SAMPLE || !event->sample.space_hash)
 		return;
 	process = processes_sampled(&collector->processes, event->pid);
-	/* The process context can then be read while the sample waits for its files. */
+	/* Start reading the process context while the sample waits for its files. */
 	if (process->wanted)
 		contexts_get(&collector->contexts, process->serial, event->pid, event->time);
 	learn_functions(collector, &event->sample, process->space);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The way of one event: a sample is given its target, unwound, labelled and added, and side-band
- * goes to whatever follows it. collector.c decides when. Drain thread.
+ * The collector's state, and the path of one event. A sample gets its target, and is unwound,
+ * labelled and added. Side-band records go to the modules that track them. Drain thread.
  */
 #pragma once
 
@@ -18,7 +18,7 @@
 struct collector {
 	struct source *source;
 	struct pool *pool;
-	struct pool *quick; /* for what must not wait behind parsing */
+	struct pool *quick; /* helpers for short jobs, which must not queue behind parsing */
 	struct workers workers;
 	struct binaries binaries;
 	struct processes processes;
@@ -38,9 +38,9 @@ struct collector {
 	struct request_labels request_labels; /* scratch */
 	packed_pairs labels; /* scratch */
 	struct open_profiles profiles;
-	uint32_t awaiting_exec; /* the process that is to be the command, until its exec */
+	uint32_t awaiting_exec; /* the command's pid, until its exec */
 	uint64_t period_ns;
-	uint64_t accept_after, accept_until; /* while two sources overlap, each has its own time */
+	uint64_t accept_after, accept_until; /* splits the time in which two sources overlap */
 	uint64_t drained_at, swept_at, stopped_at, last_spawn_at;
 };
 
@@ -48,7 +48,7 @@ struct collector {
 void pipeline_on_event(void *context, const struct event *event);
 void pipeline_on_open_wait(void *context, const struct event *event);
 
-/* Goes on with the samples that wait. */
+/* Resumes the deferred samples, as deferred_resume() does. */
 void pipeline_resume(struct collector *collector, bool may_wait);
 
 /* Lists in @interval each endpoint that is to be scraped for it, once. */

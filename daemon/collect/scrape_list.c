@@ -44,7 +44,7 @@ static bool is_sampled(const struct targets *targets, const struct endpoint *end
 	return false;
 }
 
-/* Several processes may lead to one endpoint. The config's labels win, and then the busiest's. */
+/* If several targets share an endpoint, the config's labels win, and then the busiest target's. */
 void scrape_list_fill(struct targets *targets, struct interval *interval)
 {
 	packed_pairs urls = { 0 }, labels = { 0 };

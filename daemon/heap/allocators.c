@@ -10,7 +10,7 @@
 
 #define UNWANTED_NS (3 * NS_PER_SEC)
 
-/* Adds, if it has a file, and then removes. So a process that has the probes never lacks them. */
+/* Inserts new probes, if @file is set, before it removes the old, so that there is no gap. */
 struct probe_change {
 	struct task task;
 	struct control control;
@@ -22,14 +22,14 @@ struct probe_change {
 };
 
 struct allocator {
-	/* The side-band and /proc give one file two identities, which mostly agree on these. */
+	/* Side-band records and /proc identify a file differently, but mostly agree on these. */
 	struct allocator_key {
 		uint64_t inode;
 		uint32_t major, minor;
 		struct stat_signature signature;
 	} key;
 	struct allocators *registry;
-	struct helper_request opening; /* leads to the file */
+	struct helper_request opening; /* how a helper can open the file */
 	byte_vec probes;
 	uint32_t id; /* the module's; 0 while it has no probes */
 	uint64_t wanted_at;
@@ -104,7 +104,7 @@ static void warn_once(struct allocator *allocator, const char *problem)
 	allocator->warned = true;
 }
 
-/* The process that led to the file may have ended, or its former contents still have probes. */
+/* Retries later: the process may have exited, or the file's old contents may still have probes. */
 static void retry(struct allocator *allocator, const char *problem)
 {
 	static const struct backoff backoff = { UNWANTED_NS, 64 * UNWANTED_NS };
@@ -190,7 +190,7 @@ static void poll_change(struct allocator *allocator)
 				: strerror(-change->result));
 	else
 		allocator->id = change->add;
-	/* A process that came while the probes were on their way out has to have them again. */
+	/* A process that appeared during the removal needs the probes again. */
 	allocator->stale |= !change->add;
 	drop_change(allocator);
 }
@@ -210,7 +210,7 @@ static void keep_during_pause(struct allocator *allocator, bool wanted)
 	allocators->warned_of_pause = true;
 }
 
-/* Returns whether it is of no more use. */
+/* Starts or finishes the allocator's next change. Returns whether the allocator can be freed. */
 static bool advance(struct allocator *allocator, bool unknown)
 {
 	bool wanted = now_ns() - allocator->wanted_at < UNWANTED_NS;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The files that have probes in them. A helper opens one, and a worker has the module put the
- * probes in, since both can hang. Drain thread.
+ * The allocator files that have heap probes. A helper opens each file, and a worker thread asks the
+ * module to insert the probes, since both can hang. These calls are for the drain thread.
  */
 #pragma once
 
@@ -26,23 +26,23 @@ struct allocators {
 };
 
 /*
- * Sees to it that what @mapping holds has its probes, if it is an allocator. With @afresh they go
- * in again, which takes them into the processes that were not watched before.
+ * Requests probes in @mapping's file, if it is an allocator. @reinsert inserts them again, which
+ * extends them to the processes that were not watched before.
  */
 void allocators_want(struct allocators *allocators, const struct mapping *mapping, uint32_t task,
 		     bool reinsert);
 
 /*
- * Moves each one on, and takes the probes out of those that have not been wanted for a while.
- * While some files are @unknown, any of them may turn out to be one of these, so none is taken out.
+ * Advances the insertions, and removes the probes that have not been wanted for a while. None is
+ * removed while some files are @unknown, since those may turn out to be the same allocators.
  */
 void allocators_run(struct allocators *allocators, bool unknown);
 
-/* Whether probes are on their way in or out, and can be expected soon. */
+/* Whether an insertion or a removal is under way, and can be expected to finish soon. */
 bool allocators_busy(const struct allocators *allocators);
 
 /* For a new session of the module, which has no probes. */
 void allocators_restart(struct allocators *allocators, struct control *control);
 
-/* The pool has gone. */
+/* Call it only after the helper pool has been freed. */
 void allocators_free(struct allocators *allocators);

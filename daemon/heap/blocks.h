@@ -10,10 +10,10 @@ struct blocks {
 	struct table by_address, sites;
 };
 
-/* A block comes first, since it may be freed while its sample waits for a file. */
+/* Adds a block with no stack yet, since it may be freed while its sample is deferred. */
 void blocks_add(struct blocks *blocks, uint64_t address, uint64_t time);
 
-/* Gives the block that was added at @time its stack and its weight, if it is still there. */
+/* Sets the stack of the block added at @time, if it is live. Returns whether @address is in use. */
 bool blocks_set_stack(struct blocks *blocks, uint64_t address, uint64_t time,
 		      const struct trace *trace, struct amount amount);
 
@@ -25,5 +25,5 @@ uint64_t blocks_in_use(const struct blocks *blocks);
 /* Adds what is in use to @interval. */
 void blocks_report(const struct blocks *blocks, struct interval *interval);
 
-/* Keeps binaries_sweep() from what their stacks refer to. */
+/* Marks the files in the blocks' stacks, so that binaries_sweep() keeps them. */
 void blocks_mark(const struct blocks *blocks, uint64_t now);

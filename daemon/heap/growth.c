@@ -43,7 +43,7 @@ static const char *runtime_in(const struct space *space)
 	return NULL;
 }
 
-/* Leaves @growth alone if there is none, since a process that has ended may have no files. */
+/* Keeps the previous text if nothing is found, since an exited process may have no mappings. */
 static void find_unprobed(struct growth *growth, const struct space *space)
 {
 	uint32_t called = 0;
@@ -88,7 +88,7 @@ void growth_measure(struct growth *growth, const struct process *process)
 	growth->peak = MAX(growth->peak, growth->last);
 }
 
-/* A process that has ended may have freed much on its way out, so only a runtime is told of. */
+/* A process may free much as it exits, so an exited one gets a note only if it has a runtime. */
 void growth_report(const struct growth *growth, uint32_t pid, bool has_ended, uint64_t in_use,
 		   struct interval *interval)
 {

@@ -7,19 +7,19 @@
 #include "heap/growth.h"
 #include "pprof/value.h"
 
-#define COMMAND_MEASURE_NS (50 * NS_PER_MS) /* at its size, since it may end at any moment */
+#define COMMAND_MEASURE_NS (50 * NS_PER_MS) /* often, since a command may exit at any moment */
 #define BUDGET_SECONDS 5 /* a burst may use this many seconds' worth */
 
 struct heap {
 	uint32_t pid;
-	struct target *target; /* or NULL. A cgroup that is dropped gives no sample to say so */
-	uint64_t watched_at; /* a child from before then is not watched by the module */
+	struct target *target; /* or NULL; kept since a dropped cgroup sends no more samples */
+	uint64_t watched_at; /* the module does not watch children forked before this */
 	struct blocks blocks;
 	struct growth growth;
-	uint64_t paid_until; /* when the calls so far will have been within the budget */
+	uint64_t paid_until; /* the budget covers the calls so far at this time */
 	bool over_budget;
-	bool changed; /* it may have an allocator that has not been looked at */
-	bool needs_reprobe; /* it had its files before it was watched */
+	bool changed; /* it has mappings that have not been examined */
+	bool needs_reprobe; /* it mapped its files before it was watched */
 };
 
 /* The live blocks at the end of a watch are still reported, or a leak would look fixed. */
@@ -29,7 +29,7 @@ struct ended_watch {
 	struct growth growth;
 	const char *why; /* NULL if the process has ended too */
 	uint64_t time; /* by the wall clock */
-	bool is_alive; /* the process */
+	bool is_alive; /* the process has not exited or called exec */
 };
 
 static struct heap *find(const struct heaps *heaps, uint32_t pid)
@@ -98,7 +98,7 @@ static void retire_watch(struct heaps *heaps, size_t index, bool keep)
 	vec_remove(&heaps->ended, index);
 }
 
-/* What a command leaves allocated at its exit is what its user is looking for. */
+/* For `record`, the blocks that a process leaves at its exit are kept, as they are its leaks. */
 static void forget_exited(struct heaps *heaps, struct heap *heap, uint64_t time)
 {
 	if (heaps->keep_at_exit && !heap->over_budget &&
@@ -198,7 +198,7 @@ static void count_calls(struct heaps *heaps, struct heap *heap, const struct eve
 	end_watch(heaps, heap, "it passed heap_budget");
 }
 
-/* The module watches a child if it did its parent. Inherited blocks count as the parent's. */
+/* The module watches the child of a watched process. Inherited blocks count as the parent's. */
 static void on_fork(struct heaps *heaps, struct heap *former, const struct event *event)
 {
 	const struct heap *parent = find(heaps, event->parent.pid);
@@ -227,7 +227,7 @@ void heaps_apply(struct heaps *heaps, const struct event *event)
 	if (is_new) {
 		on_fork(heaps, heap, event);
 	} else if (!heap || heap->over_budget) {
-		/* What was on its way when the watch ended. */
+		/* Ignore the events that were in the rings when the watch ended. */
 	} else if (event->type == EVENT_SAMPLE && event->sample.block) {
 		blocks_add(&heap->blocks, event->sample.block, event->time);
 	} else if (event->type == EVENT_HEAP_CALLS) {
@@ -256,7 +256,7 @@ void heaps_set_stack(struct heaps *heaps, uint64_t address, uint64_t time,
 	}
 }
 
-/* Returns whether all of its files were known. */
+/* Requests probes for the process's allocators. Returns whether all its files have been read. */
 static bool examine(struct heaps *heaps, struct heap *heap)
 {
 	const struct space *space = processes_sampled(heaps->processes, heap->pid)->space;

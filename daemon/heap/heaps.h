@@ -8,7 +8,7 @@
 
 struct heaps {
 	uint64_t budget; /* calls a second in one process; 0 for any number */
-	uint64_t detached; /* how many have passed it */
+	uint64_t detached; /* how many processes have exceeded the budget */
 
 	/* Private. */
 	struct processes *processes;
@@ -28,19 +28,19 @@ void heaps_restart(struct heaps *heaps, struct control *control);
 void heaps_free(struct heaps *heaps);
 
 /*
- * Watches a process for as long as its @target's ruling says so, or for NULL until it has one. One
- * that has passed its budget stays unwatched.
+ * Watches a process for as long as the relabel result of @target asks for heap profiles. A NULL
+ * @target always does. A process that has exceeded its budget stays unwatched.
  */
 void heaps_choose(struct heaps *heaps, uint32_t pid, struct target *target);
 
-/* Takes every event in order, after the processes have. */
+/* Call it for every event, in order, after processes_apply(). */
 void heaps_apply(struct heaps *heaps, const struct event *event);
 
-/* Those that have @address in use, or NULL. A watch may end while a sample waits for a file. */
+/* Calls blocks_set_stack() on the process's blocks, even if its watch has ended meanwhile. */
 void heaps_set_stack(struct heaps *heaps, uint64_t address, uint64_t time,
 		     const struct trace *trace, struct amount amount);
 
-/* Puts probes in and takes them out. It never waits, so it is called often. */
+/* Inserts and removes probes, and measures the processes. It never blocks. */
 void heaps_run(struct heaps *heaps);
 
 /* Whether some watched process may still lack its probes. */

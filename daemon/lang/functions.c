@@ -6,7 +6,7 @@
 #include "pprof/profile.h"
 
 #define SIZE_MAX_MIB 64
-#define KEEP_NS (8ULL << PYROPROF_SEEN_NS_BITS) /* and longer than a sample can wait */
+#define KEEP_NS (8ULL << PYROPROF_SEEN_NS_BITS) /* longer than a sample can be deferred */
 #define REPLACEMENT 0xfffd
 
 struct runtime_function {
@@ -14,7 +14,7 @@ struct runtime_function {
 	struct script script;
 	const struct runtime *runtime;
 	struct line_table table;
-	int32_t last_position, last_line; /* a caller is mostly at the same call */
+	int32_t last_position, last_line; /* caches line_at(); callers rarely move */
 	bool is_jit; /* its names are inside @key, and not allocated */
 	size_t size, key_size;
 	uint64_t key[];
@@ -46,13 +46,13 @@ static char *decode(struct item text, uint16_t tag)
 	return xasprintf("%.*s", (int)size, (const char *)utf8);
 }
 
-/* As Ruby's own backtraces have it: "block in Order#price". */
+/* Formats a name as Ruby's own backtraces do: "block in Order#price". */
 static char *qualified_name(const struct function_items *from)
 {
 	char *name = decode(from->name, TAG_NAME), *class = decode(from->class, TAG_CLASS), *whole;
 	const char *method = strrchr(name, ' ') ? strrchr(name, ' ') + 1 : name;
 
-	/* An anonymous class's path has its address. */
+	/* The name of an anonymous class contains its address, so it is left out. */
 	if (!*class || *class == '#')
 		whole = xasprintf("%s", *name ? name : PROFILE_FRAME_UNKNOWN);
 	else
@@ -105,7 +105,7 @@ static void set_table(struct functions *functions, struct runtime_function *func
 	functions->size += function->size;
 }
 
-/* It has no name yet. Returns NULL if there is no room. */
+/* Returns a new function that still has the placeholder's name, or NULL if the table is full. */
 static struct runtime_function *add(struct functions *functions, const struct runtime *runtime,
 				    const void *key, size_t key_size)
 {
@@ -135,7 +135,7 @@ static void learn(struct functions *functions, const struct runtime *runtime,
 			(struct script){ qualified_name(from), decode(from->file, TAG_FILE),
 					 from->table.first_line };
 	}
-	/* A walk may have been cut before its lines, and they are not part of the key. */
+	/* An earlier walk may have been cut off before the line table, so take a later one. */
 	if (!function->size || (from->table.lines.left && functions->size < SIZE_MAX_MIB * MIB))
 		set_table(functions, function, &from->table);
 	function->version.used_at = now_ns();

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Runtimes' functions, by the keys that walkers give them or by their names. Each is an edition of
- * its language, and a frame in it has its line for an offset. Drain thread.
+ * The table of interpreted and JIT functions. Each function poses as a file_version of its
+ * language's pseudo-binary, and a frame in it has the source line as its offset. Drain thread.
  */
 #pragma once
 
@@ -12,15 +12,15 @@
 /* A zeroed one is empty. */
 struct functions {
 	struct table by_key;
-	VEC(struct runtime_function *) unknown; /* one for each language that has been met */
+	VEC(struct runtime_function *) unknown; /* a placeholder for each language */
 	size_t size;
-	size_t scan_budget; /* bytes of line tables; when it is spent, frames have no line */
+	size_t scan_budget; /* bytes of line tables left to scan; after that, frames get no line */
 };
 
-/* Takes the descriptions in any sample, in order: they are not repeated for a while. */
+/* Stores the functions in @walked. A walker repeats each one rarely, so pass every sample. */
 void functions_learn(struct functions *functions, const struct walker_result *walked);
 
-/* For a @key that was not described, the frame is of a placeholder. */
+/* Returns the runtime's placeholder frame if no function with @key has been stored. */
 struct frame functions_frame(struct functions *functions, const struct runtime *runtime,
 			     uint64_t key, int32_t position);
 
@@ -31,5 +31,5 @@ bool frame_is_unknown_function(const struct frame *frame);
 /* The runtime whose jit_ops named @frame, or NULL for any other frame. */
 const struct runtime *frame_jit_runtime(const struct frame *frame);
 
-/* Frees those that have been neither met nor touched for long. For UINT64_MAX, all. */
+/* Frees the functions that were not used or marked lately, or all if @now is UINT64_MAX. */
 void functions_sweep(struct functions *functions, uint64_t now);

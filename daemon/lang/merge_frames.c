@@ -8,7 +8,7 @@ struct merger {
 	struct merge_scratch *scratch;
 	const struct file_version *interpreter;
 	size_t groups_inserted;
-	size_t after_last_group; /* where the last group ends among the woven frames, or 0 */
+	size_t after_last_group; /* an index into the merged frames, or 0 */
 };
 
 static size_t group_start(const struct merge_scratch *scratch, size_t group)
@@ -16,7 +16,7 @@ static size_t group_start(const struct merge_scratch *scratch, size_t group)
 	return group ? scratch->group_ends.at[group - 1] : 0;
 }
 
-/* A repeatable group that lacks a page leaves one frame unnamed. Any other step may hide more. */
+/* A page fault in a walker's repeatable steps costs only a name. Any other may hide frames. */
 static bool hides_frames(struct item item)
 {
 	struct pyroprof_absence absence;
@@ -24,7 +24,7 @@ static bool hides_frames(struct item item)
 	return item_absence(item, &absence) && !absence.repeatable;
 }
 
-/* Returns END_ROOT if they reach their root, or else why not. */
+/* Reads the walker's frames into @scratch. Returns END_ROOT, or the reason that they stop short. */
 static enum walk_end read_frames(struct merge_scratch *scratch, struct functions *functions,
 				 const struct runtime *runtime, const struct walker_result *walked)
 {
@@ -86,7 +86,7 @@ static bool is_in_jit_code(const struct file_version *interpreter, const struct 
 	return false;
 }
 
-/* Beyond the start of a coroutine's stack lie the frames of whoever first switched to it. */
+/* Also cuts the stack where a coroutine starts, since the frames above are of its first caller. */
 static size_t count_evaluators(const struct walker_result *walked, const struct runtime *runtime,
 			       const struct walk *walk, enum walk_end *end)
 {
@@ -107,8 +107,7 @@ static size_t count_evaluators(const struct walker_result *walked, const struct 
 	return count;
 }
 
-/* The frame with the interpreter's own stack passes any copy, and only the thread's start is above.
- */
+/* No stack copy spans the frame that holds the VM stack, but only the thread's start is above. */
 static bool reaches_thread_start(const struct walker_result *walked, const struct runtime *runtime,
 				 const struct walk *walk)
 {
@@ -116,7 +115,7 @@ static bool reaches_thread_start(const struct walker_result *walked, const struc
 	       walk->frames->at[walk->frames->len - 1].version == walked->version;
 }
 
-/* Python has a stand-in frame, with no line, under a constructor that it has inlined. */
+/* Leaves out the shim frame, with no line, that Python puts under an inlined constructor. */
 static void insert_groups(struct merger *merger, size_t count)
 {
 	struct merge_scratch *scratch = merger->scratch;
@@ -179,7 +178,7 @@ enum walk_end merge_frames(struct merge_scratch *scratch, struct functions *func
 		replaced &= from_root ? left > evaluators : left > 0;
 		if (replaced)
 			insert_groups(&merger, from_root ? left - evaluators : 1);
-		/* The evaluator was not found, or is the interpreter's compiled code. */
+		/* The evaluator was not identified, or JIT code ran the frames instead. */
 		else if (from_root && left && !evaluators && frame->version == walked->version)
 			insert_groups(&merger, left);
 		if (!replaced)
@@ -194,7 +193,7 @@ enum walk_end merge_frames(struct merge_scratch *scratch, struct functions *func
 	vec_append(walk->frames, scratch->merged.at, scratch->merged.len);
 	if (!whole || end == END_ROOT)
 		return interpreted_end;
-	/* With no registers, the native frames among them are missing. */
+	/* A sample with no registers lacks the native frames between the interpreter's. */
 	return end == END_NO_STACK ? END_INTERPRETER : end;
 }
 

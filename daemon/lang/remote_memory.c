@@ -9,7 +9,7 @@
 
 struct page {
 	uint64_t address;
-	uint64_t swapped_in_at; /* 0 unless our read did that */
+	uint64_t swapped_in_at; /* 0 unless our read swapped it in */
 	bool present;
 	uint8_t bytes[];
 };

@@ -64,7 +64,7 @@ byte_vec remote_walk(const byte_vec *walkers, struct remote *remote, const struc
 	walk.registers = (const __u64 *)sample->registers.value;
 	walk.register_count = REGISTER_COUNT;
 	walk.thread_pointer = sample->thread_pointer;
-	/* So that a function that recurs is described once. */
+	/* With this table, a recursive function's names are copied only once. */
 	walk.seen = xzalloc(PP_WALK_SEEN * sizeof(*walk.seen));
 	for (size_t i = 0; i < walkers->len / sizeof(*all); i++)
 		pp_walk_run(&walk, all[i].id, all[i].steps, all[i].count);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Runs walkers in the daemon, on memory that the module cannot read: a sleeping thread's, or swap.
- */
+/* Runs walkers in the daemon, for a sleeping thread or for pages that were in swap. */
 #pragma once
 
 #include <linux/types.h>
@@ -10,15 +9,12 @@
 #include "model/event.h"
 #include "model/space.h"
 
-/* Drain thread. Copies the walkers that @space has. */
+/* Appends the walkers of the files in @space to @walkers. Drain thread. */
 void remote_walk_prepare(byte_vec *walkers, const struct space *space);
 
-/* Any thread. It can hang on the memory. The caller frees the items. */
+/* Returns the walkers' items, which the caller frees. It can hang, so it is for worker threads. */
 byte_vec remote_walk(const byte_vec *walkers, struct remote *remote, const struct sample *sample);
 
-/*
- * The same for one body of the walker @id, that of the step numbered @step, from the given @slots.
- * It appends to @items.
- */
+/* Reruns the repeatable group at @step of the walker @id from @slots, and appends to @items. */
 void remote_walk_repeat(const byte_vec *walkers, struct remote *remote, uint64_t id, size_t step,
 			const __u64 *slots, byte_vec *items);

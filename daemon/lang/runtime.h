@@ -1,10 +1,24 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * What the daemon knows of a language runtime.
+ * The interface between the daemon and a language runtime. A struct runtime is constant, so any
+ * thread may read one. A runtime takes part in these steps, in this order:
  *
- * Support for a language has two halves. The half in sandbox/lang/ recognises the runtime's file,
- * and writes a walker for the module or finds the offsets of its structures. The half in lang/NAME/
- * runs in the daemon, and fills in a struct runtime. A row in RUNTIMES joins the two.
+ * 1. A process maps a file. If the file's name matches one of the runtime's @hints, a helper reads
+ *    the file at once, and otherwise when a stack first runs through it.
+ * 2. In the sandbox, NAME_describe() in sandbox/lang/ recognises the file. It may write a walker,
+ *    which is a short program for the module, and may record the offsets of the runtime's
+ *    structures. lang/walkers.c loads the walker into the module.
+ * 3. The module runs the walker at each sample. Its output records, called items, carry interpreter
+ *    frames, function names and request labels (model/walker_items.h).
+ * 4. The daemon unwinds the native stack. In JIT code it calls the runtime's @jit, which unwinds
+ *    and names those frames as lang/jit/jit.h explains.
+ * 5. If the runtime has an @interpreter, lang/merge_frames.c puts the walker's frames in place of
+ *    the native frames of its evaluator, and line_at() gives each its source line.
+ *
+ * @interpreter and @jit are independent. With both, the walker's TAG_FRAME items are the
+ * interpreter's frames, and @jit adds only the frames that the walker does not report.
+ *
+ * To add a language, write its two halves in sandbox/lang/ and lang/NAME/, and a row in RUNTIMES.
  */
 #pragma once
 
@@ -29,21 +43,20 @@ struct interpreter_ops {
 
 	bool stack_in_frame; /* each thread's VM stack lies in one huge native frame */
 	bool jit_skips_position; /* JIT code stores a frame's position only before some calls */
-	const char *coroutine_library; /* part of the path of one where coroutines' stacks begin */
+	const char *coroutine_library; /* part of a library's path; coroutines start in it */
 };
 
-/* A runtime may have interpreted frames, JIT frames, both, or only request labels. */
 struct runtime {
 	const char *name; /* for messages */
 	const char *file; /* the pprof mapping of its frames; NULL if it has only labels */
 	const char *frame_type; /* OTLP's profile.frame.type */
-	const char *const *hints; /* a file whose name starts so is read before it is sampled */
-	bool parks; /* its locks wait on condition variables, which the module must be told */
+	const char *const *hints; /* prefixes of its files' names, without any "lib" */
+	bool parks; /* it implements locks with condition variables; for the module */
 	const struct interpreter_ops *interpreter;
-	const struct jit_ops *jit; /* for frames on the native stack; see lang/jit/jit.h */
+	const struct jit_ops *jit;
 };
 
-/* A function of JIT code. Two with the same @size bytes are the same. */
+/* A function in JIT code. All @size bytes of the structure are its key. */
 struct method {
 	const struct runtime *runtime;
 	uint32_t size;
@@ -57,7 +70,7 @@ RUNTIMES(DECLARE_RUNTIME)
 /* For JIT code that no row recognises. */
 extern const struct runtime perf_map_runtime;
 
-/* @language is a runtime_info's: its row, from 1. Returns NULL unless that runtime has frames. */
+/* @language counts the rows of RUNTIMES from 1. Returns NULL unless that runtime has frames. */
 const struct runtime *runtime_of(uint32_t language);
 
 /* The runtime whose frames have the pprof mapping @file, or NULL. */

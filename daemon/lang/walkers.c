@@ -10,7 +10,7 @@
 
 struct loaded_walker {
 	uint64_t space_hash, id; /* the key */
-	uint32_t serial; /* of the image */
+	uint32_t serial; /* of the file's tables */
 };
 
 #define KEY_SIZE offsetof(struct loaded_walker, serial)
@@ -82,7 +82,7 @@ static void warn_of_problem(const struct mapping *mapping)
 	tables->runtime_told = true;
 }
 
-/* Any other file is read once a stack runs through it. Returns whether all is done. */
+/* Loads the walkers of @process. Returns false while a likely runtime file is still unread. */
 static bool examine(struct walkers *walkers, struct process *process)
 {
 	const struct space *space = process->space;
@@ -135,7 +135,7 @@ void walkers_apply(struct walkers *walkers, const struct event *event)
 	}
 }
 
-/* A layout lasts for as long as some process has it. */
+/* Unloads the walkers of the address spaces that no process has any more. */
 static void sweep(struct walkers *walkers)
 {
 	struct table in_use = { 0 };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Gives the module the walker of each file that a sampled process has mapped. Drain thread. */
+/* Loads into the module the walker of each file that a sampled process maps. Drain thread. */
 #pragma once
 
 #include "process/processes.h"
@@ -7,23 +7,23 @@
 
 struct walkers {
 	struct processes *processes;
-	uint32_t chosen; /* a process that the user named, whose program is read at once; or 0 */
+	uint32_t chosen; /* the pid that the user gave, whose executable is read at once; or 0 */
 
 	/* Private. */
 	struct control *control;
 	struct table loaded;
-	VEC(uint32_t) unsettled; /* processes with a likely file that has not been read yet */
+	VEC(uint32_t) unsettled; /* processes whose runtime's file may still be unread */
 	uint64_t swept_at;
 	bool warned_of_refusal;
 };
 
-/* For a new session. @control is NULL if it has no walkers, and then nothing is left to free. */
+/* Starts over for a new session. A NULL @control turns walkers off, and frees everything. */
 void walkers_restart(struct walkers *walkers, struct control *control);
 
-/* Takes every event in order, after the processes have. */
+/* Call it for every event, in order, after processes_apply(). */
 void walkers_apply(struct walkers *walkers, const struct event *event);
 
-/* It never waits, so it is called often. */
+/* Examines the queued processes again, and unloads unused walkers. It never blocks. */
 void walkers_run(struct walkers *walkers);
 
 /* Whether a process that is likely to have a walker may still lack it. */

@@ -1,19 +1,19 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What the files behind unwind.h share: a walk's place, and the ways on from it. Drain thread. */
+/* The unwind cursor, and the steps that move it to a caller. Private to unwind/. Drain thread. */
 #pragma once
 
 #include "unwind/unwind.h"
 
 struct cursor {
 	struct walk *walk;
-	const struct sample *stack; /* what is read: the walk's sample, or @other */
+	const struct sample *stack; /* the stack being read: the walk's sample, or @other */
 	struct other_stack *other;
 	size_t first; /* the leaf's index in the frames */
 	size_t visits; /* more than the frames, since some are left out */
 	struct registers registers;
 	struct go_progress go;
-	bool exact; /* the pc is of the next instruction to run, and is no return address */
-	bool sp_is_low; /* with a link register, a frame record does not show its frame's end */
+	bool exact; /* the pc is an interrupted instruction, not a return address */
+	bool sp_is_low; /* sp is only a lower bound, as after a frame record on arm64 */
 	bool may_guess_leaf, guessed_leaf, in_chain;
 
 	/* The frame that was last visited. */

@@ -5,7 +5,7 @@
 #include "unwind/cursor.h"
 #include "unwind/stack_memory.h"
 
-/* It has no branches, which no unwind table in use needs, so every expression ends. */
+/* The evaluator has no branch operations, which no real table needs, so every expression ends. */
 struct machine {
 	const struct sample *sample;
 	const struct registers *registers;

@@ -17,5 +17,5 @@ enum walk_end go_step(struct cursor *cursor);
 /* Makes @cursor read another copy that holds its stack pointer. Returns false if there is none. */
 bool go_find_stack(struct cursor *cursor);
 
-/* The same for a chain that starts at its frame pointer. */
+/* Likewise for a frame pointer chain from the walker that starts at @cursor's frame pointer. */
 bool go_find_chain(struct cursor *cursor);

@@ -8,14 +8,14 @@ static const struct special {
 	enum rule_kind kind;
 	bool interrupted_caller, drops_goroutine, runs_callback;
 } specials[] = {
-	/* These three have no flag before Go 1.17. */
+	/* These three lack the top-frame flag before Go 1.17. */
 	{ "runtime.goexit", .kind = RULE_ROOT },
 	{ "runtime.mstart", .kind = RULE_ROOT },
 	{ "runtime.rt0_go", .kind = RULE_ROOT },
-	/* These leave their stack for good. */
+	/* These never return to the stack that they were called on. */
 	{ "runtime.mcall", .kind = RULE_ROOT },
 	{ "gogo", .kind = RULE_ROOT },
-	/* Go takes it for a root, but the kernel's frame leads on. */
+	/* Go marks this one as a root, but the kernel's signal frame leads on. */
 	{ "runtime.sigtramp", .kind = RULE_OFFSETS },
 	{ "runtime.asyncPreempt", RULE_OFFSETS, .interrupted_caller = true },
 	{ "runtime.sigpanic", RULE_OFFSETS, .interrupted_caller = true },
@@ -62,8 +62,7 @@ enum rule_kind go_rule(const struct pclntab *table, const struct go_function *fu
 		kind = RULE_OFFSETS;
 	if (size < 0 || size > INT32_MAX - WORD_SIZE)
 		return RULE_NONE;
-	/* With a link register, the return address is at a frame's start. C's entry is otherwise.
-	 */
+	/* On arm64 the return address is at the bottom of a frame, except in crosscall2. */
 	return_at = HAS_LINK_REGISTER ? -size : -WORD_SIZE;
 	if (size && !strcmp(function->name, "crosscall2"))
 		return_at = -WORD_SIZE;

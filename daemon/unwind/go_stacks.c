@@ -11,14 +11,14 @@
 #define NEARBY (16 * KIB)
 #define MORESTACK_LINK 3 /* the register, on arm64 */
 
-/* What the walker saw. All is zero if it did not run, or if the thread had no goroutine. */
+/* What Go's walker read. It is all zeros if the walker did not run or found no goroutine. */
 struct goroutine {
 	uint64_t low, high; /* the goroutine's stack */
 	uint64_t sp, pc, link, fp; /* as the goroutine last saved them */
 	uint64_t system_sp;
 };
 
-/* A process may have several Go runtimes. This is what the last frame's own saw. */
+/* A process may have several Go runtimes. This reads the items of the last frame's runtime. */
 static struct goroutine read_goroutine(const struct cursor *cursor)
 {
 	struct reader items = sample_items(cursor->walk->sample);
@@ -48,7 +48,7 @@ static bool holds(const struct sample *stack, uint64_t address)
 	return address - stack->stack_address < stack->stack_size;
 }
 
-/* The sample's own copy comes last: it may have run on into the start of another stack. */
+/* Switches to the copy that holds @address. The sample's is tried last, as it may overrun. */
 static bool read_from(struct cursor *cursor, uint64_t address)
 {
 	struct reader items = sample_items(cursor->walk->sample);
@@ -120,7 +120,7 @@ static bool is_on_goroutine(const struct cursor *cursor, const struct goroutine 
 	       goroutine->high - goroutine->low;
 }
 
-/* A function that switches has a frame of the same size on both stacks. */
+/* A function that switches stacks has a frame of the same size on both. */
 static enum walk_end step_from(struct cursor *cursor, uint64_t sp)
 {
 	if (!read_from(cursor, sp))
@@ -138,7 +138,7 @@ static void skip_frames(struct cursor *cursor)
 	cursor->go.skipped_frames = true;
 }
 
-/* On arm64 asmcgocall() takes the system stack's own, and so does systemstack() before Go 1.26. */
+/* On arm64, asmcgocall() loads the system stack's fp, as does systemstack() before Go 1.26. */
 static bool keeps_frame_pointer(const struct cursor *cursor)
 {
 	const uint64_t *registers = cursor->registers.value;
@@ -190,7 +190,7 @@ static enum walk_end step_from_call(struct cursor *cursor, const struct goroutin
 		return step_from(cursor, saved_sp);
 	if (!keeps_fp)
 		return END_STACK_SWITCH;
-	/* Before Go 1.21 it has no frame, so the frame pointer passes over its caller. */
+	/* Before Go 1.21 the function has no frame, so the frame pointer skips its caller. */
 	if (!cursor->rule->framed) {
 		skip_frames(cursor);
 		cursor->rule = &framed;
@@ -198,7 +198,7 @@ static enum walk_end step_from_call(struct cursor *cursor, const struct goroutin
 	return step_by_frame_pointer(cursor);
 }
 
-/* It clears the frame pointer, so only what the goroutine saved leads to the caller. */
+/* morestack() clears the frame pointer, so only the goroutine's saved state leads on. */
 static enum walk_end step_from_morestack(struct cursor *cursor, const struct goroutine *goroutine)
 {
 	uint64_t *registers = cursor->registers.value;
@@ -222,7 +222,7 @@ static enum walk_end step_from_morestack(struct cursor *cursor, const struct gor
 	return END_ONWARD;
 }
 
-/* Whether the goroutine called C, and was not made for a thread of C's own. */
+/* Whether the goroutine called C, as opposed to being made for a thread that C created. */
 static bool has_go_caller(const struct cursor *cursor, uint64_t cfa)
 {
 	struct go_function function;
@@ -235,7 +235,7 @@ static bool has_go_caller(const struct cursor *cursor, uint64_t cfa)
 	       strcmp(function.name, "runtime.goexit") != 0;
 }
 
-/* It is called on the system stack, and goes on from the goroutine's last frame. */
+/* cgocallback() is called on the system stack, and continues below the goroutine's last frame. */
 static enum walk_end step_from_callback(struct cursor *cursor, const struct goroutine *goroutine)
 {
 	uint64_t cfa = cursor->registers.value[REGISTER_SP] + cursor->rule->cfa_offset;
@@ -255,7 +255,7 @@ static enum walk_end step_from_callback(struct cursor *cursor, const struct goro
 		return END_STACK_SWITCH;
 	skip_frames(cursor);
 	end = step_by_offsets(cursor);
-	/* No call precedes that pc, which before Go 1.21 is its function's first. */
+	/* That pc follows no call, and before Go 1.21 is its function's first byte. */
 	cursor->registers.value[REGISTER_PC] += end == END_ONWARD;
 	return end;
 }

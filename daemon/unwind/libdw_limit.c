@@ -6,7 +6,7 @@
  */
 #include "unwind/rules.h"
 
-/* A table with no index of its own gets one of these for each entry. */
+/* libdw makes one allocation this small for each entry of a table that has no index. */
 #define INDEX_ENTRY_MAX 128
 #define STATE_MAX (8 * KIB) /* about 500 registers */
 #define STATES_MAX (16 * MIB)

@@ -101,7 +101,7 @@ static struct derived_rule derived_rule_at(const struct file_tables *tables, uin
 	return after ? all[after - 1] : (struct derived_rule){ .kind = DERIVED_NONE };
 }
 
-/* It replaces a table's rule of @kind only if that says no more than a blank entry would. */
+/* Prefers a rule derived from instructions if the table's rule, of @kind, is absent or blank. */
 static enum rule_kind from_instructions(const struct file_tables *tables, struct rule *rule,
 					enum rule_kind kind)
 {
@@ -130,7 +130,7 @@ static bool is_signal_trampoline(const struct file_tables *tables, uint64_t addr
 	       starts_with(tables_function(tables, address, &start) ?: "", SIGNAL_TRAMPOLINE);
 }
 
-/* One that is written in C has an ordinary table. A library's entry may be any function. */
+/* A _start written in C has an ordinary table. A library's entry point may be any function. */
 static bool is_start_function(const struct file_tables *tables, uint64_t address)
 {
 	uint64_t start = 0;
@@ -149,7 +149,7 @@ static bool is_entry_code(const struct file_tables *tables, uint64_t address)
 	return start == entry || (name && strstr(name, "_start"));
 }
 
-/* The 32-bit vDSO's entry leaves out the byte before it, where its return address is looked up. */
+/* The 32-bit vDSO's signal FDE omits the byte before it, where a return address is looked up. */
 static bool precedes_signal_frame(const struct file_tables *tables, uint64_t address)
 {
 	Dwarf_Frame *frame = rules_frame(tables, address + 1);
@@ -167,7 +167,7 @@ static enum rule_kind compute_rule(const struct file_tables *tables, struct rule
 	enum rule_kind kind = RULE_NONE;
 	Dwarf_Frame *frame;
 
-	/* As a return address, its start is looked up one byte early. */
+	/* A trampoline's start is a return address, so it is looked up one byte early. */
 	if (is_signal_trampoline(tables, rule->address + 1)) {
 		rule->interrupted_caller = true;
 		return RULE_SIGNAL;
@@ -194,7 +194,7 @@ static bool is_for(const struct rule *rule, const struct file_tables *tables, ui
 	return rule->address == address && rule->tables == tables->serial;
 }
 
-/* An address has two slots, and pushes out the older of their rules. */
+/* The cache is two-way set-associative, and evicts the older rule. */
 const struct rule *rules_find(struct rules *rules, const struct file_tables *tables,
 			      uint64_t address)
 {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * How to get from a frame to its caller. An address's rule is worked out when a sample first
- * needs it, and kept in a small cache of fixed size. Drain thread.
+ * Unwind rules, which lead from a frame to its caller. An address's rule is computed when a sample
+ * first needs it, and is kept in a small cache of fixed size. Drain thread.
  */
 #pragma once
 
@@ -15,7 +15,7 @@ enum rule_kind {
 	RULE_FRAME_POINTER,
 	RULE_SLOT, /* as RULE_OFFSETS, but the CFA counts from the word at @slot */
 
-	/* Go's switches of stack. Each has the offsets that hold while it has not switched. */
+	/* Go's stack switches. Their offsets apply until the switch has happened. */
 	RULE_GO_SYSTEMSTACK,
 	RULE_GO_ASMCGOCALL,
 	RULE_GO_MORESTACK,
@@ -32,8 +32,8 @@ struct rule {
 	uint8_t cfa_register;
 	bool framed : 1; /* the frame pointer is known to be this function's own */
 	bool interrupted_caller : 1; /* the return address is of an instruction that has not run */
-	bool drops_goroutine : 1; /* what it calls no longer runs for the goroutine that led here */
-	bool runs_callback : 1; /* it is called on a goroutine's stack, for C */
+	bool drops_goroutine : 1; /* its callees no longer run for the goroutine */
+	bool runs_callback : 1; /* it runs a callback from C on a goroutine's stack */
 	bool is_wrapper : 1; /* as a caller it is left out, as in Go's own profiles */
 	int32_t cfa_offset;
 	int16_t saved[SAVED_COUNT]; /* from the CFA; 0 for a register that keeps its value */
@@ -48,7 +48,7 @@ struct rules *rules_new(void);
 const struct rule *rules_find(struct rules *rules, const struct file_tables *tables,
 			      uint64_t address);
 
-/* libdw's full account of the frame, which the caller frees; or NULL. */
+/* Returns libdw's complete rule for @address, which the caller frees; or NULL. */
 Dwarf_Frame *rules_frame(const struct file_tables *tables, uint64_t address);
 
 /* Turns the limit on this thread's allocations on or off. See libdw_limit.c. */

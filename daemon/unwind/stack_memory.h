@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Reads of a sample's copy of the stack. */
+/* Bounds-checked access to a sample's stack copy and registers. Any thread. */
 #pragma once
 
 #include <string.h>

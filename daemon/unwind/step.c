@@ -109,7 +109,7 @@ enum walk_end step_by_frame_pointer(struct cursor *cursor)
 	return END_ONWARD;
 }
 
-/* A function that has made a frame record, or a call, no longer has its caller in the register. */
+/* Reads the link register, unless the leaf seems to have made a frame record or a call. */
 static bool find_leaf_link(const struct cursor *cursor, uint64_t *pc)
 {
 	const uint64_t *values = cursor->registers.value;

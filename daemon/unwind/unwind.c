@@ -63,7 +63,7 @@ static void find_rule(struct cursor *cursor, uint64_t offset)
 	}
 }
 
-/* Adds the frame at @pc, and finds its rule. A call may be a function's last instruction. */
+/* Adds the frame at @pc. A call may end a function, so a return address is looked up at pc - 1. */
 static enum walk_end visit(struct cursor *cursor, uint64_t pc)
 {
 	frame_list *frames = cursor->walk->frames;
@@ -82,7 +82,7 @@ static enum walk_end visit(struct cursor *cursor, uint64_t pc)
 		return END_JIT;
 	find_rule(cursor, frame.offset);
 
-	/* So may a system call be. */
+	/* A system call may be a function's last instruction too. */
 	in_call = frames->len == cursor->first && in_system_call(cursor->registers.value);
 	if (cursor->rule->kind == RULE_NONE && in_call && frame.offset) {
 		find_rule(cursor, frame.offset - 1);
@@ -105,7 +105,7 @@ static enum walk_end end_without_rule(const struct cursor *cursor)
 		       : END_NO_FILE;
 }
 
-/* The chain's link at the current frame pointer, found by retracing it through the copy. */
+/* The index in the sample's frame pointer chain of the current frame, found by retracing it. */
 static size_t index_in_chain(const struct cursor *cursor)
 {
 	const struct sample *sample = cursor->stack;
@@ -117,7 +117,7 @@ static size_t index_in_chain(const struct cursor *cursor)
 	return link;
 }
 
-/* Goes on past the copy, for as long as no table says that a function keeps no frame pointer. */
+/* Follows the chain beyond the stack copy, until a table shows a function with no frame pointer. */
 static enum walk_end follow_chain(struct cursor *cursor, size_t link)
 {
 	const struct sample *sample = cursor->stack;
@@ -161,7 +161,7 @@ static enum walk_end leave_copy(struct cursor *cursor)
 static enum walk_end walk_frames(struct cursor *cursor)
 {
 	const struct sample *sample = cursor->walk->sample;
-	enum walk_end guess = END_ONWARD; /* what was lacking, if the last step was a guess */
+	enum walk_end guess = END_ONWARD; /* why the last step had to be a guess, if it was one */
 
 	for (;;) {
 		enum walk_end end = visit(cursor, cursor->registers.value[REGISTER_PC]);
@@ -176,13 +176,13 @@ static enum walk_end walk_frames(struct cursor *cursor)
 			return end == END_COPY ? leave_copy(cursor) : end;
 		cursor->exact = cursor->rule->interrupted_caller;
 
-		/* Coroutine libraries end a stack this way. So does an unreadable page. */
+		/* Coroutine libraries end a stack with a zero pc, as a missing page does. */
 		if (!cursor->registers.value[REGISTER_PC] && guess == END_ONWARD)
 			return sample->stack_pages_missing ? END_COPY : END_ROOT;
 	}
 }
 
-/* What has been crossed need not wait too. That keeps large frames from filling the queue. */
+/* Saves what is left to unwind. Omitting the rest keeps large frames out of the deferred queue. */
 static void save_rest(const struct cursor *cursor)
 {
 	struct walk *walk = cursor->walk;
@@ -246,7 +246,7 @@ enum walk_end unwind(struct walk *walk)
 		return END_STUCK;
 	cursor.may_guess_leaf = true;
 	end = walk_frames(&cursor);
-	/* An allocation is sampled at a return, where that is no guess. */
+	/* Retry without a failed guess at the leaf. At an allocator's return it is no guess. */
 	if (cursor.guessed_leaf && sample->type != TYPE_HEAP && end != END_ROOT &&
 	    end != END_WAITING && end != END_JIT) {
 		cursor = start;

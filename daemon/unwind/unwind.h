@@ -18,9 +18,9 @@ typedef VEC(struct frame) frame_list;
 enum walk_end {
 	END_ROOT,
 	END_NO_STACK, /* a kernel thread, or inside exec or exit */
-	END_WAITING, /* for walk.awaited or walk.trip; there is no result yet */
-	END_JIT, /* walk.rest is in code that a runtime made; nor is this a result */
-	END_ONWARD, /* nor this: it goes on */
+	END_WAITING, /* not final: the walk needs its @awaited or its @request */
+	END_JIT, /* not final: the walk's @rest starts in JIT code */
+	END_ONWARD, /* not final: the step succeeded */
 	END_UNNAMED, /* it has its root, but not all of its language's frames */
 	END_COPY,
 	END_DEPTH,
@@ -39,12 +39,12 @@ enum walk_end {
 
 /* What a walk has learnt from Go's frames so far. */
 struct go_progress {
-	const struct file_version *runtime; /* whose the next two are */
+	const struct file_version *runtime; /* the Go runtime that the next two belong to */
 	uint64_t goroutine_sp; /* where the goroutine's frames go on above a callback, or 0 */
-	uint64_t system_sp; /* where the thread's own go on above the next callback, or 0 */
+	uint64_t system_sp; /* likewise on the system stack, for the next callback */
 	unsigned int switches;
 	bool dropped_goroutine, in_callback;
-	bool skipped_frames; /* an [unknown] stands for some */
+	bool skipped_frames; /* an [unknown] frame stands for some frames */
 };
 
 struct walk {
@@ -55,11 +55,11 @@ struct walk {
 	uint32_t task;
 	bool may_wait;
 	bool resumed_at_return; /* the sample's pc is a return address */
-	bool sp_is_low; /* the sample's stack pointer is only a bound */
+	bool sp_is_low; /* the sample's stack pointer is only a lower bound */
 	struct go_progress go;
-	bool skips_jit; /* compiled code is to be crossed by frame pointers, and left unnamed */
-	bool unnamed; /* a runtime could not vouch for one of its frames */
-	uint64_t cut_frame_size; /* after END_COPY: that of the last frame, if its table gave it */
+	bool skips_jit; /* unwind JIT code by frame pointers, and leave it unnamed */
+	bool unnamed; /* a JIT frame could not be named reliably */
+	uint64_t cut_frame_size; /* after END_COPY: the last frame's size, if its table gave it */
 	frame_list *frames; /* appended to, the leaf first; it starts with the kernel's */
 
 	/* After END_WAITING. With @rest as its sample, the same walk goes on where it stopped. */
@@ -76,7 +76,7 @@ void unwind_from(struct walk *walk, const struct registers *caller);
 
 struct frame frame_at(const struct mapping *mapping, uint64_t address);
 
-/* The bytes that a sample which has been partly unwound still points to. */
+/* The size of the arrays, stack included, that a partly unwound sample still needs. */
 static inline size_t walk_size(const struct sample *sample)
 {
 	return sample->chain_depth * WORD_SIZE + sample->items_size + sample->stack_size +
@@ -94,6 +94,5 @@ static inline struct reader sample_items(const struct sample *sample)
 	return reader_of(sample->items, sample->items_size);
 }
 
-/* For the ends of a stack that is not whole: words that follow a count, and a name for the metrics.
- */
+/* For each end of a cut stack: words to follow a count in a message, and a name for metrics. */
 extern const char *const walk_end_causes[END_COUNT], *const walk_end_names[END_COUNT];

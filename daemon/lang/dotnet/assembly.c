@@ -22,8 +22,8 @@ enum {
 };
 
 /*
- * The columns of each table, as far as the nestings. A digit is that many bytes; s, g and b index
- * a heap; any other letter is one of the indexes below.
+ * The columns of each table up to NestedClass. A digit is a size in bytes. s, g and b index the
+ * string, GUID and blob heaps. Any other letter is one of the indexes below.
  */
 static const char *const columns[TABLE_NESTINGS + 1] = {
 	"2sggg", "Rss",	 "4ssTFM", "F",	    "2sb",  "M",	 "422sbP", "P",	  "22s",
@@ -33,7 +33,7 @@ static const char *const columns[TABLE_NESTINGS + 1] = {
 	"4X",	 "444X", "4sb",	   "44ssI", "44sI", "DD",
 };
 
-/* The tables that an index can lead to. One that has several spends @tag_bits on which. */
+/* The tables that each kind of index refers to. A coded index picks one with its @tag_bits. */
 static const struct {
 	char letter;
 	uint8_t tag_bits, count, tables[22];
@@ -63,7 +63,7 @@ static const struct {
 
 struct image_view {
 	uint64_t base, sections;
-	size_t section_count; /* 0 if it is mapped */
+	size_t section_count; /* 0 if the sections are at their virtual addresses */
 };
 
 static uint64_t address_of(struct jit *jit, const struct image_view *view, uint32_t relative)

@@ -4,7 +4,7 @@
 
 #define LIST_MAX 64
 
-/* What every known version has in common. */
+/* These constants are the same in every supported version. */
 #define MAP_LEVELS 5
 #define MAP_ADDRESS_BITS 57
 #define RANGE_IS_COLLECTIBLE 1
@@ -39,7 +39,7 @@ struct dotnet_code {
 	struct code_found found;
 	uint64_t method;
 	bool is_collectible; /* its memory can be freed */
-	bool is_provisional; /* a method may yet be put there */
+	bool is_provisional; /* no method is there now, but one may be later */
 	struct validity validity;
 };
 
@@ -49,7 +49,7 @@ struct known_assembly {
 	struct assembly assembly;
 };
 
-/* A tree by the address's bytes, and then a list. The lowest bit of each link is a flag. */
+/* The range map is a radix tree with lists as leaves. The lowest bit of each link is a flag. */
 static uint64_t find_range(struct jit *jit, const struct dotnet_offsets *at, uint64_t pc)
 {
 	uint64_t node = at->ranges;
@@ -69,8 +69,8 @@ static uint64_t find_range(struct jit *jit, const struct dotnet_offsets *at, uin
 }
 
 /*
- * A nibble says where code starts in its 32 bytes. From .NET 10 on, a word whose eight nibbles one
- * method covers has that method's offset instead. Returns the last start up to @offset, or 0.
+ * Returns the last start of a method up to @offset, or 0. Each nibble of @map locates a start in 32
+ * bytes of code. From .NET 10 on, a word that one method covers has its offset instead.
  */
 static uint64_t find_start(struct jit *jit, uint64_t map, uint64_t offset)
 {
@@ -91,7 +91,7 @@ static uint64_t find_start(struct jit *jit, uint64_t map, uint64_t offset)
 	return 0;
 }
 
-/* Its handlers follow a method as functions of their own. Only x86-64's table has their ends. */
+/* Includes the method's funclets, which follow it. Only x86-64's table has their ends. */
 static uint32_t code_size(struct jit *jit, const struct dotnet_offsets *at, uint64_t header)
 {
 	uint64_t first = header + at->header_functions;
@@ -102,7 +102,7 @@ static uint32_t code_size(struct jit *jit, const struct dotnet_offsets *at, uint
 	return (uint32_t)jit_int(jit, last + 4) - (uint32_t)jit_int(jit, first);
 }
 
-/* Returns false if the code has been freed, which leaves only the start of the one before it. */
+/* Returns false if the code was freed: the map then leads to the method before it. */
 static bool find_in_heap(struct jit *jit, const struct dotnet_offsets *at, uint64_t heap,
 			 struct dotnet_code *code)
 {
@@ -117,7 +117,7 @@ static bool find_in_heap(struct jit *jit, const struct dotnet_offsets *at, uint6
 	return code->pc - code->found.start < code_size(jit, at, header);
 }
 
-/* The first bucket has only the count. A value is halved, to leave its top bit for a flag. */
+/* Searches a HashMap. Bucket 0 holds the count, and values are halved to free a flag bit. */
 static uint64_t look_up(struct jit *jit, const struct dotnet_offsets *at, uint64_t map,
 			uint64_t key)
 {
@@ -139,7 +139,7 @@ static uint64_t look_up(struct jit *jit, const struct dotnet_offsets *at, uint64
 	return 0;
 }
 
-/* In code that was compiled ahead, a method's handlers follow it as functions of their own. */
+/* In ReadyToRun code, funclets follow their method, so the search goes back to an entry point. */
 static bool find_in_r2r(struct jit *jit, const struct dotnet_offsets *at, uint64_t range,
 			struct dotnet_code *code)
 {
@@ -152,9 +152,9 @@ static bool find_in_r2r(struct jit *jit, const struct dotnet_offsets *at, uint64
 	uint64_t offset = code->pc - base, size = at->function_size;
 	size_t next = bisect(i, count, (uint32_t)jit_int(jit, functions + i * size) <= offset);
 
-	/* That structure starts with its module, unless a patch release has moved the field. */
+	/* ReadyToRunInfo starts with its module, unless a patch release has moved the field. */
 	if (at->version && jit_word(jit, info) != module) {
-		/* A process that has just ended looks the same, until it is read again. */
+		/* Read again, since a process that has just exited looks the same. */
 		if (!jit->problem.text[0])
 			remote_forget(&jit->remote);
 		if (jit_word(jit, range + at->range_module) == module)
@@ -265,7 +265,7 @@ static struct dotnet_code *read_code(struct jit *jit, const struct dotnet_offset
 		    : jit_word(jit, range + at->range_module) &&
 			      !find_in_r2r(jit, at, range, &code))
 		return NULL;
-	/* The runtime has stubs outside its ranges, so only its going leaves nothing to say. */
+	/* Code with no method is a stub, unless it is collectible or has been unmapped. */
 	if (code.method ? !read_name(jit, at, &code, name)
 			: code.is_collectible || !remote_read(&jit->remote, &flags, pc, 1))
 		return NULL;
@@ -286,7 +286,7 @@ static struct dotnet_code *read_code(struct jit *jit, const struct dotnet_offset
 	return known;
 }
 
-/* What can be freed is named only if it was seen both before the sample and after it. */
+/* Collectible code is named only if it was seen both before the sample and after it. */
 struct code_found dotnet_find(struct jit *jit, const struct dotnet_offsets *at,
 			      const struct unwind_request *request, uint64_t pc)
 {

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-/* .NET's code keeps frame pointers, and is named by the runtime's structures or else its perf map.
- */
+/* .NET keeps frame pointers. Names come from the runtime's structures, or else its perf map. */
 #include "lang/dotnet/dotnet.h"
 #include "lang/perfmap/perf_maps.h"
 
@@ -39,7 +38,7 @@ static void *open_dotnet(struct jit *jit)
 		dotnet.stub = jit_method(jit, "(stub)", "", 0);
 	if (dotnet.offsets || dotnet.maps)
 		return memcpy(jit_alloc(jit, sizeof(dotnet)), &dotnet, sizeof(dotnet));
-	/* One whose memory cannot be read has ended. */
+	/* A process whose memory cannot be read has exited, and needs no warning. */
 	if (!jit->problem.text[0] && jit_byte(jit, jit->code_map.base))
 		fail(&jit->problem,
 		     "its frames have no .NET names (start this version with DOTNET_PerfMapEnabled=1)");

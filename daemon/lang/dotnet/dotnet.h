@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What the dotnet*.c files share. The JIT worker thread, but for dotnet_describe(). */
+/* What the files of lang/dotnet/ and sandbox/lang/dotnet.c share. JIT worker thread. */
 #pragma once
 
 #include "lang/jit/jit.h"
 
 /* The address of the runtime's map of code ranges, and then offsets and sizes. */
 struct dotnet_offsets {
-	int32_t version; /* 0 if the runtime described itself */
+	int32_t version; /* 0 if the offsets came from the runtime's data descriptor */
 	uint64_t ranges;
 	int64_t fragment_start, fragment_end, fragment_range, fragment_next;
 	int64_t range_start, range_flags, range_heap, range_module, heap_base, heap_map;
@@ -18,7 +18,7 @@ struct dotnet_offsets {
 	int64_t function_size, map_buckets, bucket_size, bucket_values;
 };
 
-/* What a libcoreclr says of itself. The addresses are 0 if it does not export the variable. */
+/* What the sandbox found in libcoreclr. An address is 0 if the variable is not exported. */
 struct dotnet_file {
 	uint64_t descriptor, debugger_globals;
 	uint64_t version;
@@ -30,7 +30,7 @@ struct dotnet_offsets *dotnet_offsets_read(struct jit *jit);
 struct code_found dotnet_find(struct jit *jit, const struct dotnet_offsets *at,
 			      const struct unwind_request *request, uint64_t pc);
 
-/* Where its tables of metadata are. */
+/* The metadata tables of a loaded assembly. */
 struct assembly {
 	uint64_t strings;
 	struct metadata_table {
@@ -40,12 +40,12 @@ struct assembly {
 	uint8_t string_size, type_size, method_size; /* of an index */
 };
 
-/* @is_mapped: its sections lie where they ask to, and not as in the file. */
+/* @is_mapped says that the sections are at their virtual addresses, not their file offsets. */
 bool assembly_open(struct jit *jit, uint64_t base, bool is_mapped, struct assembly *assembly);
 
 /*
- * Gives "Shop.Cart+Line.Price" for two row numbers, in TEXT_MAX bytes. Returns false if the
- * method is not that type's.
+ * Writes a name such as "Shop.Cart+Line.Price" to @name, which has TEXT_MAX bytes. @type and
+ * @method are row numbers. Returns false if the method is not in that type.
  */
 bool assembly_name(struct jit *jit, const struct assembly *assembly, uint32_t type, uint32_t method,
 		   char *name);

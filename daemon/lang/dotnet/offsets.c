@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-/*
- * Where .NET keeps what. From version 10 on, the runtime says so in the data descriptor that it
- * publishes for debuggers. For 8 and 9 there is a table here.
- */
+/* The offsets of .NET's structures: fixed for 8 and 9, and from its data descriptor since 10. */
 #include <jansson.h>
 
 #include "lang/dotnet/dotnet.h"

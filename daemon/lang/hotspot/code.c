@@ -77,7 +77,7 @@ static struct blob *look_up_blob(struct jit *jit, uint64_t pc)
 	return known;
 }
 
-/* Where an nmethod's debugging information is. It left the blob in JDK 23, and the rest in 25. */
+/* An nmethod's debugging information. Most left the blob in JDK 23, and the metadata in 25. */
 struct records {
 	uint64_t pcs, pcs_end, scopes, metadata;
 };
@@ -103,7 +103,7 @@ static struct records records_of(struct jit *jit, uint64_t blob)
 	return records;
 }
 
-/* A record describes the code that leads up to it. Returns the first at @offset or past it. */
+/* Returns the first PcDesc at or after @offset, or 0. Each covers the code that precedes it. */
 static uint64_t find_record(struct jit *jit, const struct records *records, int64_t offset)
 {
 	const struct hotspot_offsets *at = &((struct hotspot *)jit->state)->at;
@@ -115,7 +115,7 @@ static uint64_t find_record(struct jit *jit, const struct records *records, int6
 	return found < count ? records->pcs + found * size : 0;
 }
 
-/* Returns how many there are, the innermost first. */
+/* Fills in the frames of @scope and its callers, the innermost first. Returns their number. */
 static size_t read_scopes(struct jit *jit, const struct unwind_request *request,
 			  const struct records *records, uint32_t scope,
 			  struct jit_frame *jit_frames)
@@ -164,7 +164,7 @@ static struct frame_rule find_rule(struct jit *jit, const struct blob *blob, uin
 	return frame_rule_at(jit, &code, pc);
 }
 
-/* A slow path lies after the method's body and has no record. It belongs where it jumps back to. */
+/* A slow path follows the method's body and has no PcDesc, so use that of its jump's target. */
 static uint64_t record_of_slow_path(struct jit *jit, const struct records *records,
 				    const struct hotspot_site *site, uint64_t pc, uint64_t record)
 {
@@ -204,7 +204,7 @@ static void read_nmethod_frames(struct jit *jit, const struct unwind_request *re
 			hotspot_frame(jit, request, hotspot_method(jit, request, method), 0);
 }
 
-/* Routines share a few blobs. Their list is not in the tables, but has one shape from JDK 8 on. */
+/* Stubs share a few blobs. VMStructs omits their list, but its layout is fixed from JDK 8 on. */
 static const struct method *name_stub(struct jit *jit, const struct blob *blob, uint64_t pc)
 {
 	const struct hotspot_file *file = (const void *)jit->code_map.offsets.at;
@@ -227,7 +227,7 @@ static const struct method *name_stub(struct jit *jit, const struct blob *blob, 
 	return *jit_string(jit, name_at, name, sizeof(name)) ? jit_method(jit, name, "", 0) : NULL;
 }
 
-/* add or sub, of a constant, on rsp. */
+/* Whether @code adds a constant to rsp (@operation 0xc4) or subtracts one (0xec). */
 static bool moves_stack(const uint8_t *code, uint8_t operation)
 {
 	return code[0] == 0x48 && (code[1] | 2) == 0x83 && code[2] == operation;
@@ -304,7 +304,7 @@ const struct hotspot_site *hotspot_site(struct jit *jit, const struct unwind_req
 		blob = look_up_blob(jit, pc);
 	if (!blob)
 		return NULL;
-	/* Nothing but a method's code is freed, or nothing whose name could mislead. */
+	/* Only a method's code can be replaced by code whose name would mislead. */
 	if (blob->kind >= BLOB_WRAPPER &&
 	    (fast ? blob->validity.first > request->time
 		  : !jit_existed_at_sample(jit, request, &blob->validity)))

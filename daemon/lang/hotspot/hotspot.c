@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 /*
- * Crosses a JVM's frames. Compiled ones have a size, and interpreted ones a frame pointer. At the
- * leaf a frame may be half made, or have registers saved below it, so its instructions are
- * followed. Where they do not show its end, each way out of it is tried until one leads to the call
- * stub.
+ * Unwinds a JVM's frames. JIT frames have a fixed size, and interpreted ones a frame pointer. At
+ * the leaf, a frame may be half built or have registers saved below it, so its instructions are
+ * followed. If that fails, candidate callers are tried until one unwinds to the call stub.
  */
 #include "lang/hotspot/hotspot.h"
 
@@ -70,7 +69,7 @@ static enum walk_end leave_interpreted(struct hotspot_cursor *cursor, uint64_t b
 
 	if (!method)
 		return cannot_read(cursor, fp);
-	/* While it collects, JDK 8 keeps an index there. A native method has no bytecode. */
+	/* During a GC, JDK 8 stores an index in place of @bcp. A native method has no bytecode. */
 	if (bcp <= UINT16_MAX)
 		bcp += method->bytecode.start;
 	if (!address_range_has(method->bytecode, bcp) &&
@@ -81,7 +80,7 @@ static enum walk_end leave_interpreted(struct hotspot_cursor *cursor, uint64_t b
 			       (int64_t)(bcp - method->bytecode.start)));
 	if (!jit_step_by_frame_pointer(cursor->request, &cursor->regs))
 		return cannot_read(cursor, fp + WORD_SIZE);
-	/* A compiled caller's frame was stretched, to hold the arguments and the locals. */
+	/* The frame of a caller in JIT code was extended, to hold the arguments and the locals. */
 	cursor->regs.sp = MAX(sender_sp, cursor->regs.sp);
 	return END_ONWARD;
 }
@@ -117,7 +116,7 @@ static const struct hotspot_site *return_site(const struct hotspot_cursor *curso
 	return original && original->blob == site->blob && original->has_record ? original : NULL;
 }
 
-/* Only a virtual thread returns into a routine: its older frames are in the heap, out of sight. */
+/* Only a virtual thread returns into a stub. Its older frames are in the heap, and are unknown. */
 static enum walk_end leave_site(struct hotspot_cursor *cursor, const struct hotspot_site *site)
 {
 	const struct blob *blob = site->blob;
@@ -140,7 +139,7 @@ static enum walk_end leave_site(struct hotspot_cursor *cursor, const struct hots
 	return cursor->regs.pc ? END_ONWARD : cannot_read(cursor, cursor->regs.sp);
 }
 
-/* From a return address to native code; or to where a safepoint's poll interrupted a method. */
+/* Unwinds from a return address up to native code, or to a method stopped at a safepoint. */
 static enum walk_end unwind_callers(struct hotspot_cursor *cursor, bool may_be_leaf_call)
 {
 	while (!cursor->regs.exact) {
@@ -158,7 +157,7 @@ static enum walk_end unwind_callers(struct hotspot_cursor *cursor, bool may_be_l
 		end = jit_request_is_full(cursor->jit, cursor->request) ? END_DEPTH
 									: leave_site(cursor, site);
 		may_be_leaf_call = site->blob->kind == BLOB_STUB;
-		/* Native code calls some routines directly, and a foreign function's upcall too. */
+		/* Native code, and a foreign function's upcall, call some stubs directly. */
 		if (end != END_ONWARD ||
 		    (may_be_leaf_call && !jit_has_code(cursor->jit, cursor->regs.pc)))
 			return end;
@@ -221,7 +220,7 @@ static void add_by_sender_sp(struct candidates *candidates, const struct hotspot
 			      (struct frame_state){ regs.pc, sp, regs.fp, false });
 }
 
-/* The barrier at a method's entry pushes a word of ones before it makes its frame. */
+/* A method's entry barrier pushes a word of all ones before it makes its frame. */
 static void add_by_frame_pointer(struct candidates *candidates, const struct hotspot_cursor *cursor)
 {
 	struct frame_state regs = cursor->regs;
@@ -235,7 +234,7 @@ static void add_by_frame_pointer(struct candidates *candidates, const struct hot
 	add_candidate(candidates, cursor, regs);
 }
 
-/* C1 passes the two classes of a check on the stack, to a routine that saves some registers. */
+/* For a subtype check, C1 pushes two classes and calls a stub that saves some registers. */
 static void add_after_pushes(struct candidates *candidates, const struct hotspot_cursor *cursor)
 {
 	for (size_t pushes = 0; pushes < PUSHES_MAX; pushes++) {
@@ -247,7 +246,7 @@ static void add_after_pushes(struct candidates *candidates, const struct hotspot
 	}
 }
 
-/* The likeliest first. */
+/* Lists the possible callers of the leaf at @site, the likeliest first. */
 static struct candidates list_candidates(const struct hotspot_cursor *cursor,
 					 const struct hotspot_site *site)
 {
@@ -261,8 +260,7 @@ static struct candidates list_candidates(const struct hotspot_cursor *cursor,
 			      frame_rule_apply(&site->rule, cursor->request, regs));
 		return candidates;
 	}
-	/* A frame's unwritten slots hold old return addresses, which would make any guess succeed.
-	 */
+	/* Unwritten slots hold old return addresses, which would make any guess succeed. */
 	if (blob->kind == BLOB_SAFEPOINT || (!HAS_LINK_REGISTER && blob->frame_size)) {
 		if (blob->kind == BLOB_NMETHOD && !site->is_frameless)
 			add_candidate(&candidates, cursor,
@@ -279,7 +277,7 @@ static struct candidates list_candidates(const struct hotspot_cursor *cursor,
 			      (struct frame_state){ regs.pc, regs.sp, regs.fp, false });
 	}
 	add_frameless(&candidates, cursor);
-	/* The digests' routines make no frame there, but save vector registers. */
+	/* On arm64, the stubs for digests make no frame, but save vector registers. */
 	if (HAS_LINK_REGISTER && is_routine) {
 		add_by_link_register(&candidates, cursor, WORDS(4));
 		add_by_link_register(&candidates, cursor, WORDS(8));
@@ -314,7 +312,7 @@ static enum walk_end try_candidates(struct hotspot_cursor *cursor, const struct 
 			return end;
 		request->jit_frames.len = depth;
 	}
-	/* The compiler and the collector call routines too. */
+	/* The JVM's own compiler and garbage collector call stubs too. */
 	for (size_t i = 0; site->blob->kind == BLOB_STUB && i < candidates.count; i++) {
 		cursor->regs = candidates.at[i];
 		if (cursor->regs.pc - cursor->jit->code_map.base < JVM_CODE_MAX)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What the hotspot*.c files share. The JIT worker thread. */
+/* What the files of lang/hotspot/ and sandbox/lang/hotspot.c share. JIT worker thread. */
 #pragma once
 
 #include "lang/jit/frame_rule.h"
@@ -7,7 +7,7 @@
 #define HOTSPOT_HEAPS_MAX 4
 #define HOTSPOT_COUNTERS_MAX 4
 
-/* From the JVM's tables: offsets, addresses of statics, and sizes. Those it lacks are negative. */
+/* Offsets, addresses of statics and sizes, from the JVM's VMStructs. A missing one is negative. */
 struct hotspot_offsets {
 	int64_t major, security, call_stub_return, collected_heap, collections, counters;
 	int64_t heap, heaps, array_length, array_data, heap_memory, heap_map, heap_shift;
@@ -35,7 +35,7 @@ struct hotspot {
 	uint64_t call_stub_return;
 	struct code_heap heaps[HOTSPOT_HEAPS_MAX];
 	uint64_t counters[HOTSPOT_COUNTERS_MAX];
-	bool sweeps_fast; /* code can go and be replaced with no change of epoch */
+	bool sweeps_fast; /* the sweeper may replace code within one epoch */
 };
 
 /* Where a libjvm's exported variables are. */
@@ -65,11 +65,11 @@ struct java_method {
 	} lines[];
 };
 
-/* NULL if @address has none. */
+/* Returns NULL if there is no Method at @address. */
 const struct java_method *hotspot_method(struct jit *jit, const struct unwind_request *request,
 					 uint64_t address);
 
-/* The frame at bytecode @index; a placeholder unless it was there for @request. Takes NULL. */
+/* The frame at bytecode @index. It is unknown if @method is NULL or newer than the sample. */
 struct jit_frame hotspot_frame(const struct jit *jit, const struct unwind_request *request,
 			       const struct java_method *method, int64_t index);
 
@@ -98,14 +98,14 @@ struct blob {
 struct hotspot_site {
 	uint64_t key;
 	struct blob *blob;
-	bool has_record; /* the compiler has a record of this very address */
+	bool has_record; /* the nmethod has a PcDesc for exactly this address */
 	bool follows_call;
 	bool is_frameless; /* in a prologue or an epilogue */
-	struct frame_rule rule; /* where the frame need not have its blob's size */
+	struct frame_rule rule; /* set where the frame's size may differ from the blob's */
 	size_t depth;
 	struct jit_frame jit_frames[];
 };
 
-/* NULL if there is no code at @pc that was there for @request. */
+/* Returns NULL unless the code at @pc already existed when the sample was taken. */
 const struct hotspot_site *hotspot_site(struct jit *jit, const struct unwind_request *request,
 					uint64_t pc, bool exact);

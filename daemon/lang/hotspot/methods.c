@@ -5,7 +5,7 @@
 #define HAS_LINES 1 /* among a method's flags */
 #define LINES_MAX 8192
 #define LONG_LINE_STEP 0xff
-#define FIRST_WITHOUT_ZEROS 20 /* no byte of a compressed number is then 0 */
+#define FIRST_WITHOUT_ZEROS 20 /* from this JDK on, compressed numbers have no zero bytes */
 #define LAST_BYTE_BELOW 192
 #define NUMBER_SIZE_MAX 5
 
@@ -64,7 +64,7 @@ static char *read_constant(struct jit *jit, uint64_t pool, uint64_t index, char 
 		text);
 }
 
-/* @name has room for twice TEXT_MAX. A hidden class's address would differ in every process. */
+/* @name has 2 * TEXT_MAX bytes. A hidden class's address is cut off, as it differs by process. */
 static bool read_names(struct jit *jit, uint64_t body, char *name, char *file)
 {
 	const struct hotspot_offsets *at = &((struct hotspot *)jit->state)->at;

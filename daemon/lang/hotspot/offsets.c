@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-/* Reads the tables in which a JVM describes its own structures, and its counters. */
+/* Reads a JVM's VMStructs, which describe its own structures, and its performance counters. */
 #include <fnmatch.h>
 
 #include "lang/hotspot/hotspot.h"
@@ -18,7 +18,7 @@
 
 #define AT(member) offsetof(struct hotspot_offsets, member)
 
-/* With no field, it is the type's size. A member that has moved has a row for each place. */
+/* A row with no field is the type's size. A member that has moved has a row for each home. */
 static const struct {
 	const char *type, *field;
 	size_t member;
@@ -136,7 +136,7 @@ static void find_heaps(struct jit *jit, struct hotspot *vm)
 	}
 }
 
-/* A collection of the young generation, which is collector 0, frees no class and no code. */
+/* Finds the epoch's counters. Collector 0, the young generation's, frees no class and no code. */
 static void find_counters(struct jit *jit, struct hotspot *vm)
 {
 	uint64_t start = jit_word(jit, vm->at.counters);
@@ -171,7 +171,7 @@ void *hotspot_open(struct jit *jit)
 	if (!vm.call_stub_return)
 		return NULL;
 
-	/* Until JDK 8, that is HotSpot's own version, which was then 25. */
+	/* Up to JDK 8, the field has HotSpot's own version, which was 25 in JDK 8. */
 	vm.version = jit_int(jit, vm.at.major);
 	if (vm.at.security < 0)
 		vm.version = vm.version == 25 ? 8 : 7;
@@ -186,7 +186,7 @@ void *hotspot_open(struct jit *jit)
 	return memcpy(jit_alloc(jit, sizeof(vm)), &vm, sizeof(vm));
 }
 
-/* To free code takes the sweeper three passes, which are quick only when it is short of room. */
+/* The sweeper takes three passes to free code. They are quick only if the code cache is tight. */
 static bool sweeps_fast(struct jit *jit, const struct hotspot *vm)
 {
 	uint64_t total = 0;

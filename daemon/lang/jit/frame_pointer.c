@@ -10,7 +10,7 @@
 
 struct prologue {
 	uint64_t depth; /* of the return address */
-	uint64_t fp_below; /* how far below that the frame pointer was pushed, or 0 */
+	uint64_t fp_below; /* from the return address down to the saved frame pointer, or 0 */
 	bool framed;
 };
 
@@ -54,7 +54,7 @@ static struct prologue read_prologue(struct jit *jit, uint64_t start, uint64_t p
 	return prologue;
 }
 
-/* With no @start the code has no name, and at the leaf is most likely a stub that only jumps. */
+/* Steps out of a function with no frame pointer. A leaf with no @start is most likely a stub. */
 static bool leave_frameless(struct jit *jit, const struct unwind_request *request,
 			    struct frame_state *regs, uint64_t start)
 {
@@ -78,7 +78,7 @@ static bool leave_frameless(struct jit *jit, const struct unwind_request *reques
 		prologue = read_prologue(jit, start, regs->pc);
 	slot = regs->sp + prologue.depth;
 	pc = jit_stack_word(request, slot);
-	/* A prologue of another kind may yet have made a frame, so a call must lead here. */
+	/* An unrecognised prologue may have made a frame, so require a call before the address. */
 	if (prologue.framed || !(jit_byte(jit, pc - 5) == 0xe8 || jit_byte(jit, pc - 2) == 0xff ||
 				 jit_byte(jit, pc - 3) == 0xff || jit_byte(jit, pc - 6) == 0xff))
 		return false;
@@ -91,8 +91,8 @@ static bool leave_frameless(struct jit *jit, const struct unwind_request *reques
 }
 
 /*
- * .NET replaces a running method by code that builds on the old frame, and copies that one's saved
- * frame pointer. The true return address lies beside the original.
+ * In on-stack replacement, .NET builds a new frame below the old one, and copies the old one's
+ * saved frame pointer. The true return address lies beside the original.
  */
 static bool leave_osr_frame(struct jit *jit, const struct unwind_request *request,
 			    struct frame_state *regs, uint64_t start)

@@ -8,7 +8,7 @@
 #define STEPS_MAX 2048
 #define OFFSET_MAX (1 << 20)
 
-/* How an instruction encodes them. */
+/* The bits of a REX prefix, and register numbers as instructions encode them. */
 #define REX_B 1
 #define REX_X 2
 #define REX_R 4
@@ -17,12 +17,12 @@
 #define RBP 5
 #define NO_REGISTER 16
 
-/* What the instructions so far have made of the two registers. */
+/* The effect on rsp and rbp of the instructions along one path. */
 struct code_path {
 	uint64_t pc;
 	struct frame_address sp, fp;
 	struct frame_address fp_source; /* the slot that fp was popped from, if it was */
-	struct frame_address fp_copy; /* a slot that its first value was pushed to */
+	struct frame_address fp_copy; /* the slot that the initial fp was saved in */
 };
 
 struct path_search {
@@ -104,7 +104,7 @@ static void assign(struct code_path *path, unsigned int number, struct frame_add
 		path->fp = value;
 }
 
-/* Of the writes to rbp, only those that make a frame matter: code that has none restores it. */
+/* Tracks only the writes to rbp that make a frame. Code that uses rbp for data restores it. */
 static void run_with_operands(struct code_path *path, unsigned int opcode, unsigned int rex,
 			      struct reader *code)
 {
@@ -135,7 +135,7 @@ static void run_with_operands(struct code_path *path, unsigned int opcode, unsig
 	}
 }
 
-/* Returns whether the instruction is a call. */
+/* Applies one instruction to @path. Returns whether it is a call. */
 static bool run(struct code_path *path, struct reader code)
 {
 	unsigned int opcode = reader_uint(&code, 1), rex = 0;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Finds where a frame ends, in code that has no unwind table, by following its instructions to a
- * return. It knows x86-64's alone. The JIT worker thread.
+ * Finds where a frame ends in code that has no unwind table, by following its instructions to a
+ * return. It supports only x86-64. JIT worker thread.
  */
 #pragma once
 
@@ -13,7 +13,7 @@ enum frame_base {
 	BASE_FP,
 };
 
-/* An address, by the value that a register has at the instruction which the rule is for. */
+/* An address, relative to a register's value at the instruction that the rule is for. */
 struct frame_address {
 	enum frame_base base;
 	int32_t offset;
@@ -27,13 +27,12 @@ struct frame_rule {
 struct followed_code {
 	struct address_range range;
 
-	/* Optional. The frame's size at @return_address, or 0 if the compiler has not recorded it.
-	 */
+	/* Optional. The frame's size at @return_address, or 0 if the JIT has not recorded it. */
 	uint64_t (*size_at)(struct jit *jit, const void *context, uint64_t return_address);
 	const void *context;
 };
 
-/* The rule's end is unknown if no path from @pc shows it. */
+/* The rule's end has BASE_UNKNOWN if no path from @pc leads to a return or a recorded call. */
 struct frame_rule frame_rule_at(struct jit *jit, const struct followed_code *code, uint64_t pc);
 
 /* The caller of the frame at @regs. Its pc is 0 if that lies outside the copied stack. */

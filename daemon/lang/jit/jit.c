@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "lang/jit/jit.h"
 
-/* While the epoch stands, no runtime frees and refills what was running this lately. */
+/* Within one epoch, no runtime frees and reuses code that was running this recently. */
 #define FRESH_NS (250 * NS_PER_MS)
-/* What was freed may still be found whole, by samples from before then. */
+/* For this long after an epoch changes, freed code may still look intact to earlier samples. */
 #define SETTLED_NS NS_PER_SEC
 #define FIRST_BLOCK (64 * KIB)
 

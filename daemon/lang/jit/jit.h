@@ -1,8 +1,24 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * What a runtime that compiles code implements, and what it may use. Its frames are in the copied
- * stack already, but their sizes and names are in the process, so a sample makes a trip to the
- * scout's thread for each run of them. All of this is for that thread. Nothing read is trusted.
+ * The interface between the JIT unwinder and a runtime that generates code. A sample's stack copy
+ * has the JIT frames, but their sizes and names are in the process. So a frame is named thus:
+ *
+ * 1. unwind() reaches JIT code, and stops with END_JIT. On the drain thread, unwinder.c makes an
+ *    unwind_request from the rest of the sample, and the sample is deferred.
+ * 2. code_map_of() picks the runtime from the process's mappings. If it finds none, the process's
+ *    perf map or jitdump file is used.
+ * 3. On the JIT worker thread, reader.c calls the runtime's open() unless it has state already,
+ *    then epoch(), and then unwind_frames() for each request. If the epoch has changed by the end,
+ *    it unwinds the requests once more.
+ * 4. unwind_frames() reads the stack with jit_stack_word(), and the process with jit_word() and its
+ *    like. It makes each name with jit_method(), caches it with jit_keep(), adds frames with
+ *    jit_add_frame(), and ends with jit_return_to_native().
+ * 5. Back on the drain thread, functions_jit_frame() stores each name, and unwind() resumes at the
+ *    native caller. The next run of JIT frames makes another request.
+ *
+ * The process is read later than it was sampled, and may have reused the code's memory since. A
+ * struct validity guards against that: a frame gets no name rather than a wrong one. Nothing that
+ * is read is trusted. Everything here is for the worker thread, unless it says otherwise.
  */
 #pragma once
 
@@ -25,16 +41,16 @@ struct jit_frame {
 struct unwind_request {
 	uint64_t time;
 	uint32_t task;
-	struct sample sample; /* it owns the stack and the items, and has no other pointer */
-	bool exact; /* the pc is no return address */
+	struct sample sample; /* its arrays are allocated with the request */
+	bool exact; /* the pc is an interrupted instruction, not a return address */
 
-	/* The result. With END_ONWARD, @caller is in native code; END_JIT declines. */
+	/* The result. END_ONWARD sets @caller. END_JIT falls back to frame pointers. */
 	VEC(struct jit_frame) jit_frames;
 	struct registers caller;
 	enum walk_end end;
 
-	/* The drain thread's. */
-	frame_list frames; /* a native one has no edition, and its address for an offset */
+	/* Only the drain thread uses the rest. */
+	frame_list frames; /* a native frame has no version here, and its address as the offset */
 	bool done, lost;
 	unsigned int holders;
 };
@@ -45,13 +61,13 @@ struct address_range {
 	uint64_t start, end;
 };
 
-/* What the drain thread saw in a process's mappings. */
+/* Where a process's JIT code and runtime are, according to its mappings. */
 struct code_map {
 	const struct runtime *runtime;
-	uint64_t base; /* what the process adds to the addresses of the runtime's file */
+	uint64_t base; /* the load bias of the runtime's file */
 	byte_vec offsets; /* that file's PART_OFFSETS */
 	VEC(struct address_range) code; /* from the highest down */
-	VEC(struct address_range) builtins; /* those parts of it that are in the file */
+	VEC(struct address_range) builtins; /* the ranges of @code that a file backs */
 	char *dump; /* the path of its jitdump, or NULL */
 };
 
@@ -60,18 +76,18 @@ struct jit {
 	struct code_map code_map;
 	struct remote remote;
 	unwind_requests requests;
-	struct error problem; /* for the user, who is told once */
+	struct error problem; /* logged once */
 
-	/* Any of this may be dropped between two visits, and then the runtime is opened again. */
+	/* The caches. They may be dropped between two reads, and then open() is called again. */
 	void *state;
 	struct table tables[JIT_TABLES];
 	struct arena arena;
 	size_t size;
 
-	uint64_t now; /* before the reads of this visit */
+	uint64_t now; /* when this read of the process began */
 	uint64_t epoch, stable_since;
-	uint64_t deadline; /* of this visit */
-	bool observed, is_deferred; /* the latter: its trips are for a visit in a while */
+	uint64_t deadline; /* of this read */
+	bool observed, is_deferred; /* the first epoch was read; the requests must wait */
 	bool was_over_budget;
 };
 
@@ -81,13 +97,10 @@ struct code_found {
 };
 
 struct jit_ops {
-	/* Returns its state, or NULL if it has no names to give for now. */
+	/* Returns the runtime's state, from jit_alloc(); or NULL if it cannot name frames yet. */
 	void *(*open)(struct jit *jit);
 
-	/*
-	 * Optional. A number that changes between any moment at which code runs, and one at which
-	 * its memory holds something else.
-	 */
+	/* Optional. Returns a number that changes before any code's memory is reused. */
 	uint64_t (*epoch)(struct jit *jit);
 
 	/* Adds the frames, and ends in jit_return_to_native() if they lead to native code. */
@@ -100,18 +113,18 @@ struct jit_ops {
 /* An unwind_frames() that follows frame pointers, except where a prologue has set none. */
 enum walk_end frame_pointer_unwind(struct jit *jit, struct unwind_request *request);
 
-/* When something in the process was first found, and last found to be the same. */
+/* When an object in the process was first read, and when it was last found unchanged. */
 struct validity {
 	uint64_t first, last;
 };
 
 struct validity jit_validity_now(const struct jit *jit);
 
-/* Whether it need not be read again. */
+/* Whether the cached object can serve @request without being read again. */
 bool jit_is_fresh(const struct jit *jit, const struct unwind_request *request,
 		  const struct validity *validity);
 
-/* Whether a thing that is fresh was also there when the sample was taken. */
+/* Whether a fresh object already existed when the sample was taken. */
 bool jit_existed_at_sample(const struct jit *jit, const struct unwind_request *request,
 			   const struct validity *validity);
 
@@ -126,7 +139,7 @@ const struct method *jit_method(struct jit *jit, const char *name, const char *f
 				int32_t first_line) NEVER_NULL;
 void jit_forget(struct jit *jit);
 
-/* Whether this visit has had its time or its memory. Each long loop asks. */
+/* Whether this read has used up its time or its memory. Every long loop must check. */
 bool jit_is_over_budget(const struct jit *jit);
 
 bool jit_has_code(const struct jit *jit, uint64_t pc);
@@ -159,7 +172,7 @@ static inline uint8_t jit_byte(struct jit *jit, uint64_t address)
 /* Copies a string that ends in NUL, cut to fit. Returns @text. */
 char *jit_string(struct jit *jit, uint64_t address, char *text, size_t size);
 
-/* Where a walk stands. */
+/* The registers of one frame. @exact is as in struct unwind_request. */
 struct frame_state {
 	uint64_t pc, sp, fp;
 	bool exact;
@@ -167,13 +180,13 @@ struct frame_state {
 
 struct frame_state jit_first_frame_state(const struct unwind_request *request);
 
-/* Ends a trip whose next frame is native. */
+/* Ends a request at the native frame @regs. Returns END_ONWARD. */
 enum walk_end jit_return_to_native(struct unwind_request *request, struct frame_state regs);
 
 /* A word of the copied stack, or 0. */
 uint64_t jit_stack_word(const struct unwind_request *request, uint64_t address);
 
-/* Moves to the caller that the frame pointer's record names. Returns false if there is none. */
+/* Moves @regs to the caller by the frame pointer. Returns false if there is no frame record. */
 bool jit_step_by_frame_pointer(const struct unwind_request *request, struct frame_state *regs);
 
 static inline void jit_add_frame(struct unwind_request *request, const struct method *method,

@@ -56,8 +56,7 @@ static void read_process(struct task *task, void **scratch)
 	if (jit->state && !jit->is_deferred) {
 		read_epoch(jit, ops);
 		unwind_all(task, jit, ops);
-		/* If the epoch changed meanwhile, what was read may be from before or after that.
-		 */
+		/* If the epoch changed meanwhile, the reads may mix old and new code. */
 		if (read_epoch(jit, ops))
 			unwind_all(task, jit, ops);
 	}

@@ -12,14 +12,14 @@
 /* The drain thread's side of a process. */
 struct jit_client {
 	uint64_t process;
-	struct jit *jit; /* NULL once a read has hung; not to be touched while there is a read */
+	struct jit *jit; /* NULL once a read has hung; the worker's while @read is set */
 	struct jit_read *read; /* or NULL */
 	bool warned;
-	size_t size; /* of its caches, when it was last here */
+	size_t size; /* of the caches, after the last read */
 	unwind_requests requests; /* yet to be sent */
-	struct space *space; /* held, so that any change makes another */
+	struct space *space; /* held, so that a change of mappings changes the pointer */
 	uint64_t loads;
-	struct code_map code_map; /* newer than the jit's, if it has a runtime */
+	struct code_map code_map; /* if it has a runtime, it replaces @jit's at the next read */
 	uint64_t used_at, pause, paused_until, deferred_until;
 };
 
@@ -87,7 +87,7 @@ static struct unwind_request *unwind_request_new(const struct walk *walk, uint64
 	return request;
 }
 
-/* Returns false if the walk is to do without. */
+/* Returns false if the walk must do without the runtime's help. */
 static bool submit(struct jit_unwinder *unwinder, struct walk *walk,
 		   const struct request_owner *owner)
 {
@@ -242,7 +242,7 @@ static void finish_read(struct jit_unwinder *unwinder, struct jit_client *client
 	unwinder->reads--;
 }
 
-/* Drops the largest caches that are at hand. They fill again with what is still in use. */
+/* Drops the largest idle process's caches. They fill again with what is still in use. */
 static void trim(struct jit_unwinder *unwinder)
 {
 	struct jit_client *largest = NULL;

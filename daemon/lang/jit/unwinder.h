@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Unwinds through compiled code: sends a walk on a trip at each run of it, and takes the walk up
- * again when that is back. Drain thread.
+ * The drain thread's side of JIT unwinding. It submits a request for each run of JIT frames, and
+ * resumes the walk when the request is complete. lang/jit/jit.h has the whole sequence.
  */
 #pragma once
 
@@ -11,16 +11,16 @@
 struct jit_unwinder {
 	struct functions *functions;
 	bool off;
-	uint64_t active_at; /* when a trip last came back, or waited for a file */
+	uint64_t active_at; /* when a request last completed, or waited for a file */
 
 	/* Private. */
 	struct table by_process;
 	VEC(struct jit_client *) clients;
 	struct work_queue queue;
-	size_t reads; /* the clients that have one */
+	size_t reads; /* how many clients have a read under way */
 };
 
-/* Whose walk it is. */
+/* The process and the time of a walk's sample. */
 struct request_owner {
 	uint64_t process; /* a serial */
 	uint32_t pid;
@@ -30,16 +30,16 @@ struct request_owner {
 void jit_unwinder_init(struct jit_unwinder *unwinder, struct functions *functions,
 		       struct workers *workers);
 
-/* No walk may still have a trip. */
+/* No walk may still hold a request. */
 void jit_unwinder_free(struct jit_unwinder *unwinder);
 
-/* As unwind(), which it calls. After END_WAITING, @walk may have a trip to wait for. */
+/* Wraps unwind(). After END_WAITING, call it again once @walk's request or file is ready. */
 enum walk_end jit_unwind(struct jit_unwinder *unwinder, struct walk *walk,
 			 const struct request_owner *owner);
 
-/* One takes back the trips that are made, and one sends those that are new. Neither waits. */
+/* The first collects completed requests, and the second submits new ones. Neither blocks. */
 void jit_unwinder_receive(struct jit_unwinder *unwinder);
 void jit_unwinder_send(struct jit_unwinder *unwinder);
 
-/* Forgets the processes that have sent none lately. */
+/* Forgets the processes that have had no request lately. */
 void jit_unwinder_sweep(struct jit_unwinder *unwinder, uint64_t now);

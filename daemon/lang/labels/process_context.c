@@ -13,11 +13,11 @@
 #define PAYLOAD_MAX (64 * KIB)
 #define ATTEMPTS 3
 
-#define SHORT_LIFE_NS (250 * NS_PER_MS) /* most processes end before they are worth a look */
+#define SHORT_LIFE_NS (250 * NS_PER_MS) /* most processes exit sooner, and are never read */
 #define FIRST_PAUSE_NS NS_PER_SEC
 #define LONGEST_PAUSE_NS (600 * NS_PER_SEC)
 #define KEEP_NS (120 * NS_PER_SEC)
-#define QUEUED UINT64_MAX /* as a due time; it stays so for a process that hung a look */
+#define QUEUED UINT64_MAX /* as due_at: a read is queued, or hangs */
 
 struct context_header {
 	char signature[8];
@@ -32,7 +32,7 @@ struct context_read {
 	Otel__ProcessContext *message;
 };
 
-/* A target's own service_name stands, so the resource's has another name. */
+/* The target's own service_name takes priority, so the resource's gets another label. */
 static const struct pair label_names[] = {
 	{ "service.name", "otel_service_name" },
 	{ "service.namespace", "service_namespace" },
@@ -184,7 +184,7 @@ const char *context_name(struct context *context, uint8_t number)
 {
 	if (number < context->names.len)
 		return context->names.at[number];
-	/* At once the first time, and then a second after the last look. */
+	/* Read again at once the first time, and afterwards a second after the last read. */
 	if (context->due_at != QUEUED) {
 		context->due_at -= MIN(context->pause, context->due_at);
 		context->due_at += context->pause > FIRST_PAUSE_NS ? FIRST_PAUSE_NS : 0;

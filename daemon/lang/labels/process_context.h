@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * What processes publish as their OpenTelemetry process context. No event tells of one, so a
- * sampled process is looked at ever more rarely, on a thread that may hang. Drain thread.
+ * The OpenTelemetry process context of each sampled process. No event announces one, so a worker
+ * thread polls for it at growing intervals. These calls are for the drain thread.
  */
 #pragma once
 
@@ -30,15 +30,15 @@ struct contexts {
 void contexts_init(struct contexts *contexts, struct workers *workers);
 void contexts_free(struct contexts *contexts);
 
-/* What is known so far of a process that was sampled at @time. */
+/* Returns what is known of a process that was sampled at @time, and starts a read if one is due. */
 struct context *contexts_get(struct contexts *contexts, uint64_t process, uint32_t pid,
 			     uint64_t time);
 
-/* The name of a thread's attribute. NULL if it is not known, and then the next look comes soon. */
+/* The name of a thread's attribute. If it is unknown, returns NULL and hastens the next read. */
 const char *context_name(struct context *context, uint8_t number);
 
-/* It never waits, so it is called often. */
+/* Collects the finished reads. It never blocks. */
 void contexts_run(struct contexts *contexts);
 
-/* Frees those that have not been asked for lately. */
+/* Frees the contexts that have not been asked for lately. */
 void contexts_sweep(struct contexts *contexts, uint64_t now);

@@ -12,7 +12,7 @@
 #define SPAN_ID_SIZE 8
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
-/* They are added later, or left to the server. */
+/* A program may not set these labels, which a later stage or the server adds. */
 static const char *const reserved[] = { PROFILE_LABEL_PROCESS, PROFILE_LABEL_THREAD,
 					PROFILE_LABEL_PID, PROFILE_LABEL_CAUSE };
 
@@ -84,7 +84,7 @@ static void add_binary_id(struct request_labels *labels, const char *name, struc
 	add_id(labels, name, hex, size);
 }
 
-/* Each is a name's number, a size and a value. Of two with one name, the last holds. */
+/* Each attribute is a name's number, a size and a value. Of two with one name, the last wins. */
 static void add_attributes(struct request_labels *labels, struct reader bytes,
 			   struct context *context)
 {
@@ -127,7 +127,7 @@ void request_add_result(struct request_labels *labels, const struct walker_resul
 	}
 }
 
-/* In order of name, so that one set is one series. */
+/* The labels are sorted by name, so that equal sets make one series. */
 void request_append_series(struct request_labels *labels, packed_pairs *to)
 {
 	pair_list *sorted = &labels->sorted;

@@ -14,7 +14,7 @@
 #define BLOCK 1024
 #define BLOCKS 96 /* past that many entries, the oldest go */
 #define CODE_MAX (16 * MIB)
-#define TEXT_READ_MAX (32 * MIB) /* at once; what is older is passed over */
+#define TEXT_READ_MAX (32 * MIB) /* in one read; older lines are skipped */
 #define LINE_MAX_SIZE 4096
 #define CLOCK_SLACK_NS (2 * NS_PER_SEC)
 
@@ -45,11 +45,11 @@ struct dump_record {
 	};
 };
 
-/* There is one for each granule that its code touches. */
+/* A function has one entry for each granule of addresses that its code overlaps. */
 struct perf_map_entry {
 	struct address_range code;
-	uint64_t name_at; /* in a map, its line */
-	struct address_range written; /* the times between which it was */
+	uint64_t name_at; /* a file offset; in a perf map, that of the whole line */
+	struct address_range written; /* the earliest and latest time of its writing */
 	uint64_t older; /* the number of the next in its bucket */
 	const struct method *method;
 };
@@ -59,12 +59,12 @@ struct perf_maps {
 	bool is_dump, has_times, is_behind, is_in_line;
 	name_tidier *tidy;
 	uint64_t device, inode, read_to, read_at;
-	uint64_t first, end; /* the numbers of the entries that hold */
+	uint64_t first, end; /* the numbers of the live entries */
 	uint64_t buckets[BUCKETS];
 	struct perf_map_entry *blocks[BLOCKS];
 };
 
-/* It follows no link, since one that is absolute would lead out of the process's root. */
+/* Opens @path in the process's root. Follows no symlink, since an absolute one would escape. */
 static int open_within(uint32_t pid, const char *path, struct stat *status)
 {
 	char *parts = xasprintf("%s", path), *rest = parts;
@@ -83,7 +83,7 @@ static int open_within(uint32_t pid, const char *path, struct stat *status)
 	return fd;
 }
 
-/* Anyone may write to /tmp, and an earlier process may have had the same id. */
+/* Checks the file's owner and age, since anyone may write to /tmp and pids are reused. */
 static int namespace_open(struct jit *jit, const char *path, struct stat *status)
 {
 	int fd = open_within(jit->pid, path, status);
@@ -120,7 +120,7 @@ static bool is_shown_as(const struct jit *jit, const char *inner)
 	return id && strtoul(id + 1, NULL, 10) == jit->pid;
 }
 
-/* A kernel that does not tell has the outer id in each `sched` of the namespace's own /proc. */
+/* The pid in the process's own namespace. Without NSpid, its /proc/N/sched shows the outer pid. */
 static pid_t namespace_pid(const struct jit *jit)
 {
 	char ours[32] = "", theirs[32] = "", path[32];
@@ -163,7 +163,7 @@ static void add_entry(struct jit *jit, struct perf_maps *maps, struct perf_map_e
 	}
 }
 
-/* The newest from number @from on that has @pc, and that may have been written by @time. */
+/* The newest entry from number @from down that covers @pc and may have been written by @time. */
 static struct perf_map_entry *find_entry(const struct perf_maps *maps, uint64_t from, uint64_t pc,
 					 uint64_t time)
 {
@@ -189,7 +189,7 @@ static char *parse_line(char *line, struct address_range *code)
 	return *size == ' ' && *name == ' ' ? name + 1 : NULL;
 }
 
-/* A line that has no end yet is left for the next time. Only the start of a long one matters. */
+/* An unfinished last line is left for the next read. Only the start of a line is parsed. */
 static void read_text(struct jit *jit, struct perf_maps *maps, FILE *file, uint64_t size)
 {
 	struct perf_map_entry entry = { .written = { maps->read_at, now_ns() } };
@@ -304,7 +304,7 @@ static void catch_up(struct jit *jit, struct perf_maps *maps)
 		maps->read_at = began_at;
 }
 
-/* A map that was rewritten in place has some other line there now. */
+/* Reads an entry's name on first use. If another line is there now, the map was rewritten. */
 static const struct method *method_of(struct jit *jit, struct perf_maps *maps,
 				      struct perf_map_entry *entry)
 {
@@ -343,7 +343,7 @@ struct code_found perf_maps_find(struct jit *jit, struct perf_maps *maps,
 	entry = maps->is_behind ? NULL : find_newest(maps, pc, request->time);
 	if (!entry)
 		return (struct code_found){ { NULL, pc }, 0 };
-	/* If it may have been written after the sample, what it replaced may have been running. */
+	/* If the entry may be newer than the sample, the code that it replaced may have run. */
 	older = entry->written.end > request->time
 			? find_entry(maps, entry->older, pc, request->time)
 			: NULL;

@@ -17,7 +17,7 @@ static uint8_t next_byte(struct reader *bytes)
 	return reader_uint(bytes, 1);
 }
 
-/* Pairs of steps, in bytes and then in lines. Lines could not go back before 3.6. */
+/* Before 3.10: pairs of increments, in bytes and in lines. Lines can decrease from 3.6 on. */
 static int64_t from_steps(struct reader *pairs, int64_t line, int64_t position, bool can_go_back)
 {
 	for (int64_t address = 0; pairs->left >= 2 && (address += next_byte(pairs)) <= position;) {
@@ -28,7 +28,7 @@ static int64_t from_steps(struct reader *pairs, int64_t line, int64_t position, 
 	return line;
 }
 
-/* Pairs of a range's size in bytes, and the step to its line. */
+/* 3.10: pairs of a range's size in bytes and the increment to its line. */
 static int64_t from_ranges(struct reader *pairs, int64_t line, int64_t position)
 {
 	for (int64_t end = 0; end <= position && pairs->left >= 2;) {
@@ -41,7 +41,7 @@ static int64_t from_ranges(struct reader *pairs, int64_t line, int64_t position)
 	return line;
 }
 
-/* Six bits at a time, the lowest first; the lowest of all is the sign. */
+/* A varint of six bits a byte, the lowest first. The lowest bit of the value is its sign. */
 static int64_t signed_number(struct reader bytes)
 {
 	uint64_t value = 0;
@@ -54,7 +54,7 @@ static int64_t signed_number(struct reader bytes)
 	return value & 1 ? -(int64_t)(value >> 1) : (int64_t)(value >> 1);
 }
 
-/* Only an entry's first byte has its top bit set. It holds a kind, and a count of instructions. */
+/* From 3.11: only an entry's first byte has its top bit set. It holds a kind and a length. */
 static int64_t from_locations(struct reader *bytes, int64_t line, int64_t position)
 {
 	for (int64_t end = 0; end <= position && bytes->left;) {
@@ -71,8 +71,7 @@ static int64_t from_locations(struct reader *bytes, int64_t line, int64_t positi
 	return line;
 }
 
-/* A table that filled its copy may have been cut, so its last entry tells nothing. */
-/* @place is the frame's last instruction: in bytes, or in 3.10 in units of two. */
+/* @position is the frame's last instruction: in bytes, or in 3.10 in units of two. */
 static int32_t line_at(const struct line_table *table, int32_t position)
 {
 	struct reader rest = table->lines;
@@ -84,6 +83,7 @@ static int32_t line_at(const struct line_table *table, int32_t position)
 		line = from_ranges(&rest, table->first_line, 2 * (int64_t)position);
 	else
 		line = from_steps(&rest, table->first_line, position, table->version >= 306);
+	/* A table that filled its copy may have been cut, so its last entry is not trusted. */
 	return table->lines.left >= PYROPROF_MAX_COPY_SIZE && rest.left < 2 ? 0 : (int32_t)line;
 }
 

@@ -20,7 +20,7 @@ static uint64_t word_at(struct reader bytes, uint64_t offset)
 	return reader_u64(&bytes);
 }
 
-/* How many lines' entries start at or before @place. */
+/* How many entries of the line table start at or before @position. */
 static uint64_t rank_of(struct reader index, uint64_t position)
 {
 	uint64_t bit = (position - DIRECT_PLACES) % BLOCK_PLACES, word = bit / 64;
@@ -34,7 +34,7 @@ static uint64_t rank_of(struct reader index, uint64_t position)
 	       __builtin_popcountll(word_at(index, 16 + 8 * word) << (63 - bit % 64));
 }
 
-/* The pc has passed the instruction that is running. */
+/* @position is in bytes, and is already past the instruction that is running. */
 static int32_t line_at(const struct line_table *table, int32_t position)
 {
 	const struct ruby_offsets *row = ruby_offsets_of(table->version);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The offsets of CRuby's structures in each version. The walker is in sandbox/lang/. */
+/* The offsets of CRuby's structures in each version. For the sandbox and for any thread. */
 #pragma once
 
 #include "lang/runtime.h"
@@ -19,7 +19,7 @@ struct ruby_offsets {
 /* Returns NULL for a version that is not known. */
 const struct ruby_offsets *ruby_offsets_of(uint32_t version);
 
-/* An index has each of the first places' ranks, and then blocks with a bit for each place. */
+/* A line index stores the ranks of the first positions, then blocks with a bit a position. */
 #define DIRECT_PLACES 54
 #define DIRECT_SIZE 48
 #define BLOCK_PLACES 512

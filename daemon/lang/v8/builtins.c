@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 /*
- * V8 wants its builtins near each isolate's code. Where it cannot map their file again, as when
- * they are on huge pages, it copies them to anonymous memory. A copy is known by its bytes.
+ * V8 keeps its builtins near each isolate's code. If it cannot map their file again, as when they
+ * are on huge pages, it copies them to anonymous memory. This finds such a copy by its bytes.
  */
 #include "lang/v8/v8.h"
 
@@ -9,7 +9,7 @@
 #define FINGERPRINT_SIZE 128
 #define BUILTIN_ALIGNMENT 32
 
-/* Some bytes of the original. Its address is 0 if they occur twice. */
+/* Some bytes of the original builtins. The address is 0 if they occur twice. */
 struct fingerprint {
 	uint8_t bytes[FINGERPRINT_SIZE];
 	uint64_t address;

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: Apache-2.0
-/* From an address in V8's heap to its code, its place in a script, and what was inlined there. */
+/* From an address in V8's heap to its code, its script position, and the calls inlined there. */
 #include "lang/v8/v8.h"
 
 #define CODE_ALIGNMENT 16
 #define SCAN_SIZE 1024
 #define CODE_MAX MIB
-#define NO_CODE_NS NS_PER_SEC /* for how long a search that found none stands */
+#define NO_CODE_NS NS_PER_SEC /* how long a failed search is cached */
 #define TABLE_MAX MIB
 #define INLINED_MAX 64
 #define KIND_MASK 15
@@ -13,14 +13,13 @@
 #define INLINING_SIZE 16 /* a position, and then the index of a literal */
 #define DATA_AT 16 /* of an array */
 #define WEAK_TAG 2
-#define FIRST_WITH_TWO_FLAGS 1400 /* below each step of a table of positions */
+#define FIRST_WITH_TWO_FLAGS 1400 /* flag bits in each step of a position table */
 #define LAST_PREFIX 1 /* of the bytecodes that widen the next one's operands */
 
 struct v8_code {
 	uint64_t holder, object, start;
 };
 
-/* The bytes of an array, as they are read. */
 struct table_cursor {
 	uint64_t at, end;
 };
@@ -53,7 +52,7 @@ static int64_t next_signed(struct jit *jit, struct table_cursor *cursor)
 	return (int64_t)((value >> 1) ^ -(value & 1));
 }
 
-/* The last position at or before @offset, or 0. It packs an offset and an inlining, each plus 1. */
+/* The last position up to @offset, or 0. It packs a script offset and an inlining id, each + 1. */
 static uint64_t find_position(struct jit *jit, uint64_t table, int64_t offset)
 {
 	struct table_cursor cursor = cursor_of(jit, table);
@@ -121,8 +120,7 @@ static bool is_holder_map(struct jit *jit, uint64_t map, uint64_t holder)
 	return map && map == v8->holder_map;
 }
 
-/* From V8 11 on, the object that holds the instructions only points to the one that describes them.
- */
+/* From V8 11 on, an InstructionStream holds the instructions, and points to its Code object. */
 static bool read_code(struct jit *jit, uint64_t holder, uint64_t pc, struct v8_code *code)
 {
 	const struct v8_offsets *at = v8_at(jit);
@@ -137,7 +135,7 @@ static bool read_code(struct jit *jit, uint64_t holder, uint64_t pc, struct v8_c
 	       pc - code->start < (uint32_t)jit_int(jit, code->object - 1 + at->code_size);
 }
 
-/* The nearest header below. Those of dead code may lie whole further down. */
+/* Scans down to the nearest object header. Dead code may have left intact ones further down. */
 static bool find_code(struct jit *jit, uint64_t pc, struct v8_code *code)
 {
 	uint64_t words[SCAN_SIZE / WORD_SIZE], chunk = pc - pc % SCAN_SIZE;

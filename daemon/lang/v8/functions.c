@@ -9,7 +9,7 @@
 #define CHUNK 2048
 #define STRING_PARTS_MAX 64
 #define INLINED_LOCALS_MAX 75 /* from there on, a scope keeps their names in one table */
-#define FIXED_POSITIONS_FROM 5 /* a scope with this many fixed fields has its start among them */
+#define FIXED_POSITIONS_FROM 5 /* with this many fixed fields, a scope's start is one of them */
 #define DISTRUST_NS (5 * NS_PER_SEC)
 
 /* A string's type, and its fields, which no version has moved. */
@@ -107,7 +107,7 @@ static bool read_text(struct jit *jit, uint64_t string, char *text)
 
 typedef VEC(uint32_t) position_list;
 
-/* V8 works them out only when it is first asked for a line, so the source is read instead. */
+/* V8 computes line ends only when it first needs a line, so they are found from the source. */
 static position_list find_line_ends(struct jit *jit, uint64_t source)
 {
 	size_t length = length_of(jit, source), done = 0;
@@ -163,8 +163,7 @@ static int32_t line_of(const struct v8_script *script, int64_t position)
 	return (int32_t)MAX((int64_t)line + script->first_line, 0);
 }
 
-/* Past a scope's locals come its name, a number, the name that was inferred, and maybe its start.
- */
+/* After a scope's locals come its name, a number, its inferred name, and maybe its start. */
 static bool read_scope(struct jit *jit, uint64_t scope, char *name, int64_t *start)
 {
 	const struct v8_offsets *at = v8_at(jit);
@@ -229,8 +228,7 @@ const struct v8_function *v8_function(struct jit *jit, struct v8_identity identi
 	if (function && !memcmp(&function->identity, &identity, sizeof(identity)))
 		return function;
 	present = v8_identify(jit, identity.shared);
-	/* Where functions take each other's addresses, a closure that is read late proves little.
-	 */
+	/* The process is reusing functions' addresses, so distrust late reads for a while. */
 	if (function || (present.shared && memcmp(&present, &identity, sizeof(identity)) != 0))
 		jit->stable_since = jit->now + DISTRUST_NS;
 	if (!present.shared || memcmp(&present, &identity, sizeof(identity)) != 0)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 /*
- * Crosses V8's frames, which all have frame pointers. A function's frame says whose it is, and the
- * address at which it stands adds the line and what was inlined.
+ * Unwinds V8's frames, which all have frame pointers. A frame identifies its function, and its pc
+ * gives the line and the inlined calls.
  */
 #include "lang/v8/v8.h"
 
@@ -9,7 +9,7 @@
 
 /* In words below the frame pointer. */
 enum {
-	CONTEXT_AT = 1, /* or, in a frame that is no function's, twice the number of its type */
+	CONTEXT_AT = 1, /* in a frame with no function: twice the frame's type */
 	FUNCTION_AT = 2,
 	BYTECODE_AT = 4,
 	OFFSET_AT = 5,
@@ -23,7 +23,7 @@ struct v8_cursor {
 	struct jit *jit;
 	struct unwind_request *request;
 	struct frame_state regs;
-	struct reader function_ids; /* of this frame and those above it */
+	struct reader function_ids; /* the walker's items for this frame and its callers */
 };
 
 struct bytecode {
@@ -45,7 +45,7 @@ static uint64_t slot(const struct v8_cursor *cursor, uint64_t below)
 	return address >= cursor->regs.sp ? jit_stack_word(cursor->request, address) : 0;
 }
 
-/* The walker gives a frame's low bits, and then three items for its function. */
+/* At sample time, the walker noted each frame pointer's low half and three items of identity. */
 static bool find_function_id(struct v8_cursor *cursor, struct v8_identity *identity)
 {
 	struct item frame, literal, script, shared;
@@ -78,7 +78,7 @@ static uint64_t bytecode_of(struct jit *jit, uint64_t shared)
 	return data;
 }
 
-/* A bytecode array outlives a closure, but does not say whose it is. A dead one may claim it. */
+/* A bytecode array has no pointer to its function, so check that a candidate still points to it. */
 static const struct v8_function *owner_of_bytecode(struct jit *jit, uint64_t address,
 						   const struct v8_function *likely)
 {
@@ -159,7 +159,7 @@ static const struct v8_function *confirm(const struct v8_cursor *cursor,
 	return owner ?: likely && find_return(cursor, likely) ? likely : NULL;
 }
 
-/* With no witness, the closure may have moved or gone, so the frame's code must bear it out. */
+/* For a frame that the walker missed. The closure may be stale, so the code must confirm it. */
 static const struct v8_function *infer_function(const struct v8_cursor *cursor,
 						const struct v8_site *site)
 {
@@ -168,7 +168,7 @@ static const struct v8_function *infer_function(const struct v8_cursor *cursor,
 	uint64_t closure = slot(cursor, FUNCTION_AT);
 	const struct v8_function *function = NULL;
 
-	/* One that was moved leaves its new address behind, with no tag. */
+	/* A closure that the GC moved leaves an untagged forwarding address. */
 	if (v8_type(jit, closure) < 0)
 		closure = v8_field(jit, closure, 0) + 1;
 	if ((uint32_t)(v8_type(jit, closure) - at->type_function) < FUNCTION_TYPES)
@@ -196,7 +196,7 @@ static int64_t interpreted_position(const struct v8_cursor *cursor,
 	uint64_t size = v8_small(v8_field(jit, bytecode, WORD_SIZE));
 	struct bytecode_position *cached;
 
-	/* Both count from the tagged pointer. The frame's is written only for a call. */
+	/* Both offsets count from the tagged pointer. The frame's is saved only for a call. */
 	if (!cursor->regs.exact || live - (at->bytecode_data - 1) >= size)
 		live = v8_small(saved);
 	cached = jit_find(jit, V8_POSITIONS, bytecode + live);
@@ -230,7 +230,7 @@ static void add_function(struct v8_cursor *cursor, const struct v8_site *site)
 	if (is_builtin(jit, cursor->regs.pc) &&
 	    (cursor->regs.exact || (function && function->script && !interpreted)))
 		add_builtin(cursor);
-	/* A function that has yet to make its frame, or has left it, is on its caller's. */
+	/* In a prologue or an epilogue, the frame pointer is the caller's, so add both. */
 	if (site->function && cursor->regs.exact && function != site->function && function &&
 	    jit_existed_at_sample(jit, cursor->request, &site->validity) &&
 	    find_return(cursor, function))

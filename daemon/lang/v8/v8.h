@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What the v8*.c files share. A pointer to an object has its tag, and so offsets have 1 less. */
+/* What the files of lang/v8/ and sandbox/lang/v8.c share. JIT worker thread. */
 #pragma once
 
 #include "lang/jit/jit.h"
 
 #define V8_COPIES_MAX 16
 
-/* From a file's post-mortem metadata, or by its version where that is silent. */
+/* From the file's post-mortem metadata, or from its version where the metadata has gaps. */
 struct v8_offsets {
 	int32_t version; /* 1204 for 12.4 */
 	int32_t map_type, first_nonstring;
@@ -24,7 +24,7 @@ struct v8_offsets {
 
 struct v8 {
 	struct v8_offsets at;
-	uint64_t holder_map; /* of the objects that hold instructions, once one has been met */
+	uint64_t holder_map; /* the Map of objects that hold instructions, or 0 until seen */
 	const struct method *regexp, *wasm, *stub;
 	uint64_t copies[V8_COPIES_MAX]; /* how far above the builtins each known copy lies */
 	size_t copy_count;
@@ -39,7 +39,7 @@ enum v8_table {
 	V8_FINGERPRINTS,
 };
 
-/* What tells a function from those that had its address before. No collection changes it. */
+/* Distinguishes a function from earlier ones at the same address. A GC does not change it. */
 struct v8_identity {
 	uint64_t shared;
 	uint32_t literal, script;
@@ -57,6 +57,7 @@ static inline const struct v8_offsets *v8_at(const struct jit *jit)
 	return &((const struct v8 *)jit->state)->at;
 }
 
+/* @object is a tagged pointer, and so is 1 more than its address. */
 static inline uint64_t v8_field(struct jit *jit, uint64_t object, int64_t offset)
 {
 	return jit_word(jit, object - 1 + offset);
@@ -72,16 +73,16 @@ static inline int32_t v8_small(uint64_t tagged)
 	return (int32_t)(tagged >> 32);
 }
 
-/* -1 for what is no object. */
+/* The instance type of @object, or -1 if it is not a heap object. */
 int32_t v8_type(struct jit *jit, uint64_t object);
 
-/* Zeros if @shared is no SharedFunctionInfo now. */
+/* Returns zeros if @shared is not a SharedFunctionInfo now. */
 struct v8_identity v8_identify(struct jit *jit, uint64_t shared);
 
-/* NULL if it has gone, and was never seen. */
+/* Returns NULL if the function is gone and was never cached. */
 const struct v8_function *v8_function(struct jit *jit, struct v8_identity identity);
 
-/* Its frame at an offset in its script, or at its start if that is negative. Takes NULL. */
+/* The frame at @position in the script; at the start if that is negative. Accepts NULL. */
 struct jit_frame v8_frame(const struct v8_function *function, int64_t position);
 
 enum v8_tier {
@@ -97,7 +98,7 @@ struct v8_site {
 	uint64_t key;
 	struct validity validity;
 	enum v8_tier tier;
-	uint64_t holder, data; /* for baseline code, the latter is the bytecode */
+	uint64_t holder, data; /* for baseline code, @data is the bytecode */
 	const struct v8_function *function; /* if optimized */
 	int64_t position; /* in baseline code's script */
 	size_t depth;
@@ -109,7 +110,7 @@ const struct v8_site *v8_site(struct jit *jit, uint64_t pc, bool exact) NEVER_NU
 /* The address in the runtime's file, if @pc is in a known copy of the builtins; or else @pc. */
 uint64_t v8_original(struct jit *jit, uint64_t pc);
 
-/* Makes the copy that has @pc known, if there is one. */
+/* Searches for a copy of the builtins around @pc, and remembers it. */
 void v8_seek_copy(struct jit *jit, uint64_t pc);
 
 /* The offset in its script of a bytecode, or -1. */

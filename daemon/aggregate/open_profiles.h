@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The profiles being filled: the main one, and any that pull requests have opened. Drain thread. */
+/* The profiles being filled: the main one, and those of the pull endpoint. Drain thread. */
 #pragma once
 
 #include "aggregate/interval.h"
@@ -19,8 +19,7 @@ struct open_profile {
 };
 
 struct open_profiles {
-	VEC(struct open_profile *)
-	all; /* the main one is first; the others are CPU only */
+	VEC(struct open_profile *) all; /* the main one, then CPU-only ones */
 
 	/* Private. */
 	size_t size;

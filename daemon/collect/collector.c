@@ -157,7 +157,7 @@ static void run_helpers(struct collector *collector, bool is_woken)
 	pool_run(collector->pool, 0);
 	jit_unwinder_receive(&collector->jit_unwinder);
 	work_queue_poll(&collector->page_ins);
-	pipeline_resume(collector, true);
+	deferred_resume(&collector->deferred, true, pipeline_resume, collector);
 	walkers_run(&collector->walkers);
 	contexts_run(&collector->contexts);
 	if (deferred_has_spare_room(&collector->deferred) &&
@@ -263,7 +263,7 @@ void collector_stop(struct collector *collector, int fd)
 			break;
 		poll(fds, ARRAY_SIZE(fds), pool_busy(collector->pool) ? TICK_MS : 1);
 	}
-	pipeline_resume(collector, false);
+	deferred_resume(&collector->deferred, false, pipeline_resume, collector);
 }
 
 static void sweep_binaries(struct collector *collector)
@@ -295,7 +295,7 @@ struct interval *collector_take(struct collector *collector)
 void collector_begin_again(struct collector *collector)
 {
 	drain(collector);
-	pipeline_resume(collector, false);
+	deferred_resume(&collector->deferred, false, pipeline_resume, collector);
 	interval_free(end_interval(collector));
 	open_profiles_begin(&collector->profiles, collector->profiles.all.at[0]);
 }

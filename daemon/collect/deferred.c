@@ -181,7 +181,7 @@ static bool is_held_up(const struct deferred_sample *deferred)
 			     : target_is_pending(deferred->attribution.target);
 }
 
-static void unpack(struct deferred_queue *queue, struct deferred_sample *deferred)
+static void unpack(struct deferred_sample *deferred, byte_vec *buffer)
 {
 	const struct page_in *page_in = deferred->attribution.page_in;
 	size_t size = deferred->packed_size;
@@ -189,14 +189,11 @@ static void unpack(struct deferred_queue *queue, struct deferred_sample *deferre
 		page_in && size ? NULL : packed_stack_in_place(deferred->packed, size);
 
 	if (!stack) {
-		if (queue->unpacked_size < size)
-			queue->unpacked =
-				xreallocarray(queue->unpacked, queue->unpacked_size = size, 1);
-		packed_stack_unpack(queue->unpacked, deferred->packed, size);
+		vec_reserve(buffer, size);
+		packed_stack_unpack(buffer->at, deferred->packed, size);
 		if (page_in)
-			page_in_patch_stack(page_in, queue->unpacked, deferred->packed_address,
-					    size);
-		stack = queue->unpacked;
+			page_in_patch_stack(page_in, buffer->at, deferred->packed_address, size);
+		stack = buffer->at;
 	}
 	deferred->sample.stack =
 		stack + (deferred->sample.stack_address - deferred->packed_address);
@@ -205,6 +202,8 @@ static void unpack(struct deferred_queue *queue, struct deferred_sample *deferre
 void deferred_resume(struct deferred_queue *queue, bool may_wait, walk_resumer *resume,
 		     void *context)
 {
+	byte_vec buffer = { 0 };
+
 	for (struct deferred_sample **link = &queue->first, *deferred; (deferred = *link);) {
 		struct walk *walk = &deferred->walk;
 
@@ -213,7 +212,7 @@ void deferred_resume(struct deferred_queue *queue, bool may_wait, walk_resumer *
 			link = &deferred->next;
 			continue;
 		}
-		unpack(queue, deferred);
+		unpack(deferred, &buffer);
 		if (resume && resume(context, &deferred->attribution, &deferred->sample, walk)) {
 			deferred->sample = walk->rest;
 			walk->sample = &deferred->sample;
@@ -232,9 +231,7 @@ void deferred_resume(struct deferred_queue *queue, bool may_wait, walk_resumer *
 			free(deferred);
 		}
 	}
-	free(queue->unpacked);
-	queue->unpacked = NULL;
-	queue->unpacked_size = 0;
+	vec_free(&buffer);
 }
 
 void deferred_mark(const struct deferred_queue *queue, uint64_t now)

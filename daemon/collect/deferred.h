@@ -27,8 +27,6 @@ struct deferred_queue {
 	struct deferred_sample *first;
 	size_t size;
 	bool one_off; /* for `record`, whose start matters; raises the size limit */
-	uint8_t *unpacked; /* the stack of the sample that is being resumed */
-	size_t unpacked_size;
 };
 
 bool deferred_has_room(const struct deferred_queue *queue, const struct sample *sample);

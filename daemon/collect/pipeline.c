@@ -153,8 +153,8 @@ static bool count_sample(struct collector *collector, struct attribution *attrib
 	return false;
 }
 
-static bool resume_sample(void *context, struct attribution *attribution, struct sample *sample,
-			  struct walk *walk)
+bool pipeline_resume(void *context, struct attribution *attribution, struct sample *sample,
+		     struct walk *walk)
 {
 	struct collector *collector = context;
 
@@ -164,11 +164,6 @@ static bool resume_sample(void *context, struct attribution *attribution, struct
 		learn_functions(collector, sample, walk->space);
 	}
 	return count_sample(collector, attribution, walk);
-}
-
-void pipeline_resume(struct collector *collector, bool may_wait)
-{
-	deferred_resume(&collector->deferred, may_wait, resume_sample, collector);
 }
 
 static struct owner owner_of(struct collector *collector, const struct process *process,

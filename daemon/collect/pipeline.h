@@ -47,9 +47,7 @@ struct collector {
 /* The @context of each is a collector. */
 void pipeline_on_event(void *context, const struct event *event);
 void pipeline_on_open_wait(void *context, const struct event *event);
-
-/* Resumes the deferred samples, as deferred_resume() does. */
-void pipeline_resume(struct collector *collector, bool may_wait);
+walk_resumer pipeline_resume;
 
 /* Lists in @interval each endpoint that is to be scraped for it, once. */
 void scrape_list_fill(struct targets *targets, struct interval *interval);

@@ -9,15 +9,14 @@ static void add_scrapes(struct interval *interval, const packed_pairs *urls,
 {
 	for_each_type(type) {
 		const char *url = packed_get(urls, profile_types[type].name);
+		packed_pairs copy = { .len = labels->len };
 
 		vec_for_each(known, &interval->scrapes)
 			url = url && strcmp(known->url, url) != 0 ? url : NULL;
-		if (url)
-			vec_push(&interval->scrapes,
-				 { type,
-				   arena_text(&interval->arena, url),
-				   { arena_copy(&interval->arena, labels->at, labels->len),
-				     labels->len, 0 } });
+		if (!url)
+			continue;
+		copy.at = arena_copy(&interval->arena, labels->at, labels->len);
+		vec_push(&interval->scrapes, { type, arena_text(&interval->arena, url), copy });
 	}
 }
 

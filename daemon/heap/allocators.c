@@ -252,19 +252,14 @@ void allocators_run(struct allocators *allocators, bool unknown)
 	}
 }
 
-static bool is_busy(const struct allocator *allocator)
-{
-	if (allocator->change)
-		return task_state(&allocator->change->task) != TASK_HUNG;
-	return allocator->with_helper || (allocator->stale && !allocator->registry->paused);
-}
-
 bool allocators_busy(const struct allocators *allocators)
 {
 	const struct allocator *allocator;
 
 	table_for_each(allocator, &allocators->by_file) {
-		if (is_busy(allocator))
+		if (allocator->change
+			    ? task_state(&allocator->change->task) != TASK_HUNG
+			    : allocator->with_helper || (allocator->stale && !allocators->paused))
 			return true;
 	}
 	return false;

@@ -4,13 +4,6 @@
 #define SCAN_BUDGET (512 * KIB)
 #define OWN_STACK_MIN (64 * KIB) /* no other frame of an interpreter is this large */
 
-struct merger {
-	struct merge_scratch *scratch;
-	const struct file_version *interpreter;
-	size_t groups_inserted;
-	size_t after_last_group; /* an index into the merged frames, or 0 */
-};
-
 static size_t group_start(const struct merge_scratch *scratch, size_t group)
 {
 	return group ? scratch->group_ends.at[group - 1] : 0;
@@ -116,25 +109,25 @@ static bool reaches_thread_start(const struct walker_result *walked, const struc
 }
 
 /* Leaves out the shim frame, with no line, that Python puts under an inlined constructor. */
-static void insert_groups(struct merger *merger, size_t count)
+static void insert_groups(struct merge_scratch *scratch, const struct file_version *interpreter,
+			  size_t count)
 {
-	struct merge_scratch *scratch = merger->scratch;
-	size_t first = group_start(scratch, merger->groups_inserted);
-	size_t native = merger->after_last_group;
+	size_t first = group_start(scratch, scratch->groups_inserted);
+	size_t native = scratch->after_last_group;
 
 	while (native && native < scratch->merged.len &&
-	       scratch->merged.at[native].version == merger->interpreter)
+	       scratch->merged.at[native].version == interpreter)
 		native++;
 	if (native == scratch->merged.len)
-		scratch->merged.len = merger->after_last_group;
-	merger->groups_inserted += count;
-	for (size_t i = first; i < group_start(scratch, merger->groups_inserted); i++) {
+		scratch->merged.len = scratch->after_last_group;
+	scratch->groups_inserted += count;
+	for (size_t i = first; i < group_start(scratch, scratch->groups_inserted); i++) {
 		const struct script *script = scratch->interpreted.at[i].version->script;
 
 		if (script->first_line || strcmp(script->name, script->file) != 0)
 			vec_push(&scratch->merged, scratch->interpreted.at[i]);
 	}
-	merger->after_last_group = scratch->merged.len;
+	scratch->after_last_group = scratch->merged.len;
 }
 
 /*
@@ -146,7 +139,6 @@ enum walk_end merge_frames(struct merge_scratch *scratch, struct functions *func
 			   enum walk_end end)
 {
 	const struct runtime *runtime = runtime_of(walked->version->tables->info.runtime.language);
-	struct merger merger = { scratch, walked->version, 0, 0 };
 	size_t evaluators, groups;
 	enum walk_end interpreted_end;
 	bool whole, from_root;
@@ -167,28 +159,28 @@ enum walk_end merge_frames(struct merge_scratch *scratch, struct functions *func
 	if (whole && end == END_COPY && reaches_thread_start(walked, runtime, walk))
 		end = END_ROOT;
 	from_root = whole && end == END_ROOT;
-	scratch->merged.len = 0;
-	for (size_t i = 0; i < walk->frames->len && (whole || merger.groups_inserted < groups);
+	scratch->merged.len = scratch->groups_inserted = scratch->after_last_group = 0;
+	for (size_t i = 0; i < walk->frames->len && (whole || scratch->groups_inserted < groups);
 	     i++) {
 		const struct frame *frame = &walk->frames->at[i];
-		size_t left = groups - merger.groups_inserted;
+		size_t left = groups - scratch->groups_inserted;
 		bool replaced = is_evaluator(walked->version, frame);
 
 		evaluators -= replaced;
 		replaced &= from_root ? left > evaluators : left > 0;
 		if (replaced)
-			insert_groups(&merger, from_root ? left - evaluators : 1);
+			insert_groups(scratch, walked->version, from_root ? left - evaluators : 1);
 		/* The evaluator was not identified, or JIT code ran the frames instead. */
 		else if (from_root && left && !evaluators && frame->version == walked->version)
-			insert_groups(&merger, left);
+			insert_groups(scratch, walked->version, left);
 		if (!replaced)
 			vec_push(&scratch->merged, *frame);
 	}
 	/* Nothing belongs above the native root. */
-	if (merger.groups_inserted < groups && end == END_ROOT && merger.after_last_group)
-		scratch->merged.len = merger.after_last_group;
-	if (merger.groups_inserted < groups)
-		insert_groups(&merger, groups - merger.groups_inserted);
+	if (scratch->groups_inserted < groups && end == END_ROOT && scratch->after_last_group)
+		scratch->merged.len = scratch->after_last_group;
+	if (scratch->groups_inserted < groups)
+		insert_groups(scratch, walked->version, groups - scratch->groups_inserted);
 	walk->frames->len = 0;
 	vec_append(walk->frames, scratch->merged.at, scratch->merged.len);
 	if (!whole || end == END_ROOT)

@@ -12,6 +12,8 @@
 struct merge_scratch {
 	frame_list interpreted, merged;
 	VEC(size_t) group_ends; /* indexes into @interpreted */
+	size_t groups_inserted;
+	size_t after_last_group; /* an index into @merged, or 0 */
 	bool presumed; /* see TAG_PRESUMED */
 };
 

@@ -56,9 +56,3 @@ static inline void register_write(struct registers *registers, unsigned int numb
 	registers->value[number] = value;
 	registers->valid |= UINT64_C(1) << number;
 }
-
-static inline void register_forget(struct registers *registers, unsigned int number)
-{
-	registers->value[number] = 0;
-	registers->valid &= ~(UINT64_C(1) << number);
-}

@@ -49,10 +49,12 @@ enum walk_end step_by_offsets(struct cursor *cursor)
 	for (size_t i = 0; i < SAVED_COUNT; i++) {
 		if (!rule->saved[i])
 			continue;
-		if (stack_read(sample, cfa + rule->saved[i], &value))
+		if (stack_read(sample, cfa + rule->saved[i], &value)) {
 			register_write(registers, saved[i], value);
-		else if (cfa + rule->saved[i] >= registers->value[REGISTER_SP])
-			register_forget(registers, saved[i]);
+		} else if (cfa + rule->saved[i] >= registers->value[REGISTER_SP]) {
+			registers->value[saved[i]] = 0;
+			registers->valid &= ~(UINT64_C(1) << saved[i]);
+		}
 	}
 	take_return_address(registers);
 	/* To fake a call, Go's preemption first pushes the link register. */

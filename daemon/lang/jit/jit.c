@@ -104,7 +104,7 @@ void jit_free(struct jit *jit)
 		return;
 	jit_forget(jit);
 	code_map_free(&jit->code_map);
-	process_memory_close(&jit->remote.memory);
+	remote_close(&jit->remote);
 	vec_for_each(request, &jit->requests)
 		unwind_request_release(*request);
 	vec_free(&jit->requests);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * The interface between the JIT unwinder and a runtime that generates code. A sample's stack copy
- * has the JIT frames, but their sizes and names are in the process. So a frame is named thus:
+ * has the JIT frames, but their sizes and names are in the process. These steps name a frame:
  *
  * 1. unwind() reaches JIT code, and stops with END_JIT. On the drain thread, unwinder.c makes an
  *    unwind_request from the rest of the sample, and the sample is deferred.
@@ -10,9 +10,9 @@
  * 3. On the JIT worker thread, reader.c calls the runtime's open() unless it has state already,
  *    then epoch(), and then unwind_frames() for each request. If the epoch has changed by the end,
  *    it unwinds the requests once more.
- * 4. unwind_frames() reads the stack with jit_stack_word(), and the process with jit_word() and its
- *    like. It makes each name with jit_method(), caches it with jit_keep(), adds frames with
- *    jit_add_frame(), and ends with jit_return_to_native().
+ * 4. unwind_frames() reads the stack with jit_stack_word(), and the process with jit_word() and the
+ *    other readers. It makes each name with jit_method(), caches it with jit_keep(), adds frames
+ *    with jit_add_frame(), and ends with jit_return_to_native().
  * 5. Back on the drain thread, functions_jit_frame() stores each name, and unwind() resumes at the
  *    native caller. The next run of JIT frames makes another request.
  *
@@ -87,7 +87,8 @@ struct jit {
 	uint64_t now; /* when this read of the process began */
 	uint64_t epoch, stable_since;
 	uint64_t deadline; /* of this read */
-	bool observed, is_deferred; /* the first epoch was read; the requests must wait */
+	bool observed; /* its epoch has been read once */
+	bool is_deferred; /* its requests are left for a later read */
 	bool was_over_budget;
 };
 

@@ -149,16 +149,6 @@ void contexts_init(struct contexts *contexts, struct workers *workers)
 	*contexts = (struct contexts){ .queue = { .type = &type, .workers = workers } };
 }
 
-static void start_read(struct contexts *contexts, const struct context *context)
-{
-	struct context_read *read = xzalloc(sizeof(*read));
-
-	read->task =
-		(struct task){ read_context, read_free, context->process, .pid = context->pid };
-	vec_push(&contexts->reads, read);
-	work_queue_submit(&contexts->queue, &read->task);
-}
-
 struct context *contexts_get(struct contexts *contexts, uint64_t process, uint32_t pid,
 			     uint64_t time)
 {
@@ -174,8 +164,12 @@ struct context *contexts_get(struct contexts *contexts, uint64_t process, uint32
 	}
 	context->used_at = MAX(context->used_at, time);
 	if (context->due_at <= time) {
+		struct context_read *read = xzalloc(sizeof(*read));
+
 		context->due_at = QUEUED;
-		start_read(contexts, context);
+		read->task = (struct task){ read_context, read_free, process, .pid = context->pid };
+		vec_push(&contexts->reads, read);
+		work_queue_submit(&contexts->queue, &read->task);
 	}
 	return context;
 }

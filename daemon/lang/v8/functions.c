@@ -42,14 +42,11 @@ int32_t v8_type(struct jit *jit, uint64_t object)
 	return map % WORD_SIZE == 1 ? jit_short(jit, map - 1 + v8_at(jit)->map_type) : -1;
 }
 
-static bool is_string(struct jit *jit, uint64_t object)
-{
-	return (uint32_t)v8_type(jit, object) < (uint32_t)v8_at(jit)->first_nonstring;
-}
-
 static uint32_t length_of(struct jit *jit, uint64_t string)
 {
-	return is_string(jit, string) ? jit_int(jit, string - 1 + LENGTH_AT) : 0;
+	bool is_string = (uint32_t)v8_type(jit, string) < (uint32_t)v8_at(jit)->first_nonstring;
+
+	return is_string ? jit_int(jit, string - 1 + LENGTH_AT) : 0;
 }
 
 /* Reads up to @count units, at most CHUNK, as far as one part of the string has them. */

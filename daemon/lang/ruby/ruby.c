@@ -23,12 +23,12 @@ static uint64_t word_at(struct reader bytes, uint64_t offset)
 /* How many entries of the line table start at or before @position. */
 static uint64_t rank_of(struct reader index, uint64_t position)
 {
-	uint64_t bit = (position - DIRECT_PLACES) % BLOCK_PLACES, word = bit / 64;
+	uint64_t bit = (position - DIRECT_POSITIONS) % BLOCK_POSITIONS, word = bit / 64;
 
-	if (position < DIRECT_PLACES)
+	if (position < DIRECT_POSITIONS)
 		return word_at(index, position / 9 * 8) >> (position % 9 * 7) & 0x7f;
-	index = reader_from(index,
-			    DIRECT_SIZE + (position - DIRECT_PLACES) / BLOCK_PLACES * BLOCK_SIZE);
+	index = reader_from(index, DIRECT_SIZE + (position - DIRECT_POSITIONS) / BLOCK_POSITIONS *
+							 BLOCK_SIZE);
 	return (uint32_t)word_at(index, 0) +
 	       (word ? word_at(index, 8) >> (word - 1) * 9 & 0x1ff : 0) +
 	       __builtin_popcountll(word_at(index, 16 + 8 * word) << (63 - bit % 64));

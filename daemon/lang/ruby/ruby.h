@@ -20,7 +20,7 @@ struct ruby_offsets {
 const struct ruby_offsets *ruby_offsets_of(uint32_t version);
 
 /* A line index stores the ranks of the first positions, then blocks with a bit a position. */
-#define DIRECT_PLACES 54
+#define DIRECT_POSITIONS 54
 #define DIRECT_SIZE 48
-#define BLOCK_PLACES 512
+#define BLOCK_POSITIONS 512
 #define BLOCK_SIZE 80

@@ -148,10 +148,11 @@ static void describe_lines(struct walker_program *steps, const struct ruby_offse
 	in_group(steps) {
 		step_load_bits(steps, ENTRIES_END, at(BODY, of->body_size), UINT32_MAX);
 		step_require_at_most(steps, at(ENTRIES_END, 0),
-				     (uint64_t)PYROPROF_MAX_COPY_SIZE / BLOCK_SIZE * BLOCK_PLACES);
+				     (uint64_t)PYROPROF_MAX_COPY_SIZE / BLOCK_SIZE *
+					     BLOCK_POSITIONS);
 		step_set(steps, SIZE, at(0, DIRECT_SIZE));
-		step_set(steps, ENTRY, at(0, DIRECT_PLACES));
-		in_array(steps, ENTRY, at(ENTRIES_END, 0), BLOCK_PLACES)
+		step_set(steps, ENTRY, at(0, DIRECT_POSITIONS));
+		in_array(steps, ENTRY, at(ENTRIES_END, 0), BLOCK_POSITIONS)
 			step_set(steps, SIZE, at(SIZE, BLOCK_SIZE));
 		step_load(steps, OBJECT, at(BODY, of->body_line_index));
 		step_copy(steps, TAG_LINE_INDEX, at(OBJECT, 0), SIZE, PYROPROF_MAX_COPY_SIZE);

@@ -280,11 +280,11 @@ static void settle(struct work_queue *queue, uint64_t time)
 
 void work_queue_poll(struct work_queue *queue)
 {
-	uint64_t deadline_ns = queue->type->deadline_ns;
+	uint64_t deadline_ns = queue->type->deadline_ns, now = now_ns();
 
 	/* Only the owner changes the list, so it needs no lock to read its length. */
 	if (queue->worker && queue->worker->tasks.len)
-		settle(queue, deadline_ns ? now_ns() - MIN(now_ns(), deadline_ns) : 0);
+		settle(queue, deadline_ns ? now - MIN(now, deadline_ns) : 0);
 	if (queue->worker)
 		queue->workers->pending += queue->worker->tasks.len;
 }

@@ -360,8 +360,12 @@ void workers_sweep(struct workers *workers, bool is_woken)
 		eventfd_read(workers->wake, &count);
 	workers->pending = 0;
 	for (size_t i = workers->hung.len; i--;) {
-		struct hung_task hung = workers->hung.at[i];
+		struct hung_task hung;
 
+		/* Even if it has returned by now, its owner may have given up on the process. */
+		if (!workers->hung.at[i].worker->type->log_after_ns)
+			log_hung(workers, &workers->hung.at[i]);
+		hung = workers->hung.at[i];
 		if (has_returned(&hung)) {
 			vec_remove(&workers->hung, i);
 			if (hung.logged && !is_logged(workers, &hung))

@@ -51,6 +51,8 @@ static void run_change(struct task *task, void **scratch)
 						       change->probes.at, change->probes.len);
 	if (!change->result && change->remove)
 		control_send(&change->control, PYROPROF_CMD_REMOVE_ALLOCATOR, &old, 1);
+	/* This may be the last close, which ends the session and can hang. */
+	close_fd(&change->control.device);
 }
 
 static void change_free(struct task *task)

@@ -330,7 +330,7 @@ void http_send(struct sink_session *session, struct request *const *requests, si
 	}
 	run_transfers(multi, session->abort);
 	for (size_t i = 0; i < count; i++) {
-		if (transfers[i].curl)
+		if (requests[i]->result.status != SEND_MISCONFIGURED)
 			all_replied &= read_result(&transfers[i], classify, &requests[i]->result);
 		end(multi, &transfers[i]);
 	}

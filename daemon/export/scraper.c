@@ -354,11 +354,12 @@ static void add_cpu_sample(struct import *import, const int64_t *measured, doubl
 
 static void add_labelled(struct job *job, const Pprof__Profile *message, struct profile *profile)
 {
-	double scale = (double)(now_ns() - job->asked_at) / (double)MAX(job->covered_ns, 1);
+	uint64_t now = now_ns();
+	double scale = (double)(now - job->asked_at) / (double)MAX(job->covered_ns, 1);
 	packed_pairs texts = { 0 };
 	struct import import;
 
-	series_expire(&job->series, now_ns() - MIN(now_ns(), REQUEST_SERIES_NS));
+	series_expire(&job->series, now - MIN(now, REQUEST_SERIES_NS));
 	import_init(&import, profile, message);
 	for (size_t i = 0; i < message->n_sample; i++) {
 		const Pprof__Sample *sample = message->sample[i];

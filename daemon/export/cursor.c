@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "export/cursor.h"
-#include "sink/kind.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -8,6 +7,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "sink/kind.h"
 
 /* Each kind of line has one size, so that a kill before a file is shortened leaves whole lines. */
 #define NUMBER "%020" PRIu64
@@ -174,11 +175,6 @@ static enum cursor_origin find(struct sink_cursor *cursor, const struct store *s
 	return origin == CURSOR_KNOWN && !load(cursor, spool, sink->name, 0) ? CURSOR_LOST : origin;
 }
 
-void cursor_set_destination(struct sink_cursor *cursor, const struct sink_config *sink)
-{
-	cursor->destination = sink_destination_key(sink);
-}
-
 enum cursor_origin cursor_open(struct sink_cursor *cursor, const struct store *spool,
 			       const struct config *config, const struct sink_config *sink)
 {
@@ -186,7 +182,7 @@ enum cursor_origin cursor_open(struct sink_cursor *cursor, const struct store *s
 
 	*cursor = (struct sink_cursor){ 0 };
 	origin = find(cursor, spool, config, sink);
-	cursor_set_destination(cursor, sink);
+	cursor->destination = sink_destination_key(sink);
 	for (size_t i = 0; i < CURSOR_COPIES; i++) {
 		char *file = xasprintf("%s%s", sink->name, suffixes[i]);
 

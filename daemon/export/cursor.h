@@ -14,9 +14,7 @@
 struct sink_cursor {
 	uint64_t sequence; /* of the first interval that it needs */
 	range_set done; /* the places in that one that were delivered or set aside */
-
-	/* Private. */
-	uint64_t destination;
+	uint64_t destination; /* from sink_destination_key(), to find the cursor after a rename */
 	int fds[CURSOR_COPIES];
 };
 
@@ -36,7 +34,5 @@ enum cursor_origin cursor_open(struct sink_cursor *cursor, const struct store *s
 /* Whether any sink has one. */
 bool cursor_any(const struct store *spool);
 
-/* A sink keeps its cursor when its URL changes. */
-void cursor_set_destination(struct sink_cursor *cursor, const struct sink_config *sink);
 void cursor_save(const struct sink_cursor *cursor);
 void cursor_close(struct sink_cursor *cursor);

@@ -1,25 +1,417 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "export/dispatcher.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "export/cursor.h"
-#include "export/sink_worker.h"
+#include "sink/sink.h"
+#include "store/spool.h"
 
 #define ABORT_NS (2 * NS_PER_SEC)
 #define STALLED_AFTER_NS (5 * NS_PER_SEC)
+#define READ_ATTEMPTS 60
+#define LOG_GAP_NS (300 * NS_PER_SEC)
 
-struct dispatcher {
-	struct sink_shared shared;
-	VEC(struct sink_worker *)
-	workers; /* one whose sink was removed idles, until another is added */
+enum news {
+	NEWS_WARNING,
+	NEWS_REFUSAL,
+	NEWS_WAIT,
+	NEWS_COUNT
 };
+
+/* The spool's monitor also guards the other fields. */
+struct dispatcher {
+	struct spool spool;
+	VEC(struct sink_worker *) workers; /* one whose sink was removed idles until it is reused */
+	bool had_cursors; /* if false, a sink with no cursor has lost it, and is not new */
+	bool closing; /* also read atomically outside the monitor, to abort requests */
+};
+
+/* One sink's thread. It holds the monitor except while it uses the disk or the network. */
+struct sink_worker {
+	struct dispatcher *dispatcher;
+	pthread_t thread;
+
+	/* Inside the monitor. */
+	struct config *wanted_config;
+	const struct sink_config *wanted; /* or NULL */
+	uint64_t wanted_from; /* the interval that a sink begins with, if it is new */
+	struct consumer consumer; /* in the spool while there is a wanted sink */
+	bool configured;
+	uint64_t retry_at;
+	uint64_t intervals, requests, failures, refusals;
+	uint64_t delivered_at, failed_at;
+	struct error last_error;
+	bool failing;
+
+	/* The thread's own. */
+	struct config *config;
+	const struct sink_config *settings;
+	struct sink *sink;
+	struct sink_cursor cursor; /* open while there are @settings */
+	struct batch batch; /* the cursor's interval, if it has a message */
+	unsigned int failed_reads; /* of that interval */
+	uint64_t told_at[NEWS_COUNT];
+};
+
+static struct monitor *monitor_of(const struct sink_worker *worker)
+{
+	return &worker->dispatcher->spool.monitor;
+}
+
+static size_t backlog(const struct sink_worker *worker)
+{
+	const struct consumer *consumer = &worker->consumer;
+
+	return worker->wanted && consumer->sequence
+		       ? spool_backlog(&worker->dispatcher->spool, consumer->sequence)
+		       : 0;
+}
+
+/* Until its cursor has been read, a sink is taken to need every interval. */
+static void sink_worker_configure(struct sink_worker *worker, struct config *config,
+				  const struct sink_config *sink)
+{
+	struct spool *spool = &worker->dispatcher->spool;
+
+	if (!sink && backlog(worker) && !worker->dispatcher->closing)
+		log_warning("sink %s is removed with %zu intervals that it has not had",
+			    worker->wanted->name, backlog(worker));
+	spool_leave(spool, &worker->consumer);
+	if (sink && !worker->wanted) {
+		worker->consumer = (struct consumer){ 0 };
+		worker->wanted_from = spool->store.next_sequence;
+		worker->intervals = worker->requests = worker->failures = worker->refusals = 0;
+		worker->delivered_at = worker->failed_at = worker->failing = 0;
+		worker->last_error.text[0] = '\0';
+	}
+	if (sink)
+		vec_push(&spool->consumers, &worker->consumer);
+	worker->consumer.name = sink ? sink->name : NULL;
+	config_release(worker->wanted_config);
+	worker->wanted_config = config_hold(sink ? config : NULL);
+	worker->wanted = sink;
+	worker->configured = false;
+	worker->retry_at = 0;
+}
+
+static bool sink_worker_is_working(const struct sink_worker *worker)
+{
+	return !worker->configured || (backlog(worker) && !worker->retry_at);
+}
+
+/* To send again what a sink may have had would count it twice, and to skip it might lose it. */
+static void begin_anew(struct sink_worker *worker, enum cursor_origin origin, size_t earlier)
+{
+	struct spool *spool = &worker->dispatcher->spool;
+	const char *name = worker->settings->name;
+
+	if (earlier && (origin == CURSOR_LOST || !worker->dispatcher->had_cursors))
+		log_warning(
+			"sink %s has lost its place in the spool, so the %zu intervals that it may have had are set aside (send those that it lacks with: pyroprof upload --sink %s --since WHEN %s/%s)",
+			name, spool_set_all_aside(spool, name, worker->cursor.sequence), name,
+			spool->refused_path, name);
+	else if (earlier)
+		log_info(
+			"sink %s is new, and begins with the next interval (send the %zu before it with: pyroprof upload --sink %s %s)",
+			name, earlier, name, spool->store.path);
+}
+
+/* A cursor that is ahead of the spool was served from memory, or the files have been removed. */
+static void open_cursor(struct sink_worker *worker, uint64_t from, uint64_t next, size_t earlier)
+{
+	struct sink_cursor *cursor = &worker->cursor;
+	enum cursor_origin origin = cursor_open(cursor, &worker->dispatcher->spool.store,
+						worker->config, worker->settings);
+
+	if (origin != CURSOR_KNOWN || cursor->sequence >= next) {
+		cursor->sequence = from;
+		cursor->done.len = 0;
+	}
+	cursor->sequence = MAX(cursor->sequence, 1);
+	if (origin != CURSOR_KNOWN)
+		begin_anew(worker, origin, earlier);
+	cursor_save(cursor);
+}
+
+static void adopt_settings(struct sink_worker *worker)
+{
+	const struct spool *spool = &worker->dispatcher->spool;
+	const struct sink_config *old = worker->settings, *new = worker->wanted;
+	bool goes_on = old && new && worker->consumer.sequence && !strcmp(old->name, new->name);
+	uint64_t from = worker->consumer.sequence ?: worker->wanted_from;
+	uint64_t next = worker->consumer.sequence ? UINT64_MAX : from;
+	size_t earlier = spool_backlog(spool, 0) - spool_backlog(spool, from);
+	struct config *old_config = worker->config;
+
+	worker->config = config_hold(worker->wanted_config);
+	worker->settings = new;
+	monitor_leave(monitor_of(worker));
+	sink_free(worker->sink);
+	worker->sink = new ? sink_new(new, &worker->dispatcher->closing) : NULL;
+	memset(worker->told_at, 0, sizeof(worker->told_at));
+	if (goes_on) {
+		worker->cursor.destination = sink_destination_key(new);
+	} else {
+		batch_uninit(&worker->batch);
+		if (old)
+			cursor_close(&worker->cursor);
+		if (new)
+			open_cursor(worker, from, next, earlier);
+	}
+	config_release(old_config);
+	monitor_enter(monitor_of(worker));
+	worker->configured = worker->wanted == new;
+	if (worker->configured)
+		worker->consumer.sequence = worker->cursor.sequence;
+	pthread_cond_broadcast(&monitor_of(worker)->changed);
+}
+
+/* Says the first of each kind of trouble, and then reminds. `status` always has the latest. */
+static bool is_time_to_tell(struct sink_worker *worker, enum news news)
+{
+	uint64_t *told_at = &worker->told_at[news];
+
+	if (*told_at && now_ns() - *told_at < LOG_GAP_NS)
+		return false;
+	*told_at = now_ns();
+	return true;
+}
+
+static void note_error(struct sink_worker *worker, const struct error *error)
+{
+	worker->last_error = *error;
+	worker->failed_at = now_ns();
+}
+
+static void note_wait(struct sink_worker *worker, const struct error *reason, uint64_t wait_ns)
+{
+	if (is_time_to_tell(worker, NEWS_WAIT))
+		log_warning("sink %s: %s; its profiles wait in the spool", worker->settings->name,
+			    reason->text);
+	monitor_enter(monitor_of(worker));
+	note_error(worker, reason);
+	worker->failing = true;
+	worker->failures++;
+	if (worker->configured)
+		worker->retry_at = now_ns() + wait_ns;
+	monitor_leave(monitor_of(worker));
+}
+
+static void note_loss(struct sink_worker *worker, const struct error *reason)
+{
+	log_warning("sink %s: %s; the profile is dropped", worker->settings->name, reason->text);
+	monitor_enter(monitor_of(worker));
+	note_error(worker, reason);
+	worker->failing = true;
+	worker->consumer.dropped++;
+	monitor_leave(monitor_of(worker));
+}
+
+static bool set_aside(struct sink_worker *worker, const struct receipt *receipt)
+{
+	struct spool *spool = &worker->dispatcher->spool;
+	const char *name = worker->settings->name, *reason = receipt->reason.text;
+	char *comment = xasprintf("refused by sink %s: %s", name, reason);
+	struct profile *profile = slice_copy(&receipt->slice, &(pair_list){ 0 });
+	struct error cause, error;
+	bool kept;
+
+	profile_add_comment(profile, comment);
+	kept = !spool_set_aside(spool, name, profile_message(profile), &cause);
+	if (!kept) {
+		fail(&error, "%s; it cannot be set aside: %s", reason, cause.text);
+		note_loss(worker, &error);
+	} else if (is_time_to_tell(worker, NEWS_REFUSAL)) {
+		log_warning(
+			"sink %s: %s; the profile is set aside (resend it with: pyroprof upload --sink %s %s/%s)",
+			name, reason, name, spool->refused_path, name);
+	}
+	profile_free(profile);
+	free(comment);
+	return kept;
+}
+
+static void note_receipt(struct sink_worker *worker, const struct receipt *receipt)
+{
+	const char *name = worker->settings->name;
+
+	ranges_add(&worker->cursor.done, receipt->offsets);
+	if (receipt->refused && !set_aside(worker, receipt))
+		return;
+	if (!receipt->refused && receipt->reason.text[0] && is_time_to_tell(worker, NEWS_WARNING))
+		log_warning("sink %s: %s", name, receipt->reason.text);
+	monitor_enter(monitor_of(worker));
+	worker->failing = receipt->refused;
+	++*(receipt->refused ? &worker->refusals : &worker->requests);
+	if (!receipt->refused)
+		worker->delivered_at = now_ns();
+	if (receipt->reason.text[0])
+		note_error(worker, &receipt->reason);
+	monitor_leave(monitor_of(worker));
+}
+
+/* Returns whether the interval is done with. */
+static bool send_some(struct sink_worker *worker)
+{
+	struct send_step step = sink_step(worker->sink, &worker->batch, &worker->cursor.done);
+
+	if (!step.wait_ns && step.receipts.len && worker->told_at[NEWS_WAIT]) {
+		log_info("sink %s answers again", worker->settings->name);
+		worker->told_at[NEWS_WAIT] = 0;
+	}
+	vec_for_each(receipt, &step.receipts)
+		note_receipt(worker, receipt);
+	if (step.wait_ns)
+		note_wait(worker, &step.reason, step.wait_ns);
+	vec_free(&step.receipts);
+	return batch_is_done(&worker->batch, &worker->cursor.done);
+}
+
+/* A file that cannot be opened may open later. One that cannot be read is given a while. */
+static bool may_be_read_later(struct sink_worker *worker, const char *path)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	byte_vec bytes = { 0 };
+	struct error ignored;
+	bool readable;
+
+	if (fd < 0)
+		return errno != ENOENT;
+	readable = !bytes_read_fd(&bytes, fd, INT32_MAX, &ignored);
+	vec_free(&bytes);
+	close(fd);
+	/* One that reads well now is corrupt, unless its trouble has only just passed. */
+	return ++worker->failed_reads < (readable ? 2 : READ_ATTEMPTS);
+}
+
+/* Returns whether the interval is done with. */
+static bool load(struct sink_worker *worker, const struct spooled *spooled)
+{
+	struct batch *batch = &worker->batch;
+	struct error error;
+	Pprof__Profile *message = spooled->path
+					  ? pprof_read(spooled->path, &batch->arena, &error)
+					  : pprof_decode(&spooled->packed, &batch->arena, &error);
+	bool passing;
+
+	if (message) {
+		batch_init(batch, message);
+		batch->path = spooled->path ? arena_text(&batch->arena, spooled->path) : NULL;
+		return batch_is_done(batch, &worker->cursor.done);
+	}
+	batch_uninit(batch);
+	passing = spooled->path && may_be_read_later(worker, spooled->path);
+	if (passing && worker->failed_reads != 1)
+		note_wait(worker, &error, NS_PER_SEC);
+	else if (!passing)
+		note_loss(worker, &error);
+	return !passing;
+}
+
+/* The spool may have dropped the interval that the cursor was in. */
+static void take_step(struct sink_worker *worker)
+{
+	struct sink_cursor *cursor = &worker->cursor;
+	struct spooled spooled = { .sequence = cursor->sequence };
+	bool finished;
+
+	if (!worker->batch.message)
+		spooled = spool_get(&worker->dispatcher->spool, cursor->sequence);
+	if (spooled.sequence != cursor->sequence)
+		cursor->done.len = 0;
+	worker->consumer.sequence = cursor->sequence = spooled.sequence;
+	worker->retry_at = 0;
+	monitor_leave(monitor_of(worker));
+	finished = worker->batch.message ? send_some(worker) : load(worker, &spooled);
+	if (finished) {
+		batch_uninit(&worker->batch);
+		worker->failed_reads = 0;
+		cursor->sequence++;
+		cursor->done.len = 0;
+	}
+	cursor_save(cursor);
+	spooled_free(&spooled);
+	monitor_enter(monitor_of(worker));
+	worker->intervals += finished;
+	if (worker->consumer.sequence)
+		worker->consumer.sequence = cursor->sequence;
+	if (!sink_worker_is_working(worker))
+		pthread_cond_broadcast(&monitor_of(worker)->changed);
+}
+
+static void *run_worker(void *context)
+{
+	struct sink_worker *worker = context;
+	struct monitor *monitor = monitor_of(worker);
+
+	monitor_enter(monitor);
+	while (!worker->dispatcher->closing) {
+		if (!worker->configured)
+			adopt_settings(worker);
+		else if (!backlog(worker))
+			monitor_wait(monitor, NEVER);
+		else if (now_ns() < worker->retry_at)
+			monitor_wait(monitor, worker->retry_at);
+		else
+			take_step(worker);
+	}
+	monitor_leave(monitor);
+	sink_free(worker->sink);
+	if (worker->settings)
+		cursor_close(&worker->cursor);
+	return NULL;
+}
+
+static json_t *age_of(uint64_t moment)
+{
+	return moment ? json_integer((json_int_t)((now_ns() - moment) / NS_PER_SEC)) : json_null();
+}
+
+static json_t *sink_worker_status(const struct sink_worker *worker)
+{
+	char *target = worker->wanted ? sink_target(worker->wanted) : NULL;
+	json_t *status;
+
+	if (!target)
+		return NULL;
+	status = json_pack(
+		"{ss so sb sI sI sI sI sI sI so so so}", "name", worker->wanted->name, "target",
+		text_json(target), "up", !worker->failing, "backlog_intervals",
+		(json_int_t)backlog(worker), "finished_intervals", (json_int_t)worker->intervals,
+		"dropped_intervals", (json_int_t)worker->consumer.dropped, "delivered_requests",
+		(json_int_t)worker->requests, "failed_requests", (json_int_t)worker->failures,
+		"refused_requests", (json_int_t)worker->refusals, "seconds_since_delivery",
+		age_of(worker->delivered_at), "seconds_since_error", age_of(worker->failed_at),
+		"last_error", text_json(worker->last_error.text));
+	free(target);
+	return status;
+}
+
+static bool sink_worker_free(struct sink_worker *worker, uint64_t deadline)
+{
+	if (!thread_join(worker->thread, deadline))
+		return false;
+	monitor_enter(monitor_of(worker));
+	if (backlog(worker))
+		log_info("sink %s has %zu intervals waiting for the next start",
+			 worker->wanted->name, backlog(worker));
+	sink_worker_configure(worker, NULL, NULL);
+	monitor_leave(monitor_of(worker));
+	config_release(worker->config);
+	batch_uninit(&worker->batch);
+	free(worker);
+	return true;
+}
 
 static bool all_are_configured(const struct dispatcher *dispatcher)
 {
 	vec_for_each(worker, &dispatcher->workers) {
-		if (!sink_worker_is_configured(*worker))
+		if (!(*worker)->configured)
 			return false;
 	}
 	return true;
@@ -28,13 +420,13 @@ static bool all_are_configured(const struct dispatcher *dispatcher)
 struct dispatcher *dispatcher_open(struct config *config, struct error *error)
 {
 	struct dispatcher *dispatcher = xzalloc(sizeof(*dispatcher));
-	struct monitor *monitor = &dispatcher->shared.spool.monitor;
+	struct monitor *monitor = &dispatcher->spool.monitor;
 
-	if (spool_open(&dispatcher->shared.spool, config->state_directory, error)) {
+	if (spool_open(&dispatcher->spool, config->state_directory, error)) {
 		free(dispatcher);
 		return NULL;
 	}
-	dispatcher->shared.had_cursors = cursor_any(&dispatcher->shared.spool.store);
+	dispatcher->had_cursors = cursor_any(&dispatcher->spool.store);
 	if (dispatcher_prepare(dispatcher, config, error)) {
 		dispatcher_close(dispatcher, 0);
 		return NULL;
@@ -43,7 +435,7 @@ struct dispatcher *dispatcher_open(struct config *config, struct error *error)
 	monitor_enter(monitor);
 	while (!all_are_configured(dispatcher))
 		monitor_wait(monitor, NEVER);
-	dispatcher->shared.had_cursors = true;
+	dispatcher->had_cursors = true;
 	monitor_leave(monitor);
 	return dispatcher;
 }
@@ -51,45 +443,51 @@ struct dispatcher *dispatcher_open(struct config *config, struct error *error)
 int dispatcher_prepare(struct dispatcher *dispatcher, const struct config *config,
 		       struct error *error)
 {
-	struct sink_worker *worker;
-	bool ready;
+	bool ready = true;
 
-	monitor_enter(&dispatcher->shared.spool.monitor);
-	while (dispatcher->workers.len < config->sinks.len &&
-	       (worker = sink_worker_start(&dispatcher->shared)))
-		vec_push(&dispatcher->workers, worker);
-	ready = dispatcher->workers.len >= config->sinks.len;
-	monitor_leave(&dispatcher->shared.spool.monitor);
+	monitor_enter(&dispatcher->spool.monitor);
+	while (ready && dispatcher->workers.len < config->sinks.len) {
+		struct sink_worker *worker = xzalloc(sizeof(*worker));
+
+		worker->dispatcher = dispatcher;
+		ready = thread_try_start(&worker->thread, "pyroprof-sink", run_worker, worker);
+		if (ready)
+			vec_push(&dispatcher->workers, worker);
+		else
+			free(worker);
+	}
+	monitor_leave(&dispatcher->spool.monitor);
 	return ready ? 0
 		     : fail(error,
 			    "no thread can be had for a sink (raise the limit on tasks or memory)");
 }
 
-static bool has_same_name(const struct sink_config *old, const struct sink_config *new)
-{
-	return old && !strcmp(old->name, new->name);
-}
+/* The ways to match a worker with a sink of a new config, from the best to the worst. */
+enum sink_match {
+	MATCH_NAME,
+	MATCH_DESTINATION,
+	MATCH_ANY,
+};
 
-static bool has_same_place(const struct sink_config *old, const struct sink_config *new)
+static bool matches(const struct sink_worker *worker, const struct sink_config *new,
+		    enum sink_match match)
 {
-	return old && !strcmp(old->destination, new->destination) &&
+	/* A worker whose sink was removed may still have that sink's cursor open. */
+	const struct sink_config *old = worker->wanted ?: worker->settings;
+
+	if (!old || match == MATCH_ANY)
+		return match == MATCH_ANY;
+	if (match == MATCH_NAME)
+		return !strcmp(old->name, new->name);
+	return !strcmp(old->destination, new->destination) &&
 	       !strcmp(old->tenant ?: "", new->tenant ?: "") &&
 	       !strcmp(old->username ?: "", new->username ?: "");
 }
 
-static bool is_any(const struct sink_config *old, const struct sink_config *new)
-{
-	(void)old, (void)new;
-	return true;
-}
-
-/* A sink that is renamed keeps its courier, so that no two ever have one cursor. */
+/* A renamed sink keeps its worker, so that two workers never have the same cursor open. */
 void dispatcher_configure(struct dispatcher *dispatcher, struct config *config)
 {
-	bool (*const matches[])(const struct sink_config *,
-				const struct sink_config *) = { has_same_name, has_same_place,
-								is_any };
-	struct spool *spool = &dispatcher->shared.spool;
+	struct spool *spool = &dispatcher->spool;
 	struct sink_worker **workers = dispatcher->workers.at;
 	size_t count = dispatcher->workers.len;
 	VEC(const struct sink_config *) left = { 0 };
@@ -99,12 +497,12 @@ void dispatcher_configure(struct dispatcher *dispatcher, struct config *config)
 	monitor_enter(&spool->monitor);
 	spool->quota = config->spool.max_size;
 	spool->keep_ns = config->spool.keep_ns;
-	for (size_t pass = 0; pass < ARRAY_SIZE(matches); pass++) {
+	for (enum sink_match match = MATCH_NAME; match <= MATCH_ANY; match++) {
 		for (size_t i = 0; i < count; i++) {
-			if (!taken[i] && matches[pass] == is_any)
+			if (!taken[i] && match == MATCH_ANY)
 				sink_worker_configure(workers[i], NULL, NULL);
 			for (size_t j = 0; !taken[i] && j < left.len; j++) {
-				taken[i] = matches[pass](sink_worker_sink(workers[i]), left.at[j]);
+				taken[i] = matches(workers[i], left.at[j], match);
 				if (!taken[i])
 					continue;
 				sink_worker_configure(workers[i], config, left.at[j]);
@@ -119,12 +517,12 @@ void dispatcher_configure(struct dispatcher *dispatcher, struct config *config)
 
 void dispatcher_add(struct dispatcher *dispatcher, const Pprof__Profile *message)
 {
-	spool_add(&dispatcher->shared.spool, message);
+	spool_add(&dispatcher->spool, message);
 }
 
 void dispatcher_status(struct dispatcher *dispatcher, json_t *status)
 {
-	struct spool *spool = &dispatcher->shared.spool;
+	struct spool *spool = &dispatcher->spool;
 	json_t *sinks = json_array();
 	struct error problem;
 
@@ -158,27 +556,26 @@ static bool any_is_working(struct dispatcher *dispatcher)
 
 void dispatcher_close(struct dispatcher *dispatcher, uint64_t deadline)
 {
-	struct sink_shared *shared = &dispatcher->shared;
 	bool stuck = false;
 
-	monitor_enter(&shared->spool.monitor);
+	monitor_enter(&dispatcher->spool.monitor);
 	vec_for_each(worker, &dispatcher->workers)
-		sink_worker_hurry(*worker);
-	pthread_cond_broadcast(&shared->spool.monitor.changed);
-	while (any_is_working(dispatcher) && monitor_wait(&shared->spool.monitor, deadline))
+		(*worker)->retry_at = 0;
+	pthread_cond_broadcast(&dispatcher->spool.monitor.changed);
+	while (any_is_working(dispatcher) && monitor_wait(&dispatcher->spool.monitor, deadline))
 		;
-	if (shared->spool.unwritten.len)
+	if (dispatcher->spool.unwritten.len)
 		log_warning("%zu intervals never reached the spool: %s",
-			    shared->spool.unwritten.len, shared->spool.problem.text);
-	__atomic_store_n(&shared->closing, true, __ATOMIC_RELAXED);
-	monitor_publish(&shared->spool.monitor);
+			    dispatcher->spool.unwritten.len, dispatcher->spool.problem.text);
+	__atomic_store_n(&dispatcher->closing, true, __ATOMIC_RELAXED);
+	monitor_publish(&dispatcher->spool.monitor);
 	deadline = now_ns() + ABORT_NS;
 	vec_for_each(worker, &dispatcher->workers)
 		stuck |= !sink_worker_free(*worker, deadline);
 	/* One that is stuck, as on a dead mount, still has the depot. The process is ending. */
 	if (stuck)
 		return;
-	spool_close(&shared->spool);
+	spool_close(&dispatcher->spool);
 	vec_free(&dispatcher->workers);
 	free(dispatcher);
 }

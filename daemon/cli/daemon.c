@@ -6,7 +6,6 @@
 #include "cli/settings.h"
 #include "cli/target.h"
 #include "lifecycle/lifecycle.h"
-#include "lifecycle/main_loop.h"
 #include "sink/sink.h"
 
 struct daemon {
@@ -85,7 +84,7 @@ int daemon_main(int argc, char **argv)
 		config = settings_load(&daemon.source, &status);
 	if (config)
 		status = daemon.check ? check(config)
-				      : main_loop_run(config, &daemon.source, &target);
+				      : lifecycle_run(config, &daemon.source, &target);
 	close_fd(&target.cgroup_fd);
 	vec_free(&daemon.source.overrides);
 	return status;

@@ -1,18 +1,18 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Starts, reloads and stops the service's threads, in the right order. The main thread. */
+/*
+ * The daemon's main thread. It starts, reloads and stops the other threads in the right order, and
+ * answers signals, systemd and `pyroprof status`.
+ */
 #pragma once
 
-#include "service/service.h"
+#include "config/config.h"
 
-/* Takes @config. Needs a stop even if it fails. */
-int lifecycle_start(struct service *service, struct config *config,
-		    const struct source_config *target, struct error *error);
+/*
+ * Runs the daemon until it is stopped, and returns the exit status. It releases @config, and loads
+ * @source again on SIGHUP. Only the scope of @target is used: the host, a process or a cgroup.
+ */
+int lifecycle_run(struct config *config, const struct config_source *source,
+		  const struct source_config *target);
 
-/* If anything is wrong with the new config, it says so and keeps the old one. */
-void lifecycle_reload(struct service *service, const struct config_source *source);
-
-/* Stores the last interval, and gives the sinks a few seconds to take it. */
-void lifecycle_stop(struct service *service);
-
-/* What can be checked without starting. */
+/* Makes those checks of @config that need no running daemon. */
 int lifecycle_check(const struct config *config, struct error *error);

@@ -90,6 +90,20 @@ static void name_profile(struct exchange *exchange)
 	interval_free(exchange->interval);
 }
 
+static void open_interval(struct collector *collector, void *argument)
+{
+	struct exchange *exchange = argument;
+
+	exchange->open_profile = collector_begin_profile(collector, exchange->service_name);
+}
+
+static void take_interval(struct collector *collector, void *argument)
+{
+	struct exchange *exchange = argument;
+
+	exchange->interval = collector_end_profile(collector, exchange->open_profile);
+}
+
 static void end_profile(struct exchange *exchange)
 {
 	size_t size = __atomic_load_n(&exchange->open_profile->size, __ATOMIC_RELAXED);
@@ -98,8 +112,7 @@ static void end_profile(struct exchange *exchange)
 	if (!__atomic_load_n(&exchange->open_profile->overflowed, __ATOMIC_RELAXED) &&
 	    keep_waiting(exchange, end_profile, WORKER_OPEN_PROFILES))
 		return;
-	exchange->interval =
-		sampler_end_profile(exchange->service->sampler, exchange->open_profile);
+	sampler_call(exchange->service->sampler, take_interval, exchange);
 	if (!exchange->interval) {
 		fail(&error, "the pulls under way passed %d MiB, and this was the largest (%s)",
 		     OPEN_PROFILES_MAX_MIB, "ask for fewer seconds, or for one service");
@@ -116,8 +129,7 @@ static void begin_profile(struct exchange *exchange)
 {
 	if (!may_go_on(exchange))
 		return;
-	exchange->open_profile =
-		sampler_begin_profile(exchange->service->sampler, exchange->service_name);
+	sampler_call(exchange->service->sampler, open_interval, exchange);
 	exchange->ends_at = now_ns() + exchange->seconds * NS_PER_SEC;
 	exchange_then(exchange, end_profile, WORKER_OPEN_PROFILES, 0);
 }
@@ -231,7 +243,7 @@ static void route_to_metrics(struct exchange *exchange)
 /* A sink that is down is no reason for a restart, so it does not count. */
 static void serve_health(struct exchange *exchange)
 {
-	if (sampler_silence_ns(exchange->service->sampler) < SILENCE_MAX_NS)
+	if (sampler_state(exchange->service->sampler).silence_ns < SILENCE_MAX_NS)
 		pull_say(exchange, MHD_HTTP_OK, "ok");
 	else
 		pull_say(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, "samples are not being read");

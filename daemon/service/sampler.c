@@ -18,8 +18,6 @@
 #define LONGEST_STRETCH 20 /* intervals, while the exporter is behind */
 #define MOST_STACKS 32768 /* an interval ends early here, which bounds every later stage */
 
-typedef void drain_function(struct sampler *sampler, void *argument);
-
 struct sampler {
 	struct exporter *exporter;
 	struct config *first_config; /* has the collector's debug directories */
@@ -33,7 +31,7 @@ struct sampler {
 
 	/* One call at a time waits here for the drain thread. */
 	struct monitor monitor;
-	struct call {
+	struct drain_call {
 		drain_function *function;
 		void *argument;
 		bool done;
@@ -48,9 +46,9 @@ struct sampler {
 	bool closing, stopped;
 };
 
-static void call(struct sampler *sampler, drain_function *function, void *argument)
+void sampler_call(struct sampler *sampler, drain_function *function, void *argument)
 {
-	struct call ours = { function, argument, false };
+	struct drain_call ours = { function, argument, false };
 
 	monitor_enter(&sampler->monitor);
 	while (sampler->call)
@@ -68,7 +66,7 @@ static void answer(struct sampler *sampler)
 
 	monitor_enter(&sampler->monitor);
 	eventfd_read(sampler->doorbell, &rings);
-	sampler->call->function(sampler, sampler->call->argument);
+	sampler->call->function(sampler->collector, sampler->call->argument);
 	sampler->call->done = true;
 	sampler->call = NULL;
 	monitor_publish(&sampler->monitor);
@@ -191,24 +189,11 @@ static void *run(void *context)
 	return NULL;
 }
 
-static struct source_config sampling_of(const struct config *config,
-					const struct source_config *target)
-{
-	struct source_config sampling = config_sampling(config);
-
-	sampling.scope = target->scope;
-	sampling.pid = target->pid;
-	sampling.cgroup_path = target->cgroup_path;
-	sampling.cgroup_fd = target->cgroup_fd;
-	return sampling;
-}
-
-struct sampler *sampler_start(struct config *config, const struct source_config *target,
+struct sampler *sampler_start(struct config *config, const struct source_config *sampling,
 			      struct exporter *exporter, struct error *error)
 {
-	struct source_config sampling = sampling_of(config, target);
 	struct collector *collector =
-		collector_open(&sampling, &config->targeting, &config->debug_directories, error);
+		collector_open(sampling, &config->targeting, &config->debug_directories, error);
 	struct sampler *sampler;
 
 	if (!collector)
@@ -220,7 +205,7 @@ struct sampler *sampler_start(struct config *config, const struct source_config 
 	sampler->doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	sampler->heartbeat = now_ns();
 	sampler->collector = collector;
-	sampler->sampling = sampling;
+	sampler->sampling = *sampling;
 	sampler->interval_ns = config->interval_ns;
 	sampler->governor = governor_new(config, usage_now());
 	note_source(sampler);
@@ -229,69 +214,59 @@ struct sampler *sampler_start(struct config *config, const struct source_config 
 	return sampler;
 }
 
-struct change {
+struct reconfiguration {
+	struct sampler *sampler;
 	struct config *config;
+	const struct source_config *sampling;
 	struct error *error;
 	int result;
 };
 
-static void apply_change(struct sampler *sampler, void *argument)
+static void reconfigure(struct collector *collector, void *argument)
 {
-	struct change *change = argument;
-	struct source_config *old = &sampler->sampling, new = sampling_of(change->config, old);
+	struct reconfiguration *new = argument;
+	struct sampler *sampler = new->sampler;
 
-	if (new.period_ns != old->period_ns || differs_beyond_rate(sampler, &new)) {
-		change->result =
-			switch_source(sampler, &new, change->config,
-				      governor_new(change->config, usage_now()), change->error);
-		if (change->result)
+	if (new->sampling->period_ns != sampler->sampling.period_ns ||
+	    differs_beyond_rate(sampler, new->sampling)) {
+		new->result = switch_source(sampler, new->sampling, new->config,
+					    governor_new(new->config, usage_now()), new->error);
+		if (new->result)
 			return;
 	} else {
-		collector_retarget(sampler->collector, &change->config->targeting);
+		collector_retarget(collector, &new->config->targeting);
 	}
 	config_release(sampler->config);
-	sampler->config = config_hold(change->config);
-	*old = new;
-	sampler->interval_ns = change->config->interval_ns;
+	sampler->config = config_hold(new->config);
+	sampler->sampling = *new->sampling;
+	sampler->interval_ns = new->config->interval_ns;
 }
 
-int sampler_configure(struct sampler *sampler, struct config *config, struct error *error)
+int sampler_configure(struct sampler *sampler, struct config *config,
+		      const struct source_config *sampling, struct error *error)
 {
-	struct change change = { config, error, 0 };
+	struct reconfiguration new = { sampler, config, sampling, error, 0 };
 
-	call(sampler, apply_change, &change);
-	return change.result;
+	sampler_call(sampler, reconfigure, &new);
+	return new.result;
 }
 
-static void copy_scope(struct sampler *sampler, void *copy)
-{
-	*(struct source_config *)copy = sampler->sampling;
-}
-
-struct source_config sampler_scope(struct sampler *sampler)
-{
-	struct source_config copy;
-
-	call(sampler, copy_scope, &copy);
-	return copy;
-}
-
-static void finish(struct sampler *sampler, void *unused)
+static void finish(struct collector *collector, void *argument)
 {
 	int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+	struct sampler *sampler = argument;
 
-	(void)unused;
 	timerfd_settime(timer, 0, &(struct itimerspec){ .it_value.tv_sec = STOP_WAIT_SECONDS },
 			NULL);
-	collector_stop(sampler->collector, timer);
-	exporter_submit(sampler->exporter, collector_take(sampler->collector));
+	collector_stop(collector, timer);
+	exporter_submit(sampler->exporter, collector_take(collector));
 	close_fd(&timer);
 	sampler->stopped = true;
 }
 
 void sampler_stop(struct sampler *sampler)
 {
-	call(sampler, finish, NULL);
+	sampler_call(sampler, finish, sampler);
 	pthread_join(sampler->thread, NULL);
 	collector_close(sampler->collector);
 	config_release(sampler->first_config);
@@ -300,73 +275,14 @@ void sampler_stop(struct sampler *sampler)
 	free(sampler);
 }
 
-struct profile_call {
-	const char *service;
-	struct open_profile *open_profile;
-	struct interval *interval;
-};
-
-static void begin_profile(struct sampler *sampler, void *argument)
-{
-	struct profile_call *arguments = argument;
-
-	arguments->open_profile = collector_begin_profile(sampler->collector, arguments->service);
-}
-
-static void end_profile(struct sampler *sampler, void *argument)
-{
-	struct profile_call *arguments = argument;
-
-	arguments->interval = collector_end_profile(sampler->collector, arguments->open_profile);
-}
-
-struct open_profile *sampler_begin_profile(struct sampler *sampler, const char *service)
-{
-	struct profile_call arguments = { .service = service };
-
-	call(sampler, begin_profile, &arguments);
-	return arguments.open_profile;
-}
-
-struct interval *sampler_end_profile(struct sampler *sampler, struct open_profile *open_profile)
-{
-	struct profile_call arguments = { .open_profile = open_profile };
-
-	call(sampler, end_profile, &arguments);
-	return arguments.interval;
-}
-
-static void list_targets(struct sampler *sampler, void *list)
-{
-	*(json_t **)list = collector_targets(sampler->collector);
-}
-
-json_t *sampler_targets(struct sampler *sampler)
-{
-	json_t *list;
-
-	call(sampler, list_targets, &list);
-	return list;
-}
-
-const char *sampler_source(const struct sampler *sampler)
-{
-	return __atomic_load_n(&sampler->source, __ATOMIC_RELAXED);
-}
-
-type_set sampler_types(const struct sampler *sampler)
-{
-	return __atomic_load_n(&sampler->types, __ATOMIC_RELAXED);
-}
-
-uint64_t sampler_frequency(const struct sampler *sampler)
-{
-	return __atomic_load_n(&sampler->frequency, __ATOMIC_RELAXED);
-}
-
-uint64_t sampler_silence_ns(const struct sampler *sampler)
+struct sampler_state sampler_state(const struct sampler *sampler)
 {
 	uint64_t heartbeat = __atomic_load_n(&sampler->heartbeat, __ATOMIC_RELAXED);
 
-	return now_ns() - heartbeat;
+	return (struct sampler_state){
+		.source = __atomic_load_n(&sampler->source, __ATOMIC_RELAXED),
+		.types = __atomic_load_n(&sampler->types, __ATOMIC_RELAXED),
+		.frequency = __atomic_load_n(&sampler->frequency, __ATOMIC_RELAXED),
+		.silence_ns = now_ns() - heartbeat,
+	};
 }

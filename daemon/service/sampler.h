@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The drain thread: it runs the collector, and hands each interval to the exporter. Any thread. */
+/*
+ * The drain thread, which runs the collector and hands each interval to the exporter. The main
+ * thread starts, configures and stops it. Any thread may make the other calls.
+ */
 #pragma once
 
 #include "collect/collector.h"
@@ -7,28 +10,28 @@
 
 struct sampler;
 
-/* Of @target, only the scope counts. Returns NULL on failure. */
-struct sampler *sampler_start(struct config *config, const struct source_config *target,
+struct sampler_state {
+	const char *source; /* "module" or "perf" */
+	type_set types;
+	uint64_t frequency; /* the governor may have lowered it from the config's */
+	uint64_t silence_ns; /* since the drain thread last went round its loop */
+};
+
+typedef void drain_function(struct collector *collector, void *argument);
+
+/* @sampling is config_sampling(@config), with a scope. Returns NULL on failure. */
+struct sampler *sampler_start(struct config *config, const struct source_config *sampling,
 			      struct exporter *exporter, struct error *error);
 
-/* Changes nothing if it fails. A source that is the fallback gets another try at the module. */
-int sampler_configure(struct sampler *sampler, struct config *config, struct error *error);
+/* A failure changes nothing. If perf is in use as the fallback, the module is tried again. */
+int sampler_configure(struct sampler *sampler, struct config *config,
+		      const struct source_config *sampling, struct error *error);
 
-/* What is sampled, and on which CPUs. */
-struct source_config sampler_scope(struct sampler *sampler);
-
-/* Hands over the last interval. No other call may be under way. */
+/* Submits the last interval, and frees @sampler. No other call may be under way. */
 void sampler_stop(struct sampler *sampler);
 
-/* As collector_begin_profile() and collector_end_profile(). */
-struct open_profile *sampler_begin_profile(struct sampler *sampler, const char *service);
-struct interval *sampler_end_profile(struct sampler *sampler, struct open_profile *open_profile);
+/* Runs @function on the drain thread, which alone may use the collector, and waits for it. */
+void sampler_call(struct sampler *sampler, drain_function *function, void *argument);
 
-/* As collector_targets(). */
-json_t *sampler_targets(struct sampler *sampler);
-
-/* These never wait. */
-const char *sampler_source(const struct sampler *sampler);
-type_set sampler_types(const struct sampler *sampler);
-uint64_t sampler_frequency(const struct sampler *sampler); /* which a budget may have lowered */
-uint64_t sampler_silence_ns(const struct sampler *sampler);
+/* Never waits for the drain thread. */
+struct sampler_state sampler_state(const struct sampler *sampler);

@@ -17,6 +17,7 @@ struct config *service_config(struct service *service)
 
 json_t *service_status(struct service *service)
 {
+	const struct sampler_state sampler = sampler_state(service->sampler);
 	char types[TYPES_TEXT_SIZE];
 	const struct config *config;
 	json_t *status;
@@ -24,14 +25,13 @@ json_t *service_status(struct service *service)
 	pthread_mutex_lock(&service->lock);
 	config = service->config;
 	status = json_pack("{ss ss si sI ss sI sI sf s{so sI sI so}}", "version", PYROPROF_VERSION,
-			   "types", types_list(sampler_types(service->sampler), types), "pid",
-			   getpid(), "uptime_seconds",
+			   "types", types_list(sampler.types, types), "pid", getpid(),
+			   "uptime_seconds",
 			   (json_int_t)((now_ns() - service->started_at) / NS_PER_SEC), "source",
-			   sampler_source(service->sampler), "frequency",
-			   (json_int_t)sampler_frequency(service->sampler), "configured_frequency",
-			   (json_int_t)config->frequency, "interval_seconds",
-			   (double)config->interval_ns / NS_PER_SEC, "config", "path",
-			   text_json(config->path), "reloads", (json_int_t)service->reloads,
+			   sampler.source, "frequency", (json_int_t)sampler.frequency,
+			   "configured_frequency", (json_int_t)config->frequency,
+			   "interval_seconds", (double)config->interval_ns / NS_PER_SEC, "config",
+			   "path", text_json(config->path), "reloads", (json_int_t)service->reloads,
 			   "failed_reloads", (json_int_t)service->failed_reloads, "error",
 			   text_json(service->reload_error.text));
 	json_object_set_new(status, "cpus_left_out",

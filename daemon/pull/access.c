@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "pull/access.h"
-
+/* Who may use the pull endpoint: whoever has the token or, with none set, all but web pages. */
 #include <arpa/inet.h>
 #include <limits.h>
 #include <unistd.h>
 
-#include "base/secret.h"
+#include "pull/routes.h"
 
 static const char *header(struct MHD_Connection *connection, const char *name)
 {
@@ -109,8 +108,8 @@ static int check_without_token(struct MHD_Connection *connection,
 	return 0;
 }
 
-unsigned int access_check(struct MHD_Connection *connection, const struct listen_config *config,
-			  struct error *error)
+unsigned int pull_check_access(struct MHD_Connection *connection,
+			       const struct listen_config *config, struct error *error)
 {
 	unsigned int status = MHD_HTTP_UNAUTHORIZED;
 	struct arena arena = { 0 };

@@ -18,11 +18,6 @@ void connections_init(struct connections *connections)
 	*connections = (struct connections){ .most = MIN(files.rlim_cur / 2, CONNECTIONS_MAX) };
 }
 
-void connections_free(struct connections *connections)
-{
-	vec_free(&connections->all);
-}
-
 static ino_t inode_of(int fd)
 {
 	struct stat status;

@@ -34,7 +34,6 @@ struct connections {
 
 /* They leave at least half of the process's descriptors to the rest of it. */
 void connections_init(struct connections *connections);
-void connections_free(struct connections *connections);
 
 /* Hands some of those that wait on @socket to @daemon. Returns false if the host lacks the means.
  */

@@ -10,24 +10,12 @@
 #include <unistd.h>
 
 #include "base/parse.h"
-#include "pull/access.h"
 #include "pull/connections.h"
+#include "pull/mhd_compat.h"
 #include "pull/routes.h"
 
 #define SEND_BUFFER_SIZE (256 * KIB) /* the kernel would keep megabytes for each slow client */
 #define ACCEPT_PAUSE_NS (100 * NS_PER_MS)
-
-#if MHD_VERSION < 0x00097002
-typedef int mhd_result;
-#else
-typedef enum MHD_Result mhd_result;
-#endif
-
-#if MHD_VERSION < 0x00095300
-#define MHD_USE_EPOLL MHD_USE_EPOLL_LINUX_ONLY
-#define MHD_ALLOW_SUSPEND_RESUME MHD_USE_SUSPEND_RESUME
-#define MHD_USE_TLS MHD_USE_SSL
-#endif
 
 struct listener {
 	struct service *service;
@@ -142,7 +130,7 @@ static bool begin(struct listener *listener, struct exchange *exchange, const ch
 
 	exchange->config = service_config(listener->service);
 	if (strcmp(path, PULL_HEALTH_ROUTE) != 0)
-		status = access_check(exchange->connection, &exchange->config->listen, &error);
+		status = pull_check_access(exchange->connection, &exchange->config->listen, &error);
 	if (status != MHD_HTTP_OK)
 		pull_say(exchange, status, error.text);
 	else if (!reads)
@@ -396,7 +384,7 @@ void listener_stop(struct listener *listener)
 		MHD_stop_daemon(listener->daemon);
 	if (listener->has_workers)
 		exchanges_free(&listener->exchanges);
-	connections_free(&listener->connections);
+	vec_free(&listener->connections.all);
 	close_fd(&listener->socket);
 	vec_free(&listener->cert);
 	vec_free(&listener->key);

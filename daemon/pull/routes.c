@@ -235,11 +235,6 @@ static void serve_metrics(struct exchange *exchange)
 	json_decref(status);
 }
 
-static void route_to_metrics(struct exchange *exchange)
-{
-	exchange_then(exchange, serve_metrics, WORKER_TOTALS, 0);
-}
-
 /* A sink that is down is no reason for a restart, so it does not count. */
 static void serve_health(struct exchange *exchange)
 {
@@ -251,27 +246,19 @@ static void serve_health(struct exchange *exchange)
 
 void pull_route(struct exchange *exchange, const char *path)
 {
-	static const struct {
-		const char *path;
-		void (*serve)(struct exchange *exchange);
-	} routes[] = {
-		{ PROFILE_ROUTE, route_to_cpu },
-		{ "/targets", route_to_targets },
-		{ "/metrics", route_to_metrics },
-		{ PULL_HEALTH_ROUTE, serve_health },
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(routes); i++) {
-		if (!strcmp(path, routes[i].path)) {
-			routes[i].serve(exchange);
-			return;
-		}
-	}
-	if (starts_with(path, PPROF_ROUTES) &&
-	    route_to_history(exchange, path + strlen(PPROF_ROUTES)))
-		return;
-	pull_say(
-		exchange, strcmp(path, "/") ? MHD_HTTP_NOT_FOUND : MHD_HTTP_OK,
-		"pyroprof serves:\n  " PROFILE_ROUTE "?seconds=N&service=NAME\n  " PPROF_ROUTES
-		"{block,mutex,runqueue,faults,heap,goroutine}?service=NAME\n  /targets\n  /metrics\n  " PULL_HEALTH_ROUTE);
+	if (!strcmp(path, PROFILE_ROUTE))
+		route_to_cpu(exchange);
+	else if (!strcmp(path, "/targets"))
+		route_to_targets(exchange);
+	else if (!strcmp(path, "/metrics"))
+		exchange_then(exchange, serve_metrics, WORKER_TOTALS, 0);
+	else if (!strcmp(path, PULL_HEALTH_ROUTE))
+		serve_health(exchange);
+	else if (!starts_with(path, PPROF_ROUTES) ||
+		 !route_to_history(exchange, path + strlen(PPROF_ROUTES)))
+		pull_say(
+			exchange, strcmp(path, "/") ? MHD_HTTP_NOT_FOUND : MHD_HTTP_OK,
+			"pyroprof serves:\n  " PROFILE_ROUTE
+			"?seconds=N&service=NAME\n  " PPROF_ROUTES
+			"{block,mutex,runqueue,faults,heap,goroutine}?service=NAME\n  /targets\n  /metrics\n  " PULL_HEALTH_ROUTE);
 }

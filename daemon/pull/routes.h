@@ -12,5 +12,9 @@ void pull_route(struct exchange *exchange, const char *path);
 /* Answers with one line of text. */
 void pull_say(struct exchange *exchange, unsigned int status, const char *text);
 
+/* In access.c. Returns MHD_HTTP_OK, or the status of a refusal, whose text is then in @error. */
+unsigned int pull_check_access(struct MHD_Connection *connection,
+			       const struct listen_config *config, struct error *error);
+
 /* metrics.c: what service_status() says, in Prometheus's text format. The caller frees it. */
 char *metrics_render(const json_t *status);

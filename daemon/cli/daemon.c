@@ -57,12 +57,8 @@ static int check(struct config *config)
 
 	if (status == EXIT_SUCCESS) {
 		printf("%s is valid\n", config->path ?: "the config");
-		vec_for_each(sink, &config->sinks) {
-			char *target = sink_target(*sink);
-
-			printf("sink %s: %s\n", (*sink)->name, target);
-			free(target);
-		}
+		vec_for_each(sink, &config->sinks)
+			printf("sink %s: %s\n", (*sink)->name, (*sink)->target);
 	}
 	config_release(config);
 	return status;

@@ -32,19 +32,17 @@ static void check_sinks(const struct config *config, struct findings *findings)
 {
 	findings->check = "sink";
 	vec_for_each(sink, &config->sinks) {
-		char *target = sink_target(*sink);
 		struct error error;
 		bool failed = sink_probe(*sink, &error);
 
 		finding(findings, failed ? GRADE_FAILURE : GRADE_OK, "%s, %s: %s", (*sink)->name,
-			target,
+			(*sink)->target,
 			failed			  ? error.text
 			: (*sink)->kind->is_local ? "writable"
 						  : "it answers");
 		if (failed)
 			finding_fix(
 				"fix the sink's settings or its server; profiles wait in the spool");
-		free(target);
 	}
 }
 

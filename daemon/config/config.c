@@ -53,7 +53,7 @@ static int finish_sink(struct config *config, size_t index, struct error *error)
 		if (!strcmp(config->sinks.at[index]->name, sink->name))
 			return fail(error, "two sinks have this name (give each its own)");
 	}
-	return sink->kind->finish(&loading, sink);
+	return sink_config_finish(&loading, sink);
 }
 
 static int check_listen(const struct listen_config *listen, struct error *error)

@@ -374,22 +374,15 @@ static json_t *age_of(uint64_t moment)
 
 static json_t *sink_worker_status(const struct sink_worker *worker)
 {
-	char *target = worker->wanted ? sink_target(worker->wanted) : NULL;
-	json_t *status;
-
-	if (!target)
-		return NULL;
-	status = json_pack(
+	return json_pack(
 		"{ss so sb sI sI sI sI sI sI so so so}", "name", worker->wanted->name, "target",
-		text_json(target), "up", !worker->failing, "backlog_intervals",
+		text_json(worker->wanted->target), "up", !worker->failing, "backlog_intervals",
 		(json_int_t)backlog(worker), "finished_intervals", (json_int_t)worker->intervals,
 		"dropped_intervals", (json_int_t)worker->consumer.dropped, "delivered_requests",
 		(json_int_t)worker->requests, "failed_requests", (json_int_t)worker->failures,
 		"refused_requests", (json_int_t)worker->refusals, "seconds_since_delivery",
 		age_of(worker->delivered_at), "seconds_since_error", age_of(worker->failed_at),
 		"last_error", text_json(worker->last_error.text));
-	free(target);
-	return status;
 }
 
 static bool sink_worker_free(struct sink_worker *worker, uint64_t deadline)
@@ -539,8 +532,10 @@ void dispatcher_status(struct dispatcher *dispatcher, json_t *status)
 			  "intervals", (json_int_t)spool->store.files.len, "seconds",
 			  (json_int_t)spool->store.duration / 1000, "unwritten_intervals",
 			  (json_int_t)spool->unwritten.len, "error", text_json(problem.text)));
-	vec_for_each(worker, &dispatcher->workers)
-		json_array_append_new(sinks, sink_worker_status(*worker));
+	vec_for_each(worker, &dispatcher->workers) {
+		if ((*worker)->wanted)
+			json_array_append_new(sinks, sink_worker_status(*worker));
+	}
 	monitor_leave(&spool->monitor);
 	json_object_set_new(status, "sinks", sinks);
 }

@@ -62,12 +62,8 @@ static void announce(struct service *service, const struct config *config)
 	log_info("sampling at %g Hz from the %s source, in intervals of %g s; state is in %s",
 		 (double)config->frequency, sampler_state(service->sampler).source,
 		 (double)config->interval_ns / NS_PER_SEC, config->state_directory);
-	vec_for_each(sink, &config->sinks) {
-		char *target = sink_target(*sink);
-
-		log_info("sink %s: %s", (*sink)->name, target);
-		free(target);
-	}
+	vec_for_each(sink, &config->sinks)
+		log_info("sink %s: %s", (*sink)->name, (*sink)->target);
 }
 
 /* Takes over the reference to @config. stop() must follow even if this fails. */

@@ -9,8 +9,6 @@
 
 #define LEAST_SPREAD_MS 1000
 
-typedef VEC(char) text_vec;
-
 static bool is_per_sample(const char *key)
 {
 	return !strcmp(key, PROFILE_LABEL_PROCESS) || !strcmp(key, PROFILE_LABEL_THREAD) ||
@@ -19,7 +17,7 @@ static bool is_per_sample(const char *key)
 }
 
 static void read_series(const Pprof__Profile *message, const Pprof__Sample *sample,
-			pair_list *labels, text_vec *key)
+			pair_list *labels, packed_pairs *key)
 {
 	labels->len = key->len = 0;
 	for (size_t i = 0; i < sample->n_label; i++) {
@@ -40,7 +38,7 @@ static void find_series(struct batch *batch, struct series **series_of)
 {
 	struct table index = { 0 };
 	pair_list labels = { 0 };
-	text_vec key = { 0 };
+	packed_pairs key = { 0 };
 
 	for (size_t i = 0; i < batch->message->n_sample; i++) {
 		struct series *series;

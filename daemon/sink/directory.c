@@ -104,7 +104,9 @@ static int add(struct store *store, const struct directory_config *config,
 	file = store_describe(store, message);
 	if (is_newest(store, &file, &request->body))
 		return 0;
-	if (store_add(store, file, &request->body, config->max_size, error))
+	while (store->files.len && store_would_pass(store, request->body.len, config->max_size))
+		store_drop_oldest(store);
+	if (store_write(store, file, &request->body, error))
 		return -1;
 	while (store_oldest_is_past(store, config->max_age_ns))
 		store_drop_oldest(store);

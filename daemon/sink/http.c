@@ -6,7 +6,6 @@
 #include <stdio.h>
 
 #include "sink/curl_compat.h"
-#include "sink/http_status.h"
 
 #define REPLY_MAX (64 * KIB)
 #define SECRET_MIN 4 /* to hide a shorter one would only garble the message */

@@ -25,3 +25,18 @@ typedef void http_classifier(const struct http_reply *reply, struct send_result 
 void http_send(struct sink_session *session, struct request *const *requests, size_t count,
 	       http_classifier *classify);
 void http_close(void *state);
+
+/* The rest are in http_status.c, and are for classifiers. */
+
+/* Fills in @result from the reply's HTTP status, with the server's @message as its reason. */
+void http_classify(const struct http_reply *reply, const char *message, struct send_result *result);
+
+/* Sets the reason to "@lead: @message", with every secret of the request taken out. */
+void http_explain(const struct http_reply *reply, const char *lead, const char *message,
+		  struct send_result *result);
+
+/* What a server's @message means, whatever its status. SEND_OK, which is 0, if it is not known. */
+enum send_status http_status_in(const char *message);
+
+/* How many labels too many @message complains of, or 0. */
+size_t http_excess_labels(const char *message);

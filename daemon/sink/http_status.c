@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "sink/http_status.h"
-
+/* What a reply means for its request: 429, 413, Retry-After, and known error messages. */
 #include <ctype.h>
 #include <curl/curl.h>
 #include <limits.h>
 #include <stdio.h>
 
 #include "base/text.h"
+#include "sink/http.h"
 
 #define REASON_MAX 360
 #define HIDDEN "[hidden]"

@@ -6,7 +6,7 @@
 
 #include "model/labels.h"
 #include "pprof/pprof.h"
-#include "sink/http_status.h"
+#include "sink/http.h"
 #include "sink/push.pb-c.h"
 
 #define BOUNDARY "pyroprof-5f0d7a1c93b84e62a7c1d0e8f3b69a24"

@@ -30,16 +30,23 @@ struct sink_config *sink_config_new(const struct sink_kind *kind, struct arena *
 	return config;
 }
 
-char *sink_target(const struct sink_config *config)
+static char *without_secrets(const char *url)
 {
-	const char *url = config->destination, *host, *at;
+	const char *host = strstr(url, "://") ? strstr(url, "://") + 3 : url;
+	const char *at = strrchr(host, '@');
 
-	if (config->kind->is_local)
-		return xasprintf("%s", url);
-	host = strstr(url, "://") + 3;
-	at = strrchr(host, '@');
 	at = at ? at + 1 : host;
 	return xasprintf("%.*s%.*s", (int)(host - url), url, (int)strcspn(at, "?"), at);
+}
+
+int sink_config_finish(struct loading *loading, struct sink_config *config)
+{
+	if (config->kind->finish(loading, config))
+		return -1;
+	config->target = config->kind->is_local ? config->destination
+						: arena_adopt(loading->arena,
+							      without_secrets(config->destination));
+	return 0;
 }
 
 uint64_t sink_destination_key(const struct sink_config *config)

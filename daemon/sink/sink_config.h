@@ -21,6 +21,7 @@ struct sink_config {
 	const char *type; /* the kind's name, as it was typed */
 	const char *name;
 	const char *destination; /* a URL, or a path if the kind is local */
+	const char *target; /* the destination with no credentials and no query, for messages */
 	const char *tenant, *username; /* one URL may lead to several stores, by these */
 	bool named_by_upload; /* in a flag of `pyroprof upload` */
 
@@ -38,8 +39,8 @@ extern const struct key sink_keys[];
 /* Returns settings with @kind's defaults, in @arena. */
 struct sink_config *sink_config_new(const struct sink_kind *kind, struct arena *arena);
 
-/* The path, or the URL with no credentials and no query, for messages. The caller frees it. */
-char *sink_target(const struct sink_config *config);
+/* Calls the kind's @finish, once every key has been set, and then sets @config->target. */
+int sink_config_finish(struct loading *loading, struct sink_config *config);
 
 /*
  * A checksum of where profiles go, which cursors and upload journals store. The same profiles under

@@ -297,14 +297,6 @@ void store_drop_oldest(struct store *store)
 	store_unlink(store, &file);
 }
 
-int store_add(struct store *store, struct stored file, const byte_vec *bytes, uint64_t quota,
-	      struct error *error)
-{
-	while (store->files.len && store_would_pass(store, bytes->len, quota))
-		store_drop_oldest(store);
-	return store_write(store, file, bytes, error);
-}
-
 bool store_oldest_is_past(const struct store *store, uint64_t age_ns)
 {
 	return store->files.len > 1 &&

@@ -58,10 +58,6 @@ void store_count_in(struct store *store, struct stored file, size_t size);
 struct stored store_count_out_oldest(struct store *store);
 bool store_unlink(const struct store *store, const struct stored *file);
 
-/* As store_write(), after dropping what it takes to stay within @quota. */
-int store_add(struct store *store, struct stored file, const byte_vec *bytes, uint64_t quota,
-	      struct error *error);
-
 /*
  * Whether the profiles after the oldest cover @age_ns. Age is counted that way, and not by the wall
  * clock, so that a step of the clock deletes nothing.

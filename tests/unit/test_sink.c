@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "model/labels.h"
-#include "sink/http_status.h"
+#include "sink/http.h"
 #include "sink/sink.h"
 
 #include <cmocka.h>

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "cli/settings.h"
 
-#include "config/keys.h"
-
 /* clang-format off */
 #define OWNER struct config_source
 const struct option_row state_options[] = {

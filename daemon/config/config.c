@@ -3,9 +3,7 @@
 
 #include <unistd.h>
 
-#include "config/document.h"
-#include "config/keys.h"
-#include "config/overrides.h"
+#include "config/load.h"
 #include "model/helper_protocol.h"
 #include "sink/kind.h"
 #include "target/relabel_result.h"

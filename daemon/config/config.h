@@ -64,6 +64,8 @@ struct config_source {
 	enum config_scope scope;
 };
 
+extern const char *const source_names[]; /* indexed by config.source */
+
 /* Returns NULL on failure, and sets *@bad_flag if that is bad usage. */
 struct config *config_load(const struct config_source *source, bool *bad_flag, struct error *error);
 

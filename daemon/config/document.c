@@ -1,13 +1,9 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "config/document.h"
-
-#include <yaml.h>
+/* Reads the YAML config file into a struct config, by the tables of keys. */
 
 #include "base/bytes.h"
 #include "base/url.h"
-#include "config/keys.h"
-#include "config/merge_keys.h"
-#include "config/variables.h"
+#include "config/load.h"
 #include "sink/kind.h"
 #include "target/endpoints.h"
 
@@ -220,10 +216,10 @@ static int finish_rule(struct loading *loading, struct relabel_rule *rule)
 		return -1;
 	within.pattern = rule->pattern;
 	rule->replacement = variables_expand(&within, rule->replacement);
-	if (rule->replacement && rule->target_label)
-		return (rule->target_label = variables_expand(&within, rule->target_label)) ? 0
-											    : -1;
-	return rule->replacement ? 0 : -1;
+	if (!rule->replacement || !rule->target_label)
+		return rule->replacement ? 0 : -1;
+	rule->target_label = variables_expand(&within, rule->target_label);
+	return rule->target_label ? 0 : -1;
 }
 
 /* NOLINTBEGIN(misc-no-recursion): it goes only as deep as the schema does. */

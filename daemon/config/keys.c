@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "config/keys.h"
-
-#include "config/config.h"
+/* The keys of the config file, except those of sinks. */
+#include "config/load.h"
 
 const char *const source_names[] = { "auto", "module", "perf", NULL };
 

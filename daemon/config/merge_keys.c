@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "config/merge_keys.h"
-
-#include <string.h>
+/* YAML's merge key, <<, which libyaml leaves to its caller. */
+#include "config/load.h"
 
 #define CHAIN_MAX 16
 

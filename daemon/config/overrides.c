@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "config/overrides.h"
-
-#include "config/keys.h"
+/* Applies the command line's flags over the config file. */
+#include "config/load.h"
 #include "sink/kind.h"
 
 #define EVERY_SINK "sinks."

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "config/variables.h"
-
+/* Environment variables in the config file's values. */
 #include <stdio.h>
 
+#include "config/load.h"
 #include "target/pattern.h"
 
 #define VARIABLE_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"

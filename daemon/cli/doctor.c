@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: Apache-2.0
 /* pyroprof doctor: checks the host, the config and the service, and takes real samples. */
+#include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/options.h"
 #include "cli/commands.h"
-#include "cli/doctor_host.h"
+#include "cli/doctor.h"
 #include "cli/settings.h"
 #include "collect/collector.h"
 #include "service/status_socket.h"
@@ -27,6 +28,35 @@ static const struct usage usage = {
 	.tables = { state_options, sink_options },
 	.no_operands = "it takes options only",
 };
+
+static void finish_line(const char *format, va_list args)
+{
+	vprintf(format, args);
+	putchar('\n');
+	fflush(stdout);
+}
+
+void finding(struct findings *findings, enum grade grade, const char *format, ...)
+{
+	static const char *const words[GRADE_COUNT] = { "ok", "warn", "FAIL" };
+	va_list args;
+
+	findings->counts[grade]++;
+	printf("%-4s  %-9s  ", words[grade], findings->check);
+	va_start(args, format);
+	finish_line(format, args);
+	va_end(args);
+}
+
+void finding_fix(const char *format, ...)
+{
+	va_list args;
+
+	printf("%-15s  fix: ", "");
+	va_start(args, format);
+	finish_line(format, args);
+	va_end(args);
+}
 
 static void check_sinks(const struct config *config, struct findings *findings)
 {

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "cli/doctor_host.h"
-
+/* The checks that `pyroprof doctor` makes of the kernel and the module. They change nothing. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/procfs.h"
+#include "cli/doctor.h"
 #include "sandbox/elf/kallsyms.h"
 #include "source/control.h"
 

@@ -65,17 +65,12 @@ static int parse(struct symbolize *job, int argc, char **argv)
 	return PROCEED;
 }
 
-static bool output_is_file(const struct symbolize *job)
-{
-	return output_name_is_pprof(job->output);
-}
-
 static int prepare_output(struct symbolize *job, struct error *error)
 {
 	struct table names = { 0 };
 	int result = 0;
 
-	if (output_is_file(job))
+	if (output_is_pprof(job->output))
 		return job->inputs.files.len == 1
 			       ? 0
 			       : fail(error, "%s can hold only one profile (give -o a directory)",
@@ -108,7 +103,7 @@ static int prepare(struct symbolize *job, char **paths, struct error *error)
 static int write_result(const struct symbolize *job, const char *input,
 			const Pprof__Profile *message, struct error *error)
 {
-	char *path = job->output && !output_is_file(job)
+	char *path = job->output && !output_is_pprof(job->output)
 			     ? xasprintf("%s/%s", job->output, basename(input))
 			     : xasprintf("%s", job->output ?: input);
 	byte_vec bytes = { 0 };

@@ -60,10 +60,10 @@ int output_check_name(const char *path, struct error *error)
 	return !path || find_format(path, error) ? 0 : -1;
 }
 
-bool output_name_is_pprof(const char *path)
+bool output_is_pprof(const char *path)
 {
 	struct error ignored;
-	const struct format *format = find_format(path, &ignored);
+	const struct format *format = path ? find_format(path, &ignored) : NULL;
 
 	return format && format->write == write_message;
 }
@@ -107,11 +107,6 @@ static int write_table(struct view *view, struct error *error)
 		return fail(error, "cannot write the table to standard output: %s",
 			    strerror(errno));
 	return 0;
-}
-
-bool output_is_pprof(const struct output *output)
-{
-	return output->path && output->format->write == write_message;
 }
 
 static int write_file(struct output *output, const byte_vec *lead, struct view *view,

@@ -22,15 +22,13 @@ struct output;
 
 /* Fails, naming the known extensions, if @path has none of them. That is bad usage. */
 int output_check_name(const char *path, struct error *error);
-bool output_name_is_pprof(const char *path);
+bool output_is_pprof(const char *path);
 
 /*
  * Proves that @path can be written, and leaves a file that is already there untouched. A NULL
  * @path means the table. Returns NULL on failure.
  */
 struct output *output_open(const char *path, struct error *error);
-
-bool output_is_pprof(const struct output *output);
 
 /* Writes the profile. A regular file is replaced atomically. */
 int output_write(struct output *output, struct profile *profile, const struct view_options *view,

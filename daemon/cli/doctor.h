@@ -18,3 +18,6 @@ struct findings {
 
 void finding(struct findings *findings, enum grade grade, const char *format, ...) PRINTF_LIKE(3);
 void finding_fix(const char *format, ...) PRINTF_LIKE(1);
+
+/* In doctor_host.c. Checks whether this host can build, load and use the module. */
+void doctor_examine_host(struct findings *findings);

@@ -28,7 +28,6 @@ struct exporter {
 
 	struct monitor monitor; /* for the rest */
 	struct config *config;
-	bool with_lines, with_history;
 	VEC(struct interval *) queue;
 	bool stopping, told_of_services;
 	struct sample_stats totals;
@@ -61,7 +60,7 @@ struct profile *exporter_name(struct exporter *exporter, const struct interval *
 
 	pthread_mutex_lock(&exporter->symbolizer);
 	monitor_enter(&exporter->monitor);
-	if (exporter->with_lines && !exporter->stopping && exporter->queue.len < 2)
+	if (exporter->config->with_lines && !exporter->stopping && exporter->queue.len < 2)
 		symbolizer.lines = LINES_WHEN_DUE;
 	config = config_hold(exporter->config);
 	monitor_leave(&exporter->monitor);
@@ -101,7 +100,7 @@ static void note_services(struct exporter *exporter, const struct interval *inte
 		    json_object_size(services) < SERVICES_MAX && !json_object_get(services, name))
 			json_object_set(services, name, seen);
 	}
-	if (json_object_size(services) == SERVICES_MAX && exporter->with_history &&
+	if (json_object_size(services) == SERVICES_MAX && exporter->config->listen.address &&
 	    !exporter->told_of_services) {
 		log_warning(
 			"/targets lists only %d services (push to a sink, or drop some by a rule)",
@@ -139,7 +138,7 @@ static void export(struct exporter *exporter, struct interval *interval)
 	bool with_history;
 
 	monitor_enter(&exporter->monitor);
-	with_history = exporter->with_history;
+	with_history = exporter->config->listen.address;
 	monitor_leave(&exporter->monitor);
 	scraper_run(exporter->scraper, interval);
 	note_services(exporter, interval);
@@ -207,8 +206,6 @@ void exporter_configure(struct exporter *exporter, struct config *config)
 	monitor_enter(&exporter->monitor);
 	config_release(exporter->config);
 	exporter->config = config_hold(config);
-	exporter->with_lines = config->with_lines;
-	exporter->with_history = config->listen.address;
 	monitor_leave(&exporter->monitor);
 }
 

@@ -129,13 +129,6 @@ void import_add(struct import *import, const int64_t *values)
 			   profile_add_labels(import->to, import->labels.at, import->labels.len));
 }
 
-void import_sample(struct import *import, const Pprof__Sample *sample)
-{
-	import_labels(import, sample);
-	import_stack(import, sample);
-	import_add(import, sample->value);
-}
-
 void import_set_label(struct import *import, const char *key, const char *text)
 {
 	for (size_t i = import->labels.len; i--;) {

@@ -33,8 +33,5 @@ void import_labels(struct import *import, const Pprof__Sample *sample);
 void import_stack(struct import *import, const Pprof__Sample *sample);
 void import_add(struct import *import, const int64_t *values);
 
-/* The three above in one. */
-void import_sample(struct import *import, const Pprof__Sample *sample);
-
 /* Replaces the label @key. A NULL @text removes it. */
 void import_set_label(struct import *import, const char *key, const char *text);

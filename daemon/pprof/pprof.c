@@ -4,23 +4,9 @@
 #include <errno.h>
 #include <zlib.h>
 
-#include "pprof/validate.h"
-
 #define UNZIPPED_MAX (128 * MIB)
 #define DECODED_MAX (1024 * MIB) /* two bytes on the wire can take a hundred in memory */
 #define CHUNK_SIZE (64 * KIB)
-
-int pprof_write(FILE *out, const Pprof__Profile *message, struct error *error)
-{
-	byte_vec zipped = { 0 };
-	bool fits = pprof_encode(&zipped, message) <= INT32_MAX;
-
-	if (fits)
-		fwrite(zipped.at, 1, zipped.len, out);
-	vec_free(&zipped);
-	return fits ? 0
-		    : fail(error, "the profile is over protobuf's 2 GiB (cover a shorter time)");
-}
 
 size_t pprof_encode(byte_vec *out, const Pprof__Profile *message)
 {

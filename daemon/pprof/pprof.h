@@ -2,8 +2,6 @@
 /* pprof files: the gzip wrapping and the wire format. Any thread. */
 #pragma once
 
-#include <stdio.h>
-
 #include "base/arena.h"
 #include "base/bytes.h"
 #include "pprof/pprof.pb-c.h"
@@ -11,9 +9,6 @@
 /* Sets a number or a flag in a message. As in proto3, a zero is left off the wire. */
 #define PPROF_SET(message, field, value) \
 	((message)->field = (value), (message)->has_##field = (message)->field != 0)
-
-/* Writes @message gzipped. A failed write shows in ferror(). */
-int pprof_write(FILE *out, const Pprof__Profile *message, struct error *error);
 
 /* Appends @message gzipped, and returns its size before that. */
 size_t pprof_encode(byte_vec *out, const Pprof__Profile *message);
@@ -27,3 +22,9 @@ Pprof__Profile *pprof_read(const char *path, struct arena *arena, struct error *
 /* The two steps of pprof_read(). The caller names the path. */
 int pprof_unzip(const char *path, byte_vec *bytes, struct error *error);
 Pprof__Profile *pprof_decode(const byte_vec *bytes, struct arena *arena, struct error *error);
+
+/*
+ * Checks every string index, id and value count, and that following them all takes bounded work.
+ * Renumbers the ids so that each is its entry's index plus one, as in a struct profile.
+ */
+int pprof_validate(Pprof__Profile *message, struct error *error);

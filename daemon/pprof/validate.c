@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "pprof/validate.h"
-
+/* The checks that let other code index a pprof message from any source without checking it. */
 #include "base/arena.h"
 #include "base/table.h"
 #include "base/vec.h"
+#include "pprof/pprof.h"
 
 #define TYPES_MAX 64
 

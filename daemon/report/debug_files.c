@@ -259,8 +259,11 @@ struct profile *debug_files_apply(struct debug_files *files, const Pprof__Profil
 	import_mappings(&import);
 	for (size_t i = 0; i < message->n_mapping; i++)
 		changed |= rename_mapping(files, &import, message->mapping[i]);
-	for (size_t i = 0; changed && i < message->n_sample; i++)
-		import_sample(&import, message->sample[i]);
+	for (size_t i = 0; changed && i < message->n_sample; i++) {
+		import_labels(&import, message->sample[i]);
+		import_stack(&import, message->sample[i]);
+		import_add(&import, message->sample[i]->value);
+	}
 	import_uninit(&import);
 	if (changed)
 		return import.to;

@@ -2,6 +2,7 @@
 #include "report/merge.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "pprof/import.h"
 #include "pprof/pprof.h"
@@ -251,17 +252,11 @@ static void average_gauges(struct merge *merge)
 	}
 }
 
-static void add_notes(struct merge *merge)
-{
-	for (size_t at = 0; at < merge->notes.len; at += strlen(merge->notes.at + at) + 1)
-		profile_add_comment(merge->profile, merge->notes.at + at);
-	vec_free(&merge->notes);
-}
-
 void merge_finish(struct merge *merge)
 {
 	average_gauges(merge);
-	add_notes(merge);
+	for (size_t at = 0; at < merge->notes.len; at += strlen(merge->notes.at + at) + 1)
+		profile_add_comment(merge->profile, merge->notes.at + at);
 	profile_set_time(merge->profile, (int64_t)merge->coverage.start_ns,
 			 profile_message(merge->profile)->duration_nanos);
 	coverage_mark(merge->profile, &merge->coverage);

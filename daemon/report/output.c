@@ -11,10 +11,17 @@
 static int write_message(FILE *out, struct view *view, struct error *error)
 {
 	Pprof__Profile message = *view->message;
+	byte_vec zipped = { 0 };
+	bool fits;
 
 	if (view->options->sample_type)
 		PPROF_SET(&message, default_sample_type, message.sample_type[view->type]->type);
-	return pprof_write(out, &message, error);
+	fits = pprof_encode(&zipped, &message) <= INT32_MAX;
+	if (fits)
+		fwrite(zipped.at, 1, zipped.len, out);
+	vec_free(&zipped);
+	return fits ? 0
+		    : fail(error, "the profile is over protobuf's 2 GiB (cover a shorter time)");
 }
 
 static const struct format {
@@ -101,8 +108,7 @@ static void warn_of_negatives(struct view *view)
 
 static int write_table(struct view *view, struct error *error)
 {
-	if (top_write(stdout, view, error))
-		return -1;
+	top_write(stdout, view);
 	if (fflush(stdout) || ferror(stdout))
 		return fail(error, "cannot write the table to standard output: %s",
 			    strerror(errno));

@@ -157,11 +157,10 @@ static void print_rows(FILE *out, const struct view *view, const struct top *top
 		fprintf(out, "(%zu of %zu functions)\n", count, top->rows.len);
 }
 
-int top_write(FILE *out, struct view *view, struct error *error)
+void top_write(FILE *out, struct view *view)
 {
 	struct top top = { 0 };
 
-	(void)error;
 	for (size_t i = 0; i < view->message->n_sample; i++)
 		add_sample(&top, view, view->message->sample[i]);
 	rank(&top);
@@ -169,5 +168,4 @@ int top_write(FILE *out, struct view *view, struct error *error)
 	if (top.total || top.base_total)
 		print_rows(out, view, &top);
 	vec_free(&top.rows);
-	return 0;
 }

@@ -68,6 +68,6 @@ static inline int64_t view_value(const Pprof__Sample *sample, size_t type)
 int64_t view_base_value(struct view *view, const Pprof__Sample *sample, size_t type);
 
 /* The formats. A failed write shows in ferror(). */
-int top_write(FILE *out, struct view *view, struct error *error);
+void top_write(FILE *out, struct view *view);
 int folded_write(FILE *out, struct view *view, struct error *error);
 int flamegraph_write(FILE *out, struct view *view, struct error *error);

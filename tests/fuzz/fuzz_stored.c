@@ -25,7 +25,7 @@ static void show(const Pprof__Profile *message)
 
 	nowhere = nowhere ?: fopen("/dev/null", "we");
 	view_init(&view, message, 0, &(struct view_options){ .title = "", .threads = true });
-	top_write(nowhere, &view, &error);
+	top_write(nowhere, &view);
 	folded_write(nowhere, &view, &error);
 	flamegraph_write(nowhere, &view, &error);
 	view_uninit(&view);

@@ -76,7 +76,7 @@ static void check_sinks(const struct config *config, struct findings *findings)
 	}
 }
 
-static void judge_trial(const struct interval *interval, struct findings *findings)
+static void report_trial(const struct interval *interval, struct findings *findings)
 {
 	const struct sample_stats *stats = &interval->stats;
 	char *text = stats_describe(stats);
@@ -86,7 +86,7 @@ static void judge_trial(const struct interval *interval, struct findings *findin
 	finding(findings, whole && module ? GRADE_OK : GRADE_FAILURE, "from the %s source%s: %s",
 		interval->source, module ? "" : ", which is the fallback", text);
 	if (!module)
-		finding_fix("mend what failed above, and leave source at auto in the config");
+		finding_fix("fix what failed above, and leave source at auto in the config");
 	else if (!whole)
 		finding_fix("see why stacks are missing or cut, with: pyroprof record -a -d 5s");
 	free(text);
@@ -119,7 +119,7 @@ static void take_samples(const struct config *config, struct findings *findings)
 		collector_poll(collector, -1, 0);
 	collector_stop(collector, -1);
 	interval = collector_take(collector);
-	judge_trial(interval, findings);
+	report_trial(interval, findings);
 	interval_free(interval);
 	collector_close(collector);
 }
@@ -162,7 +162,7 @@ static int examine(const struct config_source *source)
 		check_daemon(config, &findings);
 	} else {
 		finding_fix(
-			"mend it, with the variables that the service has; the other checks need it");
+			"fix it, with the variables that the service has; the other checks need it");
 	}
 	config_release(config);
 	printf("\nFailures: %u. Warnings: %u.\n", findings.counts[GRADE_FAILURE],

@@ -46,7 +46,7 @@ struct record {
 	int stop_signal; /* one that a command has not had from the terminal already */
 	bool timed_out, target_ended;
 	struct placement placement;
-	bool told_of_cpus; /* that the target runs on some that are left out */
+	bool warned_of_cpus; /* that the target runs on some that are left out */
 };
 
 /* Whether COMMAND is what is profiled, and does not just set the time. */
@@ -235,8 +235,8 @@ static void check_placement(struct record *record, bool with_descendants)
 
 	if (target.scope == SCOPE_COMMAND && with_descendants)
 		target.scope = SCOPE_TREE;
-	if (!record->told_of_cpus && (with_descendants || target.scope == SCOPE_COMMAND))
-		record->told_of_cpus = placement_warn(&record->placement, &target);
+	if (!record->warned_of_cpus && (with_descendants || target.scope == SCOPE_COMMAND))
+		record->warned_of_cpus = placement_warn(&record->placement, &target);
 }
 
 static void sample_until_done(struct record *record, struct collector *collector, uint64_t start)
@@ -271,12 +271,12 @@ static void sample_until_done(struct record *record, struct collector *collector
 }
 
 /* A helper's end is a signal too, and must not cut short a wait that only the user's may. */
-static void heed_children(int signals, bool heeded)
+static void watch_sigchld(int signals, bool watched)
 {
 	sigset_t set;
 
 	sigprocmask(SIG_BLOCK, NULL, &set);
-	if (!heeded)
+	if (!watched)
 		sigdelset(&set, SIGCHLD);
 	signalfd(signals, &set, 0);
 }
@@ -316,12 +316,12 @@ static struct interval *collect(struct record *record, int *status)
 		return NULL;
 	}
 	record->signals = open_signals();
-	heed_children(record->signals, false);
+	watch_sigchld(record->signals, false);
 	/* A signal is left for the recording to read. */
 	while (attaches && collector_is_attaching(collector) && now_ns() < attach_by &&
 	       !collector_poll(collector, record->signals, UINT64_MAX))
 		;
-	heed_children(record->signals, true);
+	watch_sigchld(record->signals, true);
 	if (now_ns() >= attach_by && collector_is_attaching(collector))
 		log_warning(
 			"its files are not yet read, so early samples will lack allocations or names");
@@ -334,8 +334,8 @@ static struct interval *collect(struct record *record, int *status)
 	if (!record->command || launch_release(&record->launch, record->command[0])) {
 		sample_until_done(record, collector,
 				  attaches ? now_ns() : collector_began_at(collector));
-		log_progress("naming frames");
-		heed_children(record->signals, false);
+		log_progress("symbolizing");
+		watch_sigchld(record->signals, false);
 		collector_stop(collector, record->signals);
 		interval = collector_take(collector);
 		count_unsampled(record, interval);
@@ -375,9 +375,9 @@ static void sum_up(const struct record *record, struct interval *first)
 	if (losses->throttles)
 		log_warning(
 			"the kernel throttled sampling, so totals are low (lower -F, or raise the sysctl kernel.perf_event_max_sample_rate)");
-	if (interval->cpus_left_out && !record->told_of_cpus)
+	if (interval->cpus_left_out && !record->warned_of_cpus)
 		log_info("CPUs left out: %s (--cpus all includes them)", interval->cpus_left_out);
-	if (!interval->stats.samples && !losses->weight && !record->told_of_cpus)
+	if (!interval->stats.samples && !losses->weight && !record->warned_of_cpus)
 		log_warning(
 			record->type == TYPE_CPU
 				? "the target was never found on a CPU (record for longer, or raise -F)"

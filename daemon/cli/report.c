@@ -9,7 +9,7 @@
 #include "report/output.h"
 #include "report/side.h"
 
-struct report {
+struct report_command {
 	struct config_source source;
 	const char *output;
 	enum profile_type type;
@@ -23,7 +23,7 @@ static int add_filter(const struct option_use *use, struct error *error)
 {
 	const char *text = use->value, *equals = strchr(text, '=');
 	int length = equals ? (int)(equals - text) : 0;
-	struct report *report = use->object;
+	struct report_command *report = use->object;
 
 	if (!length)
 		return fail(error, "--label takes KEY=VALUE, not '%s'", text);
@@ -32,7 +32,7 @@ static int add_filter(const struct option_use *use, struct error *error)
 }
 
 /* clang-format off */
-#define OWNER struct report
+#define OWNER struct report_command
 static const struct option_row options[] = {
 	{ "output", 'o', "FILE", "write FILE instead: .html (flame graph), .folded (folded stacks), "
 	  ".pb.gz or .pprof (pprof)", SETS(output, PATH) },
@@ -78,12 +78,12 @@ static bool is_backwards(struct time_range range)
 	return range.until && range.since >= range.until;
 }
 
-static bool has_base(const struct report *report)
+static bool has_base(const struct report_command *report)
 {
 	return report->base.paths.len || report->base.range.since || report->base.range.until;
 }
 
-static int parse(struct report *report, int argc, char **argv)
+static int parse(struct report_command *report, int argc, char **argv)
 {
 	int status = options_parse(&usage, report, argc, argv);
 	struct error error;
@@ -102,7 +102,7 @@ static int parse(struct report *report, int argc, char **argv)
 	return PROCEED;
 }
 
-static int sum_up(struct report *report, struct error *error)
+static int sum_up(struct report_command *report, struct error *error)
 {
 	struct side *sides[] = { &report->main, &report->base };
 	uint64_t now = clock_ns(CLOCK_REALTIME);
@@ -124,7 +124,7 @@ static int sum_up(struct report *report, struct error *error)
 }
 
 /* Returns NULL on failure. The caller frees the result. */
-static struct profile *compute(struct report *report, struct error *error)
+static struct profile *compute(struct report_command *report, struct error *error)
 {
 	struct profile *profile = NULL;
 
@@ -166,7 +166,7 @@ static void repeat_warnings(struct profile *profile)
 	}
 }
 
-static int run(struct report *report)
+static int run(struct report_command *report)
 {
 	struct error error;
 	struct output *output = output_open(report->output, &error);
@@ -186,7 +186,7 @@ static int run(struct report *report)
 	return exit_status(result, &error);
 }
 
-static int run_on_state(struct report *report)
+static int run_on_state(struct report_command *report)
 {
 	int status = PROCEED;
 	struct config *config = settings_load(&report->source, &status);
@@ -208,7 +208,7 @@ static int run_on_state(struct report *report)
 
 int report_main(int argc, char **argv)
 {
-	struct report report = { .base.is_base = true, .source.scope = CONFIG_PATHS_ONLY };
+	struct report_command report = { .base.is_base = true, .source.scope = CONFIG_PATHS_ONLY };
 	int status = parse(&report, argc, argv);
 
 	if (status == PROCEED)

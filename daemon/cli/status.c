@@ -176,7 +176,8 @@ static void print_target(const json_t *target)
 		printf("  %s at %.3g Hz, %lld samples (%s)", text(target, "state"), frequency,
 		       number(target, "samples"), text(target, "types") ?: "cpu");
 	else if (!strcmp(text(target, "state") ?: "", "withheld"))
-		fputs("  withheld, as it is stuck and the rules need facts about it", stdout);
+		fputs("  withheld, as it is stuck and the rules need its discovered labels",
+		      stdout);
 	else
 		fputs("  dropped, as it has no profile type", stdout);
 	if (json_is_object(module))

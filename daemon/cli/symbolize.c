@@ -17,7 +17,7 @@
 #define MISSING_SHOWN 10
 
 struct symbolize {
-	text_list places;
+	text_list search_paths;
 	const char *output;
 	struct inputs inputs;
 	struct debug_files files;
@@ -29,8 +29,8 @@ struct symbolize {
 /* clang-format off */
 #define OWNER struct symbolize
 static const struct option_row options[] = {
-	{ "debug-dir", 'd', "PATH", "a debug file, or a directory to search, whatever its layout; "
-	  "may be repeated (default: " SYSTEM_DEBUG_DIRECTORY ")", SETS(places, PATHS) },
+	{ "debug-dir", 'd', "PATH", "a debug file, or a directory to search at any depth; "
+	  "may be repeated (default: " SYSTEM_DEBUG_DIRECTORY ")", SETS(search_paths, PATHS) },
 	{ "output", 'o', "PATH", "leave the files alone, and write to this directory; or to this "
 	  "file, if it ends in .pb.gz and there is one input", SETS(output, PATH) },
 	{ 0 },
@@ -58,9 +58,9 @@ static int parse(struct symbolize *job, int argc, char **argv)
 		return usage_error(&usage, "name at least one pprof file or directory");
 	debuginfod_read_environment(&job->servers, &job->arena);
 	debug_files_use_servers(&job->files, &job->servers);
-	if (!job->places.len && !access(SYSTEM_DEBUG_DIRECTORY, F_OK))
-		vec_push(&job->places, SYSTEM_DEBUG_DIRECTORY);
-	if (!job->places.len && !job->servers.urls.len)
+	if (!job->search_paths.len && !access(SYSTEM_DEBUG_DIRECTORY, F_OK))
+		vec_push(&job->search_paths, SYSTEM_DEBUG_DIRECTORY);
+	if (!job->search_paths.len && !job->servers.urls.len)
 		return usage_error(&usage, "say where the debug files are with --debug-dir");
 	return PROCEED;
 }
@@ -93,8 +93,8 @@ static int prepare(struct symbolize *job, char **paths, struct error *error)
 		if (inputs_add(&job->inputs, *paths, error))
 			return -1;
 	}
-	vec_for_each(place, &job->places) {
-		if (debug_files_add(&job->files, *place, error))
+	vec_for_each(path, &job->search_paths) {
+		if (debug_files_add(&job->files, *path, error))
 			return -1;
 	}
 	return job->output ? prepare_output(job, error) : 0;
@@ -176,7 +176,7 @@ int symbolize_main(int argc, char **argv)
 		status = run(&job, argv + optind);
 	debug_files_free(&job.files);
 	inputs_free(&job.inputs);
-	vec_free(&job.places);
+	vec_free(&job.search_paths);
 	vec_free(&job.servers.urls);
 	arena_free(&job.arena);
 	return status;

@@ -13,14 +13,14 @@
 #include "sink/sink.h"
 
 #define DEFAULT_WINDOW "50m" /* Pyroscope takes nothing older than an hour */
-#define DEFAULT_PATIENCE_NS (30 * NS_PER_SEC)
+#define DEFAULT_RETRY_FOR_NS (30 * NS_PER_SEC)
 #define REFUSALS_SHOWN 5
 
 struct upload {
 	struct config_source source;
 	const char *only_sink;
 	bool again;
-	uint64_t window_ns, patience_ns;
+	uint64_t window_ns, retry_for_ns;
 	struct inputs inputs;
 
 	/* A time is moved to @now - (@last - time) * @squeeze. */
@@ -29,7 +29,7 @@ struct upload {
 };
 
 /* The upload to one sink. */
-struct transfer {
+struct sink_upload {
 	const struct upload *upload;
 	const struct sink_config *config;
 	struct sink *sink;
@@ -50,7 +50,7 @@ static const struct option_row options[] = {
 	  "into SPAN if they cover more (default: " DEFAULT_WINDOW ")",
 	  SETS(window_ns, DURATION), .implied = DEFAULT_WINDOW },
 	{ "retry-for", 0, "TIME", "how long to wait for a server that is down (default: 30s)",
-	  SETS(patience_ns, DURATION) },
+	  SETS(retry_for_ns, DURATION) },
 	{ "again", 0, NULL, "forget what was sent before", SETS(again, FLAG) },
 	{ 0 },
 };
@@ -111,7 +111,7 @@ static void shift(const struct upload *upload, Pprof__Profile *message)
 			(int64_t)(upload->now - (uint64_t)((double)before * upload->squeeze));
 }
 
-static void tell_refusal(struct transfer *transfer, const char *path, const char *reason)
+static void log_refusal(struct sink_upload *transfer, const char *path, const char *reason)
 {
 	bool old = strstr(reason, "ingestion window") && !transfer->upload->window_ns;
 
@@ -129,12 +129,12 @@ struct profile_upload {
 	bool refused;
 };
 
-static int note_receipt(struct transfer *transfer, struct profile_upload *profile,
+static int note_receipt(struct sink_upload *transfer, struct profile_upload *profile,
 			const struct receipt *receipt, struct error *error)
 {
 	ranges_add(&profile->done, receipt->offsets);
 	if (receipt->refused && !profile->refused)
-		tell_refusal(transfer, profile->path, receipt->reason.text);
+		log_refusal(transfer, profile->path, receipt->reason.text);
 	else if (!receipt->refused && receipt->reason.text[0] &&
 		 transfer->warnings++ < REFUSALS_SHOWN)
 		log_warning("sink %s: %s", transfer->config->name, receipt->reason.text);
@@ -145,7 +145,7 @@ static int note_receipt(struct transfer *transfer, struct profile_upload *profil
 }
 
 /* Ctrl-C waits for the replies, so that what was delivered is in the journal. */
-static int step_and_note(struct transfer *transfer, struct profile_upload *profile,
+static int step_and_note(struct sink_upload *transfer, struct profile_upload *profile,
 			 struct send_step *step, struct error *error)
 {
 	sigset_t stops, before;
@@ -165,13 +165,13 @@ static int step_and_note(struct transfer *transfer, struct profile_upload *profi
 }
 
 /* Returns after a step that needs no wait. Fails if the whole upload should stop. */
-static int send_slice(struct transfer *transfer, struct profile_upload *profile,
+static int send_slice(struct sink_upload *transfer, struct profile_upload *profile,
 		      struct error *error)
 {
-	uint64_t deadline = now_ns() + transfer->upload->patience_ns;
+	uint64_t deadline = now_ns() + transfer->upload->retry_for_ns;
 	struct send_step step;
 
-	for (bool told = false;; told = true) {
+	for (bool warned = false;; warned = true) {
 		if (step_and_note(transfer, profile, &step, error))
 			return -1;
 		if (!step.wait_ns)
@@ -179,7 +179,7 @@ static int send_slice(struct transfer *transfer, struct profile_upload *profile,
 		if (step.needs_operator || (step.unreachable && now_ns() + step.wait_ns > deadline))
 			return fail(error, "sink %s: %s; run the same command again to resume",
 				    transfer->config->name, step.reason.text);
-		if (!told)
+		if (!warned)
 			log_warning("sink %s: %s; trying again", transfer->config->name,
 				    step.reason.text);
 		nanosleep(&(struct timespec){ (time_t)(step.wait_ns / NS_PER_SEC),
@@ -188,7 +188,7 @@ static int send_slice(struct transfer *transfer, struct profile_upload *profile,
 	}
 }
 
-static int send_batch(struct transfer *transfer, const struct batch *batch, uint64_t key,
+static int send_batch(struct sink_upload *transfer, const struct batch *batch, uint64_t key,
 		      const char *path, struct error *error)
 {
 	const range_set *delivered = journal_delivered(&transfer->journal, key);
@@ -207,7 +207,7 @@ static int send_batch(struct transfer *transfer, const struct batch *batch, uint
 	return result;
 }
 
-static int send_file(struct transfer *transfer, const struct input *input, struct error *error)
+static int send_file(struct sink_upload *transfer, const struct input *input, struct error *error)
 {
 	struct batch batch = { 0 };
 	Pprof__Profile *message = pprof_read(input->path, &batch.arena, error);
@@ -231,7 +231,7 @@ static int send_all(const struct upload *upload, const struct config *config,
 		    const struct sink_config *sink)
 {
 	static const bool never;
-	struct transfer transfer = { .upload = upload, .config = sink, .journal.fd = -1 };
+	struct sink_upload transfer = { .upload = upload, .config = sink, .journal.fd = -1 };
 	size_t count = upload->inputs.files.len;
 	struct error error;
 	int result =
@@ -288,7 +288,7 @@ static int run(struct upload *upload, const struct config *config, char **paths)
 int upload_main(int argc, char **argv)
 {
 	struct upload upload = { .source.scope = CONFIG_FOR_UPLOAD,
-				 .patience_ns = DEFAULT_PATIENCE_NS };
+				 .retry_for_ns = DEFAULT_RETRY_FOR_NS };
 	int status = options_parse(&usage, &upload, argc, argv);
 	struct config *config = NULL;
 

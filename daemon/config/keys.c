@@ -8,7 +8,7 @@ const char *const source_names[] = { "auto", "module", "perf", NULL };
 static const struct key spool_keys[] = {
 	{ KEY("max_size", max_size, SIZE), .range = { 256 * KIB, DISK_SIZE_MAX } },
 	{ KEY("keep", keep_ns, DURATION), .range = { NS_PER_SEC, DURATION_MAX_NS },
-	  .least_bare = 60 },
+	  .min_unitless = 60 },
 	{ 0 },
 };
 #undef OWNER
@@ -66,7 +66,7 @@ static const struct key kubernetes_keys[] = {
 static const struct key debuginfod_keys[] = {
 	{ KEY("urls", urls, URLS) },
 	{ KEY("max_size", cache_size, SIZE), .range = { 16 * KIB, DISK_SIZE_MAX },
-	  .least_bare = MIB },
+	  .min_unitless = MIB },
 	{ KEY("timeout", timeout_ns, DURATION), .range = { 100 * NS_PER_MS, 60 * MINUTE_NS } },
 	{ 0 },
 };
@@ -79,7 +79,7 @@ const struct key config_keys[] = {
 	{ KEY("heap_budget", targeting.heap_budget, NUMBER), .range = HEAP_BUDGETS },
 	{ KEY("cpu_budget", cpu_budget, MILLICORES), .range = { 0, 1000000 } },
 	{ KEY("memory_budget", memory_budget, SIZE), .range = { 0, 65536 * MIB },
-	  .least_bare = MIB },
+	  .min_unitless = MIB },
 	{ KEY("scrape_configs", targeting.endpoints, ENDPOINTS) },
 	{ KEY("interval", interval_ns, DURATION), .range = { 100 * NS_PER_MS, 60 * MINUTE_NS } },
 	{ KEY("cpus", cpus, CPUS) },

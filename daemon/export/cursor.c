@@ -92,7 +92,8 @@ static bool is_configured(const struct config *config, const char *name)
 }
 
 /* A cursor that names no destination is told by the name that a sink has until it is given one. */
-static bool was_called(const struct store *spool, const struct sink_config *sink, const char *name)
+static bool is_cursor_of(const struct store *spool, const struct sink_config *sink,
+			 const char *name)
 {
 	struct sink_cursor theirs = { 0 };
 	bool same = load(&theirs, spool, name, 0) &&
@@ -117,30 +118,30 @@ static void take_over(const struct store *spool, const char *from, const char *t
 	}
 }
 
-static enum cursor_origin look_for_former_name(const struct store *spool,
-					       const struct config *config,
-					       const struct sink_config *sink)
+static enum cursor_state look_for_former_name(const struct store *spool,
+					      const struct config *config,
+					      const struct sink_config *sink)
 {
-	enum cursor_origin origin = CURSOR_NEW;
+	enum cursor_state state = CURSOR_NEW;
 	DIR *directory = opendir(spool->path);
 	const struct dirent *entry;
 
-	while (directory && origin != CURSOR_KNOWN && (entry = readdir(directory))) {
+	while (directory && state != CURSOR_KNOWN && (entry = readdir(directory))) {
 		char *name;
 
 		if (!ends_with(entry->d_name, suffixes[0]))
 			continue;
 		name = xasprintf("%.*s", (int)(strlen(entry->d_name) - strlen(suffixes[0])),
 				 entry->d_name);
-		if (!is_configured(config, name) && was_called(spool, sink, name)) {
+		if (!is_configured(config, name) && is_cursor_of(spool, sink, name)) {
 			take_over(spool, name, sink->name);
-			origin = CURSOR_KNOWN;
+			state = CURSOR_KNOWN;
 		}
 		free(name);
 	}
 	if (directory)
 		closedir(directory);
-	return origin;
+	return state;
 }
 
 bool cursor_any(const struct store *spool)
@@ -156,32 +157,32 @@ bool cursor_any(const struct store *spool)
 	return found;
 }
 
-static enum cursor_origin find(struct sink_cursor *cursor, const struct store *spool,
-			       const struct config *config, const struct sink_config *sink)
+static enum cursor_state find(struct sink_cursor *cursor, const struct store *spool,
+			      const struct config *config, const struct sink_config *sink)
 {
 	char *file = xasprintf("%s%s", sink->name, suffixes[0]);
 	bool exists = !faccessat(spool->fd, file, F_OK, 0);
-	enum cursor_origin origin = CURSOR_KNOWN;
+	enum cursor_state state = CURSOR_KNOWN;
 
 	free(file);
 	if (load(cursor, spool, sink->name, 0))
-		return origin;
+		return state;
 	if (load(cursor, spool, sink->name, 1)) {
-		log_warning("%s/%s%s is %s, so the sink's place is taken from its backup",
+		log_warning("%s/%s%s is %s, so the sink's position is taken from its backup",
 			    spool->path, sink->name, suffixes[0], exists ? "damaged" : "missing");
-		return origin;
+		return state;
 	}
-	origin = exists ? CURSOR_LOST : look_for_former_name(spool, config, sink);
-	return origin == CURSOR_KNOWN && !load(cursor, spool, sink->name, 0) ? CURSOR_LOST : origin;
+	state = exists ? CURSOR_LOST : look_for_former_name(spool, config, sink);
+	return state == CURSOR_KNOWN && !load(cursor, spool, sink->name, 0) ? CURSOR_LOST : state;
 }
 
-enum cursor_origin cursor_open(struct sink_cursor *cursor, const struct store *spool,
-			       const struct config *config, const struct sink_config *sink)
+enum cursor_state cursor_open(struct sink_cursor *cursor, const struct store *spool,
+			      const struct config *config, const struct sink_config *sink)
 {
-	enum cursor_origin origin;
+	enum cursor_state state;
 
 	*cursor = (struct sink_cursor){ 0 };
-	origin = find(cursor, spool, config, sink);
+	state = find(cursor, spool, config, sink);
 	cursor->destination = sink_destination_key(sink);
 	for (size_t i = 0; i < CURSOR_COPIES; i++) {
 		char *file = xasprintf("%s%s", sink->name, suffixes[i]);
@@ -189,11 +190,12 @@ enum cursor_origin cursor_open(struct sink_cursor *cursor, const struct store *s
 		cursor->fds[i] =
 			openat(spool->fd, file, O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
 		if (cursor->fds[i] < 0 && !i)
-			log_warning("cannot open %s/%s: %m; a restart will lose the sink's place",
-				    spool->path, file);
+			log_warning(
+				"cannot open %s/%s: %m; a restart will lose the sink's position",
+				spool->path, file);
 		free(file);
 	}
-	return origin;
+	return state;
 }
 
 void cursor_close(struct sink_cursor *cursor)

@@ -18,7 +18,7 @@ struct sink_cursor {
 	int fds[CURSOR_COPIES];
 };
 
-enum cursor_origin {
+enum cursor_state {
 	CURSOR_KNOWN,
 	CURSOR_NEW, /* it has no file */
 	CURSOR_LOST, /* its files say nothing */
@@ -28,8 +28,8 @@ enum cursor_origin {
  * Opens the cursor of @sink, which is one of @config's, in @spool. A sink that was renamed takes
  * over its old one. Unless it is known, the caller sets the sequence.
  */
-enum cursor_origin cursor_open(struct sink_cursor *cursor, const struct store *spool,
-			       const struct config *config, const struct sink_config *sink);
+enum cursor_state cursor_open(struct sink_cursor *cursor, const struct store *spool,
+			      const struct config *config, const struct sink_config *sink);
 
 /* Whether any sink has one. */
 bool cursor_any(const struct store *spool);

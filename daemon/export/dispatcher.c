@@ -16,11 +16,11 @@
 #define READ_ATTEMPTS 60
 #define LOG_GAP_NS (300 * NS_PER_SEC)
 
-enum news {
-	NEWS_WARNING,
-	NEWS_REFUSAL,
-	NEWS_WAIT,
-	NEWS_COUNT
+enum log_topic {
+	TOPIC_WARNING,
+	TOPIC_REFUSAL,
+	TOPIC_RETRY,
+	TOPIC_COUNT
 };
 
 /* The spool's monitor also guards the other fields. */
@@ -55,7 +55,7 @@ struct sink_worker {
 	struct sink_cursor cursor; /* open while there are @settings */
 	struct batch batch; /* the cursor's interval, if it has a message */
 	unsigned int failed_reads; /* of that interval */
-	uint64_t told_at[NEWS_COUNT];
+	uint64_t logged_at[TOPIC_COUNT];
 };
 
 static struct monitor *monitor_of(const struct sink_worker *worker)
@@ -105,14 +105,15 @@ static bool sink_worker_is_working(const struct sink_worker *worker)
 }
 
 /* To send again what a sink may have had would count it twice, and to skip it might lose it. */
-static void begin_anew(struct sink_worker *worker, enum cursor_origin origin, size_t earlier)
+static void handle_missing_cursor(struct sink_worker *worker, enum cursor_state state,
+				  size_t earlier)
 {
 	struct spool *spool = &worker->dispatcher->spool;
 	const char *name = worker->settings->name;
 
-	if (earlier && (origin == CURSOR_LOST || !worker->dispatcher->had_cursors))
+	if (earlier && (state == CURSOR_LOST || !worker->dispatcher->had_cursors))
 		log_warning(
-			"sink %s has lost its place in the spool, so the %zu intervals that it may have had are set aside (send those that it lacks with: pyroprof upload --sink %s --since WHEN %s/%s)",
+			"sink %s has lost its position in the spool, so the %zu intervals that it may have had are set aside (send those that it lacks with: pyroprof upload --sink %s --since WHEN %s/%s)",
 			name, spool_set_all_aside(spool, name, worker->cursor.sequence), name,
 			spool->refused_path, name);
 	else if (earlier)
@@ -125,16 +126,16 @@ static void begin_anew(struct sink_worker *worker, enum cursor_origin origin, si
 static void open_cursor(struct sink_worker *worker, uint64_t from, uint64_t next, size_t earlier)
 {
 	struct sink_cursor *cursor = &worker->cursor;
-	enum cursor_origin origin = cursor_open(cursor, &worker->dispatcher->spool.store,
-						worker->config, worker->settings);
+	enum cursor_state state = cursor_open(cursor, &worker->dispatcher->spool.store,
+					      worker->config, worker->settings);
 
-	if (origin != CURSOR_KNOWN || cursor->sequence >= next) {
+	if (state != CURSOR_KNOWN || cursor->sequence >= next) {
 		cursor->sequence = from;
 		cursor->done.len = 0;
 	}
 	cursor->sequence = MAX(cursor->sequence, 1);
-	if (origin != CURSOR_KNOWN)
-		begin_anew(worker, origin, earlier);
+	if (state != CURSOR_KNOWN)
+		handle_missing_cursor(worker, state, earlier);
 	cursor_save(cursor);
 }
 
@@ -153,7 +154,7 @@ static void adopt_settings(struct sink_worker *worker)
 	monitor_leave(monitor_of(worker));
 	sink_free(worker->sink);
 	worker->sink = new ? sink_new(new, &worker->dispatcher->closing) : NULL;
-	memset(worker->told_at, 0, sizeof(worker->told_at));
+	memset(worker->logged_at, 0, sizeof(worker->logged_at));
 	if (goes_on) {
 		worker->cursor.destination = sink_destination_key(new);
 	} else {
@@ -172,13 +173,13 @@ static void adopt_settings(struct sink_worker *worker)
 }
 
 /* Says the first of each kind of trouble, and then reminds. `status` always has the latest. */
-static bool is_time_to_tell(struct sink_worker *worker, enum news news)
+static bool is_time_to_log(struct sink_worker *worker, enum log_topic topic)
 {
-	uint64_t *told_at = &worker->told_at[news];
+	uint64_t *logged_at = &worker->logged_at[topic];
 
-	if (*told_at && now_ns() - *told_at < LOG_GAP_NS)
+	if (*logged_at && now_ns() - *logged_at < LOG_GAP_NS)
 		return false;
-	*told_at = now_ns();
+	*logged_at = now_ns();
 	return true;
 }
 
@@ -190,7 +191,7 @@ static void note_error(struct sink_worker *worker, const struct error *error)
 
 static void note_wait(struct sink_worker *worker, const struct error *reason, uint64_t wait_ns)
 {
-	if (is_time_to_tell(worker, NEWS_WAIT))
+	if (is_time_to_log(worker, TOPIC_RETRY))
 		log_warning("sink %s: %s; its profiles wait in the spool", worker->settings->name,
 			    reason->text);
 	monitor_enter(monitor_of(worker));
@@ -226,7 +227,7 @@ static bool set_aside(struct sink_worker *worker, const struct receipt *receipt)
 	if (!kept) {
 		fail(&error, "%s; it cannot be set aside: %s", reason, cause.text);
 		note_loss(worker, &error);
-	} else if (is_time_to_tell(worker, NEWS_REFUSAL)) {
+	} else if (is_time_to_log(worker, TOPIC_REFUSAL)) {
 		log_warning(
 			"sink %s: %s; the profile is set aside (resend it with: pyroprof upload --sink %s %s/%s)",
 			name, reason, name, spool->refused_path, name);
@@ -243,7 +244,7 @@ static void note_receipt(struct sink_worker *worker, const struct receipt *recei
 	ranges_add(&worker->cursor.done, receipt->offsets);
 	if (receipt->refused && !set_aside(worker, receipt))
 		return;
-	if (!receipt->refused && receipt->reason.text[0] && is_time_to_tell(worker, NEWS_WARNING))
+	if (!receipt->refused && receipt->reason.text[0] && is_time_to_log(worker, TOPIC_WARNING))
 		log_warning("sink %s: %s", name, receipt->reason.text);
 	monitor_enter(monitor_of(worker));
 	worker->failing = receipt->refused;
@@ -260,9 +261,9 @@ static bool send_some(struct sink_worker *worker)
 {
 	struct send_step step = sink_step(worker->sink, &worker->batch, &worker->cursor.done);
 
-	if (!step.wait_ns && step.receipts.len && worker->told_at[NEWS_WAIT]) {
+	if (!step.wait_ns && step.receipts.len && worker->logged_at[TOPIC_RETRY]) {
 		log_info("sink %s answers again", worker->settings->name);
-		worker->told_at[NEWS_WAIT] = 0;
+		worker->logged_at[TOPIC_RETRY] = 0;
 	}
 	vec_for_each(receipt, &step.receipts)
 		note_receipt(worker, receipt);

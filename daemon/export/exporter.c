@@ -29,7 +29,7 @@ struct exporter {
 	struct monitor monitor; /* for the rest */
 	struct config *config;
 	VEC(struct interval *) queue;
-	bool stopping, told_of_services;
+	bool stopping, warned_of_services;
 	struct sample_stats totals;
 	uint64_t intervals, dropped_intervals;
 	double samples_per_second;
@@ -51,8 +51,8 @@ static void use_servers(struct exporter *exporter, struct config *config,
 		fetched_attach(exporter->debuginfod, interval, symbolizer);
 }
 
-struct profile *exporter_name(struct exporter *exporter, const struct interval *interval,
-			      bool with_threads)
+struct profile *exporter_symbolize(struct exporter *exporter, const struct interval *interval,
+				   bool with_threads)
 {
 	struct symbolizer symbolizer = { .pool = exporter->pool, .with_threads = with_threads };
 	struct profile *profile;
@@ -101,11 +101,11 @@ static void note_services(struct exporter *exporter, const struct interval *inte
 			json_object_set(services, name, seen);
 	}
 	if (json_object_size(services) == SERVICES_MAX && exporter->config->listen.address &&
-	    !exporter->told_of_services) {
+	    !exporter->warned_of_services) {
 		log_warning(
 			"/targets lists only %d services (push to a sink, or drop some by a rule)",
 			SERVICES_MAX);
-		exporter->told_of_services = true;
+		exporter->warned_of_services = true;
 	}
 	json_decref(exporter->services);
 	exporter->services = services;
@@ -119,7 +119,7 @@ static void export_type(struct exporter *exporter, struct interval *first, enum 
 {
 	const struct interval *interval = interval_of(first, type);
 	struct profile *profile =
-		interval ? exporter_name(exporter, interval, true) : profile_new_of(type, 1);
+		interval ? exporter_symbolize(exporter, interval, true) : profile_new_of(type, 1);
 	const Pprof__Profile *message;
 
 	profile_set_time(profile, (int64_t)first->start_ns, (int64_t)first->duration_ns);
@@ -146,8 +146,8 @@ static void export(struct exporter *exporter, struct interval *interval)
 		export_type(exporter, interval, type, with_history);
 	monitor_enter(&exporter->monitor);
 	before = exporter->totals.samples;
-	for (const struct interval *slice = interval; slice; slice = slice->next)
-		stats_add(&exporter->totals, &slice->stats);
+	for (const struct interval *typed = interval; typed; typed = typed->next)
+		stats_add(&exporter->totals, &typed->stats);
 	exporter->intervals++;
 	exporter->samples_per_second = (double)(exporter->totals.samples - before) * NS_PER_SEC /
 				       (double)MAX(interval->duration_ns, 1);

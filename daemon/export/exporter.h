@@ -24,8 +24,8 @@ bool exporter_is_behind(struct exporter *exporter);
 void exporter_submit(struct exporter *exporter, struct interval *interval);
 
 /* Names an interval for the caller, taking turns with the export thread. */
-struct profile *exporter_name(struct exporter *exporter, const struct interval *interval,
-			      bool with_threads);
+struct profile *exporter_symbolize(struct exporter *exporter, const struct interval *interval,
+				   bool with_threads);
 
 /* Adds the totals to @status. */
 void exporter_status(struct exporter *exporter, json_t *status);

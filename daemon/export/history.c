@@ -118,7 +118,7 @@ static void move_to_epoch(struct history *history, enum profile_type type,
 		vec_push(&mark->values, 0);
 }
 
-static void give_sum(struct import *import, const struct type_info *info, const char *service,
+static void read_sum(struct import *import, const struct type_info *info, const char *service,
 		     struct history_mark *mark, size_t first)
 {
 	const Pprof__Profile *sum = import->from;
@@ -136,23 +136,23 @@ static void give_sum(struct import *import, const struct type_info *info, const 
 }
 
 /* The sums' locations have addresses of their own epochs, and so are never merged. */
-struct profile *history_give(struct history *history, enum profile_type type, const char *service,
+struct profile *history_read(struct history *history, enum profile_type type, const char *service,
 			     struct history_mark *mark)
 {
-	struct profile *given = profile_new_of(type, 1);
+	struct profile *result = profile_new_of(type, 1);
 
-	profile_set_time(given, (int64_t)clock_ns(CLOCK_REALTIME), 0);
+	profile_set_time(result, (int64_t)clock_ns(CLOCK_REALTIME), 0);
 	pthread_mutex_lock(&history->lock);
 	move_to_epoch(history, type, mark);
 	for (int older = 1; older >= 0; older--) {
 		struct import import;
 
-		import_init(&import, given,
+		import_init(&import, result,
 			    profile_message(older ? history->older[type] : history->sums[type]));
-		give_sum(&import, &profile_types[type], service, mark,
+		read_sum(&import, &profile_types[type], service, mark,
 			 older ? 0 : mark->older_count);
 		import_uninit(&import);
 	}
 	pthread_mutex_unlock(&history->lock);
-	return given;
+	return result;
 }

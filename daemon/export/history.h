@@ -17,7 +17,7 @@ struct history_mark {
 };
 
 struct history {
-	struct history_mark shared_marks[TYPE_COUNT]; /* only for passing to history_give() */
+	struct history_mark shared_marks[TYPE_COUNT]; /* only for passing to history_read() */
 
 	/* Private. */
 	pthread_mutex_t lock;
@@ -33,5 +33,5 @@ void history_free(struct history *history);
 void history_add(struct history *history, enum profile_type type, const Pprof__Profile *message);
 
 /* What @service, or NULL for all, has had since @mark, which moves on. The caller frees it. */
-struct profile *history_give(struct history *history, enum profile_type type, const char *service,
+struct profile *history_read(struct history *history, enum profile_type type, const char *service,
 			     struct history_mark *mark);

@@ -21,9 +21,9 @@
 #define REQUEST_SERIES_MAX 250 /* for one endpoint */
 #define REQUEST_SERIES_NS (600 * NS_PER_SEC)
 #define TIMEOUT_NS (10 * NS_PER_SEC)
-#define PATIENCE_NS (2 * NS_PER_SEC)
+#define REPLY_WAIT_NS (2 * NS_PER_SEC)
 
-struct job {
+struct scrape_job {
 	enum profile_type type;
 	char *url;
 	packed_pairs labels;
@@ -32,19 +32,19 @@ struct job {
 	uint64_t serial, deadline; /* of the request that is under way, or 0 */
 	uint64_t asked_at, covered_ns; /* of the last request for CPU */
 	struct series_cap series; /* of the labels on its samples */
-	bool wanted, told_of_series;
+	bool wanted, warned_of_series;
 	bool only_baseline; /* its last reply was the first totals, which tell of no change */
 	bool sampled_instead; /* since its last result, samples were kept in its place */
 	struct error problem;
 };
 
 struct scraper {
-	VEC(struct job) jobs;
+	VEC(struct scrape_job) jobs;
 	struct child sidecar;
 	ending_children killed;
 	uint64_t last_serial;
 	uint64_t next_cut; /* by the wall clock, if the next interval is as long as the last */
-	bool told_of_limit;
+	bool warned_of_limit;
 };
 
 struct scraper *scraper_new(void)
@@ -52,7 +52,7 @@ struct scraper *scraper_new(void)
 	return xzalloc(sizeof(struct scraper));
 }
 
-static void finish(struct job *job, const char *problem)
+static void finish(struct scrape_job *job, const char *problem)
 {
 	if (*problem && strcmp(problem, job->problem.text) != 0)
 		log_warning("cannot scrape %s: %s", job->url, problem);
@@ -61,7 +61,7 @@ static void finish(struct job *job, const char *problem)
 }
 
 /* A request that was cut off may have left half of its totals. */
-static void give_up(struct job *job, const char *problem)
+static void give_up(struct scrape_job *job, const char *problem)
 {
 	job->totals_size = 0;
 	finish(job, problem);
@@ -94,7 +94,7 @@ static int start_sidecar(struct scraper *scraper, struct error *error)
 	return 0;
 }
 
-static void job_free(struct job *job)
+static void job_free(struct scrape_job *job)
 {
 	free(job->url);
 	vec_free(&job->labels);
@@ -111,7 +111,7 @@ void scraper_free(struct scraper *scraper)
 	free(scraper);
 }
 
-static struct job *find_job(struct scraper *scraper, enum profile_type type, const char *url)
+static struct scrape_job *find_job(struct scraper *scraper, enum profile_type type, const char *url)
 {
 	vec_for_each(job, &scraper->jobs) {
 		if (job->type == type && !strcmp(job->url, url))
@@ -120,16 +120,16 @@ static struct job *find_job(struct scraper *scraper, enum profile_type type, con
 	return NULL;
 }
 
-static struct job *job_for(struct scraper *scraper, const struct scrape *scrape)
+static struct scrape_job *job_for(struct scraper *scraper, const struct scrape *scrape)
 {
-	struct job *job = find_job(scraper, scrape->type, scrape->url);
+	struct scrape_job *job = find_job(scraper, scrape->type, scrape->url);
 
 	if (job)
 		return job;
 	if (scraper->jobs.len == JOBS_MAX) {
-		if (!scraper->told_of_limit)
+		if (!scraper->warned_of_limit)
 			log_warning("only %d profiles can be scraped (choose fewer)", JOBS_MAX);
-		scraper->told_of_limit = true;
+		scraper->warned_of_limit = true;
 		return NULL;
 	}
 	vec_push(&scraper->jobs,
@@ -142,7 +142,7 @@ static void update_jobs(struct scraper *scraper, const struct interval *interval
 	vec_for_each(job, &scraper->jobs)
 		job->wanted = false;
 	vec_for_each(scrape, &interval->scrapes) {
-		struct job *job = job_for(scraper, scrape);
+		struct scrape_job *job = job_for(scraper, scrape);
 
 		if (!job)
 			continue;
@@ -151,7 +151,7 @@ static void update_jobs(struct scraper *scraper, const struct interval *interval
 		vec_append(&job->labels, scrape->labels.at, scrape->labels.len);
 	}
 	for (size_t i = scraper->jobs.len; i--;) {
-		struct job *job = &scraper->jobs.at[i];
+		struct scrape_job *job = &scraper->jobs.at[i];
 
 		/* A service that is now sampled would have its CPU counted twice. */
 		if (!job->wanted && (!job->result_size || job->type == TYPE_CPU)) {
@@ -169,7 +169,7 @@ static uint32_t seconds_to_cover(const struct scraper *scraper)
 	return MIN(MAX(left / (int64_t)NS_PER_SEC, 1), CPU_SECONDS_MAX);
 }
 
-static void ask(struct scraper *scraper, struct job *job)
+static void ask(struct scraper *scraper, struct scrape_job *job)
 {
 	struct scrape_request request = {
 		.serial = ++scraper->last_serial,
@@ -243,7 +243,7 @@ static void take_replies(struct scraper *scraper, uint64_t after_serial, uint64_
 static bool is_replaced(struct scraper *scraper, enum profile_type type, const packed_pairs *labels)
 {
 	const char *url = packed_get(labels, PROFILE_LABEL_ENDPOINT);
-	struct job *job = url ? find_job(scraper, type, url) : NULL;
+	struct scrape_job *job = url ? find_job(scraper, type, url) : NULL;
 
 	if (!job)
 		return false;
@@ -293,12 +293,12 @@ void scraper_run(struct scraper *scraper, struct interval *interval)
 		if (job->wanted && !job->serial && !job->result_size)
 			ask(scraper, job);
 	}
-	take_replies(scraper, before, now_ns() + MIN(PATIENCE_NS, interval->duration_ns / 3));
+	take_replies(scraper, before, now_ns() + MIN(REPLY_WAIT_NS, interval->duration_ns / 3));
 	choose_between(scraper, interval);
 }
 
 /* Appends the labels that the program put on @sample. Past the cap, it keeps only its span. */
-static void add_request_labels(struct job *job, char **text, const Pprof__Sample *sample,
+static void add_request_labels(struct scrape_job *job, char **text, const Pprof__Sample *sample,
 			       packed_pairs *labels)
 {
 	struct request_labels request = { 0 };
@@ -312,11 +312,11 @@ static void add_request_labels(struct job *job, char **text, const Pprof__Sample
 	if (!series.len ||
 	    series_admit_scraped(&job->series, &series, REQUEST_SERIES_MAX, now_ns())) {
 		vec_append(labels, series.at, series.len);
-	} else if (!job->told_of_series) {
+	} else if (!job->warned_of_series) {
 		log_warning(
 			"%s has over %d sets of request labels, so some samples lose theirs (give those fewer values)",
 			job->url, REQUEST_SERIES_MAX);
-		job->told_of_series = true;
+		job->warned_of_series = true;
 	}
 	vec_append(labels, request.ids.at, request.ids.len);
 	request_free(&request);
@@ -324,7 +324,7 @@ static void add_request_labels(struct job *job, char **text, const Pprof__Sample
 	vec_free(&given);
 }
 
-static void set_labels(struct job *job, const Pprof__Sample *sample, struct import *import,
+static void set_labels(struct scrape_job *job, const Pprof__Sample *sample, struct import *import,
 		       packed_pairs *texts)
 {
 	pair_list labels = { 0 };
@@ -352,7 +352,8 @@ static void add_cpu_sample(struct import *import, const int64_t *measured, doubl
 	import_add(import, (int64_t[]){ measured[0], (int64_t)MAX(time, 0) });
 }
 
-static void add_labelled(struct job *job, const Pprof__Profile *message, struct profile *profile)
+static void add_labelled(struct scrape_job *job, const Pprof__Profile *message,
+			 struct profile *profile)
 {
 	uint64_t now = now_ns();
 	double scale = (double)(now - job->asked_at) / (double)MAX(job->covered_ns, 1);
@@ -379,7 +380,7 @@ static void add_labelled(struct job *job, const Pprof__Profile *message, struct 
 	vec_free(&texts);
 }
 
-static void add_result(struct job *job, struct profile *profile)
+static void add_result(struct scrape_job *job, struct profile *profile)
 {
 	const Pprof__Profile *message = NULL;
 	struct arena arena = { 0 };

@@ -402,11 +402,11 @@ void profile_add_sample(struct profile *profile, const uint64_t *location_ids, s
 
 void profile_pack_samples(struct profile *profile)
 {
-	Pprof__Profile part = PPROF__PROFILE__INIT;
+	Pprof__Profile chunk = PPROF__PROFILE__INIT;
 
-	part.sample = profile->samples.at;
-	part.n_sample = profile->samples.len;
-	pprof_encode(&profile->packed_samples, &part);
+	chunk.sample = profile->samples.at;
+	chunk.n_sample = profile->samples.len;
+	pprof_encode(&profile->packed_samples, &chunk);
 	profile->samples.len = 0;
 	table_free(&profile->sample_index);
 	arena_free(&profile->sample_arena);

@@ -12,18 +12,18 @@
 #define FRAME_COST 32
 
 /* What a reference to an entry stands for. */
-struct target {
+struct referent {
 	uint64_t id; /* the new one */
 	uint64_t cost; /* in bytes, to follow it */
 };
 
 /* Most files count their ids up from 1. */
 struct ids {
-	VEC(struct target) counted;
-	struct table others; /* from the file's id to a target */
+	VEC(struct referent) counted;
+	struct table others; /* from the file's id to a referent */
 };
 
-struct check {
+struct validator {
 	Pprof__Profile *message;
 	struct arena arena;
 	size_t *string_sizes;
@@ -32,13 +32,13 @@ struct check {
 	const char *fault; /* the first; the checks go on safely past it */
 };
 
-static void require(struct check *check, bool holds, const char *fault)
+static void require(struct validator *check, bool holds, const char *fault)
 {
 	if (!holds && !check->fault)
 		check->fault = fault;
 }
 
-static size_t check_string(struct check *check, int64_t index)
+static size_t check_string(struct validator *check, int64_t index)
 {
 	bool known = index >= 0 && (uint64_t)index < check->message->n_string_table;
 	size_t size = known ? check->string_sizes[index] : 0;
@@ -48,32 +48,32 @@ static size_t check_string(struct check *check, int64_t index)
 	return size;
 }
 
-static const struct target *find(const struct ids *ids, uint64_t id)
+static const struct referent *find(const struct ids *ids, uint64_t id)
 {
 	return id - 1 < ids->counted.len ? &ids->counted.at[id - 1]
 					 : table_get(&ids->others, &id, sizeof(id));
 }
 
-static void define(struct check *check, struct ids *ids, uint64_t *id, struct target target)
+static void define(struct validator *check, struct ids *ids, uint64_t *id, struct referent referent)
 {
 	require(check, *id, "an id is 0");
 	require(check, !find(ids, *id), "an id is used twice");
 	if (*id == ids->counted.len + 1)
-		vec_push(&ids->counted, target);
+		vec_push(&ids->counted, referent);
 	else
 		table_put(&ids->others, arena_copy(&check->arena, id, sizeof(*id)), sizeof(*id),
-			  arena_copy(&check->arena, &target, sizeof(target)));
-	*id = target.id;
+			  arena_copy(&check->arena, &referent, sizeof(referent)));
+	*id = referent.id;
 }
 
 /* Renumbers *@id, to 0 if it is unknown. */
-static bool follow(struct check *check, const struct ids *ids, uint64_t *id)
+static bool follow(struct validator *check, const struct ids *ids, uint64_t *id)
 {
-	const struct target *target = find(ids, *id);
+	const struct referent *referent = find(ids, *id);
 
-	*id = target ? target->id : 0;
-	check->expanded += target ? target->cost : 0;
-	return target;
+	*id = referent ? referent->id : 0;
+	check->expanded += referent ? referent->cost : 0;
+	return referent;
 }
 
 static void ids_free(struct ids *ids)
@@ -82,13 +82,13 @@ static void ids_free(struct ids *ids)
 	table_free(&ids->others);
 }
 
-static void check_type(struct check *check, const Pprof__ValueType *type)
+static void check_type(struct validator *check, const Pprof__ValueType *type)
 {
 	check_string(check, type->type);
 	check_string(check, type->unit);
 }
 
-static void check_header(struct check *check)
+static void check_header(struct validator *check)
 {
 	const Pprof__Profile *message = check->message;
 
@@ -106,24 +106,24 @@ static void check_header(struct check *check)
 	check_string(check, message->default_sample_type);
 }
 
-static void check_mapping(struct check *check, Pprof__Mapping *mapping, uint64_t id)
+static void check_mapping(struct validator *check, Pprof__Mapping *mapping, uint64_t id)
 {
 	size_t cost = check_string(check, mapping->filename);
 
 	check_string(check, mapping->build_id);
-	define(check, &check->mappings, &mapping->id, (struct target){ id, cost });
+	define(check, &check->mappings, &mapping->id, (struct referent){ id, cost });
 }
 
-static void check_function(struct check *check, Pprof__Function *function, uint64_t id)
+static void check_function(struct validator *check, Pprof__Function *function, uint64_t id)
 {
 	size_t cost = check_string(check, function->name);
 
 	cost += check_string(check, function->system_name);
 	cost += check_string(check, function->filename);
-	define(check, &check->functions, &function->id, (struct target){ id, cost });
+	define(check, &check->functions, &function->id, (struct referent){ id, cost });
 }
 
-static void check_location(struct check *check, Pprof__Location *location, uint64_t id)
+static void check_location(struct validator *check, Pprof__Location *location, uint64_t id)
 {
 	/* Like pprof itself, read an unknown mapping as none. */
 	follow(check, &check->mappings, &location->mapping_id);
@@ -131,10 +131,10 @@ static void check_location(struct check *check, Pprof__Location *location, uint6
 		require(check, follow(check, &check->functions, &location->line[i]->function_id),
 			"a location refers to a missing function");
 	define(check, &check->locations, &location->id,
-	       (struct target){ id, MAX(location->n_line, 1) * FRAME_COST });
+	       (struct referent){ id, MAX(location->n_line, 1) * FRAME_COST });
 }
 
-static void check_sample(struct check *check, Pprof__Sample *sample)
+static void check_sample(struct validator *check, Pprof__Sample *sample)
 {
 	require(check, sample->n_value == check->message->n_sample_type,
 		"a sample does not have one value for each type");
@@ -150,7 +150,7 @@ static void check_sample(struct check *check, Pprof__Sample *sample)
 
 int pprof_validate(Pprof__Profile *message, struct error *error)
 {
-	struct check check = { .message = message };
+	struct validator check = { .message = message };
 
 	check.string_sizes = arena_alloc(&check.arena, message->n_string_table * sizeof(size_t));
 	for (size_t i = 0; i < message->n_string_table; i++)

@@ -61,7 +61,7 @@ static void run_step(struct exchanges *exchanges, struct exchange *exchange)
 
 static void *work(void *context)
 {
-	const struct worker *worker = context;
+	const struct pull_thread *worker = context;
 	struct exchanges *exchanges = worker->exchanges;
 
 	monitor_enter(&exchanges->monitor);
@@ -84,8 +84,8 @@ int exchanges_start(struct exchanges *exchanges, size_t most, struct error *erro
 	exchanges->doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (exchanges->doorbell < 0)
 		return fail(error, "%m (raise ulimit -n)");
-	for (struct worker *worker = exchanges->workers; exchanges->worker_count < WORKER_COUNT;
-	     worker++, exchanges->worker_count++) {
+	for (struct pull_thread *worker = exchanges->workers;
+	     exchanges->worker_count < WORKER_COUNT; worker++, exchanges->worker_count++) {
 		int result;
 
 		worker->exchanges = exchanges;
@@ -197,6 +197,7 @@ int exchanges_check_memory(struct exchanges *exchanges, struct error *error)
 {
 	if (__atomic_load_n(&exchanges->held, __ATOMIC_RELAXED) < HELD_MAX_MIB * MIB)
 		return 0;
-	return fail(error, "profiles of %d MiB are waiting to be named or read (try again later)",
+	return fail(error,
+		    "profiles of %d MiB are waiting to be symbolized or read (try again later)",
 		    HELD_MAX_MIB);
 }

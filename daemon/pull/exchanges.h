@@ -16,7 +16,7 @@
 /* Each can be held up by something else, and then holds up no other. */
 enum pull_worker {
 	WORKER_OPEN_PROFILES, /* by the drain thread */
-	WORKER_NAMES, /* by a helper */
+	WORKER_SYMBOLIZE, /* by a helper */
 	WORKER_TOTALS, /* by the export thread */
 	WORKER_COUNT,
 };
@@ -65,7 +65,7 @@ struct exchanges {
 	/* Private. */
 	struct monitor monitor;
 	VEC(struct exchange *) all;
-	struct worker {
+	struct pull_thread {
 		struct exchanges *exchanges;
 		pthread_t thread;
 	} workers[WORKER_COUNT];

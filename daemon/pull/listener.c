@@ -132,16 +132,16 @@ static bool begin(struct listener *listener, struct exchange *exchange, const ch
 	if (strcmp(path, PULL_HEALTH_ROUTE) != 0)
 		status = pull_check_access(exchange->connection, &exchange->config->listen, &error);
 	if (status != MHD_HTTP_OK)
-		pull_say(exchange, status, error.text);
+		pull_reply_text(exchange, status, error.text);
 	else if (!reads)
-		pull_say(exchange, MHD_HTTP_METHOD_NOT_ALLOWED, "use GET");
+		pull_reply_text(exchange, MHD_HTTP_METHOD_NOT_ALLOWED, "use GET");
 	else
 		pull_route(exchange, path);
 	if (exchange->status)
 		return true;
 	if (!exchanges_submit(&listener->exchanges, exchange, &error))
 		return false;
-	pull_say(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, error.text);
+	pull_reply_text(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, error.text);
 	return true;
 }
 
@@ -360,7 +360,7 @@ int listener_prepare(struct service *service, const struct listen_config *config
 	return -failed;
 }
 
-static void tell_thread(struct listener *listener, bool *flag)
+static void set_and_wake(struct listener *listener, bool *flag)
 {
 	__atomic_store_n(flag, true, __ATOMIC_RELEASE);
 	eventfd_write(listener->exchanges.doorbell, 1);
@@ -369,7 +369,7 @@ static void tell_thread(struct listener *listener, bool *flag)
 void listener_admit(struct listener *listener)
 {
 	if (listener)
-		tell_thread(listener, &listener->admitted);
+		set_and_wake(listener, &listener->admitted);
 }
 
 void listener_stop(struct listener *listener)
@@ -377,7 +377,7 @@ void listener_stop(struct listener *listener)
 	if (!listener)
 		return;
 	if (listener->has_thread) {
-		tell_thread(listener, &listener->stopping);
+		set_and_wake(listener, &listener->stopping);
 		pthread_join(listener->thread, NULL);
 	}
 	if (listener->daemon)

@@ -12,7 +12,7 @@
 #define SECONDS_MAX 600
 #define SILENCE_MAX_NS (10 * NS_PER_SEC)
 
-static void give(struct exchange *exchange, const char *type, char *text)
+static void reply(struct exchange *exchange, const char *type, char *text)
 {
 	exchange->status = MHD_HTTP_OK;
 	exchange->type = type;
@@ -20,9 +20,9 @@ static void give(struct exchange *exchange, const char *type, char *text)
 	free(text);
 }
 
-void pull_say(struct exchange *exchange, unsigned int status, const char *text)
+void pull_reply_text(struct exchange *exchange, unsigned int status, const char *text)
 {
-	give(exchange, "text/plain; charset=utf-8", xasprintf("%s\n", text));
+	reply(exchange, "text/plain; charset=utf-8", xasprintf("%s\n", text));
 	exchange->status = status;
 }
 
@@ -42,9 +42,10 @@ static bool may_go_on(struct exchange *exchange)
 	struct error error;
 
 	if (now_ns() < exchange->ends_at)
-		pull_say(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, "the profile was cut short");
+		pull_reply_text(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
+				"the profile was cut short");
 	else if (exchanges_check_memory(exchange->exchanges, &error))
-		pull_say(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, error.text);
+		pull_reply_text(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, error.text);
 	return !exchange->status;
 }
 
@@ -58,7 +59,7 @@ static bool keep_waiting(struct exchange *exchange, exchange_step *step, enum pu
 }
 
 /* Takes @profile. */
-static void give_profile(struct exchange *exchange, struct profile *profile)
+static void reply_profile(struct exchange *exchange, struct profile *profile)
 {
 	pprof_encode(&exchange->body, profile_message(profile));
 	profile_free(profile);
@@ -73,20 +74,21 @@ static bool read_seconds(struct exchange *exchange)
 
 	if (parse_number("seconds", parameter(exchange, "seconds") ?: DEFAULT_SECONDS,
 			 (struct range){ 1, SECONDS_MAX }, &exchange->seconds, &error))
-		pull_say(exchange, MHD_HTTP_BAD_REQUEST, error.text);
+		pull_reply_text(exchange, MHD_HTTP_BAD_REQUEST, error.text);
 	return !exchange->status;
 }
 
-static void name_profile(struct exchange *exchange)
+static void symbolize_profile(struct exchange *exchange)
 {
 	/* A scraper makes a series of each thread name. */
 	bool with_threads = !exchange->service_name || exchange->config->listen.thread_names;
 
 	if (exchange_is_abandoned(exchange))
-		pull_say(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, "the profile was cut short");
+		pull_reply_text(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
+				"the profile was cut short");
 	else
-		give_profile(exchange, exporter_name(exchange->service->exporter,
-						     exchange->interval, with_threads));
+		reply_profile(exchange, exporter_symbolize(exchange->service->exporter,
+							   exchange->interval, with_threads));
 	interval_free(exchange->interval);
 }
 
@@ -116,10 +118,10 @@ static void end_profile(struct exchange *exchange)
 	if (!exchange->interval) {
 		fail(&error, "the pulls under way passed %d MiB, and this was the largest (%s)",
 		     OPEN_PROFILES_MAX_MIB, "ask for fewer seconds, or for one service");
-		pull_say(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, error.text);
+		pull_reply_text(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, error.text);
 	} else if (may_go_on(exchange)) {
 		exchange_hold(exchange, size);
-		exchange_then(exchange, name_profile, WORKER_NAMES, 0);
+		exchange_then(exchange, symbolize_profile, WORKER_SYMBOLIZE, 0);
 	} else {
 		interval_free(exchange->interval);
 	}
@@ -153,7 +155,7 @@ static struct profile *history_since_mark(struct exchange *exchange)
 	struct history *history = exporter_history(exchange->service->exporter);
 	enum profile_type type = exchange->profile_type;
 
-	return history_give(history, type, exchange->service_name,
+	return history_read(history, type, exchange->service_name,
 			    exchange->delta ? &history->shared_marks[type] : &exchange->mark);
 }
 
@@ -161,7 +163,7 @@ static struct profile *history_since_mark(struct exchange *exchange)
 static void end_history(struct exchange *exchange)
 {
 	if (!keep_waiting(exchange, end_history, WORKER_TOTALS) && may_go_on(exchange))
-		give_profile(exchange, history_since_mark(exchange));
+		reply_profile(exchange, history_since_mark(exchange));
 }
 
 static void begin_history(struct exchange *exchange)
@@ -212,7 +214,7 @@ static void serve_targets(struct exchange *exchange)
 				  service, "__scheme__",
 				  exchange->config->listen.cert_file ? "https" : "http"));
 	}
-	give(exchange, "application/json", json_dumps(groups, JSON_COMPACT));
+	reply(exchange, "application/json", json_dumps(groups, JSON_COMPACT));
 	json_decref(services);
 	json_decref(groups);
 }
@@ -231,7 +233,7 @@ static void serve_metrics(struct exchange *exchange)
 {
 	json_t *status = service_status(exchange->service);
 
-	give(exchange, "text/plain; version=0.0.4; charset=utf-8", metrics_render(status));
+	reply(exchange, "text/plain; version=0.0.4; charset=utf-8", metrics_render(status));
 	json_decref(status);
 }
 
@@ -239,9 +241,10 @@ static void serve_metrics(struct exchange *exchange)
 static void serve_health(struct exchange *exchange)
 {
 	if (sampler_state(exchange->service->sampler).silence_ns < SILENCE_MAX_NS)
-		pull_say(exchange, MHD_HTTP_OK, "ok");
+		pull_reply_text(exchange, MHD_HTTP_OK, "ok");
 	else
-		pull_say(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, "samples are not being read");
+		pull_reply_text(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
+				"samples are not being read");
 }
 
 void pull_route(struct exchange *exchange, const char *path)
@@ -256,7 +259,7 @@ void pull_route(struct exchange *exchange, const char *path)
 		serve_health(exchange);
 	else if (!starts_with(path, PPROF_ROUTES) ||
 		 !route_to_history(exchange, path + strlen(PPROF_ROUTES)))
-		pull_say(
+		pull_reply_text(
 			exchange, strcmp(path, "/") ? MHD_HTTP_NOT_FOUND : MHD_HTTP_OK,
 			"pyroprof serves:\n  " PROFILE_ROUTE
 			"?seconds=N&service=NAME\n  " PPROF_ROUTES

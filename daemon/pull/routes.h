@@ -10,7 +10,7 @@
 void pull_route(struct exchange *exchange, const char *path);
 
 /* Answers with one line of text. */
-void pull_say(struct exchange *exchange, unsigned int status, const char *text);
+void pull_reply_text(struct exchange *exchange, unsigned int status, const char *text);
 
 /* In access.c. Returns MHD_HTTP_OK, or the status of a refusal, whose text is then in @error. */
 unsigned int pull_check_access(struct MHD_Connection *connection,

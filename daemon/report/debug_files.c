@@ -10,11 +10,11 @@
 #include "pprof/import.h"
 #include "sandbox/elf/elf_file.h"
 
-#define WORTH_OF_LINES 2
+#define RANK_WITH_LINES 2
 
 struct debug_file {
 	struct debug_id debug_id;
-	int worth; /* of several with one build id, that with lines beats that with names alone */
+	int rank; /* of several with one build id, that with lines beats that with names alone */
 	bool tried;
 	struct interval_mapping file;
 };
@@ -34,7 +34,8 @@ static Elf *open_elf(int fd, const char *path)
 }
 
 /* Helpers are told of each package, and of each directory that has split units or a file of dwz. */
-static void note_place(struct debug_files *files, Elf *elf, const char *path, bool has_build_id)
+static void add_search_path(struct debug_files *files, Elf *elf, const char *path,
+			    bool has_build_id)
 {
 	bool is_package = elf_file_section(elf, ".debug_cu_index") && ends_with(path, ".dwp");
 	const char *name = basename(path);
@@ -46,13 +47,13 @@ static void note_place(struct debug_files *files, Elf *elf, const char *path, bo
 			 !elf_file_section(elf, ".debug_sup")))
 		return;
 	location = xasprintf("%.*s%s", (int)length, path, is_package ? "" : ".");
-	vec_for_each(known, &files->places) {
+	vec_for_each(known, &files->search_paths) {
 		if (!strcmp(*known, location)) {
 			free(location);
 			return;
 		}
 	}
-	vec_push(&files->places, arena_adopt(&files->arena, location));
+	vec_push(&files->search_paths, arena_adopt(&files->arena, location));
 }
 
 static void keep(struct debug_files *files, const struct debug_file *file)
@@ -74,14 +75,14 @@ static void consider(struct debug_files *files, const char *path)
 		log_warning("cannot open %s: %m", path);
 	if (elf_kind(elf) == ELF_K_ELF) {
 		elf_file_identify(elf, &found.debug_id);
-		found.worth = WORTH_OF_LINES * !!elf_file_section(elf, ".debug_info") +
-			      !!elf_file_section(elf, ".symtab");
-		note_place(files, elf, path, *id);
+		found.rank = RANK_WITH_LINES * !!elf_file_section(elf, ".debug_info") +
+			     !!elf_file_section(elf, ".symtab");
+		add_search_path(files, elf, path, *id);
 	}
 	elf_end(elf);
 	close_fd(&fd);
 	known = table_get(&files->by_build_id, id, strlen(id));
-	if (!*id || found.worth <= (known ? known->worth : 0))
+	if (!*id || found.rank <= (known ? known->rank : 0))
 		return;
 	found.file.path = arena_adopt(&files->arena, realpath(path, NULL) ?: xasprintf("%s", path));
 	keep(files, &found);
@@ -111,7 +112,7 @@ static const struct interval_mapping *load(struct debug_files *files, const char
 
 	if (file && !file->tried) {
 		file->tried = true;
-		files->pool = files->pool ?: pool_new(&files->places);
+		files->pool = files->pool ?: pool_new(&files->search_paths);
 		load_debug_file(files->pool, &file->file);
 	}
 	return file && file->file.tables ? &file->file : NULL;
@@ -140,8 +141,8 @@ static bool is_unnamed(const Pprof__Profile *message, const Pprof__Location *loc
 }
 
 /* Returns whether the debug file knows more of @location than the profile does. */
-static bool rename_location(struct debug_files *files, struct import *import,
-			    const struct file_tables *tables, const Pprof__Location *location)
+static bool symbolize_location(struct debug_files *files, struct import *import,
+			       const struct file_tables *tables, const Pprof__Location *location)
 {
 	const Pprof__Mapping *mapping = import->from->mapping[location->mapping_id - 1];
 	uint64_t address = file_address(tables, mapping, location->address), start;
@@ -178,8 +179,8 @@ static void note_missing(struct debug_files *files, const char *path, const char
 	table_put(&files->missing, missing->build_id, length, missing);
 }
 
-static bool rename_mapping(struct debug_files *files, struct import *import,
-			   const Pprof__Mapping *mapping)
+static bool symbolize_mapping(struct debug_files *files, struct import *import,
+			      const Pprof__Mapping *mapping)
 {
 	const Pprof__Profile *from = import->from;
 	const char *build_id = from->string_table[mapping->build_id];
@@ -204,7 +205,7 @@ static bool rename_mapping(struct debug_files *files, struct import *import,
 	if (addresses.len)
 		address_lines_find(files->pool, file, &addresses, LINES_NOW);
 	vec_for_each(location, &locations)
-		changed |= rename_location(files, import, file->tables, *location);
+		changed |= symbolize_location(files, import, file->tables, *location);
 	if (changed && file->tables->info.has_dwarf)
 		profile_mark_lines(import->to, import_mapping(import, mapping->id));
 	vec_free(&locations);
@@ -221,9 +222,9 @@ static void fetch(struct debug_files *files, const Pprof__Profile *message)
 			location->mapping_id ? message->mapping[location->mapping_id - 1] : NULL;
 		const char *id = mapping ? message->string_table[mapping->build_id] : "", *path;
 		const struct debug_file *known = table_get(&files->by_build_id, id, strlen(id));
-		struct debug_file found = { .worth = WORTH_OF_LINES };
+		struct debug_file found = { .rank = RANK_WITH_LINES };
 
-		if (!*id || (known && known->worth >= WORTH_OF_LINES) ||
+		if (!*id || (known && known->rank >= RANK_WITH_LINES) ||
 		    (mapping->has_line_numbers && !is_unnamed(message, location)))
 			continue;
 		path = debuginfod_find(files->debuginfod, id,
@@ -240,7 +241,7 @@ void debug_files_use_servers(struct debug_files *files, const struct debuginfod_
 {
 	files->debuginfod = debuginfod_new(settings);
 	if (files->debuginfod)
-		vec_push(&files->places, settings->cache);
+		vec_push(&files->search_paths, settings->cache);
 }
 
 struct profile *debug_files_apply(struct debug_files *files, const Pprof__Profile *message)
@@ -258,7 +259,7 @@ struct profile *debug_files_apply(struct debug_files *files, const Pprof__Profil
 	import_comments(&import);
 	import_mappings(&import);
 	for (size_t i = 0; i < message->n_mapping; i++)
-		changed |= rename_mapping(files, &import, message->mapping[i]);
+		changed |= symbolize_mapping(files, &import, message->mapping[i]);
 	for (size_t i = 0; changed && i < message->n_sample; i++) {
 		import_labels(&import, message->sample[i]);
 		import_stack(&import, message->sample[i]);
@@ -279,7 +280,7 @@ void debug_files_free(struct debug_files *files)
 		tables_release(file->file.tables);
 	pool_free(files->pool);
 	debuginfod_free(files->debuginfod);
-	vec_free(&files->places);
+	vec_free(&files->search_paths);
 	table_free(&files->by_build_id);
 	table_free(&files->missing);
 	arena_free(&files->arena);

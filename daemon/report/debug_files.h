@@ -14,7 +14,7 @@ struct debug_files {
 	/* Private. */
 	struct arena arena;
 	struct pool *pool;
-	text_list places; /* where its helpers look for the other files of DWARF */
+	text_list search_paths; /* where its helpers look for the other files of DWARF */
 	struct debuginfod *debuginfod; /* or NULL */
 };
 

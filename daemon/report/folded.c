@@ -9,7 +9,7 @@
 
 #define FOLDED_MAX (1024 * MIB)
 
-struct line {
+struct folded_line {
 	int64_t value[2]; /* the profile's, and its base's */
 	char stack[];
 };
@@ -17,7 +17,7 @@ struct line {
 struct folded {
 	struct arena arena;
 	struct table index;
-	VEC(struct line *) lines;
+	VEC(struct folded_line *) lines;
 	VEC(char) text; /* of the stack being added */
 	size_t size; /* of all the lines */
 };
@@ -38,7 +38,7 @@ static void append_name(struct folded *folded, const char *name)
 
 static bool add_stack(struct folded *folded, struct view *view, int64_t value, int64_t base)
 {
-	struct line *line;
+	struct folded_line *line;
 	size_t length;
 
 	folded->text.len = 0;
@@ -63,7 +63,8 @@ static bool add_stack(struct folded *folded, struct view *view, int64_t value, i
 
 static int compare_lines(const void *a, const void *b)
 {
-	return strcmp((*(struct line *const *)a)->stack, (*(struct line *const *)b)->stack);
+	return strcmp((*(struct folded_line *const *)a)->stack,
+		      (*(struct folded_line *const *)b)->stack);
 }
 
 /* Returns the period if the chosen type is the time that it is measured in, and otherwise 0. */

@@ -10,14 +10,14 @@
 #define BLANKS " \t"
 #define FRAMES_MAX 2000000 /* distinct ones; each takes a few hundred bytes */
 
-struct line {
+struct input_line {
 	char *text; /* with no blanks around it */
 	size_t number;
 };
 
 struct folded_reader {
 	struct profile *profile;
-	VEC(struct line) lines; /* those that hold stacks */
+	VEC(struct input_line) lines; /* those that hold stacks */
 	VEC(uint64_t) stack;
 	uint64_t total;
 };
@@ -83,7 +83,7 @@ static void split_lines(struct folded_reader *reader, char *rest)
 }
 
 /* Cuts the last count off @line. */
-static int take_count(struct folded_reader *reader, const struct line *line, int64_t *value,
+static int take_count(struct folded_reader *reader, const struct input_line *line, int64_t *value,
 		      struct error *error)
 {
 	char *count = find_count(line->text, strchr(line->text, '\0'));

@@ -16,7 +16,7 @@
 #define HEADING "pyroprof uploads 1\n"
 #define JOURNAL_MAX (1024 * MIB)
 
-struct entry {
+struct journal_entry {
 	uint64_t key;
 	range_set delivered;
 };
@@ -43,12 +43,12 @@ uint64_t journal_key(const Pprof__Profile *message)
 	return sum;
 }
 
-static struct entry *entry_of(struct journal *journal, uint64_t key)
+static struct journal_entry *entry_of(struct journal *journal, uint64_t key)
 {
-	struct entry *entry = table_get(&journal->entries, &key, sizeof(key));
+	struct journal_entry *entry = table_get(&journal->entries, &key, sizeof(key));
 
 	if (!entry) {
-		entry = xduplicate(&(struct entry){ .key = key }, sizeof(*entry));
+		entry = xduplicate(&(struct journal_entry){ .key = key }, sizeof(*entry));
 		table_put(&journal->entries, &entry->key, sizeof(key), entry);
 	}
 	return entry;
@@ -119,7 +119,7 @@ int journal_open(struct journal *journal, const char *state_directory,
 
 void journal_close(struct journal *journal)
 {
-	struct entry *entry;
+	struct journal_entry *entry;
 
 	if (journal->fd >= 0)
 		fsync(journal->fd);

@@ -222,11 +222,11 @@ int merge_file(struct merge *merge, const struct merge_input *input, struct erro
 	uint64_t start = from ? from->time_nanos : 0, duration = from ? from->duration_nanos : 0;
 	int result = from ? 0 : -1;
 
-	if (from && time_range_takes(merge->range, input->contest, start, duration)) {
+	if (from && time_range_takes(merge->range, input->shared_with, start, duration)) {
 		result = merge_message(merge, input, from, error);
 	} else if (from && time_range_overlaps(merge->range, start, duration)) {
-		merge->conceded++;
-		coverage_extend(&merge->conceded_time, start, start + duration);
+		merge->left_to_other++;
+		coverage_extend(&merge->left_to_other_time, start, start + duration);
 	}
 	profile_free(folded);
 	arena_free(&arena);

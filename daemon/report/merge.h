@@ -14,7 +14,8 @@ struct label_filter {
 struct merge_input {
 	const char *path;
 	bool is_interval; /* a daemon stored it, so it is a window of time */
-	const struct contest *contest; /* NULL unless the other side of a comparison has it too */
+	const struct other_side
+		*shared_with; /* NULL unless the other side of a comparison has it too */
 };
 
 /* The caller sets the first group of fields, zeroes the rest, and owns @profile. */
@@ -28,8 +29,8 @@ struct merge {
 
 	size_t files; /* that were added */
 	struct coverage coverage; /* of those */
-	size_t conceded; /* files in the span that went to the other side */
-	struct coverage conceded_time;
+	size_t left_to_other; /* files in the span that went to the other side */
+	struct coverage left_to_other_time;
 	size_t filtered_out; /* samples */
 	bool periods_differ; /* @profile then has the shortest */
 	uint64_t magnitude; /* bounds every sum of values, so that none can overflow */

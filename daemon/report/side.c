@@ -7,26 +7,26 @@
 #define COMMENTED_FILES_MAX 8 /* each interval has a comment of its own */
 
 /* Two paths may name one file. */
-struct identity {
+struct file_inode {
 	uint64_t device, inode;
 };
 
-static bool identify(const struct input *input, struct identity *identity)
+static bool read_file_id(const struct input *input, struct file_inode *id)
 {
 	struct stat status;
 
 	if (stat(input->path, &status))
 		return false;
-	*identity = (struct identity){ status.st_dev, status.st_ino };
+	*id = (struct file_inode){ status.st_dev, status.st_ino };
 	return true;
 }
 
-static void note_identity(struct side *side, const struct input *input)
+static void add_file_id(struct side *side, const struct input *input)
 {
-	struct identity *identity = arena_alloc(&side->inputs.arena, sizeof(*identity));
+	struct file_inode *id = arena_alloc(&side->inputs.arena, sizeof(*id));
 
-	if (identify(input, identity))
-		table_put(&side->identities, identity, sizeof(*identity), identity);
+	if (read_file_id(input, id))
+		table_put(&side->file_ids, id, sizeof(*id), id);
 }
 
 int side_find_files(struct side *side, enum profile_type type, struct error *error)
@@ -37,18 +37,17 @@ int side_find_files(struct side *side, enum profile_type type, struct error *err
 			return -1;
 	}
 	vec_for_each(input, &side->inputs.files)
-		note_identity(side, input);
+		add_file_id(side, input);
 	vec_for_each(input, &side->inputs.cpu_files)
-		note_identity(side, input);
+		add_file_id(side, input);
 	return 0;
 }
 
 static bool has_file(const struct side *side, const struct input *input)
 {
-	struct identity identity;
+	struct file_inode id;
 
-	return identify(input, &identity) &&
-	       table_get(&side->identities, &identity, sizeof(identity));
+	return read_file_id(input, &id) && table_get(&side->file_ids, &id, sizeof(id));
 }
 
 /* A file that is named by itself beats the directory that it lies in. */
@@ -62,12 +61,12 @@ static bool wins_ties(const struct side *side, const struct side *other)
 
 /* Every interval has a file for CPU, but one of another type only if it had such events. */
 static void add_quiet_time(struct side *side, const struct side *other,
-			   const struct contest *contest, uint64_t stored_ns)
+			   const struct other_side *shared_with, uint64_t stored_ns)
 {
 	uint64_t all_ns = 0;
 
 	vec_for_each(input, &side->inputs.cpu_files) {
-		if (!time_range_takes(side->range, has_file(other, input) ? contest : NULL,
+		if (!time_range_takes(side->range, has_file(other, input) ? shared_with : NULL,
 				      input->start_ns, input->duration_ns))
 			continue;
 		all_ns += input->duration_ns;
@@ -83,13 +82,13 @@ static int explain_empty(const struct side *side, enum profile_type type, struct
 	const char *flag = side->is_base ? "--base-" : "--";
 	char time[COVERAGE_TEXT_SIZE];
 
-	if (side->merge.conceded)
+	if (side->merge.left_to_other)
 		return fail(
 			error,
 			"both sides fall in the same profile%s%s, which cannot be split (choose times or files that are further apart)",
-			side->merge.conceded_time.start_ns ? ", of " : "",
-			side->merge.conceded_time.start_ns
-				? coverage_format(&side->merge.conceded_time, time)
+			side->merge.left_to_other_time.start_ns ? ", of " : "",
+			side->merge.left_to_other_time.start_ns
+				? coverage_format(&side->merge.left_to_other_time, time)
 				: "");
 	if (type != TYPE_CPU)
 		return fail(
@@ -115,7 +114,7 @@ static void explain_sum(const struct merge *merge)
 int side_sum(struct side *side, const struct side *other, enum profile_type type, uint64_t now_ns,
 	     struct error *error)
 {
-	const struct contest contest = { other->range, now_ns, wins_ties(side, other) };
+	const struct other_side shared_with = { other->range, now_ns, wins_ties(side, other) };
 	struct merge *merge = &side->merge;
 	uint64_t stored_ns = 0;
 
@@ -124,7 +123,7 @@ int side_sum(struct side *side, const struct side *other, enum profile_type type
 	merge->with_comments = side->inputs.files.len <= COMMENTED_FILES_MAX;
 	vec_for_each(input, &side->inputs.files) {
 		const struct merge_input file = { input->path, input->may_vanish,
-						  has_file(other, input) ? &contest : NULL };
+						  has_file(other, input) ? &shared_with : NULL };
 		size_t before = merge->files;
 
 		if (merge_file(merge, &file, error) && !input_vanished(input))
@@ -133,7 +132,7 @@ int side_sum(struct side *side, const struct side *other, enum profile_type type
 	}
 	if (!merge->files)
 		return explain_empty(side, type, error);
-	add_quiet_time(side, other, &contest, stored_ns);
+	add_quiet_time(side, other, &shared_with, stored_ns);
 	merge_finish(merge);
 	explain_sum(merge);
 	return 0;
@@ -143,7 +142,7 @@ void side_free(struct side *side)
 {
 	profile_free(side->merge.profile);
 	vec_free(&side->merge.notes);
-	table_free(&side->identities);
+	table_free(&side->file_ids);
 	inputs_free(&side->inputs);
 	vec_free(&side->paths);
 }

@@ -14,7 +14,7 @@ struct side {
 	bool is_base;
 
 	struct inputs inputs;
-	struct table identities; /* of the inputs */
+	struct table file_ids; /* of the inputs */
 	struct merge merge; /* has the sum */
 };
 

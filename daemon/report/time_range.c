@@ -26,21 +26,20 @@ bool time_range_overlaps(struct time_range range, uint64_t start_ns, uint64_t du
 	return overlap(range, start_ns, duration_ns) > 0;
 }
 
-bool time_range_takes(struct time_range range, const struct contest *contest, uint64_t start_ns,
+bool time_range_takes(struct time_range range, const struct other_side *other, uint64_t start_ns,
 		      uint64_t duration_ns)
 {
 	uint64_t ours = overlap(range, start_ns, duration_ns), theirs, shared;
 	int order;
 
-	if (!ours || !contest)
+	if (!ours || !other)
 		return ours;
-	theirs = overlap(contest->rival, start_ns, duration_ns);
-	shared = overlap(intersect(range, contest->rival), start_ns, duration_ns);
-	order = compare_u64(length(range, contest->now_ns),
-			    length(contest->rival, contest->now_ns));
+	theirs = overlap(other->range, start_ns, duration_ns);
+	shared = overlap(intersect(range, other->range), start_ns, duration_ns);
+	order = compare_u64(length(range, other->now_ns), length(other->range, other->now_ns));
 	if (order > 0)
 		ours -= shared;
 	else if (order < 0)
 		theirs -= shared;
-	return ours == theirs ? contest->wins_ties : ours > theirs;
+	return ours == theirs ? other->wins_ties : ours > theirs;
 }

@@ -12,15 +12,15 @@ struct time_range {
 bool time_range_overlaps(struct time_range range, uint64_t start_ns, uint64_t duration_ns);
 
 /* One side's claim to a profile that the other side of a comparison has among its inputs too. */
-struct contest {
-	struct time_range rival;
+struct other_side {
+	struct time_range range;
 	uint64_t now_ns; /* where an open span ends; the same for both sides */
 	bool wins_ties; /* true for just one side */
 };
 
 /*
  * Whether a profile goes to @range. It goes to the side that asks for more of its time, and time
- * that both ask for counts for the shorter span. @contest is NULL if there is no rival.
+ * that both ask for counts for the shorter span. @other is NULL if there is no range.
  */
-bool time_range_takes(struct time_range range, const struct contest *contest, uint64_t start_ns,
+bool time_range_takes(struct time_range range, const struct other_side *other, uint64_t start_ns,
 		      uint64_t duration_ns);

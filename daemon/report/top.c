@@ -11,7 +11,7 @@
 #define TITLE_MAX 512
 #define FILE_COLUMN_MAX 40
 
-struct row {
+struct top_row {
 	struct view_frame frame;
 	int64_t self, total; /* less those of the base, in a difference */
 	int64_t base_self;
@@ -19,7 +19,7 @@ struct row {
 };
 
 struct top {
-	VEC(struct row) rows; /* by frame index, until they are ranked */
+	VEC(struct top_row) rows; /* by frame index, until they are ranked */
 	int64_t total, base_total;
 };
 
@@ -31,9 +31,9 @@ static void add_sample(struct top *top, struct view *view, const Pprof__Sample *
 	view_load_stack(view, sample);
 	vec_reserve(&top->rows, view->frames.len - top->rows.len);
 	while (top->rows.len < view->frames.len)
-		vec_push(&top->rows, (struct row){ .frame = view->frames.at[top->rows.len] });
+		vec_push(&top->rows, (struct top_row){ .frame = view->frames.at[top->rows.len] });
 	vec_for_each(call, &view->stack) {
-		struct row *row = &top->rows.at[call->frame];
+		struct top_row *row = &top->rows.at[call->frame];
 
 		if (row->counted != sample)
 			row->total += value;
@@ -49,7 +49,7 @@ static void add_sample(struct top *top, struct view *view, const Pprof__Sample *
 
 static int compare_rows(const void *first, const void *second)
 {
-	const struct row *a = first, *b = second;
+	const struct top_row *a = first, *b = second;
 	int order = compare_u64(llabs(b->self), llabs(a->self));
 
 	if (!order)
@@ -95,7 +95,7 @@ static void print_heading(FILE *out, const struct view *view, const struct top *
 	fputs(total || base ? "\n" : "The profile has no samples.\n", out);
 }
 
-static const char *file_column(const struct row *row)
+static const char *file_column(const struct top_row *row)
 {
 	return row->frame.kind == FRAME_KERNEL ? "[kernel]" : basename(row->frame.file);
 }
@@ -117,7 +117,7 @@ static void print_change(FILE *out, const struct view *view, int64_t change)
 }
 
 static void print_values(FILE *out, const struct view *view, const struct top *top,
-			 const struct row *row)
+			 const struct top_row *row)
 {
 	char before[VALUE_TEXT_SIZE], after[VALUE_TEXT_SIZE];
 
@@ -147,7 +147,7 @@ static void print_rows(FILE *out, const struct view *view, const struct top *top
 		fprintf(out, "%6s %11s  %6s %11s", "SELF%", "SELF", "TOTAL%", "TOTAL");
 	fprintf(out, "  %-*s  FUNCTION\n", (int)width, "FILE");
 	for (size_t i = 0; i < count; i++) {
-		const struct row *row = &top->rows.at[i];
+		const struct top_row *row = &top->rows.at[i];
 
 		print_values(out, view, top, row);
 		fprintf(out, "%-*s  %s\n", (int)width, *file_column(row) ? file_column(row) : "-",

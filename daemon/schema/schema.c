@@ -103,7 +103,7 @@ static int check_unit(struct loading *loading, const struct key *key, const char
 	uint64_t number = made_of(text, DIGITS) ? strtoull(text, NULL, 10) : 0;
 	bool is_size = key->kind == KEY_SIZE;
 
-	if (!number || number >= key->least_bare)
+	if (!number || number >= key->min_unitless)
 		return 0;
 	return fail(loading->error,
 		    "%s has no unit, and would be read as %s %s (write one, as in %s%s)", what,

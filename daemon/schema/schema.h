@@ -45,7 +45,7 @@ struct key {
 	size_t offset;
 	enum key_kind kind;
 	struct range range;
-	uint64_t least_bare; /* a smaller number, other than 0, surely lacks its unit */
+	uint64_t min_unitless; /* a smaller number, other than 0, surely lacks its unit */
 	const char *const *choices; /* by value, and then NULL; "" for one that cannot be chosen */
 	const struct key *keys; /* of a section */
 };

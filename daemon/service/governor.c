@@ -14,7 +14,7 @@
 #define CPU_ROOM 40
 #define MEMORY_ROOM 70
 
-struct usage usage_now(void)
+struct resource_usage usage_now(void)
 {
 	FILE *file = fopen("/proc/self/statm", "re");
 	uint64_t resident = 0, shared = 0;
@@ -23,11 +23,11 @@ struct usage usage_now(void)
 		resident = shared;
 	if (file)
 		fclose(file);
-	return (struct usage){ now_ns(), clock_ns(CLOCK_PROCESS_CPUTIME_ID),
-			       (resident - shared) * sysconf(_SC_PAGESIZE) };
+	return (struct resource_usage){ now_ns(), clock_ns(CLOCK_PROCESS_CPUTIME_ID),
+					(resident - shared) * sysconf(_SC_PAGESIZE) };
 }
 
-struct governor governor_new(const struct config *config, struct usage usage)
+struct governor governor_new(const struct config *config, struct resource_usage usage)
 {
 	return (struct governor){ .frequency = config->frequency, .last = usage };
 }
@@ -37,8 +37,8 @@ static uint64_t percent_of(uint64_t used, uint64_t budget)
 	return budget ? used * 100 / budget : 0;
 }
 
-uint64_t governor_review(struct governor *governor, const struct config *config, struct usage usage,
-			 struct error *reason)
+uint64_t governor_review(struct governor *governor, const struct config *config,
+			 struct resource_usage usage, struct error *reason)
 {
 	uint64_t microcores = (usage.cpu_ns - governor->last.cpu_ns) * 1000 /
 			      MAX((usage.at - governor->last.at) / 1000, 1);

@@ -5,7 +5,7 @@
 #include "config/config.h"
 
 /* What the daemon's own process has taken. */
-struct usage {
+struct resource_usage {
 	uint64_t at, cpu_ns;
 	uint64_t memory; /* in bytes, without the rings and mapped files */
 };
@@ -14,16 +14,16 @@ struct governor {
 	uint64_t frequency;
 
 	/* Private. */
-	struct usage last;
+	struct resource_usage last;
 	unsigned int over, under; /* intervals in a row */
 };
 
-struct usage usage_now(void);
+struct resource_usage usage_now(void);
 
 /* Starts at the configured rate. */
-struct governor governor_new(const struct config *config, struct usage usage);
+struct governor governor_new(const struct config *config, struct resource_usage usage);
 
 /* Takes the usage at the end of an interval. Returns the rate for the next, and why if it is new.
  */
-uint64_t governor_review(struct governor *governor, const struct config *config, struct usage usage,
-			 struct error *reason);
+uint64_t governor_review(struct governor *governor, const struct config *config,
+			 struct resource_usage usage, struct error *reason);

@@ -16,7 +16,7 @@
 #define STRETCH_NS (100 * NS_PER_MS)
 #define STOP_WAIT_SECONDS 5
 #define LONGEST_STRETCH 20 /* intervals, while the exporter is behind */
-#define MOST_STACKS 32768 /* an interval ends early here, which bounds every later stage */
+#define STACKS_MAX 32768 /* an interval ends early here, which bounds every later stage */
 
 struct sampler {
 	struct exporter *exporter;
@@ -159,7 +159,7 @@ static bool is_full(const struct interval *interval)
 
 	for (; interval; interval = interval->next)
 		stacks += interval->stacks.len;
-	return stacks >= MOST_STACKS;
+	return stacks >= STACKS_MAX;
 }
 
 static void *run(void *context)

@@ -147,8 +147,8 @@ pair_list slice_labels(const struct slice *slice, const struct sink_config *sink
 	return labels;
 }
 
-void slice_describe_dropped_labels(const struct slice *slice, const struct sink_config *sink,
-				   struct error *text)
+void slice_explain_dropped_labels(const struct slice *slice, const struct sink_config *sink,
+				  struct error *text)
 {
 	pair_list all = all_labels(slice, sink), kept = slice_labels(slice, sink);
 	struct error names = { "" };

@@ -56,5 +56,5 @@ struct profile *slice_for_server(const struct slice *slice, const struct sink_co
 pair_list slice_labels(const struct slice *slice, const struct sink_config *sink);
 
 /* Says which labels those lack because of the part's limit. It says nothing if there are none. */
-void slice_describe_dropped_labels(const struct slice *slice, const struct sink_config *sink,
-				   struct error *text);
+void slice_explain_dropped_labels(const struct slice *slice, const struct sink_config *sink,
+				  struct error *text);

@@ -17,7 +17,7 @@ static const struct key keys[] = {
 	{ KEY("path", sink.destination, PATH) },
 	{ KEY("max_size", max_size, SIZE), .range = { 64 * KIB, DISK_SIZE_MAX } },
 	{ KEY("max_age", max_age_ns, DURATION), .range = { NS_PER_SEC, DURATION_MAX_NS },
-	  .least_bare = 3600 },
+	  .min_unitless = 3600 },
 	{ KEYS_EXTEND(sink_keys) },
 };
 #undef OWNER
@@ -101,14 +101,14 @@ static int add(struct store *store, const struct directory_config *config,
 
 	if (store_keep_open(store, config->sink.destination, error))
 		return -1;
-	file = store_describe(store, message);
+	file = store_next_file(store, message);
 	if (is_newest(store, &file, &request->body))
 		return 0;
-	while (store->files.len && store_would_pass(store, request->body.len, config->max_size))
+	while (store->files.len && store_would_exceed(store, request->body.len, config->max_size))
 		store_drop_oldest(store);
 	if (store_write(store, file, &request->body, error))
 		return -1;
-	while (store_oldest_is_past(store, config->max_age_ns))
+	while (store_oldest_has_expired(store, config->max_age_ns))
 		store_drop_oldest(store);
 	return 0;
 }
@@ -122,7 +122,7 @@ static void directory_send(struct sink_session *session, struct request *const *
 	struct send_result *result = &requests[0]->result;
 
 	(void)count;
-	if (store_would_pass(&(struct store){ 0 }, requests[0]->body.len, config->max_size)) {
+	if (store_would_exceed(&(struct store){ 0 }, requests[0]->body.len, config->max_size)) {
 		result->status = SEND_REFUSED;
 		fail(&result->reason, "one profile is over max_size (raise it)");
 	} else if (add(store, config, requests[0], &result->reason)) {

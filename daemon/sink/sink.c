@@ -156,7 +156,7 @@ static size_t count_labels(const struct sink *sink, const struct slice *slice)
 }
 
 /* The server adds labels of its own, and its limit is a setting, so only its answer can tell. */
-static bool shed_labels(struct sink *sink, struct slice slice, size_t excess)
+static bool lower_label_limit(struct sink *sink, struct slice slice, size_t excess)
 {
 	size_t count = count_labels(sink, &slice);
 
@@ -184,8 +184,8 @@ static enum next_step choose_next_step(struct sink *sink, const struct request *
 	case SEND_TOO_LARGE:
 		return shrink(sink, request, 0) ? RETRY_NOW : GIVE_UP;
 	case SEND_TOO_MANY_LABELS:
-		return shed_labels(sink, request->slice, result->excess_labels) ? RETRY_NOW
-										: GIVE_UP;
+		return lower_label_limit(sink, request->slice, result->excess_labels) ? RETRY_NOW
+										      : GIVE_UP;
 	case SEND_THROTTLED:
 		/* A part over the server's burst gets this answer however long we wait. */
 		if (again && shrink(sink, request, THROTTLED_SIZE_MIN))
@@ -301,7 +301,7 @@ static void add_receipt(const struct sink *sink, struct send_step *step, const s
 				   result->reason };
 
 	if (!receipt.refused && !receipt.reason.text[0] && slice->label_limit)
-		slice_describe_dropped_labels(slice, sink->config, &receipt.reason);
+		slice_explain_dropped_labels(slice, sink->config, &receipt.reason);
 	vec_push(&step->receipts, receipt);
 }
 

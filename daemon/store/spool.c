@@ -88,15 +88,15 @@ int spool_open(struct spool *spool, const char *state_directory, struct error *e
 	return 0;
 }
 
-static void tell_losses(struct spool *spool, bool at_once)
+static void log_losses(struct spool *spool, bool at_once)
 {
-	if (!spool->untold ||
-	    (!at_once && spool->told_at && now_ns() - spool->told_at < LOG_GAP_NS))
+	if (!spool->unlogged_losses ||
+	    (!at_once && spool->logged_at && now_ns() - spool->logged_at < LOG_GAP_NS))
 		return;
-	log_warning("dropped %" PRIu64 " undelivered profile%s: %s", spool->untold,
-		    spool->untold == 1 ? "" : "s", spool->loss.text);
-	spool->untold = 0;
-	spool->told_at = now_ns();
+	log_warning("dropped %" PRIu64 " undelivered profile%s: %s", spool->unlogged_losses,
+		    spool->unlogged_losses == 1 ? "" : "s", spool->loss.text);
+	spool->unlogged_losses = 0;
+	spool->logged_at = now_ns();
 }
 
 static void drop_unwritten(struct spool *spool, size_t index)
@@ -108,7 +108,7 @@ static void drop_unwritten(struct spool *spool, size_t index)
 
 void spool_close(struct spool *spool)
 {
-	tell_losses(spool, true);
+	log_losses(spool, true);
 	while (spool->unwritten.len)
 		drop_unwritten(spool, 0);
 	vec_for_each(store, &spool->refused)
@@ -191,7 +191,7 @@ static void count_loss(struct spool *spool, const struct stored *file, const cha
 		(*consumer)->dropped += (*consumer)->sequence <= file->sequence;
 		needed |= (*consumer)->sequence <= file->sequence;
 	}
-	spool->untold += needed;
+	spool->unlogged_losses += needed;
 	if (needed)
 		fail(&spool->loss, "%s", why);
 }
@@ -201,7 +201,7 @@ static void drop_oldest_interval(struct spool *spool)
 	struct stored file;
 
 	monitor_enter(&spool->monitor);
-	file = store_count_out_oldest(&spool->store);
+	file = store_list_pop_oldest(&spool->store);
 	count_loss(spool, &file, AT_QUOTA);
 	monitor_leave(&spool->monitor);
 	store_unlink(&spool->store, &file);
@@ -221,12 +221,12 @@ static bool drop_oldest_refused(struct spool *spool)
 	}
 	if (!oldest)
 		return false;
-	file = store_count_out_oldest(oldest);
+	file = store_list_pop_oldest(oldest);
 	was_there = store_unlink(oldest, &file);
 	count_refused(spool);
 	if (!was_there)
 		return true;
-	spool->untold++;
+	spool->unlogged_losses++;
 	fail(&spool->loss, "the last was in %s, and " AT_QUOTA, oldest->path);
 	monitor_enter(&spool->monitor);
 	vec_for_each(consumer, &spool->consumers)
@@ -254,7 +254,7 @@ static void make_room(struct spool *spool, size_t size)
 	struct store *store = &spool->store;
 	uint64_t quota = quota_of(spool);
 
-	while (store_would_pass(store, size + spool->refused_size, quota)) {
+	while (store_would_exceed(store, size + spool->refused_size, quota)) {
 		bool is_spare =
 			store->size > quota / HISTORY_SHARE && is_delivered(spool, store->files.at);
 
@@ -271,10 +271,10 @@ static void make_room(struct spool *spool, size_t size)
 
 static bool is_oversized(struct spool *spool, size_t size)
 {
-	return store_would_pass(&(struct store){ 0 }, size, quota_of(spool));
+	return store_would_exceed(&(struct store){ 0 }, size, quota_of(spool));
 }
 
-static void take_disk(struct spool *spool)
+static void begin_write(struct spool *spool)
 {
 	pthread_mutex_lock(&spool->disk);
 	monitor_enter(&spool->monitor);
@@ -282,9 +282,9 @@ static void take_disk(struct spool *spool)
 	monitor_leave(&spool->monitor);
 }
 
-static void give_disk_back(struct spool *spool)
+static void end_write(struct spool *spool)
 {
-	tell_losses(spool, false);
+	log_losses(spool, false);
 	monitor_enter(&spool->monitor);
 	spool->writing_since = 0;
 	monitor_publish(&spool->monitor);
@@ -323,7 +323,7 @@ static bool write_earlier_intervals(struct spool *spool, struct error *error)
 			return false;
 		monitor_enter(&spool->monitor);
 		if (size) {
-			store_count_in(&spool->store, interval->file, size);
+			store_list_add(&spool->store, interval->file, size);
 			drop_unwritten(spool, i);
 		}
 		monitor_leave(&spool->monitor);
@@ -332,16 +332,16 @@ static bool write_earlier_intervals(struct spool *spool, struct error *error)
 	return true;
 }
 
-static void drop_what_is_past(struct spool *spool, uint64_t keep_ns)
+static void drop_expired(struct spool *spool, uint64_t keep_ns)
 {
 	struct store *store = &spool->store;
 
 	for (size_t i = spool->unwritten.len; i--;) {
-		bool is_spent = spool->unwritten.at[i].oversized &&
-				is_delivered(spool, &spool->unwritten.at[i].file);
+		bool is_finished = spool->unwritten.at[i].oversized &&
+				   is_delivered(spool, &spool->unwritten.at[i].file);
 
 		monitor_enter(&spool->monitor);
-		if (is_spent)
+		if (is_finished)
 			drop_unwritten(spool, i);
 		monitor_leave(&spool->monitor);
 	}
@@ -353,7 +353,7 @@ static void drop_what_is_past(struct spool *spool, uint64_t keep_ns)
 	if (!spool->unwritten.len)
 		spool->problem.text[0] = '\0';
 	monitor_leave(&spool->monitor);
-	while (store_oldest_is_past(store, keep_ns) && is_delivered(spool, store->files.at))
+	while (store_oldest_has_expired(store, keep_ns) && is_delivered(spool, store->files.at))
 		drop_oldest_interval(spool);
 }
 
@@ -366,9 +366,9 @@ void spool_add(struct spool *spool, const Pprof__Profile *message)
 	size_t size;
 
 	bytes_pack(&fresh.packed, &message->base);
-	take_disk(spool);
+	begin_write(spool);
 	monitor_enter(&spool->monitor);
-	fresh.file = store_describe(&spool->store, message);
+	fresh.file = store_next_file(&spool->store, message);
 	keep_ns = spool->keep_ns;
 	monitor_leave(&spool->monitor);
 	size = write_earlier_intervals(spool, &error) ? write_interval(spool, &fresh, &error) : 0;
@@ -376,7 +376,7 @@ void spool_add(struct spool *spool, const Pprof__Profile *message)
 		log_warning("%s; intervals wait in memory meanwhile", error.text);
 	monitor_enter(&spool->monitor);
 	if (size) {
-		store_count_in(&spool->store, fresh.file, size);
+		store_list_add(&spool->store, fresh.file, size);
 		vec_free(&fresh.packed);
 	} else {
 		vec_push(&spool->unwritten, fresh);
@@ -384,8 +384,8 @@ void spool_add(struct spool *spool, const Pprof__Profile *message)
 		spool->problem = error;
 	}
 	monitor_publish(&spool->monitor);
-	drop_what_is_past(spool, keep_ns);
-	give_disk_back(spool);
+	drop_expired(spool, keep_ns);
+	end_write(spool);
 }
 
 static int add_refused(struct spool *spool, const char *name, struct stored file,
@@ -413,10 +413,10 @@ int spool_set_aside(struct spool *spool, const char *name, const Pprof__Profile 
 	int result;
 
 	pprof_encode(&bytes, message);
-	take_disk(spool);
-	result = add_refused(spool, name, store_describe(&(struct store){ 0 }, message), &bytes,
+	begin_write(spool);
+	result = add_refused(spool, name, store_next_file(&(struct store){ 0 }, message), &bytes,
 			     error);
-	give_disk_back(spool);
+	end_write(spool);
 	vec_free(&bytes);
 	return result;
 }
@@ -431,7 +431,7 @@ size_t spool_set_all_aside(struct spool *spool, const char *name, uint64_t seque
 	struct store *refused;
 	size_t count = 0;
 
-	take_disk(spool);
+	begin_write(spool);
 	refused = open_refused(spool, name, &ignored);
 	for (size_t i = 0; refused && i < first_file_from(spool, sequence); i++) {
 		struct stored file = spool->store.files.at[i];
@@ -440,13 +440,13 @@ size_t spool_set_all_aside(struct spool *spool, const char *name, uint64_t seque
 		file.sequence = refused->next_sequence;
 		to = store_path(refused, &file);
 		if (!link(from, to)) {
-			store_count_in(refused, file, file.size);
+			store_list_add(refused, file, file.size);
 			count++;
 		}
 		free(from);
 		free(to);
 	}
 	count_refused(spool);
-	give_disk_back(spool);
+	end_write(spool);
 	return count;
 }

@@ -44,7 +44,7 @@ struct spool {
 	pthread_mutex_t disk; /* for the rest; taken before the monitor */
 	VEC(struct store) refused;
 	size_t unwritten_size;
-	uint64_t untold, told_at; /* of losses */
+	uint64_t unlogged_losses, logged_at; /* of losses */
 	struct error loss; /* the cause of the last */
 };
 

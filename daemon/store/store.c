@@ -152,7 +152,7 @@ static uint64_t time_in(const struct stored *file)
 	return file->type == TYPE_CPU ? file->duration : 0;
 }
 
-void store_count_in(struct store *store, struct stored file, size_t size)
+void store_list_add(struct store *store, struct stored file, size_t size)
 {
 	file.size = roundup(size, BLOCK_SIZE);
 	vec_push(&store->files, file);
@@ -182,7 +182,7 @@ static int scan(struct store *store)
 			unlinkat(store->fd, entry->d_name, 0);
 		} else if (store_read_name(entry->d_name, &file) &&
 			   !fstatat(store->fd, entry->d_name, &status, 0)) {
-			store_count_in(store, file, status.st_size);
+			store_list_add(store, file, status.st_size);
 			access_restrict(store->fd, entry->d_name, store->group, ACCESS_FILE);
 		}
 	}
@@ -241,7 +241,7 @@ void store_close(struct store *store)
 	memset(store, 0, sizeof(*store));
 }
 
-struct stored store_describe(struct store *store, const Pprof__Profile *message)
+struct stored store_next_file(struct store *store, const Pprof__Profile *message)
 {
 	return (struct stored){ store->next_sequence++, (uint64_t)message->time_nanos / NS_PER_MS,
 				(message->duration_nanos + NS_PER_MS / 2) / NS_PER_MS,
@@ -265,11 +265,11 @@ int store_write(struct store *store, struct stored file, const byte_vec *bytes, 
 {
 	if (store_write_file(store, &file, bytes, error))
 		return -1;
-	store_count_in(store, file, bytes->len);
+	store_list_add(store, file, bytes->len);
 	return 0;
 }
 
-struct stored store_count_out_oldest(struct store *store)
+struct stored store_list_pop_oldest(struct store *store)
 {
 	struct stored file = store->files.at[0];
 
@@ -292,18 +292,18 @@ bool store_unlink(const struct store *store, const struct stored *file)
 
 void store_drop_oldest(struct store *store)
 {
-	struct stored file = store_count_out_oldest(store);
+	struct stored file = store_list_pop_oldest(store);
 
 	store_unlink(store, &file);
 }
 
-bool store_oldest_is_past(const struct store *store, uint64_t age_ns)
+bool store_oldest_has_expired(const struct store *store, uint64_t age_ns)
 {
 	return store->files.len > 1 &&
 	       store->duration - time_in(store->files.at) >= age_ns / NS_PER_MS;
 }
 
-bool store_would_pass(const struct store *store, size_t size, uint64_t quota)
+bool store_would_exceed(const struct store *store, size_t size, uint64_t quota)
 {
 	return store->size + roundup(size, BLOCK_SIZE) > quota;
 }

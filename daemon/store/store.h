@@ -40,7 +40,7 @@ void store_close(struct store *store);
 int store_keep_open(struct store *store, const char *path, struct error *error);
 
 /* Takes the next sequence number. */
-struct stored store_describe(struct store *store, const Pprof__Profile *message);
+struct stored store_next_file(struct store *store, const Pprof__Profile *message);
 
 /* The file appears whole or not at all. */
 int store_write(struct store *store, struct stored file, const byte_vec *bytes,
@@ -54,18 +54,18 @@ void store_drop_oldest(struct store *store);
  */
 int store_write_file(const struct store *store, const struct stored *file, const byte_vec *bytes,
 		     struct error *error);
-void store_count_in(struct store *store, struct stored file, size_t size);
-struct stored store_count_out_oldest(struct store *store);
+void store_list_add(struct store *store, struct stored file, size_t size);
+struct stored store_list_pop_oldest(struct store *store);
 bool store_unlink(const struct store *store, const struct stored *file);
 
 /*
  * Whether the profiles after the oldest cover @age_ns. Age is counted that way, and not by the wall
  * clock, so that a step of the clock deletes nothing.
  */
-bool store_oldest_is_past(const struct store *store, uint64_t age_ns);
+bool store_oldest_has_expired(const struct store *store, uint64_t age_ns);
 
 /* Whether adding @size bytes would pass @quota. */
-bool store_would_pass(const struct store *store, size_t size, uint64_t quota);
+bool store_would_exceed(const struct store *store, size_t size, uint64_t quota);
 
 /* Whether the file system has no room for @size bytes. */
 bool store_disk_is_full(const struct store *store, size_t size);

@@ -24,7 +24,7 @@ static struct exchange *pull(struct exchanges *exchanges, struct error *error)
 
 	exchange->exchanges = exchanges;
 	exchange->is_profile = true;
-	exchange_then(exchange, answer_with_10_mib, WORKER_NAMES, 0);
+	exchange_then(exchange, answer_with_10_mib, WORKER_SYMBOLIZE, 0);
 	if (exchanges_submit(exchanges, exchange, error)) {
 		exchange_free(exchange);
 		return NULL;

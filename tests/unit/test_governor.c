@@ -21,7 +21,7 @@ static uint64_t run(struct governor *governor, int intervals, uint64_t microseco
 	struct error reason;
 
 	while (intervals--) {
-		struct usage usage = { governor->last.at + NS_PER_SEC,
+		struct resource_usage usage = { governor->last.at + NS_PER_SEC,
 				       governor->last.cpu_ns +
 					       governor->frequency * microseconds * 1000,
 				       memory };
@@ -33,7 +33,7 @@ static uint64_t run(struct governor *governor, int intervals, uint64_t microseco
 
 static void one_costly_interval_changes_nothing(void **state)
 {
-	struct governor governor = governor_new(&config, (struct usage){ 0 });
+	struct governor governor = governor_new(&config, (struct resource_usage){ 0 });
 
 	(void)state;
 	for (int i = 0; i < 5; i++) {
@@ -44,7 +44,7 @@ static void one_costly_interval_changes_nothing(void **state)
 
 static void rate_settles_under_the_budget_and_comes_back(void **state)
 {
-	struct governor governor = governor_new(&config, (struct usage){ 0 });
+	struct governor governor = governor_new(&config, (struct resource_usage){ 0 });
 
 	(void)state;
 	/* 10 millicores are 10 ms a second, which buy 25 samples. */
@@ -56,7 +56,7 @@ static void rate_settles_under_the_budget_and_comes_back(void **state)
 
 static void memory_halves_the_rate_down_to_one(void **state)
 {
-	struct governor governor = governor_new(&config, (struct usage){ 0 });
+	struct governor governor = governor_new(&config, (struct resource_usage){ 0 });
 
 	(void)state;
 	assert_int_equal(run(&governor, 2, 10, 60 * MIB), 50);

@@ -32,7 +32,7 @@ static void add_interval(struct history *history, uint64_t number)
 static int64_t pull_change(struct history *history)
 {
 	struct profile *given =
-		history_give(history, TYPE_FAULTS, NULL, &history->shared_marks[TYPE_FAULTS]);
+		history_read(history, TYPE_FAULTS, NULL, &history->shared_marks[TYPE_FAULTS]);
 	const Pprof__Profile *message = profile_message(given);
 	int64_t total = 0;
 
@@ -46,7 +46,7 @@ static int64_t pull_change(struct history *history)
 static int64_t pull_totals(struct history *history, int64_t *had)
 {
 	struct history_mark mark = { 0 };
-	struct profile *given = history_give(history, TYPE_FAULTS, NULL, &mark);
+	struct profile *given = history_read(history, TYPE_FAULTS, NULL, &mark);
 	const Pprof__Profile *message = profile_message(given);
 	int64_t total = 0;
 

@@ -177,13 +177,13 @@ static void save_cursor(void)
 	cursor_close(&cursor);
 }
 
-static void assert_cursor(enum cursor_origin origin)
+static void assert_cursor(enum cursor_state found)
 {
 	const struct offset_range done[] = { { 0, 3 }, { 8, 9 } };
 	struct sink_cursor cursor;
 
-	assert_int_equal(cursor_open(&cursor, &spool.store, &config, &sink), origin);
-	if (origin == CURSOR_KNOWN) {
+	assert_int_equal(cursor_open(&cursor, &spool.store, &config, &sink), found);
+	if (found == CURSOR_KNOWN) {
 		assert_int_equal(cursor.sequence, 7);
 		assert_int_equal(cursor.done.len, ARRAY_SIZE(done));
 		assert_memory_equal(cursor.done.at, done, sizeof(done));

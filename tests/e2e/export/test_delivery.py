@@ -79,7 +79,7 @@ def test_lost_cursor_neither_resends_nor_skips_in_silence(native, daemons, mock,
     spool_with(native, 5, cursor)
     daemon = start_idle(daemons, f"--pyroscope {server.url}")
     daemon.stop()
-    assert not server.requests and "warning: sink pyroscope has lost its place" in daemon.log
+    assert not server.requests and "warning: sink pyroscope has lost its position" in daemon.log
     upload(native, f"--pyroscope {server.url} state/refused/pyroscope")
     assert arrived(server) == {"api": 5}
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-/* pyroprof daemon: reads the options and the config, and hands over to the main loop. */
+/* pyroprof daemon: reads the options and the config, and calls lifecycle_run(). */
 #include <stdio.h>
 
 #include "cli/commands.h"

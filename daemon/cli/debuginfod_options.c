@@ -13,7 +13,7 @@ static const char *variable(const char *name)
 	return text && *text ? text : NULL;
 }
 
-/* To other clients, 0 and less mean that there is no limit. */
+/* As in other debuginfod clients, 0 or less means no limit. */
 static void read_limit(const char *name, parser *parse, uint64_t unlimited, uint64_t *limit)
 {
 	const char *text = variable(name);
@@ -37,7 +37,7 @@ static void read_urls(text_list *urls, struct arena *arena)
 
 	for (char *url = strtok_r(text, " \t\r\n", &rest); url;
 	     url = strtok_r(NULL, " \t\r\n", &rest)) {
-		/* This is no server, but a rule about signatures, which Fedora puts here. */
+		/* Fedora lists a signature policy among the URLs. */
 		if (starts_with(url, "ima:"))
 			continue;
 		if (!strstr(url, "://"))

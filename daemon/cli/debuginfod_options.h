@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The variables of debuginfod's clients, for the commands that heed them. The daemon does not. */
+/* The DEBUGINFOD_* variables, which only `record` and `symbolize` read. Main thread. */
 #pragma once
 
 #include "base/arena.h"
@@ -13,5 +13,5 @@
 	"  DEBUGINFOD_MAXSIZE     bytes in one file (default: the cache's size, 2G)\n"         \
 	"  DEBUGINFOD_CACHE_PATH  holds the cache, pyroprof/debuginfod (default: ~/.cache)\n"
 
-/* A bad value gets a warning, and is passed over. The caller frees settings->urls. */
+/* A bad value gets a warning, and is ignored. The caller frees settings->urls. */
 void debuginfod_read_environment(struct debuginfod_settings *settings, struct arena *arena);

@@ -106,7 +106,7 @@ static void take_samples(const struct config *config, struct findings *findings)
 	sampling.period_ns = NS_PER_SEC / TRIAL_HZ;
 	sampling.selective = false;
 	sampling.types = TYPE_BIT(TYPE_CPU);
-	/* The trial must be sampled where it runs, which is never on an isolated CPU. */
+	/* Keep this thread off the isolated CPUs, and sample all the others. */
 	sampling.left_out = cpus_isolated();
 	affinity_avoid(&(struct affinity){ 0 }, &sampling.left_out, false);
 	findings->check = "sample";

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What `doctor` prints: a line for each check, and a fix under each that is not well. */
+/* What `doctor` prints: a line for each finding, and a fix under each problem. Main thread. */
 #pragma once
 
 #include "base/util.h"
@@ -12,7 +12,7 @@ enum grade {
 };
 
 struct findings {
-	const char *check; /* the one under way */
+	const char *check; /* the name of the check that is running */
 	unsigned int counts[GRADE_COUNT];
 };
 

@@ -26,7 +26,7 @@ struct host {
 	char lockdown[LINE_SIZE];
 };
 
-/* Leaves "" if there is no line. */
+/* Reads the first line of @file, or "", and closes the file with @finish. */
 static char *first_line(FILE *file, int (*finish)(FILE *), char line[LINE_SIZE])
 {
 	if (!file || !fgets(line, LINE_SIZE, file))

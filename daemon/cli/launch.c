@@ -23,7 +23,7 @@ static void __attribute__((noreturn)) run_child(int gate, char **argv)
 	int number;
 	char go;
 
-	/* The gate closes unopened if the parent fails or dies. */
+	/* The read sees the end of the stream if the parent fails or dies first. */
 	if (read(gate, &go, 1) != 1)
 		_exit(EXIT_FAILURE);
 	execvp(argv[0], argv);
@@ -46,7 +46,7 @@ int launch_prepare(struct launch *launch, char **argv)
 	if (!launch->pid)
 		run_child(gate[1], argv);
 	launch->gate = gate[0];
-	/* Whoever started us may have had children reaped unseen. */
+	/* An ignored SIGCHLD is inherited, and would make the kernel discard the exit status. */
 	signal(SIGCHLD, SIG_DFL);
 	return PROCEED;
 }

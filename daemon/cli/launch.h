@@ -16,11 +16,11 @@ struct launch {
 /* Returns PROCEED, or reports why the command cannot run and returns the exit status for that. */
 int launch_prepare(struct launch *launch, char **argv);
 
-/* Lets the command run. Returns false, having said why, if it could not be executed. */
+/* Lets the command run. Logs an error, and returns false, if it cannot be executed. */
 bool launch_release(struct launch *launch, const char *name);
 
 /* Returns whether the command has ended. */
 bool launch_reap(struct launch *launch);
 
-/* Sends @signal, which may be 0, to a command that is still there, and waits for its end. */
+/* Sends @signal, which may be 0, to the command if it is still running, and waits for it. */
 void launch_end(struct launch *launch, int signal);

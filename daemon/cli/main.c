@@ -11,7 +11,7 @@
 static const struct command {
 	const char *name;
 	int (*main)(int argc, char **argv);
-	const char *summary; /* NULL for one that users do not run */
+	const char *summary; /* NULL for an internal command, which the help omits */
 } commands[] = {
 	{ "record", record_main, "profile a command, a process, a cgroup or the host" },
 	{ "daemon", daemon_main, "profile the host continuously, and ship the profiles" },

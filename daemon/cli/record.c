@@ -28,7 +28,7 @@
 
 struct record {
 	struct config_source flags;
-	struct config *config; /* made from those */
+	struct config *config; /* made from @flags */
 	struct source_config source;
 	enum profile_type type;
 	struct targeting targeting;
@@ -38,18 +38,18 @@ struct record {
 	uint64_t duration_ns, pid;
 	bool all;
 	struct debuginfod_settings servers;
-	struct arena arena; /* for those */
+	struct arena arena; /* for the strings in @servers */
 	char **command; /* or NULL */
 
 	struct launch launch;
 	int signals;
-	int stop_signal; /* one that a command has not had from the terminal already */
+	int stop_signal; /* to pass on to the command; 0 if the terminal sent it one too */
 	bool timed_out, target_ended;
 	struct placement placement;
-	bool warned_of_cpus; /* that the target runs on some that are left out */
+	bool warned_of_cpus; /* that the target runs on CPUs that are left out */
 };
 
-/* Whether COMMAND is what is profiled, and does not just set the time. */
+/* Whether COMMAND is the target, and does not only set the duration. */
 static bool profiles_command(const struct record *record)
 {
 	return record->command && !record->pid && !record->cgroup && !record->all;
@@ -181,7 +181,7 @@ static char *make_title(const struct record *record)
 		gethostname(text, sizeof(text) - 1);
 		return xasprintf("host %s", text);
 	}
-	/* Arguments may hold secrets, and a profile gets passed around. */
+	/* Omit the arguments: they may hold secrets, and profiles get shared. */
 	return xasprintf("%s", basename(record->command[0]));
 }
 
@@ -228,7 +228,7 @@ static bool target_ended(struct record *record)
 	return record->pid && (!procfs_stat(record->source.pid, &stat) || stat.ended);
 }
 
-/* Finding a command's descendants takes a look at every process, so it is not always done. */
+/* Warns if the target runs on CPUs that are left out. Finding descendants scans all of /proc. */
 static void check_placement(struct record *record, bool with_descendants)
 {
 	struct source_config target = record->source;
@@ -256,7 +256,7 @@ static void sample_until_done(struct record *record, struct collector *collector
 			return;
 		if (!signalled && elapsed - checked < PROGRESS_NS)
 			continue;
-		/* Ever less often, and before a command that has ended is reaped. */
+		/* Scan descendants at doubling intervals, and before the command is reaped. */
 		check_placement(record, elapsed >= 2 * placed);
 		if (elapsed >= 2 * placed)
 			placed = elapsed;
@@ -270,7 +270,7 @@ static void sample_until_done(struct record *record, struct collector *collector
 	}
 }
 
-/* A helper's end is a signal too, and must not cut short a wait that only the user's may. */
+/* A helper's exit raises SIGCHLD too, which must not end a wait that only the user may end. */
 static void watch_sigchld(int signals, bool watched)
 {
 	sigset_t set;
@@ -299,7 +299,7 @@ static void count_unsampled(const struct record *record, struct interval *interv
 static struct interval *collect(struct record *record, int *status)
 {
 	struct interval *interval = NULL;
-	/* Sampling has begun by then, so only what would otherwise be missed is worth a wait. */
+	/* Wait for attaching only where something would be missed: a command's start, or a heap. */
 	bool attaches = record->command || record->type == TYPE_HEAP;
 	uint64_t attach_by = now_ns() + ATTACH_MAX_NS;
 	struct collector *collector;
@@ -307,7 +307,7 @@ static struct interval *collect(struct record *record, int *status)
 
 	*status = EXIT_FAILURE;
 	collector_prepare_process();
-	/* A command has been forked already, and keeps the CPUs that it was given. */
+	/* The command has been forked already, so it keeps its own affinity. */
 	affinity_avoid(&(struct affinity){ 0 }, &record->source.left_out, false);
 	collector = collector_open(&record->source, &record->targeting,
 				   &record->config->debug_directories, &error);
@@ -317,7 +317,7 @@ static struct interval *collect(struct record *record, int *status)
 	}
 	record->signals = open_signals();
 	watch_sigchld(record->signals, false);
-	/* A signal is left for the recording to read. */
+	/* A signal ends this wait, and stays pending for sample_until_done(). */
 	while (attaches && collector_is_attaching(collector) && now_ns() < attach_by &&
 	       !collector_poll(collector, record->signals, UINT64_MAX))
 		;
@@ -327,8 +327,7 @@ static struct interval *collect(struct record *record, int *status)
 			"its files are not yet read, so early samples will lack allocations or names");
 	if (record->source.scope != SCOPE_COMMAND)
 		check_placement(record, true);
-	/* A command that only sets the time has not begun, and early samples lack scripts' frames.
-	 */
+	/* The command has not begun, so drop early samples, which lack interpreter frames. */
 	if (record->command && record->source.scope != SCOPE_COMMAND && record->type == TYPE_CPU)
 		collector_begin_again(collector);
 	if (!record->command || launch_release(&record->launch, record->command[0])) {

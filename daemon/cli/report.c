@@ -142,7 +142,7 @@ static struct profile *compute(struct report_command *report, struct error *erro
 	return profile;
 }
 
-/* The table has these in its heading. */
+/* Logs the coverage notes, for formats other than the table, which has them in its heading. */
 static void print_notes(struct profile *profile)
 {
 	const struct coverage_notes notes = coverage_notes(profile_message(profile));
@@ -151,7 +151,7 @@ static void print_notes(struct profile *profile)
 		log_info("%s", notes.lines[i]);
 }
 
-/* Those of a base have a prefix. */
+/* Logs the warnings that the profiles hold as comments. A base's keep their "base: " prefix. */
 static void repeat_warnings(struct profile *profile)
 {
 	const Pprof__Profile *message = profile_message(profile);
@@ -173,7 +173,7 @@ static int run(struct report_command *report)
 	struct profile *profile = output ? compute(report, &error) : NULL;
 	int result;
 
-	/* A page is named after its input, since it may be opened far from where it was made. */
+	/* Title a page after its input, since it may be opened far from where it was made. */
 	if (!report->view.title && report->output && report->main.paths.len == 1)
 		report->view.title = basename(report->main.paths.at[0]);
 	result = !profile || output_write(output, profile, &report->view, &error);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * The options that several subcommands share. Most stand for keys of the config, so the structure
- * that such a subcommand parses into begins with a struct config_source.
+ * that such a subcommand parses into must begin with a struct config_source. Main thread.
  */
 #pragma once
 
@@ -18,10 +18,10 @@ extern const struct option_row state_options[], sink_options[], sampling_options
 
 int take_setting(const struct option_use *use, struct error *error);
 
-/* It takes only the types that the row suggests. */
+/* Accepts only the types in the row's suggestions. */
 int take_type(const struct option_use *use, struct error *error);
 
-/* Reports a failure, and sets *@status for it. */
+/* Like config_load(), but a failure is logged, and sets *@status to the exit status. */
 struct config *settings_load(const struct config_source *source, int *status);
 
 #define SAMPLED_TYPE_NAMES "cpu block mutex runqueue faults heap"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-/* pyroprof symbolize: gives stored profiles the names that their host did not have. */
+/* pyroprof symbolize: names frames in stored profiles, from debug files that their host lacked. */
 #include <sys/stat.h>
 #include <unistd.h>
 

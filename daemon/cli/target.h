@@ -6,6 +6,6 @@
 
 /*
  * Sets the scope of @source, unless @pid is 0 and @cgroup is NULL. The caller closes its cgroup_fd.
- * If there is no such target, it says so and returns false.
+ * Logs an error, and returns false, if there is no such target.
  */
 bool target_select(struct source_config *source, uint64_t pid, const char *cgroup);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-/* pyroprof upload: sends stored profiles to sinks, and remembers what each has had. */
+/* pyroprof upload: sends stored profiles to sinks, and journals what each has received. */
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -23,7 +23,7 @@ struct upload {
 	uint64_t window_ns, retry_for_ns;
 	struct inputs inputs;
 
-	/* A time is moved to @now - (@last - time) * @squeeze. */
+	/* --shift-time moves a time to @now - (@last - time) * @squeeze. */
 	uint64_t now, last;
 	double squeeze;
 };
@@ -120,7 +120,7 @@ static void log_refusal(struct sink_upload *transfer, const char *path, const ch
 			  old ? " (pass --shift-time)" : "");
 }
 
-/* One profile on its way. */
+/* The upload of one profile to one sink. */
 struct profile_upload {
 	const struct batch *batch;
 	const char *path;
@@ -144,7 +144,7 @@ static int note_receipt(struct sink_upload *transfer, struct profile_upload *pro
 		       : journal_add(&transfer->journal, profile->key, receipt->offsets, error);
 }
 
-/* Ctrl-C waits for the replies, so that what was delivered is in the journal. */
+/* Signals are blocked until the replies are in, so that every delivery gets into the journal. */
 static int step_and_note(struct sink_upload *transfer, struct profile_upload *profile,
 			 struct send_step *step, struct error *error)
 {
@@ -164,7 +164,7 @@ static int step_and_note(struct sink_upload *transfer, struct profile_upload *pr
 	return result;
 }
 
-/* Returns after a step that needs no wait. Fails if the whole upload should stop. */
+/* Retries until a step needs no wait. Fails if the whole upload should stop. */
 static int send_slice(struct sink_upload *transfer, struct profile_upload *profile,
 		      struct error *error)
 {

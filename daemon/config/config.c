@@ -13,7 +13,7 @@ static const char *default_state_directory(struct arena *arena)
 	const char *unit = getenv("STATE_DIRECTORY"), *xdg = getenv("XDG_STATE_HOME");
 	const char *home = getenv("HOME");
 
-	/* Whatever a unit runs inherits systemd's variable, so it counts only if it is ours. */
+	/* Children of any unit inherit STATE_DIRECTORY, so it counts only if it names ours. */
 	if (unit && ends_with(unit, "/pyroprof") && !strchr(unit, ':'))
 		return unit;
 	if (!geteuid() || !home)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The service's settings: defaults, under the OTEL_* environment, under a YAML file, under flags.
- * A loaded config never changes, so any thread that holds it may read it.
+ * The daemon's settings. Flags override the YAML file, which overrides the OTEL_* variables and the
+ * defaults. A loaded config never changes, so any thread that holds a reference may read it.
  */
 #pragma once
 
@@ -52,12 +52,12 @@ struct override {
 
 enum config_scope {
 	CONFIG_WHOLE,
-	CONFIG_FOR_UPLOAD, /* the file's sinks give way to any that flags name */
-	CONFIG_PATHS_ONLY, /* secrets may be out of reach, so only state_dir is read */
+	CONFIG_FOR_UPLOAD, /* sinks that flags name replace the file's */
+	CONFIG_PATHS_ONLY, /* only state_dir is read, since secrets may be unreadable */
 	CONFIG_FLAGS_ONLY, /* no file is read, and there are no sinks */
 };
 
-/* What a config is made from. It is kept for a reload. */
+/* The file and the flags that a config is loaded from. The daemon keeps them for a reload. */
 struct config_source {
 	const char *path; /* NULL for CONFIG_DEFAULT_PATH, which need not exist */
 	VEC(struct override) overrides;
@@ -66,11 +66,11 @@ struct config_source {
 
 extern const char *const source_names[]; /* indexed by config.source */
 
-/* Returns NULL on failure, and sets *@bad_flag if that is bad usage. */
+/* Returns NULL on failure, and sets *@bad_flag to whether a flag was at fault. */
 struct config *config_load(const struct config_source *source, bool *bad_flag, struct error *error);
 
 struct config *config_hold(struct config *config);
 void config_release(struct config *config);
 
-/* For the whole host, with the CPUs that are isolated now. */
+/* Returns the source's settings for the whole host. It reads which CPUs are isolated now. */
 struct source_config config_sampling(const struct config *config);

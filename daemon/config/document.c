@@ -18,7 +18,7 @@ struct document_walk {
 	struct loading *loading;
 	yaml_document_t document;
 	bool only_paths;
-	size_t line; /* of the node last looked at, from 0 */
+	size_t line; /* of the last node visited, from 0, for error messages */
 };
 
 static yaml_node_t *visit(struct document_walk *walk, int index)
@@ -61,7 +61,7 @@ static const char *text_of(struct document_walk *walk, const yaml_node_t *node, 
 	return text ? variables_expand(walk->loading, text) : NULL;
 }
 
-/* The number of entries, or -1 if @node is not of @type. */
+/* Returns the number of entries, or -1 if @node is not of @type. */
 static ptrdiff_t count_entries(struct document_walk *walk, const yaml_node_t *node,
 			       yaml_node_type_t type, const char *what)
 {
@@ -82,7 +82,7 @@ static ptrdiff_t count_entries(struct document_walk *walk, const yaml_node_t *no
 	return count;
 }
 
-/* The name of a map's entry, or NULL. */
+/* Returns the key of a map's entry, or NULL if it is not a plain word or is repeated. */
 static const char *name_at(struct document_walk *walk, const yaml_node_t *map, ptrdiff_t index)
 {
 	const yaml_node_pair_t *pairs = map->data.mapping.pairs.start;
@@ -142,8 +142,8 @@ static int apply_pairs(struct document_walk *walk, const yaml_node_t *node, cons
 }
 
 /*
- * A NULL @keys stands for those of every kind of sink. What follows a colon with no blank after it
- * is a value, and may be secret, so it is not shown.
+ * A NULL @keys stands for the keys of every kind of sink. The message cuts @name at a colon, since
+ * what follows a colon with no blank after it is a value, and may be secret.
  */
 static int refuse_key(struct document_walk *walk, const struct key *keys, const char *name)
 {
@@ -187,7 +187,7 @@ static int find_sink_kind(struct document_walk *walk, const yaml_node_t *node,
 	return count < 0 ? -1 : 0;
 }
 
-/* Explains a key that is another kind's, or one that may be a misspelt "type". */
+/* Reports a key that belongs to another kind of sink, or that may be a misspelt "type". */
 static int check_sink_keys(struct document_walk *walk, const yaml_node_t *node,
 			   const struct sink_kind *kind)
 {
@@ -329,7 +329,7 @@ static int apply_section(struct document_walk *walk, const yaml_node_t *node,
 
 		if (!name)
 			return -1;
-		/* As in a Compose file, these only hold anchors for use elsewhere. */
+		/* As in a Compose file, x- keys only hold anchors for use elsewhere. */
 		if (keys == config_keys && starts_with(name, "x-"))
 			continue;
 		if (!key)
@@ -341,7 +341,7 @@ static int apply_section(struct document_walk *walk, const yaml_node_t *node,
 }
 /* NOLINTEND(misc-no-recursion) */
 
-/* libyaml's words describe the grammar, and not what was pasted. It may notice a line late. */
+/* libyaml's errors speak of grammar, so look for a pasting mistake in @line or the one before. */
 static const char *remedy_for(const byte_vec *bytes, size_t line)
 {
 	const char *text = (const char *)bytes->at, *end = text;
@@ -370,8 +370,7 @@ static int explain(struct document_walk *walk, const yaml_parser_t *parser, cons
 						       : remedy_for(bytes, walk->line));
 }
 
-/* These are valid YAML, but do not mean what they seem to. A value may be secret, so none is shown.
- */
+/* Refuses valid YAML that does not mean what it seems to. No value is shown: it may be secret. */
 static int check_scalar(const yaml_event_t *event, struct error *error)
 {
 	static const char *const invisible[] = { NO_BREAK_SPACE, "\u200b", "\u202f", "\u3000" };
@@ -403,7 +402,7 @@ static int check_scalar(const yaml_event_t *event, struct error *error)
 	return 0;
 }
 
-/* libyaml's time grows with the square of the depth, so a first pass stops that early. */
+/* libyaml's time grows with the square of the nesting depth, so a first pass limits the depth. */
 static int check_shape(struct document_walk *walk, const byte_vec *bytes)
 {
 	int depth = 0, documents = 0, result = 0;

@@ -4,7 +4,7 @@
 
 #define CHAIN_MAX 16
 
-/* Aliases let a small file stand for a huge one. */
+/* Bounds the work, since aliases let a small file stand for a huge one. */
 #define COMPARISONS_MAX 10000000
 
 struct resolver {
@@ -44,7 +44,7 @@ static yaml_node_pair_t *find_merge_key(struct resolver *resolver, const yaml_no
 	return NULL;
 }
 
-/* A key that @source repeats is copied twice, so that the reader of the map finds the mistake. */
+/* A key that @source repeats is copied twice, so that document.c reports the repeat. */
 static int copy_missing(struct resolver *resolver, int index, const yaml_node_t *source)
 {
 	const yaml_node_t *map = node_at(resolver, index);

@@ -13,7 +13,7 @@ static struct sink_config *add_sink(struct config *config, const struct sink_kin
 	return sink;
 }
 
-/* The only sink of @kind, or else the one that is named after it. */
+/* Returns the sink that has @kind's name, or else the only sink of @kind, or else NULL. */
 static struct sink_config *find_sink(struct config *config, const struct sink_kind *kind)
 {
 	struct sink_config *found = NULL;
@@ -30,7 +30,7 @@ static struct sink_config *find_sink(struct config *config, const struct sink_ki
 	return count == 1 ? found : NULL;
 }
 
-/* The kind of sink that a key such as "otlp.url" is for, or NULL. */
+/* Returns the kind of sink that a key such as "otlp.url" is for, or NULL. */
 static const struct sink_kind *sink_kind_of(const struct override *override)
 {
 	for (const struct sink_kind *const *kind = sink_kinds; *kind; kind++) {
@@ -116,7 +116,7 @@ int overrides_apply(struct config *config, const struct config_source *source, s
 	const struct cpus cpus = config->cpus;
 	type_set types = config->types;
 
-	/* Flags for these two sets add up, but together they replace the file's. */
+	/* Repeated flags for types or CPUs add up, and together replace the file's set. */
 	config->types = 0;
 	config->cpus = (struct cpus){ 0 };
 	vec_for_each(override, &source->overrides) {

@@ -10,7 +10,7 @@
 
 typedef VEC(char) text_vec;
 
-/* Takes what follows "${", and returns what follows "}", or NULL. */
+/* Expands the variable at @at, just after "${". Returns what follows its "}", or NULL. */
 static const char *expand_one(struct loading *loading, text_vec *out, const char *at)
 {
 	struct error *error = loading->error;

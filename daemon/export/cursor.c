@@ -28,7 +28,7 @@ static bool take_number(const byte_vec *text, size_t index, uint64_t *number)
 	return true;
 }
 
-/* The first line is all that must be there. */
+/* Only the first line is required. */
 static bool parse(struct sink_cursor *cursor, const byte_vec *text)
 {
 	uint64_t sequence, first, end;
@@ -59,7 +59,7 @@ static bool load(struct sink_cursor *cursor, const struct store *spool, const ch
 	return loaded;
 }
 
-/* In place, so that it needs no free space, and a kill cannot tear it. */
+/* Overwrites the files in place, so that it needs no free space, and a kill cannot tear them. */
 void cursor_save(const struct sink_cursor *cursor)
 {
 	size_t offset = ranges_first_gap(&cursor->done, (struct offset_range){ 0, SIZE_MAX }).first;
@@ -72,7 +72,7 @@ void cursor_save(const struct sink_cursor *cursor)
 			size += sprintf(text + size, NUMBER " " NUMBER " " NUMBER "\n",
 					cursor->sequence, range->first, range->end);
 	}
-	/* A position that is not saved means repeats after a restart, and no loss. */
+	/* A failed save is ignored: it causes repeats after a restart, but no loss. */
 	for (size_t i = 0; i < CURSOR_COPIES; i++) {
 		bool saved = pwrite(cursor->fds[i], text, size, 0) == size &&
 			     !ftruncate(cursor->fds[i], size);
@@ -91,7 +91,7 @@ static bool is_configured(const struct config *config, const char *name)
 	return false;
 }
 
-/* A cursor that names no destination is told by the name that a sink has until it is given one. */
+/* A cursor file with no destination key matches if it has the default name of @sink's kind. */
 static bool is_cursor_of(const struct store *spool, const struct sink_config *sink,
 			 const char *name)
 {

@@ -36,11 +36,11 @@ struct sink_worker {
 	struct dispatcher *dispatcher;
 	pthread_t thread;
 
-	/* Inside the monitor. */
+	/* Guarded by the monitor. */
 	struct config *wanted_config;
-	const struct sink_config *wanted; /* or NULL */
-	uint64_t wanted_from; /* the interval that a sink begins with, if it is new */
-	struct consumer consumer; /* in the spool while there is a wanted sink */
+	const struct sink_config *wanted; /* the assigned sink, or NULL to idle */
+	uint64_t wanted_from; /* the first interval to send, if the sink has no cursor */
+	struct consumer consumer; /* listed in the spool while @wanted is set */
 	bool configured;
 	uint64_t retry_at;
 	uint64_t intervals, requests, failures, refusals;
@@ -48,12 +48,12 @@ struct sink_worker {
 	struct error last_error;
 	bool failing;
 
-	/* The thread's own. */
+	/* Private to the thread. @settings is the last @wanted that it has adopted. */
 	struct config *config;
 	const struct sink_config *settings;
 	struct sink *sink;
 	struct sink_cursor cursor; /* open while there are @settings */
-	struct batch batch; /* the cursor's interval, if it has a message */
+	struct batch batch; /* the cursor's interval, once that is loaded */
 	unsigned int failed_reads; /* of that interval */
 	uint64_t logged_at[TOPIC_COUNT];
 };
@@ -72,7 +72,7 @@ static size_t backlog(const struct sink_worker *worker)
 		       : 0;
 }
 
-/* Until its cursor has been read, a sink is taken to need every interval. */
+/* Takes effect between requests. Until its cursor is read, a sink holds on to every interval. */
 static void sink_worker_configure(struct sink_worker *worker, struct config *config,
 				  const struct sink_config *sink)
 {
@@ -104,7 +104,7 @@ static bool sink_worker_is_working(const struct sink_worker *worker)
 	return !worker->configured || (backlog(worker) && !worker->retry_at);
 }
 
-/* To send again what a sink may have had would count it twice, and to skip it might lose it. */
+/* If a cursor is lost, resending might count intervals twice and skipping might lose them. */
 static void handle_missing_cursor(struct sink_worker *worker, enum cursor_state state,
 				  size_t earlier)
 {
@@ -122,7 +122,7 @@ static void handle_missing_cursor(struct sink_worker *worker, enum cursor_state 
 			name, earlier, name, spool->store.path);
 }
 
-/* A cursor that is ahead of the spool was served from memory, or the files have been removed. */
+/* A cursor is ahead of the spool if intervals were sent from memory, or if files were deleted. */
 static void open_cursor(struct sink_worker *worker, uint64_t from, uint64_t next, size_t earlier)
 {
 	struct sink_cursor *cursor = &worker->cursor;
@@ -172,7 +172,7 @@ static void adopt_settings(struct sink_worker *worker)
 	pthread_cond_broadcast(&monitor_of(worker)->changed);
 }
 
-/* Says the first of each kind of trouble, and then reminds. `status` always has the latest. */
+/* Limits the log to one message per topic in LOG_GAP_NS. `status` always has the latest error. */
 static bool is_time_to_log(struct sink_worker *worker, enum log_topic topic)
 {
 	uint64_t *logged_at = &worker->logged_at[topic];
@@ -256,7 +256,7 @@ static void note_receipt(struct sink_worker *worker, const struct receipt *recei
 	monitor_leave(monitor_of(worker));
 }
 
-/* Returns whether the interval is done with. */
+/* Returns whether the whole interval has been delivered or set aside. */
 static bool send_some(struct sink_worker *worker)
 {
 	struct send_step step = sink_step(worker->sink, &worker->batch, &worker->cursor.done);
@@ -273,7 +273,7 @@ static bool send_some(struct sink_worker *worker)
 	return batch_is_done(&worker->batch, &worker->cursor.done);
 }
 
-/* A file that cannot be opened may open later. One that cannot be read is given a while. */
+/* Whether to retry a spool file that did not load: opening it without limit, reading it a while. */
 static bool may_be_read_later(struct sink_worker *worker, const char *path)
 {
 	int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -286,11 +286,11 @@ static bool may_be_read_later(struct sink_worker *worker, const char *path)
 	readable = !bytes_read_fd(&bytes, fd, INT32_MAX, &ignored);
 	vec_free(&bytes);
 	close(fd);
-	/* One that reads well now is corrupt, unless its trouble has only just passed. */
+	/* If it can be read now, it is corrupt or the fault has just passed: try once more. */
 	return ++worker->failed_reads < (readable ? 2 : READ_ATTEMPTS);
 }
 
-/* Returns whether the interval is done with. */
+/* Loads the interval into the batch. Returns true if nothing of it is left to send. */
 static bool load(struct sink_worker *worker, const struct spooled *spooled)
 {
 	struct batch *batch = &worker->batch;
@@ -314,7 +314,7 @@ static bool load(struct sink_worker *worker, const struct spooled *spooled)
 	return !passing;
 }
 
-/* The spool may have dropped the interval that the cursor was in. */
+/* Loads or sends some of the next interval. The spool may have dropped the cursor's own. */
 static void take_step(struct sink_worker *worker)
 {
 	struct sink_cursor *cursor = &worker->cursor;
@@ -568,7 +568,7 @@ void dispatcher_close(struct dispatcher *dispatcher, uint64_t deadline)
 	deadline = now_ns() + ABORT_NS;
 	vec_for_each(worker, &dispatcher->workers)
 		stuck |= !sink_worker_free(*worker, deadline);
-	/* One that is stuck, as on a dead mount, still has the depot. The process is ending. */
+	/* A worker that is stuck, as on a dead mount, still uses the dispatcher, so leak it. */
 	if (stuck)
 		return;
 	spool_close(&dispatcher->spool);

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The spool and a courier for each sink. Any thread. */
+/*
+ * Owns the spool, and a worker thread for each sink that delivers from it, so that a slow sink
+ * delays no other. The main thread opens, configures and closes it. Any thread may call the rest.
+ */
 #pragma once
 
 #include <jansson.h>
@@ -9,20 +12,20 @@
 
 struct dispatcher;
 
-/* Takes the state directory, and starts on any backlog. Returns NULL on failure. */
+/* Locks the spool, and starts to deliver any backlog. Returns NULL on failure. */
 struct dispatcher *dispatcher_open(struct config *config, struct error *error);
 
-/* Does the part of the next that can fail, and changes nothing. */
+/* Starts the threads that dispatcher_configure() will need, which is all that can fail. */
 int dispatcher_prepare(struct dispatcher *dispatcher, const struct config *config,
 		       struct error *error);
 
-/* A sink whose URL or whose name has changed keeps its backlog. This never waits for the disk. */
+/* A sink keeps its backlog if its URL or its name changes. This never waits for the disk. */
 void dispatcher_configure(struct dispatcher *dispatcher, struct config *config);
 
 void dispatcher_add(struct dispatcher *dispatcher, const Pprof__Profile *message);
 
-/* Sets "spool" and "sinks". */
+/* Sets the keys "spool" and "sinks" of @status. */
 void dispatcher_status(struct dispatcher *dispatcher, json_t *status);
 
-/* Gives each sink until @deadline to take its backlog, or to fail once. */
+/* Waits until each sink has delivered its backlog or failed once, or until @deadline. */
 void dispatcher_close(struct dispatcher *dispatcher, uint64_t deadline);

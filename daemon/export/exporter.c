@@ -15,18 +15,18 @@
 
 struct exporter {
 	struct dispatcher *dispatcher;
-	struct config *first_config; /* has the pool's debug directories */
+	struct config *first_config; /* owns the strings in @debug_directories */
 	pthread_t thread;
-	struct scraper *scraper; /* the export thread's */
+	struct scraper *scraper; /* only the export thread uses it */
 	struct history history;
 
-	pthread_mutex_t symbolizer; /* for the pool, and for what images remember of names */
+	pthread_mutex_t symbolizer; /* guards the next four, and names cached in file tables */
 	struct pool *pool;
 	text_list debug_directories; /* the config's, and debuginfod's cache */
 	struct debuginfod *debuginfod; /* or NULL */
-	struct config *debuginfod_config; /* that it was made from */
+	struct config *debuginfod_config; /* the config that @debuginfod was made from */
 
-	struct monitor monitor; /* for the rest */
+	struct monitor monitor; /* guards the rest */
 	struct config *config;
 	VEC(struct interval *) queue;
 	bool stopping, warned_of_services;
@@ -34,10 +34,10 @@ struct exporter {
 	uint64_t intervals, dropped_intervals;
 	double samples_per_second;
 	json_t *scrapes;
-	json_t *services; /* when each was last seen */
+	json_t *services; /* from a service's name to when it last had samples */
 };
 
-/* A reload starts afresh, so that what a server lacked is asked for again. */
+/* A reload makes a new debuginfod client, which asks again for the files that a server lacked. */
 static void use_servers(struct exporter *exporter, struct config *config,
 			const struct interval *interval, const struct symbolizer *symbolizer)
 {
@@ -112,8 +112,7 @@ static void note_services(struct exporter *exporter, const struct interval *inte
 	monitor_leave(&exporter->monitor);
 }
 
-/* Every interval has a CPU profile, even an empty one. Another has one if it has anything to say.
- */
+/* A CPU profile is stored even if it is empty, and another type only if it has samples or notes. */
 static void export_type(struct exporter *exporter, struct interval *first, enum profile_type type,
 			bool with_history)
 {

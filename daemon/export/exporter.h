@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The export thread: it names sealed intervals, spools them, and keeps the service's totals. Any
- * thread may call these.
+ * The export thread, which symbolizes finished intervals, adds them to the spool, and keeps the
+ * daemon's totals. The main thread starts, configures and stops it. Any thread may call the rest.
  */
 #pragma once
 
@@ -15,23 +15,23 @@ struct exporter;
 struct exporter *exporter_start(struct config *config, struct dispatcher *dispatcher);
 void exporter_configure(struct exporter *exporter, struct config *config);
 
-/* Finishes the intervals that it has, with no source lines, so that it ends soon. */
+/* Exports the queued intervals, without source lines so that it ends soon, and frees @exporter. */
 void exporter_stop(struct exporter *exporter);
 
 bool exporter_is_behind(struct exporter *exporter);
 
-/* Takes @interval. If too many are waiting, it is counted and dropped. */
+/* Takes ownership of @interval. If the queue is full, the interval is counted and dropped. */
 void exporter_submit(struct exporter *exporter, struct interval *interval);
 
-/* Names an interval for the caller, taking turns with the export thread. */
+/* Symbolizes @interval on the calling thread, taking turns with the export thread. */
 struct profile *exporter_symbolize(struct exporter *exporter, const struct interval *interval,
 				   bool with_threads);
 
 /* Adds the totals to @status. */
 void exporter_status(struct exporter *exporter, json_t *status);
 
-/* The services that have had samples lately, as an array of strings. */
+/* Returns the names of the services that have had samples lately, as a JSON array. */
 json_t *exporter_services(struct exporter *exporter);
 
-/* It is kept while the config has a pull endpoint. */
+/* The history is updated only while the config has a pull endpoint. */
 struct history *exporter_history(struct exporter *exporter);

@@ -32,7 +32,7 @@ static void clear_gauges(const Pprof__Profile *sum, const struct type_info *info
 	}
 }
 
-/* Alloy knows a stack by its addresses alone, and files of every kind share the real ones. */
+/* Alloy identifies a stack by its addresses alone, and real addresses repeat across files. */
 static void make_addresses_unique(const Pprof__Profile *sum, uint64_t epoch)
 {
 	for (size_t i = 0; i < sum->n_location; i++) {
@@ -79,7 +79,7 @@ static bool is_of(const struct import *import, const char *service)
 	return !service;
 }
 
-/* Returns whether any value is left. */
+/* Sets @values to @now less @had, and moves @had on. Returns whether any value is not 0. */
 static bool subtract(const struct type_info *info, const int64_t *now, int64_t *had,
 		     int64_t *values)
 {
@@ -135,7 +135,7 @@ static void read_sum(struct import *import, const struct type_info *info, const 
 	}
 }
 
-/* The sums' locations have addresses of their own epochs, and so are never merged. */
+/* The two sums' locations never merge, because their addresses include their epochs. */
 struct profile *history_read(struct history *history, enum profile_type type, const char *service,
 			     struct history_mark *mark)
 {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The sum of every interval so far, for each type but CPU, which is what a scraper expects of a Go
- * program. Any thread.
+ * The running sum of all intervals, for each type but CPU, which is what a scraper expects from a
+ * Go program. The export thread adds to it, and a pull worker reads it.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 
 #include "pprof/profile.h"
 
-/* What a reader has had already. A zeroed one has had nothing. */
+/* The values that a reader has already been sent. A zeroed mark is at the start. */
 struct history_mark {
 	uint64_t epoch;
 	size_t older_count; /* how many of the first values are of the older sum */
@@ -17,11 +17,11 @@ struct history_mark {
 };
 
 struct history {
-	struct history_mark shared_marks[TYPE_COUNT]; /* only for passing to history_read() */
+	struct history_mark shared_marks[TYPE_COUNT]; /* those of the delta routes */
 
 	/* Private. */
 	pthread_mutex_t lock;
-	/* A sum that grows too large begins again, and is still given until the next one does. */
+	/* A sum that grows too large replaces @older, and a new sum begins a new epoch. */
 	struct profile *sums[TYPE_COUNT], *older[TYPE_COUNT];
 	uint64_t epochs[TYPE_COUNT];
 };
@@ -29,9 +29,9 @@ struct history {
 void history_init(struct history *history);
 void history_free(struct history *history);
 
-/* Adds an interval. What is in use is replaced, and not added to. */
+/* Adds an interval. Gauges, such as memory in use, are replaced and not added to. */
 void history_add(struct history *history, enum profile_type type, const Pprof__Profile *message);
 
-/* What @service, or NULL for all, has had since @mark, which moves on. The caller frees it. */
+/* Returns the change since @mark for @service, or for all if NULL, and advances @mark. */
 struct profile *history_read(struct history *history, enum profile_type type, const char *service,
 			     struct history_mark *mark);

@@ -28,13 +28,13 @@ struct scrape_job {
 	char *url;
 	packed_pairs labels;
 	int file;
-	uint64_t totals_size, result_size; /* the second is 0 once the result has been taken */
+	uint64_t totals_size, result_size; /* in @file; result_size is 0 once it has been used */
 	uint64_t serial, deadline; /* of the request that is under way, or 0 */
 	uint64_t asked_at, covered_ns; /* of the last request for CPU */
 	struct series_cap series; /* of the labels on its samples */
 	bool wanted, warned_of_series;
-	bool only_baseline; /* its last reply was the first totals, which tell of no change */
-	bool sampled_instead; /* since its last result, samples were kept in its place */
+	bool only_baseline; /* the last reply was the first totals, so there is no change yet */
+	bool sampled_instead; /* it failed, so our own samples were kept until its next result */
 	struct error problem;
 };
 
@@ -60,7 +60,7 @@ static void finish(struct scrape_job *job, const char *problem)
 	job->serial = 0;
 }
 
-/* A request that was cut off may have left half of its totals. */
+/* Forgets the totals too, since an aborted request may have left them half written. */
 static void give_up(struct scrape_job *job, const char *problem)
 {
 	job->totals_size = 0;
@@ -153,7 +153,7 @@ static void update_jobs(struct scraper *scraper, const struct interval *interval
 	for (size_t i = scraper->jobs.len; i--;) {
 		struct scrape_job *job = &scraper->jobs.at[i];
 
-		/* A service that is now sampled would have its CPU counted twice. */
+		/* Keep an unused result, except for CPU: that may now be sampled as well. */
 		if (!job->wanted && (!job->result_size || job->type == TYPE_CPU)) {
 			job_free(job);
 			vec_remove(&scraper->jobs, i);
@@ -161,7 +161,7 @@ static void update_jobs(struct scraper *scraper, const struct interval *interval
 	}
 }
 
-/* A CPU profile takes as long as it covers, and has to be back for the next interval. */
+/* A CPU scrape lasts as long as the time it covers, and must be back before the interval ends. */
 static uint32_t seconds_to_cover(const struct scraper *scraper)
 {
 	int64_t left = (int64_t)(scraper->next_cut - clock_ns(CLOCK_REALTIME) - NS_PER_SEC / 4);
@@ -226,7 +226,7 @@ static bool awaits_any(const struct scraper *scraper, uint64_t after_serial)
 	return false;
 }
 
-/* Takes what has come, and waits until @deadline for the requests since @after_serial. */
+/* Reads the replies that have come, and waits until @deadline for requests after @after_serial. */
 static void take_replies(struct scraper *scraper, uint64_t after_serial, uint64_t deadline)
 {
 	while (scraper->sidecar.pid) {
@@ -266,7 +266,7 @@ static void remove_replaced(struct scraper *scraper, struct interval *interval)
 	free(replaced);
 }
 
-/* The first result after a failure also covers the time that was sampled, so it is not used. */
+/* Keeps either samples or scraped results. The first result after a failure overlaps samples. */
 static void choose_between(struct scraper *scraper, struct interval *interval)
 {
 	for (; interval; interval = interval->next)
@@ -279,7 +279,7 @@ static void choose_between(struct scraper *scraper, struct interval *interval)
 	}
 }
 
-/* One that answered late is not asked again at once: an interval takes one level from each. */
+/* An endpoint with a late result is not asked again yet, so that no gauge is counted twice. */
 void scraper_run(struct scraper *scraper, struct interval *interval)
 {
 	uint64_t before = scraper->last_serial;
@@ -297,7 +297,7 @@ void scraper_run(struct scraper *scraper, struct interval *interval)
 	choose_between(scraper, interval);
 }
 
-/* Appends the labels that the program put on @sample. Past the cap, it keeps only its span. */
+/* Appends the labels that the program set on @sample. Past the cap, only its span's ids stay. */
 static void add_request_labels(struct scrape_job *job, char **text, const Pprof__Sample *sample,
 			       packed_pairs *labels)
 {
@@ -342,8 +342,8 @@ static void set_labels(struct scrape_job *job, const Pprof__Sample *sample, stru
 }
 
 /*
- * Go takes whole seconds, and one CPU profile at a time, so there is a gap before the next request.
- * A result's time stands for that too, as a tick's does for the time between ticks.
+ * Go profiles for whole seconds, one profile at a time, so there are gaps between scrapes. @scale
+ * stretches the measured time to cover the gap.
  */
 static void add_cpu_sample(struct import *import, const int64_t *measured, double scale)
 {

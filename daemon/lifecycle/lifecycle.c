@@ -101,7 +101,7 @@ static int check_fixed(const struct config *old, const struct config *new, struc
 		    same ? "state_dir" : "debug_dirs");
 }
 
-/* Whatever can fail comes before anything that cannot be undone. */
+/* Every step that can fail comes before the first that cannot be undone. */
 static int apply(struct service *service, struct config *config, const struct source_config *target,
 		 struct error *error)
 {
@@ -120,7 +120,7 @@ static int apply(struct service *service, struct config *config, const struct so
 	note_cpus(service, &sampling);
 	exporter_configure(service->exporter, config);
 	dispatcher_configure(service->dispatcher, config);
-	/* Neither listener may ever answer under the other's token. */
+	/* Stop the old listener first, so that neither ever answers with the other's token. */
 	listener_stop(listener == old ? NULL : old);
 	pthread_mutex_lock(&service->lock);
 	service->config = config_hold(config);
@@ -173,7 +173,7 @@ struct main_loop {
 	struct service service;
 };
 
-/* Before any thread starts, so that none is ever interrupted. */
+/* Must run before any thread starts, so that every thread has these signals blocked. */
 static int open_signals(void)
 {
 	sigset_t set;
@@ -187,7 +187,7 @@ static int open_signals(void)
 	return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
-/* Returns whether to stop. */
+/* Reloads on SIGHUP. Returns true on a signal to stop. */
 static bool read_signals(struct main_loop *loop, int signals)
 {
 	struct signalfd_siginfo info;
@@ -224,7 +224,7 @@ static int open_socket(const char *state_directory, const char *name)
 	return socket;
 }
 
-/* The watchdog is fed only while the drain thread is running, which no sink can hold up. */
+/* systemd's watchdog is fed only while the drain thread is alive. A stuck sink does not stop it. */
 static void serve(struct main_loop *loop, int signals, const char *state_directory)
 {
 	struct pollfd fds[] = {

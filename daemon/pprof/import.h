@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Copies what is wanted of a validated pprof message into a profile. One thread at a time. */
+/* Copies chosen samples of a validated pprof message into a profile. One thread at a time. */
 #pragma once
 
 #include "base/vec.h"
@@ -9,11 +9,11 @@ struct import {
 	struct profile *to;
 	const Pprof__Profile *from;
 
-	/* The sample being copied. The caller may change both before import_add(). */
+	/* The sample being copied. The caller may change these two before import_add(). */
 	VEC(uint64_t) stack;
 	VEC(struct profile_label) labels;
 
-	/* Ours, by the message's; 0 until first used. The caller may fill in its own locations. */
+	/* The ids in @to, indexed by those in @from; 0 until first used. A caller may set them. */
 	uint64_t *mapping_ids, *location_ids;
 	VEC(struct profile_line) lines;
 };
@@ -21,11 +21,11 @@ struct import {
 void import_init(struct import *import, struct profile *to, const Pprof__Profile *from);
 void import_uninit(struct import *import);
 
-/* Into a new profile: the types, the period and the time. */
+/* Copies the sample types, the period and the time. @to must be new. */
 void import_header(struct import *import);
 void import_comments(struct import *import);
 
-/* Every mapping, used or not, in order. That keeps the main executable first. */
+/* Copies every mapping, used or not, in order, which keeps the main executable first. */
 void import_mappings(struct import *import);
 uint64_t import_mapping(struct import *import, uint64_t id);
 

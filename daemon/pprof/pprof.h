@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* pprof files: the gzip wrapping and the wire format. Any thread. */
+/* Reads and writes pprof files: gzip, and the protobuf wire format. Any thread. */
 #pragma once
 
 #include "base/arena.h"
@@ -10,16 +10,13 @@
 #define PPROF_SET(message, field, value) \
 	((message)->field = (value), (message)->has_##field = (message)->field != 0)
 
-/* Appends @message gzipped, and returns its size before that. */
+/* Appends @message gzipped, and returns its uncompressed size. */
 size_t pprof_encode(byte_vec *out, const Pprof__Profile *message);
 
-/*
- * Reads a gzipped or bare file of any origin into @arena. The result has passed pprof_validate().
- * Returns NULL on failure.
- */
+/* Reads a file, gzipped or not, into @arena, and validates it. Returns NULL on failure. */
 Pprof__Profile *pprof_read(const char *path, struct arena *arena, struct error *error);
 
-/* The two steps of pprof_read(). The caller names the path. */
+/* The two steps of pprof_read(). Their errors do not name the file. */
 int pprof_unzip(const char *path, byte_vec *bytes, struct error *error);
 Pprof__Profile *pprof_decode(const byte_vec *bytes, struct arena *arena, struct error *error);
 

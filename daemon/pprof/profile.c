@@ -18,7 +18,7 @@
 struct profile {
 	Pprof__Profile message;
 	Pprof__ValueType period_type;
-	struct arena arena, sample_arena; /* every entry and every key */
+	struct arena arena, sample_arena; /* these hold all entries and keys */
 	byte_vec packed_samples;
 
 	VEC(char *) strings;
@@ -31,11 +31,11 @@ struct profile {
 
 	struct table string_index, comment_index;
 	struct table mapping_index, function_index, location_index, sample_index;
-	struct table lines_index, labels_index; /* many entries share each list */
+	struct table lines_index, labels_index; /* equal lists are shared */
 	VEC(uint64_t) key; /* of the location or sample being added */
 };
 
-/* Finds the entry for @key. A new one is zeroed, and *@stored is then the lasting copy of @key. */
+/* Finds or adds the entry for @key. *@stored is the kept copy of a new key, and otherwise NULL. */
 static void *intern(struct profile *profile, struct table *index, const void *key, size_t key_size,
 		    size_t entry_size, void **stored)
 {
@@ -108,7 +108,7 @@ struct profile *profile_new_of(enum profile_type type, int64_t period)
 	return profile;
 }
 
-/* A user may give CPU samples a series of any name. */
+/* A user may give CPU samples any series name, so the sample types must match too. */
 enum profile_type profile_type_of(const Pprof__Profile *message)
 {
 	for (size_t i = 0; message->n_sample && i < message->sample[0]->n_label; i++) {

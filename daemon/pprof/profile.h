@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * A named profile: pprof's tables, built with interning, so that equal things share an entry and
- * equal samples add up. An id is its entry's index plus one. Strings are copied, and made valid
- * UTF-8; NULL reads as "". One thread at a time.
+ * Builds a symbolized pprof profile. Entries are interned, so equal ones share an id and equal
+ * samples add up. An id is its entry's index plus one. Strings are copied and made valid UTF-8, and
+ * NULL counts as "". One thread at a time.
  */
 #pragma once
 
@@ -11,10 +11,10 @@
 #include "model/types.h"
 #include "pprof/pprof.pb-c.h"
 
-/* What `record` writes, and the views know. */
+/* Names that have a special meaning in our profiles. */
 #define PROFILE_KERNEL_FILE "[kernel.kallsyms]" /* the mapping of every kernel frame */
 #define PROFILE_FRAME_TRUNCATED "[truncated]"
-#define PROFILE_NOTE "note: " /* begins a comment that a report is to repeat */
+#define PROFILE_NOTE "note: " /* begins a comment that `report` prints as a warning */
 #define PROFILE_FRAME_LOST "[lost]"
 #define PROFILE_FRAME_STALLED "[stalled]"
 #define PROFILE_FRAME_UNKNOWN "[unknown]" /* stands for an empty name or an empty stack */
@@ -46,20 +46,20 @@ struct profile_labels {
 
 struct profile *profile_new(void);
 
-/* With the sample types and the period type of @type. Only CPU's period is not 1. */
+/* Returns a profile with @type's sample types. @period is for CPU; other types have 1. */
 struct profile *profile_new_of(enum profile_type type, int64_t period);
 
-/* The type that its samples say they have. Any other profile counts as CPU. */
+/* Returns the type that the first sample's labels name, or else TYPE_CPU. */
 enum profile_type profile_type_of(const Pprof__Profile *message);
 
 bool profile_has_columns(const Pprof__Profile *message, enum profile_type type);
 
-/* Whether a column is of how much there is, which does not add up over time. */
+/* Whether @column is a gauge, such as memory in use, which does not add up over time. */
 bool profile_is_gauge(const Pprof__Profile *message, size_t column);
 
 void profile_free(struct profile *profile);
 
-/* All types come before the first sample. The last is the default. */
+/* Add every sample type before the first sample. The last one is the default. */
 void profile_add_type(struct profile *profile, const char *type, const char *unit);
 void profile_set_default_type(struct profile *profile, const char *type);
 void profile_set_period(struct profile *profile, const char *type, const char *unit,
@@ -80,7 +80,7 @@ void profile_mark_lines(struct profile *profile, uint64_t mapping_id);
 uint64_t profile_add_location(struct profile *profile, uint64_t mapping_id, uint64_t address,
 			      const struct profile_line *lines, size_t line_count);
 
-/* For any number of this profile's samples. */
+/* Interns a list of labels, which any number of this profile's samples may then use. */
 struct profile_labels profile_add_labels(struct profile *profile,
 					 const struct profile_label *labels, size_t count);
 
@@ -89,11 +89,11 @@ void profile_add_sample(struct profile *profile, const uint64_t *location_ids, s
 			const int64_t *values, struct profile_labels labels);
 
 /*
- * Takes the samples so far out of the message, and keeps them gzipped. Both gzip and protobuf read
- * pieces that follow one another as one, so these bytes belong before the message's own.
+ * Saves memory by moving the samples so far out of the message, into gzipped bytes. Write those
+ * before the message's own: both gzip and protobuf read concatenated pieces as one.
  */
 void profile_pack_samples(struct profile *profile);
 const byte_vec *profile_packed_samples(const struct profile *profile);
 
-/* The profile as a message, valid until the next change. */
+/* Returns the profile as a message, which is valid until the profile changes. */
 const Pprof__Profile *profile_message(struct profile *profile);

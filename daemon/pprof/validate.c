@@ -11,16 +11,16 @@
 #define EXPANDED_MAX (4096 * MIB)
 #define FRAME_COST 32
 
-/* What a reference to an entry stands for. */
+/* The mapping, function or location that an id refers to. */
 struct referent {
-	uint64_t id; /* the new one */
-	uint64_t cost; /* in bytes, to follow it */
+	uint64_t id; /* after renumbering */
+	uint64_t cost; /* the bytes that each reference to it expands to */
 };
 
-/* Most files count their ids up from 1. */
+/* Most files number their entries from 1, which needs no hash table. */
 struct ids {
 	VEC(struct referent) counted;
-	struct table others; /* from the file's id to a referent */
+	struct table others; /* by the file's id */
 };
 
 struct validator {
@@ -29,7 +29,7 @@ struct validator {
 	size_t *string_sizes;
 	struct ids mappings, functions, locations;
 	uint64_t expanded;
-	const char *fault; /* the first; the checks go on safely past it */
+	const char *fault; /* the first found; later checks are safe all the same */
 };
 
 static void require(struct validator *check, bool holds, const char *fault)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Sample types and their units, as people name and read them. Any thread. */
+/* Finds sample types by name, and formats their values for people. Any thread. */
 #pragma once
 
 #include "base/log.h"
@@ -11,7 +11,7 @@
 /* Returns @text, which then reads like "samples/count, cpu/nanoseconds". */
 const char *value_list_types(const Pprof__Profile *message, char text[TYPE_LIST_SIZE]);
 
-/* Returns the position of the type called @name, of the default one for NULL, or -1. */
+/* Returns the index of the sample type @name, or of the default one for NULL; or -1. */
 int value_find_type(const Pprof__Profile *message, const char *name, struct error *error);
 
 /* Returns how many nanoseconds one @unit is, or 0 if it is not a time. */

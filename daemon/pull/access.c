@@ -11,7 +11,7 @@ static const char *header(struct MHD_Connection *connection, const char *name)
 	return MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
 }
 
-/* In a time that says nothing of where they differ. */
+/* Compares in a time that does not depend on where the two differ. */
 static bool same_secret(const char *offered, const char *secret)
 {
 	size_t length = strlen(secret), difference = strlen(offered) ^ length;
@@ -35,7 +35,7 @@ static bool has_token(struct MHD_Connection *connection, const char *token)
 	return same;
 }
 
-/* The length of @host without its port, and without the dot that may end a full name. */
+/* Returns the length of @host without its port, and without the dot that may end a full name. */
 static size_t name_length(const char *host)
 {
 	size_t length = strcspn(host, ":");
@@ -62,8 +62,8 @@ static bool is_ip_address(const char *host)
 }
 
 /*
- * Whoever owns a name can point it at our address, and a browser then lets that owner's pages read
- * our answers. This is DNS rebinding, and it cannot be done with an IP address for the host.
+ * Guards against DNS rebinding: whoever owns a name can point it at our address, and a browser then
+ * lets that owner's pages read our replies. An IP address as the host cannot be rebound.
  */
 static bool is_own_host(const char *host, const struct listen_config *config)
 {
@@ -81,7 +81,7 @@ static bool is_own_host(const char *host, const struct listen_config *config)
 	return same_name(host, own);
 }
 
-/* A page's images and frames are fetched with no Origin. A link that a person follows is let in. */
+/* Images and frames are fetched with no Origin, so test Sec-Fetch-* too. Followed links pass. */
 static bool is_from_foreign_page(struct MHD_Connection *connection, const char *host)
 {
 	const char *origin = header(connection, "Origin");

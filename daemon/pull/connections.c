@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-/* These are for the whole of a request or an answer, so a trickle of bytes gains nothing. */
+/* These limit a whole request or reply, so trickling bytes does not extend them. */
 #define READING_MAX_NS (30 * NS_PER_SEC)
 #define WRITING_MAX_NS (120 * NS_PER_SEC)
 
@@ -25,8 +25,7 @@ static ino_t inode_of(int fd)
 	return fstat(fd, &status) || !S_ISSOCK(status.st_mode) ? 0 : status.st_ino;
 }
 
-/* RHEL 7's libmicrohttpd does not say when it closes one, and the number may be another's by now.
- */
+/* RHEL 7's libmicrohttpd does not report a close, and the descriptor may have been reused. */
 static bool is_open(const struct connection *connection)
 {
 	return inode_of(connection->fd) == connection->inode;
@@ -37,7 +36,7 @@ static void forget(struct connections *connections, struct connection *connectio
 	*connection = connections->all.at[--connections->all.len];
 }
 
-/* libmicrohttpd then sees the end of the stream, and closes it. */
+/* After the shutdown, libmicrohttpd sees the end of the stream and closes the socket. */
 static void evict(struct connections *connections, struct connection *connection)
 {
 	if (is_open(connection))
@@ -98,7 +97,7 @@ bool connections_accept(struct connections *connections, int socket, struct MHD_
 
 		if (fd < 0)
 			return errno == EAGAIN || errno == ECONNABORTED;
-		/* It closes the socket if it fails. */
+		/* libmicrohttpd closes the socket if this fails. */
 		if (MHD_add_connection(daemon, fd, (struct sockaddr *)&peer, size))
 			add(connections, fd);
 	}

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Accepts the pull endpoint's connections, and closes those that keep us waiting. When there are
- * too many, the one that has done so for longest makes room, so that slow clients cannot shut out
- * a quick one. Only the thread that runs libmicrohttpd makes these calls.
+ * Accepts the pull endpoint's connections, and closes those that are too slow. At the limit, the
+ * one that has kept us waiting longest is evicted, so that slow clients cannot shut out a quick
+ * one. Only the listener's thread calls these, once it has started.
  */
 #pragma once
 
@@ -12,7 +12,7 @@
 #include "base/vec.h"
 
 #define CONNECTIONS_MAX 1280
-#define CONNECTIONS_AT_ONCE 16 /* so many more are open, until libmicrohttpd closes the evicted */
+#define CONNECTIONS_AT_ONCE 16 /* accepted per call, and so the most that can exceed the limit */
 
 enum connection_state {
 	CONNECTION_READING, /* we wait for a request */
@@ -21,7 +21,7 @@ enum connection_state {
 };
 
 struct connection {
-	int fd; /* libmicrohttpd's */
+	int fd; /* owned by libmicrohttpd */
 	ino_t inode;
 	enum connection_state state;
 	uint64_t since;
@@ -32,14 +32,13 @@ struct connections {
 	size_t most;
 };
 
-/* They leave at least half of the process's descriptors to the rest of it. */
+/* Sets the limit so that at least half of the process's descriptors stay free for other uses. */
 void connections_init(struct connections *connections);
 
-/* Hands some of those that wait on @socket to @daemon. Returns false if the host lacks the means.
- */
+/* Accepts some connections for @daemon. Returns false if descriptors or memory have run out. */
 bool connections_accept(struct connections *connections, int socket, struct MHD_Daemon *daemon);
 
 void connections_set(struct connections *connections, int fd, enum connection_state state);
 
-/* Closes those whose time is up. Returns when to call again, or UINT64_MAX. */
+/* Closes the connections that have timed out. Returns when to call again, or UINT64_MAX. */
 uint64_t connections_expire(struct connections *connections);

@@ -5,8 +5,8 @@
 #include <sys/eventfd.h>
 
 #define HELD_MAX_MIB 64
-#define OVERLAP_MAX 32 /* the drain thread adds a sample to each profile that wants it */
-#define KEPT_FOR_OTHERS 16 /* so that a crowd of profiles does not shut out the metrics */
+#define OVERLAP_MAX 32 /* pulls of one profile; the drain thread adds a sample to each */
+#define KEPT_FOR_OTHERS 16 /* slots that profiles cannot take, so that /metrics still works */
 
 void exchange_then(struct exchange *exchange, exchange_step *step, enum pull_worker worker,
 		   uint64_t due)
@@ -39,7 +39,7 @@ static bool all_are_answered(struct exchanges *exchanges)
 	return true;
 }
 
-/* The caller is in the monitor, which is left for the time of the step. */
+/* The caller holds the monitor, which is released while the step runs. */
 static void run_step(struct exchanges *exchanges, struct exchange *exchange)
 {
 	enum pull_worker worker = exchange->worker;

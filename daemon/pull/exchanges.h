@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The pull endpoint's requests that cannot be answered at once, and the fixed set of threads that
- * work on them. A request is a series of steps, and has no thread while it waits for the next. The
+ * An exchange is an HTTP request and its reply. One that cannot be answered at once runs as a
+ * series of steps on a fixed set of worker threads, and holds no thread between steps. The
  * listener's thread makes these calls, unless a comment says otherwise.
  */
 #pragma once
@@ -13,28 +13,28 @@
 #include "export/history.h"
 #include "service/service.h"
 
-/* Each can be held up by something else, and then holds up no other. */
+/* Steps are divided by what they may block on, so that one kind cannot delay another. */
 enum pull_worker {
-	WORKER_OPEN_PROFILES, /* by the drain thread */
-	WORKER_SYMBOLIZE, /* by a helper */
-	WORKER_TOTALS, /* by the export thread */
+	WORKER_OPEN_PROFILES, /* blocks on the drain thread */
+	WORKER_SYMBOLIZE, /* blocks on a helper process */
+	WORKER_TOTALS, /* blocks on the export thread */
 	WORKER_COUNT,
 };
 
 struct exchange;
 
-/* It either gives @exchange a status, or calls exchange_then(). */
+/* A step either sets @exchange->status, which ends the exchange, or calls exchange_then(). */
 typedef void exchange_step(struct exchange *exchange);
 
 struct exchange {
 	struct exchanges *exchanges;
 	struct service *service;
-	struct config *config; /* held */
+	struct config *config; /* a reference */
 	struct MHD_Connection *connection; /* for the listener's thread alone */
 	bool suspended; /* likewise */
 	int fd;
 
-	/* What was asked for. These do not change once it is submitted. */
+	/* The request. These do not change once the exchange is submitted. */
 	char *service_name, *host; /* either may be NULL */
 	bool is_profile, delta;
 	enum profile_type profile_type;
@@ -46,7 +46,7 @@ struct exchange {
 	struct interval *interval;
 	struct history_mark mark;
 
-	/* The answer. */
+	/* The reply. */
 	unsigned int status;
 	const char *type;
 	byte_vec body;
@@ -60,7 +60,7 @@ struct exchange {
 };
 
 struct exchanges {
-	int doorbell; /* readable when there may be one to take */
+	int doorbell; /* an eventfd, readable when exchanges_take() may have a result */
 
 	/* Private. */
 	struct monitor monitor;
@@ -73,30 +73,30 @@ struct exchanges {
 	bool closing;
 };
 
-/* At most @most wait at a time. The main thread calls this, and exchanges_free() in any case. */
+/* Allows @most exchanges at a time. The main thread calls both, the second even after a failure. */
 int exchanges_start(struct exchanges *exchanges, size_t most, struct error *error);
 void exchanges_free(struct exchanges *exchanges);
 
-/* Cuts every wait short, and returns once all have their answers. */
+/* Cuts every wait short, and returns once every exchange has its reply. */
 void exchanges_close(struct exchanges *exchanges);
 
-/* Fails if too many wait, and then @exchange stays the caller's. */
+/* Fails if too many are under way. The caller then still owns @exchange. */
 int exchanges_submit(struct exchanges *exchanges, struct exchange *exchange, struct error *error);
 
-/* Gives back one that has its answer, or NULL. */
+/* Removes and returns an exchange that has its reply, or returns NULL. */
 struct exchange *exchanges_take(struct exchanges *exchanges);
 
 void exchange_free(struct exchange *exchange);
 
-/* The rest are for steps too. @due is by now_ns(), or 0 for at once. */
+/* Steps may call the rest too. This schedules @step for the now_ns() time @due, or 0 for now. */
 void exchange_then(struct exchange *exchange, exchange_step *step, enum pull_worker worker,
 		   uint64_t due);
 
-/* Whether its client has gone, or the listener is closing. */
+/* Whether the client has disconnected, or the listener is closing. */
 bool exchange_is_abandoned(struct exchange *exchange);
 
-/* Notes how much memory it holds from now on. */
+/* Records that @exchange now holds @size bytes of memory. */
 void exchange_hold(struct exchange *exchange, size_t size);
 
-/* Fails if all together hold as much as they may. */
+/* Fails if the exchanges together have reached their limit of memory. */
 int exchanges_check_memory(struct exchanges *exchanges, struct error *error);

@@ -14,7 +14,7 @@
 #include "pull/mhd_compat.h"
 #include "pull/routes.h"
 
-#define SEND_BUFFER_SIZE (256 * KIB) /* the kernel would keep megabytes for each slow client */
+#define SEND_BUFFER_SIZE (256 * KIB) /* by default a slow client could pin megabytes */
 #define ACCEPT_PAUSE_NS (100 * NS_PER_MS)
 
 struct listener {
@@ -30,7 +30,7 @@ struct listener {
 	bool admitted, stopping; /* atomic; the doorbell of @exchanges rings when they change */
 };
 
-/* Takes "PORT", ":PORT", "HOST:PORT" or "[IPV6]:PORT". With no host, it is loopback. */
+/* Parses "PORT", ":PORT", "HOST:PORT" or "[IPV6]:PORT". The default host is loopback. */
 static int resolve(const char *address, struct addrinfo **found, struct error *error)
 {
 	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
@@ -121,7 +121,7 @@ static struct exchange *exchange_new(struct listener *listener, struct MHD_Conne
 	return exchange;
 }
 
-/* Returns whether the answer is there. If not, @exchange is the workers' until it is taken back. */
+/* Returns whether the reply is ready. If not, workers own @exchange until exchanges_take(). */
 static bool begin(struct listener *listener, struct exchange *exchange, const char *path,
 		  bool reads)
 {
@@ -145,7 +145,7 @@ static bool begin(struct listener *listener, struct exchange *exchange, const ch
 	return true;
 }
 
-/* It is called for the headers, and again for the end of the request. */
+/* libmicrohttpd calls this after the headers, and again at the end of the request. */
 static mhd_result on_request(void *context, struct MHD_Connection *connection, const char *path,
 			     const char *method, const char *version, const char *upload,
 			     size_t *upload_size, void **state)
@@ -157,7 +157,7 @@ static mhd_result on_request(void *context, struct MHD_Connection *connection, c
 	(void)version, (void)upload;
 	if (!exchange) {
 		*state = exchange = exchange_new(listener, connection);
-		/* An answer to the first call would cost the connection its keep-alive. */
+		/* A reply in the first call would turn off the connection's keep-alive. */
 		if (reads)
 			return MHD_YES;
 	}
@@ -195,7 +195,7 @@ static void resume_answered(struct listener *listener)
 	for (struct exchange *exchange; (exchange = exchanges_take(&listener->exchanges));) {
 		struct MHD_Connection *connection = exchange->connection;
 
-		/* RHEL 7's version may never look again at one that is resumed with no answer. */
+		/* Reply first: RHEL 7's libmicrohttpd may ignore one resumed with no reply. */
 		exchange->suspended = false;
 		respond(listener, exchange);
 		MHD_resume_connection(connection);
@@ -207,7 +207,7 @@ static int timeout_ms(struct listener *listener, uint64_t deadline)
 	MHD_UNSIGNED_LONG_LONG pending;
 	uint64_t now = now_ns();
 
-	/* It has no timeouts of its own, so this only tells of work that it has put off. */
+	/* We set no timeouts in libmicrohttpd, so one here means that it has work pending. */
 	if (MHD_get_timeout(listener->daemon, &pending) || deadline <= now)
 		return 0;
 	return deadline == NEVER ? -1 : (int)((deadline - now) / NS_PER_MS) + 1;
@@ -216,7 +216,7 @@ static int timeout_ms(struct listener *listener, uint64_t deadline)
 static void *run(void *context)
 {
 	struct listener *listener = context;
-	/* The descriptor is the union's one int, for which RHEL 7 has only this name. */
+	/* The epoll descriptor is the union's only int, which RHEL 7 calls listen_fd. */
 	int events = MHD_get_daemon_info(listener->daemon, MHD_DAEMON_INFO_EPOLL_FD_LINUX_ONLY)
 			     ->listen_fd;
 	uint64_t paused_until = 0;
@@ -253,8 +253,7 @@ static void *run(void *context)
 
 static int start_threads(struct listener *listener, struct error *error)
 {
-	/* The rest of the connections can always be evicted, which leaves room for a health check.
-	 */
+	/* An eighth of the connections stay evictable, which leaves room for a health check. */
 	size_t most_waiting = listener->connections.most * 7 / 8;
 	int result;
 
@@ -272,7 +271,7 @@ static int start_threads(struct listener *listener, struct error *error)
 static int serve(struct listener *listener, struct error *error)
 {
 	bool tls = listener->cert.len;
-	/* We accept for it, but RHEL 7's version sets up epoll only if it is given a socket. */
+	/* We do the accepting, but RHEL 7's libmicrohttpd sets up epoll only if it has a socket. */
 	int unreachable = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	struct MHD_OptionItem options[] = {
 		{ MHD_OPTION_LISTEN_SOCKET, unreachable, NULL },

@@ -12,14 +12,13 @@ struct listener;
 int listener_check(const struct listen_config *config, struct error *error);
 
 /*
- * Gives the listener for @config: NULL if it has no address, @old if that will do, or else a new
- * one, whose requests wait until it is admitted.
+ * Sets *@listener for @config: NULL if that has no address, @old if nothing has changed, or else a
+ * new one, which accepts no connection until listener_admit().
  */
 int listener_prepare(struct service *service, const struct listen_config *config,
 		     struct listener *old, struct listener **listener, struct error *error);
 
-/* These take NULL. */
+/* These two accept NULL. A stop ends the pulls that are under way at once. */
 void listener_admit(struct listener *listener);
 
-/* Scrapes that are under way end at once. */
 void listener_stop(struct listener *listener);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-/* The metrics are a view of the status. Every label value in them is a name of ours or a sink's. */
+/* Renders the status as metrics. Label values are our own or sinks' names, so need no escaping. */
 #include <stdio.h>
 
 #include "pull/routes.h"

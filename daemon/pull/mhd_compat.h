@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Every test of libmicrohttpd's version. RHEL 7 has 0.9.33. */
+/* Every test of libmicrohttpd's version. RHEL 7 has one that needs both of these. */
 #pragma once
 
 #include <microhttpd.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-/* In place of listener.c, in a build with PULL=0. */
+/* Replaces the rest of this folder in a build with PULL=0. */
 #include "pull/listener.h"
 
 int listener_check(const struct listen_config *config, struct error *error)

@@ -36,7 +36,7 @@ static char *copy_of(const char *text)
 	return text ? xasprintf("%s", text) : NULL;
 }
 
-/* Returns false once it has answered, because its wait was cut short or memory is lacking. */
+/* Replies with 503, and returns false, if the wait was cut short or memory is at its limit. */
 static bool may_go_on(struct exchange *exchange)
 {
 	struct error error;
@@ -49,7 +49,7 @@ static bool may_go_on(struct exchange *exchange)
 	return !exchange->status;
 }
 
-/* Returns whether @step will be called again. It looks each second whether its client has gone. */
+/* Schedules @step again, within a second, unless the time is up or the client has gone. */
 static bool keep_waiting(struct exchange *exchange, exchange_step *step, enum pull_worker worker)
 {
 	if (now_ns() >= exchange->ends_at || exchange_is_abandoned(exchange))
@@ -58,7 +58,7 @@ static bool keep_waiting(struct exchange *exchange, exchange_step *step, enum pu
 	return true;
 }
 
-/* Takes @profile. */
+/* Frees @profile. */
 static void reply_profile(struct exchange *exchange, struct profile *profile)
 {
 	pprof_encode(&exchange->body, profile_message(profile));
@@ -67,7 +67,7 @@ static void reply_profile(struct exchange *exchange, struct profile *profile)
 	exchange->type = "application/octet-stream";
 }
 
-/* Returns false once it has answered with an error. */
+/* Replies with 400, and returns false, if the parameter is invalid. */
 static bool read_seconds(struct exchange *exchange)
 {
 	struct error error;
@@ -80,7 +80,7 @@ static bool read_seconds(struct exchange *exchange)
 
 static void symbolize_profile(struct exchange *exchange)
 {
-	/* A scraper makes a series of each thread name. */
+	/* A pull of one service omits thread names, since a scraper makes a series of each. */
 	bool with_threads = !exchange->service_name || exchange->config->listen.thread_names;
 
 	if (exchange_is_abandoned(exchange))
@@ -159,7 +159,7 @@ static struct profile *history_since_mark(struct exchange *exchange)
 			    exchange->delta ? &history->shared_marks[type] : &exchange->mark);
 }
 
-/* A refusal comes before the mark moves, so that it loses nothing. */
+/* Any 503 is sent before the mark advances, so that a refused pull loses no data. */
 static void end_history(struct exchange *exchange)
 {
 	if (!keep_waiting(exchange, end_history, WORKER_TOTALS) && may_go_on(exchange))
@@ -176,7 +176,7 @@ static void begin_history(struct exchange *exchange)
 	exchange_then(exchange, end_history, WORKER_TOTALS, 0);
 }
 
-/* As in Go, it counts from the start, unless the route or the seconds ask for a difference. */
+/* As in Go, the reply is the sum since the start, unless a delta route or `seconds` is used. */
 static bool route_to_history(struct exchange *exchange, const char *name)
 {
 	for (enum profile_type type = TYPE_BLOCK; type < TYPE_COUNT; type++) {
@@ -219,7 +219,7 @@ static void serve_targets(struct exchange *exchange)
 	json_decref(groups);
 }
 
-/* The address is the one that the client used, which is one that it can reach. */
+/* Targets get the address in the Host header, which the client is known to be able to reach. */
 static void route_to_targets(struct exchange *exchange)
 {
 	const char *host = MHD_lookup_connection_value(exchange->connection, MHD_HEADER_KIND,
@@ -237,7 +237,7 @@ static void serve_metrics(struct exchange *exchange)
 	json_decref(status);
 }
 
-/* A sink that is down is no reason for a restart, so it does not count. */
+/* Health ignores the sinks, since restarting the daemon would not fix one that is down. */
 static void serve_health(struct exchange *exchange)
 {
 	if (sampler_state(exchange->service->sampler).silence_ns < SILENCE_MAX_NS)

@@ -7,14 +7,14 @@
 #include "base/parse.h"
 #include "base/text.h"
 
-/* Stored files hold these, so their wording must not change. */
+/* Stored files hold these comments, the marks, so their wording must not change. */
 #define MARK_RUNS "runs of a command to its end: "
 #define MARK_WINDOW "a window of time"
 #define MARK_TREE_WINDOW MARK_WINDOW " in one process tree"
 #define MARK_TIME "covers "
 #define TIME_SEPARATOR " to "
 
-#define STATS_PREFIX "pyroprof " /* of the comment that each recording and interval has */
+#define STATS_PREFIX "pyroprof " /* begins one comment in each recording and interval */
 #define KERNEL_SERVICE "kernel"
 #define TIMER_SLACK_NS (2 * NS_PER_MS)
 #define RUNS_MAX UINT32_MAX
@@ -58,9 +58,9 @@ bool coverage_has_services(const Pprof__Profile *message)
 }
 
 /*
- * Release 0.1.0 wrote no mark. Its recording of a command names each service after its process,
- * unlike a host's, and does not end just after a whole second, unlike one that -d has timed.
- * Another profiler's file counts as a window, as most are.
+ * Infers the runs in a file with no mark, as release 0.1.0 wrote. A duration just past a whole
+ * second was timed by -d, and so is a window. Otherwise each comment of statistics is one run.
+ * Another profiler's file has no such comment, and so counts as a window, as most are.
  */
 static uint64_t infer_runs(const Pprof__Profile *message)
 {
@@ -139,7 +139,7 @@ void coverage_mark(struct profile *profile, const struct coverage *coverage)
 	const Pprof__Profile *message = profile_message(profile);
 	char text[COVERAGE_TEXT_SIZE];
 
-	/* The durations of files that have gaps between them, or overlap, do not give the end. */
+	/* If the files had gaps or overlaps, start plus duration is not the end, so record it. */
 	if (coverage->end_ns && coverage->end_ns != coverage->start_ns + message->duration_nanos)
 		profile_add_commentf(profile, MARK_TIME "%s", coverage_format(coverage, text));
 	if (coverage->assumed)

@@ -9,29 +9,29 @@
 
 #define COVERAGE_TEXT_SIZE 256
 
-/* How the comments that explain a difference start. */
+/* The prefixes of the comments that explain a difference. */
 #define COVERAGE_BASE "base covers "
 #define COVERAGE_COMPARED "compared "
 
 struct coverage {
 	uint64_t start_ns, end_ns; /* by the wall clock; 0 if unknown */
 	uint64_t runs; /* of a command to its end; 0 for a window of time */
-	bool one_tree; /* of a command or a process, with its children */
-	bool assumed; /* a file has no mark, so @runs is inferred */
+	bool one_tree; /* it covers one command or process, with its children */
+	bool assumed; /* a file lacks the comment that says, so @runs is inferred */
 };
 
 struct coverage coverage_of(const Pprof__Profile *message);
 
-/* Widens the time of @coverage to hold this one. */
+/* Widens the time of @coverage to include @start_ns to @end_ns, unless @start_ns is 0. */
 void coverage_extend(struct coverage *coverage, uint64_t start_ns, uint64_t end_ns);
 
 void coverage_add(struct coverage *sum, const struct coverage *more);
 
-/* Adds the comments from which coverage_of() reads it back. The profile's time must be set. */
+/* Adds the comments, or marks, that coverage_of() reads. The profile's time must be set. */
 void coverage_mark(struct profile *profile, const struct coverage *coverage);
 bool coverage_is_mark(const char *comment);
 
-/* Whether its samples belong to services that their processes' names do not give away. */
+/* Whether any sample's service differs from its process's name, so that views should show it. */
 bool coverage_has_services(const Pprof__Profile *message);
 
 /* Returns @text, which then reads like "2026-03-01T14:30:00.000Z to 2026-03-01T14:30:15.000Z". */

@@ -14,12 +14,12 @@
 
 struct debug_file {
 	struct debug_id debug_id;
-	int rank; /* of several with one build id, that with lines beats that with names alone */
+	int rank; /* among files with one build id, source lines beat symbols alone */
 	bool tried;
 	struct interval_mapping file;
 };
 
-/* Any other compressed file is likely to be a large archive. */
+/* Only *.debug.* files are decompressed: any other is likely to be a large archive. */
 static Elf *open_elf(int fd, const char *path)
 {
 	static const char *const packings[] = { DEBUG_FILE_PACKINGS };
@@ -33,7 +33,7 @@ static Elf *open_elf(int fd, const char *path)
 	return elf_begin(fd, ELF_C_READ, NULL);
 }
 
-/* Helpers are told of each package, and of each directory that has split units or a file of dwz. */
+/* Adds a DWARF package, or a directory with .dwo or dwz files, to the helpers' search paths. */
 static void add_search_path(struct debug_files *files, Elf *elf, const char *path,
 			    bool has_build_id)
 {
@@ -118,7 +118,7 @@ static const struct interval_mapping *load(struct debug_files *files, const char
 	return file && file->file.tables ? &file->file : NULL;
 }
 
-/* Our profiles have a file's own addresses. Others have those of a process. */
+/* Our profiles hold ELF virtual addresses. Other profilers' hold those of a process. */
 static uint64_t file_address(const struct file_tables *tables, const Pprof__Mapping *mapping,
 			     uint64_t address)
 {
@@ -140,7 +140,7 @@ static bool is_unnamed(const Pprof__Profile *message, const Pprof__Location *loc
 	       strstr(message->string_table[message->function[line->function_id - 1]->name], "+0x");
 }
 
-/* Returns whether the debug file knows more of @location than the profile does. */
+/* Returns true, having replaced @location, if the debug file adds a name or a line to it. */
 static bool symbolize_location(struct debug_files *files, struct import *import,
 			       const struct file_tables *tables, const Pprof__Location *location)
 {
@@ -213,7 +213,7 @@ static bool symbolize_mapping(struct debug_files *files, struct import *import,
 	return changed;
 }
 
-/* Asks for each file that could add names or lines, and keeps those that have come. */
+/* Requests each debug file that could add names or lines, and keeps those that have arrived. */
 static void fetch(struct debug_files *files, const Pprof__Profile *message)
 {
 	for (size_t i = 0; i < message->n_location; i++) {

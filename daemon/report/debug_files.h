@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Names the frames of stored profiles from debug files, found by build id. One thread. */
+/* Symbolizes stored profiles from debug files, which it finds by build id. Main thread. */
 #pragma once
 
 #include "symbolize/address_lines.h"
 #include "symbolize/debuginfod.h"
 
-/* A zeroed one is empty. */
+/* A zeroed struct is empty. */
 struct debug_files {
 	struct table by_build_id;
 	struct table missing; /* build ids with unnamed frames and no debug file */
@@ -14,7 +14,7 @@ struct debug_files {
 	/* Private. */
 	struct arena arena;
 	struct pool *pool;
-	text_list search_paths; /* where its helpers look for the other files of DWARF */
+	text_list search_paths; /* where helpers look for split DWARF and dwz files */
 	struct debuginfod *debuginfod; /* or NULL */
 };
 
@@ -26,7 +26,7 @@ struct missing_file {
 /* Adds a file, or every ELF file under a directory, whatever their names. */
 int debug_files_add(struct debug_files *files, const char *path, struct error *error);
 
-/* What no added file has is then fetched. Borrows @settings, which may name no server. */
+/* Fetches from debuginfod what the added files lack. Borrows @settings, which may have no URL. */
 void debug_files_use_servers(struct debug_files *files, const struct debuginfod_settings *settings);
 
 /* Returns a copy of @message with more names, or NULL if there is none to add. */

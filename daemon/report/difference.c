@@ -11,7 +11,7 @@
 
 const char *const normalize_names[] = { "auto", "none", "time", "total", NULL };
 
-/* Two releases of one program may have two names, so a side's only name matches the other's. */
+/* Releases may differ in name, so if each side has one value of these labels, the two match. */
 static const char *const matched_labels[] = { PROFILE_LABEL_PROCESS, PROFILE_LABEL_SERVICE };
 
 struct comparison {
@@ -19,7 +19,7 @@ struct comparison {
 	const Pprof__Profile *new, *old;
 	enum normalize normalize; /* stays auto only for sides with different numbers of runs */
 	long double *scales; /* of the base, for each sample type */
-	const char *names[ARRAY_SIZE(matched_labels)]; /* that replace the base's; or NULL */
+	const char *names[ARRAY_SIZE(matched_labels)]; /* for the base's matched_labels; or NULL */
 };
 
 /* Returns the one value that the label @key has in @message, or NULL. */
@@ -42,7 +42,7 @@ static const char *only_value(const Pprof__Profile *message, const char *key)
 	return name ? message->string_table[name] : NULL;
 }
 
-/* Paths, addresses, lines and what was inlined all change between releases. Names stay. */
+/* Keeps only function names, since paths, addresses, lines and inlining change between releases. */
 static void push_names(struct import *import, const Pprof__Location *location)
 {
 	const Pprof__Profile *from = import->from;
@@ -76,7 +76,7 @@ static void rename_labels(struct import *import, const struct comparison *compar
 	}
 }
 
-/* Rounding the running sums keeps the totals. */
+/* Scaled values carry their rounding errors forward, which keeps the totals. */
 static void add_side(struct import *import, const struct comparison *comparison, bool is_base)
 {
 	const Pprof__Profile *from = import->from;
@@ -121,7 +121,7 @@ static bool has_durations(const struct comparison *comparison)
 	return comparison->new->duration_nanos && comparison->old->duration_nanos;
 }
 
-/* Another profiler's file does not say what it is, so it is taken to be like the other side. */
+/* A side with no mark is assumed to be whole runs if the other side is known to be. */
 static uint64_t runs_of(const struct merge *side, const struct merge *other)
 {
 	if (side->coverage.assumed && !other->coverage.assumed && other->coverage.runs)
@@ -149,7 +149,7 @@ static long double scale_of(const struct comparison *comparison, size_t column)
 
 		return new_total > 0 && old_total > 0 ? new_total / old_total : 1;
 	}
-	/* What is in use is a mean, and does not grow with the time that it was watched for. */
+	/* A gauge is a mean, so it does not grow with the duration. */
 	if (comparison->normalize == NORMALIZE_NONE || profile_is_gauge(old, column))
 		return 1;
 	if (comparison->normalize == NORMALIZE_TIME)
@@ -223,8 +223,7 @@ static void explain(struct profile *result, const struct comparison *comparison)
 			     normalize_names[comparison->normalize]);
 }
 
-/* Each side's comments hold its caveats. Those of an earlier comparison are not true of this one.
- */
+/* Copies a side's comments, which hold its caveats, except those about an earlier comparison. */
 static void copy_comments(struct profile *result, const Pprof__Profile *from, bool is_base)
 {
 	for (size_t i = 0; i < from->n_comment; i++) {
@@ -239,7 +238,7 @@ static void copy_comments(struct profile *result, const Pprof__Profile *from, bo
 	}
 }
 
-/* The choice matters only if the durations differ, here by over 1%. */
+/* Warns that runs or a window was assumed, if that matters: if the durations differ by over 1%. */
 static void warn_of_assumption(const struct comparison *comparison)
 {
 	int64_t new_ns = comparison->new->duration_nanos, old_ns = comparison->old->duration_nanos;

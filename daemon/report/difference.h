@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* One profile less another, matched by function name. One thread at a time. */
+/* Subtracts a base profile from another, matching frames by function name. One thread at a time. */
 #pragma once
 
 #include "report/merge.h"
 
 /* How the base is scaled. */
 enum normalize {
-	NORMALIZE_AUTO, /* runs of a command to the same number of runs, and windows by time */
+	NORMALIZE_AUTO, /* by the number of runs if both are runs, and otherwise by time */
 	NORMALIZE_NONE,
 	NORMALIZE_TIME,
 	NORMALIZE_TOTAL,

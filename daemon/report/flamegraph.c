@@ -170,7 +170,7 @@ static json_t *encode(struct tree *tree, struct view *view)
 	return data;
 }
 
-/* In JSON a '<' can only be inside a string. Without one, nothing ends a script element. */
+/* Escapes each '<', which in JSON is always in a string, so that no name can end the <script>. */
 static int write_escaped(const char *json, size_t size, void *out)
 {
 	for (size_t i = 0; i < size; i++) {

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-/* Folded stacks: "process;root;leaf 12", a line for each distinct stack. In a difference, the
- * base's value comes before that one. */
+/* Writes folded stacks, such as "process;root;leaf 12". A difference has the base's value first. */
 #include <inttypes.h>
 
 #include "pprof/value.h"
@@ -67,7 +66,7 @@ static int compare_lines(const void *a, const void *b)
 		      (*(struct folded_line *const *)b)->stack);
 }
 
-/* Returns the period if the chosen type is the time that it is measured in, and otherwise 0. */
+/* Returns the period if the chosen sample type is the period's type and is a time; otherwise 0. */
 static int64_t time_period(const struct view *view)
 {
 	const Pprof__ValueType *type = view->message->sample_type[view->type];
@@ -80,8 +79,8 @@ static int64_t time_period(const struct view *view)
 }
 
 /*
- * Turns times into whole periods. Each line gets one, so that none vanishes. The remaining periods
- * are shared by how far each line exceeds one, and rounding the running sum carries every error on.
+ * Turns times into whole periods. Each line gets one, so that none vanishes. The other periods are
+ * shared by how far each line exceeds one, and rounding errors are carried to the next line.
  */
 static void count_periods(struct folded *folded, size_t side, int64_t period)
 {
@@ -124,8 +123,8 @@ static int collect(struct folded *folded, struct view *view, struct error *error
 }
 
 /*
- * The format has no comments, but the tools that draw a difference skip a line that does not end in
- * a number. Servers that take plain stacks may not, so those get none.
+ * The format has no comments, but tools that draw a difference skip a line that does not end in a
+ * number. Servers that ingest plain stacks may not, so only a difference gets notes.
  */
 static void write_notes(FILE *out, const struct view *view)
 {

@@ -40,7 +40,7 @@ static char *trim(char *text)
 	return text + strspn(text, BLANKS);
 }
 
-/* Returns where the count starts that ends at @end, or NULL if no stack and blank precede it. */
+/* Returns the start of the count that ends at @end, or NULL if no stack and blank precede it. */
 static char *find_count(const char *text, char *end)
 {
 	char *count;
@@ -59,7 +59,7 @@ static bool has_two_counts(char *text)
 	return last && find_count(text, last);
 }
 
-/* What folded_write() says of a difference holds for it still. */
+/* Keeps the notes that folded_write() adds to a difference. */
 static void take_comment(struct folded_reader *reader, const char *text)
 {
 	if (starts_with(text, COVERAGE_BASE) || starts_with(text, COVERAGE_COMPARED))

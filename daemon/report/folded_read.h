@@ -9,6 +9,7 @@ bool folded_is_text(const byte_vec *bytes);
 
 /*
  * The result has the type samples/count, and no time. If every line has two counts, it is a
- * difference. Overwrites @bytes. Returns NULL on failure; the caller names the file.
+ * difference. Overwrites @bytes. Returns NULL on failure, with an error that does not name the
+ * file.
  */
 struct profile *folded_read(byte_vec *bytes, struct error *error);

@@ -27,7 +27,7 @@ static int is_profile(const struct dirent *entry)
 	return entry->d_name[0] != '.' && ends_with(entry->d_name, ".pb.gz");
 }
 
-/* Two hosts' intervals may agree to the millisecond, so only one daemon's are compared. */
+/* @once skips a repeated interval. It is for one daemon's files only: two hosts' may coincide. */
 static void add_entry(struct inputs *inputs, const char *directory, const char *name, bool once)
 {
 	struct stored file;
@@ -37,7 +37,7 @@ static void add_entry(struct inputs *inputs, const char *directory, const char *
 	struct input input = { NULL, ours, ours ? file.start * NS_PER_MS : 0,
 			       ours ? file.duration * NS_PER_MS : 0 };
 
-	/* A name's times are rounded. */
+	/* The times in a file name are rounded, so allow 2 ms more. */
 	if (ours && !time_range_overlaps(inputs->range, input.start_ns,
 					 input.duration_ns + 2 * NS_PER_MS)) {
 		inputs->passed_over += !left_out;
@@ -59,7 +59,7 @@ static void add_entry(struct inputs *inputs, const char *directory, const char *
 		vec_push(&inputs->files, input);
 }
 
-/* Returns the number of profiles in it, or -1. */
+/* Returns the number of profiles in @directory, or -1. */
 static int add_directory(struct inputs *inputs, const char *directory, bool once,
 			 struct error *error)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The pprof files that a command's arguments stand for. One thread. */
+/* Expands a command's operands into a list of pprof files. Main thread. */
 #pragma once
 
 #include "base/arena.h"
@@ -16,10 +16,10 @@ struct input {
 /* The caller sets @range and @left_out, and zeroes the rest. */
 struct inputs {
 	struct time_range range; /* files whose names put them outside it are left out */
-	type_set left_out; /* and so are those whose names give one of these */
+	type_set left_out; /* and so are files whose names give one of these types */
 	VEC(struct input) files;
 	size_t passed_over;
-	VEC(struct input) cpu_files; /* if CPU is left out; each stands for an interval */
+	VEC(struct input) cpu_files; /* if CPU is left out, its files, one for each interval */
 
 	/* Private. */
 	struct arena arena;

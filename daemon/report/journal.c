@@ -26,7 +26,7 @@ static uint64_t sum_numbers(uint64_t sum, const int64_t *numbers, size_t count)
 	return lzma_crc64((const uint8_t *)numbers, count * sizeof(*numbers), sum);
 }
 
-/* The order of the samples does not count, since a directory sink sorts them. */
+/* The key ignores the order of the samples, since a directory sink sorts them. */
 uint64_t journal_key(const Pprof__Profile *message)
 {
 	uint64_t sum =
@@ -54,7 +54,7 @@ static struct journal_entry *entry_of(struct journal *journal, uint64_t key)
 	return entry;
 }
 
-/* Returns the length of the whole lines. The last may have been cut short. */
+/* Returns the length of the complete lines. A kill may have cut the last one short. */
 static size_t read_ranges(struct journal *journal, char *text)
 {
 	char *line = text + strlen(HEADING), *end;

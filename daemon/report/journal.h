@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * What `upload` has delivered to one destination. A profile is known by its contents, so it may be
- * renamed, copied or symbolized in between. One thread.
+ * The journal of what `upload` has delivered to one destination. A profile's key is made from its
+ * contents, so the file may be renamed, copied or symbolized between uploads. Main thread.
  */
 #pragma once
 
@@ -12,18 +12,18 @@
 #include "store/ranges.h"
 
 struct journal {
-	int fd; /* locked */
+	int fd; /* with flock() held */
 	struct table entries;
 };
 
-/* With @forget, it starts empty. Needs a close even if it fails. */
+/* With @forget, the journal is emptied. journal_close() must follow even if this fails. */
 int journal_open(struct journal *journal, const char *state_directory,
 		 const struct sink_config *sink, bool forget, struct error *error);
 void journal_close(struct journal *journal);
 
 uint64_t journal_key(const Pprof__Profile *message);
 
-/* The places of a profile that were delivered, as sink.h counts them. */
+/* Returns the offsets of a profile that were delivered, as sink/sink.h defines them. */
 const range_set *journal_delivered(struct journal *journal, uint64_t key);
 
 int journal_add(struct journal *journal, uint64_t key, struct offset_range range,

@@ -32,7 +32,7 @@ int merge_check_types(const Pprof__Profile *to, const Pprof__Profile *from, stru
 	return 0;
 }
 
-/* Values are already scaled, so any period leaves them right. The shortest loses no detail. */
+/* Values are already scaled, so any period is correct. The shortest loses no detail. */
 static void merge_period(struct merge *merge, const Pprof__Profile *from)
 {
 	int64_t period = profile_message(merge->profile)->period;
@@ -120,7 +120,7 @@ static bool sums_fit(struct merge *merge, const Pprof__Profile *from)
 	return true;
 }
 
-/* A file's marks are not true of the sum. */
+/* Replaces the kept notes with those of @from, if it has any. */
 static void keep_notes(struct merge *merge, const Pprof__Profile *from)
 {
 	bool is_first = true;
@@ -233,7 +233,7 @@ int merge_file(struct merge *merge, const struct merge_input *input, struct erro
 	return result;
 }
 
-/* Rounding the running sum keeps the total. */
+/* Rounding errors are carried from sample to sample, which keeps the total. */
 static void average_gauges(struct merge *merge)
 {
 	const Pprof__Profile *sum = profile_message(merge->profile);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Adds pprof files, or folded stacks, up into one profile. One thread at a time. */
+/* Merges pprof files, or folded stacks, into one profile. One thread at a time. */
 #pragma once
 
 #include "base/log.h"
@@ -23,13 +23,13 @@ struct merge {
 	struct profile *profile;
 	const struct label_filter *filters;
 	size_t filter_count;
-	struct time_range range; /* a file that is wholly outside it is passed over */
+	struct time_range range; /* a file that is wholly outside it is skipped */
 	bool with_comments; /* if not, only the notes of the last file that has any are kept */
 	VEC(char) notes; /* those, each with its NUL */
 
-	size_t files; /* that were added */
-	struct coverage coverage; /* of those */
-	size_t left_to_other; /* files in the span that went to the other side */
+	size_t files; /* merged so far */
+	struct coverage coverage; /* of those files */
+	size_t left_to_other; /* files in @range that went to the other side of a comparison */
 	struct coverage left_to_other_time;
 	size_t filtered_out; /* samples */
 	bool periods_differ; /* @profile then has the shortest */
@@ -39,13 +39,10 @@ struct merge {
 /* Every file must have the sample types and the period type of the first. */
 int merge_file(struct merge *merge, const struct merge_input *input, struct error *error);
 
-/* For time in which nothing was sampled. */
+/* Adds to the duration, for time that has no file. */
 void merge_add_time(struct merge *merge, int64_t duration_ns);
 
 int merge_check_types(const Pprof__Profile *to, const Pprof__Profile *from, struct error *error);
 
-/*
- * After the last file: turns each sum of what was in use into its mean over the files, and marks
- * the profile with its coverage.
- */
+/* Call it after the last file. Turns gauges' sums into means, and records the coverage. */
 void merge_finish(struct merge *merge);

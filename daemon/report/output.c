@@ -35,7 +35,7 @@ static const struct format {
 };
 
 struct output {
-	char *path; /* NULL for the table, which has none of the rest */
+	char *path; /* NULL for the table on standard output */
 	const struct format *format;
 	struct atomic_file atomic;
 };

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Where a finished profile goes: a file, whose extension picks the format, or a table of top
+ * Writes a finished profile: to a file, whose extension picks the format, or as a table of top
  * functions on standard output. One thread at a time.
  */
 #pragma once
@@ -10,7 +10,7 @@
 #include "base/log.h"
 #include "pprof/profile.h"
 
-/* How the formats that people read show a profile. Zero is the default for each. */
+/* Options of the table, the flame graph and folded stacks. Zero is the default for each. */
 struct view_options {
 	const char *title;
 	const char *sample_type;
@@ -20,13 +20,13 @@ struct view_options {
 
 struct output;
 
-/* Fails, naming the known extensions, if @path has none of them. That is bad usage. */
+/* Fails, and lists the known extensions, if @path has none of them. A NULL @path passes. */
 int output_check_name(const char *path, struct error *error);
 bool output_is_pprof(const char *path);
 
 /*
- * Proves that @path can be written, and leaves a file that is already there untouched. A NULL
- * @path means the table. Returns NULL on failure.
+ * Checks that @path can be written, without changing an existing file. A NULL @path selects the
+ * table. Returns NULL on failure.
  */
 struct output *output_open(const char *path, struct error *error);
 

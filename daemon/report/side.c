@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-#define COMMENTED_FILES_MAX 8 /* each interval has a comment of its own */
+#define COMMENTED_FILES_MAX 8 /* with more files, their comments would be too many to read */
 
-/* Two paths may name one file. */
+/* Identifies a file, which two paths may both name. */
 struct file_inode {
 	uint64_t device, inode;
 };
@@ -50,7 +50,7 @@ static bool has_file(const struct side *side, const struct input *input)
 	return read_file_id(input, &id) && table_get(&side->file_ids, &id, sizeof(id));
 }
 
-/* A file that is named by itself beats the directory that it lies in. */
+/* The side with fewer files wins, so a file named by itself beats the directory that holds it. */
 static bool wins_ties(const struct side *side, const struct side *other)
 {
 	int order = compare_u64(side->inputs.files.len + side->inputs.passed_over,
@@ -59,7 +59,7 @@ static bool wins_ties(const struct side *side, const struct side *other)
 	return order ? order < 0 : !side->is_base;
 }
 
-/* Every interval has a file for CPU, but one of another type only if it had such events. */
+/* Adds the time of intervals with no event of the chosen type, which have only a CPU file. */
 static void add_quiet_time(struct side *side, const struct side *other,
 			   const struct other_side *shared_with, uint64_t stored_ns)
 {

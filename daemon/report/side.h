@@ -14,8 +14,8 @@ struct side {
 	bool is_base;
 
 	struct inputs inputs;
-	struct table file_ids; /* of the inputs */
-	struct merge merge; /* has the sum */
+	struct table file_ids; /* the struct file_inode of each input */
+	struct merge merge; /* holds the sum */
 };
 
 int side_find_files(struct side *side, enum profile_type type, struct error *error);

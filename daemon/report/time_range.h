@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The time that a command asks for, and which profiles belong to it. Any thread. */
+/* The time range that a command asks for, and which profiles belong to it. Any thread. */
 #pragma once
 
 #include "base/util.h"
@@ -11,16 +11,16 @@ struct time_range {
 
 bool time_range_overlaps(struct time_range range, uint64_t start_ns, uint64_t duration_ns);
 
-/* One side's claim to a profile that the other side of a comparison has among its inputs too. */
+/* The other side of a comparison, when both sides have the same profile among their inputs. */
 struct other_side {
 	struct time_range range;
-	uint64_t now_ns; /* where an open span ends; the same for both sides */
-	bool wins_ties; /* true for just one side */
+	uint64_t now_ns; /* where an open range ends; the same for both sides */
+	bool wins_ties; /* whether our side wins a tie; true for exactly one side */
 };
 
 /*
- * Whether a profile goes to @range. It goes to the side that asks for more of its time, and time
- * that both ask for counts for the shorter span. @other is NULL if there is no range.
+ * Whether a profile goes to @range, and not to @other, which may be NULL. It goes to the side that
+ * covers more of its time. Time that both cover counts only for the shorter range.
  */
 bool time_range_takes(struct time_range range, const struct other_side *other, uint64_t start_ns,
 		      uint64_t duration_ns);

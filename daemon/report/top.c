@@ -15,7 +15,7 @@ struct top_row {
 	struct view_frame frame;
 	int64_t self, total; /* less those of the base, in a difference */
 	int64_t base_self;
-	const Pprof__Sample *counted; /* the last in @total, so that recursion counts once */
+	const Pprof__Sample *counted; /* the last added to @total, so recursion counts once */
 };
 
 struct top {

@@ -6,7 +6,7 @@
 
 #define TEXT_MAX 4096
 
-/* What makes two frames one. Texts are interned, so their addresses stand for them. */
+/* The key of a frame. Texts are interned, so their addresses can be compared. */
 struct frame_key {
 	const char *name, *file;
 	uint64_t kind;
@@ -154,7 +154,7 @@ int64_t view_base_value(struct view *view, const Pprof__Sample *sample, size_t t
 		       : 0;
 }
 
-/* A kernel thread has no label: its name is a root frame, of no file, over kernel frames. */
+/* A kernel thread has no process label. Its name is the root frame, which has no file. */
 static const char *find_kernel_thread(struct view *view, const Pprof__Sample *sample)
 {
 	const Pprof__Location *root;

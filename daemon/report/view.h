@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * A profile as people read it: each sample a row of frames, root first, under its process and, on a
- * host, its service. Inlined calls are expanded and addresses forgotten. The formats draw on it.
- * One thread at a time.
+ * A profile as the output formats show it: each sample is a list of frames, root first, under its
+ * process and, for a host, its service. Inlined calls are expanded, and addresses are dropped. One
+ * thread at a time.
  */
 #pragma once
 
@@ -18,7 +18,7 @@ enum frame_kind {
 	FRAME_MARKER,
 };
 
-/* A function, or what stands in for one. Its strings have no control characters. */
+/* A function, a process or a marker. Its strings have no control characters. */
 struct view_frame {
 	const char *name; /* never empty */
 	const char *file, *source; /* "" if unknown */
@@ -35,7 +35,7 @@ struct view {
 	const struct view_options *options;
 	bool differential; /* some samples are a base's, negated */
 	bool has_services;
-	size_t type; /* the position of the chosen sample type */
+	size_t type; /* the index of the chosen sample type */
 	const char *type_name, *unit;
 	VEC(struct view_frame) frames; /* grows with each view_load_stack() */
 	VEC(struct view_call) stack; /* never empty once loaded */
@@ -52,7 +52,7 @@ void view_init(struct view *view, const Pprof__Profile *message, size_t type,
 	       const struct view_options *options);
 void view_uninit(struct view *view);
 
-/* Fills view.stack. */
+/* Fills view.stack with the frames of @sample. */
 void view_load_stack(struct view *view, const Pprof__Sample *sample);
 
 /* Returns the profile's string @index, printable and of bounded length. */
@@ -64,10 +64,10 @@ static inline int64_t view_value(const Pprof__Sample *sample, size_t type)
 	return MAX(sample->value[type], 0);
 }
 
-/* What a sample adds to the base of a difference. */
+/* Returns the value of a base's sample in a difference, made positive; otherwise 0. */
 int64_t view_base_value(struct view *view, const Pprof__Sample *sample, size_t type);
 
-/* The formats. A failed write shows in ferror(). */
+/* The output formats. A failed write shows in ferror(). */
 void top_write(FILE *out, struct view *view);
 int folded_write(FILE *out, struct view *view, struct error *error);
 int flamegraph_write(FILE *out, struct view *view, struct error *error);

@@ -73,7 +73,7 @@ static size_t edit_distance(const char *typed, const char *known)
 void schema_suggest(const struct key *keys, const char *name, struct suggestion *best)
 {
 	for_each_key(key, keys) {
-		/* "token" is many edits from bearer_token, and yet means it. */
+		/* A substring ranks higher: "token" is far from bearer_token, yet means it. */
 		bool part = strlen(name) > 3 && strstr(key->name, name);
 		size_t distance = edit_distance(name, key->name) * (part ? 1 : 4);
 
@@ -129,7 +129,7 @@ static const char *keep_path(struct loading *loading, const char *path)
 	return arena_adopt(arena, xasprintf("%s/%s", loading->directory, path));
 }
 
-/* What surrounds a pasted token, or comes with $(cat FILE), is never part of it. */
+/* White space around a pasted token, or from $(cat FILE), is never part of the value. */
 static const char *keep_trimmed(struct loading *loading, const char *text)
 {
 	char *copy = arena_text(loading->arena, text + strspn(text, " \t\r\n"));
@@ -211,7 +211,7 @@ int schema_set_pair(struct loading *loading, const struct key *key, void *object
 	text = keep_trimmed(loading, text);
 	if (key->kind == KEY_LABELS && check_label(loading, name, text))
 		return -1;
-	/* It is not repeated, since it may be a whole header with its secret. */
+	/* The message omits @name, which may be a whole header with its secret. */
 	if (!made_of(name, ALPHANUMERIC "!#$%&'*+-.^_`|~"))
 		return fail(loading->error,
 			    "a header's name has a blank, a colon or another separator in it");

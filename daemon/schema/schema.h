@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Tables of config keys, and how a text from a file, a flag or the environment becomes a key's
- * value. Each table is kept beside the structure that it fills. The main thread.
+ * Tables of config keys, and the parsing of a key's value from a file, a flag or the environment.
+ * Each table is kept beside the structure that it fills. Main thread.
  */
 #pragma once
 
@@ -18,18 +18,18 @@ enum key_kind {
 	KEY_DURATION,
 	KEY_FLAG,
 	KEY_CHOICE,
-	KEY_TEXT, /* on one line, and never repeated in a message */
+	KEY_TEXT, /* one line; never shown in a message, since it may be secret */
 	KEY_NAME,
 	KEY_PATH,
 	KEY_URL,
 	KEY_VERBATIM, /* may be empty, or have blanks around it */
-	KEY_TEMPLATE, /* the same, and its variables wait for the rule's regex */
+	KEY_TEMPLATE, /* likewise; its ${NAME} is expanded only once the rule's regex is known */
 
 	/* These hold many values. */
 	KEY_PATHS,
 	KEY_TEXTS,
 	KEY_URLS, /* a value may be several, with blanks between them */
-	KEY_TYPES, /* its range's maximum is the set to choose from */
+	KEY_TYPES, /* range.max is the set of types to choose from */
 	KEY_CPUS,
 	KEY_LABELS,
 	KEY_HEADERS,
@@ -45,26 +45,26 @@ struct key {
 	size_t offset;
 	enum key_kind kind;
 	struct range range;
-	uint64_t min_unitless; /* a smaller number, other than 0, surely lacks its unit */
-	const char *const *choices; /* by value, and then NULL; "" for one that cannot be chosen */
+	uint64_t min_unitless; /* a smaller number with no unit, other than 0, is refused */
+	const char *const *choices; /* indexed by value, NULL at the end; "" cannot be chosen */
 	const struct key *keys; /* of a section */
 };
 
 /* Begins the row for @field of the structure that the macro OWNER names. */
 #define KEY(key, field, type) .name = (key), .offset = offsetof(OWNER, field), .kind = KEY_##type
 
-/* A table ends in { 0 }, or in this if its structure begins with that of the table @base. */
+/* Ends a table, in place of { 0 }, whose structure begins with that of the table @base. */
 #define KEYS_EXTEND(base) .keys = (base)
 
-/* The context in which values are read. */
+/* What is needed to parse values while one config loads. */
 struct loading {
 	struct arena *arena; /* holds the texts, for as long as the config lasts */
-	const char *directory; /* that a relative path starts from; NULL for the current one */
+	const char *directory; /* the base of relative paths; NULL for the current directory */
 	struct error *error;
 	const struct pattern *pattern; /* a regex whose group names are not variables; or NULL */
 };
 
-/* A zeroed one has no key yet. */
+/* The known key that is nearest to a misspelt one. Zero it before the first search. */
 struct suggestion {
 	const char *name;
 	size_t distance;
@@ -88,7 +88,7 @@ int schema_set(struct loading *loading, const struct key *key, void *object, con
 int schema_set_pair(struct loading *loading, const struct key *key, void *object, const char *name,
 		    const char *text);
 
-/* Fails if @key names a @path that cannot be read. Takes a NULL @path. */
+/* Fails if @path, the value of @key, cannot be read. A NULL @path passes. */
 int schema_check_file(const char *key, const char *path, struct error *error);
 
 /* Frees @object's lists of texts and of pairs. */

@@ -5,11 +5,11 @@
 #include <stdio.h>
 #include <unistd.h>
 
-/* One costly interval is most often a new program's files, which no rate would spare. */
+/* One costly interval is usually spent on a new program's files, which no lower rate avoids. */
 #define OVER_INTERVALS 2
 #define UNDER_INTERVALS 4
 
-/* In percent of a budget: what a lower rate aims for, and what leaves room to double it. */
+/* In percent of a budget: the aim of a lower rate, and the usage under which the rate doubles. */
 #define AIM 80
 #define CPU_ROOM 40
 #define MEMORY_ROOM 70
@@ -61,7 +61,7 @@ uint64_t governor_review(struct governor *governor, const struct config *config,
 		     (double)microcores / 1000, config->cpu_budget);
 		return MAX(governor->frequency * AIM / cpu, 1);
 	}
-	/* Memory grows more slowly than the rate, by how much there is no telling. */
+	/* Memory is not proportional to the rate, so the best rate cannot be computed. */
 	fail(reason, "it took %" PRIu64 " KiB, and memory_budget is %" PRIu64 " KiB",
 	     usage.memory / KIB, config->memory_budget / KIB);
 	return MAX(governor->frequency / 2, 1);

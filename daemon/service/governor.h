@@ -4,7 +4,7 @@
 
 #include "config/config.h"
 
-/* What the daemon's own process has taken. */
+/* What the daemon's own process has used, as of the time @at. */
 struct resource_usage {
 	uint64_t at, cpu_ns;
 	uint64_t memory; /* in bytes, without the rings and mapped files */
@@ -15,7 +15,7 @@ struct governor {
 
 	/* Private. */
 	struct resource_usage last;
-	unsigned int over, under; /* intervals in a row */
+	unsigned int over, under; /* consecutive intervals over, and well under, budget */
 };
 
 struct resource_usage usage_now(void);
@@ -23,7 +23,6 @@ struct resource_usage usage_now(void);
 /* Starts at the configured rate. */
 struct governor governor_new(const struct config *config, struct resource_usage usage);
 
-/* Takes the usage at the end of an interval. Returns the rate for the next, and why if it is new.
- */
+/* Call it at the end of each interval. Returns the next rate, and sets @reason if it is new. */
 uint64_t governor_review(struct governor *governor, const struct config *config,
 			 struct resource_usage usage, struct error *reason);

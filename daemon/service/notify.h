@@ -6,5 +6,5 @@
 
 void notify(const char *format, ...) PRINTF_LIKE(1);
 
-/* How long systemd waits for each "WATCHDOG=1", or 0. */
+/* Returns how long systemd waits for each "WATCHDOG=1", or 0 if there is no watchdog. */
 uint64_t notify_watchdog_ns(void);

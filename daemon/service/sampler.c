@@ -20,7 +20,7 @@
 
 struct sampler {
 	struct exporter *exporter;
-	struct config *first_config; /* has the collector's debug directories */
+	struct config *first_config; /* owns the debug directories that the collector borrows */
 	pthread_t thread;
 	int doorbell;
 
@@ -37,9 +37,9 @@ struct sampler {
 		bool done;
 	} * call;
 
-	/* The drain thread's. */
+	/* Private to the drain thread. */
 	struct collector *collector;
-	struct config *config; /* has the collector's targeting */
+	struct config *config; /* owns the targeting that the collector borrows */
 	struct source_config sampling;
 	struct governor governor;
 	uint64_t interval_ns, cut_at;
@@ -72,7 +72,7 @@ static void answer(struct sampler *sampler)
 	monitor_publish(&sampler->monitor);
 }
 
-/* An interval grows a little, and loses nothing, where ending it now would. */
+/* Whether to extend the interval: open waits or kallsyms are pending, or the exporter is behind. */
 static bool should_stretch(struct sampler *sampler, uint64_t late)
 {
 	if (!sampler->closing)
@@ -123,7 +123,7 @@ static int switch_source(struct sampler *sampler, const struct source_config *sa
 	return 0;
 }
 
-/* Returns whether it ended the interval, which a change of rate does. */
+/* Applies the budgets. Returns true if it changed the rate, which also ends the interval. */
 static bool govern(struct sampler *sampler)
 {
 	struct source_config sampling = sampler->sampling;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The running service and its threads. The main thread starts, reloads and stops it. Any thread may
- * ask for its config and its status.
+ * The parts of the running daemon, which lifecycle.c starts, reloads and stops on the main thread.
+ * Any thread may ask for the config and the status.
  */
 #pragma once
 
@@ -18,15 +18,15 @@ struct service {
 	struct affinity affinity;
 	uint64_t started_at;
 
-	pthread_mutex_t lock; /* for the rest */
+	pthread_mutex_t lock; /* guards the rest */
 	struct config *config;
 	char *cpus_left_out; /* or NULL */
 	uint64_t reloads, failed_reloads;
 	struct error reload_error; /* empty once a reload has worked */
 };
 
-/* The caller releases it. */
+/* Returns a reference to the current config, which the caller releases. */
 struct config *service_config(struct service *service);
 
-/* What `status --json` prints. */
+/* Returns what `pyroprof status --json` prints. */
 json_t *service_status(struct service *service);

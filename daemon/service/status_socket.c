@@ -13,7 +13,7 @@
 #define ANSWER_SECONDS 2
 #define ASK_SECONDS 20
 
-/* A socket's path is short, so the directory is reached through a descriptor. */
+/* sun_path is short, so the directory is reached through /proc/self/fd. */
 static int open_socket(const char *directory, const char *name, bool listening)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The sockets in the state directory on which a daemon gives JSON to any caller. */
+/* The Unix sockets in the state directory on which the daemon serves its status. Main thread. */
 #pragma once
 
 #include <jansson.h>
@@ -9,11 +9,11 @@
 #define SOCKET_STATUS "status.sock"
 #define SOCKET_TARGETS "targets.sock"
 
-/* The caller has the state directory's lock. Returns a listening socket, or -1. */
+/* The caller must hold the spool's lock. Returns a listening socket, or -1. */
 int status_socket_listen(const char *state_directory, const char *name, struct error *error);
 
-/* Takes @status, and gives it to one caller. */
+/* Accepts one connection, sends it @status, and releases @status. */
 void status_socket_answer(int socket, json_t *status);
 
-/* Returns NULL on failure. */
+/* The client's side. Returns NULL on failure. */
 json_t *status_socket_ask(const char *state_directory, const char *name, struct error *error);

@@ -127,7 +127,7 @@ static bool is_essential(const struct sink_config *sink, const char *name)
 	return pairs_get(&sink->labels, name);
 }
 
-/* Our own optional labels go first, and then the others from the end of the alphabet. */
+/* Over the limit, our optional labels are dropped first, then the rest from Z to A. */
 pair_list slice_labels(const struct slice *slice, const struct sink_config *sink)
 {
 	static const char *const optional[] = { "replicaset",	      LABEL_POD_UID,
@@ -167,7 +167,7 @@ void slice_explain_dropped_labels(const struct slice *slice, const struct sink_c
 	vec_free(&kept);
 }
 
-/* Whether the server may see another of the parcel's series as this one. */
+/* Whether another series of the batch may reach the server with the same labels as this slice. */
 static bool may_merge(const struct slice *slice, const pair_list *overrides)
 {
 	const pair_list *own = &batch_series(slice->batch, slice->first)->labels;
@@ -192,7 +192,7 @@ static uint64_t delay_of(const struct slice *slice, const pair_list *overrides)
 		among = *batch_series(slice->batch, slice->first);
 	rank = slice->first - among.first;
 	count = among.end - among.first;
-	/* The nanoseconds keep apart those that must share a millisecond. */
+	/* The nanoseconds tell apart slices that have to share a millisecond. */
 	return (count > spread ? howmany(rank * spread, count) : rank) * NS_PER_MS +
 	       slice->first % NS_PER_MS;
 }
@@ -270,7 +270,7 @@ struct profile *slice_for_server(const struct slice *slice, const struct sink_co
 		Pprof__Sample sample = *import.from->sample[i];
 		bool cut = sample.n_location_id > sink->max_depth;
 
-		/* The server would cut the leaf end, which says what was running. */
+		/* Drop the root end here, because the server would drop the leaf end. */
 		if (cut)
 			sample.n_location_id = sink->max_depth - 1;
 		import_stack(&import, &sample);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * One stored profile on its way out. Its samples are put in order of series, in a way that no
- * setting changes, so that an offset means the same after a restart. One thread at a time.
+ * A batch is one stored profile on its way to a sink. Its samples are sorted by series, in an order
+ * that no setting changes, so an offset means the same after a restart. One thread at a time.
  */
 #pragma once
 
@@ -9,24 +9,24 @@
 #include "pprof/profile.h"
 #include "sink/sink_config.h"
 
-/* The samples that share every text label but the process's and thread's names, and span ids. */
+/* The samples that agree in every text label, except process, thread, span and trace labels. */
 struct series {
 	pair_list labels;
-	size_t first, end; /* of its samples */
+	size_t first, end; /* offsets of its samples */
 };
 
 struct batch {
 	Pprof__Profile *message;
-	const char *path; /* a file in the spool that has all of it, or NULL */
+	const char *path; /* the spool's file of the whole batch, or NULL */
 	VEC(struct series *) series;
-	struct arena arena; /* has the message */
+	struct arena arena; /* holds the message */
 };
 
-/* A run of a parcel's samples. */
+/* A range of a batch's samples, which becomes one request. */
 struct slice {
 	const struct batch *batch;
 	size_t first, end;
-	size_t column; /* if not 0, the values of all but that one, counted from 1, are left out */
+	size_t column; /* if not 0, the only sample type to send, counted from 1 */
 	size_t label_limit; /* if not 0, the most labels that its series may have */
 };
 
@@ -34,27 +34,26 @@ struct slice {
 void batch_init(struct batch *batch, Pprof__Profile *message);
 void batch_uninit(struct batch *batch);
 
-/* The series of the sample at @offset. */
 const struct series *batch_series(const struct batch *batch, size_t offset);
 
 /*
- * These give each part of a series a millisecond of its own within the parcel's duration, because
- * Pyroscope keeps one profile for each. A part's time depends only on where it starts.
+ * The next two make a profile of a slice. Pyroscope keeps one profile per series and millisecond,
+ * so each slice of a series gets its own time, which depends only on the slice's first offset.
  */
 
-/* With everything that was stored, and @labels over each sample's own. */
+/* Keeps everything that was stored. @labels override each sample's own. */
 struct profile *slice_copy(const struct slice *slice, const pair_list *labels);
 
 /*
- * For a server: stacks are cut to @sink's depth, and a sample has only @labels, the process's name,
- * its span's ids and, if @sink wants it, the thread's.
+ * Cuts stacks to @sink's depth. A sample has only @labels, and those of its process, thread, span
+ * and trace labels that @sink wants.
  */
 struct profile *slice_for_server(const struct slice *slice, const struct sink_config *sink,
 				 const pair_list *labels);
 
-/* The labels of a part's one series, with @sink's over them. The caller frees the list. */
+/* Returns the labels of the slice's series, overridden by @sink's. The caller frees the list. */
 pair_list slice_labels(const struct slice *slice, const struct sink_config *sink);
 
-/* Says which labels those lack because of the part's limit. It says nothing if there are none. */
+/* Sets @text to a warning of the labels that the slice's label_limit drops, if it drops any. */
 void slice_explain_dropped_labels(const struct slice *slice, const struct sink_config *sink,
 				  struct error *text);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* All tests of libcurl's version. RHEL 7 has 7.29. */
+/* Every test of libcurl's version. RHEL 7 has 7.29. */
 #pragma once
 
 #include <curl/curl.h>

@@ -28,13 +28,13 @@ static int directory_finish(struct loading *loading, struct sink_config *sink)
 
 	config->max_size = config->max_size ?: 1024 * MIB;
 	config->max_age_ns = config->max_age_ns ?: MINUTE_NS * 60 * 24 * 7;
-	/* Nothing is rotated out of a directory that a user copies to. */
+	/* `upload --dir` never deletes files from its destination. */
 	if (sink->named_by_upload)
 		config->max_size = config->max_age_ns = INT64_MAX;
 	return sink->destination ? 0 : fail(loading->error, "it needs a path");
 }
 
-/* Judges by the nearest part of the path that exists, so that it leaves no trace. */
+/* Tests the nearest directory of the path that exists, so that the check creates nothing. */
 static int directory_check(const struct sink_config *config, struct error *error)
 {
 	char *path =
@@ -73,7 +73,7 @@ static void directory_encode(const struct sink_config *config, struct request *r
 	profile_free(profile);
 }
 
-/* A kill may have come between the write and the note of it. */
+/* Detects a repeat, as after a kill between writing a file and saving the sink's cursor. */
 static bool is_newest(const struct store *store, const struct stored *file, const byte_vec *bytes)
 {
 	const struct stored *newest =
@@ -113,7 +113,7 @@ static int add(struct store *store, const struct directory_config *config,
 	return 0;
 }
 
-/* A kind that takes profiles whole gets one request at a time. */
+/* @count is always 1, because this kind has takes_whole. */
 static void directory_send(struct sink_session *session, struct request *const *requests,
 			   size_t count)
 {

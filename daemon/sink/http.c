@@ -8,7 +8,7 @@
 #include "sink/curl_compat.h"
 
 #define REPLY_MAX (64 * KIB)
-#define SECRET_MIN 4 /* to hide a shorter one would only garble the message */
+#define SECRET_MIN 4 /* hiding a shorter secret would only garble a message */
 #define ABORT_POLL_MS 100
 
 /* One request and its reply. */
@@ -32,7 +32,7 @@ static size_t on_body(char *bytes, size_t one, size_t size, void *context)
 	return size;
 }
 
-/* Trailers come this way too. */
+/* libcurl calls this for trailers too. */
 static size_t on_header(char *bytes, size_t one, size_t size, void *context)
 {
 	struct http_transfer *transfer = context;
@@ -267,7 +267,7 @@ static void run_transfers(CURLM *multi, const bool *abort)
 	}
 }
 
-/* Returns whether a reply came. */
+/* Sets @result, and returns whether the server replied. */
 static bool read_result(struct http_transfer *transfer, http_classifier *classify,
 			struct send_result *result)
 {
@@ -302,7 +302,7 @@ static void end(CURLM *multi, struct http_transfer *transfer)
 	arena_free(&transfer->arena);
 }
 
-/* The multi handle keeps the connections. Each carries one request at a time, with HTTP/2 too. */
+/* The multi handle keeps the connections. Each carries one request at a time, even in HTTP/2. */
 static CURLM *open_multi(const struct sink_config *config)
 {
 	CURLM *multi = curl_multi_init();

@@ -35,7 +35,7 @@ const struct key http_keys[] = {
 };
 #undef OWNER
 
-/* What people paste from another agent's config, and how to send there if we can. */
+/* Routes that users paste from another agent's config, and the settings that send there. */
 static const struct known_route {
 	const char *path, *settings;
 } known_routes[] = {
@@ -126,7 +126,7 @@ static void withhold_credentials(struct http_config *config, const char *flag)
 	config->headers.len = config->header_files.len = 0;
 }
 
-/* A flag beats the file, in whichever form the file gave a secret. */
+/* A secret given by a flag replaces the config's, whether that was inline or in a file. */
 void http_config_before_flag(struct sink_config *sink, const char *flag, const char *key,
 			     const char *value)
 {

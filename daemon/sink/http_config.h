@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The settings of a sink that sends by HTTP: its URL, credentials, TLS and proxy. */
+/* The settings of a sink that sends by HTTP: URL, credentials, TLS and proxy. Main thread. */
 #pragma once
 
 #include "base/secret.h"
@@ -19,14 +19,14 @@ struct http_config {
 	bool skip_verify;
 	uint64_t timeout_ns;
 
-	/* No key sets these. The kind does, before http_config_finish(). */
+	/* These have no key. The kind sets them before it calls http_config_finish(). */
 	const char *route; /* added to the URL; may be "" */
 	bool grpc;
 };
 
 extern const struct key http_keys[];
 
-/* For the members of struct sink_kind of the same names. */
+/* An HTTP kind's @finish calls the first, and the second is its @before_flag. */
 int http_config_finish(struct loading *loading, struct sink_config *sink);
 void http_config_before_flag(struct sink_config *sink, const char *flag, const char *key,
 			     const char *value);

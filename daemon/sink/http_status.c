@@ -27,7 +27,7 @@ enum send_status http_status_in(const char *message)
 		{ "larger than max", SEND_TOO_LARGE },
 		{ "larger than configured max", SEND_TOO_LARGE },
 		{ "push rate limit", SEND_THROTTLED }, /* Pyroscope before 2.2 gives 422 or 500 */
-		/* These are 429s that no split cures. Only the last holds for every service. */
+		/* 429s that no smaller request avoids. Only the last affects all services. */
 		{ "active series limit", SEND_REFUSED },
 		{ "reached for usage group", SEND_REFUSED },
 		{ "next reset at", SEND_UNAVAILABLE },

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * What a kind of sink implements. To add one, define a struct sink_kind in a file of its own, and
- * add its row in kind.c. directory.c is the simplest example, and pyroscope.c the simplest by HTTP.
+ * The interface of a kind of sink. To add one, define a struct sink_kind in a new file, and add its
+ * row in kind.c. directory.c is the simplest example, and pyroscope.c the simplest over HTTP.
  *
- * Loading the config makes the sink's settings, sets them by @keys, and calls @finish. Then, for
- * each stored profile, sink.c cuts slices of its samples, has @encode make a request of each, and
- * gives those to @send. By their results it goes on, waits, splits a slice, or gives it up.
+ * The main thread allocates a sink's settings, sets them by @keys, and calls @finish. Then, on the
+ * sink's own thread, sink.c cuts each stored profile into slices, has @encode make a request of
+ * each, and passes those to @send. By the results it goes on, waits, splits a slice, or gives up.
  */
 #pragma once
 
@@ -34,7 +34,7 @@ struct send_result {
 struct request {
 	struct slice slice;
 
-	/* What @encode fills in. */
+	/* Set by @encode. */
 	byte_vec body; /* empty if there is nothing worth sending */
 	size_t size; /* uncompressed, as servers count it */
 	const char *const *headers; /* for HTTP; NULL at the end */
@@ -43,7 +43,7 @@ struct request {
 	struct send_result result; /* SEND_OK unless @send changes it */
 };
 
-/* One sink while it is in use. */
+/* The state that a sink keeps between calls of @send. */
 struct sink_session {
 	const struct sink_config *config;
 	const bool *abort; /* atomic; once it is true, @send should return soon */
@@ -53,18 +53,16 @@ struct sink_session {
 struct sink_kind {
 	const char *name; /* the value of `type` in the config */
 	bool is_local; /* its destination is a path, and `upload` uses it only if a flag names it */
-	bool takes_whole; /* it has no limits, so one request holds all series of a profile */
+	bool takes_whole; /* it has no size limits, so one request holds a whole profile */
 	bool takes_executable; /* a sample keeps the label that names its executable */
 	struct retry_policy retry;
 
 	/* Settings. */
 	size_t config_size; /* of a structure that begins with struct sink_config */
 	const struct key *keys;
-	/* Fills in defaults, and checks the whole. It must see to it that there is a destination.
-	 */
+	/* Fills in defaults and checks the settings. It must fail if there is no destination. */
 	int (*finish)(struct loading *loading, struct sink_config *config);
-	/* Optional. Called before @flag sets @key. For a key of pairs, @value is the pair's name.
-	 */
+	/* Optional. Called before @flag sets @key. For a map, @value is the entry's name. */
 	void (*before_flag)(struct sink_config *config, const char *flag, const char *key,
 			    const char *value);
 	/* Optional. Whether the environment asks for such a sink, where the config has none. */
@@ -74,20 +72,20 @@ struct sink_kind {
 
 	/* Sending. */
 	void (*encode)(const struct sink_config *config, struct request *request);
-	/* Optional. A request with no profile in it, with which `doctor` tests the server. */
+	/* Optional. Makes a request with no profile, with which `doctor` tests the server. */
 	void (*encode_nothing)(const struct sink_config *config, struct request *request);
-	/* Optional. How many requests a slice takes, if each value column needs its own. */
+	/* Optional. Returns the requests per slice, if each sample type needs its own. */
 	size_t (*count_columns)(const Pprof__Profile *message);
-	/* Sends the requests, side by side if it can, and sets the result of each. */
+	/* Sends the requests, concurrently if it can, and sets the result of each. */
 	void (*send)(struct sink_session *session, struct request *const *requests, size_t count);
 	/* Optional. Frees a session's state, which is not NULL. */
 	void (*close)(void *state);
 };
 
-/* NULL at the end. */
+/* The list ends with NULL. */
 extern const struct sink_kind *const sink_kinds[];
 
-/* The default, where nothing names another. */
+/* The kind of the default sink, which a config with no sinks gets. */
 extern const struct sink_kind directory_sink;
 
 int sink_kind_parse(const char *text, const struct sink_kind **kind, struct error *error);

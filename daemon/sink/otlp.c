@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-/* The sink for OTLP, over HTTP/protobuf or gRPC. */
+/* The sink for OTLP, over HTTP/protobuf or gRPC. OTEL_* variables fill in its unset keys. */
 #include <arpa/inet.h>
 #include <limits.h>
 #include <resolv.h>
@@ -11,9 +11,9 @@
 #include "sink/otlp_encode.h"
 
 #define VARIABLE_PREFIX "OTEL_EXPORTER_OTLP_"
-#define GRPC_PREFIX_SIZE 5 /* whether it is compressed, and its length */
+#define GRPC_PREFIX_SIZE 5 /* a compression flag, and the message's length */
 
-/* In both, 0 means not set, which leaves the choice to the environment. */
+/* In both enums, 0 means not set, which leaves the choice to the environment. */
 enum otlp_protocol {
 	PROTOCOL_HTTP = 1,
 	PROTOCOL_GRPC,
@@ -80,7 +80,7 @@ static int take(struct loading *loading, struct http_config *http, const char *k
 			      : 0;
 }
 
-/* Takes "name=value,name=value", with values percent-encoded. The sink's own entries win. */
+/* Parses "name=value,name=value", with values percent-encoded. The sink's own entries win. */
 static int take_pairs(struct loading *loading, struct http_config *http, const char *key_name,
 		      const char *variable, const char *list)
 {
@@ -126,13 +126,13 @@ static int take_endpoint(struct loading *loading, struct http_config *http)
 						    ? "https"
 						    : "http",
 					    url));
-	/* The variable for profiles alone gives the whole URL. */
+	/* OTEL_EXPORTER_OTLP_PROFILES_ENDPOINT is the whole URL, so no route is added. */
 	if (endpoint.for_profiles && !grpc)
 		http->route = "";
 	return schema_set(loading, schema_find(otlp_keys, "url"), http, endpoint.name, url);
 }
 
-/* A host has many services, so the environment's only stands in where a sample has none. */
+/* A host has many services, so the environment's service name is only for samples with none. */
 static int take_resource(struct loading *loading, struct http_config *http)
 {
 	bool own_service = pairs_get(&http->sink.labels, "service.name");
@@ -226,14 +226,14 @@ static void otlp_encode_nothing(const struct sink_config *config, struct request
 	wrap(config, &(byte_vec){ 0 }, request);
 }
 
-/* Before 1.3, protobuf-c does not take NULL. */
+/* Before 1.3, protobuf-c crashes if it is asked to free NULL. */
 static void free_message(void *message)
 {
 	if (message)
 		protobuf_c_message_free_unpacked(message, NULL);
 }
 
-/* It must not be retried. With nothing rejected, it is a warning. */
+/* OTLP forbids retrying a partial success. If it rejects nothing, its message is a warning. */
 static void classify_partial_success(const struct http_reply *reply, const uint8_t *bytes,
 				     size_t size, struct send_result *result)
 {
@@ -289,7 +289,7 @@ static uint64_t read_retry_info(const char *details)
 	return delay;
 }
 
-/* A server may answer in the compression that it was asked in. */
+/* A server may compress its reply if the request was compressed. */
 static void classify_grpc_success(const struct http_reply *reply, struct send_result *result)
 {
 	const byte_vec *body = &reply->body;
@@ -369,8 +369,7 @@ static void otlp_send(struct sink_session *session, struct request *const *reque
 const struct sink_kind otlp_sink = {
 	.name = "otlp",
 	.takes_executable = true,
-	/* OTLP forbids a retry after a 500: the Collector's other exporters may have taken the
-	   data. */
+	/* OTLP forbids a retry after a 500: another exporter may have taken the data. */
 	.retry = { .backoff = { 500 * NS_PER_MS, 15 * NS_PER_SEC },
 		   .max_attempts = 10,
 		   .after_server_error = false },

@@ -8,12 +8,12 @@
 #include "sink/otlp.pb-c.h"
 
 #define IMAGE_NAME "container.image.name"
-#define IMAGE_PARTS 2 /* the attributes that it may add */
+#define IMAGE_PARTS 2 /* attributes that split_image() may add */
 
-/* The semantic conventions' names for our labels. Any other label keeps its own. */
+/* OpenTelemetry's semantic conventions for our labels. Any other label keeps its name. */
 static const struct convention {
 	const char *label, *attribute;
-	const char *beside; /* a label without which the word may mean something else; or NULL */
+	const char *beside; /* the row applies only if this label is present too; or NULL */
 } conventions[] = { { PROFILE_LABEL_SERVICE, "service.name", NULL },
 		    { PROFILE_LABEL_HOST, "host.name", NULL },
 		    { PROFILE_LABEL_SOURCE, "pyroprof.source", NULL },
@@ -79,7 +79,7 @@ static const char *attribute_name(const char *label, const pair_list *others)
 	return label;
 }
 
-/* Returns the position that @key has, which is @next if it is new. */
+/* Returns the index of @key, which is @next if the key is new. */
 static int32_t intern(struct encoder *encoder, struct table *index, const void *key, size_t size,
 		      size_t next)
 {
@@ -107,7 +107,7 @@ static int32_t copy_string(struct encoder *encoder, int64_t index)
 	return add_string(encoder, encoder->from->string_table[index]);
 }
 
-/* Inline, because Pyroscope does not follow a value's string index. */
+/* The text is inline, because Pyroscope does not follow a value's string index. */
 static Otlp__Value *new_value(struct encoder *encoder, const char *text)
 {
 	Otlp__Value *value = NEW(encoder, value);
@@ -116,7 +116,7 @@ static Otlp__Value *new_value(struct encoder *encoder, const char *text)
 	return value;
 }
 
-/* Equal texts here are one string, so an address stands for them. */
+/* The profile interns its strings, so the address of @text can serve as its key. */
 static int32_t add_attribute(struct encoder *encoder, const char *name, const char *text)
 {
 	uintptr_t key[] = { add_string(encoder, name), (uintptr_t)text };
@@ -166,7 +166,7 @@ static int32_t add_link(struct encoder *encoder, const struct link *ids)
 	return index;
 }
 
-/* Returns false, and leaves @id alone, unless @hex is just that long. */
+/* Returns false, and leaves @id alone, unless @hex is exactly @size bytes in hexadecimal. */
 static bool parse_id(const char *hex, uint8_t *id, size_t size)
 {
 	if (strlen(hex) != 2 * size || !made_of(hex, DIGITS "abcdefABCDEF"))
@@ -320,7 +320,7 @@ static bool is_cpu_time(const Pprof__Profile *message, const Pprof__ValueType *t
 	       !strcmp(message->string_table[type->unit], "nanoseconds");
 }
 
-/* Its count of samples is left out, since its time is sent as one. */
+/* A CPU profile's column of sample counts is not sent, since its time is sent as a count. */
 static bool is_cpu_profile(const Pprof__Profile *message)
 {
 	return message->period > 0 && is_cpu_time(message, message->period_type) &&
@@ -332,7 +332,7 @@ size_t otlp_count_columns(const Pprof__Profile *message)
 	return is_cpu_profile(message) ? 1 : message->n_sample_type;
 }
 
-/* An OTLP profile has one sample type. */
+/* An OTLP profile has one sample type, so each column becomes a profile. */
 static Otlp__ScopeProfiles *convert_scope(struct encoder *encoder)
 {
 	const Pprof__Profile *from = encoder->from;
@@ -353,7 +353,7 @@ static Otlp__ScopeProfiles *convert_scope(struct encoder *encoder)
 	return scope;
 }
 
-/* Adds a list of one text, unless a label has that name. */
+/* Adds an attribute that is an array of one string, unless a label already has @name. */
 static void add_list(struct encoder *encoder, Otlp__Resource *resource, const pair_list *labels,
 		     const char *name, const char *text)
 {
@@ -370,7 +370,7 @@ static void add_list(struct encoder *encoder, Otlp__Resource *resource, const pa
 	resource->attributes[resource->n_attributes++] = attribute;
 }
 
-/* The conventions keep the parts of NAME:TAG@DIGEST apart. Returns the name. */
+/* The conventions have an attribute for each part of NAME:TAG@DIGEST. Returns NAME. */
 static const char *split_image(struct encoder *encoder, Otlp__Resource *resource,
 			       const pair_list *labels, const char *image)
 {
@@ -390,7 +390,7 @@ static const char *split_image(struct encoder *encoder, Otlp__Resource *resource
 	return name;
 }
 
-/* A label that already has a convention's name beats the one that is renamed to it. */
+/* If a label already has a convention's name, the label that maps to that name is dropped. */
 static Otlp__Resource *convert_labels(struct encoder *encoder, const pair_list *labels)
 {
 	Otlp__Resource *resource = NEW(encoder, resource);
@@ -446,7 +446,7 @@ void otlp_encode(byte_vec *out, const Pprof__Profile *message, const pair_list *
 	Otlp__Request request = OTLP__REQUEST__INIT;
 	Otlp__ScopeProfiles *scope;
 
-	/* Pyroscope names a series after its period type, and would add this one to `block`. */
+	/* Pyroscope names a series after its period type, and would file mutex under `block`. */
 	if (!strcmp(pairs_get(labels, PROFILE_LABEL_TYPE) ?: "", profile_types[TYPE_MUTEX].series))
 		encoder.period_name = profile_types[TYPE_MUTEX].series;
 	add_string(&encoder, "");

@@ -6,11 +6,11 @@
 #include "base/pairs.h"
 #include "pprof/pprof.pb-c.h"
 
-/* @message is a built one. @labels go on the resource. Appends nothing if no sample has a value. */
+/* @message is from profile_message(). Appends nothing if no sample has a value. */
 void otlp_encode(byte_vec *out, const Pprof__Profile *message, const pair_list *labels);
 
 /*
- * How many OTLP profiles @message becomes. Pyroscope may store some of a request's and throttle the
- * rest, so each goes in a request of its own.
+ * Returns how many OTLP profiles @message becomes. Each needs its own request, because Pyroscope
+ * may store some profiles of a request and throttle the rest.
  */
 size_t otlp_count_columns(const Pprof__Profile *message);

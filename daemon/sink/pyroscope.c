@@ -49,7 +49,7 @@ static int pyroscope_finish(struct loading *loading, struct sink_config *config)
 	return http_config_finish(loading, config);
 }
 
-/* The first part of the profile type ids that Grafana knows. */
+/* Returns the first field of the profile type's id in Grafana, such as "process_cpu". */
 static const char *type_name(const Pprof__Profile *message)
 {
 	static const struct pair by_period[] = {
@@ -118,7 +118,7 @@ static void add_text(byte_vec *out, const char *text)
 	"--" BOUNDARY "\r\nContent-Disposition: form-data; name=\"" name "\"; filename=\"" name \
 	"\"\r\n\r\n"
 
-/* The server guesses the type from its sample types, and would take these for a mutex profile's. */
+/* Pyroscope would take a block profile for a mutex profile, so a form renames its sample types. */
 static void encode_block_form(const struct sink_config *config, struct request *request,
 			      const pair_list *labels)
 {
@@ -133,8 +133,8 @@ static void encode_block_form(const struct sink_config *config, struct request *
 }
 
 /*
- * The name parameter has no quoting, so the other labels travel inside the profile. The service's
- * cannot, and loses the characters that would end it.
+ * The query's name parameter has no quoting, so labels travel inside the profile. The service name
+ * has to be in the query, and characters that would end it there become '_'.
  */
 static void encode_ingest(const struct sink_config *config, struct request *request,
 			  pair_list *labels)
@@ -201,7 +201,7 @@ static void pyroscope_send(struct sink_session *session, struct request *const *
 
 const struct sink_kind pyroscope_sink = {
 	.name = "pyroscope",
-	/* Pyroscope gives 422 or 500 for its own passing faults too. */
+	/* Pyroscope also answers 422 or 500 for transient faults of its own. */
 	.retry = { .backoff = { 500 * NS_PER_MS, 15 * NS_PER_SEC },
 		   .max_attempts = 10,
 		   .after_server_error = true },

@@ -7,8 +7,8 @@
 #define LONGEST_RETRY_AFTER_NS (3600 * NS_PER_SEC)
 #define THROTTLED_SIZE_MIN (4 * KIB)
 #define SUCCESSES_TO_GROW 256
-#define PACE_NS (250 * NS_PER_MS) /* no profile needs to go faster than this */
-#define OTHER_PASSES 12 /* the columns of all types but CPU */
+#define PACE_NS (250 * NS_PER_MS) /* the least time that is allowed for sending a CPU profile */
+#define OTHER_PASSES 12 /* the number of columns in all types but CPU */
 
 /* What to do after a request's result. */
 enum next_step {
@@ -22,10 +22,10 @@ struct sink {
 	const struct sink_config *config;
 	struct sink_session session;
 	VEC(struct request) requests; /* of the step that is under way */
-	uint64_t latency_ns; /* of the last requests; 0 if any was not taken */
-	size_t size_limit, label_limit; /* what the server has been seen to take */
+	uint64_t latency_ns; /* of the last step's requests; 0 if any had no final result */
+	size_t size_limit, label_limit; /* learnt from the server's refusals */
 	uint64_t backoff_ns;
-	unsigned int attempts; /* at this part, of those that count towards giving up */
+	unsigned int attempts; /* failures of this slice that count towards max_attempts */
 	unsigned int successes;
 	bool throttled;
 };
@@ -68,7 +68,7 @@ static void close_session(struct sink_session *session)
 		session->config->kind->close(session->state);
 }
 
-/* A server that refuses the request for being empty has still let it in. */
+/* SEND_REFUSED passes: the server accepted the credentials, and disliked only the empty body. */
 int sink_probe(const struct sink_config *config, struct error *error)
 {
 	struct sink_session session = { .config = config, .abort = &(bool){ false } };
@@ -127,7 +127,7 @@ static struct request encode(struct sink *sink, struct slice slice)
 	}
 }
 
-/* The server's Retry-After, or else between a half and the whole of the backoff. */
+/* Returns the server's Retry-After, or else between a half and the whole of the backoff. */
 static uint64_t next_wait(struct sink *sink, const struct send_result *result)
 {
 	sink->backoff_ns = backoff_next(sink->config->retry.backoff, sink->backoff_ns);
@@ -155,7 +155,7 @@ static size_t count_labels(const struct sink *sink, const struct slice *slice)
 	return count;
 }
 
-/* The server adds labels of its own, and its limit is a setting, so only its answer can tell. */
+/* A server adds labels of its own and has a configurable limit, so only its reply gives @excess. */
 static bool lower_label_limit(struct sink *sink, struct slice slice, size_t excess)
 {
 	size_t count = count_labels(sink, &slice);
@@ -187,7 +187,7 @@ static enum next_step choose_next_step(struct sink *sink, const struct request *
 		return lower_label_limit(sink, request->slice, result->excess_labels) ? RETRY_NOW
 										      : GIVE_UP;
 	case SEND_THROTTLED:
-		/* A part over the server's burst gets this answer however long we wait. */
+		/* A request over the server's burst limit is throttled however long we wait. */
 		if (again && shrink(sink, request, THROTTLED_SIZE_MIN))
 			return RETRY_LATER;
 		/* fall through */
@@ -202,9 +202,9 @@ static enum next_step choose_next_step(struct sink *sink, const struct request *
 }
 
 /*
- * Pyroscope answers only once it has flushed, in about half a second. So there are as many requests
- * at a time as it takes to send a CPU profile in a third of its duration. The other types of that
- * interval, and over OTLP each of their columns, follow in turn, and share another third.
+ * Pyroscope replies only once it has flushed, after about half a second. So use as many concurrent
+ * requests as it takes to send a CPU profile in a third of its duration. The interval's other
+ * types, and over OTLP each of their columns, follow in turn and share another third.
  */
 static size_t requests_at_once(const struct sink *sink, const struct batch *batch)
 {
@@ -218,7 +218,7 @@ static size_t requests_at_once(const struct sink *sink, const struct batch *batc
 		   sink->config->max_connections);
 }
 
-/* Together the requests stay within one request's size limit, and so within the server's burst. */
+/* Concurrent requests together stay within size_limit, and so within the server's burst limit. */
 static void send_some(struct sink *sink, struct slice rest)
 {
 	size_t wanted = requests_at_once(sink, rest.batch), size = 0;
@@ -272,7 +272,7 @@ static struct offset_range offsets_of(const struct sink *sink, const struct slic
 	return (struct offset_range){ offset + slice->first, offset + MAX(slice->end, 1) };
 }
 
-/* The last column goes once the others have, so that its places can stand for them all. */
+/* The last column is sent after the others, so that its offsets can stand for the whole sample. */
 static struct slice next_slice(const struct sink *sink, const struct batch *batch,
 			       const range_set *done)
 {
@@ -305,7 +305,7 @@ static void add_receipt(const struct sink *sink, struct send_step *step, const s
 	vec_push(&step->receipts, receipt);
 }
 
-/* What was not taken or refused is simply sent again, when its turn comes. */
+/* Adds receipts for all requests but the first. One with no final result is sent again later. */
 static void note_later_results(struct sink *sink, struct send_step *step)
 {
 	for (size_t i = 0; i < sink->requests.len; i++) {
@@ -333,7 +333,7 @@ struct send_step sink_step(struct sink *sink, const struct batch *batch, const r
 	send_some(sink, rest);
 	first = &sink->requests.at[0];
 	next = choose_next_step(sink, first);
-	/* One file for all of its series is far smaller than one for each. */
+	/* Give up the rest at once: one refused file is far smaller than one per series. */
 	if (first->result.status == SEND_EXPIRED && sink->requests.len == 1)
 		first->slice.end = rest.end;
 	if (next == DELIVERED || next == GIVE_UP) {

@@ -1,19 +1,18 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * A destination, and the judgement of what to do with each of its answers: go on, wait, split the
- * part or give up on it. The caller does the waiting, and remembers what is done. One thread at a
- * time.
+ * Sends batches to one sink, and decides after each reply whether to go on, wait, split the slice
+ * or give it up. The caller does the waiting, and keeps the set of offsets that are done. A sink
+ * belongs to one thread: its worker in the daemon, or the main thread in `upload`.
  *
- * What is done is a set of places. Place N stands for all of a parcel's sample N, and a parcel with
- * none has place 0. Where each column takes a request, those before the last have places past the
- * samples' own: the first column's sample N is N plus the number of samples, and so on.
+ * Offset N stands for all of a batch's sample N, and an empty batch has offset 0. If each column
+ * needs its own request, column C (from 1) before the last has N + C * the number of samples.
  */
 #pragma once
 
 #include "sink/kind.h"
 #include "store/ranges.h"
 
-/* A request that got a final answer. */
+/* The final result of one request: delivered or refused. */
 struct receipt {
 	struct slice slice;
 	struct offset_range offsets;
@@ -22,32 +21,31 @@ struct receipt {
 };
 
 struct send_step {
-	VEC(struct receipt) receipts; /* the caller frees them */
+	VEC(struct receipt) receipts; /* the caller frees the vector */
 
-	/* If the first request is to be repeated. Those beside it may have receipts all the same.
-	 */
+	/* Set if the step's first request must be retried. The others may still have receipts. */
 	uint64_t wait_ns;
-	bool unreachable; /* there is no bound on how often the wait may come */
+	bool unreachable; /* the retries do not count towards max_attempts */
 	bool needs_operator; /* waiting is unlikely to help, as with a wrong token */
 	struct error reason;
 };
 
 struct sink;
 
-/* Once for the process, before it has threads. */
+/* Call this once, before the process has threads. */
 void sinks_prepare(void);
 
 /* Borrows @config. A request ends early once *@abort is true. */
 struct sink *sink_new(const struct sink_config *config, const bool *abort);
 void sink_free(struct sink *sink);
 
-/* Finds what is wrong with a sink that can be found with no request. */
+/* Checks a sink as far as is possible without sending a request. */
 int sink_check(const struct sink_config *config, struct error *error);
 
-/* Also sends an empty request, to find whether the server is there and lets us in. */
+/* Also sends an empty request, to test that the server is up and accepts the credentials. */
 int sink_probe(const struct sink_config *config, struct error *error);
 
 bool batch_is_done(const struct batch *batch, const range_set *done);
 
-/* Sends the first of what is not @done, as much as fits. There must be some. */
+/* Sends the first slices whose offsets are not in @done. The batch must not be done yet. */
 struct send_step sink_step(struct sink *sink, const struct batch *batch, const range_set *done);

@@ -17,7 +17,7 @@ struct sink_config *sink_config_new(const struct sink_kind *kind, struct arena *
 {
 	struct sink_config *config = arena_alloc(arena, kind->config_size);
 
-	/* Pyroscope takes 16,000 samples and 1,000 frames, and never more than its 2 MiB burst. */
+	/* Pyroscope's limits are 16,000 samples, 1,000 frames and a burst of 2 MiB. */
 	*config = (struct sink_config){
 		.kind = kind,
 		.name = kind->name,

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The settings that every sink has. A kind of sink that has more puts this first in a structure of
- * its own. They never change once they are loaded, so any thread may read them.
+ * The settings that every sink has. A kind with more begins its own structure with these. They
+ * never change once they are loaded, so any thread may read them.
  */
 #pragma once
 
@@ -12,7 +12,7 @@
 struct retry_policy {
 	struct backoff backoff;
 	uint64_t max_attempts; /* of a request that is throttled, or that the server fails on */
-	bool after_server_error; /* if not, such a request counts as refused */
+	bool after_server_error; /* whether to retry SEND_SERVER_ERROR, or treat it as refused */
 };
 
 /* A text that is not set is NULL. */
@@ -22,10 +22,10 @@ struct sink_config {
 	const char *name;
 	const char *destination; /* a URL, or a path if the kind is local */
 	const char *target; /* the destination with no credentials and no query, for messages */
-	const char *tenant, *username; /* one URL may lead to several stores, by these */
-	bool named_by_upload; /* in a flag of `pyroprof upload` */
+	const char *tenant, *username; /* these may select different stores behind one URL */
+	bool named_by_upload; /* a flag of `pyroprof upload` named this sink */
 
-	pair_list labels; /* over the profile's own */
+	pair_list labels; /* these override the profile's own */
 	const char *fallback_service; /* for samples that have no service_name */
 	bool thread_names, no_trace_ids;
 
@@ -43,7 +43,7 @@ struct sink_config *sink_config_new(const struct sink_kind *kind, struct arena *
 int sink_config_finish(struct loading *loading, struct sink_config *config);
 
 /*
- * A checksum of where profiles go, which cursors and upload journals store. The same profiles under
- * other labels, or for another tenant, count as going elsewhere.
+ * Returns a checksum of where profiles go, which cursors and upload journals store. Other labels,
+ * or another tenant, make another destination.
  */
 uint64_t sink_destination_key(const struct sink_config *config);

@@ -26,7 +26,7 @@ gid_t access_group(const char *path)
 	return found ? entry.gr_gid : ACCESS_NO_GROUP;
 }
 
-/* Some file systems have no owners or modes, which is no error. */
+/* Some file systems have no owners or modes, so EPERM and ENOTSUP get no warning. */
 void access_restrict(int directory, const char *name, gid_t group, mode_t mode)
 {
 	int flags = AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH;

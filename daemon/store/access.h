@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Who may read stored profiles: their owner, and the members of one group. That is the group of a
- * set-group-id directory, or else the one called pyroprof, if there is one and we may use it.
+ * Lets only their owner and one group read stored profiles. The group is that of a set-group-id
+ * directory, or else the group pyroprof, if it exists. Any thread.
  */
 #pragma once
 
@@ -10,12 +10,12 @@
 #define ACCESS_GROUP "pyroprof"
 #define ACCESS_NO_GROUP ((gid_t)-1)
 
-/* The group for what is stored in the directory @path, which need not exist. */
+/* Returns the group for files in the directory @path, which need not exist. */
 gid_t access_group(const char *path);
 
 /*
- * Gives @name in @directory, or @directory itself for NULL, the owner's bits of @mode; and the
- * group's, if it can be given to @group. What is another user's, or a link, is left alone.
+ * Sets the mode and the group of @name in @directory, or of @directory if @name is NULL. If @group
+ * cannot be set, only the owner's bits are. Links and other users' files are left alone.
  */
 void access_restrict(int directory, const char *name, gid_t group, mode_t mode);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* A set of offsets, as ranges in order that neither overlap nor touch. */
+/* A set of sample offsets, kept as sorted ranges with gaps between them. One thread at a time. */
 #pragma once
 
 #include "base/util.h"
@@ -13,5 +13,5 @@ typedef VEC(struct offset_range) range_set;
 
 void ranges_add(range_set *ranges, struct offset_range range);
 
-/* The first part of @within that is not in the set. It is empty if there is none. */
+/* Returns the first range inside @within that is not in the set, or an empty range. */
 struct offset_range ranges_first_gap(const range_set *ranges, struct offset_range within);

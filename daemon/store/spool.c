@@ -10,7 +10,7 @@
 
 #define UNWRITTEN_MAX (16 * MIB)
 #define LOG_GAP_NS (60 * NS_PER_SEC)
-#define HISTORY_SHARE 4 /* refused profiles leave one part in this many to delivered intervals */
+#define HISTORY_SHARE 4 /* delivered intervals keep 1/4 of the quota from refused profiles */
 #define AT_QUOTA "the spool is at its quota (raise spool.max_size)"
 
 static void count_refused(struct spool *spool)
@@ -24,7 +24,7 @@ static void count_refused(struct spool *spool)
 	monitor_leave(&spool->monitor);
 }
 
-/* The result lasts until the next call. Someone may have carried off what was there. */
+/* Returns sink @name's store of refused profiles, which is valid until the next call. */
 static struct store *open_refused(struct spool *spool, const char *name, struct error *error)
 {
 	char *path = xasprintf("%s/%s", spool->refused_path, name);
@@ -78,7 +78,7 @@ int spool_open(struct spool *spool, const char *state_directory, struct error *e
 	monitor_init(&spool->monitor);
 	spool->refused_path = xasprintf("%s/refused", state_directory);
 	find_refused(spool);
-	/* Either may be left from an earlier config or release. */
+	/* An earlier config or release may have left these two directories less private. */
 	for (const char *const *name = (const char *const[]){ "archive", "uploads", NULL }; *name;
 	     name++) {
 		path = xasprintf("%s/%s", state_directory, *name);
@@ -182,7 +182,7 @@ static bool is_delivered(struct spool *spool, const struct stored *file)
 	return delivered;
 }
 
-/* Inside the monitor. */
+/* Counts @file as lost for each sink that still needs it. The caller holds the monitor. */
 static void count_loss(struct spool *spool, const struct stored *file, const char *why)
 {
 	bool needed = false;
@@ -207,7 +207,7 @@ static void drop_oldest_interval(struct spool *spool)
 	store_unlink(&spool->store, &file);
 }
 
-/* Returns false if there is none. */
+/* Returns false if no refused profile is left. */
 static bool drop_oldest_refused(struct spool *spool)
 {
 	struct store *oldest = NULL;
@@ -246,8 +246,8 @@ static uint64_t quota_of(struct spool *spool)
 }
 
 /*
- * At the quota, delivered intervals go first, then refused profiles, and a backlog last. A disk
- * that others have filled takes only what was delivered.
+ * At the quota, delivered intervals are deleted first, then refused profiles, and undelivered
+ * intervals last. If the file system itself is full, only delivered intervals are deleted.
  */
 static void make_room(struct spool *spool, size_t size)
 {
@@ -291,7 +291,7 @@ static void end_write(struct spool *spool)
 	pthread_mutex_unlock(&spool->disk);
 }
 
-/* Returns its size on disk, or 0. The caller counts it in. */
+/* Returns the file's size, or 0 if it was not written. The caller adds it to the store's list. */
 static size_t write_interval(struct spool *spool, struct unwritten *interval, struct error *error)
 {
 	byte_vec zipped = { 0 };
@@ -312,7 +312,7 @@ static size_t write_interval(struct spool *spool, struct unwritten *interval, st
 	return size;
 }
 
-/* Files must appear in order, so it stops at a failure. Returns whether it got to the end. */
+/* Files must appear in order, so this stops at the first failure, and then returns false. */
 static bool write_earlier_intervals(struct spool *spool, struct error *error)
 {
 	for (size_t i = 0; i < spool->unwritten.len;) {
@@ -357,7 +357,7 @@ static void drop_expired(struct spool *spool, uint64_t keep_ns)
 		drop_oldest_interval(spool);
 }
 
-/* No sink sees an interval before the disk has taken or refused it. */
+/* No sink sees an interval until its write to the disk has succeeded or failed. */
 void spool_add(struct spool *spool, const Pprof__Profile *message)
 {
 	struct unwritten fresh = { 0 };
@@ -422,8 +422,8 @@ int spool_set_aside(struct spool *spool, const char *name, const Pprof__Profile 
 }
 
 /*
- * Links take no room on the disk, so none is made for them now, which would remove the first to
- * fit the last. Once the sink has passed the originals, those are the first to go.
+ * Hard links take no disk space, so this does not call make_room(), which would delete the first
+ * links to fit the last. The originals are deleted first, once the sink has passed them.
  */
 size_t spool_set_all_aside(struct spool *spool, const char *name, uint64_t sequence)
 {

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The finished intervals, and what sinks have refused of them, under one quota. What the disk will
- * not take waits in memory, within a bound, and is delivered from there.
+ * The spool: finished intervals, and the profiles that sinks refused, on disk under one quota. An
+ * interval that cannot be written waits in bounded memory, and is delivered from there. The export
+ * thread adds to it, and the sink workers read it.
  *
- * The monitor is never held while the disk is used, so a disk that stalls holds up only those who
- * write to it.
+ * The monitor is never held during disk I/O, so a stalled disk blocks only those who write.
  */
 #pragma once
 
@@ -12,50 +12,50 @@
 #include "pprof/pprof.h"
 #include "store/store.h"
 
-/* A sink, as far as the spool cares. Inside the monitor. */
+/* One sink's position in the spool. The spool's monitor guards it. */
 struct consumer {
 	const char *name;
 	uint64_t sequence; /* of the first interval that it needs */
-	uint64_t dropped; /* intervals, or refused parts of them, that it will never have */
+	uint64_t dropped; /* intervals, or refused slices, that the sink will never get */
 };
 
 struct unwritten {
 	struct stored file;
 	byte_vec packed;
-	bool oversized; /* it is over the whole quota */
+	bool oversized; /* larger than the whole quota */
 };
 
 struct spool {
 	struct monitor monitor;
 	char *refused_path; /* has a directory for each sink */
 
-	/* Inside the monitor. */
+	/* Guarded by the monitor. */
 	uint64_t quota, keep_ns;
 	VEC(struct consumer *) consumers;
-	uint64_t writing_since; /* or 0 */
+	uint64_t writing_since; /* when the current write began, or 0 */
 
-	/* Changed under both locks, so either will do for reading. */
+	/* Changed under both the monitor and @disk, so either is enough for reading. */
 	struct store store;
 	VEC(struct unwritten) unwritten; /* in order */
-	struct error problem; /* why they are */
+	struct error problem; /* why those are not on disk */
 	uint64_t refused_size;
 
 	/* Private. */
-	pthread_mutex_t disk; /* for the rest; taken before the monitor */
+	pthread_mutex_t disk; /* guards what follows; taken before the monitor */
 	VEC(struct store) refused;
 	size_t unwritten_size;
-	uint64_t unlogged_losses, logged_at; /* of losses */
-	struct error loss; /* the cause of the last */
+	uint64_t unlogged_losses, logged_at; /* losses since the last warning, and its time */
+	struct error loss; /* the cause of the latest loss */
 };
 
-/* An interval, as a copy that can be read with no lock. */
+/* A copy of an interval's path or bytes, which can be used with no lock. */
 struct spooled {
 	uint64_t sequence;
 	char *path; /* or NULL, if it is in @packed */
 	byte_vec packed;
 };
 
-/* These use the disk, and are called outside the monitor. */
+/* The next five use the disk, so the caller must not hold the monitor. */
 int spool_open(struct spool *spool, const char *state_directory, struct error *error);
 void spool_close(struct spool *spool);
 void spool_add(struct spool *spool, const Pprof__Profile *message);
@@ -64,15 +64,14 @@ void spool_add(struct spool *spool, const Pprof__Profile *message);
 int spool_set_aside(struct spool *spool, const char *name, const Pprof__Profile *message,
 		    struct error *error);
 
-/* The same for each interval before @sequence, which stays in the spool too. Returns how many. */
+/* Likewise for each interval before @sequence, which also stays in the spool. Returns how many. */
 size_t spool_set_all_aside(struct spool *spool, const char *name, uint64_t sequence);
 
-/* The rest are called inside it. */
+/* The rest need the monitor. This returns the number of intervals from @sequence on. */
 
-/* How many intervals there are from @sequence on. */
 size_t spool_backlog(const struct spool *spool, uint64_t sequence);
 
-/* The first of those, of which there must be one. */
+/* Returns the first interval from @sequence on. There must be one. */
 struct spooled spool_get(const struct spool *spool, uint64_t sequence);
 void spooled_free(struct spooled *spooled);
 

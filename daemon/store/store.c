@@ -54,7 +54,7 @@ int make_state_directory(const char *path, struct error *error)
 
 	if (make_directories(path, S_IRWXU, error))
 		return -1;
-	/* Only one that looks like ours, and not a home directory that a user has named. */
+	/* Open it to the group only if it looks like ours, and not like a home directory. */
 	if (access_group(path) != ACCESS_NO_GROUP && !geteuid() && !stat(path, &status) &&
 	    !status.st_uid && (status.st_mode & ALLPERMS) == S_IRWXU)
 		access_restrict(AT_FDCWD, path, access_group(path), ACCESS_DIRECTORY);

@@ -4,7 +4,6 @@
 
 #include "cli/commands.h"
 #include "cli/settings.h"
-#include "cli/target.h"
 #include "lifecycle/lifecycle.h"
 #include "sink/sink.h"
 

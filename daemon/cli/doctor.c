@@ -4,13 +4,11 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/options.h"
 #include "cli/commands.h"
 #include "cli/doctor.h"
 #include "cli/settings.h"
 #include "collect/collector.h"
 #include "service/status_socket.h"
-#include "sink/kind.h"
 #include "sink/sink.h"
 #include "source/affinity.h"
 

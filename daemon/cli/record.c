@@ -11,7 +11,6 @@
 #include "cli/debuginfod_options.h"
 #include "cli/launch.h"
 #include "cli/settings.h"
-#include "cli/target.h"
 #include "collect/collector.h"
 #include "pprof/value.h"
 #include "report/coverage.h"

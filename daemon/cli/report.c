@@ -2,7 +2,6 @@
 /* pyroprof report: merges pprof files and shows the sum, or its change, in any format. */
 #include <unistd.h>
 
-#include "base/options.h"
 #include "cli/commands.h"
 #include "cli/settings.h"
 #include "report/difference.h"

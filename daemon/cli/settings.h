@@ -24,4 +24,10 @@ int take_type(const struct option_use *use, struct error *error);
 /* Like config_load(), but a failure is logged, and sets *@status to the exit status. */
 struct config *settings_load(const struct config_source *source, int *status);
 
+/*
+ * Sets the scope of @source from -p or --cgroup, if one was given. The caller closes its cgroup_fd.
+ * Logs an error, and returns false, if there is no such target.
+ */
+bool target_select(struct source_config *source, uint64_t pid, const char *cgroup);
+
 #define SAMPLED_TYPE_NAMES "cpu block mutex runqueue faults heap"

@@ -2,7 +2,6 @@
 /* pyroprof status: asks the running daemon how it is doing. */
 #include <stdio.h>
 
-#include "base/options.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/settings.h"

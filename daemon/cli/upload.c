@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/options.h"
 #include "cli/commands.h"
 #include "cli/settings.h"
 #include "pprof/pprof.h"

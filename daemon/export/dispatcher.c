@@ -402,15 +402,6 @@ static bool sink_worker_free(struct sink_worker *worker, uint64_t deadline)
 	return true;
 }
 
-static bool all_are_configured(const struct dispatcher *dispatcher)
-{
-	vec_for_each(worker, &dispatcher->workers) {
-		if (!(*worker)->configured)
-			return false;
-	}
-	return true;
-}
-
 struct dispatcher *dispatcher_open(struct config *config, struct error *error)
 {
 	struct dispatcher *dispatcher = xzalloc(sizeof(*dispatcher));
@@ -427,8 +418,10 @@ struct dispatcher *dispatcher_open(struct config *config, struct error *error)
 	}
 	dispatcher_configure(dispatcher, config);
 	monitor_enter(monitor);
-	while (!all_are_configured(dispatcher))
-		monitor_wait(monitor, NEVER);
+	vec_for_each(worker, &dispatcher->workers) {
+		while (!(*worker)->configured)
+			monitor_wait(monitor, NEVER);
+	}
 	dispatcher->had_cursors = true;
 	monitor_leave(monitor);
 	return dispatcher;

@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "export/scraper.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "base/spawn.h"
 #include "base/text.h"

@@ -131,6 +131,7 @@ static int apply(struct service *service, struct config *config, const struct so
 	return 0;
 }
 
+/* If anything is wrong with the new config, this logs it and keeps the old one. */
 static void reload(struct service *service, const struct config_source *source,
 		   const struct source_config *target)
 {

@@ -42,24 +42,21 @@ void import_comments(struct import *import)
 				    import->from->string_table[import->from->comment[i]]);
 }
 
-static uint64_t add_mapping(struct import *import, const Pprof__Mapping *mapping)
-{
-	struct profile_mapping ours = {
-		.file = import->from->string_table[mapping->filename],
-		.build_id = import->from->string_table[mapping->build_id],
-		.start = mapping->memory_start,
-		.limit = mapping->memory_limit,
-		.file_offset = mapping->file_offset,
-		.has_lines = mapping->has_line_numbers,
-	};
-
-	return profile_add_mapping(import->to, &ours);
-}
-
 uint64_t import_mapping(struct import *import, uint64_t id)
 {
-	if (id && !import->mapping_ids[id])
-		import->mapping_ids[id] = add_mapping(import, import->from->mapping[id - 1]);
+	if (id && !import->mapping_ids[id]) {
+		const Pprof__Mapping *mapping = import->from->mapping[id - 1];
+		struct profile_mapping ours = {
+			.file = import->from->string_table[mapping->filename],
+			.build_id = import->from->string_table[mapping->build_id],
+			.start = mapping->memory_start,
+			.limit = mapping->memory_limit,
+			.file_offset = mapping->file_offset,
+			.has_lines = mapping->has_line_numbers,
+		};
+
+		import->mapping_ids[id] = profile_add_mapping(import->to, &ours);
+	}
 	return import->mapping_ids[id];
 }
 

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "report/difference.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "pprof/import.h"

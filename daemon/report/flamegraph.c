@@ -7,7 +7,6 @@
 #include <jansson.h>
 
 #include "base/text.h"
-#include "pprof/value.h"
 #include "report/view.h"
 
 #define NODES_MAX 4000000

@@ -14,8 +14,7 @@ struct label_filter {
 struct merge_input {
 	const char *path;
 	bool is_interval; /* a daemon stored it, so it is a window of time */
-	const struct other_side
-		*shared_with; /* NULL unless the other side of a comparison has it too */
+	const struct other_side *shared_with; /* NULL unless that side has the file too */
 };
 
 /* The caller sets the first group of fields, zeroes the rest, and owns @profile. */

@@ -11,22 +11,24 @@ struct file_inode {
 	uint64_t device, inode;
 };
 
-static bool read_file_id(const struct input *input, struct file_inode *id)
-{
-	struct stat status;
-
-	if (stat(input->path, &status))
-		return false;
-	*id = (struct file_inode){ status.st_dev, status.st_ino };
-	return true;
-}
-
 static void add_file_id(struct side *side, const struct input *input)
 {
 	struct file_inode *id = arena_alloc(&side->inputs.arena, sizeof(*id));
+	struct stat status;
 
-	if (read_file_id(input, id))
-		table_put(&side->file_ids, id, sizeof(*id), id);
+	if (stat(input->path, &status))
+		return;
+	*id = (struct file_inode){ status.st_dev, status.st_ino };
+	table_put(&side->file_ids, id, sizeof(*id), id);
+}
+
+static bool has_file(const struct side *side, const struct input *input)
+{
+	struct stat status;
+
+	return !stat(input->path, &status) &&
+	       table_get(&side->file_ids, &(struct file_inode){ status.st_dev, status.st_ino },
+			 sizeof(struct file_inode));
 }
 
 int side_find_files(struct side *side, enum profile_type type, struct error *error)
@@ -41,13 +43,6 @@ int side_find_files(struct side *side, enum profile_type type, struct error *err
 	vec_for_each(input, &side->inputs.cpu_files)
 		add_file_id(side, input);
 	return 0;
-}
-
-static bool has_file(const struct side *side, const struct input *input)
-{
-	struct file_inode id;
-
-	return read_file_id(input, &id) && table_get(&side->file_ids, &id, sizeof(id));
 }
 
 /* The side with fewer files wins, so a file named by itself beats the directory that holds it. */

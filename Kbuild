@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 
 obj-m := pyroprof.o
-pyroprof-y := $(addprefix kmod/,main.o device.o netlink.o session.o target.o groups.o \
+pyroprof-y := $(addprefix kmod/,main.o device.o netlink.o session.o target.o cgroups.o \
 	counters.o waits.o open_waits.o contention.o heap.o allocators.o allocator_queue.o \
 	budget.o deadline.o slots.o memory.o sample.o user_memory.o user_stack.o walkers.o ring.o \
 	arch/$(SRCARCH).o \

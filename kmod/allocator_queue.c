@@ -9,7 +9,7 @@
 #include "compat/genl.h"
 
 #define MAX_PENDING (2 * PYROPROF_MAX_ALLOCATORS)
-#define PATIENCE HZ
+#define CLOSE_TIMEOUT HZ
 
 /* It is bound to no CPU, and no other work can get stuck behind its own. */
 static struct workqueue_struct *workqueue;
@@ -77,7 +77,7 @@ static struct request *pop(struct pp_allocator_queue *queue, bool *is_last)
 	return request;
 }
 
-static void serve(struct work_struct *work)
+static void run_requests(struct work_struct *work)
 {
 	struct pp_allocator_queue *queue = container_of(work, struct pp_allocator_queue, work);
 	struct pp_allocators *all = &queue->allocators;
@@ -106,7 +106,7 @@ struct pp_allocator_queue *pp_allocator_queue_create(struct pp_session *session)
 	__module_get(THIS_MODULE);
 	RCU_INIT_POINTER(queue->allocators.session, session);
 	INIT_LIST_HEAD(&queue->allocators.list);
-	INIT_WORK(&queue->work, serve);
+	INIT_WORK(&queue->work, run_requests);
 	init_completion(&queue->emptied);
 	kref_init(&queue->users);
 	mutex_init(&queue->lock);
@@ -169,7 +169,7 @@ void pp_allocator_queue_close(struct pp_allocator_queue *queue)
 	mutex_unlock(&queue->lock);
 	do {
 		changes = atomic_read(&queue->allocators.changes);
-	} while (!wait_for_completion_timeout(&queue->emptied, PATIENCE) &&
+	} while (!wait_for_completion_timeout(&queue->emptied, CLOSE_TIMEOUT) &&
 		 changes != atomic_read(&queue->allocators.changes));
 	kref_put(&queue->users, release);
 }

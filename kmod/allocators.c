@@ -66,7 +66,7 @@ static bool is_watched(struct pp_allocators *all, struct mm_struct *mm)
 }
 
 /* Once a file has been rewritten in place, its offsets would be in the middle of instructions. */
-static bool belongs_in(struct uprobe_consumer *consumer, PP_UPROBE_FILTER_PARAMETERS)
+static bool on_filter(struct uprobe_consumer *consumer, PP_UPROBE_FILTER_PARAMETERS)
 {
 	struct probe *probe = container_of(consumer, struct probe, uprobe.consumer);
 
@@ -163,7 +163,7 @@ static void destroy(struct pp_allocator *allocator)
 }
 
 /* The kernel copies a probed instruction once, for all who probe that place, and runs the copy. */
-static int claim_edition(struct pp_allocator *allocator)
+static int claim_file_version(struct pp_allocator *allocator)
 {
 	struct pp_allocator *other;
 	int err = 0;
@@ -188,7 +188,7 @@ static int describe_probe(struct pp_allocator *allocator, struct probe *probe, c
 	if (wanted.role >= __PYROPROF_ROLE_COUNT || wanted.offset >= i_size_read(inode))
 		return -EINVAL;
 	probe->uprobe.consumer.handler = on_hit;
-	probe->uprobe.consumer.filter = belongs_in;
+	probe->uprobe.consumer.filter = on_filter;
 	probe->uprobe.inode = inode;
 	probe->uprobe.offset = wanted.offset;
 	probe->allocator = allocator;
@@ -248,7 +248,7 @@ static int check_room(struct pp_allocators *all, u32 id)
 
 int pp_allocators_add(struct pp_allocators *all, struct pp_allocator *allocator)
 {
-	int err = check_room(all, allocator->id) ?: claim_edition(allocator);
+	int err = check_room(all, allocator->id) ?: claim_file_version(allocator);
 
 	allocator->all = all;
 	err = err ?: register_probes(allocator);

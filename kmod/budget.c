@@ -4,35 +4,35 @@
 #include <linux/kernel.h>
 
 /* The bar doubles or halves once the samples are this many periods ahead or behind. */
-#define SLACK 4
-#define MOST_BITS 40
+#define SLACK_PERIODS 4
+#define MAX_THRESHOLD_BITS 40
 
-void pp_budget_relax(struct pp_budget *budget, u64 now, u64 period, unsigned int least_bits)
+void pp_budget_relax(struct pp_budget *budget, u64 now, u64 period, unsigned int min_bits)
 {
-	if (now > budget->due + SLACK * period) {
-		u64 halvings = (now - budget->due) / (SLACK * period);
+	if (now > budget->due + SLACK_PERIODS * period) {
+		u64 halvings = (now - budget->due) / (SLACK_PERIODS * period);
 
-		budget->bar_bits -= min_t(u64, halvings, budget->bar_bits);
+		budget->threshold_bits -= min_t(u64, halvings, budget->threshold_bits);
 		budget->due = now;
 	}
-	if (budget->bar_bits < least_bits)
-		budget->bar_bits = min_t(unsigned int, least_bits, MOST_BITS);
+	if (budget->threshold_bits < min_bits)
+		budget->threshold_bits = min_t(unsigned int, min_bits, MAX_THRESHOLD_BITS);
 }
 
-u64 pp_budget_draw(const struct pp_budget *budget, u64 *dice, u64 size)
+u64 pp_budget_draw(const struct pp_budget *budget, u64 *rng, u64 size)
 {
-	u64 bar = 1ULL << budget->bar_bits;
+	u64 threshold = 1ULL << budget->threshold_bits;
 
-	if (size >= bar)
+	if (size >= threshold)
 		return size;
-	return pp_roll(dice) < size << (64 - budget->bar_bits) ? bar : 0;
+	return pp_random(rng) < size << (64 - budget->threshold_bits) ? threshold : 0;
 }
 
 void pp_budget_spend(struct pp_budget *budget, u64 now, u64 period)
 {
 	budget->due += period;
-	if (budget->due > now + SLACK * period) {
-		budget->bar_bits += budget->bar_bits < MOST_BITS;
+	if (budget->due > now + SLACK_PERIODS * period) {
+		budget->threshold_bits += budget->threshold_bits < MAX_THRESHOLD_BITS;
 		budget->due = now;
 	}
 }

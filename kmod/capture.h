@@ -19,7 +19,7 @@
 
 struct pp_kernel_stack {
 	unsigned int count;
-	bool cut;
+	bool truncated;
 	u64 frames[PYROPROF_MAX_KERNEL_FRAMES];
 };
 
@@ -51,9 +51,9 @@ static inline void pp_capture_begin(struct pp_capture *capture)
 static inline void pp_kernel_stack_take(struct pp_kernel_stack *stack, struct task_struct *task,
 					struct pt_regs *regs)
 {
-	stack->cut = false;
+	stack->truncated = false;
 	stack->count = pp_arch_kernel_frames(task, regs, stack->frames, ARRAY_SIZE(stack->frames),
-					     &stack->cut);
+					     &stack->truncated);
 }
 
 #endif

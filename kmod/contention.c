@@ -8,8 +8,8 @@
 #include "sample.h"
 #include "user_stack.h"
 
-#define LEAST_BUCKET_BITS 6
-#define MOST_BUCKET_BITS 10
+#define MIN_BUCKET_BITS 6
+#define MAX_BUCKET_BITS 10
 #define BUCKETS_PER_CPU 4
 #define FRACTION_BITS 8
 
@@ -34,7 +34,7 @@ static bool is_same_entry(const struct deferred *wait, struct task_struct *task)
 	return wait->sp == user_stack_pointer(regs) && wait->ip == instruction_pointer(regs);
 }
 
-static bool is_same_place(const struct deferred *wait, const struct pp_kernel_stack *kernel)
+static bool is_same_stack(const struct deferred *wait, const struct pp_kernel_stack *kernel)
 {
 	return is_same_entry(wait, current) && wait->kernel.count == kernel->count &&
 	       !memcmp(wait->kernel.frames, kernel->frames, kernel->count * sizeof(u64));
@@ -49,7 +49,7 @@ static struct deferred *find_or_add(struct pp_session *session, struct pp_thread
 
 	for (i = 0; i < thread->deferred; i++) {
 		wait = deferred_of(session, current, i);
-		if (is_same_place(wait, kernel))
+		if (is_same_stack(wait, kernel))
 			return wait;
 	}
 	wait = i < PP_MAX_DEFERRED
@@ -104,7 +104,7 @@ static void sample_wait(struct pp_session *session, struct pp_thread *thread)
 	event.size = pp_time_since(thread->lock_at, event.time);
 	/* Under a futex lock, the scheduler's probes have counted the time already. */
 	if (!cpu || pp_waits_flags(session, current) & PYROPROF_SAMPLE_FUTEX_LOCK ||
-	    !pp_sample_choose(cpu, &event, PP_LEAST_WAIT_BITS))
+	    !pp_sample_choose(cpu, &event, PP_WAIT_MIN_THRESHOLD_BITS))
 		return;
 	if (pp_user_regs(current)) {
 		if (defer(cpu, thread, &event))
@@ -228,7 +228,7 @@ int pp_contention_init(struct pp_session *session)
 	unsigned int bits = order_base_2(num_present_cpus() * BUCKETS_PER_CPU);
 
 	return pp_slots_init(&session->waits.deferred,
-			     clamp_t(unsigned int, bits, LEAST_BUCKET_BITS, MOST_BUCKET_BITS),
+			     clamp_t(unsigned int, bits, MIN_BUCKET_BITS, MAX_BUCKET_BITS),
 			     sizeof(struct deferred));
 }
 
@@ -253,7 +253,7 @@ void pp_contention_stop(struct pp_session *session)
 	}
 }
 
-static void count_leftovers(struct pp_session *session)
+static void count_unrecorded(struct pp_session *session)
 {
 	const struct pp_slots *slots = &session->waits.deferred;
 	struct pp_cpu *cpu = pp_session_cpu(session, get_cpu());
@@ -282,6 +282,6 @@ void pp_contention_uninit(struct pp_session *session)
 			irq_work_sync(&state->contention.work);
 	}
 	pp_compat_synchronize_sched();
-	count_leftovers(session);
+	count_unrecorded(session);
 	pp_slots_uninit(&session->waits.deferred);
 }

@@ -17,12 +17,12 @@ MODULE_PARM_DESC(walk_max_us, "The longest that captures may keep a CPU's interr
 static DEFINE_PER_CPU(u64, refilled_at);
 
 /* A fifth is kept back, for the parts of a capture that cannot be cut short. */
-static u64 whole_allowance(void)
+static u64 full_budget(void)
 {
 	return (u64)READ_ONCE(walk_max_us) * (NSEC_PER_USEC * 4 / 5);
 }
 
-static u64 owed_at(u64 time, u64 whole)
+static u64 debt_at(u64 time, u64 whole)
 {
 	u64 until = __this_cpu_read(refilled_at);
 
@@ -31,8 +31,8 @@ static u64 owed_at(u64 time, u64 whole)
 
 struct pp_deadline pp_deadline_begin(void)
 {
-	u64 now = ktime_get_mono_fast_ns(), whole = whole_allowance();
-	u64 left = whole - owed_at(now, whole);
+	u64 now = ktime_get_mono_fast_ns(), whole = full_budget();
+	u64 left = whole - debt_at(now, whole);
 
 	return (struct pp_deadline){ now, now + left - left / 4, now + left, left <= whole / 16 };
 }
@@ -40,8 +40,8 @@ struct pp_deadline pp_deadline_begin(void)
 void pp_deadline_end(const struct pp_deadline *deadline)
 {
 	/* The clock can step back a little. */
-	u64 now = max(ktime_get_mono_fast_ns(), deadline->began), whole = whole_allowance();
-	u64 owed = min(owed_at(deadline->began, whole) + now - deadline->began, whole);
+	u64 now = max(ktime_get_mono_fast_ns(), deadline->began), whole = full_budget();
+	u64 debt = min(debt_at(deadline->began, whole) + now - deadline->began, whole);
 
-	__this_cpu_write(refilled_at, now + owed * REFILL_DIVISOR);
+	__this_cpu_write(refilled_at, now + debt * REFILL_DIVISOR);
 }

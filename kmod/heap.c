@@ -13,7 +13,7 @@
 #define BLOCK_BUCKET_BITS 13
 
 /* The bar doubles with every so many live samples, so that even a leak cannot fill the table. */
-#define LEAST_BAR_BITS 8
+#define MIN_THRESHOLD_BITS 8
 #define BLOCKS_PER_DOUBLING 2048
 
 #define CALLS_PER_NOTE 256
@@ -150,7 +150,7 @@ static bool leave(struct pp_cpu *cpu, enum pyroprof_role role, struct pt_regs *r
 	event.time = ktime_get_mono_fast_ns();
 	pp_slots_release(&heap->calls, call);
 	if (!address || !pp_session_samples(cpu->session, smp_processor_id()) ||
-	    !pp_sample_choose(cpu, &event, LEAST_BAR_BITS + doublings))
+	    !pp_sample_choose(cpu, &event, MIN_THRESHOLD_BITS + doublings))
 		return true;
 	if (remember_address(cpu->session, address, event.time))
 		event.block = address;
@@ -168,11 +168,11 @@ static void hit(struct pp_cpu *cpu, enum pyroprof_role role, struct pt_regs *reg
 	if (role < PYROPROF_ROLE_FREE && leave(cpu, role, regs))
 		return;
 	if (frees && forget_address(cpu->session, pp_arch_argument(regs, 0)))
-		pp_sample_note(cpu, PYROPROF_RECORD_FREE, pp_arch_argument(regs, 0));
+		pp_sample_write_heap_note(cpu, PYROPROF_RECORD_FREE, pp_arch_argument(regs, 0));
 	if (role > PYROPROF_ROLE_FREE)
 		enter(cpu->session, role, regs);
 	if (++cpu->heap_calls % CALLS_PER_NOTE == 0)
-		pp_sample_note(cpu, PYROPROF_RECORD_HEAP_CALLS, CALLS_PER_NOTE);
+		pp_sample_write_heap_note(cpu, PYROPROF_RECORD_HEAP_CALLS, CALLS_PER_NOTE);
 }
 
 void pp_heap_hit(struct pp_session *session, enum pyroprof_role role, struct pt_regs *regs)

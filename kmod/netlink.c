@@ -91,8 +91,8 @@ static int fill_counters(struct sk_buff *message, struct pp_session *session,
 
 static int fill_cgroup(struct sk_buff *message, struct pp_session *session, struct genl_info *info)
 {
-	return pp_groups_describe(&session->groups, nla_get_u64(info->attrs[PYROPROF_A_CGROUP_ID]),
-				  message);
+	return pp_cgroups_describe(&session->cgroups,
+				   nla_get_u64(info->attrs[PYROPROF_A_CGROUP_ID]), message);
 }
 
 static u32 types_or(struct genl_info *info, u32 usual)
@@ -103,7 +103,7 @@ static u32 types_or(struct genl_info *info, u32 usual)
 static int run_cgroup_command(struct pp_session *session, struct genl_info *info)
 {
 	struct nlattr *id = info->attrs[PYROPROF_A_CGROUP_ID];
-	struct nlattr *stride = info->attrs[PYROPROF_A_STRIDE];
+	struct nlattr *divisor = info->attrs[PYROPROF_A_STRIDE];
 
 	if (!id) {
 		GENL_SET_ERR_MSG(info, "the cgroup's id is missing");
@@ -112,13 +112,13 @@ static int run_cgroup_command(struct pp_session *session, struct genl_info *info
 	if (info->genlhdr->cmd == PYROPROF_CMD_GET_CGROUP)
 		return reply(info, fill_cgroup, session);
 	if (info->genlhdr->cmd == PYROPROF_CMD_FORGET_CGROUP)
-		return pp_groups_forget(&session->groups, nla_get_u64(id));
-	if (!stride || nla_get_u32(stride) > PYROPROF_MAX_STRIDE) {
+		return pp_cgroups_forget(&session->cgroups, nla_get_u64(id));
+	if (!divisor || nla_get_u32(divisor) > PYROPROF_MAX_STRIDE) {
 		GENL_SET_ERR_MSG(info, "the stride is missing or out of range");
 		return -EINVAL;
 	}
-	return pp_groups_rule(&session->groups, nla_get_u64(id), nla_get_u32(stride),
-			      types_or(info, U32_MAX));
+	return pp_cgroups_set_sampling(&session->cgroups, nla_get_u64(id), nla_get_u32(divisor),
+				       types_or(info, U32_MAX));
 }
 
 static int configure(struct pp_session *session, struct genl_info *info)
@@ -137,9 +137,9 @@ static int configure(struct pp_session *session, struct genl_info *info)
 	config.ring_size = nla_get_u32(attrs[PYROPROF_A_RING_SIZE]);
 	config.watermark = nla_get_u32(attrs[PYROPROF_A_WATERMARK]);
 	config.stack_size = nla_get_u32(attrs[PYROPROF_A_STACK_SIZE]);
-	config.blind_stack_size = nla_get_u32(attrs[PYROPROF_A_BLIND_STACK_SIZE]);
+	config.fallback_stack_size = nla_get_u32(attrs[PYROPROF_A_BLIND_STACK_SIZE]);
 	config.types = types_or(info, PYROPROF_TYPE(PYROPROF_RECORD_CPU_SAMPLE));
-	config.walking = attrs[PYROPROF_A_WALKING] && nla_get_u32(attrs[PYROPROF_A_WALKING]);
+	config.use_walkers = attrs[PYROPROF_A_WALKING] && nla_get_u32(attrs[PYROPROF_A_WALKING]);
 	if (attrs[PYROPROF_A_TRACK_CGROUPS])
 		tracking = nla_get_u32(attrs[PYROPROF_A_TRACK_CGROUPS]);
 	if (tracking > PYROPROF_TRACK_WITHHOLD) {
@@ -148,7 +148,7 @@ static int configure(struct pp_session *session, struct genl_info *info)
 	}
 	return pp_session_configure(session, &config, cpus ? nla_data(cpus) : NULL,
 				    cpus ? nla_len(cpus) : 0, pp_compat_extack(info))
-		       ?: pp_groups_configure(&session->groups, tracking);
+		       ?: pp_cgroups_configure(&session->cgroups, tracking);
 }
 
 static int add_target(struct pp_session *session, struct genl_info *info)
@@ -206,34 +206,34 @@ static int run_allocator_command(struct pp_session *session, struct genl_info *i
 		       ?: -EINTR;
 }
 
-static int fill_layout(struct sk_buff *message, struct pp_session *session, struct genl_info *info)
+static int fill_mm_hash(struct sk_buff *message, struct pp_session *session, struct genl_info *info)
 {
-	u64 layout = 0;
-	int err = pp_walkers_get_layout(nla_get_u32(info->attrs[PYROPROF_A_PID]),
-					session->pid_namespace, &layout);
+	u64 mm_hash = 0;
+	int err = pp_walkers_get_mm_hash(nla_get_u32(info->attrs[PYROPROF_A_PID]),
+					 session->pid_namespace, &mm_hash);
 
-	return err ?: nla_put(message, PYROPROF_A_LAYOUT, sizeof(layout), &layout);
+	return err ?: nla_put(message, PYROPROF_A_LAYOUT, sizeof(mm_hash), &mm_hash);
 }
 
 static int run_walker_command(struct pp_session *session, struct genl_info *info)
 {
-	struct nlattr *layout = info->attrs[PYROPROF_A_LAYOUT];
+	struct nlattr *mm_hash = info->attrs[PYROPROF_A_LAYOUT];
 	struct nlattr *id = info->attrs[PYROPROF_A_WALKER];
 	struct nlattr *parks = info->attrs[PYROPROF_A_PARKS];
 	struct nlattr *steps = info->attrs[PYROPROF_A_STEPS];
 
-	if (!session->config.walking) {
+	if (!session->config.use_walkers) {
 		GENL_SET_ERR_MSG(info, "the session is not configured for walkers");
 		return -EINVAL;
 	}
 	if (info->genlhdr->cmd == PYROPROF_CMD_GET_LAYOUT)
-		return info->attrs[PYROPROF_A_PID] ? reply(info, fill_layout, session)
+		return info->attrs[PYROPROF_A_PID] ? reply(info, fill_mm_hash, session)
 						   : incomplete(info);
-	if (layout && id && info->genlhdr->cmd == PYROPROF_CMD_REMOVE_WALKER)
-		return pp_walkers_remove(&session->walkers, nla_get_u64(layout), nla_get_u64(id));
-	if (!layout || !id || !steps)
+	if (mm_hash && id && info->genlhdr->cmd == PYROPROF_CMD_REMOVE_WALKER)
+		return pp_walkers_remove(&session->walkers, nla_get_u64(mm_hash), nla_get_u64(id));
+	if (!mm_hash || !id || !steps)
 		return incomplete(info);
-	return pp_walkers_add(&session->walkers, nla_get_u64(layout), nla_get_u64(id),
+	return pp_walkers_add(&session->walkers, nla_get_u64(mm_hash), nla_get_u64(id),
 			      parks && nla_get_u32(parks), nla_data(steps), nla_len(steps));
 }
 

@@ -6,7 +6,7 @@
 #include "sample.h"
 
 /* A shorter wait is likely to end, and its stack to change, before the reader can copy that. */
-#define LEAST_NS (50 * NSEC_PER_MSEC)
+#define MIN_WAIT_NS (50 * NSEC_PER_MSEC)
 
 /* A record with the deepest kernel stack. */
 #define RECORD_SIZE SZ_2K
@@ -16,7 +16,7 @@ static bool is_long(const struct pp_thread *thread, u64 until)
 	/* Unless the thread is kept asleep, this is only a hint. */
 	u64 blocked_at = data_race(READ_ONCE(thread->blocked_at));
 
-	return blocked_at && blocked_at + LEAST_NS <= until;
+	return blocked_at && blocked_at + MIN_WAIT_NS <= until;
 }
 
 /* Returns how many records it wrote, or -EAGAIN. */
@@ -83,8 +83,8 @@ void pp_waits_end_list(struct pp_waits *waits)
  * Under RCU. Sets where to begin: where the last request stopped, unless that thread has gone. A
  * listed wait is no longer long, so beginning again costs only time.
  */
-static void find_beginning(struct pp_waits *waits, u64 until, struct task_struct **process,
-			   struct task_struct **task)
+static void find_resume_point(struct pp_waits *waits, u64 until, struct task_struct **process,
+			      struct task_struct **task)
 {
 	bool resumes = waits->next_process && waits->listed_until == until &&
 		       pp_compat_process_is_listed(waits->next_process) &&
@@ -104,7 +104,7 @@ int pp_waits_list(struct pp_session *session, u64 until)
 	if (!waits->probe_count || until > ktime_get_mono_fast_ns() + NSEC_PER_MSEC)
 		return -EINVAL;
 	rcu_read_lock();
-	find_beginning(waits, until, &process, &task);
+	find_resume_point(waits, until, &process, &task);
 	do {
 		result = listed < PYROPROF_LISTED_WAITS ? list_thread(session, task, until)
 							: -EAGAIN;

@@ -89,9 +89,9 @@ u64 pp_ring_used(const struct pp_ring *ring)
 /* A large record, with its padding, can be refused below the watermark. */
 bool pp_ring_readable(const struct pp_ring *ring, u32 watermark)
 {
-	u64 calm = READ_ONCE(ring->refusing) ? 0 : READ_ONCE(ring->since_urgent);
+	u64 after_urgent = READ_ONCE(ring->refusing) ? 0 : READ_ONCE(ring->since_urgent);
 
-	return pp_ring_used(ring) >= min_t(u64, calm + 1, watermark);
+	return pp_ring_used(ring) >= min_t(u64, after_urgent + 1, watermark);
 }
 
 static void notify(struct pp_ring *ring, u32 watermark)

@@ -45,7 +45,7 @@ static void describe_kernel(struct pyroprof_sample *sample, struct pp_kernel_sta
 	else
 		pp_kernel_stack_take(kernel, event->task, event->regs);
 	sample->kernel_frames = add_span(sample, kernel->count * sizeof(u64));
-	if (kernel->cut)
+	if (kernel->truncated)
 		sample->flags |= PYROPROF_SAMPLE_KERNEL_CUT;
 }
 
@@ -54,7 +54,7 @@ static void describe_runtimes(struct pyroprof_sample *sample, struct pp_cpu *cpu
 {
 	u32 size = 0;
 
-	sample->layout = pp_walkers_layout(event->task->mm);
+	sample->layout = pp_walkers_mm_hash(event->task->mm);
 	sample->thread_pointer = pp_arch_thread_pointer(event->task);
 	if (!(event->flags & (PYROPROF_SAMPLE_OPEN | PYROPROF_SAMPLE_LATE)))
 		cpu->items = pp_walkers_run(&cpu->session->walkers, cpu->walk_space, sample,
@@ -100,7 +100,7 @@ static struct pp_user_stack describe_user(struct pyroprof_sample *sample, struct
 	sample->chain = add_span(sample, count * sizeof(u64));
 	sample->stack_address = stack.address;
 	sample->far_top = stack.far_top;
-	if (stack.blind)
+	if (stack.top_unknown)
 		sample->flags |= PYROPROF_SAMPLE_STACK_BLIND;
 	if (user->is_32bit)
 		sample->flags |= PYROPROF_SAMPLE_32BIT;
@@ -131,16 +131,16 @@ static void count_drop(struct pp_cpu *cpu, enum pyroprof_record_type type,
 
 /* Sizes and offsets come from @sample, which is ours, and never back out of the ring. */
 static bool write_record(struct pp_cpu *cpu, struct pyroprof_sample *sample,
-			 const struct pp_user_stack *stack, const struct pp_membership *member)
+			 const struct pp_user_stack *stack, const struct pp_task_cgroup *member)
 {
 	struct pp_capture *capture = &cpu->capture;
 	/* The copies come last, since they may end early. Each step may find a swapped page. */
-	u32 most_swapped = stack->size ? min_t(u32, stack->size / PAGE_SIZE + 3, PP_MAX_SWAPPED)
-				       : capture->swapped_count;
-	u32 most_copied = stack->size + most_swapped * sizeof(u64) +
-			  capture->far_count * sizeof(struct pyroprof_stack_block);
-	u8 *to = pp_ring_reserve(&cpu->ring, sample->record.size + most_copied);
-	enum pp_holding holding;
+	u32 max_swapped = stack->size ? min_t(u32, stack->size / PAGE_SIZE + 3, PP_MAX_SWAPPED)
+				      : capture->swapped_count;
+	u32 max_copied = stack->size + max_swapped * sizeof(u64) +
+			 capture->far_count * sizeof(struct pyroprof_stack_block);
+	u8 *to = pp_ring_reserve(&cpu->ring, sample->record.size + max_copied);
+	enum pp_tracking tracking;
 
 	if (IS_ERR(to)) {
 		count_drop(cpu, sample->record.type,
@@ -148,7 +148,7 @@ static bool write_record(struct pp_cpu *cpu, struct pyroprof_sample *sample,
 						  : PYROPROF_COUNT_DROP_BAD_TAIL,
 			   sample->weight);
 		if (sample->items.size)
-			pp_walk_space_forget(cpu->walk_space);
+			pp_walk_space_forget_keys(cpu->walk_space);
 		return false;
 	}
 	memcpy(to + sample->kernel_frames.offset, capture->kernel.frames,
@@ -159,33 +159,33 @@ static bool write_record(struct pp_cpu *cpu, struct pyroprof_sample *sample,
 		memcpy(to + sample->items.offset, cpu->items, sample->items.size);
 	sample->stack =
 		add_span(sample, pp_user_stack_copy(capture, stack, to + sample->record.size));
-	sample->swapped = add_span(sample, min(capture->swapped_count, most_swapped) * sizeof(u64));
+	sample->swapped = add_span(sample, min(capture->swapped_count, max_swapped) * sizeof(u64));
 	memcpy(to + sample->swapped.offset, capture->swapped, sample->swapped.size);
 	sample->far_stack =
 		add_span(sample, pp_user_stack_copy_far(capture, stack, to + sample->record.size));
 	sample->flags |= capture->flags;
 	memcpy(to, sample, sizeof(*sample));
-	holding = pp_groups_note_sample(&cpu->session->groups, member);
+	tracking = pp_cgroups_note_sample(&cpu->session->cgroups, member);
 	pp_ring_commit(&cpu->ring, sample->record.size, cpu->session->config.watermark,
-		       holding == PP_HOLDING_BEGUN || capture->urgent || sample->swapped.size);
+		       tracking == PP_TRACKING_BEGUN || capture->urgent || sample->swapped.size);
 
 	local64_inc(&cpu->counters[PYROPROF_COUNT_SAMPLES]);
 	local64_add(sample->stack.size + sample->far_stack.size,
 		    &cpu->counters[PYROPROF_COUNT_STACK_BYTES]);
-	if (holding == PP_HOLDING_FAILED)
+	if (tracking == PP_TRACKING_FAILED)
 		local64_inc(&cpu->counters[PYROPROF_COUNT_CGROUP_MISSES]);
 	return true;
 }
 
 static bool capture(struct pp_cpu *cpu, const struct pp_event *event,
-		    const struct pp_membership *member)
+		    const struct pp_task_cgroup *member)
 {
 	struct pyroprof_sample sample = {
 		.record = { sizeof(sample), event->type, sizeof(sample) },
 		.time = event->time,
-		.weight = event->weight * member->stride,
+		.weight = event->weight * member->divisor,
 		.flags = event->flags,
-		.stride = member->stride,
+		.stride = member->divisor,
 		.cgroup = member->id,
 		.drops = atomic64_read(&cpu->session->drops),
 		.event_size = event->size,
@@ -210,17 +210,18 @@ static bool capture(struct pp_cpu *cpu, const struct pp_event *event,
 
 bool pp_sample_take(struct pp_cpu *cpu, const struct pp_event *event)
 {
-	struct pp_membership member;
+	struct pp_task_cgroup member;
 	bool written = false;
 
 	rcu_read_lock();
-	if (pp_groups_admit(&cpu->session->groups, event->task, event->type, &cpu->dice, &member)) {
+	if (pp_cgroups_admit(&cpu->session->cgroups, event->task, event->type, &cpu->rng,
+			     &member)) {
 		/* The ring and the scratch space have room for one writer, and a read can fault. */
 		if (local_inc_return(&cpu->sampling) == 1)
 			written = capture(cpu, event, &member);
 		else
 			count_drop(cpu, event->type, PYROPROF_COUNT_DROP_NESTED,
-				   event->weight * member.stride);
+				   event->weight * member.divisor);
 		local_dec(&cpu->sampling);
 	}
 	rcu_read_unlock();
@@ -228,30 +229,31 @@ bool pp_sample_take(struct pp_cpu *cpu, const struct pp_event *event)
 }
 
 /* The cgroup comes last, since it costs the most. One that is dropped spends none of the budget. */
-bool pp_sample_choose(struct pp_cpu *cpu, struct pp_event *event, unsigned int least_bits)
+bool pp_sample_choose(struct pp_cpu *cpu, struct pp_event *event, unsigned int min_bits)
 {
 	struct pp_budget *budget = &cpu->budgets[event->type];
 	struct pp_session *session = cpu->session;
 	u64 period_ns = READ_ONCE(session->config.period_ns);
-	struct pp_membership member;
+	struct pp_task_cgroup member;
 	bool admitted;
 
 	if (!event->size || !pp_session_wants(session, event->type) ||
 	    !pp_targets_match(&session->targets, event->task))
 		return false;
-	pp_budget_relax(budget, event->time, period_ns, least_bits);
-	event->weight = pp_budget_draw(budget, &cpu->dice, event->size);
+	pp_budget_relax(budget, event->time, period_ns, min_bits);
+	event->weight = pp_budget_draw(budget, &cpu->rng, event->size);
 	if (!event->weight)
 		return false;
 	rcu_read_lock();
-	admitted = pp_groups_admit(&session->groups, event->task, event->type, &cpu->dice, &member);
+	admitted =
+		pp_cgroups_admit(&session->cgroups, event->task, event->type, &cpu->rng, &member);
 	rcu_read_unlock();
 	if (admitted)
 		pp_budget_spend(budget, event->time, period_ns);
 	return admitted;
 }
 
-void pp_sample_note(struct pp_cpu *cpu, enum pyroprof_record_type type, u64 value)
+void pp_sample_write_heap_note(struct pp_cpu *cpu, enum pyroprof_record_type type, u64 value)
 {
 	const struct pyroprof_heap_note note = {
 		.record = { sizeof(note), type, sizeof(note) },

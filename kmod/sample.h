@@ -19,15 +19,15 @@ struct pp_event {
 
 /*
  * Returns whether an event of @event->size is to be sampled, and sets its weight. Its task need not
- * be running yet. The bar for being sure of a sample is at least 2 to the power @least_bits.
+ * be running yet. The bar for being sure of a sample is at least 2 to the power @min_bits.
  */
-bool pp_sample_choose(struct pp_cpu *cpu, struct pp_event *event, unsigned int least_bits);
+bool pp_sample_choose(struct pp_cpu *cpu, struct pp_event *event, unsigned int min_bits);
 
 /* Returns whether the reader will get it. */
 bool pp_sample_take(struct pp_cpu *cpu, const struct pp_event *event);
 
 /* Writes a struct pyroprof_heap_note. Only from a uprobe, which interrupts no other writer. */
-void pp_sample_note(struct pp_cpu *cpu, enum pyroprof_record_type type, u64 value);
+void pp_sample_write_heap_note(struct pp_cpu *cpu, enum pyroprof_record_type type, u64 value);
 
 void pp_sample_count_loss(struct pp_cpu *cpu, enum pyroprof_record_type type, u64 weight);
 

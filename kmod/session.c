@@ -54,7 +54,7 @@ void pp_session_destroy(struct pp_session *session)
 	pp_session_stop(session);
 	pp_heap_uninit(&session->heap);
 	pp_targets_uninit(&session->targets);
-	pp_groups_uninit(&session->groups);
+	pp_cgroups_uninit(&session->cgroups);
 	pp_walkers_uninit(&session->walkers);
 	for_each_possible_cpu(cpu) {
 		if (!session->cpus[cpu])
@@ -112,7 +112,7 @@ int pp_session_configure(struct pp_session *session, const struct pp_config *con
 		return -EINVAL;
 	}
 	if (config->stack_size > min(config->ring_size / 2, PYROPROF_MAX_STACK_SIZE) ||
-	    config->blind_stack_size > config->stack_size) {
+	    config->fallback_stack_size > config->stack_size) {
 		NL_SET_ERR_MSG(extack, "a stack size is too large");
 		return -EINVAL;
 	}
@@ -124,15 +124,16 @@ int pp_session_configure(struct pp_session *session, const struct pp_config *con
 		NL_SET_ERR_MSG(extack, "the rings already have another size");
 		return -EBUSY;
 	}
-	if (config->walking && config->ring_size < PYROPROF_WALKING_RING_SIZE(config->stack_size)) {
+	if (config->use_walkers &&
+	    config->ring_size < PYROPROF_WALKING_RING_SIZE(config->stack_size)) {
 		NL_SET_ERR_MSG(extack, "the ring is too small for walkers");
 		return -EINVAL;
 	}
-	if (session->rings_reserved && config->walking != session->config.walking) {
+	if (session->rings_reserved && config->use_walkers != session->config.use_walkers) {
 		NL_SET_ERR_MSG(extack, "it is too late to turn walkers on or off");
 		return -EBUSY;
 	}
-	if (config->walking && !session->walkers.buckets && pp_walkers_init(&session->walkers))
+	if (config->use_walkers && !session->walkers.buckets && pp_walkers_init(&session->walkers))
 		return -ENOMEM;
 	session->config = *config;
 	choose_cpus(session, cpus, cpus_size);
@@ -222,9 +223,9 @@ static struct pp_cpu *allocate_cpu(struct pp_session *session, int node)
 
 	if (!state)
 		return NULL;
-	if (session->config.walking)
+	if (session->config.use_walkers)
 		state->walk_space = pp_walk_space_create(node);
-	if ((session->config.walking && !state->walk_space) ||
+	if ((session->config.use_walkers && !state->walk_space) ||
 	    pp_ring_init(&state->ring, session->config.ring_size, node, &session->readers)) {
 		pp_walk_space_destroy(state->walk_space);
 		kfree(state);
@@ -249,7 +250,7 @@ struct pp_cpu *pp_session_prepare_cpu(struct pp_session *session, unsigned int c
 	if (!state)
 		return NULL;
 	state->session = session;
-	get_random_bytes(&state->dice, sizeof(state->dice));
+	get_random_bytes(&state->rng, sizeof(state->rng));
 	pp_resumption_init(&state->resumption);
 	pp_contention_cpu_init(&state->contention);
 	session->rings_made++;

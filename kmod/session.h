@@ -18,7 +18,7 @@
 #include "capture.h"
 #include "compat/compat.h"
 #include "contention.h"
-#include "groups.h"
+#include "cgroups.h"
 #include "heap.h"
 #include "ring.h"
 #include "target.h"
@@ -33,9 +33,9 @@ struct pp_config {
 	u32 ring_size;
 	u32 watermark;
 	u32 stack_size;
-	u32 blind_stack_size;
+	u32 fallback_stack_size;
 	u32 types;
-	bool walking;
+	bool use_walkers;
 };
 
 /* A session's state on one CPU. It outlasts the CPU's going offline. */
@@ -44,7 +44,7 @@ struct pp_cpu {
 	struct perf_event *ticks, *faults;
 	atomic_t came_online; /* since @faults was made */
 	u64 last_tick; /* 0 if the time since then is not to be charged */
-	u64 dice;
+	u64 rng;
 	struct pp_budget budgets[PYROPROF_RECORD_ALLOCATION + 1]; /* by type; ticks have none */
 	struct pp_resumption resumption;
 	struct pp_contention_cpu contention;
@@ -62,7 +62,7 @@ struct pp_session {
 	struct pp_config config;
 	struct cpumask sampled_cpus; /* fixed while the session runs, too */
 	struct pp_targets targets;
-	struct pp_groups groups;
+	struct pp_cgroups cgroups;
 	struct pp_waits waits;
 	struct pp_heap heap;
 	struct pp_walkers walkers;

@@ -91,19 +91,19 @@ struct pp_user_stack pp_user_stack_plan(struct pp_capture *capture, struct task_
 {
 	const struct pp_user_state *user = &capture->user;
 	unsigned long sp = user->registers[PP_ARCH_SP], live = distance_to_top(capture, task, sp);
-	struct pp_user_stack stack = { .blind = live > config->stack_size };
+	struct pp_user_stack stack = { .top_unknown = live > config->stack_size };
 
 	if (!(user->valid & BIT_ULL(PP_ARCH_SP)))
-		return (struct pp_user_stack){ .blind = true, .follow_chain = true };
-	if (stack.blind && is_far_top(task, sp, live)) {
-		u32 room = config->stack_size - config->blind_stack_size;
+		return (struct pp_user_stack){ .top_unknown = true, .follow_chain = true };
+	if (stack.top_unknown && is_far_top(task, sp, live)) {
+		u32 room = config->stack_size - config->fallback_stack_size;
 
 		stack.far_top = ALIGN(sp + live, PYROPROF_STACK_BLOCK_SIZE);
 		stack.far_room =
 			min_t(u32, room / sizeof(struct pyroprof_stack_block), PP_MAX_FAR_BLOCKS);
 	}
-	if (stack.blind)
-		live = config->blind_stack_size;
+	if (stack.top_unknown)
+		live = config->fallback_stack_size;
 	stack.address = ALIGN_DOWN(sp - PP_ARCH_RED_ZONE, 8);
 	stack.size = ALIGN(sp - stack.address + live, 8);
 
@@ -111,7 +111,7 @@ struct pp_user_stack pp_user_stack_plan(struct pp_capture *capture, struct task_
 	 * A chain that starts in the copy can still lead to another stack, as Go's does. One that
 	 * starts outside a whole copy is some other pointer, unless the ABI keeps the register.
 	 */
-	stack.follow_chain = PP_ARCH_KEEPS_FP || stack.blind || on_signal_stack(task, sp) ||
+	stack.follow_chain = PP_ARCH_KEEPS_FP || stack.top_unknown || on_signal_stack(task, sp) ||
 			     user->is_32bit ||
 			     user->registers[PP_ARCH_FP] - stack.address < stack.size;
 	return stack;
@@ -125,14 +125,14 @@ static void note_swapped(struct pp_capture *capture, unsigned long address)
 
 u32 pp_user_stack_copy(struct pp_capture *capture, const struct pp_user_stack *stack, u8 *to)
 {
-	u32 done, step, clocked_at = 0;
+	u32 done, step, checked_at = 0;
 
 	for (done = 0; done < stack->size; done += step) {
 		unsigned long from = stack->address + done;
 		enum pp_page_state state;
 
-		if (done - clocked_at >= BYTES_PER_CLOCK) {
-			clocked_at = done;
+		if (done - checked_at >= BYTES_PER_CLOCK) {
+			checked_at = done;
 			if (pp_is_past(capture->deadline.for_copy)) {
 				capture->flags |= PYROPROF_SAMPLE_LATE;
 				break;

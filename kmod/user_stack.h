@@ -14,7 +14,7 @@ struct pp_user_stack {
 	u32 size; /* a multiple of 8 */
 	unsigned long far_top; /* a top that @size does not reach, or 0 */
 	u32 far_room; /* how many blocks may be copied from below it */
-	bool blind; /* no top was found within reach */
+	bool top_unknown; /* no top was found within reach */
 	bool follow_chain;
 };
 

@@ -11,8 +11,8 @@
 #define WAIT_TYPES GENMASK(PYROPROF_RECORD_RUNQUEUE, PYROPROF_RECORD_BLOCK)
 
 /* Buckets begin to overflow at about 6 threads each, which is 25,000 in the smallest table. */
-#define LEAST_BUCKET_BITS 12
-#define MOST_BUCKET_BITS 16
+#define MIN_BUCKET_BITS 12
+#define MAX_BUCKET_BITS 16
 #define THREADS_PER_BUCKET 4
 #define THREADS_PER_CPU 256
 
@@ -77,7 +77,7 @@ static bool waits_for_futex_lock(struct pp_session *session, struct task_struct 
 		return false;
 	if (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET)
 		return word == 2 || word == 3 || (word & FUTEX_WAITERS && word != U32_MAX) ||
-		       pp_walkers_say_parks(&session->walkers, task);
+		       pp_walkers_parks_on_condvars(&session->walkers, task);
 	return operation == FUTEX_LOCK_PI || operation == FUTEX_LOCK_PI2;
 }
 
@@ -126,7 +126,7 @@ static void choose(struct pp_cpu *cpu, struct pp_event *event, enum pyroprof_rec
 {
 	event->type = type;
 	event->size = size;
-	if (!pp_sample_choose(cpu, event, PP_LEAST_WAIT_BITS))
+	if (!pp_sample_choose(cpu, event, PP_WAIT_MIN_THRESHOLD_BITS))
 		return;
 	cpu->resumption.task = event->task;
 	cpu->resumption.sizes[type] = size;
@@ -150,7 +150,7 @@ static void switch_in(struct pp_cpu *cpu, struct task_struct *task, const struct
 	}
 }
 
-static void bury(struct pp_session *session, struct pp_cpu *cpu, struct task_struct *task)
+static void forget_thread(struct pp_session *session, struct pp_cpu *cpu, struct task_struct *task)
 {
 	struct pp_thread *thread = find(session, task);
 
@@ -171,7 +171,7 @@ static void on_switch(void *data, PP_SWITCH_PARAMETERS)
 	u64 now;
 
 	if (dead)
-		bury(session, cpu, prev);
+		forget_thread(session, cpu, prev);
 	if (cpu)
 		pp_contention_switch_out(&cpu->contention);
 	if (!is_armed_on(session, smp_processor_id()))
@@ -205,7 +205,7 @@ static void on_wakeup(void *data, PP_WAKEUP_PARAMETERS)
 	}
 }
 
-static void on_birth(void *data, PP_WAKEUP_PARAMETERS)
+static void on_wakeup_new(void *data, PP_WAKEUP_PARAMETERS)
 {
 	struct pp_thread *thread =
 		is_armed_on(data, task_cpu(task)) ? find_or_add(data, task) : NULL;
@@ -220,7 +220,7 @@ static const struct {
 } probes[] = {
 	{ "sched_wakeup", on_wakeup },
 	{ "sched_switch", on_switch },
-	{ "sched_wakeup_new", on_birth },
+	{ "sched_wakeup_new", on_wakeup_new },
 	{ "contention_end", pp_contention_on_end },
 	{ "contention_begin", pp_contention_on_begin },
 };
@@ -238,8 +238,8 @@ static unsigned int bucket_bits(void)
 		threads++;
 	rcu_read_unlock();
 	threads = max(2 * threads, num_present_cpus() * THREADS_PER_CPU);
-	return clamp_t(unsigned int, order_base_2(threads / THREADS_PER_BUCKET), LEAST_BUCKET_BITS,
-		       MOST_BUCKET_BITS);
+	return clamp_t(unsigned int, order_base_2(threads / THREADS_PER_BUCKET), MIN_BUCKET_BITS,
+		       MAX_BUCKET_BITS);
 }
 
 /*
@@ -266,7 +266,7 @@ static void add_existing_threads(struct pp_session *session)
 	rcu_read_unlock();
 }
 
-static bool may_be_asleep_unseen(struct pp_session *session, struct task_struct *task)
+static bool may_have_unseen_wait(struct pp_session *session, struct task_struct *task)
 {
 	struct pp_thread *thread;
 
@@ -291,7 +291,7 @@ static void begin_existing_waits(struct pp_session *session)
 
 	rcu_read_lock();
 	for_each_process_thread(process, task) {
-		if (!may_be_asleep_unseen(session, task))
+		if (!may_have_unseen_wait(session, task))
 			continue;
 		raw_spin_lock_irqsave(&task->pi_lock, flags);
 		thread = pp_compat_task_is_asleep(task) ? find_or_add(session, task) : NULL;

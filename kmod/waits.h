@@ -14,7 +14,7 @@
 
 #include "slots.h"
 
-#define PP_LEAST_WAIT_BITS 12 /* the lowest bar, in nanoseconds */
+#define PP_WAIT_MIN_THRESHOLD_BITS 12 /* the lowest bar, in nanoseconds */
 
 struct pp_session;
 

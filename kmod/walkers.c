@@ -12,12 +12,12 @@
 
 #define BUCKET_BITS 10
 #define BUCKET_MAX 64 /* bounds the sample path's search */
-#define SPREAD 0x9e3779b97f4a7c15ULL
+#define HASH_MULTIPLIER 0x9e3779b97f4a7c15ULL
 
 struct pp_walker {
 	struct hlist_node node;
 	struct rcu_head rcu;
-	u64 layout, id;
+	u64 mm_hash, id;
 	u32 count;
 	bool parks;
 	struct pyroprof_step steps[];
@@ -49,17 +49,17 @@ void pp_walkers_uninit(struct pp_walkers *walkers)
 	kfree(walkers->buckets);
 }
 
-static struct hlist_head *bucket_of(const struct pp_walkers *walkers, u64 layout)
+static struct hlist_head *bucket_of(const struct pp_walkers *walkers, u64 mm_hash)
 {
-	return &walkers->buckets[pp_walk_mix(layout, walkers->seed) >> (64 - BUCKET_BITS)];
+	return &walkers->buckets[pp_walk_mix(mm_hash, walkers->seed) >> (64 - BUCKET_BITS)];
 }
 
-int pp_walkers_remove(struct pp_walkers *walkers, u64 layout, u64 id)
+int pp_walkers_remove(struct pp_walkers *walkers, u64 mm_hash, u64 id)
 {
 	struct pp_walker *walker;
 
-	hlist_for_each_entry(walker, bucket_of(walkers, layout), node) {
-		if (walker->layout != layout || walker->id != id)
+	hlist_for_each_entry(walker, bucket_of(walkers, mm_hash), node) {
+		if (walker->mm_hash != mm_hash || walker->id != id)
 			continue;
 		hlist_del_rcu(&walker->node);
 		kfree_rcu(walker, rcu);
@@ -69,26 +69,26 @@ int pp_walkers_remove(struct pp_walkers *walkers, u64 layout, u64 id)
 	return -ENOENT;
 }
 
-static int check_room(const struct pp_walkers *walkers, u64 layout, u64 id)
+static int check_room(const struct pp_walkers *walkers, u64 mm_hash, u64 id)
 {
-	unsigned int in_bucket = 0, in_layout = 0;
+	unsigned int in_bucket = 0, with_hash = 0;
 	struct pp_walker *walker;
 
-	hlist_for_each_entry(walker, bucket_of(walkers, layout), node) {
-		if (walker->layout == layout && walker->id == id)
+	hlist_for_each_entry(walker, bucket_of(walkers, mm_hash), node) {
+		if (walker->mm_hash == mm_hash && walker->id == id)
 			return -EEXIST;
 		in_bucket++;
-		in_layout += walker->layout == layout;
+		with_hash += walker->mm_hash == mm_hash;
 	}
 	if (walkers->count == PYROPROF_MAX_WALKERS || in_bucket == BUCKET_MAX)
 		return -ENOSPC;
-	return in_layout == PYROPROF_LAYOUT_WALKERS ? -ENOSPC : 0;
+	return with_hash == PYROPROF_LAYOUT_WALKERS ? -ENOSPC : 0;
 }
 
-int pp_walkers_add(struct pp_walkers *walkers, u64 layout, u64 id, bool parks, const void *steps,
+int pp_walkers_add(struct pp_walkers *walkers, u64 mm_hash, u64 id, bool parks, const void *steps,
 		   size_t size)
 {
-	int err = check_room(walkers, layout, id);
+	int err = check_room(walkers, mm_hash, id);
 	struct pp_walker *walker;
 
 	if (err)
@@ -96,7 +96,7 @@ int pp_walkers_add(struct pp_walkers *walkers, u64 layout, u64 id, bool parks, c
 	walker = kmalloc(sizeof(*walker) + size, GFP_KERNEL);
 	if (!walker)
 		return -ENOMEM;
-	walker->layout = layout;
+	walker->mm_hash = mm_hash;
 	walker->id = id;
 	walker->parks = parks;
 	walker->count = size / sizeof(*walker->steps);
@@ -106,36 +106,36 @@ int pp_walkers_add(struct pp_walkers *walkers, u64 layout, u64 id, bool parks, c
 		return -EINVAL;
 	}
 	/* At the head, where a search that has begun never comes. */
-	hlist_add_head_rcu(&walker->node, bucket_of(walkers, layout));
+	hlist_add_head_rcu(&walker->node, bucket_of(walkers, mm_hash));
 	walkers->count++;
 	return 0;
 }
 
 /* Exec sets these three, and fork copies them. A process can also set its own. */
-u64 pp_walkers_layout(const struct mm_struct *mm)
+u64 pp_walkers_mm_hash(const struct mm_struct *mm)
 {
-	u64 code_and_heap = READ_ONCE(mm->start_code) * SPREAD + READ_ONCE(mm->start_brk);
+	u64 code_and_heap = READ_ONCE(mm->start_code) * HASH_MULTIPLIER + READ_ONCE(mm->start_brk);
 
-	return code_and_heap * SPREAD + READ_ONCE(mm->start_stack) ?: 1;
+	return code_and_heap * HASH_MULTIPLIER + READ_ONCE(mm->start_stack) ?: 1;
 }
 
-bool pp_walkers_say_parks(const struct pp_walkers *walkers, const struct task_struct *task)
+bool pp_walkers_parks_on_condvars(const struct pp_walkers *walkers, const struct task_struct *task)
 {
 	struct pp_walker *walker;
 	bool parks = false;
-	u64 layout;
+	u64 mm_hash;
 
 	if (!walkers->buckets || !task->mm)
 		return false;
-	layout = pp_walkers_layout(task->mm);
+	mm_hash = pp_walkers_mm_hash(task->mm);
 	rcu_read_lock();
-	hlist_for_each_entry_rcu(walker, bucket_of(walkers, layout), node)
-		parks |= walker->layout == layout && walker->parks;
+	hlist_for_each_entry_rcu(walker, bucket_of(walkers, mm_hash), node)
+		parks |= walker->mm_hash == mm_hash && walker->parks;
 	rcu_read_unlock();
 	return parks;
 }
 
-int pp_walkers_get_layout(pid_t pid, struct pid_namespace *namespace, u64 *layout)
+int pp_walkers_get_mm_hash(pid_t pid, struct pid_namespace *namespace, u64 *mm_hash)
 {
 	struct task_struct *task;
 	int err = -ESRCH;
@@ -149,7 +149,7 @@ int pp_walkers_get_layout(pid_t pid, struct pid_namespace *namespace, u64 *layou
 			err = pp_compat_task_in_exec(task) ? -EAGAIN : 0;
 			/* The flag is read first. If it was stale, the samples tell the reader. */
 			smp_rmb();
-			*layout = pp_walkers_layout(task->mm);
+			*mm_hash = pp_walkers_mm_hash(task->mm);
 		}
 		task_unlock(task);
 	}
@@ -167,7 +167,7 @@ void pp_walk_space_destroy(struct pp_walk_space *space)
 	pp_memory_free(space, sizeof(*space));
 }
 
-void pp_walk_space_forget(struct pp_walk_space *space)
+void pp_walk_space_forget_keys(struct pp_walk_space *space)
 {
 	space->era++;
 }
@@ -223,7 +223,7 @@ const void *pp_walkers_run(const struct pp_walkers *walkers, struct pp_walk_spac
 	struct pp_walker *walker;
 
 	hlist_for_each_entry_rcu(walker, bucket_of(walkers, sample->layout), node) {
-		if (walker->layout != sample->layout)
+		if (walker->mm_hash != sample->layout)
 			continue;
 		/* Each may end before its own first look at the clock. */
 		if (walk.used && walk.fuel > 0 && pp_walk_is_late(&walk))

@@ -22,10 +22,10 @@ int pp_walkers_init(struct pp_walkers *walkers);
 /* The sample path has stopped. */
 void pp_walkers_uninit(struct pp_walkers *walkers);
 
-int pp_walkers_add(struct pp_walkers *walkers, u64 layout, u64 id, bool parks, const void *steps,
+int pp_walkers_add(struct pp_walkers *walkers, u64 mm_hash, u64 id, bool parks, const void *steps,
 		   size_t size);
-int pp_walkers_remove(struct pp_walkers *walkers, u64 layout, u64 id);
-int pp_walkers_get_layout(pid_t pid, struct pid_namespace *namespace, u64 *layout);
+int pp_walkers_remove(struct pp_walkers *walkers, u64 mm_hash, u64 id);
+int pp_walkers_get_mm_hash(pid_t pid, struct pid_namespace *namespace, u64 *mm_hash);
 
 /* One CPU's scratch space and memory. The second takes NULL. */
 struct pp_walk_space *pp_walk_space_create(int node);
@@ -33,10 +33,10 @@ void pp_walk_space_destroy(struct pp_walk_space *space);
 
 /* The rest is the sample path. */
 
-u64 pp_walkers_layout(const struct mm_struct *mm);
+u64 pp_walkers_mm_hash(const struct mm_struct *mm);
 
 /* Whether @task's runtime builds its locks on conditions. @task is current, or cannot run. */
-bool pp_walkers_say_parks(const struct pp_walkers *walkers, const struct task_struct *task);
+bool pp_walkers_parks_on_condvars(const struct pp_walkers *walkers, const struct task_struct *task);
 
 /* Runs those of the current task. Returns the items, and sets @size, which may be to 0. */
 const void *pp_walkers_run(const struct pp_walkers *walkers, struct pp_walk_space *space,
@@ -44,6 +44,6 @@ const void *pp_walkers_run(const struct pp_walkers *walkers, struct pp_walk_spac
 			   u32 *size);
 
 /* The last items did not reach the reader. */
-void pp_walk_space_forget(struct pp_walk_space *space);
+void pp_walk_space_forget_keys(struct pp_walk_space *space);
 
 #endif

@@ -36,9 +36,10 @@ struct pp_user_state {
 /* The PYROPROF_FEATURE_ bits that depend on the architecture. Any context. */
 u32 pp_arch_features(void);
 
-/* Stores the kernel stack from @regs, or all for NULL, leaf first. Sets @cut if more is left. */
+/* Stores the kernel stack from @regs, or all for NULL, leaf first. Sets @truncated if more is left.
+ */
 unsigned int pp_arch_kernel_frames(struct task_struct *task, struct pt_regs *regs, u64 *frames,
-				   unsigned int max, bool *cut);
+				   unsigned int max, bool *truncated);
 
 /* From the @regs that the task left in user mode. @interrupted are the trigger's, or NULL. */
 void pp_arch_user_state(struct task_struct *task, struct pt_regs *interrupted, struct pt_regs *regs,

@@ -16,7 +16,7 @@ u32 pp_arch_features(void)
 
 /* No exported unwinder takes another task, and a sleeping one has only plain frame records. */
 static unsigned int sleeping_frames(struct task_struct *task, u64 *frames, unsigned int max,
-				    bool *cut)
+				    bool *truncated)
 {
 	unsigned long low = (unsigned long)task_stack_page(task), fp = thread_saved_fp(task);
 	const unsigned long last = low + THREAD_SIZE - 2 * sizeof(long);
@@ -33,7 +33,7 @@ static unsigned int sleeping_frames(struct task_struct *task, u64 *frames, unsig
 		fp = READ_ONCE_NOCHECK(record[0]);
 	}
 	/* An exception's record may end the chain. The true last one is by the user's registers. */
-	*cut = low + 256 < (unsigned long)task_pt_regs(task);
+	*truncated = low + 256 < (unsigned long)task_pt_regs(task);
 	return count;
 }
 
@@ -42,19 +42,19 @@ static unsigned int sleeping_frames(struct task_struct *task, u64 *frames, unsig
  * interrupt's entry, whose frame record holds the interrupted address.
  */
 unsigned int pp_arch_kernel_frames(struct task_struct *task, struct pt_regs *regs, u64 *frames,
-				   unsigned int max, bool *cut)
+				   unsigned int max, bool *truncated)
 {
 	unsigned int count = task == current ? pp_compat_stack_trace((unsigned long *)frames, max)
-					     : sleeping_frames(task, frames, max, cut);
+					     : sleeping_frames(task, frames, max, truncated);
 	unsigned int ours = 0;
 
-	*cut |= count == max;
+	*truncated |= count == max;
 	if (!regs)
 		return count;
 	while (ours < count && frames[ours] != regs->pc)
 		ours++;
 	if (ours == count) {
-		*cut = true;
+		*truncated = true;
 		frames[0] = regs->pc;
 		return 1;
 	}

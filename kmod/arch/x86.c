@@ -13,7 +13,7 @@ u32 pp_arch_features(void)
 }
 
 unsigned int pp_arch_kernel_frames(struct task_struct *task, struct pt_regs *regs, u64 *frames,
-				   unsigned int max, bool *cut)
+				   unsigned int max, bool *truncated)
 {
 	struct unwind_state state;
 	unsigned int count = 0;
@@ -28,14 +28,14 @@ unsigned int pp_arch_kernel_frames(struct task_struct *task, struct pt_regs *reg
 		if (!address)
 			break;
 		if (count == max) {
-			*cut = true;
+			*truncated = true;
 			break;
 		}
 		frames[count++] = address;
 	}
 	/* The unwinder also reports a guess as an error, though it may reach the entry after it. */
 	if (unwind_error(&state) && !pp_compat_unwound_to_user(task, &state))
-		*cut = true;
+		*truncated = true;
 	return count;
 }
 
@@ -51,7 +51,7 @@ void pp_arch_user_state(struct task_struct *task, struct pt_regs *interrupted, s
 	memcpy(user->registers, by_number, sizeof(by_number));
 	user->valid = GENMASK_ULL(PP_ARCH_REGISTERS - 1, 0);
 	user->is_32bit = !user_64bit_mode(regs);
-	pp_compat_mend_user_state(task, interrupted, regs, user);
+	pp_compat_fix_up_user_state(task, interrupted, regs, user);
 }
 
 unsigned long pp_arch_thread_pointer(struct task_struct *task)

@@ -61,8 +61,9 @@ static inline unsigned long pp_compat_fs_base(struct task_struct *task)
 
 #define PP_HAS_SYSCALL_SP 1
 
-static inline void pp_compat_mend_user_state(struct task_struct *task, struct pt_regs *interrupted,
-					     struct pt_regs *regs, struct pp_user_state *user)
+static inline void pp_compat_fix_up_user_state(struct task_struct *task,
+					       struct pt_regs *interrupted, struct pt_regs *regs,
+					       struct pp_user_state *user)
 {
 }
 
@@ -104,8 +105,9 @@ static inline unsigned long pp_compat_syscall_sp(struct pt_regs *regs)
 #endif
 
 /* Those kernels save only some registers on entry, and the other slots hold the kernel's data. */
-static inline void pp_compat_mend_user_state(struct task_struct *task, struct pt_regs *interrupted,
-					     struct pt_regs *regs, struct pp_user_state *user)
+static inline void pp_compat_fix_up_user_state(struct task_struct *task,
+					       struct pt_regs *interrupted, struct pt_regs *regs,
+					       struct pp_user_state *user)
 {
 	enum {
 		RCX = 2,
@@ -119,10 +121,10 @@ static inline void pp_compat_mend_user_state(struct task_struct *task, struct pt
 	/* A system call's number, -1 in an exception, or the complement of an IRQ's vector. */
 	long cause = regs->orig_ax;
 	bool in_kernel = !interrupted || !user_mode(interrupted);
-	bool half_made = interrupted && in_kernel &&
-			 interrupted->sp - 1 - (unsigned long)regs < sizeof(*regs);
+	bool half_saved = interrupted && in_kernel &&
+			  interrupted->sp - 1 - (unsigned long)regs < sizeof(*regs);
 	/* The way out through iret, as it enables IRQs. At an entry, rcx is the user's. */
-	bool leaving = half_made && interrupted->sp >= (unsigned long)&regs->bp &&
+	bool leaving = half_saved && interrupted->sp >= (unsigned long)&regs->bp &&
 		       interrupted->sp <= (unsigned long)&regs->r11 &&
 		       interrupted->cx == (unsigned long)task_thread_info(task);
 	unsigned int i;
@@ -137,7 +139,7 @@ static inline void pp_compat_mend_user_state(struct task_struct *task, struct pt
 		if (user->is_32bit)
 			user->valid &= ~GENMASK_ULL(R15, R8);
 		cause = -1;
-	} else if (half_made) {
+	} else if (half_saved) {
 		/* A system call enables IRQs before it saves anything. */
 		bool at_entry = interrupted->sp == (unsigned long)&regs->ip && !user->is_32bit;
 
@@ -155,7 +157,7 @@ static inline void pp_compat_mend_user_state(struct task_struct *task, struct pt
 	 * into the slots of rbx, rbp and r12. Under an IRQ just before that push, the last is
 	 * stale.
 	 */
-	if (IS_ENABLED(CONFIG_FRAME_POINTER) && in_kernel && !half_made &&
+	if (IS_ENABLED(CONFIG_FRAME_POINTER) && in_kernel && !half_saved &&
 	    (regs->bx == _TIF_WORK_MASK || regs->bx == _TIF_ALLWORK_MASK) &&
 	    regs->bp - __START_KERNEL_map < KERNEL_IMAGE_SIZE) {
 		user->valid &= ~preserved;

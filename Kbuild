@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only
 
 obj-m := pyroprof.o
-pyroprof-y := $(addprefix kmod/,main.o device.o netlink.o session.o target.o cgroups.o \
-	counters.o waits.o open_waits.o contention.o heap.o allocators.o allocator_queue.o \
-	budget.o deadline.o slots.o memory.o sample.o user_memory.o user_stack.o walkers.o ring.o \
+pyroprof-y := $(addprefix kmod/,main.o device.o netlink.o session.o sampler.o target.o cgroups.o \
+	budget.o deadline.o slots.o memory.o user_memory.o user_stack.o walkers.o ring.o \
+	$(addprefix triggers/,counter.o timer.o faults.o waits.o open_waits.o contention.o \
+		heap.o allocators.o allocator_queue.o) \
 	arch/$(SRCARCH).o \
 	compat/cgroup.o compat/cgroup_v1_only.o compat/hotplug.o compat/tracepoint.o)
 

@@ -31,11 +31,12 @@ static int device_release(struct inode *inode, struct file *file)
 
 static int device_mmap(struct file *file, struct vm_area_struct *vma)
 {
+	struct pp_session *session = file->private_data;
 	struct pp_cpu *cpu;
 
 	if (vma->vm_pgoff >= nr_cpu_ids)
 		return -ENXIO;
-	cpu = pp_session_cpu(file->private_data, array_index_nospec(vma->vm_pgoff, nr_cpu_ids));
+	cpu = pp_sampler_cpu(&session->sampler, array_index_nospec(vma->vm_pgoff, nr_cpu_ids));
 	return cpu ? pp_ring_map(&cpu->ring, vma) : -ENXIO;
 }
 

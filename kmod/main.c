@@ -1,25 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <linux/module.h>
 
-#include "allocator_queue.h"
-#include "counters.h"
 #include "device.h"
 #include "netlink.h"
+#include "session.h"
 
 /* The device comes last and goes first: no session exists without the rest. */
 static int __init pyroprof_init(void)
 {
 	int err;
 
-	err = pp_allocator_queues_init();
+	err = pp_sessions_init();
 	if (err)
 		return err;
-	err = pp_counters_init();
-	if (err)
-		goto err_queues;
 	err = pp_netlink_init();
 	if (err)
-		goto err_counters;
+		goto err_sessions;
 	err = pp_device_init();
 	if (err)
 		goto err_netlink;
@@ -27,10 +23,8 @@ static int __init pyroprof_init(void)
 
 err_netlink:
 	pp_netlink_uninit();
-err_counters:
-	pp_counters_uninit();
-err_queues:
-	pp_allocator_queues_uninit();
+err_sessions:
+	pp_sessions_uninit();
 	return err;
 }
 
@@ -38,8 +32,7 @@ static void __exit pyroprof_exit(void)
 {
 	pp_device_uninit();
 	pp_netlink_uninit();
-	pp_counters_uninit();
-	pp_allocator_queues_uninit();
+	pp_sessions_uninit();
 }
 
 module_init(pyroprof_init);

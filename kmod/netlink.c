@@ -3,15 +3,18 @@
 
 #include <linux/file.h>
 #include <linux/module.h>
+#include <linux/nospec.h>
 #include <net/genetlink.h>
 
-#include "allocator_queue.h"
 #include "compat/cgroup.h"
 #include "compat/genl.h"
-#include "compat/scheduler.h"
-#include "compat/uprobe.h"
 #include "device.h"
 #include "session.h"
+#include "triggers/allocator_queue.h"
+#include "triggers/waits.h"
+
+/* The bit of an attribute, in a mask of those that a command requires. */
+#define ATTR(name) BIT_ULL(PYROPROF_A_##name)
 
 static struct genl_family family;
 
@@ -64,20 +67,106 @@ static int reply(struct genl_info *info, filler *fill, struct pp_session *sessio
 
 static int fill_info(struct sk_buff *message, struct pp_session *session, struct genl_info *info)
 {
-	u32 features = (IS_ENABLED(CONFIG_TRACEPOINTS)
-				? PYROPROF_FEATURE_TREE_TARGETS | PYROPROF_FEATURE_WAITS
-				: 0) |
-		       (PP_HAS_CONTENTION ? PYROPROF_FEATURE_KERNEL_LOCKS : 0) |
-		       (PP_HAS_UPROBES ? PYROPROF_FEATURE_HEAP : 0) | PYROPROF_FEATURE_FAULTS |
-		       PYROPROF_FEATURE_WALKERS | PYROPROF_FEATURE_CPU_MASK |
+	u32 features = PYROPROF_FEATURE_WALKERS | PYROPROF_FEATURE_CPU_MASK |
 		       PYROPROF_FEATURE_SET_PERIOD |
-		       (PP_HAS_CGROUPS ? PYROPROF_FEATURE_CGROUPS : 0) | pp_arch_features();
+		       (IS_ENABLED(CONFIG_TRACEPOINTS) ? PYROPROF_FEATURE_TREE_TARGETS : 0) |
+		       (PP_HAS_CGROUPS ? PYROPROF_FEATURE_CGROUPS : 0) | pp_arch_features() |
+		       pp_sessions_trigger_features();
 
 	if (nla_put_u32(message, PYROPROF_A_FEATURES, features) ||
 	    nla_put_u32(message, PYROPROF_A_ABI_MAJOR, PYROPROF_ABI_MAJOR) ||
 	    nla_put_u32(message, PYROPROF_A_ABI_MINOR, PYROPROF_ABI_MINOR))
 		return -EMSGSIZE;
 	return nla_put_string(message, PYROPROF_A_RELEASE, PYROPROF_VERSION);
+}
+
+static bool has_attrs(struct genl_info *info, u64 mask)
+{
+	unsigned int i;
+
+	BUILD_BUG_ON(__PYROPROF_A_COUNT > 64);
+	for (i = 0; i < __PYROPROF_A_COUNT; i++) {
+		if (mask & BIT_ULL(i) && !info->attrs[i])
+			return false;
+	}
+	return true;
+}
+
+/* These two read an attribute that is known to be present. */
+static u32 get_u32(struct genl_info *info, enum pyroprof_attribute attr)
+{
+	return nla_get_u32(info->attrs[attr]);
+}
+
+static u64 get_u64(struct genl_info *info, enum pyroprof_attribute attr)
+{
+	return nla_get_u64(info->attrs[attr]);
+}
+
+static u32 get_u32_or(struct genl_info *info, enum pyroprof_attribute attr, u32 fallback)
+{
+	return info->attrs[attr] ? get_u32(info, attr) : fallback;
+}
+
+static int configure(struct pp_session *session, struct genl_info *info)
+{
+	u32 tracking = get_u32_or(info, PYROPROF_A_TRACK_CGROUPS, PYROPROF_TRACK_NONE);
+	struct nlattr *cpus = info->attrs[PYROPROF_A_CPUS];
+	struct pp_config config;
+
+	if (!has_attrs(info, ATTR(PERIOD_NS) | ATTR(RING_SIZE) | ATTR(WATERMARK) |
+				     ATTR(STACK_SIZE) | ATTR(BLIND_STACK_SIZE))) {
+		GENL_SET_ERR_MSG(info, "a setting is missing");
+		return -EINVAL;
+	}
+	config.period_ns = get_u64(info, PYROPROF_A_PERIOD_NS);
+	config.ring_size = get_u32(info, PYROPROF_A_RING_SIZE);
+	config.watermark = get_u32(info, PYROPROF_A_WATERMARK);
+	config.stack_size = get_u32(info, PYROPROF_A_STACK_SIZE);
+	config.fallback_stack_size = get_u32(info, PYROPROF_A_BLIND_STACK_SIZE);
+	config.types =
+		get_u32_or(info, PYROPROF_A_TYPES, PYROPROF_TYPE(PYROPROF_RECORD_CPU_SAMPLE));
+	config.use_walkers = get_u32_or(info, PYROPROF_A_WALKING, 0);
+	if (tracking > PYROPROF_TRACK_WITHHOLD) {
+		GENL_SET_ERR_MSG(info, "that way of tracking cgroups is not known");
+		return -EINVAL;
+	}
+	return pp_session_configure(session, &config, cpus ? nla_data(cpus) : NULL,
+				    cpus ? nla_len(cpus) : 0, pp_compat_extack(info))
+		       ?: pp_cgroups_configure(&session->sampler.cgroups, tracking);
+}
+
+static int add_target(struct pp_session *session, struct genl_info *info)
+{
+	struct nlattr *pid = info->attrs[PYROPROF_A_PID];
+	struct nlattr *cgroup = info->attrs[PYROPROF_A_CGROUP_FD];
+	struct pp_sampler *sampler = &session->sampler;
+
+	if (!pid == !cgroup) {
+		GENL_SET_ERR_MSG(info, "a target is one process or one cgroup");
+		return -EINVAL;
+	}
+	if (pid)
+		return pp_targets_add_tree(&sampler->targets, nla_get_u32(pid),
+					   sampler->pid_namespace);
+	return pp_targets_add_cgroup(&sampler->targets, nla_get_u32(cgroup));
+}
+
+static int start(struct pp_session *session, struct genl_info *info)
+{
+	return pp_session_start(session, pp_compat_extack(info));
+}
+
+static int stop(struct pp_session *session, struct genl_info *info)
+{
+	pp_session_stop(session);
+	return 0;
+}
+
+static int set_period(struct pp_session *session, struct genl_info *info)
+{
+	return pp_session_set_period(session, get_u64(info, PYROPROF_A_PERIOD_NS),
+				     pp_compat_extack(info));
 }
 
 static int fill_counters(struct sk_buff *message, struct pp_session *session,
@@ -91,198 +180,183 @@ static int fill_counters(struct sk_buff *message, struct pp_session *session,
 
 static int fill_cgroup(struct sk_buff *message, struct pp_session *session, struct genl_info *info)
 {
-	return pp_cgroups_describe(&session->cgroups,
-				   nla_get_u64(info->attrs[PYROPROF_A_CGROUP_ID]), message);
+	return pp_cgroups_describe(&session->sampler.cgroups, get_u64(info, PYROPROF_A_CGROUP_ID),
+				   message);
 }
 
-static u32 types_or(struct genl_info *info, u32 usual)
+static int set_cgroup(struct pp_session *session, struct genl_info *info)
 {
-	return info->attrs[PYROPROF_A_TYPES] ? nla_get_u32(info->attrs[PYROPROF_A_TYPES]) : usual;
-}
+	u32 divisor = get_u32_or(info, PYROPROF_A_STRIDE, U32_MAX);
 
-static int run_cgroup_command(struct pp_session *session, struct genl_info *info)
-{
-	struct nlattr *id = info->attrs[PYROPROF_A_CGROUP_ID];
-	struct nlattr *divisor = info->attrs[PYROPROF_A_STRIDE];
-
-	if (!id) {
-		GENL_SET_ERR_MSG(info, "the cgroup's id is missing");
-		return -EINVAL;
-	}
-	if (info->genlhdr->cmd == PYROPROF_CMD_GET_CGROUP)
-		return reply(info, fill_cgroup, session);
-	if (info->genlhdr->cmd == PYROPROF_CMD_FORGET_CGROUP)
-		return pp_cgroups_forget(&session->cgroups, nla_get_u64(id));
-	if (!divisor || nla_get_u32(divisor) > PYROPROF_MAX_STRIDE) {
+	if (divisor > PYROPROF_MAX_STRIDE) {
 		GENL_SET_ERR_MSG(info, "the stride is missing or out of range");
 		return -EINVAL;
 	}
-	return pp_cgroups_set_sampling(&session->cgroups, nla_get_u64(id), nla_get_u32(divisor),
-				       types_or(info, U32_MAX));
+	return pp_cgroups_set_sampling(&session->sampler.cgroups,
+				       get_u64(info, PYROPROF_A_CGROUP_ID), divisor,
+				       get_u32_or(info, PYROPROF_A_TYPES, U32_MAX));
 }
 
-static int configure(struct pp_session *session, struct genl_info *info)
+static int forget_cgroup(struct pp_session *session, struct genl_info *info)
 {
-	struct nlattr **attrs = info->attrs, *cpus = attrs[PYROPROF_A_CPUS];
-	u32 tracking = PYROPROF_TRACK_NONE;
-	struct pp_config config;
-
-	if (!attrs[PYROPROF_A_PERIOD_NS] || !attrs[PYROPROF_A_RING_SIZE] ||
-	    !attrs[PYROPROF_A_WATERMARK] || !attrs[PYROPROF_A_STACK_SIZE] ||
-	    !attrs[PYROPROF_A_BLIND_STACK_SIZE]) {
-		GENL_SET_ERR_MSG(info, "a setting is missing");
-		return -EINVAL;
-	}
-	config.period_ns = nla_get_u64(attrs[PYROPROF_A_PERIOD_NS]);
-	config.ring_size = nla_get_u32(attrs[PYROPROF_A_RING_SIZE]);
-	config.watermark = nla_get_u32(attrs[PYROPROF_A_WATERMARK]);
-	config.stack_size = nla_get_u32(attrs[PYROPROF_A_STACK_SIZE]);
-	config.fallback_stack_size = nla_get_u32(attrs[PYROPROF_A_BLIND_STACK_SIZE]);
-	config.types = types_or(info, PYROPROF_TYPE(PYROPROF_RECORD_CPU_SAMPLE));
-	config.use_walkers = attrs[PYROPROF_A_WALKING] && nla_get_u32(attrs[PYROPROF_A_WALKING]);
-	if (attrs[PYROPROF_A_TRACK_CGROUPS])
-		tracking = nla_get_u32(attrs[PYROPROF_A_TRACK_CGROUPS]);
-	if (tracking > PYROPROF_TRACK_WITHHOLD) {
-		GENL_SET_ERR_MSG(info, "that way of tracking cgroups is not known");
-		return -EINVAL;
-	}
-	return pp_session_configure(session, &config, cpus ? nla_data(cpus) : NULL,
-				    cpus ? nla_len(cpus) : 0, pp_compat_extack(info))
-		       ?: pp_cgroups_configure(&session->cgroups, tracking);
+	return pp_cgroups_forget(&session->sampler.cgroups, get_u64(info, PYROPROF_A_CGROUP_ID));
 }
 
-static int add_target(struct pp_session *session, struct genl_info *info)
+static int list_waits(struct pp_session *session, struct genl_info *info)
 {
-	struct nlattr *pid = info->attrs[PYROPROF_A_PID];
-	struct nlattr *cgroup = info->attrs[PYROPROF_A_CGROUP_FD];
-
-	if (!pid == !cgroup) {
-		GENL_SET_ERR_MSG(info, "a target is one process or one cgroup");
-		return -EINVAL;
-	}
-	if (pid)
-		return pp_targets_add_tree(&session->targets, nla_get_u32(pid),
-					   session->pid_namespace);
-	return pp_targets_add_cgroup(&session->targets, nla_get_u32(cgroup));
+	return pp_waits_list(pp_waits_of(pp_session_trigger(session, &pp_waits_ops)),
+			     get_u64(info, PYROPROF_A_TIME));
 }
 
-static int incomplete(struct genl_info *info)
+static struct pp_heap *heap_of(struct pp_session *session)
 {
-	GENL_SET_ERR_MSG(info, "an attribute is missing");
-	return -EINVAL;
+	return pp_heap_of(pp_session_trigger(session, &pp_heap_ops));
 }
 
-static int run_heap_command(struct pp_session *session, struct genl_info *info)
+static int watch_heap(struct pp_session *session, struct genl_info *info)
 {
-	struct nlattr *pid = info->attrs[PYROPROF_A_PID], *time = info->attrs[PYROPROF_A_TIME];
-	u8 command = info->genlhdr->cmd;
-
-	if (!pid || (command == PYROPROF_CMD_FORGET_HEAP && !time))
-		return incomplete(info);
-	if (command == PYROPROF_CMD_FORGET_HEAP)
-		return pp_heap_forget(&session->heap, nla_get_u32(pid), nla_get_u64(time));
-	return pp_heap_watch(session, nla_get_u32(pid), command == PYROPROF_CMD_WATCH_HEAP);
+	return pp_heap_watch(heap_of(session), get_u32(info, PYROPROF_A_PID), true);
 }
 
-/* EINTR tells netlink to send no acknowledgement, which is left to the queue. */
-static int run_allocator_command(struct pp_session *session, struct genl_info *info)
+static int unwatch_heap(struct pp_session *session, struct genl_info *info)
 {
-	bool adds = info->genlhdr->cmd == PYROPROF_CMD_ADD_ALLOCATOR;
-	struct nlattr *id = info->attrs[PYROPROF_A_ALLOCATOR];
-	struct nlattr *fd = info->attrs[PYROPROF_A_FILE_FD];
+	return pp_heap_watch(heap_of(session), get_u32(info, PYROPROF_A_PID), false);
+}
+
+static int forget_heap(struct pp_session *session, struct genl_info *info)
+{
+	return pp_heap_forget(heap_of(session), get_u32(info, PYROPROF_A_PID),
+			      get_u64(info, PYROPROF_A_TIME));
+}
+
+/* EINTR tells netlink not to acknowledge the request. The queue does that once it has run. */
+static int add_allocator(struct pp_session *session, struct genl_info *info)
+{
 	struct nlattr *probes = info->attrs[PYROPROF_A_PROBES];
-	struct pp_allocator *allocator = NULL;
+	u32 id = get_u32(info, PYROPROF_A_ALLOCATOR);
+	struct pp_heap *heap = heap_of(session);
+	struct pp_allocator *allocator;
 
-	if (!id || (adds && (!fd || !probes)))
-		return incomplete(info);
-	if (adds ? !session->heap.running : !session->heap.queue)
-		return adds ? -EINVAL : -ENOENT;
-	if (adds)
-		allocator = pp_allocator_create(nla_get_u32(id), nla_get_u32(fd), nla_data(probes),
-						nla_len(probes));
+	if (!heap->running)
+		return -EINVAL;
+	allocator = pp_allocator_create(id, get_u32(info, PYROPROF_A_FILE_FD), nla_data(probes),
+					nla_len(probes));
 	if (IS_ERR(allocator))
 		return PTR_ERR(allocator);
-	return pp_allocator_queue_push(session->heap.queue, info, allocator, nla_get_u32(id))
-		       ?: -EINTR;
+	return pp_allocator_queue_push(heap->queue, info, allocator, id) ?: -EINTR;
+}
+
+static int remove_allocator(struct pp_session *session, struct genl_info *info)
+{
+	u32 id = get_u32(info, PYROPROF_A_ALLOCATOR);
+	struct pp_heap *heap = heap_of(session);
+
+	if (!heap->queue)
+		return -ENOENT;
+	return pp_allocator_queue_push(heap->queue, info, NULL, id) ?: -EINTR;
 }
 
 static int fill_mm_hash(struct sk_buff *message, struct pp_session *session, struct genl_info *info)
 {
 	u64 mm_hash = 0;
-	int err = pp_walkers_get_mm_hash(nla_get_u32(info->attrs[PYROPROF_A_PID]),
-					 session->pid_namespace, &mm_hash);
+	int err = pp_walkers_get_mm_hash(get_u32(info, PYROPROF_A_PID),
+					 session->sampler.pid_namespace, &mm_hash);
 
 	return err ?: nla_put(message, PYROPROF_A_LAYOUT, sizeof(mm_hash), &mm_hash);
 }
 
-static int run_walker_command(struct pp_session *session, struct genl_info *info)
+static int add_walker(struct pp_session *session, struct genl_info *info)
 {
-	struct nlattr *mm_hash = info->attrs[PYROPROF_A_LAYOUT];
-	struct nlattr *id = info->attrs[PYROPROF_A_WALKER];
-	struct nlattr *parks = info->attrs[PYROPROF_A_PARKS];
 	struct nlattr *steps = info->attrs[PYROPROF_A_STEPS];
 
-	if (!session->config.use_walkers) {
-		GENL_SET_ERR_MSG(info, "the session is not configured for walkers");
-		return -EINVAL;
-	}
-	if (info->genlhdr->cmd == PYROPROF_CMD_GET_LAYOUT)
-		return info->attrs[PYROPROF_A_PID] ? reply(info, fill_mm_hash, session)
-						   : incomplete(info);
-	if (mm_hash && id && info->genlhdr->cmd == PYROPROF_CMD_REMOVE_WALKER)
-		return pp_walkers_remove(&session->walkers, nla_get_u64(mm_hash), nla_get_u64(id));
-	if (!mm_hash || !id || !steps)
-		return incomplete(info);
-	return pp_walkers_add(&session->walkers, nla_get_u64(mm_hash), nla_get_u64(id),
-			      parks && nla_get_u32(parks), nla_data(steps), nla_len(steps));
+	return pp_walkers_add(&session->sampler.walkers, get_u64(info, PYROPROF_A_LAYOUT),
+			      get_u64(info, PYROPROF_A_WALKER),
+			      get_u32_or(info, PYROPROF_A_PARKS, 0), nla_data(steps),
+			      nla_len(steps));
 }
 
+static int remove_walker(struct pp_session *session, struct genl_info *info)
+{
+	return pp_walkers_remove(&session->sampler.walkers, get_u64(info, PYROPROF_A_LAYOUT),
+				 get_u64(info, PYROPROF_A_WALKER));
+}
+
+/* For the commands that change what the sample path reads without a lock. */
+static int check_stopped(struct pp_session *session, struct genl_info *info)
+{
+	if (!session->running)
+		return 0;
+	GENL_SET_ERR_MSG(info, "the session is running");
+	return -EBUSY;
+}
+
+static int check_cgroup_id(struct pp_session *session, struct genl_info *info)
+{
+	if (info->attrs[PYROPROF_A_CGROUP_ID])
+		return 0;
+	GENL_SET_ERR_MSG(info, "the cgroup's id is missing");
+	return -EINVAL;
+}
+
+static int check_walkers(struct pp_session *session, struct genl_info *info)
+{
+	if (session->sampler.config.use_walkers)
+		return 0;
+	GENL_SET_ERR_MSG(info, "the session is not configured for walkers");
+	return -EINVAL;
+}
+
+/* A command on a session. Its fields apply in this order, and it has either @run or @fill. */
+struct command {
+	int (*check)(struct pp_session *session, struct genl_info *info); /* optional */
+	u64 required; /* ATTR() bits */
+	int (*run)(struct pp_session *session, struct genl_info *info);
+	filler *fill; /* writes the attributes of a reply */
+};
+
+/* GET_INFO has no row, since it names no session. */
+static const struct command commands[] = {
+	[PYROPROF_CMD_CONFIGURE] = { .check = check_stopped, .run = configure },
+	[PYROPROF_CMD_ADD_TARGET] = { .check = check_stopped, .run = add_target },
+	[PYROPROF_CMD_START] = { .check = check_stopped, .run = start },
+	[PYROPROF_CMD_STOP] = { .run = stop },
+	[PYROPROF_CMD_GET_COUNTERS] = { .fill = fill_counters },
+	[PYROPROF_CMD_GET_CGROUP] = { .check = check_cgroup_id, .fill = fill_cgroup },
+	[PYROPROF_CMD_SET_CGROUP] = { .check = check_cgroup_id, .run = set_cgroup },
+	[PYROPROF_CMD_FORGET_CGROUP] = { .check = check_cgroup_id, .run = forget_cgroup },
+	[PYROPROF_CMD_LIST_WAITS] = { .required = ATTR(TIME), .run = list_waits },
+	[PYROPROF_CMD_WATCH_HEAP] = { .required = ATTR(PID), .run = watch_heap },
+	[PYROPROF_CMD_UNWATCH_HEAP] = { .required = ATTR(PID), .run = unwatch_heap },
+	[PYROPROF_CMD_FORGET_HEAP] = { .required = ATTR(PID) | ATTR(TIME), .run = forget_heap },
+	[PYROPROF_CMD_ADD_ALLOCATOR] = { .required = ATTR(ALLOCATOR) | ATTR(FILE_FD) | ATTR(PROBES),
+					 .run = add_allocator },
+	[PYROPROF_CMD_REMOVE_ALLOCATOR] = { .required = ATTR(ALLOCATOR), .run = remove_allocator },
+	[PYROPROF_CMD_GET_LAYOUT] = { .check = check_walkers,
+				      .required = ATTR(PID),
+				      .fill = fill_mm_hash },
+	[PYROPROF_CMD_ADD_WALKER] = { .check = check_walkers,
+				      .required = ATTR(LAYOUT) | ATTR(WALKER) | ATTR(STEPS),
+				      .run = add_walker },
+	[PYROPROF_CMD_REMOVE_WALKER] = { .check = check_walkers,
+					 .required = ATTR(LAYOUT) | ATTR(WALKER),
+					 .run = remove_walker },
+	[PYROPROF_CMD_SET_PERIOD] = { .required = ATTR(PERIOD_NS), .run = set_period },
+};
+
+/* Generic netlink passes on only the commands that pp_netlink_init() found in the table. */
 static int run_command(struct pp_session *session, struct genl_info *info)
 {
-	u8 command = info->genlhdr->cmd;
+	const struct command *command =
+		&commands[array_index_nospec(info->genlhdr->cmd, ARRAY_SIZE(commands))];
+	int err = command->check ? command->check(session, info) : 0;
 
-	if (command == PYROPROF_CMD_GET_COUNTERS)
-		return reply(info, fill_counters, session);
-	if (command == PYROPROF_CMD_GET_CGROUP || command == PYROPROF_CMD_SET_CGROUP ||
-	    command == PYROPROF_CMD_FORGET_CGROUP)
-		return run_cgroup_command(session, info);
-	if (command == PYROPROF_CMD_WATCH_HEAP || command == PYROPROF_CMD_UNWATCH_HEAP ||
-	    command == PYROPROF_CMD_FORGET_HEAP)
-		return run_heap_command(session, info);
-	if (command == PYROPROF_CMD_ADD_ALLOCATOR || command == PYROPROF_CMD_REMOVE_ALLOCATOR)
-		return run_allocator_command(session, info);
-	if (command == PYROPROF_CMD_GET_LAYOUT || command == PYROPROF_CMD_ADD_WALKER ||
-	    command == PYROPROF_CMD_REMOVE_WALKER)
-		return run_walker_command(session, info);
-	if (command == PYROPROF_CMD_LIST_WAITS) {
-		struct nlattr *time = info->attrs[PYROPROF_A_TIME];
-
-		return time ? pp_waits_list(session, nla_get_u64(time)) : incomplete(info);
+	if (err)
+		return err;
+	if (!has_attrs(info, command->required)) {
+		GENL_SET_ERR_MSG(info, "an attribute is missing");
+		return -EINVAL;
 	}
-	if (command == PYROPROF_CMD_SET_PERIOD) {
-		struct nlattr *period = info->attrs[PYROPROF_A_PERIOD_NS];
-
-		return period ? pp_session_set_period(session, nla_get_u64(period),
-						      pp_compat_extack(info))
-			      : incomplete(info);
-	}
-	if (command == PYROPROF_CMD_STOP) {
-		pp_session_stop(session);
-		return 0;
-	}
-
-	/* The rest change what the sample path reads without a lock. */
-	if (session->running) {
-		GENL_SET_ERR_MSG(info, "the session is running");
-		return -EBUSY;
-	}
-	if (command == PYROPROF_CMD_CONFIGURE)
-		return configure(session, info);
-	if (command == PYROPROF_CMD_ADD_TARGET)
-		return add_target(session, info);
-	if (command == PYROPROF_CMD_START)
-		return pp_session_start(session, pp_compat_extack(info));
-	return -EOPNOTSUPP;
+	return command->run ? command->run(session, info) : reply(info, command->fill, session);
 }
 
 static int on_session_command(struct sk_buff *request, struct genl_info *info)
@@ -309,26 +383,9 @@ static int on_get_info(struct sk_buff *request, struct genl_info *info)
 	return reply(info, fill_info, NULL);
 }
 
-static const struct genl_ops operations[] = {
+/* pp_netlink_init() appends an operation for each row of the table of commands. */
+static struct genl_ops operations[1 + ARRAY_SIZE(commands)] __ro_after_init = {
 	PP_GENL_OP(PYROPROF_CMD_GET_INFO, on_get_info, policy),
-	PP_GENL_OP(PYROPROF_CMD_CONFIGURE, on_session_command, policy),
-	PP_GENL_OP(PYROPROF_CMD_ADD_TARGET, on_session_command, policy),
-	PP_GENL_OP(PYROPROF_CMD_START, on_session_command, policy),
-	PP_GENL_OP(PYROPROF_CMD_STOP, on_session_command, policy),
-	PP_GENL_OP(PYROPROF_CMD_GET_COUNTERS, on_session_command, policy),
-	PP_GENL_OP(PYROPROF_CMD_GET_CGROUP, on_session_command, policy),
-	PP_GENL_OP(PYROPROF_CMD_SET_CGROUP, on_session_command, policy),
-	PP_GENL_OP(PYROPROF_CMD_FORGET_CGROUP, on_session_command, policy),
-	PP_GENL_OP(PYROPROF_CMD_LIST_WAITS, on_session_command, policy),
-	PP_GENL_OP(PYROPROF_CMD_WATCH_HEAP, on_session_command, policy),
-	PP_GENL_OP(PYROPROF_CMD_UNWATCH_HEAP, on_session_command, policy),
-	PP_GENL_OP(PYROPROF_CMD_FORGET_HEAP, on_session_command, policy),
-	PP_GENL_OP(PYROPROF_CMD_ADD_ALLOCATOR, on_session_command, policy),
-	PP_GENL_OP(PYROPROF_CMD_REMOVE_ALLOCATOR, on_session_command, policy),
-	PP_GENL_OP(PYROPROF_CMD_GET_LAYOUT, on_session_command, policy),
-	PP_GENL_OP(PYROPROF_CMD_ADD_WALKER, on_session_command, policy),
-	PP_GENL_OP(PYROPROF_CMD_REMOVE_WALKER, on_session_command, policy),
-	PP_GENL_OP(PYROPROF_CMD_SET_PERIOD, on_session_command, policy),
 };
 
 static struct genl_family family = { .name = PYROPROF_GENL_NAME,
@@ -338,11 +395,18 @@ static struct genl_family family = { .name = PYROPROF_GENL_NAME,
 				     .parallel_ops = true,
 				     .module = THIS_MODULE,
 				     .ops = operations,
-				     .n_ops = ARRAY_SIZE(operations),
+				     .n_ops = 1,
 				     PP_GENL_FAMILY_POLICY(policy) };
 
-int pp_netlink_init(void)
+int __init pp_netlink_init(void)
 {
+	unsigned int i;
+
+	for (i = 0; i < ARRAY_SIZE(commands); i++) {
+		if (commands[i].run || commands[i].fill)
+			operations[family.n_ops++] =
+				(struct genl_ops)PP_GENL_OP(i, on_session_command, policy);
+	}
 	return genl_register_family(&family);
 }
 

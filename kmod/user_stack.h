@@ -6,7 +6,7 @@
 #ifndef PYROPROF_USER_STACK_H
 #define PYROPROF_USER_STACK_H
 
-#include "session.h"
+#include "sampler.h"
 
 /* What to copy. */
 struct pp_user_stack {

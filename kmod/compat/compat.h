@@ -48,6 +48,11 @@ struct netlink_ext_ack;
 	(sizeof(*(pointer)) + (count) * sizeof(*(pointer)->member))
 #endif
 
+/* Added in 4.6. */
+#ifndef __ro_after_init
+#define __ro_after_init
+#endif
+
 #ifndef data_race
 /* 5.8. */
 #define data_race(expression) (expression)

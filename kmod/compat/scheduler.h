@@ -15,7 +15,7 @@
 /* The state that a switch passes may be stale: a wake-up can come while the next task is picked. */
 #if defined(HAVE_SWITCH_STATE)
 #define PP_SWITCH_PARAMETERS \
-	bool preempt, struct task_struct *prev, struct task_struct *next, unsigned int state
+	bool preempt, struct task_struct *prev, struct task_struct *next, unsigned int prev_state
 #elif defined(HAVE_SWITCH_PREEMPT)
 #define PP_SWITCH_PARAMETERS bool preempt, struct task_struct *prev, struct task_struct *next
 #else
@@ -48,16 +48,6 @@
 #define check_trace_callback_type_contention_begin(probe) ((void)0)
 #define check_trace_callback_type_contention_end(probe) ((void)0)
 #endif
-
-/* Registration by name takes any pointer, so this has the compiler compare the prototypes. */
-#define PP_CHECK_PROBES(on_switch, on_wakeup, on_begin, on_end)        \
-	do {                                                           \
-		check_trace_callback_type_sched_switch(on_switch);     \
-		check_trace_callback_type_sched_wakeup(on_wakeup);     \
-		check_trace_callback_type_sched_wakeup_new(on_wakeup); \
-		check_trace_callback_type_contention_begin(on_begin);  \
-		check_trace_callback_type_contention_end(on_end);      \
-	} while (0)
 
 /* 5.14. */
 #ifndef FUTEX_LOCK_PI2

@@ -3,7 +3,7 @@
 #include <linux/ktime.h>
 
 #include "compat/scheduler.h"
-#include "sample.h"
+#include "triggers/waits.h"
 
 /* A shorter wait is likely to end, and its stack to change, before the reader can copy that. */
 #define MIN_WAIT_NS (50 * NSEC_PER_MSEC)
@@ -20,12 +20,13 @@ static bool is_long(const struct pp_thread *thread, u64 until)
 }
 
 /* Returns how many records it wrote, or -EAGAIN. */
-static int record(struct pp_session *session, struct task_struct *task, struct pp_thread *thread,
+static int record(struct pp_waits *waits, struct task_struct *task, struct pp_thread *thread,
 		  u64 until)
 {
-	struct pp_cpu *cpu = pp_session_cpu(session, smp_processor_id());
+	struct pp_sampler *sampler = waits->trigger.sampler;
+	struct pp_cpu *cpu = pp_sampler_cpu(sampler, smp_processor_id());
 	struct pp_event event = {
-		.flags = pp_waits_flags(session, task) | PYROPROF_SAMPLE_OPEN,
+		.flags = pp_waits_flags(sampler, task) | PYROPROF_SAMPLE_OPEN,
 		.task = task,
 		.time = ktime_get_mono_fast_ns(),
 		.size = until - thread->blocked_at,
@@ -39,13 +40,13 @@ static int record(struct pp_session *session, struct task_struct *task, struct p
 	if (pp_ring_used(&cpu->ring) > cpu->ring.size - (3 + thread->deferred) * RECORD_SIZE)
 		return -EAGAIN;
 	written = thread->deferred;
-	pp_contention_record(cpu, task, thread);
+	pp_contention_record(pp_trigger_cpu(&waits->trigger, cpu), task, thread);
 	thread->blocked_at = until;
 	event.type = PYROPROF_RECORD_BLOCK;
-	if (pp_session_wants(session, event.type))
+	if (pp_sampler_wants(sampler, event.type))
 		written += pp_sample_take(cpu, &event);
 	event.type = PYROPROF_RECORD_MUTEX;
-	if (pp_session_wants(session, event.type) && event.flags & PYROPROF_SAMPLE_FUTEX_LOCK)
+	if (pp_sampler_wants(sampler, event.type) && event.flags & PYROPROF_SAMPLE_FUTEX_LOCK)
 		written += pp_sample_take(cpu, &event);
 	return written;
 }
@@ -54,18 +55,19 @@ static int record(struct pp_session *session, struct task_struct *task, struct p
  * Every wake-up takes pi_lock. While we hold it, a sleeping thread cannot run: its stack, its mm
  * and its slot stay as they are. A tracer can change its registers, which only spoils the record.
  */
-static int list_thread(struct pp_session *session, struct task_struct *task, u64 until)
+static int list_thread(struct pp_waits *waits, struct task_struct *task, u64 until)
 {
-	struct pp_thread *thread = pp_slots_find(&session->waits.threads, (unsigned long)task);
+	struct pp_thread *thread = pp_slots_find(&waits->threads, (unsigned long)task);
 	unsigned long flags;
 	int result = 0;
 
-	if (!thread || !is_long(thread, until) || !pp_targets_match(&session->targets, task))
+	if (!thread || !is_long(thread, until) ||
+	    !pp_targets_match(&waits->trigger.sampler->targets, task))
 		return 0;
 	raw_spin_lock_irqsave(&task->pi_lock, flags);
 	if (pp_compat_task_is_asleep(task) && is_long(thread, until) &&
 	    pp_thread_is_up_to_date(thread, task))
-		result = record(session, task, thread, until);
+		result = record(waits, task, thread, until);
 	raw_spin_unlock_irqrestore(&task->pi_lock, flags);
 	return result;
 }
@@ -94,9 +96,8 @@ static void find_resume_point(struct pp_waits *waits, u64 until, struct task_str
 	*task = resumes ? waits->next_thread : &init_task;
 }
 
-int pp_waits_list(struct pp_session *session, u64 until)
+int pp_waits_list(struct pp_waits *waits, u64 until)
 {
-	struct pp_waits *waits = &session->waits;
 	struct task_struct *process, *task;
 	unsigned int listed = 0;
 	int result;
@@ -106,8 +107,7 @@ int pp_waits_list(struct pp_session *session, u64 until)
 	rcu_read_lock();
 	find_resume_point(waits, until, &process, &task);
 	do {
-		result = listed < PYROPROF_LISTED_WAITS ? list_thread(session, task, until)
-							: -EAGAIN;
+		result = listed < PYROPROF_LISTED_WAITS ? list_thread(waits, task, until) : -EAGAIN;
 		listed += result > 0;
 	} while (result >= 0 && pp_compat_next_thread(&process, &task));
 	if (result < 0) {

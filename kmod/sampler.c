@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "sample.h"
+#include "sampler.h"
 
 #include <linux/ktime.h>
 #include <linux/sched.h>
@@ -57,7 +57,7 @@ static void describe_runtimes(struct pyroprof_sample *sample, struct pp_cpu *cpu
 	sample->layout = pp_walkers_mm_hash(event->task->mm);
 	sample->thread_pointer = pp_arch_thread_pointer(event->task);
 	if (!(event->flags & (PYROPROF_SAMPLE_OPEN | PYROPROF_SAMPLE_LATE)))
-		cpu->items = pp_walkers_run(&cpu->session->walkers, cpu->walk_space, sample,
+		cpu->items = pp_walkers_run(&cpu->sampler->walkers, cpu->walk_space, sample,
 					    &cpu->capture, &size);
 	sample->items = add_span(sample, size);
 }
@@ -85,7 +85,7 @@ static struct pp_user_stack describe_user(struct pyroprof_sample *sample, struct
 
 	pp_arch_user_state(event->task, event->regs, regs, user);
 	if (!(event->flags & PYROPROF_SAMPLE_LATE))
-		stack = pp_user_stack_plan(capture, event->task, &cpu->session->config);
+		stack = pp_user_stack_plan(capture, event->task, &cpu->sampler->config);
 	if (event->flags & PYROPROF_SAMPLE_OPEN) {
 		sample->unread_stack = stack.size;
 		stack.size = 0;
@@ -124,7 +124,7 @@ static void count_drop(struct pp_cpu *cpu, enum pyroprof_record_type type,
 		pp_sample_count_loss(cpu, type, weight);
 		return;
 	}
-	atomic64_inc(&cpu->session->drops);
+	atomic64_inc(&cpu->sampler->drops);
 	local64_inc(&cpu->counters[cause]);
 	local64_add(weight, &cpu->counters[PYROPROF_COUNT_DROPPED_NS]);
 }
@@ -165,8 +165,8 @@ static bool write_record(struct pp_cpu *cpu, struct pyroprof_sample *sample,
 		add_span(sample, pp_user_stack_copy_far(capture, stack, to + sample->record.size));
 	sample->flags |= capture->flags;
 	memcpy(to, sample, sizeof(*sample));
-	tracking = pp_cgroups_note_sample(&cpu->session->cgroups, member);
-	pp_ring_commit(&cpu->ring, sample->record.size, cpu->session->config.watermark,
+	tracking = pp_cgroups_note_sample(&cpu->sampler->cgroups, member);
+	pp_ring_commit(&cpu->ring, sample->record.size, cpu->sampler->config.watermark,
 		       tracking == PP_TRACKING_BEGUN || capture->urgent || sample->swapped.size);
 
 	local64_inc(&cpu->counters[PYROPROF_COUNT_SAMPLES]);
@@ -187,7 +187,7 @@ static bool capture(struct pp_cpu *cpu, const struct pp_event *event,
 		.flags = event->flags,
 		.stride = member->divisor,
 		.cgroup = member->id,
-		.drops = atomic64_read(&cpu->session->drops),
+		.drops = atomic64_read(&cpu->sampler->drops),
 		.event_size = event->size,
 		.block = event->block,
 	};
@@ -196,7 +196,7 @@ static bool capture(struct pp_cpu *cpu, const struct pp_event *event,
 	bool written;
 
 	pp_capture_begin(&cpu->capture);
-	describe_task(&sample, event->task, cpu->session->pid_namespace);
+	describe_task(&sample, event->task, cpu->sampler->pid_namespace);
 	if (member->withheld)
 		sample.flags |= PYROPROF_SAMPLE_WITHHELD;
 	if (!member->withheld && !(event->regs && user_mode(event->regs)))
@@ -214,7 +214,7 @@ bool pp_sample_take(struct pp_cpu *cpu, const struct pp_event *event)
 	bool written = false;
 
 	rcu_read_lock();
-	if (pp_cgroups_admit(&cpu->session->cgroups, event->task, event->type, &cpu->rng,
+	if (pp_cgroups_admit(&cpu->sampler->cgroups, event->task, event->type, &cpu->rng,
 			     &member)) {
 		/* The ring and the scratch space have room for one writer, and a read can fault. */
 		if (local_inc_return(&cpu->sampling) == 1)
@@ -229,16 +229,16 @@ bool pp_sample_take(struct pp_cpu *cpu, const struct pp_event *event)
 }
 
 /* The cgroup comes last, since it costs the most. One that is dropped spends none of the budget. */
-bool pp_sample_choose(struct pp_cpu *cpu, struct pp_event *event, unsigned int min_bits)
+bool pp_sample_choose(struct pp_cpu *cpu, struct pp_event *event, struct pp_budget *budget,
+		      unsigned int min_bits)
 {
-	struct pp_budget *budget = &cpu->budgets[event->type];
-	struct pp_session *session = cpu->session;
-	u64 period_ns = READ_ONCE(session->config.period_ns);
+	struct pp_sampler *sampler = cpu->sampler;
+	u64 period_ns = READ_ONCE(sampler->config.period_ns);
 	struct pp_task_cgroup member;
 	bool admitted;
 
-	if (!event->size || !pp_session_wants(session, event->type) ||
-	    !pp_targets_match(&session->targets, event->task))
+	if (!event->size || !pp_sampler_wants(sampler, event->type) ||
+	    !pp_targets_match(&sampler->targets, event->task))
 		return false;
 	pp_budget_relax(budget, event->time, period_ns, min_bits);
 	event->weight = pp_budget_draw(budget, &cpu->rng, event->size);
@@ -246,7 +246,7 @@ bool pp_sample_choose(struct pp_cpu *cpu, struct pp_event *event, unsigned int m
 		return false;
 	rcu_read_lock();
 	admitted =
-		pp_cgroups_admit(&session->cgroups, event->task, event->type, &cpu->rng, &member);
+		pp_cgroups_admit(&sampler->cgroups, event->task, event->type, &cpu->rng, &member);
 	rcu_read_unlock();
 	if (admitted)
 		pp_budget_spend(budget, event->time, period_ns);
@@ -259,7 +259,7 @@ void pp_sample_write_heap_note(struct pp_cpu *cpu, enum pyroprof_record_type typ
 		.record = { sizeof(note), type, sizeof(note) },
 		.time = ktime_get_mono_fast_ns(),
 		.value = value,
-		.pid = task_tgid_nr_ns(current, cpu->session->pid_namespace),
+		.pid = task_tgid_nr_ns(current, cpu->sampler->pid_namespace),
 	};
 	void *to = pp_ring_reserve(&cpu->ring, sizeof(note));
 
@@ -268,5 +268,5 @@ void pp_sample_write_heap_note(struct pp_cpu *cpu, enum pyroprof_record_type typ
 		return;
 	}
 	memcpy(to, &note, sizeof(note));
-	pp_ring_commit(&cpu->ring, sizeof(note), cpu->session->config.watermark, false);
+	pp_ring_commit(&cpu->ring, sizeof(note), cpu->sampler->config.watermark, false);
 }

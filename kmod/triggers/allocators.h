@@ -6,11 +6,11 @@
 #ifndef PYROPROF_ALLOCATORS_H
 #define PYROPROF_ALLOCATORS_H
 
-#include "session.h"
+#include "triggers/heap.h"
 
 /* What a session's allocators share. */
 struct pp_allocators {
-	struct pp_session __rcu *session; /* NULL once it has stopped */
+	struct pp_heap __rcu *heap; /* NULL once it has stopped */
 	struct list_head list; /* of those that have been added */
 	atomic_t changes; /* counts the probes that have been put in or taken out */
 };

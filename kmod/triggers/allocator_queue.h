@@ -9,14 +9,14 @@
 
 #include <net/genetlink.h>
 
-#include "allocators.h"
+#include "triggers/allocators.h"
 
 int pp_allocator_queues_init(void);
 void pp_allocator_queues_uninit(void);
 
 /* The rest are called under the session's lock, or at its end. */
 
-struct pp_allocator_queue *pp_allocator_queue_create(struct pp_session *session);
+struct pp_allocator_queue *pp_allocator_queue_create(struct pp_heap *heap);
 
 /* Adds @allocator, which it takes over; or, for NULL, removes @id. Only 0 brings an answer. */
 int pp_allocator_queue_push(struct pp_allocator_queue *queue, struct genl_info *info,

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "allocators.h"
+#include "triggers/allocators.h"
 
 #include <linux/delay.h>
 #include <linux/file.h>
@@ -34,14 +34,14 @@ static DEFINE_MUTEX(module_lock);
 static int on_hit(struct uprobe_consumer *consumer, PP_UPROBE_HANDLER_PARAMETERS)
 {
 	struct probe *probe = container_of(consumer, struct probe, uprobe.consumer);
-	struct pp_session *session;
+	struct pp_heap *heap;
 	bool watched;
 
 	rcu_read_lock();
-	session = rcu_dereference(probe->allocator->all->session);
-	watched = session && pp_targets_match(&session->heap.watched, current);
+	heap = rcu_dereference(probe->allocator->all->heap);
+	watched = heap && pp_targets_match(&heap->watched, current);
 	if (watched)
-		pp_heap_hit(session, probe->role, regs);
+		pp_heap_hit(heap, probe->role, regs);
 	rcu_read_unlock();
 	return watched ? 0 : UPROBE_HANDLER_REMOVE;
 }
@@ -52,15 +52,15 @@ static int on_hit(struct uprobe_consumer *consumer, PP_UPROBE_HANDLER_PARAMETERS
  */
 static bool is_watched(struct pp_allocators *all, struct mm_struct *mm)
 {
-	struct pp_session *session;
+	struct pp_heap *heap;
 	bool watched = false;
 
 	rcu_read_lock();
-	session = rcu_dereference(all->session);
-	if (session && mm == current->mm)
-		watched = pp_targets_match(&session->heap.watched, current);
-	else if (session)
-		watched = pp_compat_mm_marked_or_new(mm, session->heap.watched.processes);
+	heap = rcu_dereference(all->heap);
+	if (heap && mm == current->mm)
+		watched = pp_targets_match(&heap->watched, current);
+	else if (heap)
+		watched = pp_compat_mm_marked_or_new(mm, heap->watched.processes);
 	rcu_read_unlock();
 	return watched;
 }
@@ -76,7 +76,7 @@ static bool on_filter(struct uprobe_consumer *consumer, PP_UPROBE_FILTER_PARAMET
 
 static bool has_stopped(const struct pp_allocators *all)
 {
-	return all && !rcu_access_pointer(all->session);
+	return all && !rcu_access_pointer(all->heap);
 }
 
 /* It polls, since a waiter in the lock's queue would hold up the process's other threads. */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "allocator_queue.h"
+#include "triggers/allocator_queue.h"
 
 #include <linux/completion.h>
 #include <linux/kref.h>
@@ -97,14 +97,14 @@ static void run_requests(struct work_struct *work)
 	kref_put(&queue->users, release);
 }
 
-struct pp_allocator_queue *pp_allocator_queue_create(struct pp_session *session)
+struct pp_allocator_queue *pp_allocator_queue_create(struct pp_heap *heap)
 {
 	struct pp_allocator_queue *queue = kzalloc(sizeof(*queue), GFP_KERNEL);
 
 	if (!queue)
 		return NULL;
 	__module_get(THIS_MODULE);
-	RCU_INIT_POINTER(queue->allocators.session, session);
+	RCU_INIT_POINTER(queue->allocators.heap, heap);
 	INIT_LIST_HEAD(&queue->allocators.list);
 	INIT_WORK(&queue->work, run_requests);
 	init_completion(&queue->emptied);
@@ -154,7 +154,7 @@ int pp_allocator_queue_push(struct pp_allocator_queue *queue, struct genl_info *
 
 void pp_allocator_queue_stop(struct pp_allocator_queue *queue)
 {
-	RCU_INIT_POINTER(queue->allocators.session, NULL);
+	RCU_INIT_POINTER(queue->allocators.heap, NULL);
 	synchronize_rcu();
 }
 

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "contention.h"
+#include "triggers/contention.h"
 
 #include <linux/ktime.h>
 #include <linux/log2.h>
 
 #include "compat/scheduler.h"
-#include "sample.h"
+#include "compat/tracepoint.h"
+#include "triggers/waits.h"
 #include "user_stack.h"
 
 #define MIN_BUCKET_BITS 6
@@ -21,10 +22,10 @@ struct deferred {
 	struct pp_kernel_stack kernel;
 };
 
-static struct deferred *deferred_of(struct pp_session *session, struct task_struct *task,
+static struct deferred *deferred_of(struct pp_waits *waits, struct task_struct *task,
 				    unsigned int number)
 {
-	return pp_slots_find(&session->waits.deferred, (unsigned long)task + number);
+	return pp_slots_find(&waits->contention.deferred, (unsigned long)task + number);
 }
 
 static bool is_same_entry(const struct deferred *wait, struct task_struct *task)
@@ -41,19 +42,19 @@ static bool is_same_stack(const struct deferred *wait, const struct pp_kernel_st
 }
 
 /* Returns the current task's entry for @kernel, or NULL if there is no room for a new one. */
-static struct deferred *find_or_add(struct pp_session *session, struct pp_thread *thread,
+static struct deferred *find_or_add(struct pp_waits *waits, struct pp_thread *thread,
 				    const struct pp_kernel_stack *kernel)
 {
 	struct deferred *wait;
 	unsigned int i;
 
 	for (i = 0; i < thread->deferred; i++) {
-		wait = deferred_of(session, current, i);
+		wait = deferred_of(waits, current, i);
 		if (is_same_stack(wait, kernel))
 			return wait;
 	}
 	wait = i < PP_MAX_DEFERRED
-		       ? pp_slots_claim(&session->waits.deferred, (unsigned long)current + i)
+		       ? pp_slots_claim(&waits->contention.deferred, (unsigned long)current + i)
 		       : NULL;
 	if (!wait)
 		return NULL;
@@ -66,24 +67,26 @@ static struct deferred *find_or_add(struct pp_session *session, struct pp_thread
 }
 
 /* Returns false if the wait must be recorded now. No capture has the scratch space meanwhile. */
-static bool defer(struct pp_cpu *cpu, struct pp_thread *thread, const struct pp_event *event)
+static bool defer(struct pp_waits_cpu *state, struct pp_thread *thread,
+		  const struct pp_event *event)
 {
+	struct pp_cpu *cpu = state->cpu;
 	struct deferred *wait;
 
 	if (local_read(&cpu->sampling))
 		return false;
 	pp_kernel_stack_take(&cpu->capture.kernel, current, NULL);
-	wait = find_or_add(cpu->session, thread, &cpu->capture.kernel);
+	wait = find_or_add(state->waits, thread, &cpu->capture.kernel);
 	if (!wait)
 		return false;
 	wait->weight += event->weight;
 	wait->events += (event->weight << FRACTION_BITS) / event->size;
-	irq_work_queue(&cpu->contention.work);
+	irq_work_queue(&state->contention.work);
 	return true;
 }
 
 /* A sleeping lock takes spinlocks inside it, and a mutex begins twice if it first spins. */
-void pp_contention_on_begin(void *data, void *lock, unsigned int flags)
+static void on_begin(void *data, void *lock, unsigned int flags)
 {
 	struct pp_thread *thread = pp_compat_in_task() ? pp_waits_thread(data, current) : NULL;
 
@@ -95,19 +98,23 @@ void pp_contention_on_begin(void *data, void *lock, unsigned int flags)
 	}
 }
 
-static void sample_wait(struct pp_session *session, struct pp_thread *thread)
+static void sample_wait(struct pp_waits *waits, struct pp_thread *thread)
 {
 	struct pp_event event = { .type = PYROPROF_RECORD_MUTEX, .task = current };
-	struct pp_cpu *cpu = pp_session_cpu(session, smp_processor_id());
+	struct pp_sampler *sampler = waits->trigger.sampler;
+	struct pp_cpu *cpu = pp_sampler_cpu(sampler, smp_processor_id());
+	struct pp_waits_cpu *state;
 
 	event.time = ktime_get_mono_fast_ns();
 	event.size = pp_time_since(thread->lock_at, event.time);
 	/* Under a futex lock, the scheduler's probes have counted the time already. */
-	if (!cpu || pp_waits_flags(session, current) & PYROPROF_SAMPLE_FUTEX_LOCK ||
-	    !pp_sample_choose(cpu, &event, PP_WAIT_MIN_THRESHOLD_BITS))
+	if (!cpu || pp_waits_flags(sampler, current) & PYROPROF_SAMPLE_FUTEX_LOCK)
+		return;
+	state = pp_trigger_cpu(&waits->trigger, cpu);
+	if (!pp_sample_choose(cpu, &event, &state->mutex.budget, PP_WAIT_MIN_THRESHOLD_BITS))
 		return;
 	if (pp_user_regs(current)) {
-		if (defer(cpu, thread, &event))
+		if (defer(state, thread, &event))
 			return;
 		event.flags = PYROPROF_SAMPLE_LATE;
 	}
@@ -115,15 +122,15 @@ static void sample_wait(struct pp_session *session, struct pp_thread *thread)
 }
 
 /* A wait may end on a CPU that is left out, so its slot is looked for there too. */
-void pp_contention_on_end(void *data, void *lock, int result)
+static void on_end(void *data, void *lock, int result)
 {
-	struct pp_session *session = data;
+	struct pp_waits *waits = data;
 	struct pp_thread *thread = NULL;
 	unsigned long flags;
 
-	/* Pairs with the release in pp_waits_start(). */
-	if (pp_compat_in_task() && smp_load_acquire(&session->waits.armed))
-		thread = pp_slots_find(&session->waits.threads, (unsigned long)current);
+	/* Pairs with the release in waits_start(). */
+	if (pp_compat_in_task() && smp_load_acquire(&waits->armed))
+		thread = pp_slots_find(&waits->threads, (unsigned long)current);
 	if (!thread || thread->lock != lock)
 		return;
 	if (thread->in_spinlock) {
@@ -131,16 +138,17 @@ void pp_contention_on_end(void *data, void *lock, int result)
 		return;
 	}
 	local_irq_save(flags);
-	if (pp_session_samples(session, smp_processor_id()))
-		sample_wait(session, thread);
+	if (pp_sampler_covers(waits->trigger.sampler, smp_processor_id()))
+		sample_wait(waits, thread);
 	thread->lock = NULL;
 	local_irq_restore(flags);
 }
 
-void pp_contention_record(struct pp_cpu *cpu, struct task_struct *task, struct pp_thread *thread)
+void pp_contention_record(struct pp_waits_cpu *state, struct task_struct *task,
+			  struct pp_thread *thread)
 {
 	while (thread->deferred) {
-		struct deferred *wait = deferred_of(cpu->session, task, --thread->deferred);
+		struct deferred *wait = deferred_of(state->waits, task, --thread->deferred);
 		struct pp_event event = {
 			.type = PYROPROF_RECORD_MUTEX,
 			.flags = task == current ? 0 : PYROPROF_SAMPLE_OPEN,
@@ -154,47 +162,35 @@ void pp_contention_record(struct pp_cpu *cpu, struct task_struct *task, struct p
 
 		if (event.user_gone)
 			event.flags = PYROPROF_SAMPLE_LATE;
-		pp_sample_take(cpu, &event);
-		pp_slots_release(&cpu->session->waits.deferred, wait);
+		pp_sample_take(state->cpu, &event);
+		pp_slots_release(&state->waits->contention.deferred, wait);
 	}
 }
 
-void pp_contention_abandon(struct pp_session *session, struct pp_cpu *cpu, struct task_struct *task,
-			   struct pp_thread *thread)
+void pp_contention_abandon(struct pp_waits *waits, struct pp_waits_cpu *state,
+			   struct task_struct *task, struct pp_thread *thread)
 {
 	while (thread->deferred) {
-		struct deferred *wait = deferred_of(session, task, --thread->deferred);
+		struct deferred *wait = deferred_of(waits, task, --thread->deferred);
 
-		if (cpu)
-			pp_sample_count_loss(cpu, PYROPROF_RECORD_MUTEX, wait->weight);
-		pp_slots_release(&session->waits.deferred, wait);
+		if (state)
+			pp_sample_count_loss(state->cpu, PYROPROF_RECORD_MUTEX, wait->weight);
+		pp_slots_release(&waits->contention.deferred, wait);
 	}
-}
-
-void pp_contention_switch_out(struct pp_contention_cpu *cpu)
-{
-	if (!cpu->registered)
-		return;
-	user_return_notifier_unregister(&cpu->notifier);
-	WRITE_ONCE(cpu->registered, false);
-}
-
-void pp_contention_switch_in(struct pp_contention_cpu *cpu)
-{
-	irq_work_queue(&cpu->work);
 }
 
 static void on_user_return(struct user_return_notifier *notifier)
 {
-	struct pp_cpu *cpu = container_of(notifier, struct pp_cpu, contention.notifier);
+	struct pp_waits_cpu *state =
+		container_of(notifier, struct pp_waits_cpu, contention.notifier);
 	struct pp_thread *thread;
 	unsigned long flags;
 
 	local_irq_save(flags);
-	thread = pp_waits_thread(cpu->session, current);
+	thread = pp_waits_thread(state->waits, current);
 	if (thread)
-		pp_contention_record(cpu, current, thread);
-	pp_contention_switch_out(&cpu->contention);
+		pp_contention_record(state, current, thread);
+	pp_contention_switch_out(&state->contention);
 	local_irq_restore(flags);
 }
 
@@ -204,32 +200,45 @@ static void on_user_return(struct user_return_notifier *notifier)
  */
 static void on_interrupt(struct irq_work *work)
 {
-	struct pp_cpu *cpu = container_of(work, struct pp_cpu, contention.work);
-	struct pp_thread *thread = pp_waits_thread(cpu->session, current);
+	struct pp_waits_cpu *state = container_of(work, struct pp_waits_cpu, contention.work);
+	struct pp_thread *thread = pp_waits_thread(state->waits, current);
 
 	if (!thread || !thread->deferred)
 		return;
 	if (!pp_compat_can_notify_return() || signal_pending(current) || !pp_user_regs(current)) {
-		pp_contention_record(cpu, current, thread);
-	} else if (!cpu->contention.registered) {
-		user_return_notifier_register(&cpu->contention.notifier);
-		WRITE_ONCE(cpu->contention.registered, true);
+		pp_contention_record(state, current, thread);
+	} else if (!state->contention.registered) {
+		user_return_notifier_register(&state->contention.notifier);
+		WRITE_ONCE(state->contention.registered, true);
 	}
 }
 
-void pp_contention_cpu_init(struct pp_contention_cpu *cpu)
+void pp_contention_init_cpu(struct pp_contention_cpu *cpu)
 {
 	pp_compat_init_hard_work(&cpu->work, on_interrupt);
 	cpu->notifier.on_user_return = on_user_return;
 }
 
-int pp_contention_init(struct pp_session *session)
-{
-	unsigned int bits = order_base_2(num_present_cpus() * BUCKETS_PER_CPU);
+/* The end's probe comes first, so that no wait begins before its end can be seen. */
+static const struct pp_tracepoint_probe probes[] = {
+	{ "contention_end", on_end },
+	{ "contention_begin", on_begin },
+};
 
-	return pp_slots_init(&session->waits.deferred,
-			     clamp_t(unsigned int, bits, MIN_BUCKET_BITS, MAX_BUCKET_BITS),
-			     sizeof(struct deferred));
+int pp_contention_start(struct pp_waits *waits)
+{
+	unsigned int bits = order_base_2(num_present_cpus() * BUCKETS_PER_CPU), i;
+	int err = pp_slots_init(&waits->contention.deferred,
+				clamp_t(unsigned int, bits, MIN_BUCKET_BITS, MAX_BUCKET_BITS),
+				sizeof(struct deferred));
+
+	check_trace_callback_type_contention_end(on_end);
+	check_trace_callback_type_contention_begin(on_begin);
+	for (i = 0; !err && i < ARRAY_SIZE(probes); i++) {
+		err = pp_compat_tracepoint_attach(probes[i].name, probes[i].function, waits);
+		waits->contention.probe_count += !err;
+	}
+	return err;
 }
 
 static void unregister_here(void *cpu)
@@ -238,25 +247,30 @@ static void unregister_here(void *cpu)
 }
 
 /* After the wait, no notifier is registered anew. A CPU that went offline has had a switch. */
-void pp_contention_stop(struct pp_session *session)
+void pp_contention_stop(struct pp_waits *waits)
 {
 	unsigned int cpu;
 
-	if (!session->waits.deferred.keys)
+	if (!waits->contention.deferred.keys)
 		return;
 	pp_compat_synchronize_sched();
 	for_each_possible_cpu(cpu) {
-		struct pp_cpu *state = pp_session_cpu(session, cpu);
+		struct pp_waits_cpu *state = pp_trigger_find_cpu(&waits->trigger, cpu);
 
 		if (state && READ_ONCE(state->contention.registered))
 			smp_call_function_single(cpu, unregister_here, &state->contention, true);
 	}
+	while (waits->contention.probe_count) {
+		unsigned int i = --waits->contention.probe_count;
+
+		pp_compat_tracepoint_detach(probes[i].name, probes[i].function, waits);
+	}
 }
 
-static void count_unrecorded(struct pp_session *session)
+static void count_unrecorded(struct pp_waits *waits)
 {
-	const struct pp_slots *slots = &session->waits.deferred;
-	struct pp_cpu *cpu = pp_session_cpu(session, get_cpu());
+	const struct pp_slots *slots = &waits->contention.deferred;
+	struct pp_cpu *cpu = pp_sampler_cpu(waits->trigger.sampler, get_cpu());
 	unsigned int i;
 
 	for (i = 0; cpu && i < pp_slots_count(slots); i++) {
@@ -269,19 +283,19 @@ static void count_unrecorded(struct pp_session *session)
 }
 
 /* The wait is for a notifier that has unregistered itself, and has yet to return. */
-void pp_contention_uninit(struct pp_session *session)
+void pp_contention_uninit(struct pp_waits *waits)
 {
 	unsigned int cpu;
 
-	if (!session->waits.deferred.keys)
+	if (!waits->contention.deferred.keys)
 		return;
 	for_each_possible_cpu(cpu) {
-		struct pp_cpu *state = pp_session_cpu(session, cpu);
+		struct pp_waits_cpu *state = pp_trigger_find_cpu(&waits->trigger, cpu);
 
 		if (state)
 			irq_work_sync(&state->contention.work);
 	}
 	pp_compat_synchronize_sched();
-	count_unrecorded(session);
-	pp_slots_uninit(&session->waits.deferred);
+	count_unrecorded(waits);
+	pp_slots_uninit(&waits->contention.deferred);
 }

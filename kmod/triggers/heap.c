@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "heap.h"
+#include "triggers/heap.h"
 
 #include <linux/ktime.h>
 
-#include "allocator_queue.h"
 #include "compat/scheduler.h"
 #include "compat/tracepoint.h"
 #include "compat/uprobe.h"
-#include "sample.h"
+#include "triggers/allocator_queue.h"
 
 #define CALL_BUCKET_BITS 9
 #define BLOCK_BUCKET_BITS 13
@@ -21,6 +20,11 @@
 
 /* No allocator nests deeper. A call that seems to has left by an exception or a longjmp(). */
 #define MAX_NESTED 4
+
+struct heap_cpu {
+	struct pp_budget budget;
+	u32 calls; /* every CALLS_PER_NOTE of these are reported in one note */
+};
 
 struct call {
 	unsigned long sp; /* the same at the entry and at the return */
@@ -48,30 +52,28 @@ static bool release_block(struct pp_heap *heap, struct block *block, int pid)
 	return true;
 }
 
-static pid_t own_pid(struct pp_session *session)
+static pid_t own_pid(struct pp_heap *heap)
 {
-	return task_tgid_nr_ns(current, session->pid_namespace);
+	return task_tgid_nr_ns(current, heap->trigger.sampler->pid_namespace);
 }
 
-static bool forget_address(struct pp_session *session, unsigned long address)
+static bool forget_address(struct pp_heap *heap, unsigned long address)
 {
-	struct pp_heap *heap = &session->heap;
 	struct block *block = address ? pp_slots_find(&heap->blocks, key_of(address)) : NULL;
 
-	return block && release_block(heap, block, own_pid(session));
+	return block && release_block(heap, block, own_pid(heap));
 }
 
 /* A slot that is already there is a former process's, or one whose release went unseen. */
-static bool remember_address(struct pp_session *session, unsigned long address, u64 time)
+static bool remember_address(struct pp_heap *heap, unsigned long address, u64 time)
 {
-	pid_t pid = own_pid(session);
-	struct pp_heap *heap = &session->heap;
+	pid_t pid = own_pid(heap);
 	struct block *block;
 
-	forget_address(session, address);
+	forget_address(heap, address);
 	block = pid ? pp_slots_claim(&heap->blocks, key_of(address)) : NULL;
 	if (!block) {
-		pp_session_count_miss(session);
+		pp_sampler_count_miss(heap->trigger.sampler);
 		return false;
 	}
 	atomic_inc(&heap->block_count);
@@ -96,16 +98,16 @@ static u64 size_asked(enum pyroprof_role role, struct pt_regs *regs)
 }
 
 /* The outermost call counts, as an aligned one may return part of what an inner one did. */
-static void enter(struct pp_session *session, enum pyroprof_role role, struct pt_regs *regs)
+static void enter(struct pp_heap *heap, enum pyroprof_role role, struct pt_regs *regs)
 {
-	struct pp_slots *calls = &session->heap.calls;
+	struct pp_slots *calls = &heap->calls;
 	struct call *call = pp_slots_find(calls, (unsigned long)current);
 
 	if (call && user_stack_pointer(regs) < call->sp && call->nested++ < MAX_NESTED)
 		return;
 	call = call ?: pp_slots_claim(calls, (unsigned long)current);
 	if (!call) {
-		pp_session_count_miss(session);
+		pp_sampler_count_miss(heap->trigger.sampler);
 		return;
 	}
 	*call = (struct call){
@@ -133,12 +135,13 @@ static unsigned long result_of(struct pp_user_memory *memory, const struct call 
 }
 
 /* Returns whether it ends a call. */
-static bool leave(struct pp_cpu *cpu, enum pyroprof_role role, struct pt_regs *regs)
+static bool leave(struct pp_heap *heap, struct pp_cpu *cpu, enum pyroprof_role role,
+		  struct pt_regs *regs)
 {
 	struct pp_event event = { .type = PYROPROF_RECORD_ALLOCATION,
 				  .task = current,
 				  .regs = regs };
-	struct pp_heap *heap = &cpu->session->heap;
+	struct heap_cpu *state = pp_trigger_cpu(&heap->trigger, cpu);
 	struct call *call = pp_slots_find(&heap->calls, (unsigned long)current);
 	unsigned int doublings = atomic_read(&heap->block_count) / BLOCKS_PER_DOUBLING;
 	unsigned long address;
@@ -149,41 +152,43 @@ static bool leave(struct pp_cpu *cpu, enum pyroprof_role role, struct pt_regs *r
 	event.size = call->size;
 	event.time = ktime_get_mono_fast_ns();
 	pp_slots_release(&heap->calls, call);
-	if (!address || !pp_session_samples(cpu->session, smp_processor_id()) ||
-	    !pp_sample_choose(cpu, &event, MIN_THRESHOLD_BITS + doublings))
+	if (!address || !pp_sampler_covers(cpu->sampler, smp_processor_id()) ||
+	    !pp_sample_choose(cpu, &event, &state->budget, MIN_THRESHOLD_BITS + doublings))
 		return true;
-	if (remember_address(cpu->session, address, event.time))
+	if (remember_address(heap, address, event.time))
 		event.block = address;
 	if (!pp_sample_take(cpu, &event))
-		forget_address(cpu->session, event.block);
+		forget_address(heap, event.block);
 	return true;
 }
 
 /* A block is given up at the entry: by the return, another thread may have its address. */
-static void hit(struct pp_cpu *cpu, enum pyroprof_role role, struct pt_regs *regs)
+static void hit(struct pp_heap *heap, struct pp_cpu *cpu, enum pyroprof_role role,
+		struct pt_regs *regs)
 {
+	struct heap_cpu *state = pp_trigger_cpu(&heap->trigger, cpu);
 	bool frees = role == PYROPROF_ROLE_FREE || role == PYROPROF_ROLE_REALLOC;
 
 	/* A return that ends no call of ours has cost the process a trap all the same. */
-	if (role < PYROPROF_ROLE_FREE && leave(cpu, role, regs))
+	if (role < PYROPROF_ROLE_FREE && leave(heap, cpu, role, regs))
 		return;
-	if (frees && forget_address(cpu->session, pp_arch_argument(regs, 0)))
+	if (frees && forget_address(heap, pp_arch_argument(regs, 0)))
 		pp_sample_write_heap_note(cpu, PYROPROF_RECORD_FREE, pp_arch_argument(regs, 0));
 	if (role > PYROPROF_ROLE_FREE)
-		enter(cpu->session, role, regs);
-	if (++cpu->heap_calls % CALLS_PER_NOTE == 0)
+		enter(heap, role, regs);
+	if (++state->calls % CALLS_PER_NOTE == 0)
 		pp_sample_write_heap_note(cpu, PYROPROF_RECORD_HEAP_CALLS, CALLS_PER_NOTE);
 }
 
-void pp_heap_hit(struct pp_session *session, enum pyroprof_role role, struct pt_regs *regs)
+void pp_heap_hit(struct pp_heap *heap, enum pyroprof_role role, struct pt_regs *regs)
 {
 	unsigned long flags;
 	struct pp_cpu *cpu;
 
 	local_irq_save(flags);
-	cpu = pp_session_cpu(session, smp_processor_id());
+	cpu = pp_sampler_cpu(heap->trigger.sampler, smp_processor_id());
 	if (cpu)
-		hit(cpu, role, regs);
+		hit(heap, cpu, role, regs);
 	local_irq_restore(flags);
 }
 
@@ -197,11 +202,12 @@ static void on_exit(void *data, PP_EXIT_PARAMETERS)
 		pp_slots_release(&heap->calls, call);
 }
 
-int pp_heap_watch(struct pp_session *session, pid_t pid, bool wanted)
+int pp_heap_watch(struct pp_heap *heap, pid_t pid, bool wanted)
 {
-	if (!session->heap.running)
+	if (!heap->running)
 		return -EINVAL;
-	return pp_targets_set_process(&session->heap.watched, pid, session->pid_namespace, wanted);
+	return pp_targets_set_process(&heap->watched, pid, heap->trigger.sampler->pid_namespace,
+				      wanted);
 }
 
 int pp_heap_forget(struct pp_heap *heap, u32 pid, u64 before)
@@ -220,10 +226,10 @@ int pp_heap_forget(struct pp_heap *heap, u32 pid, u64 before)
 	return 0;
 }
 
-void pp_heap_init(struct pp_heap *heap)
+static void heap_init(struct pp_trigger *trigger)
 {
-	/* With no process marked, that matches none. */
-	heap->watched.has_tree = true;
+	/* An empty set of targets would match every task. With this, it matches none. */
+	pp_heap_of(trigger)->watched.has_tree = true;
 }
 
 static void free_tables(struct pp_heap *heap)
@@ -233,8 +239,11 @@ static void free_tables(struct pp_heap *heap)
 	pp_slots_uninit(&heap->blocks);
 }
 
-void pp_heap_uninit(struct pp_heap *heap)
+/* The trigger has stopped, and no request is under way. After this, no probe uses its state. */
+static void heap_uninit(struct pp_trigger *trigger)
 {
+	struct pp_heap *heap = pp_heap_of(trigger);
+
 	if (heap->queue)
 		pp_allocator_queue_close(heap->queue);
 	if (!heap->calls.keys)
@@ -257,28 +266,48 @@ static int make_tables(struct pp_heap *heap)
 	return err;
 }
 
-int pp_heap_start(struct pp_session *session)
+static int start_watching(struct pp_heap *heap)
 {
-	struct pp_heap *heap = &session->heap;
-	int err;
-
-	if (!pp_session_wants(session, PYROPROF_RECORD_ALLOCATION))
-		return 0;
 	if (!PP_HAS_UPROBES)
 		return -EOPNOTSUPP;
-	/* Since the stop, any of the probes may have left, and blocks have been freed unseen. */
+	/* A stop is final: since then, probes may have been removed, and blocks freed unseen. */
 	if (heap->calls.keys)
 		return -EBUSY;
-	heap->queue = heap->queue ?: pp_allocator_queue_create(session);
-	err = heap->queue ? make_tables(heap) : -ENOMEM;
+	heap->queue = heap->queue ?: pp_allocator_queue_create(heap);
+	return heap->queue ? make_tables(heap) : -ENOMEM;
+}
+
+static int heap_start(struct pp_trigger *trigger, struct netlink_ext_ack *extack)
+{
+	struct pp_heap *heap = pp_heap_of(trigger);
+	int err = start_watching(heap);
+
+	if (err)
+		NL_SET_ERR_MSG(extack, "heaps cannot be watched");
 	heap->running = !err;
 	return err;
 }
 
-void pp_heap_stop(struct pp_session *session)
+/* Waits for no target process. Each uprobe is removed from a process when it is next hit there. */
+static void heap_stop(struct pp_trigger *trigger)
 {
-	if (!session->heap.running)
+	struct pp_heap *heap = pp_heap_of(trigger);
+
+	if (!heap->running)
 		return;
-	session->heap.running = false;
-	pp_allocator_queue_stop(session->heap.queue);
+	heap->running = false;
+	pp_allocator_queue_stop(heap->queue);
 }
+
+const struct pp_trigger_ops pp_heap_ops = {
+	.types = PYROPROF_TYPE(PYROPROF_RECORD_ALLOCATION),
+	.features = PP_HAS_UPROBES ? PYROPROF_FEATURE_HEAP : 0,
+	.size = sizeof(struct pp_heap),
+	.cpu_size = sizeof(struct heap_cpu),
+	.load = pp_allocator_queues_init,
+	.unload = pp_allocator_queues_uninit,
+	.init = heap_init,
+	.uninit = heap_uninit,
+	.start = heap_start,
+	.stop = heap_stop,
+};

@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The sampler is the part of a session that triggers see. It filters tasks, captures their stacks,
+ * and writes the records to a ring for each CPU. session.c creates, configures and frees it.
+ *
+ * "The sample path" is all code that runs from a trigger's handler. It can run in an interrupt or
+ * under the scheduler's locks, so it must not sleep, lock, allocate or loop without a bound. Every
+ * function here is safe on that path. Those that take a struct pp_cpu must run on that CPU, with
+ * interrupts off.
+ */
+#ifndef PYROPROF_SAMPLER_H
+#define PYROPROF_SAMPLER_H
+
+#include <asm/local.h>
+#include <asm/local64.h>
+#include <uapi/pyroprof.h>
+
+#include "budget.h"
+#include "capture.h"
+#include "cgroups.h"
+#include "compat/compat.h"
+#include "ring.h"
+#include "target.h"
+#include "walkers.h"
+
+/* The settings from PYROPROF_CMD_CONFIGURE. Only the period can change while the session runs. */
+struct pp_config {
+	u64 period_ns;
+	u32 ring_size;
+	u32 watermark;
+	u32 stack_size;
+	u32 fallback_stack_size; /* how much to copy when the stack's top is unknown */
+	u32 types; /* PYROPROF_TYPE() bits */
+	bool use_walkers;
+};
+
+/* A sampler's state on one CPU. It is kept while the CPU is offline, until the session ends. */
+struct pp_cpu {
+	struct pp_sampler *sampler;
+	u64 rng; /* the state of pp_random() */
+	local_t sampling; /* not 0 while this CPU is capturing a sample */
+	local64_t counters[__PYROPROF_COUNT_MAX];
+	struct pp_ring ring;
+	struct pp_capture capture;
+	struct pp_walk_space *walk_space; /* NULL unless the session uses walkers */
+	const void *items; /* the walkers' output, inside @walk_space */
+};
+
+struct pp_sampler {
+	struct pp_targets targets;
+	struct pp_config config;
+	struct cpumask sampled_cpus; /* fixed while the session runs */
+	struct pp_cgroups cgroups;
+	struct pp_walkers walkers;
+	/* These two belong to the process that opened the device, whoever sends a request. */
+	struct pid_namespace *pid_namespace;
+	const struct cred *credentials;
+	u64 __percpu *table_misses;
+
+	/* These three change while the session runs, so they have a cache line to themselves. */
+	atomic64_t drops ____cacheline_aligned; /* CPU samples dropped, on all CPUs */
+	atomic_t cpu_failures;
+	int cpu_error; /* the latest failure since the start */
+
+	struct pp_cpu *cpus[] ____cacheline_aligned;
+};
+
+/* What a trigger knows about an event that it wants sampled. */
+struct pp_event {
+	enum pyroprof_record_type type;
+	u32 flags; /* PYROPROF_SAMPLE_ bits; with LATE, no user memory is read */
+	struct task_struct *task; /* current; or, with OPEN, a task that the caller keeps asleep */
+	struct pt_regs *regs; /* the interrupted registers, or NULL for where the task is now */
+	u64 time, size, weight, block; /* as in struct pyroprof_sample */
+	const struct pp_kernel_stack *kernel; /* a stack captured earlier, or NULL */
+	bool user_gone; /* the task's user registers have changed since the event */
+};
+
+/* Returns NULL if CPU @number has no ring yet. */
+static inline struct pp_cpu *pp_sampler_cpu(struct pp_sampler *sampler, unsigned int number)
+{
+	/* Pairs with the release in session.c's prepare_cpu(). */
+	return smp_load_acquire(&sampler->cpus[number]);
+}
+
+static inline bool pp_sampler_wants(const struct pp_sampler *sampler,
+				    enum pyroprof_record_type type)
+{
+	return sampler->config.types & PYROPROF_TYPE(type);
+}
+
+/* A CPU that the reader has excluded still has a ring, but its events are not sampled. */
+static inline bool pp_sampler_covers(const struct pp_sampler *sampler, unsigned int number)
+{
+	return cpumask_test_cpu(number, &sampler->sampled_cpus);
+}
+
+/* Counts an event that was missed because one of a trigger's tables was full. */
+static inline void pp_sampler_count_miss(struct pp_sampler *sampler)
+{
+	this_cpu_inc(*sampler->table_misses);
+}
+
+/* Unless @err is 0, counts a failure to set up sampling on some CPU. */
+static inline void pp_sampler_note_cpu_error(struct pp_sampler *sampler, int err)
+{
+	if (!err)
+		return;
+	atomic_inc(&sampler->cpu_failures);
+	WRITE_ONCE(sampler->cpu_error, err);
+}
+
+/*
+ * Decides whether to sample an event of @event->size, by its type, its task and @budget, and sets
+ * @event->weight. The task need not be running yet. The budget's threshold is kept at or above 2 to
+ * the power @min_bits.
+ */
+bool pp_sample_choose(struct pp_cpu *cpu, struct pp_event *event, struct pp_budget *budget,
+		      unsigned int min_bits);
+
+/* Captures @event and writes it to the ring. Returns false if it was filtered out or dropped. */
+bool pp_sample_take(struct pp_cpu *cpu, const struct pp_event *event);
+
+/*
+ * Has no guard against nesting, so only a uprobe may call it: a uprobe interrupts no other writer.
+ */
+void pp_sample_write_heap_note(struct pp_cpu *cpu, enum pyroprof_record_type type, u64 value);
+
+/* Counts a record that will never reach the ring. @type must not be that of CPU samples. */
+void pp_sample_count_loss(struct pp_cpu *cpu, enum pyroprof_record_type type, u64 weight);
+
+#endif

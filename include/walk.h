@@ -1,9 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR Apache-2.0 */
 /*
- * Checks and runs a walker, as uapi/pyroprof.h defines it. The module runs it on the sample path.
- * The daemon runs it on threads that are asleep, whose memory the module cannot read.
+ * Validates and interprets a walker program, as uapi/pyroprof.h defines it. A step is an
+ * instruction, a slot is a register, and an item is an output record.
  *
- * Its includer provides bool, memcpy(), memset(), pp_walk_read() and pp_walk_is_late().
+ * The module runs this code on the sample path, so it must not sleep, lock or allocate. The daemon
+ * runs it on sleeping threads, whose memory the module cannot read.
+ *
+ * The file that includes this one provides bool, memcpy(), memset(), pp_walk_read() and
+ * pp_walk_is_late().
  */
 #ifndef PYROPROF_WALK_H
 #define PYROPROF_WALK_H
@@ -13,7 +17,7 @@
 #define PP_WALK_SEEN 4096
 #define PP_WALK_LOWEST_ADDRESS 4096
 
-/* A step costs 1. */
+/* Fuel bounds the work of one sample. A step costs 1, and these are the other costs and limits. */
 #define PP_WALK_BYTES_PER_FUEL 64
 #define PP_WALK_FAULT_FUEL 64
 #define PP_WALK_FUEL_PER_CLOCK 128
@@ -23,13 +27,13 @@ struct pp_walk {
 	const __u64 *registers;
 	__u32 register_count;
 	__u64 thread_pointer;
-	__u64 seed; /* of the keys; a secret, so that no process can choose another's */
+	__u64 seed; /* for hashing keys; secret, so that no process can forge another's key */
 	__u64 time;
-	__u64 *seen; /* PP_WALK_SEEN of them, or NULL to describe everything */
-	__u64 era; /* a change of it forgets all that was seen */
+	__u64 *seen; /* a cache of PP_WALK_SEEN reported keys, or NULL to describe every key */
+	__u64 era; /* changing this invalidates all of @seen */
 	__u8 *items;
 	__u32 size, used;
-	int fuel; /* negative once it, the time or the room has run out */
+	int fuel; /* negative once the fuel, the time or the room for items has run out */
 
 	/* A read that fails may set these, as in struct pyroprof_absence. */
 	__u64 absent_page;
@@ -40,7 +44,7 @@ struct pp_walk {
 	__u64 *last_seen;
 };
 
-/* Returns false unless all was read. */
+/* Returns whether all bytes were read. */
 static bool pp_walk_read(struct pp_walk *walk, void *to, __u64 from, __u32 size);
 static bool pp_walk_is_late(struct pp_walk *walk);
 
@@ -70,7 +74,7 @@ static inline bool pp_step_is_valid(const struct pyroprof_step *step)
 	}
 }
 
-/* Each body must end within the one around it. */
+/* Returns whether @steps are safe to run. Each body must end within the body that encloses it. */
 static inline bool pp_walk_check(const struct pyroprof_step *steps, __u32 count)
 {
 	__u32 ends[PYROPROF_WALK_DEPTH + 1] = { count }, depth = 0, i;
@@ -111,7 +115,7 @@ static inline bool pp_walk_fetch(struct pp_walk *walk, void *to, __u64 from, __u
 	return false;
 }
 
-/* Returns where its @size bytes go, or NULL. Room is always left for a CUT. */
+/* Appends an item, and returns where its @size bytes go, or NULL. Always leaves room for a CUT. */
 static inline __u64 *pp_walk_item(struct pp_walk *walk, __u16 tag, __u32 value, __u16 size)
 {
 	struct pyroprof_item *item = (struct pyroprof_item *)(walk->items + walk->used);
@@ -142,7 +146,9 @@ static inline bool pp_walk_copy(struct pp_walk *walk, const struct pyroprof_step
 	return false;
 }
 
-/* With both halves of the product, no change in @value has an effect that is known without @seed.
+/*
+ * Folds both halves of the product together, so that the effect of a change in @value cannot be
+ * predicted without @seed.
  */
 static inline __u64 pp_walk_mix(__u64 value, __u64 seed)
 {
@@ -151,7 +157,10 @@ static inline __u64 pp_walk_mix(__u64 value, __u64 seed)
 	return (__u64)product ^ (__u64)(product >> 64);
 }
 
-/* Each key lapses at a time of its own, so that no one sample has to describe a whole stack. */
+/*
+ * Runs a ONCE step on the items since offset @from. Each key expires from the cache at a different
+ * time, so that no single sample has to describe a whole stack again.
+ */
 static inline bool pp_walk_once(struct pp_walk *walk, __u32 from)
 {
 	__u64 key = walk->seed, mark, *seen, *to;
@@ -176,7 +185,7 @@ static inline bool pp_walk_once(struct pp_walk *walk, __u32 from)
 	return true;
 }
 
-/* @body_items is where the items of the present round of the innermost body begin. */
+/* Runs a step that has no body. The enclosing iteration's items begin at offset @body_items. */
 static inline bool pp_walk_step(struct pp_walk *walk, const struct pyroprof_step *step,
 				__u32 body_items)
 {
@@ -226,10 +235,10 @@ static inline bool pp_walk_round(struct pp_walk *walk, const struct pyroprof_ste
 	return *slot;
 }
 
-/* A body that is running. The outermost is the whole walker, and has no step. */
+/* A loop or group that is running. The outermost body is the whole program, and has no step. */
 struct pp_body {
-	__u32 start, end; /* of its steps */
-	__u32 items; /* where those of its present round begin */
+	__u32 start, end; /* indexes of its own step, and of the step after its last */
+	__u32 items; /* the offset at which the items of its current iteration begin */
 };
 
 /* Returns the innermost repeatable group, from @body outwards; or @outermost, if there is none. */
@@ -243,8 +252,8 @@ static inline struct pp_body *pp_walk_repeatable(const struct pyroprof_step *ste
 }
 
 /*
- * After a read in @body has found its page absent. Returns the body that is to end: @body, or a
- * repeatable group around it, whose items are then replaced.
+ * Handles a read in @body that found its page missing. Returns the body that must end: either
+ * @body, or an enclosing repeatable group, whose items are then replaced by an ABSENT.
  */
 static inline struct pp_body *pp_walk_note_absence(struct pp_walk *walk,
 						   const struct pyroprof_step *steps,
@@ -256,7 +265,7 @@ static inline struct pp_body *pp_walk_note_absence(struct pp_walk *walk,
 
 	if (repeatable) {
 		walk->used = group->items;
-		/* The last description may have lost a part, so it is to be given again. */
+		/* The last key's description may have been discarded, so forget that key. */
 		if (walk->last_seen)
 			*walk->last_seen = 0;
 	}
@@ -274,7 +283,7 @@ static inline struct pp_body *pp_walk_note_absence(struct pp_walk *walk,
 	return repeatable ? group : body;
 }
 
-/* @steps have passed the check. Each turn of the loop costs fuel, which is its bound. */
+/* @steps must have passed pp_walk_check(). Each turn of the loop costs fuel, which bounds it. */
 static inline void pp_walk_steps(struct pp_walk *walk, const struct pyroprof_step *steps,
 				 __u32 count)
 {
@@ -331,7 +340,7 @@ static inline void pp_walk_run(struct pp_walk *walk, __u64 id, const struct pyro
 	pp_walk_steps(walk, steps, count);
 	if (walk->fuel >= 0)
 		return;
-	/* The last description may lack its end. */
+	/* The last key's description may be incomplete, so forget that key. */
 	if (walk->last_seen)
 		*walk->last_seen = 0;
 	pp_walk_item(walk, PYROPROF_ITEM_CUT, 0, 0);

@@ -3,7 +3,7 @@
 
 #include <linux/kernel.h>
 
-/* The bar doubles or halves once the samples are this many periods ahead or behind. */
+/* The threshold doubles or halves once the samples are this many periods ahead or behind. */
 #define SLACK_PERIODS 4
 #define MAX_THRESHOLD_BITS 40
 

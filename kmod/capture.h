@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * One CPU's scratch space for the sample that it is taking. A record's size must be known before
- * the ring gives room, so its parts wait here.
+ * One CPU's scratch space for the sample that it is capturing. A record's size must be known before
+ * room is reserved in the ring, so its parts are collected here first. Sample path.
  */
 #ifndef PYROPROF_CAPTURE_H
 #define PYROPROF_CAPTURE_H
@@ -12,7 +12,10 @@
 #include "deadline.h"
 #include "user_memory.h"
 
-/* Those of the default copy, and one for the chain. A later sample tells of any more. */
+/*
+ * How many swapped pages one sample can list: those of a stack copy of the default size, and one
+ * for the frame-pointer chain. A later sample reports any others.
+ */
 #define PP_MAX_SWAPPED 68
 
 #define PP_MAX_FAR_BLOCKS (PYROPROF_MAX_STACK_SIZE / PYROPROF_STACK_BLOCK_SIZE)
@@ -26,14 +29,14 @@ struct pp_kernel_stack {
 struct pp_capture {
 	struct pp_deadline deadline;
 	struct pp_user_memory memory;
-	u32 flags; /* PYROPROF_SAMPLE_ */
-	bool urgent; /* the reader can bring a page back from swap, and should do so soon */
+	u32 flags; /* PYROPROF_SAMPLE_ bits */
+	bool urgent; /* a walker needed a swapped page, so wake the reader to bring it in */
 	struct pp_kernel_stack kernel;
 	struct pp_user_state user;
-	u64 chain[PYROPROF_MAX_CHAIN_FRAMES];
+	u64 chain[PYROPROF_MAX_CHAIN_FRAMES]; /* return addresses along the frame pointers */
 	u64 swapped[PP_MAX_SWAPPED];
 	unsigned int swapped_count;
-	u16 far_blocks[PP_MAX_FAR_BLOCKS]; /* how many blocks below the far top each starts */
+	u16 far_blocks[PP_MAX_FAR_BLOCKS]; /* each block's distance below the far top, in blocks */
 	unsigned int far_count;
 };
 
@@ -47,7 +50,7 @@ static inline void pp_capture_begin(struct pp_capture *capture)
 	capture->far_count = 0;
 }
 
-/* As pp_arch_kernel_frames(). */
+/* Takes the same @task and @regs as pp_arch_kernel_frames(). */
 static inline void pp_kernel_stack_take(struct pp_kernel_stack *stack, struct task_struct *task,
 					struct pt_regs *regs)
 {

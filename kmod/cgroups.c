@@ -9,7 +9,7 @@
 #include "budget.h"
 #include "compat/cgroup.h"
 
-/* An id may be in any slot of one bucket, so a search is bounded and a removal leaves no mark. */
+/* An id may be in any slot of its bucket, so a search is bounded and needs no tombstones. */
 #define BUCKET_BITS 9
 #define BUCKET_SIZE (PYROPROF_TRACKED_CGROUPS >> BUCKET_BITS)
 
@@ -57,7 +57,7 @@ void pp_cgroups_uninit(struct pp_cgroups *cgroups)
 	vfree(cgroups->slots);
 }
 
-/* The first slot with @id after @from, which is NULL to start with. */
+/* Returns the next slot after @from that has @id. Pass NULL for the first. */
 static struct pp_cgroup_slot *next_with(struct pp_cgroups *cgroups, u64 id,
 					struct pp_cgroup_slot *from)
 {
@@ -67,14 +67,14 @@ static struct pp_cgroup_slot *next_with(struct pp_cgroups *cgroups, u64 id,
 		return NULL;
 	bucket = bucket_of(cgroups, id);
 	for (slot = from ? from + 1 : bucket; slot < bucket + BUCKET_SIZE; slot++) {
-		/* Through claim()'s cmpxchg, pairs with empty(): no former stride is seen. */
+		/* Pairs with empty(), by way of claim(): the last owner's divisor is not seen. */
 		if (atomic64_read_acquire(&slot->id) == id)
 			return slot;
 	}
 	return NULL;
 }
 
-/* Two CPUs may each claim a slot for one id, if control empties one between their searches. */
+/* An id can have two slots, if two CPUs claim it while a command empties a slot in its bucket. */
 #define for_each_group(slot, cgroups, id) \
 	for ((slot) = NULL; ((slot) = next_with(cgroups, id, slot));)
 
@@ -96,7 +96,7 @@ bool pp_cgroups_admit(struct pp_cgroups *cgroups, struct task_struct *task,
 	}
 	if (type == PYROPROF_RECORD_CPU_SAMPLE)
 		member->divisor = divisor;
-	/* Every Nth tick would keep meeting the same phase of periodic work. */
+	/* Choose at random, since taking every Nth tick could stay in phase with periodic work. */
 	if (divisor && READ_ONCE(slot->types) & PYROPROF_TYPE(type) &&
 	    !reciprocal_scale(pp_random(rng) >> 32, member->divisor))
 		return true;
@@ -107,8 +107,8 @@ bool pp_cgroups_admit(struct pp_cgroups *cgroups, struct task_struct *task,
 }
 
 /*
- * The slot comes before the reference, so that the sample path never has one to put. Returns NULL
- * if the bucket is full; the reader then has an id with no path.
+ * Claims the slot before it takes the reference, so that the sample path never has to drop a
+ * reference. Returns NULL if the bucket is full. The reader then sees an id with no path.
  */
 static struct pp_cgroup_slot *claim(struct pp_cgroups *cgroups, const struct pp_task_cgroup *member)
 {
@@ -125,14 +125,14 @@ static struct pp_cgroup_slot *claim(struct pp_cgroups *cgroups, const struct pp_
 			empty(slot);
 			return NULL;
 		}
-		/* Pairs with held(): control owns the reference from here on. */
+		/* Pairs with held(). Netlink commands own the reference from now on. */
 		smp_store_release(&slot->cgroup, member->cgroup);
 		return slot;
 	}
 	return NULL;
 }
 
-/* The slot is looked up again, since control may have emptied it while the stack was copied. */
+/* Looks the slot up again, since a command may have emptied it while the stack was being copied. */
 enum pp_tracking pp_cgroups_note_sample(struct pp_cgroups *cgroups,
 					const struct pp_task_cgroup *member)
 {
@@ -147,13 +147,13 @@ enum pp_tracking pp_cgroups_note_sample(struct pp_cgroups *cgroups,
 	return known ? PP_TRACKING_UNCHANGED : PP_TRACKING_BEGUN;
 }
 
-/* A slot with no cgroup yet still belongs to the CPU that is claiming it. */
+/* Returns the slot's cgroup, or NULL while the CPU that is claiming the slot still owns it. */
 static struct cgroup *held(struct pp_cgroup_slot *slot, u64 id)
 {
 	/* Pairs with the release in claim(). */
 	struct cgroup *cgroup = smp_load_acquire(&slot->cgroup);
 
-	/* That CPU may have given the slot up since it was found, and another have taken it. */
+	/* The claim may have failed since the search, and another id have taken the slot. */
 	return cgroup && atomic64_read(&slot->id) == id ? cgroup : NULL;
 }
 

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The cgroups that a session has sampled, and how often the reader wants each one sampled.
+ * The table of the cgroups that a session has sampled, with the rate at which the reader wants each
+ * one sampled.
  *
- * The sample path fills empty slots. Once full, only control empties them, under the session's
- * lock. A slot holds its cgroup, so that its path can be had after its tasks and its directory have
- * gone.
+ * The sample path claims empty slots. Only netlink commands release a filled slot, in process
+ * context and under the session's lock. A slot holds a reference to its cgroup, so that the path
+ * can still be read after the cgroup's tasks and directory have gone.
  */
 #ifndef PYROPROF_CGROUPS_H
 #define PYROPROF_CGROUPS_H
@@ -15,45 +16,51 @@
 
 struct pp_cgroup_slot {
 	atomic64_t id; /* 0 if the slot is empty */
-	struct cgroup *cgroup; /* set a moment after @id; only control follows it */
-	u32 divisor, types;
-	atomic64_t copied, skipped;
+	struct cgroup *cgroup; /* set just after @id; only netlink commands dereference it */
+	u32 divisor, types; /* as in PYROPROF_A_STRIDE and PYROPROF_A_TYPES */
+	atomic64_t copied, skipped; /* as in struct pyroprof_cgroup_state */
 };
 
 struct pp_cgroups {
-	/* Set while stopped. */
+	/* These change only while the session is stopped. */
 	enum pyroprof_tracking tracking;
 	struct pp_cgroup_slot *slots; /* NULL until cgroups are first tracked */
 };
 
-/* What the sample path knows of a task's cgroup. It lasts while RCU is held. */
+/* What the sample path knows about a task's cgroup. It is valid until rcu_read_unlock(). */
 struct pp_task_cgroup {
 	struct cgroup *cgroup; /* NULL unless cgroups are tracked */
 	u64 id;
 	u32 divisor;
-	bool withheld; /* its stacks are not to be read */
+	bool withheld; /* the task's stacks must not be read */
 };
 
 enum pp_tracking {
 	PP_TRACKING_UNCHANGED,
-	PP_TRACKING_BEGUN,
-	PP_TRACKING_FAILED,
+	PP_TRACKING_BEGUN, /* this is the cgroup's first sample */
+	PP_TRACKING_FAILED, /* the table is full, or the cgroup is being freed */
 };
 
 int pp_cgroups_configure(struct pp_cgroups *cgroups, u32 tracking);
 
-/* The sample path has stopped. */
+/* Call once the sample path has stopped. */
 void pp_cgroups_uninit(struct pp_cgroups *cgroups);
 
-/* Sample path, under RCU. Returns whether to sample @task. Only a tick is thinned, by @rng. */
+/*
+ * Sample path, under RCU. Returns whether @task's cgroup allows a sample of @type, and fills in
+ * @member. The sampling divisor applies only to CPU samples, which it thins at random.
+ */
 bool pp_cgroups_admit(struct pp_cgroups *cgroups, struct task_struct *task,
 		      enum pyroprof_record_type type, u64 *rng, struct pp_task_cgroup *member);
 
-/* Sample path, under the same RCU section, for a sample that is certain to reach the reader. */
+/*
+ * Counts a sample that is certain to reach the reader, and starts to track its cgroup if that is
+ * new. Call it in the same RCU section as pp_cgroups_admit().
+ */
 enum pp_tracking pp_cgroups_note_sample(struct pp_cgroups *cgroups,
 					const struct pp_task_cgroup *member);
 
-/* Control. These give -ENOENT for an id that has no slot. */
+/* For netlink commands. These return -ENOENT if @id has no slot. */
 int pp_cgroups_describe(struct pp_cgroups *cgroups, u64 id, struct sk_buff *reply);
 int pp_cgroups_set_sampling(struct pp_cgroups *cgroups, u64 id, u32 divisor, u32 types);
 int pp_cgroups_forget(struct pp_cgroups *cgroups, u64 id);

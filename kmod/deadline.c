@@ -6,17 +6,17 @@
 
 #include "compat/compat.h"
 
-/* Time that was spent comes back this many times more slowly than it passes. */
+/* The budget regains one nanosecond in every REFILL_DIVISOR nanoseconds. */
 #define REFILL_DIVISOR 4
 
 static unsigned int walk_max_us = PP_PREEMPT_RT ? 100 : 500;
 module_param(walk_max_us, uint, 0644);
 MODULE_PARM_DESC(walk_max_us, "The longest that captures may keep a CPU's interrupts off");
 
-/* When the CPU will have its whole allowance again. */
+/* The time at which the CPU's budget will be full again. */
 static DEFINE_PER_CPU(u64, refilled_at);
 
-/* A fifth is kept back, for the parts of a capture that cannot be cut short. */
+/* A fifth of the limit is held back for the parts of a capture that cannot be cut short. */
 static u64 full_budget(void)
 {
 	return (u64)READ_ONCE(walk_max_us) * (NSEC_PER_USEC * 4 / 5);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * How long a capture may keep interrupts off. Each CPU has one allowance for all sessions, since
- * their captures can follow one another in one interrupt. Sample path.
+ * Limits how long captures keep interrupts off. Each CPU has one time budget for all sessions,
+ * since their captures can run back to back in one interrupt. Sample path.
  */
 #ifndef PYROPROF_DEADLINE_H
 #define PYROPROF_DEADLINE_H
@@ -10,14 +10,15 @@
 
 struct pp_deadline {
 	u64 began;
-	u64 for_walks; /* the chain and the walkers end here, to leave time for the copy */
+	/* When the frame-pointer chain and walkers must end, to leave time to copy. */
+	u64 for_walks;
 	u64 for_copy;
-	bool spent; /* earlier captures have left too little to begin any of those */
+	bool spent; /* earlier captures have left too little time to read user memory at all */
 };
 
 struct pp_deadline pp_deadline_begin(void);
 
-/* Charges this CPU with the time since the beginning. */
+/* Charges this CPU's budget with the time since pp_deadline_begin(). */
 void pp_deadline_end(const struct pp_deadline *deadline);
 
 static inline bool pp_is_past(u64 time)

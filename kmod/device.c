@@ -13,7 +13,7 @@ static int device_open(struct inode *inode, struct file *file)
 {
 	struct pp_session *session;
 
-	/* A session reads every process's stack. perf does not check lockdown for its modules. */
+	/* A session can read any process's stack, and perf does not check lockdown for us. */
 	if (!capable(CAP_SYS_ADMIN) || pp_compat_locked_down())
 		return -EPERM;
 	session = pp_session_create();
@@ -45,7 +45,10 @@ static __poll_t device_poll(struct file *file, poll_table *table)
 	struct pp_session *session = file->private_data;
 
 	poll_wait(file, &session->readers.queue, table);
-	/* Pairs with the check for sleepers after a commit: it sees us, or we see its record. */
+	/*
+	 * Pairs with pp_compat_has_sleeper() after a commit: either the writer sees this waiter, or
+	 * this waiter sees the record.
+	 */
 	smp_mb();
 	return pp_session_readable(session) ? PP_POLL_READABLE : 0;
 }

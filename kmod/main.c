@@ -5,7 +5,7 @@
 #include "netlink.h"
 #include "session.h"
 
-/* The device comes last and goes first: no session exists without the rest. */
+/* The device is registered last and removed first, so that no session outlives the rest. */
 static int __init pyroprof_init(void)
 {
 	int err;

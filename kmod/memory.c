@@ -17,7 +17,7 @@ static void free_chained(struct page *page)
 	}
 }
 
-/* No exported vmalloc() takes both a node and flags, and none can be mapped without being told. */
+/* Built on vmap(), since no exported vmalloc() takes a node, GFP flags and VM_USERMAP together. */
 void *pp_memory_alloc(size_t size, int node)
 {
 	unsigned int count = DIV_ROUND_UP(size, PAGE_SIZE), i;
@@ -40,7 +40,7 @@ void *pp_memory_alloc(size_t size, int node)
 	return memory;
 }
 
-/* Pages may be freed only once they are unmapped, so each first notes the one before it. */
+/* Pages may be freed only after vunmap(), so first link them into a list through page_private(). */
 void pp_memory_free(void *memory, size_t size)
 {
 	struct page *last = NULL;

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The control commands. A request runs in its sender's context, and holds the session's file. */
+/*
+ * The generic netlink family that controls sessions. A request runs in its sender's process
+ * context, and holds a reference to the session's file and the session's lock.
+ */
 #ifndef PYROPROF_NETLINK_H
 #define PYROPROF_NETLINK_H
 

@@ -28,9 +28,10 @@ static int run_waker(void *data)
 }
 
 /*
- * Waking takes locks, which the sample path may not. With PREEMPT_RT they can sleep, as can those
- * of older workqueues, so it takes a thread; and not this CPU's own for irq_work, which a real-time
- * task can keep from ever running.
+ * Waking a reader takes locks, which the sample path must not, so an irq_work does it. With
+ * PREEMPT_RT those locks can sleep, as can the locks of workqueues on older kernels, so a thread is
+ * needed. It is our own thread because the kernel's irq_work thread is bound to this CPU, where a
+ * real-time task can keep it from ever running.
  */
 static void on_notified(struct irq_work *work)
 {
@@ -80,13 +81,13 @@ void pp_ring_uninit(struct pp_ring *ring)
 
 u64 pp_ring_used(const struct pp_ring *ring)
 {
-	/* Pairs with the reader's release: it is done with all that lies before the tail. */
+	/* Pairs with the reader's release: it has finished with all data before the tail. */
 	u64 tail = smp_load_acquire(&ring->shared->tail);
 
 	return READ_ONCE(ring->head) - tail;
 }
 
-/* A large record, with its padding, can be refused below the watermark. */
+/* A ring that has refused a record is readable too, since that can happen below the watermark. */
 bool pp_ring_readable(const struct pp_ring *ring, u32 watermark)
 {
 	u64 after_urgent = READ_ONCE(ring->refusing) ? 0 : READ_ONCE(ring->since_urgent);
@@ -124,7 +125,10 @@ void *pp_ring_reserve(struct pp_ring *ring, u32 size)
 		write_padding(ring, offset);
 		return ring->data;
 	}
-	/* A record of over half the ring might never fit from here, so the next starts afresh. */
+	/*
+	 * A record of over half the ring might never fit from this offset. So commit the padding,
+	 * and let the next record start at offset 0.
+	 */
 	if (ring->padding + size > ring->size && used + ring->padding <= ring->size) {
 		write_padding(ring, offset);
 		pp_ring_commit(ring, 0, 1, false);

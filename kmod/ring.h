@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * One CPU's ring in one session. Its only writer is that CPU's sample path, with interrupts off.
- * The reader can scribble on every mapped byte, so the ring keeps its own head and size.
+ * The ring buffer of one CPU in one session. Its only writer is that CPU's sample path, with
+ * interrupts off. Setup and teardown are for process context. The reader can overwrite every mapped
+ * byte, so the ring keeps private copies of its head and size.
  */
 #ifndef PYROPROF_RING_H
 #define PYROPROF_RING_H
@@ -10,10 +11,10 @@
 #include <linux/mm_types.h>
 #include <linux/wait.h>
 
-/* Those who wait for any of a session's rings. */
+/* The tasks that are polling a session's rings. */
 struct pp_readers {
 	wait_queue_head_t queue;
-	struct task_struct *waker; /* these two are only for PREEMPT_RT */
+	struct task_struct *waker; /* this thread and @notified are used only with PREEMPT_RT */
 	atomic_t notified;
 };
 
@@ -23,7 +24,7 @@ struct pp_ring {
 	u64 head;
 	u64 since_urgent; /* bytes written after the last urgent record */
 	u32 size;
-	u32 padding; /* before the reserved bytes */
+	u32 padding; /* bytes skipped at the ring's end, before the reserved record */
 	bool refusing; /* the last record found no room */
 	struct irq_work wakeup;
 	struct pp_readers *readers;
@@ -31,20 +32,23 @@ struct pp_ring {
 
 int pp_readers_init(struct pp_readers *readers);
 
-/* After that of every ring. */
+/* Call after pp_ring_uninit() of every ring. */
 void pp_readers_uninit(struct pp_readers *readers);
 
 int pp_ring_init(struct pp_ring *ring, u32 size, int node, struct pp_readers *readers);
 
-/* The writer has stopped, and no mapping is left. */
+/* Call once the writer has stopped, and no mapping is left. */
 void pp_ring_uninit(struct pp_ring *ring);
 
-/* Returns @size contiguous bytes, a multiple of 8; or -ENOSPC, or -EINVAL for a bad tail. */
+/*
+ * Reserves @size contiguous bytes, a multiple of 8. Returns them, or ERR_PTR() of -ENOSPC if the
+ * ring is full, or of -EINVAL if the reader has stored an impossible tail.
+ */
 void *pp_ring_reserve(struct pp_ring *ring, u32 size);
 
 /*
  * Publishes the first @size of the reserved bytes. Until an @urgent record has been read, the ring
- * is readable below @watermark.
+ * counts as readable even below @watermark.
  */
 void pp_ring_commit(struct pp_ring *ring, u32 size, u32 watermark, bool urgent);
 

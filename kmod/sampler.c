@@ -20,7 +20,7 @@ static void describe_task(struct pyroprof_sample *sample, struct task_struct *ta
 {
 	unsigned int i;
 
-	/* A task runs on for a moment after it is reaped, when its leader may have been freed. */
+	/* A task runs briefly after it is reaped, when its group leader may have been freed. */
 	if (pid_alive(task)) {
 		sample->pid = task_tgid_nr_ns(task, namespace);
 		sample->tid = task_pid_nr_ns(task, namespace);
@@ -62,7 +62,10 @@ static void describe_runtimes(struct pyroprof_sample *sample, struct pp_cpu *cpu
 	sample->items = add_span(sample, size);
 }
 
-/* A stack's root is not worth the loss of a sample. A record's padding can be as large as it is. */
+/*
+ * Looks for the far part of the stack only while the ring has plenty of room, since the outermost
+ * frames are not worth dropping a sample for. A record may need as much again in padding.
+ */
 static void find_far_stack(struct pp_cpu *cpu, const struct pp_user_stack *stack, u32 size)
 {
 	u64 used = pp_ring_used(&cpu->ring);
@@ -129,12 +132,15 @@ static void count_drop(struct pp_cpu *cpu, enum pyroprof_record_type type,
 	local64_add(weight, &cpu->counters[PYROPROF_COUNT_DROPPED_NS]);
 }
 
-/* Sizes and offsets come from @sample, which is ours, and never back out of the ring. */
+/* Sizes and offsets are read from @sample, never from the ring, which the reader can overwrite. */
 static bool write_record(struct pp_cpu *cpu, struct pyroprof_sample *sample,
 			 const struct pp_user_stack *stack, const struct pp_task_cgroup *member)
 {
 	struct pp_capture *capture = &cpu->capture;
-	/* The copies come last, since they may end early. Each step may find a swapped page. */
+	/*
+	 * The stack copies come last in the record, since they may end early. Each page that they
+	 * touch may add an entry to the list of swapped pages.
+	 */
 	u32 max_swapped = stack->size ? min_t(u32, stack->size / PAGE_SIZE + 3, PP_MAX_SWAPPED)
 				      : capture->swapped_count;
 	u32 max_copied = stack->size + max_swapped * sizeof(u64) +
@@ -216,7 +222,10 @@ bool pp_sample_take(struct pp_cpu *cpu, const struct pp_event *event)
 	rcu_read_lock();
 	if (pp_cgroups_admit(&cpu->sampler->cgroups, event->task, event->type, &cpu->rng,
 			     &member)) {
-		/* The ring and the scratch space have room for one writer, and a read can fault. */
+		/*
+		 * The ring and the scratch space allow one writer, but a capture can nest: a read
+		 * of user memory can fault, and so fire another trigger.
+		 */
 		if (local_inc_return(&cpu->sampling) == 1)
 			written = capture(cpu, event, &member);
 		else
@@ -228,7 +237,7 @@ bool pp_sample_take(struct pp_cpu *cpu, const struct pp_event *event)
 	return written;
 }
 
-/* The cgroup comes last, since it costs the most. One that is dropped spends none of the budget. */
+/* The cgroup is checked last, as it costs the most. An event that it rejects spends no budget. */
 bool pp_sample_choose(struct pp_cpu *cpu, struct pp_event *event, struct pp_budget *budget,
 		      unsigned int min_bits)
 {

@@ -122,7 +122,8 @@ bool pp_sample_choose(struct pp_cpu *cpu, struct pp_event *event, struct pp_budg
 bool pp_sample_take(struct pp_cpu *cpu, const struct pp_event *event);
 
 /*
- * Has no guard against nesting, so only a uprobe may call it: a uprobe interrupts no other writer.
+ * Only a uprobe may call this. It has no guard against nesting, and relies on a uprobe never
+ * interrupting another writer of the ring.
  */
 void pp_sample_write_heap_note(struct pp_cpu *cpu, enum pyroprof_record_type type, u64 value);
 

@@ -96,9 +96,10 @@ static long pages_of_rings(const struct pp_session *session, unsigned int rings)
 }
 
 /*
- * The file's last reference is gone, so there is no request, poll or mapping. That leaves, in the
- * order in which they are ended: the hotplug callbacks and every trigger (stop), the idle
- * uprobes (heap), the fork probe (targets), and the wake-ups that triggers queued (rings).
+ * The file's last reference is gone, so no request, poll or mapping remains. The other users of the
+ * session are ended in this order: the hotplug callbacks and the triggers' handlers (stop), what a
+ * stopped trigger leaves attached, such as idle uprobes (uninit), the fork probe (targets), and the
+ * wake-ups that triggers queued (rings).
  */
 void pp_session_destroy(struct pp_session *session)
 {
@@ -120,7 +121,7 @@ void pp_session_destroy(struct pp_session *session)
 		pp_walk_space_destroy(sampler->cpus[cpu]->walk_space);
 	}
 	pp_readers_uninit(&session->readers);
-	/* There, the kernel looks at an irq_work once more after irq_work_sync() has returned. */
+	/* With PREEMPT_RT, the kernel touches an irq_work once more after irq_work_sync(). */
 	if (PP_PREEMPT_RT && session->rings_made)
 		pp_compat_synchronize_sched();
 	for_each_possible_cpu(cpu)
@@ -209,7 +210,10 @@ int pp_session_configure(struct pp_session *session, const struct pp_config *con
 	return 0;
 }
 
-/* An allocation that may fail spares the OOM killer, but would leave others nothing. */
+/*
+ * Limits the rings' share of memory. Our allocations never invoke the OOM killer, but without a
+ * limit they could leave nothing for others.
+ */
 static bool reserve_rings(struct pp_session *session, unsigned int rings)
 {
 	long pages = pages_of_rings(session, rings), used;
@@ -484,7 +488,7 @@ void pp_session_read_counters(struct pp_session *session, u64 totals[__PYROPROF_
 		struct pp_cpu *state = pp_sampler_cpu(&session->sampler, cpu);
 		u64 *misses = per_cpu_ptr(session->sampler.table_misses, cpu);
 
-		/* That CPU may be adding to it. */
+		/* The counter's own CPU may be incrementing it. */
 		totals[PYROPROF_COUNT_TABLE_MISSES] += data_race(READ_ONCE(*misses));
 		for (i = 0; state && i < __PYROPROF_COUNT_MAX; i++)
 			totals[i] += local64_read(&state->counters[i]);

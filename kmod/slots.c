@@ -28,7 +28,7 @@ void pp_slots_uninit(struct pp_slots *slots)
 	slots->keys = NULL;
 }
 
-/* Before 4.7, hash_64() spread aligned addresses badly. */
+/* Returns the first slot of @key's bucket. hash_64() spread aligned addresses badly before 4.7. */
 static unsigned int first_of(const struct pp_slots *slots, u64 key)
 {
 	return (key * 0x9e3779b97f4a7c15ULL >> (64 - slots->bucket_bits)) * PP_BUCKET_SIZE;

@@ -10,8 +10,8 @@
 #define FORK_TRACEPOINT "sched_process_fork"
 
 /*
- * Every process passes through here before it first runs. That keeps orphans in their tree, and
- * clears the bit of a reused id, so exits need no hook.
+ * Every new process passes through here before it first runs, and inherits its parent's bit. So an
+ * orphan stays in its tree, and a reused id loses its old bit, and no probe on exit is needed.
  */
 static void on_fork(void *data, struct task_struct *parent, struct task_struct *child)
 {
@@ -20,7 +20,10 @@ static void on_fork(void *data, struct task_struct *parent, struct task_struct *
 	if (!thread_group_leader(child))
 		return;
 	clear_bit(child->tgid, targets->processes);
-	/* If that undid the work of mark_tree(), the parent was marked first, and is seen to be. */
+	/*
+	 * Pairs with mark(). If mark_tree() had just set the bit that was cleared above, it marked
+	 * the parent first, and the test below sees that.
+	 */
 	smp_mb__after_atomic();
 	if (test_bit(parent->tgid, targets->processes))
 		set_bit(child->tgid, targets->processes);
@@ -45,13 +48,13 @@ int pp_targets_follow_forks(struct pp_targets *targets)
 static void mark(struct pp_targets *targets, struct task_struct *task)
 {
 	set_bit(task->tgid, targets->processes);
-	/* Pairs with on_fork(): a new child is either marked there, or found further on. */
+	/* Pairs with on_fork(): a new child is either marked there, or found later in the list. */
 	smp_mb__after_atomic();
 }
 
 /*
- * The task list has parents before their children, so one pass finds a whole tree. A task that is
- * reached under RCU has a parent that outlasts the pass, even if both have just been released.
+ * The task list has parents before their children, so one pass finds a whole tree. Under RCU, the
+ * parent of a listed task stays valid for the pass, even if both have just been released.
  */
 static void mark_tree(struct pp_targets *targets, struct task_struct *root)
 {
@@ -76,7 +79,7 @@ int pp_targets_add_tree(struct pp_targets *targets, pid_t pid, struct pid_namesp
 	if (!root) {
 		err = -ESRCH;
 	} else if (pp_compat_task_is_new(root)) {
-		/* It may not have passed on_fork() yet, which would clear its mark. */
+		/* The task may not have reached on_fork() yet, which would clear its bit. */
 		err = -EAGAIN;
 	} else {
 		mark_tree(targets, root);

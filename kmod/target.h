@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Which tasks a session samples. Targets are added under the session's lock while it is stopped,
- * so the sample path sees a fixed set of cgroups, and a bitmap that only forks change.
+ * A set of tasks, given as process trees and cgroups. An empty set matches every task.
+ *
+ * pp_targets_match() is for the sample path, and the rest is for process context. Trees and cgroups
+ * are added under the session's lock while the session is stopped. So the sample path sees a fixed
+ * list of cgroups, and a bitmap in which only single bits change.
  */
 #ifndef PYROPROF_TARGET_H
 #define PYROPROF_TARGET_H
@@ -19,7 +22,7 @@ struct pp_targets {
 int pp_targets_add_tree(struct pp_targets *targets, pid_t pid, struct pid_namespace *namespace);
 int pp_targets_add_cgroup(struct pp_targets *targets, unsigned int fd);
 
-/* For a set of processes that changes while it is in use. The first comes before any use. */
+/* For a set whose processes change while it is in use. Call pp_targets_follow_forks() first. */
 int pp_targets_follow_forks(struct pp_targets *targets);
 int pp_targets_set_process(struct pp_targets *targets, pid_t pid, struct pid_namespace *namespace,
 			   bool wanted);
@@ -27,7 +30,7 @@ int pp_targets_set_process(struct pp_targets *targets, pid_t pid, struct pid_nam
 /* Sample path. */
 bool pp_targets_match(const struct pp_targets *targets, struct task_struct *task);
 
-/* The sample path has stopped. */
+/* Call once the sample path has stopped. */
 void pp_targets_uninit(struct pp_targets *targets);
 
 #endif

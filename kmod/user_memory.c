@@ -7,9 +7,9 @@
 /* What the page tables say of one address. */
 struct translation {
 	enum pp_page_state state;
-	struct page *page; /* if it is readable; it is not held */
+	struct page *page; /* set if the page is readable; no reference is held */
 	bool hidden; /* by a NUMA hint, or for migration */
-	bool old; /* so that touching it may fault */
+	bool old; /* not marked as accessed, on a CPU where touching it may then fault */
 };
 
 static struct translation unreadable(enum pp_page_state state)
@@ -25,7 +25,7 @@ static unsigned long pfn_within(unsigned long first, unsigned long address, unsi
 	return (first & ~low_bits) | (address >> PAGE_SHIFT & low_bits);
 }
 
-/* Anonymous and file pages have a mapping. Those that a driver maps are special, or have none. */
+/* Anonymous and file pages have a ->mapping. A driver's pages have none, or have a special PTE. */
 static struct translation translate_present(pte_t pte, unsigned long address, unsigned long span)
 {
 	unsigned long pfn = pfn_within(pte_pfn(pte), address, span);
@@ -41,7 +41,7 @@ static struct translation translate_present(pte_t pte, unsigned long address, un
 				     pp_compat_may_fault_for_age(pte) };
 }
 
-/* Until a migration ends, its entry names the old page, which nobody can change. */
+/* Until a migration ends, its entry refers to the old page, which nobody can write to. */
 static struct translation translate_absent(softleaf_t entry, unsigned long address,
 					   unsigned long span)
 {
@@ -100,9 +100,10 @@ static struct translation translate(unsigned long address)
 }
 
 /*
- * Reads through the kernel's own mapping, which leaves the hint or the migration as it is. Dropping
- * a reference could free the page, which takes locks. So none is taken, and the bytes count only if
- * the address still leads to that page afterwards.
+ * Reads through the kernel's direct mapping, which leaves the NUMA hint or the migration
+ * undisturbed. No reference to the page is taken, since dropping one could free the page, which
+ * takes locks. Instead, the bytes are kept only if the address still maps to the same page
+ * afterwards.
  */
 static bool read_hidden(struct page *page, void *to, unsigned long from, unsigned long size)
 {
@@ -110,7 +111,7 @@ static bool read_hidden(struct page *page, void *to, unsigned long from, unsigne
 		!pp_compat_is_device_page(page) &&
 		!copy_from_kernel_nofault(to, page_address(page) + offset_in_page(from), size);
 
-	/* The bytes are read before the tables, which are changed before a page is freed. */
+	/* Read the bytes before rechecking the tables, which change before a page is freed. */
 	smp_rmb();
 	if (copied && translate(from).page == page)
 		return true;
@@ -118,7 +119,7 @@ static bool read_hidden(struct page *page, void *to, unsigned long from, unsigne
 	return false;
 }
 
-/* A page can be hidden, or reach the end of its migration, between its look-up and its read. */
+/* Retries once, since a page can become hidden, or finish migrating, between look-up and read. */
 static enum pp_page_state read_again(void *to, unsigned long from, unsigned long size)
 {
 	struct translation found = translate(from);

@@ -5,16 +5,22 @@
 
 #include "compat/compat.h"
 
-/* A chain climbs, except where it moves to another stack. The limit ends a cycle early. */
+/*
+ * Frame pointers increase along a chain, except where it moves to another stack. Limiting those
+ * moves ends a cycle early.
+ */
 #define MAX_STACK_SWITCHES 4
 
-/* A top that is further off than the usual limit on a stack is that of another stack. */
+/* A top that is further away than the usual stack size limit belongs to some other stack. */
 #define FAR_TOP_MAX SZ_8M
 
-/* If not all fit, the outermost still serve a stack that has one huge frame. */
+/*
+ * If the far blocks do not all fit, keep this many of the outermost. They are enough for a stack
+ * that has a single huge frame.
+ */
 #define OUTERMOST_BLOCKS 16U
 
-/* How much is done between two looks at the clock. */
+/* How much work is done between two checks of the deadline. */
 #define LINKS_PER_CLOCK 32
 #define BYTES_PER_CLOCK SZ_16K
 #define LOOKUPS_PER_CLOCK 64
@@ -38,7 +44,10 @@ static bool on_signal_stack(struct task_struct *task, unsigned long sp)
 	return sp > task->sas_ss_sp && sp - task->sas_ss_sp <= task->sas_ss_size;
 }
 
-/* The address of the thread's control block, which a thread library puts above its stack, or 0. */
+/*
+ * Returns the address of the thread control block, or 0. Thread libraries put that block just above
+ * the thread's stack.
+ */
 static unsigned long thread_block(struct pp_capture *capture, struct task_struct *task)
 {
 	unsigned long base = pp_arch_thread_pointer(task), first_word;
@@ -48,15 +57,18 @@ static unsigned long thread_block(struct pp_capture *capture, struct task_struct
 		return base;
 	if (!base || !IS_ALIGNED(base, sizeof(first_word)))
 		return 0;
-	/* Go's own base does not point at itself. It lies in its heap, and is never cold. */
+	/*
+	 * Go's thread pointer does not point at itself, and is no stack top. It lies in Go's heap
+	 * and is in constant use, so a page that is in swap is taken for a real control block.
+	 */
 	state = pp_user_memory_read(&capture->memory, &first_word, base, sizeof(first_word));
 	return state == PP_PAGE_SWAPPED || (state == PP_PAGE_READABLE && first_word == base) ? base
 											     : 0;
 }
 
 /*
- * The distance from @sp to the nearest known top above it. The pid cannot tell which applies: a
- * child forked from a thread runs on that thread's stack.
+ * Returns the distance from @sp to the nearest known top above it. The pid cannot tell which top
+ * applies, since a child that a thread forked runs on that thread's stack.
  */
 static unsigned long distance_to_top(struct pp_capture *capture, struct task_struct *task,
 				     unsigned long sp)
@@ -77,8 +89,9 @@ static unsigned long distance_to_top(struct pp_capture *capture, struct task_str
 }
 
 /*
- * A program's first thread has its control block near the stacks of its fibers, and not above its
- * own. A forked child may be on the stack of any thread.
+ * Whether a top at @distance can be trusted. A main thread's control block is not above its stack,
+ * but may be near the stacks of its fibers, so only the initial stack's top counts for that thread.
+ * A forked child is exempt, since it may be running on any thread's stack.
  */
 static bool is_far_top(struct task_struct *task, unsigned long sp, unsigned long distance)
 {
@@ -108,8 +121,9 @@ struct pp_user_stack pp_user_stack_plan(struct pp_capture *capture, struct task_
 	stack.size = ALIGN(sp - stack.address + live, 8);
 
 	/*
-	 * A chain that starts in the copy can still lead to another stack, as Go's does. One that
-	 * starts outside a whole copy is some other pointer, unless the ABI keeps the register.
+	 * Follow the frame pointers even if they start inside the copy, since they can lead to
+	 * another stack, as Go's do. If the copy is complete and the register points outside it,
+	 * the register is not a frame pointer, unless the ABI reserves it for that.
 	 */
 	stack.follow_chain = PP_ARCH_KEEPS_FP || stack.top_unknown || on_signal_stack(task, sp) ||
 			     user->is_32bit ||
@@ -158,7 +172,10 @@ static unsigned long far_address(const struct pp_user_stack *stack, unsigned int
 void pp_user_stack_find_far(struct pp_capture *capture, const struct pp_user_stack *stack)
 {
 	unsigned long beyond = stack->far_top - (stack->address + stack->size);
-	/* The leaf end matters more, and is yet to be copied. */
+	/*
+	 * Use at most half of the time, since the innermost frames matter more and are copied
+	 * later.
+	 */
 	u64 deadline = capture->deadline.began / 2 + capture->deadline.for_copy / 2;
 	unsigned int block;
 	u64 word;

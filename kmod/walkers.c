@@ -105,13 +105,13 @@ int pp_walkers_add(struct pp_walkers *walkers, u64 mm_hash, u64 id, bool parks, 
 		kfree(walker);
 		return -EINVAL;
 	}
-	/* At the head, where a search that has begun never comes. */
+	/* Insert at the head, so that a search in progress never sees it, and stays bounded. */
 	hlist_add_head_rcu(&walker->node, bucket_of(walkers, mm_hash));
 	walkers->count++;
 	return 0;
 }
 
-/* Exec sets these three, and fork copies them. A process can also set its own. */
+/* exec() sets these three addresses, and fork() copies them. prctl() can also change them. */
 u64 pp_walkers_mm_hash(const struct mm_struct *mm)
 {
 	u64 code_and_heap = READ_ONCE(mm->start_code) * HASH_MULTIPLIER + READ_ONCE(mm->start_brk);
@@ -143,11 +143,14 @@ int pp_walkers_get_mm_hash(pid_t pid, struct pid_namespace *namespace, u64 *mm_h
 	rcu_read_lock();
 	task = pid_task(find_pid_ns(pid, namespace), PIDTYPE_PID);
 	if (task) {
-		/* The lock keeps its mm, and an exec that has put that in has set the flag. */
+		/* task_lock() pins the mm. An exec sets in_execve before it installs a new mm. */
 		task_lock(task);
 		if (task->mm && !(READ_ONCE(task->flags) & PF_KTHREAD)) {
 			err = pp_compat_task_in_exec(task) ? -EAGAIN : 0;
-			/* The flag is read first. If it was stale, the samples tell the reader. */
+			/*
+			 * Read in_execve first. If it was stale, samples show the reader the true
+			 * hash.
+			 */
 			smp_rmb();
 			*mm_hash = pp_walkers_mm_hash(task->mm);
 		}
@@ -172,7 +175,7 @@ void pp_walk_space_forget_keys(struct pp_walk_space *space)
 	space->era++;
 }
 
-/* Fuel does not bound time, since the target chooses how slow its memory is. */
+/* Fuel alone does not bound the time, since the target controls how slow its memory is. */
 static bool pp_walk_is_late(struct pp_walk *walk)
 {
 	const struct pp_capture *capture = walk->context;
@@ -225,7 +228,7 @@ const void *pp_walkers_run(const struct pp_walkers *walkers, struct pp_walk_spac
 	hlist_for_each_entry_rcu(walker, bucket_of(walkers, sample->layout), node) {
 		if (walker->mm_hash != sample->layout)
 			continue;
-		/* Each may end before its own first look at the clock. */
+		/* Check between walkers, since each may end before it first checks the deadline. */
 		if (walk.used && walk.fuel > 0 && pp_walk_is_late(&walk))
 			walk.fuel = 0;
 		pp_walk_run(&walk, walker->id, walker->steps, walker->count);

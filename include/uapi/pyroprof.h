@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only WITH Linux-syscall-note */
 /*
- * The whole interface of the pyroprof kernel module.
+ * The whole interface between the pyroprof kernel module and its reader, which is the user-space
+ * program that opens the device. Both sides include this header.
  *
  * Sessions
  * --------
@@ -14,14 +15,14 @@
  *
  * Reading a target
  * ----------------
- * Only anonymous memory and files' pages are read, and never a device's mapping. Pages that are
- * hidden for NUMA balancing or migration are read where they lie. Page tables do not tell those
- * from pages that the target has made PROT_NONE, which are read too. Pages in swap are not brought
- * back: the sample says which they were.
+ * Only anonymous memory and file pages are read, and never a device's mapping. Pages that NUMA
+ * balancing or migration has made inaccessible are read in place. The page tables do not
+ * distinguish those from pages that the target has made PROT_NONE, so these are read too. Pages in
+ * swap are not brought back, but the sample lists them.
  *
- * The module's parameter walk_max_us limits how long captures keep one CPU's interrupts off at a
- * stretch, for all sessions together. Time that was spent comes back at a quarter of the clock's
- * rate. A capture that runs out is cut short, and says so.
+ * The module parameter walk_max_us limits how long captures keep one CPU's interrupts off at a
+ * stretch, for all sessions together. This budget refills at a quarter of the clock's rate. A
+ * capture that exhausts it is cut short, and is flagged as LATE.
  *
  * Cgroups
  * -------
@@ -36,27 +37,29 @@
  *
  * Events other than ticks
  * -----------------------
- * TYPES says which records a session makes, and only their probes are registered. Waits, faults
- * and allocations are sampled by size: an event is taken with a chance in proportion to its
- * nanoseconds, count or bytes, and weighs what it stands for, so sums of weights are unbiased. One
- * that is large enough is always taken, and weighs its own size. That bar moves, to keep each type
- * to one sample in PERIOD_NS on each CPU. Kernel threads' waits are left out.
+ * TYPES says which records a session writes, and only the probes for those are registered. Waits,
+ * faults and allocations are sampled by size, in nanoseconds, faults or bytes. An event at or above
+ * a threshold is always sampled, and its weight is its size. A smaller one is sampled with
+ * probability size / threshold, and its weight is the threshold, so sums of weights are unbiased.
+ * The threshold adapts to keep each type at one sample in each PERIOD_NS on each CPU. The waits of
+ * kernel threads are left out.
  *
- * A wait is recorded when its thread resumes; one for a kernel's lock, when it leaves the kernel.
- * LIST_WAITS records those that are still going on.
+ * A wait is recorded when its thread resumes, and a wait for a kernel lock when its thread leaves
+ * the kernel. LIST_WAITS records the waits that have not ended.
  *
  * Allocations are seen by uprobes, in the processes that WATCH_HEAP names and those that they fork.
  * No return address is changed: the reader finds the allocator's return instructions.
  *
  * Walkers
  * -------
- * A walker is a short list of steps that chases pointers through the sampled task's own memory,
- * and puts what it finds in the sample: an interpreter's frames, say. See struct pyroprof_step.
+ * A walker is a short program that follows pointers through the sampled task's own memory, and adds
+ * what it finds to the sample, such as an interpreter's frames. See enum pyroprof_action.
  *
- * A walker is for a layout. That is a number that exec gives a process, and that fork passes on, so
- * a child has its parent's walkers from its first instruction. Processes whose addresses are not
- * randomised can have the same one, and prctl() can change it, so the reader checks that a walker
- * suits the process. A layout's walkers run newest first, and none after one that ran out.
+ * A walker is registered for an address-space hash, which the names below call a layout. It is a
+ * hash of addresses that exec sets and fork copies, so a child has its parent's walkers from its
+ * first instruction. Processes without address randomisation can have the same hash, and prctl()
+ * can change it, so the reader must check that a walker suits the process. The walkers for one hash
+ * run newest first, and stop after any that runs out of fuel, time or room.
  *
  * Versions
  * --------
@@ -81,17 +84,17 @@
 #define PYROPROF_MAX_CPUS 8192
 #define PYROPROF_MAX_CGROUPS 16 /* targets in one session */
 #define PYROPROF_TRACKED_CGROUPS 8192 /* at most; room can run out from about half */
-#define PYROPROF_MAX_CGROUP_PATH 2048 /* with its NUL; a longer one is cut */
-#define PYROPROF_MAX_STRIDE 10000
+#define PYROPROF_MAX_CGROUP_PATH 2048 /* with its NUL; a longer path is truncated */
+#define PYROPROF_MAX_STRIDE 10000 /* the largest sampling divisor */
 #define PYROPROF_MAX_ALLOCATORS 64 /* in one session */
 #define PYROPROF_MAX_PROBES 256 /* in one allocator */
 #define PYROPROF_LISTED_WAITS 128 /* threads in one LIST_WAITS */
 #define PYROPROF_MAX_WALKERS 16384 /* in one session */
-#define PYROPROF_LAYOUT_WALKERS 16 /* for one layout */
-#define PYROPROF_MAX_STEPS 256 /* in one walker */
+#define PYROPROF_LAYOUT_WALKERS 16 /* for one address-space hash */
+#define PYROPROF_MAX_STEPS 256 /* instructions in one walker */
 #define PYROPROF_WALK_SLOTS 16
-#define PYROPROF_WALK_DEPTH 12 /* of bodies within bodies */
-#define PYROPROF_WALK_FUEL 65536 /* for one sample */
+#define PYROPROF_WALK_DEPTH 12 /* how deeply loops and groups can nest */
+#define PYROPROF_WALK_FUEL 65536 /* the limit on walkers' work in one sample */
 #define PYROPROF_MAX_COPY_SIZE 32768
 #define PYROPROF_MAX_ITEMS_SIZE (1U << 17) /* in one sample */
 #define PYROPROF_WALKING_RING_SIZE(stack) ((stack) + PYROPROF_MAX_ITEMS_SIZE + 32768)
@@ -106,9 +109,9 @@
 #define PYROPROF_RAM_DIVISOR 4 /* all sessions' rings together get at most RAM divided by this */
 
 /*
- * Control: generic netlink, from any network namespace. Every command but GET_INFO carries
- * SESSION_FD, which names the session and is the sender's authority. Errors come with a message
- * in the extended acknowledgement, if the kernel has that.
+ * A session is controlled over generic netlink, from any network namespace. Every command but
+ * GET_INFO carries SESSION_FD, which both names the session and authorises the sender. Errors come
+ * with a message in the extended acknowledgement, if the kernel supports that.
  */
 enum pyroprof_command {
 	PYROPROF_CMD_UNSPEC,
@@ -127,8 +130,9 @@ enum pyroprof_command {
 	 */
 	PYROPROF_CMD_ADD_TARGET,
 	/*
-	 * Fails with ENOMEM if the rings cannot be had, or would take over half of the available
-	 * memory. Try a smaller size in a new session. They are charged to the opener's cgroup.
+	 * Fails with ENOMEM if the rings cannot be allocated, or would take over half of the
+	 * available memory. Try a smaller size in a new session. Rings are charged to the opener's
+	 * cgroup.
 	 */
 	PYROPROF_CMD_START,
 	/*
@@ -140,50 +144,52 @@ enum pyroprof_command {
 	PYROPROF_CMD_GET_COUNTERS,
 	/*
 	 * These take CGROUP_ID, at any time. GET replies with CGROUP_PATH and CGROUP_STATE. SET
-	 * takes STRIDE, and may take TYPES (by default, all). ENOENT means that the session does
-	 * not hold it; a later sample may cure that.
+	 * takes STRIDE, and may take TYPES (by default, all). ENOENT means that the session is not
+	 * tracking that cgroup, which may change at the cgroup's next sample.
 	 */
 	PYROPROF_CMD_GET_CGROUP,
 	PYROPROF_CMD_SET_CGROUP,
 	PYROPROF_CMD_FORGET_CGROUP,
 	/*
-	 * These six are from 1.2, and need a running session with their types on. This one takes
-	 * TIME, a moment ago. Of each thread that has been blocked for a while by then, it records
-	 * the wait up to then, which later records leave out. EAGAIN means: read the rings, and
-	 * repeat it with the same TIME.
+	 * The next six are from 1.2, and need a running session with the matching TYPES. LIST_WAITS
+	 * takes TIME, which should be a moment ago. For each thread that had been blocked for a
+	 * while by then, it records the wait up to TIME, and later records leave that part out.
+	 * After EAGAIN, read the rings and repeat the command with the same TIME.
 	 */
 	PYROPROF_CMD_LIST_WAITS,
-	/* Takes PID. Probes get into the process at its next mmap(), or the next ADD_ALLOCATOR. */
+	/* Takes PID. Probes are inserted at its next mmap(), or at the next ADD_ALLOCATOR. */
 	PYROPROF_CMD_WATCH_HEAP,
-	/* Takes PID. Each probe leaves the process when it is next hit. */
+	/* Takes PID. Each probe is removed from the process when it is next hit. */
 	PYROPROF_CMD_UNWATCH_HEAP,
-	/* Takes PID and TIME. Gives up the blocks sampled before then, as after exec or exit. */
+	/* Takes PID and TIME. Forgets the blocks sampled before TIME, as after an exec or exit. */
 	PYROPROF_CMD_FORGET_HEAP,
 	/*
-	 * ADD takes ALLOCATOR, FILE_FD and PROBES, and holds the file until REMOVE, which takes
-	 * ALLOCATOR, or the session's end. Probes may be added twice, and no block counts twice.
-	 * EBUSY means that the file has been rewritten since probes that it still has were added.
-	 * Both can wait for the file or for any process, so they are done in order in the
-	 * background, and are acknowledged once they are done; or give ENOBUFS if 128 are waiting.
-	 * The last close waits while probes are coming out, and leaves them to the background
-	 * after a second without progress.
+	 * ADD takes ALLOCATOR, FILE_FD and PROBES, and holds the file until REMOVE or the session's
+	 * end. REMOVE takes ALLOCATOR. If the same probes are added twice, no block is counted
+	 * twice. EBUSY means that the file was rewritten while it still had probes.
+	 *
+	 * Both commands can wait for the file or for any process. So they run in order in the
+	 * background, and are acknowledged when they finish. They give ENOBUFS if 128 are already
+	 * queued. The last close of the device waits while probes are being removed, but after a
+	 * second without progress it leaves the rest to the background.
 	 */
 	PYROPROF_CMD_ADD_ALLOCATOR,
 	PYROPROF_CMD_REMOVE_ALLOCATOR,
 	/*
-	 * The rest are from 1.3, and need WALKING. This one takes PID, and replies with LAYOUT.
-	 * EAGAIN means that the process is inside exec.
+	 * The next three are from 1.3, and need WALKING. GET_LAYOUT takes PID, and replies with
+	 * LAYOUT, the process's address-space hash. EAGAIN means that the process is inside exec.
 	 */
 	PYROPROF_CMD_GET_LAYOUT,
 	/*
-	 * These take LAYOUT and WALKER, at any time. ADD takes STEPS too, and may take PARKS. It
-	 * can give EEXIST, and ENOSPC at either limit or, rarely, before.
+	 * These take LAYOUT and WALKER, at any time. ADD also takes STEPS, and may take PARKS. It
+	 * can give EEXIST, and gives ENOSPC at MAX_WALKERS or LAYOUT_WALKERS or, rarely, sooner.
 	 */
 	PYROPROF_CMD_ADD_WALKER,
 	PYROPROF_CMD_REMOVE_WALKER,
 	/*
-	 * From 1.4. Takes PERIOD_NS, while running. All else goes on, watched heaps included. After
-	 * any error but EINVAL, some CPU has no ticks until it is sent again.
+	 * From 1.4. Takes PERIOD_NS, while running. Nothing else is interrupted, not even the
+	 * watching of heaps. After any error but EINVAL, some CPU has no timer until the command is
+	 * sent again.
 	 */
 	PYROPROF_CMD_SET_PERIOD,
 };
@@ -196,34 +202,45 @@ enum pyroprof_attribute {
 	PYROPROF_A_RELEASE, /* string, for people */
 	PYROPROF_A_PERIOD_NS, /* u64: between one CPU's ticks */
 	PYROPROF_A_RING_SIZE, /* u32: data bytes in each ring; a power of two */
-	PYROPROF_A_WATERMARK, /* u32: poll() reports a ring this full or dropping; to RING_SIZE/2 */
+	/* u32: poll() reports a ring that is this full, or dropping. At most half of RING_SIZE. */
+	PYROPROF_A_WATERMARK,
 	PYROPROF_A_STACK_SIZE, /* u32: the most user stack to copy; at most half of RING_SIZE */
-	PYROPROF_A_BLIND_STACK_SIZE, /* u32: what to copy when no top is within STACK_SIZE */
+	/* u32: how much to copy if the stack's top is unknown, or is not within STACK_SIZE. */
+	PYROPROF_A_BLIND_STACK_SIZE,
 	PYROPROF_A_PID, /* u32: this process, its threads and its descendants, now and later */
-	PYROPROF_A_CGROUP_FD, /* u32: a v2 or v1 controller's directory; it and all below it */
+	/* u32: the directory of a v2 cgroup or a v1 controller's; includes its descendants. */
+	PYROPROF_A_CGROUP_FD,
 	PYROPROF_A_COUNTERS, /* array of u64, by enum pyroprof_counter, summed over CPUs */
 	PYROPROF_A_TRACK_CGROUPS, /* u32: enum pyroprof_tracking */
 	PYROPROF_A_CGROUP_ID, /* u64: from a sample */
 	PYROPROF_A_CGROUP_PATH, /* string: from its hierarchy's root, in any cgroup namespace */
 	PYROPROF_A_CGROUP_STATE, /* struct pyroprof_cgroup_state */
-	PYROPROF_A_STRIDE, /* u32: sample one tick in this many, at random; 0 for no events */
+	/*
+	 * u32: the sampling divisor. One tick in this many is sampled, chosen at random. With 0, no
+	 * event of any type is sampled.
+	 */
+	PYROPROF_A_STRIDE,
 	PYROPROF_A_FEATURES, /* u32: PYROPROF_FEATURE_ bits */
-	PYROPROF_A_TYPES, /* u32: PYROPROF_TYPE() of each kind of sample, up to ALLOCATION */
+	PYROPROF_A_TYPES, /* u32: PYROPROF_TYPE() bits of the types that are a pyroprof_sample */
 	PYROPROF_A_TIME, /* u64: on the samples' clock */
 	PYROPROF_A_ALLOCATOR, /* u32: a number that the reader chooses */
 	PYROPROF_A_FILE_FD, /* u32: a regular file; O_PATH will do */
 	PYROPROF_A_PROBES, /* array of struct pyroprof_probe, which are added in this order */
 	PYROPROF_A_WALKING, /* u32: 1 for walkers; RING_SIZE must be at least WALKING_RING_SIZE */
-	PYROPROF_A_LAYOUT, /* u64 */
+	PYROPROF_A_LAYOUT, /* u64: an address-space hash */
 	PYROPROF_A_WALKER, /* u64: a number that the reader chooses */
-	PYROPROF_A_STEPS, /* array of struct pyroprof_step */
-	PYROPROF_A_PARKS, /* u32: if 1, any futex wait with this layout looks like one for a lock */
-	/* From 1.4. Bytes: events are taken on CPU N if byte N / 8 has bit N % 8. */
+	PYROPROF_A_STEPS, /* array of struct pyroprof_step: a walker's instructions */
+	/*
+	 * u32: 1 if the runtime builds its locks on condition variables. Every futex wait in a
+	 * process with this address-space hash is then marked FUTEX_LOCK.
+	 */
+	PYROPROF_A_PARKS,
+	/* From 1.4. A bitmap: CPU N is sampled if bit N % 8 of byte N / 8 is set. */
 	PYROPROF_A_CPUS,
 	__PYROPROF_A_COUNT,
 };
 
-/* All but the first two are for a function's entry, and say what its arguments are. */
+/* Where a heap probe is. All but the first two are function entries, with these arguments. */
 enum pyroprof_role {
 	PYROPROF_ROLE_RETURN, /* a return instruction that an allocating function can reach */
 	PYROPROF_ROLE_HAND_OVER, /* a tail call that returns its first argument, like memset */
@@ -236,41 +253,47 @@ enum pyroprof_role {
 	__PYROPROF_ROLE_COUNT,
 };
 
-/* An @offset that starts no instruction breaks the watched processes, as it would in a debugger. */
+/* An @offset in the middle of an instruction breaks the watched processes, as in a debugger. */
 struct pyroprof_probe {
 	__u64 offset; /* in the file */
 	__u64 role;
 };
 
 /*
- * A walker has slots of 64 bits, which start as zeros but for THREAD_POINTER. Slot 0 is never
- * written. A step's address is slot @base, plus slot @index times @scale, plus @offset.
+ * A walker's instructions are called steps, and its 64-bit registers are called slots. Slots start
+ * as zero, except for THREAD_POINTER, and slot 0 is never written. Each step computes an address:
+ * slot @base, plus slot @index times @scale, plus @offset.
  *
- * Steps run in order. One that fails, as a read of memory that is not there does, ends the present
- * round of the innermost body, or else the walker. A body is the @size steps after its own step.
+ * Steps run in order. GROUP, LIST and ARRAY have a body, which is the @size steps that follow. A
+ * step can fail, as a read of missing memory does. That ends the current iteration of the innermost
+ * body, or the whole walker if there is no body.
  *
- * A step or a round costs 1 of the sample's fuel, as do 64 bytes that are copied or hashed. A
- * read that faults costs 64 more, and one below address 4096 just fails. A walker that runs out of
- * fuel, of room for items or of time ends with a CUT.
+ * Fuel limits the work in one sample. A step or an iteration costs 1, as does every 64 bytes copied
+ * or hashed. A read that faults costs 64 more, while a read below address 4096 simply fails. A
+ * walker that runs out of fuel, time or room for its output ends with a CUT item.
  */
 enum pyroprof_action {
 	PYROPROF_STEP_SET, /* @slot gets the address */
 	PYROPROF_STEP_LOAD, /* @slot gets the @size bytes at the address, masked by @limit */
 	PYROPROF_STEP_REGISTER, /* @slot gets the user register numbered @size; 0 if invalid */
 	PYROPROF_STEP_REQUIRE, /* fails if the address is above @limit */
-	PYROPROF_STEP_NOTE, /* gives an item whose tag is @size, with the address's low 32 bits */
+	PYROPROF_STEP_NOTE, /* emits an item with tag @size and the address's low 32 bits */
 	/*
-	 * Gives an item whose tag is @size, with bytes from the address: as many as @slot says, cut
-	 * to @limit; or, for slot 0, @limit. Its value is 1 if they were cut.
+	 * Emits an item with tag @size, and bytes copied from the address. Their number is the
+	 * value of @slot, capped at @limit; or @limit, if @slot is 0. The item's value is 1 if the
+	 * cap applied.
 	 */
 	PYROPROF_STEP_COPY,
 	/*
-	 * Gives a KEY: a hash of this round's items so far, which describe something. If this CPU
-	 * has lately written that key to its ring, those items are taken back and the step fails.
+	 * Deduplicates a description, such as a function's name. Emits a KEY, which is a hash of
+	 * the items of this iteration so far. If this CPU has recently written the same key to its
+	 * ring, those items are dropped and the step fails.
 	 */
 	PYROPROF_STEP_ONCE,
 	PYROPROF_STEP_GROUP, /* runs its body once; @limit is 0 or GROUP_REPEATABLE */
-	/* Until @slot is 0: runs its body, and loads @slot from the address, or else gives a CUT.
+	/*
+	 * Until @slot is 0: runs its body, and then loads @slot from the address. Emits a CUT if
+	 * that load fails.
 	 */
 	PYROPROF_STEP_LIST,
 	PYROPROF_STEP_ARRAY, /* while @slot is below the address: runs its body, and adds @limit */
@@ -280,10 +303,10 @@ enum pyroprof_action {
 #define PYROPROF_SLOT_THREAD_POINTER 1
 
 /*
- * From 1.4. If a read finds its page absent, the innermost such group around it ends, and an ABSENT
- * takes the place of all its items. The reader can then run its body again, from the slots of that
- * moment. Outside such groups, only a page in swap gives an ABSENT. One should run ONCE at most
- * once, since only the last key is then described again.
+ * From 1.4. If a read finds its page missing, the innermost repeatable group around it ends, and
+ * one ABSENT item replaces all of the group's items. The reader can then run the group's body
+ * again, from the slots in that item. Outside such groups, only a page in swap gives an ABSENT. A
+ * repeatable group should run ONCE at most once, since only its last key is described again.
  */
 #define PYROPROF_GROUP_REPEATABLE 1
 
@@ -295,31 +318,31 @@ struct pyroprof_step {
 };
 
 enum pyroprof_item_tag {
-	PYROPROF_ITEM_WALKER, /* its bytes are the u64 of the walker that the next items are from */
-	PYROPROF_ITEM_KEY, /* its bytes are a u64. Its value is the size of the description, or 0 */
-	PYROPROF_ITEM_CUT,
-	PYROPROF_ITEM_ABSENT, /* from 1.4; its bytes are a struct pyroprof_absence */
-	PYROPROF_ITEM_FIRST_OWN = 16,
+	PYROPROF_ITEM_WALKER, /* holds the u64 id of the walker that emitted the next items */
+	PYROPROF_ITEM_KEY, /* holds a u64 key; its value is the size of the description, or 0 */
+	PYROPROF_ITEM_CUT, /* the output is truncated here */
+	PYROPROF_ITEM_ABSENT, /* from 1.4; holds a struct pyroprof_absence */
+	PYROPROF_ITEM_FIRST_OWN = 16, /* the lowest tag that a walker may choose */
 };
 
-/* @size bytes follow it, padded with zeros to a multiple of 8. */
+/* One output record of a walker. @size bytes follow it, padded with zeros to a multiple of 8. */
 struct pyroprof_item {
 	__u16 tag, size;
 	__u32 value;
 };
 
-/* A page that a read by the reader may bring in. */
+/* A missing page that a walker needed. The reader may bring it in by reading it. */
 struct pyroprof_absence {
 	__u64 page; /* its address */
 	__u32 swapped; /* 1 if it is in swap; 0 if it may be a file's, or not mapped at all */
-	__u32 repeatable; /* 1 if the item's value is the number of such a group's step */
+	__u32 repeatable; /* 1 if the item's value is the index of a repeatable group's step */
 	__u64 slots[PYROPROF_WALK_SLOTS];
 };
 
 /* What a kernel may lack. A request that needs a missing feature gives EOPNOTSUPP. */
 #define PYROPROF_FEATURE_TREE_TARGETS (1U << 0) /* ADD_TARGET takes PID */
-#define PYROPROF_FEATURE_CGROUPS (1U << 1) /* as targets, and in samples */
-#define PYROPROF_FEATURE_KERNEL_STACKS (1U << 2) /* and not just their leaves */
+#define PYROPROF_FEATURE_CGROUPS (1U << 1) /* cgroups as targets and in samples */
+#define PYROPROF_FEATURE_KERNEL_STACKS (1U << 2) /* whole stacks, not only the leaf */
 #define PYROPROF_FEATURE_SYSCALL_STACKS (1U << 3) /* user stacks under system calls */
 #define PYROPROF_FEATURE_WAITS (1U << 4) /* BLOCK, MUTEX and RUNQUEUE records */
 #define PYROPROF_FEATURE_KERNEL_LOCKS (1U << 5) /* MUTEX records for the kernel's own locks */
@@ -332,7 +355,7 @@ struct pyroprof_absence {
 enum pyroprof_tracking {
 	PYROPROF_TRACK_NONE,
 	PYROPROF_TRACK_COPY,
-	/* Until its first SET_CGROUP, which needs room to hold it, a cgroup gives no stacks. */
+	/* A cgroup gives no stacks until its first SET_CGROUP, which needs room to track it. */
 	PYROPROF_TRACK_WITHHOLD,
 };
 
@@ -343,22 +366,28 @@ struct pyroprof_cgroup_state {
 	__u64 removed; /* 1 once its directory has gone */
 };
 
-/* Counters run from the session's opening. Those of drops are of CPU samples; but see LOST. */
+/*
+ * Counters run from the session's opening. The DROP counters are for CPU samples, and LOST for the
+ * rest.
+ */
 enum pyroprof_counter {
 	PYROPROF_COUNT_SAMPLES, /* written to a ring */
-	PYROPROF_COUNT_STACK_BYTES, /* of user stack in them */
+	PYROPROF_COUNT_STACK_BYTES, /* bytes of user stack in those samples */
 	PYROPROF_COUNT_DROP_RING_FULL,
 	PYROPROF_COUNT_DROP_BAD_TAIL, /* the reader stored an impossible tail */
 	PYROPROF_COUNT_DROP_NESTED, /* the CPU was already taking a sample */
 	PYROPROF_COUNT_DROPPED_NS, /* the weight of all dropped samples */
 	PYROPROF_COUNT_CPU_FAILURES, /* a CPU came online and could not be sampled */
-	PYROPROF_COUNT_CGROUP_MISSES, /* samples whose cgroup could not be held */
-	PYROPROF_COUNT_TABLE_MISSES, /* waits and blocks that a full table left out */
+	PYROPROF_COUNT_CGROUP_MISSES, /* samples whose cgroup could not be tracked */
+	PYROPROF_COUNT_TABLE_MISSES, /* waits and heap blocks missed because a table was full */
 	PYROPROF_COUNT_LOST, /* see below */
 	__PYROPROF_COUNT_MAX = PYROPROF_COUNT_LOST + 14,
 };
 
-/* Of a type from BLOCK to HEAP_CALLS: the records that were dropped and, after it, their weight. */
+/*
+ * For a record type from BLOCK to HEAP_CALLS: the index of the counter of its dropped records. The
+ * next counter is their total weight.
+ */
 #define PYROPROF_COUNT_LOST_OF(type) (PYROPROF_COUNT_LOST + 2 * ((type)-PYROPROF_RECORD_BLOCK))
 
 /*
@@ -383,12 +412,13 @@ enum pyroprof_record_type {
 	PYROPROF_RECORD_PADDING, /* fills the end of the data, so that no record wraps */
 	PYROPROF_RECORD_CPU_SAMPLE, /* this and the next five are a struct pyroprof_sample */
 	PYROPROF_RECORD_BLOCK, /* nanoseconds from a switch-out to the wake-up */
-	PYROPROF_RECORD_MUTEX, /* the same with FUTEX_LOCK; or nanoseconds at a kernel's lock */
+	PYROPROF_RECORD_MUTEX, /* the same, with FUTEX_LOCK; or nanoseconds at a kernel lock */
 	PYROPROF_RECORD_RUNQUEUE, /* nanoseconds of being runnable, and not running */
 	PYROPROF_RECORD_FAULT, /* page faults */
 	PYROPROF_RECORD_ALLOCATION, /* bytes, at the allocator's return */
 	PYROPROF_RECORD_FREE, /* struct pyroprof_heap_note: a sampled block is being freed */
-	PYROPROF_RECORD_HEAP_CALLS, /* struct pyroprof_heap_note: one call in many, for the cost */
+	/* A struct pyroprof_heap_note that counts probe hits, so the reader knows their cost. */
+	PYROPROF_RECORD_HEAP_CALLS,
 };
 
 #define PYROPROF_TYPE(record_type) (1U << (record_type))
@@ -407,11 +437,11 @@ struct pyroprof_span {
 
 #define PYROPROF_SAMPLE_KERNEL_THREAD (1U << 0)
 #define PYROPROF_SAMPLE_32BIT (1U << 1) /* the user code is 32-bit */
-#define PYROPROF_SAMPLE_STACK_BLIND (1U << 2) /* the copy may stop short of the stack's top */
-#define PYROPROF_SAMPLE_STACK_HOLES (1U << 3) /* absent pages of the copy read as zeros */
-#define PYROPROF_SAMPLE_KERNEL_CUT (1U << 4) /* the kernel stack lacks its root end */
+#define PYROPROF_SAMPLE_STACK_BLIND (1U << 2) /* unknown stack top: the copy may stop short */
+#define PYROPROF_SAMPLE_STACK_HOLES (1U << 3) /* missing pages, which read as zeros */
+#define PYROPROF_SAMPLE_KERNEL_CUT (1U << 4) /* the kernel stack lacks its outer frames */
 #define PYROPROF_SAMPLE_WITHHELD (1U << 5) /* no stacks: see PYROPROF_TRACK_WITHHOLD */
-#define PYROPROF_SAMPLE_OPEN (1U << 6) /* from LIST_WAITS; the reader must copy the stack */
+#define PYROPROF_SAMPLE_OPEN (1U << 6) /* an unfinished wait; the reader must copy the stack */
 #define PYROPROF_SAMPLE_IOWAIT (1U << 7)
 #define PYROPROF_SAMPLE_FUTEX_LOCK (1U << 8) /* in a futex wait on what looks like a held lock */
 #define PYROPROF_SAMPLE_LATE (1U << 9) /* the chain or the copy was cut short for lack of time */
@@ -419,12 +449,12 @@ struct pyroprof_span {
 
 /*
  * @time: CLOCK_MONOTONIC of the initial time namespace, in nanoseconds.
- * @weight: the nanoseconds of CPU that the sample stands for. The timer skips ticks that it
- *	missed, so this is the time since the CPU's last tick; but one period after an idle tick.
- *	In other records, the sum of the sizes of the events that it stands for.
+ * @weight: the nanoseconds of CPU time that the sample stands for. The timer skips ticks that it
+ *	missed, so this is the time since the CPU's last tick, or one period if that tick was idle.
+ *	In other types of record, it is the total size of the events that the sample stands for.
  * @pid, @tid: 0 once reaped, or outside the session's PID namespace; user state is then left out.
  * @comm: the thread's name, padded with NULs.
- * @stride: that of the task's cgroup, by which @weight has been multiplied.
+ * @stride: the sampling divisor of the task's cgroup, by which @weight has been multiplied.
  * @valid_registers: bit N is set if register N is valid. The others are zero.
  * @stack_address: where @stack was copied from; below the stack pointer by the ABI's red zone.
  * @kernel_frames: u64s; the interrupted address, then return addresses. Empty in user mode.
@@ -435,22 +465,22 @@ struct pyroprof_span {
  * @chain: u64s; the return addresses along the frame pointers, innermost first. Unchecked: code
  *	without frame pointers gives noise.
  * @stack: the live part of the user stack. It holds the target's secrets.
- * @cgroup: its id, or 0 if cgroups are not tracked.
+ * @cgroup: the id of the task's cgroup, or 0 if cgroups are not tracked.
  * @runtime: the thread's CPU time, in nanoseconds, when the scheduler last accounted for it. It is
  *	0 in a softirq if the scheduler may leave softirqs out. From 1.1.
  * @drops: how many CPU samples the session has dropped so far, on all CPUs. From 1.1.
  * @event_size: the sampled event's own nanoseconds, count or bytes; 0 for a tick. From 1.2.
- * @block: the address that was allocated; or 0, if its release will not be reported. From 1.2.
+ * @block: the address that was allocated; or 0, if its free will not be reported. From 1.2.
  * @unread_stack: with OPEN, how many bytes at @stack_address are live. From 1.2.
- * @layout, @thread_pointer: the process's and the thread's; 0 with no @registers, in 32-bit code,
- *	and without WALKING. From 1.3.
- * @items: struct pyroprof_items, from the layout's walkers. Empty with OPEN. From 1.3.
+ * @layout, @thread_pointer: the process's address-space hash, and the thread's TLS base. Both are 0
+ *	if @registers is empty, in 32-bit code, and without WALKING. From 1.3.
+ * @items: struct pyroprof_items, the output of the walkers. Empty with OPEN. From 1.3.
  * @swapped: u64s; the addresses of the pages that @stack and @chain needed, and that were in swap.
  *	A sample that has any wakes the reader. From 1.4.
- * @far_top: with STACK_BLIND, a top that is somewhat beyond STACK_SIZE, as under a huge frame,
- *	rounded up to a block; or 0. From 1.4.
+ * @far_top: with STACK_BLIND, a stack top that is somewhat further away than STACK_SIZE, as when a
+ *	frame is huge; or 0. It is rounded up to a block. From 1.4.
  * @far_stack: struct pyroprof_stack_blocks; those between @stack and @far_top that are in memory,
- *	highest first; or only the first few, if all would pass STACK_SIZE. They hold secrets too.
+ *	highest first; or only the first few, if all would exceed STACK_SIZE. They hold secrets too.
  *	Empty with OPEN, and while the ring is short of room. From 1.4.
  */
 struct pyroprof_sample {

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * What each architecture provides. All of it runs on the sample path. A @task is the current one,
- * or one that is kept asleep.
+ * The functions that each architecture provides. All are safe on the sample path. A @task is the
+ * current task, or a task that the caller keeps asleep.
  */
 #ifndef PYROPROF_ARCH_H
 #define PYROPROF_ARCH_H
 
 #include <linux/ptrace.h>
 
-/* Registers go by their DWARF numbers. */
+/* Registers are identified by their DWARF numbers. */
 #if defined(CONFIG_X86_64)
 #define PP_ARCH_REGISTERS 17
 #define PP_ARCH_FP 6
@@ -36,22 +36,24 @@ struct pp_user_state {
 /* The PYROPROF_FEATURE_ bits that depend on the architecture. Any context. */
 u32 pp_arch_features(void);
 
-/* Stores the kernel stack from @regs, or all for NULL, leaf first. Sets @truncated if more is left.
+/*
+ * Stores the kernel stack, innermost frame first, and returns the number of frames. It starts at
+ * @regs, or where @task is now if @regs is NULL. Sets @truncated if outer frames are missing.
  */
 unsigned int pp_arch_kernel_frames(struct task_struct *task, struct pt_regs *regs, u64 *frames,
 				   unsigned int max, bool *truncated);
 
-/* From the @regs that the task left in user mode. @interrupted are the trigger's, or NULL. */
+/* Fills in @user from @regs, the user-mode registers. @interrupted is the event's, or NULL. */
 void pp_arch_user_state(struct task_struct *task, struct pt_regs *interrupted, struct pt_regs *regs,
 			struct pp_user_state *user);
 
-/* What thread-local storage is found from. */
+/* The base address of @task's thread-local storage. */
 unsigned long pp_arch_thread_pointer(struct task_struct *task);
 
-/* One of a function's first three arguments, at its entry; or a system call's 1 and 2. */
+/* Returns argument 0, 1 or 2 of a function at its entry, or argument 1 or 2 of a system call. */
 unsigned long pp_arch_argument(struct pt_regs *regs, unsigned int number);
 
-/* For user_memory.c. It takes no lock and handles no fault. Returns false unless all was read. */
+/* Only for user_memory.c. Takes no lock and handles no fault. Returns whether all was read. */
 bool pp_arch_read_user(void *to, unsigned long from, unsigned long size);
 
 #endif

@@ -14,7 +14,7 @@ u32 pp_arch_features(void)
 	       PYROPROF_FEATURE_SYSCALL_STACKS;
 }
 
-/* No exported unwinder takes another task, and a sleeping one has only plain frame records. */
+/* No exported unwinder accepts another task, but a sleeping task has only plain frame records. */
 static unsigned int sleeping_frames(struct task_struct *task, u64 *frames, unsigned int max,
 				    bool *truncated)
 {
@@ -26,20 +26,20 @@ static unsigned int sleeping_frames(struct task_struct *task, u64 *frames, unsig
 		const unsigned long *record = (const unsigned long *)fp;
 		unsigned long address = READ_ONCE_NOCHECK(record[1]);
 
-		/* The high bits may hold a signature. In the kernel's text they are all set. */
+		/* The high bits may hold a pointer signature. In kernel text they are all ones. */
 		if (address)
 			frames[count++] = address | GENMASK_ULL(63, min(VA_BITS, 48));
 		low = fp + 1;
 		fp = READ_ONCE_NOCHECK(record[0]);
 	}
-	/* An exception's record may end the chain. The true last one is by the user's registers. */
+	/* An exception frame may end the chain early. The true last record is next to pt_regs. */
 	*truncated = low + 256 < (unsigned long)task_pt_regs(task);
 	return count;
 }
 
 /*
- * No exported unwinder starts from registers. This one starts here, and passes through the
- * interrupt's entry, whose frame record holds the interrupted address.
+ * No exported unwinder starts from given registers. So unwind from here, through the interrupt's
+ * entry, and drop the frames before the interrupted address.
  */
 unsigned int pp_arch_kernel_frames(struct task_struct *task, struct pt_regs *regs, u64 *frames,
 				   unsigned int max, bool *truncated)
@@ -62,7 +62,7 @@ unsigned int pp_arch_kernel_frames(struct task_struct *task, struct pt_regs *reg
 	return count - ours;
 }
 
-/* 32-bit code has no standard frame record, so it gives only its leaf. */
+/* 32-bit code has no standard frame record, so only its program counter is reported. */
 void pp_arch_user_state(struct task_struct *task, struct pt_regs *interrupted, struct pt_regs *regs,
 			struct pp_user_state *user)
 {
@@ -76,7 +76,10 @@ void pp_arch_user_state(struct task_struct *task, struct pt_regs *interrupted, s
 	user->valid = GENMASK_ULL(PP_ARCH_REGISTERS - 1, 0);
 }
 
-/* While KVM has a vCPU loaded, which it notes with a notifier, the register may be the guest's. */
+/*
+ * While KVM has a vCPU loaded, the register may hold the guest's value. KVM registers a preempt
+ * notifier for that time, so use the saved value if there is one.
+ */
 unsigned long pp_arch_thread_pointer(struct task_struct *task)
 {
 #ifdef CONFIG_PREEMPT_NOTIFIERS
@@ -91,7 +94,10 @@ unsigned long pp_arch_argument(struct pt_regs *regs, unsigned int number)
 	return regs->regs[number];
 }
 
-/* Every wrapper of the raw copy checks the destination, which for a ring once took a lock. */
+/*
+ * Uses the raw copy, since its wrappers all check the destination. On some kernels that check takes
+ * a lock if the destination is vmalloc memory, as a ring is.
+ */
 bool pp_arch_read_user(void *to, unsigned long from, unsigned long size)
 {
 	unsigned long left;

@@ -33,7 +33,7 @@ unsigned int pp_arch_kernel_frames(struct task_struct *task, struct pt_regs *reg
 		}
 		frames[count++] = address;
 	}
-	/* The unwinder also reports a guess as an error, though it may reach the entry after it. */
+	/* The unwinder also reports an error after a guess, even if it then reaches user mode. */
 	if (unwind_error(&state) && !pp_compat_unwound_to_user(task, &state))
 		*truncated = true;
 	return count;

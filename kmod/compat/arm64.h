@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Differences between kernels on arm64. All of it runs on the sample path. */
+/* Differences between kernels on arm64. Everything here is for the sample path. */
 #ifndef PYROPROF_COMPAT_ARM64_H
 #define PYROPROF_COMPAT_ARM64_H
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Cgroups as they have been since v2 arrived, and their absence. */
+/* Cgroups on kernels that have v2, and stubs for kernels that have no usable cgroups. */
 #include "compat/cgroup.h"
 
 #include <linux/file.h>
@@ -24,7 +24,7 @@ static struct cgroup *cgroup_of_directory(struct inode *inode)
 		cgroup = ERR_PTR(-ENOENT);
 	rcu_read_unlock();
 
-	/* Only a controller leads from a task to its v1 cgroup without a lock. */
+	/* Without a lock, a task's v1 cgroup can be found only through one of its controllers. */
 	if (!IS_ERR(cgroup) && magic == CGROUP_SUPER_MAGIC &&
 	    !READ_ONCE(cgroup->root->subsys_mask)) {
 		cgroup_put(cgroup);
@@ -46,8 +46,8 @@ struct cgroup *pp_compat_cgroup_get(unsigned int fd)
 }
 
 /*
- * NULL at a hierarchy's root. A controller that moves to another hierarchy takes its root css
- * along, and the cgroup that this pointed to is then freed with no grace period of its own.
+ * Returns NULL at a hierarchy's root, whose cgroup is not safe to use. A controller that moves to
+ * another hierarchy takes its root css along, and the old root is then freed with no grace period.
  */
 static struct cgroup *cgroup_below_root(struct css_set *set, unsigned int controller)
 {

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What the module needs of cgroups, which the kernel offers no interface for. */
+/*
+ * The cgroup operations that the kernel has no exported interface for. Process context, unless a
+ * function's comment says otherwise.
+ */
 #ifndef PYROPROF_COMPAT_CGROUP_H
 #define PYROPROF_COMPAT_CGROUP_H
 
@@ -15,19 +18,19 @@
 
 struct cgroup;
 
-/* Takes a reference on the cgroup whose directory @fd is. cgroup_get_from_fd() refuses v1. */
+/* Returns a reference to the cgroup of directory @fd. cgroup_get_from_fd() would refuse v1. */
 struct cgroup *pp_compat_cgroup_get(unsigned int fd);
 
 /* Whether @task is in @cgroup or below it. The caller holds the RCU read lock. Any context. */
 bool pp_compat_cgroup_holds(struct cgroup *cgroup, struct task_struct *task);
 
 /*
- * The cgroup that says the most about @task, and an id that no other has had. The caller holds the
- * RCU read lock. Any context. Without cgroups, NULL and 0.
+ * Returns @task's deepest cgroup in any hierarchy, and stores an id that no other cgroup has had.
+ * Without cgroups, those are NULL and 0. The caller holds the RCU read lock. Any context.
  */
 struct cgroup *pp_compat_task_cgroup(struct task_struct *task, u64 *id);
 
-/* Any context, under RCU. */
+/* Taking a reference is safe in any context, under RCU. Dropping one is not. */
 bool pp_compat_cgroup_tryget(struct cgroup *cgroup);
 void pp_compat_cgroup_put(struct cgroup *cgroup);
 

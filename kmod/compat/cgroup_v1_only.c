@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Cgroups before kernfs, as in RHEL 7. A cgroup has no count of its own there, so it is held
- * through the state of one of its controllers. Those stay put while the hierarchy has more than its
- * root.
+ * Cgroups before kernfs, as in RHEL 7. A cgroup has no reference count there, so we hold the css of
+ * one of its controllers instead. Controllers cannot leave a hierarchy that has any cgroup besides
+ * its root.
  */
 #include "compat/cgroup.h"
 
@@ -14,7 +14,7 @@
 #define MAX_DEPTH 64
 #define ROOT_ID 1
 
-/* It stands for the root of every hierarchy. A real one cannot be held, and goes at an unmount. */
+/* Stands in for every hierarchy's root. A real root cannot be held, and is freed at unmount. */
 static struct cgroup any_root;
 
 static struct cgroup_subsys_state *first_state(struct cgroup *cgroup)
@@ -33,7 +33,7 @@ void pp_compat_cgroup_put(struct cgroup *cgroup)
 		css_put(first_state(cgroup));
 }
 
-/* The open file keeps the directory, and that keeps the cgroup's memory. */
+/* The open file pins the directory, which pins the cgroup's memory. */
 static struct cgroup *cgroup_of_directory(struct dentry *dentry)
 {
 	struct cgroup *cgroup = dentry->d_fsdata;
@@ -59,7 +59,10 @@ struct cgroup *pp_compat_cgroup_get(unsigned int fd)
 	return cgroup;
 }
 
-/* NULL at a root. @controller is built in: a module frees its states with no grace period. */
+/*
+ * Returns NULL at a root. @controller must be built in: a module frees its css with no grace
+ * period.
+ */
 static struct cgroup *cgroup_below_root(struct css_set *set, unsigned int controller)
 {
 	struct cgroup_subsys_state *css = set->subsys[controller];
@@ -105,13 +108,16 @@ struct cgroup *pp_compat_task_cgroup(struct task_struct *task, u64 *id)
 			best_depth = depth;
 		}
 	}
-	/* A cgroup's own id is used again at once. Inode numbers come from a 32-bit counter. */
+	/*
+	 * A cgroup's id is reused at once, so add the inode number, which comes from a 32-bit
+	 * counter.
+	 */
 	inode = best ? READ_ONCE(best->dentry->d_inode) : NULL;
 	*id = inode ? (u64)inode->i_ino << 32 | (u32)best->id : ROOT_ID;
 	return inode ? best : &any_root;
 }
 
-/* A path that does not fit gives way to an ancestor's, which the reference also keeps. */
+/* If the path does not fit, use the nearest ancestor's that does. The reference pins those too. */
 bool pp_compat_cgroup_describe(struct cgroup *cgroup, char *path, size_t size)
 {
 	struct cgroup *shown = cgroup;

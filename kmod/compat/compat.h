@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * This directory holds every difference between kernels, and every use of a kernel's internals.
- * The rest of the module is written for the newest kernel. A HAVE_ macro is the answer of the probe
- * with that name, and a PP_HAS_ macro is 1 or 0 for a feature that a kernel may lack.
+ * This directory holds every difference between kernels, and every use of a kernel's internals. The
+ * rest of the module is written for the newest kernel. HAVE_NAME is defined if probes/name.c
+ * compiles, and a PP_HAS_ macro is 1 or 0 for a feature that a kernel may lack.
+ *
+ * This header has the small differences that belong to no one subsystem. Its functions are safe on
+ * the sample path, except those for lockdown and grace periods, which need process context.
  */
 #ifndef PYROPROF_COMPAT_H
 #define PYROPROF_COMPAT_H
@@ -22,7 +25,7 @@
 #include <linux/sched/task_stack.h>
 #endif
 
-/* Any error in a probe reads as a missing feature, and this one must never be lost that way. */
+/* Any compile error in a probe looks like a missing feature, and lockdown must not be lost so. */
 #if defined(CONFIG_SECURITY_LOCKDOWN_LSM) && !defined(HAVE_LOCKDOWN)
 #error "this kernel has lockdown, but the compile probe for it has failed"
 #endif
@@ -42,7 +45,7 @@ struct netlink_ext_ack;
 #define NL_SET_ERR_MSG(extack, text) ((void)(extack))
 #endif
 
-/* 4.18. Our counts are too small to overflow. */
+/* Added in 4.18. Our counts are too small to overflow. */
 #ifndef struct_size
 #define struct_size(pointer, member, count) \
 	(sizeof(*(pointer)) + (count) * sizeof(*(pointer)->member))
@@ -54,7 +57,7 @@ struct netlink_ext_ack;
 #endif
 
 #ifndef data_race
-/* 5.8. */
+/* Added in 5.8. */
 #define data_race(expression) (expression)
 #endif
 
@@ -87,13 +90,13 @@ static inline bool pp_compat_has_sleeper(wait_queue_head_t *queue)
 	return waitqueue_active(queue); /* ordered by that barrier */
 }
 
-/* in_task(), from 4.10. Disabled softirqs do not count. */
+/* in_task(), which 4.10 added. A task that has only disabled softirqs is still in task context. */
 static inline bool pp_compat_in_task(void)
 {
 	return !(preempt_count() & (NMI_MASK | HARDIRQ_MASK)) && !in_serving_softirq();
 }
 
-/* Vendors' lockdown before 5.4 guards integrity only, which profiling does not threaten. */
+/* Vendors' lockdown before 5.4 protects only integrity, which profiling does not affect. */
 static inline bool pp_compat_locked_down(void)
 {
 #ifdef HAVE_LOCKDOWN
@@ -120,7 +123,7 @@ static inline unsigned int pp_compat_task_state(const struct task_struct *task)
 
 static inline bool pp_compat_task_in_exec(const struct task_struct *task)
 {
-	/* A waker may be writing the bit beside it. */
+	/* A waker may be writing another bit field in the same word. */
 	return data_race(+task->in_execve);
 }
 
@@ -130,13 +133,13 @@ static inline bool pp_compat_task_is_new(const struct task_struct *task)
 #ifdef TASK_NEW
 	return pp_compat_task_state(task) == TASK_NEW;
 #else
-	/* Before 4.8 it counted as running, and differed only in never having been queued. */
+	/* Before 4.8 a new task was TASK_RUNNING, and differed only in never having been queued. */
 	return pp_compat_task_state(task) == TASK_RUNNING && !READ_ONCE(task->on_rq) &&
 	       !READ_ONCE(task->nvcsw);
 #endif
 }
 
-/* With PREEMPT_RT, other work runs in a thread. */
+/* Makes @work run in a hard interrupt. With PREEMPT_RT, an irq_work otherwise runs in a thread. */
 static inline void pp_compat_init_hard_work(struct irq_work *work, void (*run)(struct irq_work *))
 {
 #ifdef IRQ_WORK_INIT_HARD
@@ -144,7 +147,7 @@ static inline void pp_compat_init_hard_work(struct irq_work *work, void (*run)(s
 #else
 	init_irq_work(work, run);
 #if PP_PREEMPT_RT
-	/* The flags come first, whatever their type. */
+	/* The flags are the first field, but their type differs between kernels. */
 	*(unsigned int *)&work->flags = IRQ_WORK_HARD_IRQ;
 #endif
 #endif

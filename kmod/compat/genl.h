@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Generic netlink. 5.2 moved the policy from each operation to the family. */
+/*
+ * Differences in generic netlink, for process context. 5.2 moved the attribute policy from each
+ * operation to the family.
+ */
 #ifndef PYROPROF_COMPAT_GENL_H
 #define PYROPROF_COMPAT_GENL_H
 
@@ -17,7 +20,7 @@
 #endif
 /* clang-format on */
 
-/* 4.12. */
+/* Added in 4.12. */
 #ifndef NLM_F_CAPPED
 #define NLM_F_CAPPED 0
 #endif

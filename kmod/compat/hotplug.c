@@ -8,11 +8,14 @@ static struct {
 	pp_hotplug_fn offline;
 } callbacks;
 
-/* Changed under both locks. The notifier runs with the hotplug lock held against all readers. */
+/*
+ * Changed under both the hotplug lock and @instances_lock. The notifier needs neither, since it
+ * runs with the hotplug lock held exclusively.
+ */
 static HLIST_HEAD(instances);
 static DEFINE_MUTEX(instances_lock);
 
-/* A failed offlining is announced only to those who had heard of it. */
+/* CPU_DOWN_FAILED is sent only to the notifiers that received CPU_DOWN_PREPARE. */
 static int on_cpu_change(struct notifier_block *block, unsigned long action, void *cpu)
 {
 	struct hlist_node *node;
@@ -26,7 +29,7 @@ static int on_cpu_change(struct notifier_block *block, unsigned long action, voi
 	return NOTIFY_OK;
 }
 
-/* Ahead of perf, which detaches a CPU's counters for good even if a later notifier objects. */
+/* Run before perf, which detaches a CPU's events permanently even if a later notifier objects. */
 static struct notifier_block notifier = {
 	.notifier_call = on_cpu_change,
 	.priority = CPU_PRI_PERF + 1,

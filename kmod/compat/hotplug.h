@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* 4.10's hotplug states. Before it, the one state that the module has is built on a notifier. */
+/*
+ * CPU hotplug states, as 4.10 has them. On older kernels, the module's one state is emulated with a
+ * notifier. Process context.
+ */
 #ifndef PYROPROF_COMPAT_HOTPLUG_H
 #define PYROPROF_COMPAT_HOTPLUG_H
 
@@ -9,7 +12,7 @@
 
 #ifndef HAVE_CPUHP_MULTI
 
-/* RHEL 7 has the name, for something else. */
+/* RHEL 7 uses this name for something else. */
 #define cpuhp_state pp_cpuhp_state
 
 enum cpuhp_state {
@@ -32,7 +35,10 @@ void cpuhp_state_remove_instance_nocalls(enum cpuhp_state state, struct hlist_no
 #define cpus_read_unlock() put_online_cpus()
 #endif
 
-/* Before 4.13, perf can put a new counter on a CPU that is going down, and then never detach it. */
+/*
+ * Call these around opening or closing a perf event outside the hotplug lock. Before 4.13, perf can
+ * put a new event on a CPU that is going down, and then never detach it.
+ */
 #if defined(HAVE_CPUHP_MULTI) && defined(HAVE_CPUS_READ_LOCK)
 #define pp_compat_hold_cpus() ((void)0)
 #define pp_compat_release_cpus() ((void)0)

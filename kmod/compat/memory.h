@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Whom a session's memory is charged to, and how much there is to be had. Process context. */
+/* Charges a session's memory to a cgroup, and tells how much is available. Process context. */
 #ifndef PYROPROF_COMPAT_MEMORY_H
 #define PYROPROF_COMPAT_MEMORY_H
 
 #include "compat/compat.h"
 
-/* 4.13. Both spare the OOM killer, but the older one gives up on reclaim sooner. */
+/* 4.13 added the flag. Neither form invokes the OOM killer, but the older one gives up sooner. */
 #ifdef __GFP_RETRY_MAYFAIL
 #define PP_GFP_MAY_FAIL (GFP_KERNEL | __GFP_NOWARN | __GFP_RETRY_MAYFAIL)
 #else
@@ -35,7 +35,7 @@ static inline struct mem_cgroup *pp_compat_memcg_use(struct mem_cgroup *memcg)
 
 #endif
 
-/* In pages. Before 4.6 only the total can be had, and an allocation that may fail is the guard. */
+/* Returns pages. Before 4.6 only the total is known, so a failed allocation is the only guard. */
 static inline long pp_compat_memory_available(const struct sysinfo *memory)
 {
 #ifdef HAVE_MEM_AVAILABLE

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A process's page tables, read with no lock. All of it runs on the sample path. */
+/* Differences in how to read a process's page tables with no lock. For the sample path. */
 #ifndef PYROPROF_COMPAT_PAGE_TABLE_H
 #define PYROPROF_COMPAT_PAGE_TABLE_H
 
@@ -9,35 +9,35 @@
 #include <linux/swapops.h>
 #include <linux/uaccess.h>
 
-/* 4.11 added a level. */
+/* 4.11 added a level of page tables. */
 #ifndef HAVE_P4D
 #define p4d_t pgd_t
 #define p4d_present(entry) pgd_present(entry)
 #define p4d_offset(pgd, address) (pgd)
 #endif
 
-/* 5.9. */
+/* Added in 5.9. */
 #ifndef p4d_offset_lockless
 #define p4d_offset_lockless(pgdp, pgd, address) p4d_offset(&(pgd), address)
 #define pud_offset_lockless(p4dp, p4d, address) pud_offset(&(p4d), address)
 #define pmd_offset_lockless(pudp, pud, address) pmd_offset(&(pud), address)
 #endif
 
-/* Of an entry that is present. pmd_leaf() came in 5.6, and at first missed arm64's NUMA hints. */
+/* For a present entry. pmd_leaf() came only in 5.6, and at first missed arm64's NUMA hints. */
 #ifdef CONFIG_X86
 #define pp_compat_is_huge(value) ((value) & (_PAGE_PSE))
 #else
 #define pp_compat_is_huge(value) (((value) & (PMD_TYPE_MASK)) != PMD_TYPE_TABLE)
 #endif
 
-/* With two levels, as arm64 has for some large pages, a PUD's entry is really the PMD's. */
+/* With two levels, as arm64 has for some large page sizes, a PUD entry is really a PMD entry. */
 #ifdef __PAGETABLE_PMD_FOLDED
 #define pp_compat_is_huge_pud(pud) false
 #else
 #define pp_compat_is_huge_pud(pud) pp_compat_is_huge(pud_val(pud))
 #endif
 
-/* Before 4.0, remap_file_pages() left entries that it is a BUG() to take for those of swap. */
+/* Before 4.0, remap_file_pages() left entries that cause a BUG() if decoded as swap entries. */
 #ifdef _PAGE_FILE
 #define pp_compat_is_empty(pte) (pte_none(pte) || (!pte_present(pte) && pte_file(pte)))
 #else
@@ -63,7 +63,7 @@
 #define copy_from_kernel_nofault probe_kernel_read
 #endif
 
-/* What an entry that is neither empty nor present holds. 6.19 renamed all of this. */
+/* Decodes an entry that is neither empty nor present. 6.19 renamed all of these helpers. */
 #ifdef HAVE_SOFTLEAF
 #include <linux/leafops.h>
 #else
@@ -78,7 +78,7 @@
 #define softleaf_from_pmd(pmd) swp_entry(0, 0)
 #endif
 
-/* From 6.1 the offset has flags too. Stable kernels have taken this one name back. */
+/* From 6.1 the offset also holds flags. Some stable kernels have backported this one name. */
 #undef softleaf_to_pfn
 #ifdef SWP_PFN_MASK
 #define softleaf_to_pfn(entry) (swp_offset(entry) & SWP_PFN_MASK)

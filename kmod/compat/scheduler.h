@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The tracepoints of the scheduler and of locks, and the state of another task. */
+/*
+ * Differences in the tracepoints of the scheduler and of locks, and ways to inspect another task.
+ * Each function says what its caller must hold. None of them sleeps, except on task_lock() with
+ * PREEMPT_RT.
+ */
 #ifndef PYROPROF_COMPAT_SCHEDULER_H
 #define PYROPROF_COMPAT_SCHEDULER_H
 
@@ -12,7 +16,7 @@
 #include <asm/syscall.h>
 #include <trace/events/sched.h>
 
-/* The state that a switch passes may be stale: a wake-up can come while the next task is picked. */
+/* @prev_state is not used, as it may be stale: a wake-up can come while the next task is picked. */
 #if defined(HAVE_SWITCH_STATE)
 #define PP_SWITCH_PARAMETERS \
 	bool preempt, struct task_struct *prev, struct task_struct *next, unsigned int prev_state
@@ -49,14 +53,15 @@
 #define check_trace_callback_type_contention_end(probe) ((void)0)
 #endif
 
-/* 5.14. */
+/* Added in 5.14. */
 #ifndef FUTEX_LOCK_PI2
 #define FUTEX_LOCK_PI2 13
 #endif
 
 /*
- * Under RCU: whether a walk of the task list can go on from @process, which was held since an
- * earlier walk found it there. An exec by another of its threads takes its place in the list.
+ * Under RCU: whether a walk of the task list can resume from @process, to which the caller has held
+ * a reference since an earlier walk. It is no longer listed if it has been reaped, or if another of
+ * its threads has called exec() and taken its place.
  */
 static inline bool pp_compat_process_is_listed(struct task_struct *process)
 {
@@ -82,7 +87,7 @@ static inline bool pp_compat_next_thread(struct task_struct **process, struct ta
 	return true;
 }
 
-/* Whether any task holds the lock of @task's address space just now. */
+/* Process context. Whether any task holds the mmap lock of @task at this moment. */
 static inline bool pp_compat_mm_is_locked(struct task_struct *task)
 {
 	bool locked;
@@ -107,8 +112,8 @@ static inline bool pp_compat_task_is_runnable(struct task_struct *task)
 }
 
 /*
- * Whether @task has wholly switched out, and cannot run before it is woken. The caller holds its
- * pi_lock. The reads are in the order that try_to_wake_up() makes them.
+ * Whether @task has completely switched out, and cannot run until it is woken. The caller holds its
+ * pi_lock. The reads are in the same order as those of try_to_wake_up().
  */
 static inline bool pp_compat_task_is_asleep(struct task_struct *task)
 {
@@ -121,14 +126,14 @@ static inline bool pp_compat_task_is_asleep(struct task_struct *task)
 	smp_rmb();
 	if (pp_compat_task_is_runnable(task))
 		return false;
-	/* The same, for the switch out. */
+	/* Pairs with the corresponding barrier in the switch out. */
 	smp_rmb();
 #ifdef CONFIG_SMP
-	/* Pairs with the release at the end of the switch, after which its stack is at rest. */
+	/* Pairs with the release at the end of the switch, after which the stack is not in use. */
 	if (smp_load_acquire(&task->on_cpu))
 		return false;
 #endif
-	/* It ran until a moment ago, and may have made its last switch since the first read. */
+	/* The task ran until just now, and may have exited since its state was first read. */
 	return !READ_ONCE(task->exit_state) && pp_compat_task_state(task) == state;
 }
 

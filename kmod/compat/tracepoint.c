@@ -44,7 +44,7 @@ static struct tracepoint *handle_of(const char *name)
 
 #else
 
-/* Before 3.15, a name was all that registration took. */
+/* Before 3.15, registration took the tracepoint's name. */
 static const char *handle_of(const char *name)
 {
 	return name;
@@ -65,7 +65,7 @@ int pp_compat_tracepoint_attach(const char *name, void *probe, void *data)
 
 void pp_compat_tracepoint_detach(const char *name, void *probe, void *data)
 {
-	/* An old kernel allocates here if there are other probes, and on a failure keeps ours. */
+	/* If other probes remain, old kernels allocate here, and keep our probe if that fails. */
 	while (tracepoint_probe_unregister(handle_of(name), probe, data) == -ENOMEM)
 		msleep(100);
 }

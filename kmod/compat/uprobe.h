@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Uprobes. 6.12 gave them handles and a simpler filter, and 6.13 gave handlers more data. */
+/*
+ * Differences in uprobes, for process context. 6.12 added handles and simplified the filter, and
+ * 6.13 added a parameter to handlers.
+ */
 #ifndef PYROPROF_COMPAT_UPROBE_H
 #define PYROPROF_COMPAT_UPROBE_H
 
@@ -40,7 +43,7 @@ static inline int pp_compat_uprobe_register(struct pp_uprobe *probe)
 #endif
 }
 
-/* Its callbacks may run until pp_compat_uprobes_wait() has returned. */
+/* The probe's callbacks may still run until pp_compat_uprobes_wait() has returned. */
 static inline void pp_compat_uprobe_unregister(struct pp_uprobe *probe)
 {
 #ifdef HAVE_UPROBE_HANDLE
@@ -57,7 +60,7 @@ static inline void pp_compat_uprobes_wait(void)
 #endif
 }
 
-/* Under RCU. It misses a child whose fork() may yet fail. */
+/* Under RCU. Finds a task that uses @mm. It misses a child whose fork() can still fail. */
 static inline struct task_struct *pp_compat_mm_search(struct mm_struct *mm)
 {
 	struct task_struct *process, *task;
@@ -76,10 +79,11 @@ static inline struct task_struct *pp_compat_mm_search(struct mm_struct *mm)
 }
 
 /*
- * Whether a task that has @mm is marked in @tgids, or has yet to run. Under RCU.
+ * Under RCU. Whether a task that uses @mm is marked in @tgids, or has yet to run.
  *
- * Before 5.2, a fork that fails frees its task while that is still the owner, and the kernel would
- * follow the pointer to put a probe in. So there the owner is a hint, which spares most searches.
+ * Before 5.2, a failed fork frees its task while that is still mm->owner, and the kernel would
+ * follow that pointer to insert a uprobe. So on those kernels the owner is only a hint, which
+ * avoids most searches of the task list.
  */
 static inline bool pp_compat_mm_marked_or_new(struct mm_struct *mm, const unsigned long *tgids)
 {
@@ -104,7 +108,7 @@ static inline bool pp_compat_mm_marked_or_new(struct mm_struct *mm, const unsign
 	       (!READ_ONCE(task->se.sum_exec_runtime) || test_bit(READ_ONCE(task->tgid), tgids));
 }
 
-/* On an overlay, the one that is mapped. */
+/* Returns the inode that processes map. On overlayfs, that is the underlying file's. */
 static inline struct inode *pp_compat_real_inode(struct file *file)
 {
 #ifdef HAVE_REAL_INODE

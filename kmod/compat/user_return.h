@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A call as a CPU returns to user mode. Only x86 has it, and only in a kernel built with KVM. */
+/*
+ * User-return notifiers, which run as a CPU returns to user mode. Only x86 kernels that are built
+ * with KVM have them, and other kernels get stubs. For the sample path.
+ */
 #ifndef PYROPROF_COMPAT_USER_RETURN_H
 #define PYROPROF_COMPAT_USER_RETURN_H
 
 #include "compat/compat.h"
 
-/* Its one user is the probes of lock contention. */
+/* Only the probes of lock contention use them. */
 #if defined(CONFIG_USER_RETURN_NOTIFIER) && defined(HAVE_CONTENTION)
 
 #include <linux/compat.h>
@@ -22,7 +25,7 @@ static inline bool pp_compat_can_notify_return(void)
 	struct pt_regs *regs = task_pt_regs(current);
 	int number = syscall_get_nr(current, regs);
 
-	/* The 32-bit and x32 interfaces have other numbers for it. */
+	/* The 32-bit and x32 interfaces have other numbers for ioctl(). */
 	return user_64bit_mode(regs) && !in_compat_syscall() && number != __NR_ioctl;
 }
 

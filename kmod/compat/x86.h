@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Differences between kernels on x86-64. All of it runs on the sample path. */
+/* Differences between kernels on x86-64. Everything here is for the sample path. */
 #ifndef PYROPROF_COMPAT_X86_H
 #define PYROPROF_COMPAT_X86_H
 
@@ -35,11 +35,17 @@ static inline bool pp_compat_unwound_to_user(struct task_struct *task,
 	struct pt_regs *user = task_pt_regs(task);
 	unsigned long *saved;
 
-	/* RHEL 7's calls crossing an IRQ an error. The last frame adjoins the user's registers. */
+	/*
+	 * RHEL 7's unwinder reports an error whenever it crosses an IRQ. The stack is still
+	 * complete if the last frame is next to the user's registers.
+	 */
 	if ((unsigned long)(user + 1) - (unsigned long)state->bp <=
 	    sizeof(*user) + 4 * sizeof(long))
 		return true;
-	/* Or it is the first on the IRQ stack, and the entry has pushed a pointer to them. */
+	/*
+	 * It is also complete if that frame is the first on the IRQ stack, where the entry code has
+	 * pushed a pointer to those registers.
+	 */
 	return state->bp && !probe_kernel_read(&saved, state->bp + 2, sizeof(saved)) &&
 	       saved == &user->bp;
 #else
@@ -70,15 +76,18 @@ static inline void pp_compat_fix_up_user_state(struct task_struct *task,
 #else
 
 /*
- * Before 4.1, a 64-bit system call left the user's stack pointer in a per-CPU variable, which is
- * not exported. compat_alloc_user_space() is, and only does arithmetic on its low half: it takes
- * off the red zone and its argument, and rounds down to 16. A debug kernel warns if an IRQ calls
- * it.
+ * Before 4.1, a 64-bit system call left the user's stack pointer in a per-CPU variable that is not
+ * exported. compat_alloc_user_space() is exported, and reveals the low 32 bits: it subtracts the
+ * red zone and its argument from them, and rounds down to 16. A debug kernel warns if it is called
+ * from an IRQ.
  */
 #if defined(CONFIG_COMPAT) && !defined(CONFIG_DEBUG_ATOMIC_SLEEP)
 #define PP_HAS_SYSCALL_SP 1
 
-/* The high half comes from the pointer at the last IRQ or switch, if that is near. Or 0. */
+/*
+ * Returns the user's stack pointer, or 0. The high 32 bits come from its value at the last IRQ or
+ * context switch, provided that value is near.
+ */
 static inline unsigned long pp_compat_syscall_sp(struct pt_regs *regs)
 {
 	const unsigned long earlier[] = { regs->sp, current->thread.usersp };
@@ -104,7 +113,10 @@ static inline unsigned long pp_compat_syscall_sp(struct pt_regs *regs)
 }
 #endif
 
-/* Those kernels save only some registers on entry, and the other slots hold the kernel's data. */
+/*
+ * Before 4.1, kernel entries save only some registers, and the other slots of pt_regs hold kernel
+ * data. This recovers the registers that can be recovered, and clears the rest.
+ */
 static inline void pp_compat_fix_up_user_state(struct task_struct *task,
 					       struct pt_regs *interrupted, struct pt_regs *regs,
 					       struct pp_user_state *user)
@@ -123,7 +135,7 @@ static inline void pp_compat_fix_up_user_state(struct task_struct *task,
 	bool in_kernel = !interrupted || !user_mode(interrupted);
 	bool half_saved = interrupted && in_kernel &&
 			  interrupted->sp - 1 - (unsigned long)regs < sizeof(*regs);
-	/* The way out through iret, as it enables IRQs. At an entry, rcx is the user's. */
+	/* Interrupted on the iret exit path, as it enables IRQs. At an entry, rcx is the user's. */
 	bool leaving = half_saved && interrupted->sp >= (unsigned long)&regs->bp &&
 		       interrupted->sp <= (unsigned long)&regs->r11 &&
 		       interrupted->cx == (unsigned long)task_thread_info(task);
@@ -153,9 +165,9 @@ static inline void pp_compat_fix_up_user_state(struct task_struct *task,
 		user->valid &= ~preserved;
 	}
 	/*
-	 * The way out pushes a mask and calls schedule(), which pushes the user's frame pointer:
-	 * into the slots of rbx, rbp and r12. Under an IRQ just before that push, the last is
-	 * stale.
+	 * The exit path pushes a work mask and calls schedule(), which pushes the user's frame
+	 * pointer. Those three words land in the slots of rbx, rbp and r12. If an IRQ comes just
+	 * before the last push, the slot of r12 is stale.
 	 */
 	if (IS_ENABLED(CONFIG_FRAME_POINTER) && in_kernel && !half_saved &&
 	    (regs->bx == _TIF_WORK_MASK || regs->bx == _TIF_ALLWORK_MASK) &&
@@ -167,7 +179,7 @@ static inline void pp_compat_fix_up_user_state(struct task_struct *task,
 		user->valid &= ~(preserved | fp);
 	if (cause >= 0 && !user->is_32bit) {
 		user->registers[RCX] = user->registers[RIP];
-		/* With no interrupt it is a wait. The switch has saved it, or the fork has. */
+		/* With no interrupt this is a wait, and a switch or fork saved the pointer. */
 		if (interrupted)
 			user->registers[PP_ARCH_SP] = pp_compat_syscall_sp(regs);
 		else if (task->nvcsw || task->nivcsw)

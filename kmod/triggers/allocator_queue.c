@@ -11,15 +11,16 @@
 #define MAX_PENDING (2 * PYROPROF_MAX_ALLOCATORS)
 #define CLOSE_TIMEOUT HZ
 
-/* It is bound to no CPU, and no other work can get stuck behind its own. */
+/* The queue is unbound and private, so that no other work can get stuck behind ours. */
 static struct workqueue_struct *workqueue;
 
 struct pp_allocator_queue {
-	struct pp_allocators allocators; /* the worker's, but for the session's pointer */
+	/* Only the worker changes this, except for its @heap pointer. */
+	struct pp_allocators allocators;
 	struct work_struct work;
 	struct completion emptied;
-	struct kref users; /* the session, and the worker once it is closing */
-	struct mutex lock; /* for these three; never held across a wait */
+	struct kref users; /* the session, and the worker once @closing is set */
+	struct mutex lock; /* protects the fields below; never held across a wait */
 	struct list_head requests;
 	unsigned int pending;
 	bool closing;
@@ -34,7 +35,7 @@ struct request {
 	u32 id;
 };
 
-/* As netlink_ack() would, which needs the sender's own message. */
+/* Does the job of netlink_ack(), which cannot be used since the sender's message is gone. */
 static void acknowledge(const struct request *request, int err)
 {
 	const struct nlmsgerr answer = { .error = err, .msg = request->header };
@@ -43,7 +44,7 @@ static void acknowledge(const struct request *request, int err)
 
 	if (!err && !(request->header.nlmsg_flags & NLM_F_ACK))
 		return;
-	/* The sender would wait for ever. */
+	/* The allocation must not fail, or the sender would wait forever. */
 	message = nlmsg_new(sizeof(answer), GFP_KERNEL | __GFP_NOFAIL);
 	header = nlmsg_put(message, request->port, request->header.nlmsg_seq, NLMSG_ERROR,
 			   sizeof(answer), NLM_F_CAPPED);
@@ -57,11 +58,17 @@ static void release(struct kref *users)
 
 	mutex_destroy(&queue->lock);
 	kfree(queue);
-	/* If this is the worker, the module's exit waits for its return. Else the file holds it. */
+	/*
+	 * Dropping the last reference to the module is safe here. If this is the worker, the
+	 * module's exit waits for it to return. Otherwise the open file still holds the module.
+	 */
 	module_put(THIS_MODULE);
 }
 
-/* Sets @is_last if the queue is closing, and no later run of the work is left to end it. */
+/*
+ * Returns the next request, or NULL. Sets @is_last if the queue is closing, and no later run of the
+ * work is pending that could finish the close.
+ */
 static struct request *pop(struct pp_allocator_queue *queue, bool *is_last)
 {
 	struct request *request;

@@ -19,15 +19,15 @@ struct probe {
 struct pp_allocator {
 	struct list_head link, module_link;
 	struct pp_allocators *all;
-	struct file *file; /* holds the inode, which uprobes leave to their user */
+	struct file *file; /* keeps the inode alive, which uprobes leave to their caller */
 	struct inode *inode;
 	u64 modified;
 	u32 id;
-	unsigned int count, registered; /* of @probes */
+	unsigned int count, registered; /* how many @probes there are, and are registered */
 	struct probe probes[];
 };
 
-/* Those of all sessions. */
+/* The allocators of all sessions. */
 static LIST_HEAD(module_allocators);
 static DEFINE_MUTEX(module_lock);
 
@@ -47,8 +47,9 @@ static int on_hit(struct uprobe_consumer *consumer, PP_UPROBE_HANDLER_PARAMETERS
 }
 
 /*
- * This is asked of every process that maps the file, while no process on the host can fork. One
- * that has yet to run may not be marked yet, so it gets the probe, and on_hit() decides.
+ * The kernel asks this about every process that maps the file, while no process on the host can
+ * fork. A child that has yet to run may not be marked as watched yet. So it gets the uprobe, and
+ * on_hit() decides later.
  */
 static bool is_watched(struct pp_allocators *all, struct mm_struct *mm)
 {
@@ -65,7 +66,10 @@ static bool is_watched(struct pp_allocators *all, struct mm_struct *mm)
 	return watched;
 }
 
-/* Once a file has been rewritten in place, its offsets would be in the middle of instructions. */
+/*
+ * Decides whether @mm gets the uprobe. No process does once the file has been rewritten in place,
+ * since the offset could then be in the middle of an instruction.
+ */
 static bool on_filter(struct uprobe_consumer *consumer, PP_UPROBE_FILTER_PARAMETERS)
 {
 	struct probe *probe = container_of(consumer, struct probe, uprobe.consumer);
@@ -79,7 +83,7 @@ static bool has_stopped(const struct pp_allocators *all)
 	return all && !rcu_access_pointer(all->heap);
 }
 
-/* It polls, since a waiter in the lock's queue would hold up the process's other threads. */
+/* Polls, since a waiter in the lock's queue would block the process's other threads. */
 static void wait_for_mmap_lock(struct task_struct *process,
 			       const struct pp_allocators *unless_stopped)
 {
@@ -94,9 +98,9 @@ static void wait_for_mmap_lock(struct task_struct *process,
 }
 
 /*
- * To change a probe, the kernel stops every fork(), and then waits for the mmap lock of each
- * process that maps the file. So a process that is stuck holding its own is first waited for here,
- * where that holds up nobody. One that gets stuck after this still stops the forks.
+ * To change a uprobe, the kernel blocks every fork(), and then takes the mmap lock of each process
+ * that maps the file. So first wait here for any process that is stuck holding its mmap lock, where
+ * the wait blocks nobody else. A process that gets stuck after this still blocks all forks.
  */
 static void wait_for_mmap_locks(const struct pp_allocators *unless_stopped)
 {
@@ -154,7 +158,7 @@ void pp_allocator_free(struct pp_allocator *allocator)
 	vfree(allocator);
 }
 
-/* After the wait, no callback is running, and nothing else has a pointer to it. */
+/* After the wait, no callback is running, and nothing else points to @allocator. */
 static void destroy(struct pp_allocator *allocator)
 {
 	unregister_probes(allocator);
@@ -162,7 +166,10 @@ static void destroy(struct pp_allocator *allocator)
 	pp_allocator_free(allocator);
 }
 
-/* The kernel copies a probed instruction once, for all who probe that place, and runs the copy. */
+/*
+ * The kernel copies a probed instruction once, for all consumers at that offset, and executes the
+ * copy. So refuse a file that was rewritten while any session still has uprobes in the old version.
+ */
 static int claim_file_version(struct pp_allocator *allocator)
 {
 	struct pp_allocator *other;
@@ -273,7 +280,7 @@ int pp_allocators_remove(struct pp_allocators *all, u32 id)
 	return -ENOENT;
 }
 
-/* One wait does for all. */
+/* Unregisters everything first, so that one wait covers all the allocators. */
 void pp_allocators_remove_all(struct pp_allocators *all)
 {
 	struct pp_allocator *allocator, *next;

@@ -14,11 +14,14 @@
 #define BUCKETS_PER_CPU 4
 #define FRACTION_BITS 8
 
-/* One or more sampled waits. Its key is its task's address plus its number in that task. */
+/*
+ * The sampled waits of one thread that have the same stack, and have yet to be recorded. The key in
+ * the table is the task's address plus the entry's index for that task.
+ */
 struct deferred {
 	u64 weight;
-	u64 events; /* how many waits the weight stands for, with FRACTION_BITS */
-	unsigned long sp, ip; /* the user's */
+	u64 events; /* how many waits @weight stands for, in fixed point with FRACTION_BITS */
+	unsigned long sp, ip; /* the user-mode registers at the time of the wait */
 	struct pp_kernel_stack kernel;
 };
 
@@ -66,7 +69,10 @@ static struct deferred *find_or_add(struct pp_waits *waits, struct pp_thread *th
 	return wait;
 }
 
-/* Returns false if the wait must be recorded now. No capture has the scratch space meanwhile. */
+/*
+ * Returns false if the wait cannot be deferred, and must be recorded now. This borrows the CPU's
+ * capture scratch space, so it gives up if a capture is under way.
+ */
 static bool defer(struct pp_waits_cpu *state, struct pp_thread *thread,
 		  const struct pp_event *event)
 {
@@ -85,7 +91,10 @@ static bool defer(struct pp_waits_cpu *state, struct pp_thread *thread,
 	return true;
 }
 
-/* A sleeping lock takes spinlocks inside it, and a mutex begins twice if it first spins. */
+/*
+ * Only the outermost wait is timed. A sleeping lock takes spinlocks inside itself, and a mutex
+ * reports two beginnings if it spins before it sleeps.
+ */
 static void on_begin(void *data, void *lock, unsigned int flags)
 {
 	struct pp_thread *thread = pp_compat_in_task() ? pp_waits_thread(data, current) : NULL;
@@ -107,7 +116,7 @@ static void sample_wait(struct pp_waits *waits, struct pp_thread *thread)
 
 	event.time = ktime_get_mono_fast_ns();
 	event.size = pp_time_since(thread->lock_at, event.time);
-	/* Under a futex lock, the scheduler's probes have counted the time already. */
+	/* Inside a wait for a futex lock, the scheduler's probes already count this time. */
 	if (!cpu || pp_waits_flags(sampler, current) & PYROPROF_SAMPLE_FUTEX_LOCK)
 		return;
 	state = pp_trigger_cpu(&waits->trigger, cpu);
@@ -121,7 +130,7 @@ static void sample_wait(struct pp_waits *waits, struct pp_thread *thread)
 	pp_sample_take(cpu, &event);
 }
 
-/* A wait may end on a CPU that is left out, so its slot is looked for there too. */
+/* A wait may end on an excluded CPU, so the thread's slot is cleared there too. */
 static void on_end(void *data, void *lock, int result)
 {
 	struct pp_waits *waits = data;
@@ -195,8 +204,10 @@ static void on_user_return(struct user_return_notifier *notifier)
 }
 
 /*
- * A probe can fire in the middle of a switch, and an interrupt cannot, so the notifier is always
- * for the task that it was registered in. A signal would change the user stack before it is called.
+ * Registers the user-return notifier for the current task. This is done from an interrupt because a
+ * probe can fire in the middle of a context switch, and an interrupt cannot. If a signal is
+ * pending, the waits are recorded at once: delivering it would change the user stack before the
+ * notifier ran.
  */
 static void on_interrupt(struct irq_work *work)
 {
@@ -246,7 +257,10 @@ static void unregister_here(void *cpu)
 	pp_contention_switch_out(cpu);
 }
 
-/* After the wait, no notifier is registered anew. A CPU that went offline has had a switch. */
+/*
+ * After the grace period, every CPU sees that the trigger is disarmed, so no notifier is registered
+ * again. An offline CPU has no notifier, since it switched tasks on its way down.
+ */
 void pp_contention_stop(struct pp_waits *waits)
 {
 	unsigned int cpu;
@@ -282,7 +296,7 @@ static void count_unrecorded(struct pp_waits *waits)
 	put_cpu();
 }
 
-/* The wait is for a notifier that has unregistered itself, and has yet to return. */
+/* The grace period covers a notifier that has unregistered itself, but has yet to return. */
 void pp_contention_uninit(struct pp_waits *waits)
 {
 	unsigned int cpu;

@@ -41,9 +41,7 @@ static void on_fault(struct perf_event *event, struct perf_sample_data *data, st
 	struct pp_cpu *cpu = state->counter.cpu;
 	unsigned long flags;
 
-	/*
-	 * Some kernels also count faults in atomic reads, such as our own read of an absent page.
-	 */
+	/* Some kernels also count faults in atomic reads, such as ours of a missing page. */
 	if (!pp_compat_in_task() || local_read(&cpu->sampling))
 		return;
 	local_irq_save(flags);

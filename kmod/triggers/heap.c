@@ -11,14 +11,20 @@
 #define CALL_BUCKET_BITS 9
 #define BLOCK_BUCKET_BITS 13
 
-/* The bar doubles with every so many live samples, so that even a leak cannot fill the table. */
+/*
+ * The lowest sampling threshold, as a power of two in bytes, doubles with every BLOCKS_PER_DOUBLING
+ * live sampled blocks. So even a leak cannot fill the table.
+ */
 #define MIN_THRESHOLD_BITS 8
 #define BLOCKS_PER_DOUBLING 2048
 
 #define CALLS_PER_NOTE 256
 #define EXIT_TRACEPOINT "sched_process_exit"
 
-/* No allocator nests deeper. A call that seems to has left by an exception or a longjmp(). */
+/*
+ * No allocator nests its calls deeper than this. If calls seem to, the outer one has already been
+ * left by an exception or a longjmp().
+ */
 #define MAX_NESTED 4
 
 struct heap_cpu {
@@ -27,7 +33,7 @@ struct heap_cpu {
 };
 
 struct call {
-	unsigned long sp; /* the same at the entry and at the return */
+	unsigned long sp; /* the same at the function's entry and at its return instruction */
 	unsigned long out; /* where the block's address is stored; 0 if it is returned */
 	u64 size;
 	unsigned int nested;
@@ -35,7 +41,7 @@ struct call {
 
 struct block {
 	u64 time;
-	atomic_t pid; /* in the session's namespace; whoever takes it to 0 releases the slot */
+	atomic_t pid; /* in the session's PID namespace; whoever swaps in 0 releases the slot */
 };
 
 static u64 key_of(unsigned long address)
@@ -64,7 +70,7 @@ static bool forget_address(struct pp_heap *heap, unsigned long address)
 	return block && release_block(heap, block, own_pid(heap));
 }
 
-/* A slot that is already there is a former process's, or one whose release went unseen. */
+/* An existing entry for @address is stale: its process exited, or its free was missed. */
 static bool remember_address(struct pp_heap *heap, unsigned long address, u64 time)
 {
 	pid_t pid = own_pid(heap);
@@ -78,7 +84,7 @@ static bool remember_address(struct pp_heap *heap, unsigned long address, u64 ti
 	}
 	atomic_inc(&heap->block_count);
 	WRITE_ONCE(block->time, time);
-	/* Pairs with pp_heap_forget(), which must not see the last owner's time. */
+	/* Pairs with pp_heap_forget(), which must not see the time of the slot's last owner. */
 	atomic_set_release(&block->pid, pid);
 	return true;
 }
@@ -97,7 +103,7 @@ static u64 size_asked(enum pyroprof_role role, struct pt_regs *regs)
 	}
 }
 
-/* The outermost call counts, as an aligned one may return part of what an inner one did. */
+/* Only the outermost call is sampled, since memalign() may return part of an inner call's block. */
 static void enter(struct pp_heap *heap, enum pyroprof_role role, struct pt_regs *regs)
 {
 	struct pp_slots *calls = &heap->calls;
@@ -134,7 +140,7 @@ static unsigned long result_of(struct pp_user_memory *memory, const struct call 
 		       : 0;
 }
 
-/* Returns whether it ends a call. */
+/* Handles a return instruction. Returns whether it ends a call that enter() recorded. */
 static bool leave(struct pp_heap *heap, struct pp_cpu *cpu, enum pyroprof_role role,
 		  struct pt_regs *regs)
 {
@@ -162,14 +168,17 @@ static bool leave(struct pp_heap *heap, struct pp_cpu *cpu, enum pyroprof_role r
 	return true;
 }
 
-/* A block is given up at the entry: by the return, another thread may have its address. */
+/*
+ * A block is forgotten at the entry of free() or realloc(), and not at the return. By then, another
+ * thread may have been given the same address.
+ */
 static void hit(struct pp_heap *heap, struct pp_cpu *cpu, enum pyroprof_role role,
 		struct pt_regs *regs)
 {
 	struct heap_cpu *state = pp_trigger_cpu(&heap->trigger, cpu);
 	bool frees = role == PYROPROF_ROLE_FREE || role == PYROPROF_ROLE_REALLOC;
 
-	/* A return that ends no call of ours has cost the process a trap all the same. */
+	/* A return that ends no recorded call still cost a trap, so it is counted below. */
 	if (role < PYROPROF_ROLE_FREE && leave(heap, cpu, role, regs))
 		return;
 	if (frees && forget_address(heap, pp_arch_argument(regs, 0)))
@@ -192,7 +201,7 @@ void pp_heap_hit(struct pp_heap *heap, enum pyroprof_role role, struct pt_regs *
 	local_irq_restore(flags);
 }
 
-/* A thread may be killed inside a call, or have lost its probes there. */
+/* Releases the slot of a thread that was killed, or lost its uprobes, inside an allocator call. */
 static void on_exit(void *data, PP_EXIT_PARAMETERS)
 {
 	struct pp_heap *heap = data;
@@ -218,7 +227,7 @@ int pp_heap_forget(struct pp_heap *heap, u32 pid, u64 before)
 	if (!heap->running)
 		return -EINVAL;
 	for (i = 0; i < pp_slots_count(&heap->blocks); i++) {
-		/* Pairs with remember_address(). */
+		/* Pairs with the release in remember_address(). */
 		if (atomic_read_acquire(&blocks[i].pid) == pid &&
 		    READ_ONCE(blocks[i].time) < before)
 			release_block(heap, &blocks[i], pid);

@@ -1,25 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Records the waits that have yet to end. This is control, and not the sample path. */
+/*
+ * Runs LIST_WAITS, which records the waits that have not ended. It runs in process context, and
+ * joins the sample path only while it holds a thread's pi_lock.
+ */
 #include <linux/ktime.h>
 
 #include "compat/scheduler.h"
 #include "triggers/waits.h"
 
-/* A shorter wait is likely to end, and its stack to change, before the reader can copy that. */
+/* A shorter wait is likely to end, and its stack to change, before the reader copies it. */
 #define MIN_WAIT_NS (50 * NSEC_PER_MSEC)
 
-/* A record with the deepest kernel stack. */
+/* Enough for a record with the deepest kernel stack. */
 #define RECORD_SIZE SZ_2K
 
 static bool is_long(const struct pp_thread *thread, u64 until)
 {
-	/* Unless the thread is kept asleep, this is only a hint. */
+	/* This is only a hint, unless the caller holds the thread's pi_lock. */
 	u64 blocked_at = data_race(READ_ONCE(thread->blocked_at));
 
 	return blocked_at && blocked_at + MIN_WAIT_NS <= until;
 }
 
-/* Returns how many records it wrote, or -EAGAIN. */
+/* Returns how many records were written, or -EAGAIN if the ring is too full. */
 static int record(struct pp_waits *waits, struct task_struct *task, struct pp_thread *thread,
 		  u64 until)
 {
@@ -36,7 +39,7 @@ static int record(struct pp_waits *waits, struct task_struct *task, struct pp_th
 
 	if (!cpu)
 		return 0;
-	/* Two records of this wait, the padding at the ring's end, and the waits before it. */
+	/* Leave room for two records, padding at the ring's end, and deferred lock waits. */
 	if (pp_ring_used(&cpu->ring) > cpu->ring.size - (3 + thread->deferred) * RECORD_SIZE)
 		return -EAGAIN;
 	written = thread->deferred;
@@ -52,8 +55,9 @@ static int record(struct pp_waits *waits, struct task_struct *task, struct pp_th
 }
 
 /*
- * Every wake-up takes pi_lock. While we hold it, a sleeping thread cannot run: its stack, its mm
- * and its slot stay as they are. A tracer can change its registers, which only spoils the record.
+ * Every wake-up takes pi_lock. While we hold it, a sleeping thread cannot run, so its stack, its mm
+ * and its slot stay as they are. A tracer can still change its registers, which spoils the record
+ * and nothing else.
  */
 static int list_thread(struct pp_waits *waits, struct task_struct *task, u64 until)
 {
@@ -82,8 +86,8 @@ void pp_waits_end_list(struct pp_waits *waits)
 }
 
 /*
- * Under RCU. Sets where to begin: where the last request stopped, unless that thread has gone. A
- * listed wait is no longer long, so beginning again costs only time.
+ * Under RCU. Resumes where the last request stopped, or starts again if that thread has gone. That
+ * only costs time: listing a wait resets its start, so no wait is listed twice.
  */
 static void find_resume_point(struct pp_waits *waits, u64 until, struct task_struct **process,
 			      struct task_struct **task)

@@ -7,13 +7,13 @@
 #include "compat/scheduler.h"
 #include "compat/tracepoint.h"
 
-/* Buckets begin to overflow at about 6 threads each, which is 25,000 in the smallest table. */
+/* Buckets begin to overflow at a mean of about 6 threads: 25,000 in the smallest table. */
 #define MIN_BUCKET_BITS 12
 #define MAX_BUCKET_BITS 16
 #define THREADS_PER_BUCKET 4
 #define THREADS_PER_CPU 256
 
-/* A task that is running elsewhere may be changing its other flags. */
+/* READ_ONCE(), since a task that is running on another CPU may be changing its other flags. */
 static bool is_kernel_thread(const struct task_struct *task)
 {
 	return READ_ONCE(task->flags) & PF_KTHREAD;
@@ -40,7 +40,7 @@ static struct pp_thread *find_or_add(struct pp_waits *waits, struct task_struct 
 
 static bool is_armed_on(struct pp_waits *waits, unsigned int cpu)
 {
-	/* Pairs with the release in waits_start(), before which the table is the start's. */
+	/* Pairs with the release in waits_start(), which owns the table until then. */
 	return pp_sampler_covers(waits->trigger.sampler, cpu) && smp_load_acquire(&waits->armed);
 }
 
@@ -59,9 +59,11 @@ static void begin_wait(struct pp_thread *thread, struct task_struct *task, bool 
 }
 
 /*
- * The locks of glibc, musl and Rust wait while their word is 2, 3 or has the top bit; and parking,
- * while it is all ones. A condition's word is mostly a count, but musl's is 2, so the reader checks
- * by the names in the stack. Only those tell, for a runtime that parks its threads on conditions.
+ * Guesses from the value that a futex wait expects whether it is a wait for a lock. The locks of
+ * glibc, musl and Rust wait for 2, 3 or a value with the top bit set, while a parked thread waits
+ * for all ones. A condition variable's value is usually a counter, but musl's is 2, so the reader
+ * confirms the guess by the function names in the stack. If a runtime builds its locks on condition
+ * variables, only those names can tell, so each of its futex waits counts.
  */
 static bool waits_for_futex_lock(struct pp_sampler *sampler, struct task_struct *task)
 {
@@ -194,7 +196,7 @@ static void on_switch(void *data, PP_SWITCH_PARAMETERS)
 	thread->blocked_at = thread->runnable_at = thread->blocked_for = 0;
 }
 
-/* A thread that had yet to switch out is also woken, and has not waited. */
+/* A thread can be woken before it has switched out. It has then not waited, and is skipped. */
 static void on_wakeup(void *data, PP_WAKEUP_PARAMETERS)
 {
 	struct pp_thread *thread = pp_waits_thread(data, task);
@@ -222,7 +224,7 @@ static const struct pp_tracepoint_probe probes[] = {
 	{ "sched_wakeup_new", on_wakeup_new },
 };
 
-/* The table has room for twice the threads that there are, or for what so many CPUs may run. */
+/* Sizes the table for twice the present threads, or for THREADS_PER_CPU on each CPU if more. */
 static unsigned int bucket_bits(void)
 {
 	struct task_struct *process, *task;
@@ -238,8 +240,9 @@ static unsigned int bucket_bits(void)
 }
 
 /*
- * Before the probes are armed. A busy thread may contend for locks and never switch out. One that
- * has its memory under task_lock() has yet to make its last switch, which releases its slot.
+ * Gives each user thread a slot before the probes are armed, since a busy thread may contend for
+ * locks and never switch out. No slot can leak: a thread that has an mm under task_lock() has yet
+ * to make its last switch, which releases the slot.
  */
 static void add_existing_threads(struct pp_waits *waits)
 {
@@ -253,7 +256,7 @@ static void add_existing_threads(struct pp_waits *waits)
 			continue;
 		task_lock(task);
 		thread = task->mm ? find_or_add(waits, task) : NULL;
-		/* If it is running, or runs before the arming, its next switch voids this. */
+		/* If the thread runs before the arming, its switch count invalidates this wait. */
 		if (thread && pp_compat_task_is_runnable(task))
 			begin_wait(thread, task, true, now);
 		task_unlock(task);
@@ -269,13 +272,14 @@ static bool may_have_unseen_wait(struct pp_waits *waits, struct task_struct *tas
 	    !pp_sampler_covers(waits->trigger.sampler, task_cpu(task)))
 		return false;
 	thread = find(waits, task);
-	/* Only a hint: the caller looks again once the task is kept asleep. */
+	/* This is only a hint. The caller checks again under the task's pi_lock. */
 	return !thread || !data_race(READ_ONCE(thread->blocked_at));
 }
 
 /*
- * After the arming, so that no wait slips between the two. A thread that is already waiting, as in
- * a deadlock, may never pass a probe. Its pi_lock keeps it asleep, and the probes off its slot.
+ * Starts timing the threads that are already asleep, since a deadlocked one would never reach a
+ * probe. This runs after the arming, so that no wait can begin unseen in between. A thread's
+ * pi_lock keeps it asleep, and so keeps the probes away from its slot.
  */
 static void begin_existing_waits(struct pp_waits *waits)
 {

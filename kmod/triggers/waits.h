@@ -52,7 +52,8 @@ struct pp_waits {
 	struct pp_contention contention;
 
 	/*
-	 * Where LIST_WAITS resumes after EAGAIN. Unless @next_process is NULL, both are referenced.
+	 * Where LIST_WAITS resumes after EAGAIN. A reference is held on both tasks, unless
+	 * @next_process is NULL.
 	 */
 	struct task_struct *next_process, *next_thread;
 	u64 listed_until;
@@ -83,9 +84,7 @@ static inline struct pp_waits *pp_waits_of(struct pp_trigger *trigger)
 	return container_of(trigger, struct pp_waits, trigger);
 }
 
-/*
- * Returns @task's slot. Returns NULL if it has none, its CPU is excluded, or @waits is not armed.
- */
+/* Returns @task's slot; or NULL if it has none, its CPU is excluded, or @waits is not armed. */
 struct pp_thread *pp_waits_thread(struct pp_waits *waits, struct task_struct *task);
 
 /* The PYROPROF_SAMPLE_ flags for @task's present wait. @task is current, or cannot run. */

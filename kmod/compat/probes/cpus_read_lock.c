@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* 4.13 made the hotplug lock one that cannot nest, and had perf look after its own counters. */
+/* 4.13 made the hotplug lock non-recursive, and made perf guard its own events against hotplug. */
 #include <linux/cpu.h>
 
 void (*probe)(void) = cpus_read_lock;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* 6.16 told an exit whether it is the last of its process. */
+/* 6.16 added group_dead to the sched_process_exit tracepoint. */
 #include <trace/events/sched.h>
 
 void probe(void);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* 6.19 gave the entries of absent pages a type of their own. */
+/* 6.19 gave page table entries that are not present a type of their own. */
 #include <linux/mm.h>
 #include <linux/leafops.h>
 

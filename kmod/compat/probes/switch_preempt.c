@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* 4.4 told a switch whether it is a preemption. */
+/* 4.4 added the preempt parameter to the sched_switch tracepoint. */
 #include <trace/events/sched.h>
 
 void probe(void);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* 5.18 added the state of the task that leaves. */
+/* 5.18 added the previous task's state to the sched_switch tracepoint. */
 #include <trace/events/sched.h>
 
 void probe(void);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Until 4.3 a wake-up said whether it had worked. */
+/* Until 4.3, the sched_wakeup tracepoint had a success parameter. */
 #include <trace/events/sched.h>
 
 void probe(void);

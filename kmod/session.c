@@ -298,9 +298,9 @@ static void start_cpu(struct pp_session *session, unsigned int number)
 	for (i = 0; i < TRIGGER_COUNT; i++) {
 		struct pp_trigger *trigger = session->triggers[i];
 
-		if (is_enabled(trigger) && trigger->ops->cpu_online)
+		if (is_enabled(trigger) && trigger->ops->start_cpu)
 			pp_sampler_note_cpu_error(sampler,
-						  trigger->ops->cpu_online(trigger, cpu, number));
+						  trigger->ops->start_cpu(trigger, cpu, number));
 	}
 }
 
@@ -320,8 +320,8 @@ static int on_cpu_offline(unsigned int number, struct hlist_node *node)
 	for (i = 0; cpu && i < TRIGGER_COUNT; i++) {
 		struct pp_trigger *trigger = session->triggers[i];
 
-		if (is_enabled(trigger) && trigger->ops->cpu_offline)
-			trigger->ops->cpu_offline(trigger, cpu);
+		if (is_enabled(trigger) && trigger->ops->stop_cpu)
+			trigger->ops->stop_cpu(trigger, cpu);
 	}
 	return 0;
 }

@@ -96,7 +96,7 @@ static void faults_init_cpu(struct pp_trigger *trigger, struct pp_cpu *cpu)
 	state->counter.cpu = cpu;
 }
 
-static int faults_cpu_online(struct pp_trigger *trigger, struct pp_cpu *cpu, unsigned int number)
+static int faults_start_cpu(struct pp_trigger *trigger, struct pp_cpu *cpu, unsigned int number)
 {
 	struct faults_cpu *state = pp_trigger_cpu(trigger, cpu);
 
@@ -105,7 +105,7 @@ static int faults_cpu_online(struct pp_trigger *trigger, struct pp_cpu *cpu, uns
 	return 0;
 }
 
-/* Waits for the counters that faults_cpu_online() has just asked for. */
+/* Waits for the counters that faults_start_cpu() has just asked for. */
 static int faults_start(struct pp_trigger *trigger, struct netlink_ext_ack *extack)
 {
 	int err;
@@ -141,7 +141,7 @@ const struct pp_trigger_ops pp_faults_ops = {
 	.unload = faults_unload,
 	.init = faults_init,
 	.init_cpu = faults_init_cpu,
-	.cpu_online = faults_cpu_online,
+	.start_cpu = faults_start_cpu,
 	.start = faults_start,
 	.stop = faults_stop,
 };

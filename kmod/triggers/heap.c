@@ -235,7 +235,8 @@ int pp_heap_forget(struct pp_heap *heap, u32 pid, u64 before)
 	return 0;
 }
 
-static void heap_init(struct pp_trigger *trigger)
+/* Not heap_init(), which the cgroup.h of RHEL 7 declares. */
+static void heap_init_state(struct pp_trigger *trigger)
 {
 	/* An empty set of targets would match every task. With this, it matches none. */
 	pp_heap_of(trigger)->watched.has_tree = true;
@@ -315,7 +316,7 @@ const struct pp_trigger_ops pp_heap_ops = {
 	.cpu_size = sizeof(struct heap_cpu),
 	.load = pp_allocator_queues_init,
 	.unload = pp_allocator_queues_uninit,
-	.init = heap_init,
+	.init = heap_init_state,
 	.uninit = heap_uninit,
 	.start = heap_start,
 	.stop = heap_stop,

@@ -50,7 +50,7 @@ static void timer_init_cpu(struct pp_trigger *trigger, struct pp_cpu *cpu)
 	state->counter.cpu = cpu;
 }
 
-static int timer_cpu_online(struct pp_trigger *trigger, struct pp_cpu *cpu, unsigned int number)
+static int timer_start_cpu(struct pp_trigger *trigger, struct pp_cpu *cpu, unsigned int number)
 {
 	struct timer_cpu *state = pp_trigger_cpu(trigger, cpu);
 
@@ -62,7 +62,7 @@ static int timer_cpu_online(struct pp_trigger *trigger, struct pp_cpu *cpu, unsi
 }
 
 /* perf cancels the timer on the timer's own CPU, so on_tick() is not running after the close. */
-static void timer_cpu_offline(struct pp_trigger *trigger, struct pp_cpu *cpu)
+static void timer_stop_cpu(struct pp_trigger *trigger, struct pp_cpu *cpu)
 {
 	struct timer_cpu *state = pp_trigger_cpu(trigger, cpu);
 
@@ -72,8 +72,8 @@ static void timer_cpu_offline(struct pp_trigger *trigger, struct pp_cpu *cpu)
 /* After a failure, the CPU has no timer until the period is set again. */
 static int timer_period_changed(struct pp_trigger *trigger, struct pp_cpu *cpu, unsigned int number)
 {
-	timer_cpu_offline(trigger, cpu);
-	return timer_cpu_online(trigger, cpu, number);
+	timer_stop_cpu(trigger, cpu);
+	return timer_start_cpu(trigger, cpu, number);
 }
 
 static void timer_stop(struct pp_trigger *trigger)
@@ -96,8 +96,8 @@ const struct pp_trigger_ops pp_timer_ops = {
 	.size = sizeof(struct pp_trigger),
 	.cpu_size = sizeof(struct timer_cpu),
 	.init_cpu = timer_init_cpu,
-	.cpu_online = timer_cpu_online,
-	.cpu_offline = timer_cpu_offline,
+	.start_cpu = timer_start_cpu,
+	.stop_cpu = timer_stop_cpu,
 	.period_changed = timer_period_changed,
 	.stop = timer_stop,
 };

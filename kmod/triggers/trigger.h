@@ -44,13 +44,13 @@ struct pp_trigger_ops {
 	void (*uninit)(struct pp_trigger *trigger);
 
 	/*
-	 * Under the CPU hotplug lock, on any CPU. Just before @start, @cpu_online is called for
-	 * each sampled CPU that is online. From then until just before @stop, both follow hotplug.
-	 * A CPU that comes up during the start can be announced twice, and one that goes down may
-	 * never have been announced.
+	 * Under the CPU hotplug lock, on any CPU. Just before @start, @start_cpu is called for
+	 * each sampled CPU that is online. From then until just before @stop, these two are called
+	 * as CPUs come online and go offline. A CPU that comes online during the start can get
+	 * @start_cpu twice, and an excluded CPU gets @stop_cpu without it.
 	 */
-	int (*cpu_online)(struct pp_trigger *trigger, struct pp_cpu *cpu, unsigned int number);
-	void (*cpu_offline)(struct pp_trigger *trigger, struct pp_cpu *cpu);
+	int (*start_cpu)(struct pp_trigger *trigger, struct pp_cpu *cpu, unsigned int number);
+	void (*stop_cpu)(struct pp_trigger *trigger, struct pp_cpu *cpu);
 
 	/* Under the session's lock and the hotplug lock, for each sampled CPU that is online. */
 	int (*period_changed)(struct pp_trigger *trigger, struct pp_cpu *cpu, unsigned int number);

@@ -278,7 +278,7 @@ static struct pp_cpu *prepare_cpu(struct pp_session *session, unsigned int numbe
 	return cpu;
 }
 
-/* The answer cannot change between a start and its stop, since CONFIGURE is refused meanwhile. */
+/* Whether the session runs @trigger. CONFIGURE cannot change that between a start and its stop. */
 static bool is_enabled(const struct pp_trigger *trigger)
 {
 	return trigger->ops->types & trigger->sampler->config.types;
@@ -403,7 +403,7 @@ int pp_session_start(struct pp_session *session, struct netlink_ext_ack *extack)
 	return err;
 }
 
-/* Under the hotplug lock. Tells every trigger, and returns the first error. */
+/* Under the hotplug lock. Gives every trigger the new period, and returns the first error. */
 static int change_period(struct pp_session *session, struct pp_cpu *cpu, unsigned int number)
 {
 	unsigned int i;

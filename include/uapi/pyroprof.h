@@ -208,7 +208,7 @@ enum pyroprof_attribute {
 	/* u32: how much to copy if the stack's top is unknown, or is not within STACK_SIZE. */
 	PYROPROF_A_BLIND_STACK_SIZE,
 	PYROPROF_A_PID, /* u32: this process, its threads and its descendants, now and later */
-	/* u32: the directory of a v2 cgroup or a v1 controller's; includes its descendants. */
+	/* u32: a cgroup's directory, in v2 or under a v1 controller; includes its descendants. */
 	PYROPROF_A_CGROUP_FD,
 	PYROPROF_A_COUNTERS, /* array of u64, by enum pyroprof_counter, summed over CPUs */
 	PYROPROF_A_TRACK_CGROUPS, /* u32: enum pyroprof_tracking */

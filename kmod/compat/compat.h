@@ -25,7 +25,7 @@
 #include <linux/sched/task_stack.h>
 #endif
 
-/* Any compile error in a probe looks like a missing feature, and lockdown must not be lost so. */
+/* A broken probe looks like a missing feature, which must never disable the lockdown check. */
 #if defined(CONFIG_SECURITY_LOCKDOWN_LSM) && !defined(HAVE_LOCKDOWN)
 #error "this kernel has lockdown, but the compile probe for it has failed"
 #endif

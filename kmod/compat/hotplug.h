@@ -36,8 +36,8 @@ void cpuhp_state_remove_instance_nocalls(enum cpuhp_state state, struct hlist_no
 #endif
 
 /*
- * Call these around opening or closing a perf event outside the hotplug lock. Before 4.13, perf can
- * put a new event on a CPU that is going down, and then never detach it.
+ * These block CPU hotplug on kernels before 4.13, and do nothing on later ones. Before 4.13, perf
+ * can put a new event on a CPU that is going down, and then never detach it.
  */
 #if defined(HAVE_CPUHP_MULTI) && defined(HAVE_CPUS_READ_LOCK)
 #define pp_compat_hold_cpus() ((void)0)

@@ -11,7 +11,7 @@
 #define MAX_PENDING (2 * PYROPROF_MAX_ALLOCATORS)
 #define CLOSE_TIMEOUT HZ
 
-/* The queue is unbound and private, so that no other work can get stuck behind ours. */
+/* The workqueue is unbound and private, so that no other work can get stuck behind ours. */
 static struct workqueue_struct *workqueue;
 
 struct pp_allocator_queue {

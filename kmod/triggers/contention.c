@@ -230,7 +230,7 @@ void pp_contention_init_cpu(struct pp_contention_cpu *cpu)
 	cpu->notifier.on_user_return = on_user_return;
 }
 
-/* The end's probe comes first, so that no wait begins before its end can be seen. */
+/* contention_end is attached first, so that no wait begins before its end can be seen. */
 static const struct pp_tracepoint_probe probes[] = {
 	{ "contention_end", on_end },
 	{ "contention_begin", on_begin },

@@ -46,7 +46,7 @@ int pp_contention_start(struct pp_waits *waits);
 void pp_contention_stop(struct pp_waits *waits);
 void pp_contention_uninit(struct pp_waits *waits);
 
-/* For every context switch. The notifier must not fire for another task than its own. */
+/* For every context switch. The notifier must fire only for the task that registered it. */
 static inline void pp_contention_switch_out(struct pp_contention_cpu *cpu)
 {
 	if (!cpu->registered)

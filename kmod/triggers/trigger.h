@@ -25,8 +25,8 @@ struct pp_trigger_ops {
 	u32 features; /* the PYROPROF_FEATURE_ bits that the trigger provides on this kernel */
 
 	/*
-	 * The sizes of its state for a session and for each CPU. The session allocates both,
-	 * zeroed.
+	 * The sizes of the trigger's state for a session, which begins with a struct pp_trigger,
+	 * and for each CPU. The session allocates both, zeroed. The second is aligned to 8 bytes.
 	 */
 	size_t size, cpu_size;
 

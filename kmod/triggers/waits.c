@@ -217,7 +217,7 @@ static void on_wakeup_new(void *data, PP_WAKEUP_PARAMETERS)
 		begin_wait(thread, task, true, ktime_get_mono_fast_ns());
 }
 
-/* The wake-up's probe comes first, so that no wait begins before its end can be seen. */
+/* sched_wakeup is attached first, so that no wait begins before its end can be seen. */
 static const struct pp_tracepoint_probe probes[] = {
 	{ "sched_wakeup", on_wakeup },
 	{ "sched_switch", on_switch },

@@ -37,8 +37,9 @@ GENERATED := $(patsubst daemon/%.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard daemon/*
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o) $(GENERATED:.c=.o)
 SIDECAR_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard sidecar/*.c))
 
-# What the daemon shares with the sidecar. tools/check-includes keeps it free of the rest.
-LIBRARY_FOLDERS := base model pprof sandbox
+# What the daemon shares with the sidecar. tools/check-includes keeps the sidecar to these folders.
+# Of the sandbox's jobs, the linker takes only the one that the sidecar calls.
+LIBRARY_FOLDERS := base model pprof sandbox sandbox/jobs
 LIBRARY_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(LIBRARY_FOLDERS:%=daemon/%/*.c))) \
 	$(filter $(BUILD)/gen/pprof/%,$(OBJECTS))
 PROGRAMS := $(BUILD)/pyroprof $(BUILD)/pyroprof-sidecar

@@ -5,24 +5,11 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "change.h"
-#include "model/helper_protocol.h"
-#include "pprof/pprof.h"
+#include "sandbox/jobs/scrape.h"
 #include "sandbox/privileges.h"
 #include "sandbox/sandbox.h"
 
 #define MEMORY_MAX (512 * MIB)
-
-struct parse {
-	/* What the sandbox gives back. */
-	struct sizes {
-		uint64_t totals, result;
-	} sizes;
-
-	const struct scrape_request *request;
-	byte_vec body;
-	int file;
-};
 
 static size_t on_body(char *bytes, size_t one, size_t size, void *context)
 {
@@ -41,11 +28,6 @@ static size_t on_header(char *bytes, size_t one, size_t size, void *from_go)
 	(void)one;
 	*(bool *)from_go |= size >= strlen(name) && !strncasecmp(bytes, name, strlen(name));
 	return size;
-}
-
-static int too_large(struct error *error)
-{
-	return fail(error, "its profile is over the limit of %zu MiB", SCRAPE_SIZE_MAX / MIB);
 }
 
 /* It follows no redirect. The process ends soon, so nothing in this file is freed. */
@@ -71,7 +53,7 @@ static int fetch(const struct scrape_request *request, byte_vec *body, struct er
 	code = curl_easy_perform(curl);
 	curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
 	if (code == CURLE_WRITE_ERROR || code == CURLE_FILESIZE_EXCEEDED)
-		return too_large(error);
+		return fail(error, SCRAPE_TOO_LARGE, SCRAPE_SIZE_MAX / MIB);
 	if (code)
 		return fail(error, "%s (check the service and its address)",
 			    curl_easy_strerror(code));
@@ -87,75 +69,14 @@ static int fetch(const struct scrape_request *request, byte_vec *body, struct er
 	return 0;
 }
 
-static const Pprof__Profile *decode(const byte_vec *bytes, enum profile_type type,
-				    struct error *error)
-{
-	const Pprof__Profile *message = pprof_decode(bytes, xzalloc(sizeof(struct arena)), error);
-
-	if (message && profile_has_columns(message, type))
-		return message;
-	fail(error, "its reply is no %s profile in pprof's format (check the path)",
-	     profile_types[type].name);
-	return NULL;
-}
-
-static const Pprof__Profile *decode_body(const struct parse *parse, struct error *error)
-{
-	byte_vec plain = { 0 };
-
-	bytes_gunzip(&plain, parse->body.at, parse->body.len, SCRAPE_SIZE_MAX + 1);
-	if (plain.len > SCRAPE_SIZE_MAX) {
-		too_large(error);
-		return NULL;
-	}
-	return decode(plain.len ? &plain : &parse->body, parse->request->type, error);
-}
-
-static const Pprof__Profile *last_totals(const struct scrape_request *request, int file)
-{
-	byte_vec bytes = { 0 };
-	struct error ignored;
-
-	return bytes_read_at(&bytes, file, 0, request->totals_size)
-		       ? NULL
-		       : decode(&bytes, request->type, &ignored);
-}
-
-static int parse_body(void *state, struct error *error)
-{
-	struct parse *parse = state;
-	const struct scrape_request *request = parse->request;
-	const Pprof__Profile *now = decode_body(parse, error);
-	bool counts_up = request->type != TYPE_CPU && request->type != TYPE_GOROUTINE &&
-			 !starts_with(basename(request->url), "delta_");
-	byte_vec bytes = { 0 };
-
-	if (!now) {
-		parse->sizes.totals = request->totals_size;
-		return -1;
-	}
-	if (counts_up)
-		bytes_pack(&bytes, &now->base);
-	parse->sizes.totals = bytes.len;
-	now = profile_message(
-		counts_up ? change_since(request->type, now, last_totals(request, parse->file))
-			  : change_as_given(request->type, now));
-	bytes_pack(&bytes, &now->base);
-	parse->sizes.result = bytes.len - parse->sizes.totals;
-	if (pwrite(parse->file, bytes.at, bytes.len, 0) == (ssize_t)bytes.len)
-		return 0;
-	parse->sizes = (struct sizes){ 0 };
-	return fail(error, "cannot write a scratch file (free space in /var/tmp, or set TMPDIR)");
-}
-
 /* The parser keeps neither the connection nor the daemon's socket, which brings others' URLs. */
 static void serve(const struct scrape_request *request, int file, struct scrape_reply *reply)
 {
-	struct parse parse = { .request = request, .file = file };
+	struct scrape_job job = { .request = request, .file = file };
 	const struct sandbox sandbox = {
-		.function = parse_body,
-		.state = &parse,
-		.result_size = sizeof(parse.sizes),
+		.function = job_convert_scrape,
+		.state = &job,
+		.result_size = sizeof(job.sizes),
 		.fds = &file,
 		.fd_count = 1,
 		.memory = MEMORY_MAX,
@@ -164,11 +85,11 @@ static void serve(const struct scrape_request *request, int file, struct scrape_
 	};
 
 	/* One that was killed may have written half of the totals, so they then count as none. */
-	if (fetch(request, &parse.body, &reply->problem) ||
+	if (fetch(request, &job.body, &reply->problem) ||
 	    sandbox_run(&sandbox, &reply->problem) == -EAGAIN)
 		return;
-	reply->totals_size = parse.sizes.totals;
-	reply->result_size = parse.sizes.result;
+	reply->totals_size = job.sizes.totals;
+	reply->result_size = job.sizes.result;
 }
 
 static void run_request(const struct scrape_request *request, int file)

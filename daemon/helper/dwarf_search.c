@@ -8,8 +8,7 @@
 #include <unistd.h>
 
 #include "helper/locate.h"
-#include "sandbox/dwarf/shared.h"
-#include "sandbox/dwarf/split.h"
+#include "sandbox/jobs/jobs.h"
 
 #define SPLIT_UNITS_MAX 65536
 #define REPORT_EVERY 64 /* units */
@@ -25,45 +24,19 @@ struct quest {
 	struct stat refused; /* the last file that was of no use; several paths often lead to it */
 };
 
-/* All of it comes back from a sandbox, and only @held is read after that. */
-struct trial {
-	const struct quest *quest;
-	int fd;
-	uint8_t held[]; /* for each unit */
-};
-
-static int examine(void *state, struct error *error)
-{
-	struct trial *trial = state;
-	const struct quest *quest = trial->quest;
-	struct split_files files = { 0 };
-
-	if (quest->shared_id) {
-		Elf *elf = elf_file_unpack(trial->fd, error);
-
-		trial->held[0] = elf && shared_dwarf_is(elf, quest->shared_id);
-		return 0;
-	}
-	for (size_t i = 0; i < quest->count; i++)
-		trial->held[i] = quest->units[i]->fd < 0 &&
-				 split_file_holds(&files, trial->fd, quest->units[i]->id);
-	return 0;
-}
-
 /* Returns whether @fd has any of what is sought. */
 static bool try_file(struct quest *quest, int fd)
 {
 	struct sandbox sandbox = *quest->search->limits;
-	struct trial *trial = xzalloc(sizeof(*trial) + quest->count);
+	struct dwarf_file_job *job = xzalloc(sizeof(*job) + quest->count);
 	size_t before = quest->left;
 	struct error ignored;
 	int result;
 
-	trial->quest = quest;
-	trial->fd = fd;
-	sandbox.function = examine;
-	sandbox.state = trial;
-	sandbox.result_size = sizeof(*trial) + quest->count;
+	*job = (struct dwarf_file_job){ quest->shared_id, quest->units, quest->count, fd };
+	sandbox.function = job_match_dwarf_file;
+	sandbox.state = job;
+	sandbox.result_size = sizeof(*job) + quest->count;
 	sandbox.fds = &fd;
 	sandbox.fd_count = 1;
 	sandbox.mapped = sandbox_mapped_size(fd);
@@ -74,12 +47,12 @@ static bool try_file(struct quest *quest, int fd)
 		struct split_file *unit = quest->units[i];
 
 		unit->was_found |= quest->by_name;
-		if (!result && trial->held[i] && unit->fd < 0) {
+		if (!result && job->held[i] && unit->fd < 0) {
 			unit->fd = fd;
 			quest->left--;
 		}
 	}
-	free(trial);
+	free(job);
 	return quest->left < before;
 }
 

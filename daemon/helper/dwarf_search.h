@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "binary/helper_pool.h"
+#include "base/vec.h"
 #include "sandbox/dwarf/lines.h"
 #include "sandbox/sandbox.h"
 

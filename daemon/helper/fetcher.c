@@ -10,8 +10,7 @@
 #include <unistd.h>
 
 #include "helper/download.h"
-#include "sandbox/dwarf/shared.h"
-#include "sandbox/sandbox.h"
+#include "sandbox/jobs/jobs.h"
 #include "store/store.h"
 
 #define PARTIAL "partial."
@@ -25,60 +24,18 @@ struct server {
 
 typedef VEC(struct server) server_list;
 
-struct check {
-	build_id_text shared_id; /* what comes back from the sandbox */
-	const char *id;
-	int fd;
-};
-
 struct cached {
 	const char *path;
 	uint64_t used_at, size;
 };
 
-/* With no length given, a reply that was cut short looks complete. */
-static bool is_whole(Elf *elf)
-{
-	size_t size = 0;
-	GElf_Shdr header;
-
-	elf_rawfile(elf, &size);
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-		if (!gelf_getshdr(section, &header) ||
-		    (header.sh_type != SHT_NOBITS &&
-		     (header.sh_offset > size || header.sh_size > size - header.sh_offset)))
-			return false;
-	}
-	return elf_nextscn(elf, NULL);
-}
-
-static int examine(void *state, struct error *error)
-{
-	struct check *check = state;
-	Elf *elf = elf_file_open(check->fd, error);
-	struct debug_id debug_id;
-	struct shared_link link;
-
-	if (!elf || !is_whole(elf))
-		return fail(error, "it is not an ELF file, or is cut short");
-	if (shared_dwarf_link(elf, &link))
-		memcpy(check->shared_id, link.id, sizeof(link.id));
-	if (shared_dwarf_is(elf, check->id))
-		return 0;
-	elf_file_identify(elf, &debug_id);
-	if (strcmp(debug_id.build_id, check->id) != 0)
-		return fail(error, "its build id is %s",
-			    *debug_id.build_id ? debug_id.build_id : "missing");
-	return elf_file_section(elf, ".symtab") ? 0 : fail(error, "it has no symbols and no DWARF");
-}
-
 static int check_file(int fd, struct fetch_reply *reply, struct error *error)
 {
-	struct check check = { .id = reply->id, .fd = fd };
+	struct download_job job = { .id = reply->id, .fd = fd };
 	const struct sandbox sandbox = {
-		.function = examine,
-		.state = &check,
-		.result_size = sizeof(check.shared_id),
+		.function = job_check_download,
+		.state = &job,
+		.result_size = sizeof(job.shared_id),
 		.fds = &fd,
 		.fd_count = 1,
 		.memory = CHECK_MEMORY,
@@ -89,9 +46,9 @@ static int check_file(int fd, struct fetch_reply *reply, struct error *error)
 
 	if (sandbox_run(&sandbox, error))
 		return -1;
-	check.shared_id[sizeof(check.shared_id) - 1] = '\0';
-	if (fetcher_takes(check.shared_id))
-		memcpy(reply->shared_id, check.shared_id, sizeof(check.shared_id));
+	job.shared_id[sizeof(job.shared_id) - 1] = '\0';
+	if (fetcher_takes(job.shared_id))
+		memcpy(reply->shared_id, job.shared_id, sizeof(job.shared_id));
 	return 0;
 }
 

@@ -4,7 +4,8 @@
 
 #include <sys/stat.h>
 
-#include "binary/helper_pool.h"
+#include "base/vec.h"
+#include "sandbox/container/metadata.h"
 
 #define MAX_DEBUG_FILES 8
 #define SYSTEM_DEBUG_DIRECTORY "/usr/lib/debug"
@@ -33,3 +34,7 @@ void locate_debug_files(const char *path, const struct debug_id *debug_id,
 			const text_list *directories, struct located *located);
 
 void located_close(struct located *located);
+
+/* Opens the files that container runtimes or the sidecar keep about the container in @query. */
+void metadata_find(const struct metadata_query *query, struct metadata_files *files);
+void metadata_close(struct metadata_files *files);

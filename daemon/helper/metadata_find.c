@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "sandbox/container/metadata.h"
+#include "helper/locate.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "base/account.h"
-#include "helper/locate.h"
 #include "model/meta_labels.h"
 
 #define NAMESPACES_MAX 256

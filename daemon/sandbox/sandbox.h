@@ -1,8 +1,18 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Runs a parser of foreign data in a child with no privileges, no sockets and hard limits. The
- * child has a copy of its caller's memory, so the caller is a helper or the scraper: a process with
- * one thread, which was started without the daemon's environment.
+ * Runs parsers of untrusted data in a sandbox: a child process forked for one job.
+ *
+ * - The daemon has its full privileges, and never starts a sandbox itself.
+ * - A helper or the fetcher (helper/) has the daemon's privileges. It finds and opens files, and
+ *   calls sandbox_run(). The sidecar's scraper does so too, but has dropped its privileges.
+ * - The fetcher's download child has dropped its privileges, but may use the network.
+ * - The sandbox runs one function of sandbox/jobs/, which calls the other folders under sandbox/.
+ *   It has no capabilities, has become nobody if it was root, and has limits on memory, CPU time
+ *   and output. It can use the descriptors that it is given and open files for reading. It cannot
+ *   make a socket, start a program or send a signal. Its results are not to be trusted.
+ *
+ * A sandbox has a copy of its caller's memory. So the caller has one thread, and was started
+ * without the daemon's environment, which may hold secrets.
  */
 #pragma once
 

@@ -5,7 +5,7 @@
  */
 #include "binary/file_tables.h"
 #include "fuzz.h"
-#include "sandbox/jobs/extract.h"
+#include "sandbox/jobs/jobs.h"
 
 static void check(struct tables_builder *builder)
 {

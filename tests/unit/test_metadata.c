@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "helper/locate.h"
 #include "model/meta_labels.h"
-#include "sandbox/container/metadata.h"
 
 /* Last, because it has a macro called fail(). */
 #include <cmocka.h>

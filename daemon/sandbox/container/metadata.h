@@ -28,10 +28,6 @@ struct metadata_files {
 	size_t count;
 };
 
-/* metadata_find.c: opens what there is, and parses nothing. It may hang. Helper only. */
-void metadata_find(const struct metadata_query *query, struct metadata_files *files);
-void metadata_close(struct metadata_files *files);
-
 /* metadata_parse.c: a file that makes no sense adds nothing. Sandbox only. */
 void metadata_parse(const struct metadata_query *query, const struct metadata_files *files,
 		    packed_pairs *meta);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "sandbox/jobs/extract.h"
+#include "sandbox/jobs/jobs.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>

@@ -24,5 +24,6 @@ void runtimes_describe(Elf *elf, struct tables_builder *builder)
 	}
 	if (steps.all.len > WALKER_PRELUDE || (info->language && runtime_of(info->language)->parks))
 		builder->parts[PART_WALKER] =
-			(struct builder_part){ steps.all.at, steps.all.len * sizeof(*steps.all.at), 0 };
+			(struct builder_part){ steps.all.at, steps.all.len * sizeof(*steps.all.at),
+					       0 };
 }

@@ -5,7 +5,8 @@
 #include "lang/runtime.h"
 #include "sandbox/lang/walker_program.h"
 
-/* Each adds to the walker or sets the offsets, and does nothing for a file that it does not know. */
+/* Each adds to the walker or sets the offsets, and does nothing for a file that it does not know.
+ */
 #define DECLARE_DESCRIBE(name) void name##_describe(struct walker_program *steps);
 RUNTIMES(DECLARE_DESCRIBE)
 

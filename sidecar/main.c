@@ -2,13 +2,14 @@
 /* pyroprof-sidecar: what the daemon needs from the network, fetched with no privileges. */
 #include <curl/curl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-#include <stdio.h>
 
 #include "base/backoff.h"
 #include "base/options.h"
+#include "model/meta_labels.h"
 #include "pods.h"
 #include "scrape.h"
 
@@ -67,12 +68,10 @@ static int parse(struct sidecar *sidecar, int argc, char **argv)
 
 static const char *server_of_pod(void)
 {
-	const char *host = getenv("KUBERNETES_SERVICE_HOST"),
-		   *port = getenv("KUBERNETES_SERVICE_PORT");
+	const char *host = getenv("KUBERNETES_SERVICE_HOST");
+	const char *port = getenv("KUBERNETES_SERVICE_PORT");
 
-	return host && port ? xasprintf(strchr(host, ':') ? "https://[%s]:%s" : "https://%s:%s",
-					host, port)
-			    : NULL;
+	return host && port ? xasprintf("https://%s", meta_label_address(host, port)) : NULL;
 }
 
 /* Sleeps for between a half and the whole of @ns. */
@@ -83,7 +82,7 @@ static void pause_about(uint64_t ns)
 
 static void follow(struct pods *pods)
 {
-	const struct api *api = pods->describer.api;
+	const struct api *api = pods->owners.api;
 	uint64_t pause_ns = 0;
 	bool listed = false;
 	struct error error;
@@ -122,7 +121,7 @@ int main(int argc, char **argv)
 {
 	struct sidecar sidecar = { .api = { server_of_pod(), ACCOUNT "/token", ACCOUNT "/ca.crt",
 					    0 } };
-	struct pods pods = { .describer = { .api = &sidecar.api, .owners = json_object() },
+	struct pods pods = { .owners = { .api = &sidecar.api, .by_uid = json_object() },
 			     .incomplete = json_object() };
 	int status;
 

@@ -32,14 +32,14 @@ static int write_meta_labels(const struct pods *pods, const char *uid, const jso
 
 static int store(struct pods *pods, json_t *pod, struct error *error)
 {
-	const char *uid = describe_uid(pod);
+	const char *uid = pod_uid(pod);
 	bool complete;
 	json_t *meta;
 	int result;
 
 	if (!uid)
 		return 0;
-	meta = describe_pod(&pods->describer, pod, &complete);
+	meta = pod_labels(&pods->owners, pod, &complete);
 	result = write_meta_labels(pods, uid, meta, error);
 	if (complete)
 		json_object_del(pods->incomplete, uid);
@@ -106,7 +106,7 @@ static int on_list(void *context, json_t *list, struct error *error)
 		return fail(error, "its reply is no list of pods (check --server)");
 	listed = json_object();
 	for (size_t i = 0; i < json_array_size(items) && !result; i++) {
-		json_object_set(listed, describe_uid(json_array_get(items, i)) ?: "", json_null());
+		json_object_set(listed, pod_uid(json_array_get(items, i)) ?: "", json_null());
 		result = store(pods, json_array_get(items, i), error);
 	}
 	if (!result) {
@@ -127,8 +127,8 @@ static int on_event(void *context, json_t *event, struct error *error)
 		return fail(error, "the watch ended: %.300s",
 			    json_text(object, "message", NULL) ?: "no reason");
 	note_version(pods, object);
-	if (!strcmp(type, "DELETED") && describe_uid(object))
-		discard(pods, describe_uid(object));
+	if (!strcmp(type, "DELETED") && pod_uid(object))
+		discard(pods, pod_uid(object));
 	if ((!strcmp(type, "ADDED") || !strcmp(type, "MODIFIED")) && store(pods, object, error))
 		return -1;
 	return json_object_size(pods->incomplete) && !pods->watch_is_brief ? API_ENOUGH : 0;
@@ -137,7 +137,7 @@ static int on_event(void *context, json_t *event, struct error *error)
 /* Frees @path. */
 static int request(struct pods *pods, char *path, api_handler *handler, struct error *error)
 {
-	int result = api_get(pods->describer.api, path, handler, pods, error);
+	int result = api_get(pods->owners.api, path, handler, pods, error);
 
 	free(path);
 	return result;
@@ -159,7 +159,7 @@ int pods_watch(struct pods *pods, struct error *error)
 	now = now_ns();
 	pods->watch_is_brief = json_object_size(pods->incomplete);
 	if (pods->watch_is_brief)
-		seconds = MIN((MAX(pods->describer.retry_at, now) - now) / NS_PER_SEC + 1, seconds);
+		seconds = MIN((MAX(pods->owners.retry_at, now) - now) / NS_PER_SEC + 1, seconds);
 	return request(pods,
 		       xasprintf(ROUTE "&watch=true&allowWatchBookmarks=true&timeoutSeconds=%d",
 				 pods->selector, pods->version ?: "", (int)seconds),

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "sandbox/jobs/scrape.h"
-#include "sandbox/privileges.h"
 #include "sandbox/sandbox.h"
 
 #define MEMORY_MAX (512 * MIB)

@@ -8,7 +8,7 @@
 
 #include "base/procfs.h"
 #include "cli/doctor.h"
-#include "sandbox/elf/kallsyms.h"
+#include "model/helper_protocol.h"
 #include "source/control.h"
 
 #define LINE_SIZE 512

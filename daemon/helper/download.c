@@ -12,7 +12,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "sandbox/privileges.h"
 #include "sandbox/sandbox.h"
 
 #define STEP (100 * KIB) /* so much must come in each timeout, as for other clients */
@@ -32,15 +31,6 @@ static size_t on_body(char *bytes, size_t one, size_t size, void *context)
 	return write(*(int *)context, bytes, size) == (ssize_t)size ? size : 0;
 }
 
-static void allow_only_http(CURL *curl)
-{
-#if LIBCURL_VERSION_NUM >= 0x075500
-	curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
-#else
-	curl_easy_setopt(curl, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
-#endif
-}
-
 static void run_child(const char *url, int pipe_fd, uint64_t size_max, struct report *report)
 {
 	const int kept[] = { pipe_fd, STDOUT_FILENO, STDERR_FILENO };
@@ -52,7 +42,11 @@ static void run_child(const char *url, int pipe_fd, uint64_t size_max, struct re
 	privileges_limit(RLIMIT_DATA, MEMORY_MAX);
 	privileges_limit(RLIMIT_FSIZE, 0);
 	curl = curl_easy_init();
-	allow_only_http(curl);
+#if LIBCURL_VERSION_NUM >= 0x075500
+	curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+#else
+	curl_easy_setopt(curl, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
+#endif
 	curl_easy_setopt(curl, CURLOPT_URL, url);
 	curl_easy_setopt(curl, CURLOPT_USERAGENT, "pyroprof/" PYROPROF_VERSION);
 	curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);

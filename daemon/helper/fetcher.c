@@ -158,15 +158,10 @@ static void ask_server(struct server *server, const struct fetch_request *reques
 		_exit(EXIT_SUCCESS);
 }
 
-static char *cached_path(const char *id)
-{
-	return xasprintf(FETCHER_CACHED_FORMAT, id, id + 2);
-}
-
 static void fetch(server_list *servers, const struct fetch_request *request,
 		  struct fetch_reply *reply)
 {
-	char *path = cached_path(reply->id);
+	char *path = xasprintf(FETCHER_CACHED_FORMAT, reply->id, reply->id + 2);
 	int fd = open(path, O_RDONLY | O_CLOEXEC);
 	struct error ignored;
 
@@ -189,7 +184,7 @@ static void serve(server_list *servers, const struct fetch_request *request,
 		  struct fetch_reply *reply)
 {
 	struct fetch_reply shared = { 0 };
-	char *path = cached_path(reply->id);
+	char *path = xasprintf(FETCHER_CACHED_FORMAT, reply->id, reply->id + 2);
 
 	fetch(servers, request, reply);
 	if (reply->outcome == FETCH_DONE && *reply->shared_id) {

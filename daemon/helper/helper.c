@@ -10,8 +10,6 @@
 
 #include "helper/dwarf_search.h"
 #include "helper/locate.h"
-#include "helper/vdso.h"
-#include "sandbox/elf/kallsyms.h"
 #include "sandbox/jobs/jobs.h"
 
 #define MEMORY_MAX (1024 * MIB)
@@ -146,7 +144,7 @@ static enum job_outcome load(struct work *work)
 
 	if (request->kind == BINARY_KERNEL) {
 		work->located.fd = open(KALLSYMS_PATH, O_RDONLY | O_CLOEXEC);
-	} else if (vdso_is_32bit(request)) {
+	} else if (request->kind == BINARY_VDSO && request->locator.start <= UINT32_MAX) {
 		work->located.fd = vdso_copy(&request->locator, &work->reply.problem);
 		if (work->located.fd < 0)
 			return OUTCOME_MISSING;

@@ -13,7 +13,6 @@
 #include <unistd.h>
 
 #include "base/procfs.h"
-#include "helper/same_file.h"
 
 #define DELETED " (deleted)"
 
@@ -36,29 +35,20 @@ int open_in_root(const char *root, const char *path, int flags)
 	return fd;
 }
 
-static int open_regular(struct stat *status, const char *format, va_list args)
-{
-	char path[2 * PATH_MAX];
-	int handle, fd;
-
-	vsnprintf(path, sizeof(path), format, args);
-	handle = open(path, O_PATH | O_CLOEXEC);
-	if (handle < 0)
-		return -1;
-	fd = reopen_regular(handle, status);
-	close(handle);
-	return fd;
-}
-
 static bool PRINTF_LIKE(3) try_path(const struct helper_request *request, struct located *located,
 				    const char *format, ...)
 {
+	char path[2 * PATH_MAX];
 	struct stat status;
 	va_list args;
+	int handle;
 
 	va_start(args, format);
-	located->fd = open_regular(&status, format, args);
+	vsnprintf(path, sizeof(path), format, args);
 	va_end(args);
+	handle = open(path, O_PATH | O_CLOEXEC);
+	located->fd = handle < 0 ? -1 : reopen_regular(handle, &status);
+	close_fd(&handle);
 	if (located->fd < 0)
 		return false;
 	if (!same_file(located->fd, &status, &request->locator.id)) {

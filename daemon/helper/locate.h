@@ -35,6 +35,12 @@ void locate_debug_files(const char *path, const struct debug_id *debug_id,
 
 void located_close(struct located *located);
 
+/* Whether the open file @fd is the one that a mapping identified as @id. */
+bool same_file(int fd, const struct stat *status, const struct file_id *id);
+
+/* Copies the vDSO out of a 32-bit process, as we have none mapped. Returns a scratch file or -1. */
+int vdso_copy(const struct file_locator *locator, struct error *error);
+
 /* Opens the files that container runtimes or the sidecar keep about the container in @query. */
 void metadata_find(const struct metadata_query *query, struct metadata_files *files);
 void metadata_close(struct metadata_files *files);

@@ -83,14 +83,6 @@ static void find_bundles(struct search *search, const char *base)
 	closedir(namespaces);
 }
 
-static void find_containerd(struct search *search)
-{
-	find_bundles(search, "/run/containerd/io.containerd.runtime.v2.task");
-	find_bundles(search, "/run/containerd/io.containerd.runtime.v1.linux");
-	find_bundles(search, "/run/k3s/containerd/io.containerd.runtime.v2.task");
-	find_bundles(search, "/run/k3s/containerd/io.containerd.runtime.v1.linux");
-}
-
 /* Podman lists a container that was run with --rm in the second file. */
 static void find_podman(struct search *search, const char *base, const char *prefix)
 {
@@ -131,8 +123,12 @@ static void find_system_wide(struct search *search)
 		add_file(search, FORMAT_CRIO, "/run/containers/storage",
 			 xasprintf("overlay-containers/%s/userdata/config.json", query->id));
 	}
-	if (*query->id)
-		find_containerd(search);
+	if (*query->id) {
+		find_bundles(search, "/run/containerd/io.containerd.runtime.v2.task");
+		find_bundles(search, "/run/containerd/io.containerd.runtime.v1.linux");
+		find_bundles(search, "/run/k3s/containerd/io.containerd.runtime.v2.task");
+		find_bundles(search, "/run/k3s/containerd/io.containerd.runtime.v1.linux");
+	}
 	if (strlen(query->id) == CONTAINER_ID_LENGTH) {
 		/* CRI-O shares Podman's store, and its names there are not for people. */
 		if (!*query->pod_uid) {

@@ -4,7 +4,7 @@
  * depends on the kernel. So where stat disagrees, the file is mapped, and the one who named the
  * target's mapping is asked about ours.
  */
-#include "helper/same_file.h"
+#include "helper/locate.h"
 
 #include <linux/fs.h>
 #include <sys/ioctl.h>

@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "helper/vdso.h"
+#include "helper/locate.h"
 
 #include <elf.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
-
-#include "base/vec.h"
 
 #define VDSO_MAX (64 * KIB)
 #define PAGEMAP_SHARED (UINT64_C(1) << 61)

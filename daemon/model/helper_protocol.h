@@ -12,6 +12,7 @@
 
 #define BUILD_ID_MAX 64
 #define QUERY_PATH_MAX 1024
+#define KALLSYMS_PATH "/proc/kallsyms"
 
 enum binary_kind {
 	BINARY_FILE,

@@ -17,6 +17,7 @@
 #pragma once
 
 #include <errno.h>
+#include <sys/resource.h>
 
 #include "base/log.h"
 
@@ -50,3 +51,12 @@ int sandbox_keep_only(const int *fds, size_t count);
 
 /* What mapping the whole of @fd adds to the address space: 0 if it cannot be mapped. */
 size_t sandbox_mapped_size(int fd);
+
+/* Drops root and all capabilities, irreversibly. Returns -1 with errno set on failure. */
+int privileges_drop(void);
+
+/* Lowers both the soft and the hard limit of @resource to at most @most. */
+void privileges_limit(int resource, rlim_t most);
+
+/* Installs the system call filter, after privileges_drop(). Returns -1 with errno on failure. */
+int seccomp_restrict(void);

@@ -3,7 +3,7 @@
  * The filter lists what is allowed, so it needs no word on socketcall(), io_uring, x32's numbers or
  * whatever a later kernel adds. It uses nothing that Linux 3.10 lacks.
  */
-#include "sandbox/seccomp.h"
+#include "sandbox/sandbox.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,8 +12,6 @@
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-
-#include "base/util.h"
 
 #if defined(__x86_64__)
 #define OWN_ABI AUDIT_ARCH_X86_64

@@ -9,7 +9,7 @@
 #include <fcntl.h>
 
 #include "binary/instruction.h"
-#include "sandbox/elf/derive_rules.h"
+#include "sandbox/elf/readers.h"
 
 #include <cmocka.h>
 
@@ -42,7 +42,7 @@ static struct verdicts compare(const char *path)
 	Elf *elf = elf_file_open(open(path, O_RDONLY | O_CLOEXEC), &error);
 	Dwarf_CFI *table = dwarf_getcfi_elf(elf);
 	struct verdicts verdicts = { 0 };
-	described_list nothing = { 0 };
+	covered_list nothing = { 0 };
 	struct tables_builder builder = { 0 };
 	const struct derived_rule *rule, *last;
 	struct instruction instruction;

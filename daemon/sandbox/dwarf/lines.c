@@ -3,14 +3,16 @@
 
 #include <dwarf.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/vec.h"
 #include "sandbox/dwarf/demangle.h"
-#include "sandbox/dwarf/discarded.h"
 #include "sandbox/dwarf/shared.h"
 #include "sandbox/dwarf/split.h"
 
 #define MAX_NESTING 200
+#define OUT_OF_THE_WAY 0xf0 /* as an address's highest byte */
 
 struct query {
 	uint64_t address;
@@ -132,6 +134,54 @@ static void search_split(struct search *search, Dwarf_Die *unit, const struct sk
 	}
 }
 
+/* The instructions of the table at @offset, without its header. */
+static struct reader find_program(struct reader table, uint64_t offset)
+{
+	uint64_t length;
+	size_t width;
+
+	table = reader_from(table, offset);
+	length = reader_u32(&table);
+	width = length == UINT32_MAX ? 8 : 4;
+	if (width == 8)
+		length = reader_u64(&table);
+	table.left = MIN(table.left, length);
+	if (reader_uint(&table, 2) >= 5)
+		reader_take(&table, 2);
+	length = reader_uint(&table, width);
+	return reader_from(table, length);
+}
+
+/*
+ * A linker leaves the lines of a function that it discards at address 0, from where a long one
+ * overlaps real code. libdw sorts all of a unit's rows together, and would give that code the wrong
+ * lines. So before libdw reads them, move such rows to unused addresses, in our private mapping.
+ * No other bytes can look like "set the address to 0", as no instruction begins with two zeros.
+ */
+static void move_discarded_lines(Dwarf_Die *unit, const struct dwarf_sections *sections)
+{
+	uint8_t address_size, wanted[3 + sizeof(uint64_t)] = { 0, 0, DW_LNE_set_address }, *found;
+	Dwarf_Attribute attribute;
+	struct reader program;
+	Dwarf_Word offset;
+	Dwarf_Die same;
+
+	if (dwarf_formudata(dwarf_attr(unit, DW_AT_stmt_list, &attribute), &offset) ||
+	    !dwarf_diecu(unit, &same, &address_size, NULL) || address_size > sizeof(uint64_t))
+		return;
+	wanted[1] = 1 + address_size;
+	program = find_program(sections->at[DWARF_LINE], offset);
+	while (program.left &&
+	       (found = memmem(program.at, program.left, wanted, 3 + (size_t)address_size))) {
+		uint8_t *highest = found + 2 + address_size;
+
+		if (!mprotect(highest - (uintptr_t)highest % getpagesize(), 1,
+			      PROT_READ | PROT_WRITE))
+			*highest = OUT_OF_THE_WAY;
+		program = reader_from(program, highest + 1 - program.at);
+	}
+}
+
 /* Returns whether it has asked for split units, and has left their functions out. */
 static bool search_units(struct search *search, Dwarf *dwarf)
 {
@@ -145,7 +195,7 @@ static bool search_units(struct search *search, Dwarf *dwarf)
 		if (!dwarf_offdie(dwarf, at + size, &unit) ||
 		    !attribution(search, &unit, DW_TAG_compile_unit))
 			continue;
-		discarded_lines_move(&unit, &search->sections);
+		move_discarded_lines(&unit, &search->sections);
 		if (!skeleton_read(&unit, &skeleton)) {
 			search_under(search, &unit, false, 0);
 		} else if (search->files->splits_sought) {
@@ -295,7 +345,7 @@ static int answer_from(Elf *elf, struct search *search, enum lines_need *need, s
 		*need = NEED_SHARED_FILE;
 		return 0;
 	}
-	if (dwarf_sections_read(elf, &search->sections, error))
+	if (dwarf_sections_read(elf, false, &search->sections, error))
 		return -1;
 	dwarf = dwarf_sections_open(&search->sections);
 	if (!dwarf && search->sections.at[DWARF_INFO].left)

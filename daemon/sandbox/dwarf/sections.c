@@ -25,28 +25,19 @@ int dwarf_section_read(Elf *elf, Elf_Scn *section, struct reader *bytes, struct 
 	return 0;
 }
 
-static int read_first(Elf *elf, size_t count, const char *suffix, struct dwarf_sections *sections,
-		      struct error *error)
+int dwarf_sections_read(Elf *elf, bool is_split, struct dwarf_sections *sections,
+			struct error *error)
 {
+	size_t count = is_split ? DWARF_RNGLISTS + 1 : DWARF_SECTIONS;
 	char name[sizeof(*names) + 8];
 
 	memset(sections, 0, sizeof(*sections));
 	for (size_t i = 0; i < count; i++) {
-		snprintf(name, sizeof(name), "%.23s%s", names[i], suffix);
+		snprintf(name, sizeof(name), "%.23s%s", names[i], is_split ? ".dwo" : "");
 		if (dwarf_section_read(elf, elf_file_section(elf, name), &sections->at[i], error))
 			return -1;
 	}
 	return 0;
-}
-
-int dwarf_sections_read(Elf *elf, struct dwarf_sections *sections, struct error *error)
-{
-	return read_first(elf, DWARF_SECTIONS, "", sections, error);
-}
-
-int dwarf_sections_read_split(Elf *elf, struct dwarf_sections *sections, struct error *error)
-{
-	return read_first(elf, DWARF_RNGLISTS + 1, ".dwo", sections, error);
 }
 
 /* An ELF file whose sections are empty, until libelf's record of each is pointed at its bytes. */

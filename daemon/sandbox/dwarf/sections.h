@@ -30,10 +30,9 @@ struct dwarf_sections {
 /* The inflated bytes of @section, which may be NULL. */
 int dwarf_section_read(Elf *elf, Elf_Scn *section, struct reader *bytes, struct error *error);
 
-int dwarf_sections_read(Elf *elf, struct dwarf_sections *sections, struct error *error);
-
-/* The same for those whose names end in .dwo. */
-int dwarf_sections_read_split(Elf *elf, struct dwarf_sections *sections, struct error *error);
+/* With @is_split, reads the sections whose names end in .dwo. */
+int dwarf_sections_read(Elf *elf, bool is_split, struct dwarf_sections *sections,
+			struct error *error);
 
 /* Borrows the bytes. Returns NULL if they hold no DWARF. */
 Dwarf *dwarf_sections_open(const struct dwarf_sections *sections);

@@ -62,7 +62,7 @@ Dwarf *shared_dwarf_open(int fd)
 	struct error ignored;
 	Elf *elf = fd < 0 ? NULL : elf_file_unpack(fd, &ignored);
 
-	if (!elf || dwarf_sections_read(elf, &sections, &ignored))
+	if (!elf || dwarf_sections_read(elf, false, &sections, &ignored))
 		return NULL;
 	/* It may have nothing but strings, and libdw refuses a file with no units and no lines. */
 	if (!sections.at[DWARF_LINE].left)

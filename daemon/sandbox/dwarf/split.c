@@ -57,7 +57,7 @@ static const struct opened_file *open_file(struct split_files *files, int fd)
 	file->fd = fd;
 	table_put(&files->opened, &file->fd, sizeof(fd), file);
 	elf = elf_file_unpack(fd, &ignored);
-	if (!dwarf_sections_read_split(elf, &file->sections, &ignored) &&
+	if (!dwarf_sections_read(elf, true, &file->sections, &ignored) &&
 	    !dwarf_section_read(elf, elf_file_section(elf, ".debug_cu_index"), &file->index,
 				&ignored))
 		file->elf = elf;

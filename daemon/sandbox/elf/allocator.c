@@ -4,7 +4,7 @@
  * stack pointer. So every return that an entry can reach, by any chain of tail calls, needs a
  * probe. An allocator with a path that cannot be followed gets none, and a reason instead.
  */
-#include "sandbox/elf/allocator.h"
+#include "sandbox/elf/readers.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -13,7 +13,6 @@
 #include "base/table.h"
 #include "binary/allocator_names.h"
 #include "binary/instruction.h"
-#include "sandbox/elf/linkage.h"
 #include "sandbox/elf/stubs.h"
 
 #define INSTRUCTIONS_MAX 200000
@@ -80,10 +79,10 @@ static bool find_families(struct search *search)
 		allocates[family] |= role == PYROPROF_ROLE_MALLOC;
 		frees[family] |= role == PYROPROF_ROLE_FREE;
 	}
-	frees[FAMILY_STANDARD] = linkage_function(search->builder, "malloc");
+	frees[FAMILY_STANDARD] = builder_function(search->builder, "malloc");
 	frees[FAMILY_OPERATORS] = frees[FAMILY_STANDARD];
 	frees[FAMILY_MIMALLOC] &=
-		frees[FAMILY_STANDARD] || !linkage_function(search->builder, "PyObject_Malloc");
+		frees[FAMILY_STANDARD] || !builder_function(search->builder, "PyObject_Malloc");
 	for (family = 0; family < FAMILY_COUNT; family++)
 		any |= search->families[family] = allocates[family] && frees[family];
 	return any;
@@ -296,13 +295,13 @@ static int compare_probes(const void *a, const void *b)
  */
 static bool find_probes(struct search *search)
 {
-	bool clear = !linkage_each(search->elf, refuse_resolver, search);
+	bool clear = !elf_file_each_symbol(search->elf, refuse_resolver, search);
 	GElf_Sym found;
 
-	if (linkage_symbol(search->elf, "memset", &found) &&
+	if (elf_file_symbol(search->elf, "memset", &found) &&
 	    GELF_ST_TYPE(found.st_info) == STT_GNU_IFUNC)
 		search->memset_resolver = found;
-	search->has_idle_hooks = linkage_symbol(search->elf, "__malloc_hook", NULL) ||
+	search->has_idle_hooks = elf_file_symbol(search->elf, "__malloc_hook", NULL) ||
 				 search->families[FAMILY_TCMALLOC];
 	vec_for_each(symbol, &search->builder->symbols) {
 		enum pyroprof_role role = role_of(search, name_of(search->builder, symbol));
@@ -410,7 +409,7 @@ static void find_unseen(struct search *search)
 static void find_imports(Elf *elf, struct allocator_info *info)
 {
 	GElf_Shdr header;
-	Elf_Data *symbols = linkage_table(elf, ".dynsym", &header);
+	Elf_Data *symbols = elf_file_table(elf, ".dynsym", &header);
 	GElf_Sym symbol;
 
 	for (int i = 0; gelf_getsym(symbols, i, &symbol); i++) {
@@ -443,7 +442,7 @@ static void find_stripped(struct search *search)
 	struct reader imports = elf_file_contents(elf_file_section(elf, ".dynstr"), &address),
 		      texts;
 	GElf_Phdr segment;
-	bool is_static = imports.left <= 1 && !linkage_segment(elf, PT_INTERP, &segment) &&
+	bool is_static = imports.left <= 1 && !elf_file_segment(elf, PT_INTERP, &segment) &&
 			 search->builder->info.entry;
 
 	if (elf_file_section(elf, ".go.buildinfo") ||

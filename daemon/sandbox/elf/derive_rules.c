@@ -4,7 +4,7 @@
  * finds the stack as it was at the entry, and paths that meet agree on the frame. Code that no
  * entry leads to is tried as a case of the last switch, and then as a function of its own.
  */
-#include "sandbox/elf/derive_rules.h"
+#include "sandbox/elf/readers.h"
 
 #ifdef __x86_64__
 
@@ -110,7 +110,7 @@ static enum stack_effect peek(const struct tracer *tracer, struct reader code,
 	return stack_frame_execute(&frame, code, instruction);
 }
 
-static bool grows_stack(const struct tracer *tracer, Elf *elf, const struct described *function)
+static bool grows_stack(const struct tracer *tracer, Elf *elf, const struct covered_range *function)
 {
 	struct reader code = elf_file_at(elf, function->start);
 	struct instruction instruction;
@@ -299,7 +299,7 @@ static void trace(struct tracer *tracer, uint64_t address, struct stack_frame fr
 static void mark_symbols(struct tracer *tracer, const struct tables_builder *builder)
 {
 	vec_for_each(entry, &builder->symbols) {
-		if ((builder_symbol_is_sized(entry) || entry->rank < RANK_LOCAL) &&
+		if ((!(entry->symbol.size & UNSIZED) || entry->rank < RANK_LOCAL) &&
 		    gap_at(tracer, entry->symbol.start) &&
 		    !strstr(builder->names.at + entry->symbol.name, ".cold"))
 			mark(tracer, entry->symbol.start, MARK_ENTRY);
@@ -449,10 +449,10 @@ static void add_gap(struct tracer *tracer, Elf *elf, uint64_t start, uint64_t en
 }
 
 /* A compiler's blank entry is true: it is for a function that leaves the stack alone. */
-static void add_gaps(struct tracer *tracer, Elf *elf, const described_list *described,
-		     uint64_t start, uint64_t end)
+static void add_gaps(struct tracer *tracer, Elf *elf, const covered_list *covered, uint64_t start,
+		     uint64_t end)
 {
-	vec_for_each(code, described) {
+	vec_for_each(code, covered) {
 		if (code->end <= start || code->start >= end ||
 		    (code->is_blank && grows_stack(tracer, elf, code)))
 			continue;
@@ -462,13 +462,13 @@ static void add_gaps(struct tracer *tracer, Elf *elf, const described_list *desc
 	add_gap(tracer, elf, start, end);
 }
 
-static int compare_described(const void *a, const void *b)
+static int compare_ranges(const void *a, const void *b)
 {
-	return compare_u64(((const struct described *)a)->start,
-			   ((const struct described *)b)->start);
+	return compare_u64(((const struct covered_range *)a)->start,
+			   ((const struct covered_range *)b)->start);
 }
 
-static void find_gaps(struct tracer *tracer, Elf *elf, described_list *described,
+static void find_gaps(struct tracer *tracer, Elf *elf, covered_list *covered,
 		      const struct tables_info *info)
 {
 	GElf_Shdr header;
@@ -478,28 +478,28 @@ static void find_gaps(struct tracer *tracer, Elf *elf, described_list *described
 		uint64_t offset = info->runtime.builtins.offset - in->offset;
 
 		if (offset < in->size)
-			vec_push(described, { in->address + offset,
-					      in->address + offset + info->runtime.builtins.size,
-					      .is_blank = false });
+			vec_push(covered, { in->address + offset,
+					    in->address + offset + info->runtime.builtins.size,
+					    .is_blank = false });
 	}
-	vec_sort(described, compare_described);
+	vec_sort(covered, compare_ranges);
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
 		if (gelf_getshdr(section, &header) && header.sh_flags & SHF_EXECINSTR &&
 		    !starts_with(elf_file_section_name(elf, &header), ".plt"))
-			add_gaps(tracer, elf, described, header.sh_addr,
+			add_gaps(tracer, elf, covered, header.sh_addr,
 				 header.sh_addr + header.sh_size);
 	}
 	for (size_t i = 0; !elf_nextscn(elf, NULL) && i < info->segment_count; i++)
-		add_gaps(tracer, elf, described, info->segments[i].address,
+		add_gaps(tracer, elf, covered, info->segments[i].address,
 			 info->segments[i].address + info->segments[i].size);
 }
 
-void derive_rules(Elf *elf, described_list *described, struct tables_builder *builder)
+void derive_rules(Elf *elf, covered_list *covered, struct tables_builder *builder)
 {
 	struct tracer tracer = { .is_32bit = builder->info.is_32bit };
 	rule_list rules = { 0 };
 
-	find_gaps(&tracer, elf, described, &builder->info);
+	find_gaps(&tracer, elf, covered, &builder->info);
 	mark_symbols(&tracer, builder);
 	vec_for_each(gap, &tracer.gaps)
 		survey(&tracer, gap);
@@ -527,9 +527,9 @@ void derive_rules(Elf *elf, described_list *described, struct tables_builder *bu
 
 #else
 
-void derive_rules(Elf *elf, described_list *described, struct tables_builder *builder)
+void derive_rules(Elf *elf, covered_list *covered, struct tables_builder *builder)
 {
-	(void)elf, (void)described, (void)builder;
+	(void)elf, (void)covered, (void)builder;
 }
 
 #endif

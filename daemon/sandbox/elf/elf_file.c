@@ -66,7 +66,7 @@ void elf_file_identify(Elf *elf, struct debug_id *debug_id)
 	snprintf(debug_id->link, sizeof(debug_id->link), "%s", link ?: "");
 }
 
-static bool matches(Elf *elf, const struct debug_id *wanted)
+bool elf_file_is_debug_file(Elf *elf, const struct debug_id *wanted)
 {
 	struct debug_id found;
 	const char *bytes;
@@ -85,17 +85,22 @@ static bool matches(Elf *elf, const struct debug_id *wanted)
 	return crc == wanted->link_crc;
 }
 
-Elf *elf_file_choose(const int *fds, size_t count, const struct debug_id *debug_id)
+bool elf_file_sections_fit(Elf *elf, size_t *named)
 {
-	for (size_t i = 0; i < count; i++) {
-		struct error ignored;
-		Elf *elf = elf_file_unpack(fds[i], &ignored);
+	Elf_Scn *section = NULL;
+	size_t size = 0;
+	GElf_Shdr entry;
 
-		if (elf && matches(elf, debug_id))
-			return elf;
-		elf_end(elf);
+	*named = 0;
+	elf_rawfile(elf, &size);
+	while ((section = elf_nextscn(elf, section))) {
+		if (!gelf_getshdr(section, &entry) ||
+		    (entry.sh_type != SHT_NOBITS &&
+		     (entry.sh_offset > size || entry.sh_size > size - entry.sh_offset)))
+			return false;
+		*named += *elf_file_section_name(elf, &entry) != '\0';
 	}
-	return NULL;
+	return true;
 }
 
 const char *elf_file_section_name(Elf *elf, const GElf_Shdr *header)
@@ -209,4 +214,85 @@ struct reader elf_file_at(Elf *elf, uint64_t address)
 		return rest;
 	}
 	return reader_of(NULL, 0);
+}
+
+Elf_Data *elf_file_table(Elf *elf, const char *name, GElf_Shdr *header)
+{
+	Elf_Scn *section = elf_file_section(elf, name);
+
+	*header = (GElf_Shdr){ 0 };
+	return section && gelf_getshdr(section, header) ? elf_getdata(section, NULL) : NULL;
+}
+
+bool elf_file_each_symbol(Elf *elf, symbol_visitor *visit, void *context)
+{
+	static const char *const tables[] = { ".dynsym", ".symtab" };
+	GElf_Shdr header;
+	GElf_Sym found;
+
+	for (size_t t = 0; t < ARRAY_SIZE(tables); t++) {
+		Elf_Data *data = elf_file_table(elf, tables[t], &header);
+
+		for (int i = 0; gelf_getsym(data, i, &found); i++) {
+			/* Functions are most of a table, and their names are at hand elsewhere. */
+			if (found.st_shndx && GELF_ST_TYPE(found.st_info) != STT_FUNC &&
+			    visit(context, elf_strptr(elf, header.sh_link, found.st_name) ?: "",
+				  &found))
+				return true;
+		}
+	}
+	return false;
+}
+
+struct search {
+	const char *name;
+	GElf_Sym *symbol;
+};
+
+static bool is_sought(void *context, const char *name, const GElf_Sym *symbol)
+{
+	const struct search *search = context;
+
+	if (strcmp(name, search->name) != 0)
+		return false;
+	if (search->symbol)
+		*search->symbol = *symbol;
+	return true;
+}
+
+bool elf_file_symbol(Elf *elf, const char *name, GElf_Sym *symbol)
+{
+	return elf_file_each_symbol(elf, is_sought, &(struct search){ name, symbol });
+}
+
+uint64_t elf_file_variable(Elf *elf, const char *name)
+{
+	GElf_Sym symbol;
+
+	return elf_file_symbol(elf, name, &symbol) ? symbol.st_value : 0;
+}
+
+relocation_list elf_file_relocations(Elf *elf)
+{
+	static const char *const tables[] = { ".rela.dyn", ".rela.plt" };
+	relocation_list all = { 0 };
+	GElf_Shdr header;
+	GElf_Rela one;
+
+	for (size_t t = 0; t < ARRAY_SIZE(tables); t++) {
+		Elf_Data *data = elf_file_table(elf, tables[t], &header);
+
+		for (int i = 0; gelf_getrela(data, i, &one); i++)
+			vec_push(&all, one);
+	}
+	return all;
+}
+
+bool elf_file_segment(Elf *elf, uint32_t type, GElf_Phdr *segment)
+{
+	for (int i = 0; gelf_getphdr(elf, i, segment); i++) {
+		if (segment->p_type == type)
+			return true;
+	}
+	return false;
 }

@@ -5,6 +5,7 @@
 #include <gelf.h>
 
 #include "base/reader.h"
+#include "base/vec.h"
 #include "model/helper_protocol.h"
 
 Elf *elf_file_open(int fd, struct error *error);
@@ -17,8 +18,11 @@ Elf *elf_file_vdso(struct error *error);
 
 void elf_file_identify(Elf *elf, struct debug_id *debug_id);
 
-/* Opens the first of @fds that is a debug file for @debug_id, or returns NULL. */
-Elf *elf_file_choose(const int *fds, size_t count, const struct debug_id *debug_id);
+/* Whether @elf has symbols or DWARF, and the build id (or else the CRC) that is @wanted. */
+bool elf_file_is_debug_file(Elf *elf, const struct debug_id *wanted);
+
+/* Whether every section lies inside the file. If so, *@named counts those that have a name. */
+bool elf_file_sections_fit(Elf *elf, size_t *named);
 
 /* "" if it has none. */
 const char *elf_file_section_name(Elf *elf, const GElf_Shdr *header);
@@ -40,3 +44,19 @@ struct reader elf_file_contents(Elf_Scn *section, uint64_t *address);
 
 /* The file's bytes from @address to the end of its segment. */
 struct reader elf_file_at(Elf *elf, uint64_t address);
+
+/* The data of the section @name, or NULL. Also gives the section's header. */
+Elf_Data *elf_file_table(Elf *elf, const char *name, GElf_Shdr *header);
+
+/* Calls @visit for each defined symbol that is not an STT_FUNC, until @visit returns true. */
+typedef bool symbol_visitor(void *context, const char *name, const GElf_Sym *symbol);
+bool elf_file_each_symbol(Elf *elf, symbol_visitor *visit, void *context);
+
+/* Finds such a symbol by name. @symbol may be NULL. elf_file_variable() gives its address or 0. */
+bool elf_file_symbol(Elf *elf, const char *name, GElf_Sym *symbol);
+uint64_t elf_file_variable(Elf *elf, const char *name);
+
+typedef VEC(GElf_Rela) relocation_list;
+
+relocation_list elf_file_relocations(Elf *elf);
+bool elf_file_segment(Elf *elf, uint32_t type, GElf_Phdr *segment);

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "sandbox/elf/go_module.h"
-
-#include "sandbox/elf/linkage.h"
+#include "sandbox/elf/readers.h"
 
 /* Words of runtime.moduledata. That of gofunc moves between releases, so it is searched for. */
 #define WORD_NAMES 1
@@ -17,6 +15,8 @@
 
 struct search {
 	Elf *elf;
+	struct tables_builder *builder;
+	bool saw_table; /* some pclntab was found, though perhaps not the file's own */
 	relocation_list relocations;
 	struct reader bytes; /* from the table on */
 	uint64_t address; /* the table's */
@@ -30,7 +30,7 @@ static uint64_t relocated(Elf *elf, const GElf_Rela *relocation)
 	GElf_Shdr header;
 
 	if (GELF_R_SYM(relocation->r_info))
-		gelf_getsym(linkage_table(elf, ".dynsym", &header),
+		gelf_getsym(elf_file_table(elf, ".dynsym", &header),
 			    (int)GELF_R_SYM(relocation->r_info), &symbol);
 	return symbol.st_value + relocation->r_addend;
 }
@@ -91,28 +91,28 @@ static bool find_module(struct search *search)
 }
 
 /* A program may embed another, whose table must not be taken for its own. */
-static bool is_placed(struct search *search, const struct tables_builder *builder)
+static bool is_placed(struct search *search)
 {
 	struct go_function first;
 
 	if (search->table.version >= 18 && !find_module(search))
 		return false;
 	pclntab_function(&search->table, 0, &first);
-	return builder_segment(builder, first.start);
+	return builder_segment(search->builder, first.start);
 }
 
 /* Looks at the start of @bytes, or @throughout them. Sets @seen if there is any table. */
-static bool find_table(struct search *search, const struct tables_builder *builder,
-		       struct reader bytes, uint64_t address, bool throughout, bool *seen)
+static bool find_table(struct search *search, struct reader bytes, uint64_t address,
+		       bool throughout)
 {
 	for (; bytes.left; reader_u64(&bytes), address += sizeof(uint64_t)) {
 		search->bytes = bytes;
 		search->address = address;
 		if (pclntab_open(&search->table, bytes, 0)) {
-			*seen = true;
+			search->saw_table = true;
 			if (!search->relocations.at)
-				search->relocations = linkage_relocations(search->elf);
-			if (is_placed(search, builder))
+				search->relocations = elf_file_relocations(search->elf);
+			if (is_placed(search))
 				return true;
 		}
 		if (!throughout)
@@ -122,7 +122,7 @@ static bool find_table(struct search *search, const struct tables_builder *build
 }
 
 /* An external linker may merge the table into other data, and a file may have no sections. */
-static bool search_file(struct search *search, const struct tables_builder *builder, bool *seen)
+static bool search_file(struct search *search)
 {
 	static const char *const homes[] = { ".gopclntab", ".data.rel.ro.gopclntab" };
 	Elf *elf = search->elf;
@@ -132,7 +132,7 @@ static bool search_file(struct search *search, const struct tables_builder *buil
 	for (size_t i = 0; i < ARRAY_SIZE(homes); i++) {
 		struct reader bytes = elf_file_contents(elf_file_section(elf, homes[i]), &address);
 
-		if (find_table(search, builder, bytes, address, false, seen))
+		if (find_table(search, bytes, address, false))
 			return true;
 	}
 	if (elf_nextscn(elf, NULL) && !elf_file_section(elf, ".go.buildinfo") &&
@@ -141,7 +141,7 @@ static bool search_file(struct search *search, const struct tables_builder *buil
 	for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
 		address = roundup(segment.p_vaddr, sizeof(uint64_t));
 		if (segment.p_type == PT_LOAD &&
-		    find_table(search, builder, elf_file_at(elf, address), address, true, seen))
+		    find_table(search, elf_file_at(elf, address), address, true))
 			return true;
 	}
 	return false;
@@ -198,8 +198,7 @@ static uint8_t find_wrapper_id(const struct pclntab *table)
 	return is_generated ? highest.id : 0;
 }
 
-static void copy_funcdata(struct search *search, struct tables_builder *builder,
-			  struct error *error)
+static void copy_funcdata(struct search *search, struct error *error)
 {
 	struct pclntab *table = &search->table;
 
@@ -207,11 +206,11 @@ static void copy_funcdata(struct search *search, struct tables_builder *builder,
 		table->funcdata = elf_file_at(search->elf, module_word(search, word));
 		if (!trees_are_sound(table))
 			continue;
-		builder->parts[PART_GO_FUNCDATA] = (struct builder_part){
+		search->builder->parts[PART_GO_FUNCDATA] = (struct builder_part){
 			table->funcdata.at,
 			MIN(table->funcdata.left, last_tree(table) + LARGEST_TREE), 0
 		};
-		builder->info.go_wrapper_id = find_wrapper_id(table);
+		search->builder->info.go_wrapper_id = find_wrapper_id(table);
 		return;
 	}
 	fail(error, "its Go table's inlined calls cannot be found (try a newer pyroprof)");
@@ -220,17 +219,17 @@ static void copy_funcdata(struct search *search, struct tables_builder *builder,
 bool go_module_read(Elf *elf, struct tables_builder *builder, struct pclntab *table,
 		    struct error *error)
 {
-	struct search search = { .elf = elf };
-	bool seen = false, found = search_file(&search, builder, &seen);
+	struct search search = { .elf = elf, .builder = builder };
+	bool found = search_file(&search);
 
 	if (found) {
 		builder->parts[PART_PCLNTAB] =
 			(struct builder_part){ search.bytes.at, search.bytes.left, 0 };
 		builder->info.go_text = search.table.text;
 		if (search.table.version >= 18)
-			copy_funcdata(&search, builder, error);
+			copy_funcdata(&search, error);
 		*table = search.table;
-	} else if (seen) {
+	} else if (search.saw_table) {
 		fail(error, "its Go table does not match its code (keep its symbols and DWARF)");
 	}
 	vec_free(&search.relocations);

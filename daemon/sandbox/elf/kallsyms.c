@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "sandbox/elf/kallsyms.h"
+#include "sandbox/elf/readers.h"
 
 #include <ctype.h>
 #include <stdio.h>

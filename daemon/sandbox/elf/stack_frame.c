@@ -16,11 +16,10 @@ struct operands {
 	int32_t displacement, immediate;
 };
 
+/* The first eight registers are encoded in the order of i386's DWARF numbers. */
 static uint8_t dwarf_number(unsigned int encoded, bool extended)
 {
-	static const uint8_t numbers[] = { 0, 2, 1, 3, REGISTER_SP, REGISTER_FP, 4, 5 };
-
-	return extended ? 8 + encoded % 8 : numbers[encoded % 8];
+	return extended ? 8 + encoded % 8 : register_from_32(encoded % 8);
 }
 
 static int32_t take_signed(struct reader *code, size_t size)

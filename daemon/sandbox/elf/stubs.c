@@ -113,8 +113,6 @@ static uint64_t jump_target(struct reader code, uint64_t address)
 
 #endif
 
-typedef void slot_visitor(void *context, const Elf64_Rela *entry, struct binding binding);
-
 static struct binding binding_of(Elf *elf, Elf_Scn *symbols, const Elf64_Rela *entry)
 {
 	uint32_t type = ELF64_R_TYPE(entry->r_info);
@@ -132,8 +130,8 @@ static struct binding binding_of(Elf *elf, Elf_Scn *symbols, const Elf64_Rela *e
 				 GELF_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC };
 }
 
-/* Visits the relocation of the slot at @only, or for 0 all of them. */
-static void visit_slots(Elf *elf, uint64_t only, slot_visitor *visit, void *context)
+/* Sets *@binding from the relocation of @slot, and adds each slot's name to @names if given. */
+static void read_slots(Elf *elf, uint64_t slot, struct binding *binding, struct table *names)
 {
 	Elf_Scn *section = NULL;
 	GElf_Shdr header;
@@ -150,22 +148,15 @@ static void visit_slots(Elf *elf, uint64_t only, slot_visitor *visit, void *cont
 		symbols = elf_getscn(elf, header.sh_link);
 		entries = elf_file_contents(section, &address);
 		while ((entry = reader_take(&entries, sizeof(*entry)))) {
-			if (!only || entry->r_offset == only)
-				visit(context, entry, binding_of(elf, symbols, entry));
+			const char *name = names ? binding_of(elf, symbols, entry).name : NULL;
+
+			if (name)
+				table_put(names, &entry->r_offset, sizeof(entry->r_offset),
+					  (char *)name);
+			if (binding && entry->r_offset == slot)
+				*binding = binding_of(elf, symbols, entry);
 		}
 	}
-}
-
-static void keep_name(void *slots, const Elf64_Rela *entry, struct binding binding)
-{
-	if (binding.name)
-		table_put(slots, &entry->r_offset, sizeof(entry->r_offset), (char *)binding.name);
-}
-
-static void keep_binding(void *kept, const Elf64_Rela *entry, struct binding binding)
-{
-	(void)entry;
-	*(struct binding *)kept = binding;
 }
 
 /* The bytes from @address to the end of section @name; none if it is elsewhere. */
@@ -205,7 +196,7 @@ struct binding stubs_binding(Elf *elf, uint64_t slot)
 	if (!bytes.left)
 		return binding;
 	binding.address = reader_u64(&bytes);
-	visit_slots(elf, slot, keep_binding, &binding);
+	read_slots(elf, slot, &binding, NULL);
 	return binding;
 }
 
@@ -258,7 +249,7 @@ void stubs_name(Elf *elf, struct tables_builder *builder)
 	struct table slots = { 0 };
 
 	follow_vdso_entries(elf, builder);
-	visit_slots(elf, 0, keep_name, &slots);
+	read_slots(elf, 0, NULL, &slots);
 	for (size_t i = 0; i < ARRAY_SIZE(sections); i++)
 		name_stubs(elf_file_section(elf, sections[i]), &slots, builder);
 	table_free(&slots);

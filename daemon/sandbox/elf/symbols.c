@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "sandbox/elf/symbols.h"
+#include "sandbox/elf/readers.h"
 
 #include <lzma.h>
 

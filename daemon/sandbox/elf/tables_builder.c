@@ -22,9 +22,13 @@ void builder_add_symbol(struct tables_builder *builder, uint64_t start, uint64_t
 	vec_push(&builder->symbols, { symbol, rank });
 }
 
-bool builder_symbol_is_sized(const struct builder_symbol *symbol)
+uint64_t builder_function(const struct tables_builder *builder, const char *name)
 {
-	return !(symbol->symbol.size & UNSIZED);
+	vec_for_each(entry, &builder->symbols) {
+		if (!strcmp(builder->names.at + entry->symbol.name, name))
+			return entry->symbol.start;
+	}
+	return 0;
 }
 
 const struct segment *builder_segment(const struct tables_builder *builder, uint64_t address)

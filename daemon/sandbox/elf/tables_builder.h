@@ -40,7 +40,8 @@ struct tables_builder {
 void builder_add_symbol(struct tables_builder *builder, uint64_t start, uint64_t size,
 			uint64_t limit, const char *name, enum rank rank);
 
-bool builder_symbol_is_sized(const struct builder_symbol *symbol);
+/* The address of the function @name, or 0. */
+uint64_t builder_function(const struct tables_builder *builder, const char *name);
 
 /* The executable segment that holds @address, or NULL. */
 const struct segment *builder_segment(const struct tables_builder *builder, uint64_t address);

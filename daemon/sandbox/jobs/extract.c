@@ -4,12 +4,9 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
-#include "sandbox/elf/allocator.h"
-#include "sandbox/elf/derive_rules.h"
-#include "sandbox/elf/go_module.h"
+#include "sandbox/elf/readers.h"
 #include "sandbox/elf/stubs.h"
-#include "sandbox/elf/symbols.h"
-#include "sandbox/lang/runtimes.h"
+#include "sandbox/lang/walker_program.h"
 
 #define PCREL_SDATA4 (DW_EH_PE_pcrel | DW_EH_PE_sdata4)
 
@@ -68,7 +65,7 @@ static void copy_eh_frame(Elf *elf, const GElf_Phdr *segment, struct tables_buil
  * The extent of each function lets stripped code add up by function. Every toolchain encodes it
  * one way; anything else would fall outside the code, and is ignored.
  */
-static void add_extents(Elf *elf, struct tables_builder *builder, described_list *described)
+static void add_extents(Elf *elf, struct tables_builder *builder, covered_list *covered)
 {
 	const struct builder_part *part = &builder->parts[PART_EH_FRAME];
 	Elf_Data data = { .d_buf = (void *)part->bytes, .d_size = part->size };
@@ -94,61 +91,38 @@ static void add_extents(Elf *elf, struct tables_builder *builder, described_list
 		/* Zeros are an empty augmentation, and instructions that do nothing. */
 		while (fde.left && !*fde.at)
 			reader_take(&fde, 1);
-		vec_push(described, { start, start + size, .is_blank = !fde.left });
+		vec_push(covered, { start, start + size, .is_blank = !fde.left });
 	}
 }
 
-static bool sections_are_sound(Elf *elf, const GElf_Ehdr *header)
-{
-	Elf_Scn *section = NULL;
-	size_t size = 0, named = 0;
-	GElf_Shdr entry;
-
-	elf_rawfile(elf, &size);
-	while ((section = elf_nextscn(elf, section))) {
-		if (!gelf_getshdr(section, &entry) ||
-		    (entry.sh_type != SHT_NOBITS &&
-		     (entry.sh_offset > size || entry.sh_size > size - entry.sh_offset)))
-			return false;
-		named += *elf_file_section_name(elf, &entry) != '\0';
-	}
-	return named || !header->e_shoff;
-}
-
-static void copy_debug_frame(Elf *elf, Elf *debug, struct tables_builder *builder)
-{
-	if (!copy_section(builder, PART_DEBUG_FRAME, elf, ".debug_frame"))
-		copy_section(builder, PART_DEBUG_FRAME, debug, ".debug_frame");
-}
-
-static void describe_go_code(const struct pclntab *table, described_list *described)
+static void cover_go_code(const struct pclntab *table, covered_list *covered)
 {
 	struct go_function first, last;
 
 	pclntab_function(table, 0, &first);
 	pclntab_function(table, table->count - 1, &last);
-	vec_push(described, { first.start, last.end, .is_blank = false });
+	vec_push(covered, { first.start, last.end, .is_blank = false });
 }
 
 static void extract_tables(Elf *elf, Elf *debug, const GElf_Phdr *eh_frame_hdr,
 			   struct tables_builder *builder, struct error *error)
 {
-	described_list described = { 0 };
+	covered_list covered = { 0 };
 	struct pclntab go;
 
 	copy_eh_frame(elf, eh_frame_hdr, builder);
-	add_extents(elf, builder, &described);
+	add_extents(elf, builder, &covered);
 	if (!builder->info.is_32bit && go_module_read(elf, builder, &go, error))
-		describe_go_code(&go, &described);
-	else
-		copy_debug_frame(elf, debug, builder);
+		cover_go_code(&go, &covered);
+	else if (!copy_section(builder, PART_DEBUG_FRAME, elf, ".debug_frame"))
+		copy_section(builder, PART_DEBUG_FRAME, debug, ".debug_frame");
 	if (!builder->info.is_32bit) {
 		stubs_name(elf, builder);
 		allocator_find_probes(elf, builder);
 		runtimes_describe(elf, builder);
 	}
-	derive_rules(elf, &described, builder);
-	vec_free(&described);
+	derive_rules(elf, &covered, builder);
+	vec_free(&covered);
 }
 
 int extract(Elf *elf, Elf *debug, struct tables_builder *builder, struct error *error)
@@ -156,12 +130,13 @@ int extract(Elf *elf, Elf *debug, struct tables_builder *builder, struct error *
 	struct tables_info *info = &builder->info;
 	GElf_Phdr eh_frame_hdr = { 0 };
 	GElf_Ehdr header;
+	size_t named;
 
 	gelf_getehdr(elf, &header);
 	read_segments(elf, info, &eh_frame_hdr);
 	if (!info->segment_count)
 		return fail(error, "it is a corrupt ELF file, with no code segment (reinstall it)");
-	if (!sections_are_sound(elf, &header))
+	if (!elf_file_sections_fit(elf, &named) || (!named && header.e_shoff))
 		fail(error, "it is a corrupt ELF file, with a broken section table (reinstall it)");
 	elf_file_identify(elf, &info->debug_id);
 	info->entry = header.e_entry;

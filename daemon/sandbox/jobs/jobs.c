@@ -5,7 +5,7 @@
 
 #include "sandbox/dwarf/shared.h"
 #include "sandbox/dwarf/split.h"
-#include "sandbox/elf/kallsyms.h"
+#include "sandbox/elf/readers.h"
 
 static Elf *open_debug_file(const struct helper_job *job)
 {
@@ -34,31 +34,30 @@ int job_identify(void *state, struct error *error)
 int job_match_debug_file(void *state, struct error *error)
 {
 	const struct helper_job *job = state;
-	Elf *elf = elf_file_choose(&job->debug_fd, 1, &job->results.debug_id);
+	Elf *elf = open_debug_file(job);
 
 	(void)error;
-	return elf && (!job->request->with_dwarf || elf_file_section(elf, ".debug_info")) ? 0 : -1;
-}
-
-static int fill_builder(struct helper_job *job, struct tables_builder *builder, struct error *error)
-{
-	Elf *elf, *debug = open_debug_file(job);
-
-	if (job->request->kind == BINARY_KERNEL)
-		return kallsyms_read(job->binary_fd, builder, error);
-	elf = job->binary_fd < 0 ? elf_file_vdso(error) : open_binary(job, error);
-	elf_file_inflate(elf, elf_file_section(elf, ".debug_frame"));
-	elf_file_inflate(debug, elf_file_section(debug, ".debug_frame"));
-	return elf ? extract(elf, debug, builder, error) : -1;
+	if (!elf || !elf_file_is_debug_file(elf, &job->results.debug_id))
+		return -1;
+	return !job->request->with_dwarf || elf_file_section(elf, ".debug_info") ? 0 : -1;
 }
 
 int job_extract_tables(void *state, struct error *error)
 {
 	struct helper_job *job = state;
 	struct tables_builder builder = { 0 };
+	Elf *elf, *debug = open_debug_file(job);
 
-	if (fill_builder(job, &builder, error))
-		return -1;
+	if (job->request->kind == BINARY_KERNEL) {
+		if (kallsyms_read(job->binary_fd, &builder, error))
+			return -1;
+	} else {
+		elf = job->binary_fd < 0 ? elf_file_vdso(error) : open_binary(job, error);
+		elf_file_inflate(elf, elf_file_section(elf, ".debug_frame"));
+		elf_file_inflate(debug, elf_file_section(debug, ".debug_frame"));
+		if (!elf || extract(elf, debug, &builder, error))
+			return -1;
+	}
 	return builder_write(&builder, job->output, &job->results.checksum, error) ? -EAGAIN : 0;
 }
 
@@ -103,30 +102,16 @@ int job_match_dwarf_file(void *state, struct error *error)
 	return 0;
 }
 
-/* With no length given, a reply that was cut short looks complete. */
-static bool is_whole(Elf *elf)
-{
-	size_t size = 0;
-	GElf_Shdr header;
-
-	elf_rawfile(elf, &size);
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-		if (!gelf_getshdr(section, &header) ||
-		    (header.sh_type != SHT_NOBITS &&
-		     (header.sh_offset > size || header.sh_size > size - header.sh_offset)))
-			return false;
-	}
-	return elf_nextscn(elf, NULL);
-}
-
 int job_check_download(void *state, struct error *error)
 {
 	struct download_job *job = state;
 	Elf *elf = elf_file_open(job->fd, error);
 	struct debug_id debug_id;
 	struct shared_link link;
+	size_t named;
 
-	if (!elf || !is_whole(elf))
+	/* Without a Content-Length, a response that was cut short looks complete. */
+	if (!elf || !elf_file_sections_fit(elf, &named) || !elf_nextscn(elf, NULL))
 		return fail(error, "it is not an ELF file, or is cut short");
 	if (shared_dwarf_link(elf, &link))
 		memcpy(job->shared_id, link.id, sizeof(link.id));

@@ -101,24 +101,15 @@ static const Pprof__Profile *decode_body(const struct scrape_job *job, struct er
 	return decode(plain.len ? &plain : &job->body, job->request->type, error);
 }
 
-static const Pprof__Profile *last_totals(const struct scrape_request *request, int file)
-{
-	byte_vec bytes = { 0 };
-	struct error ignored;
-
-	return bytes_read_at(&bytes, file, 0, request->totals_size)
-		       ? NULL
-		       : decode(&bytes, request->type, &ignored);
-}
-
 int job_convert_scrape(void *state, struct error *error)
 {
 	struct scrape_job *job = state;
 	const struct scrape_request *request = job->request;
-	const Pprof__Profile *now = decode_body(job, error);
+	const Pprof__Profile *now = decode_body(job, error), *before = NULL;
 	bool counts_up = request->type != TYPE_CPU && request->type != TYPE_GOROUTINE &&
 			 !starts_with(basename(request->url), "delta_");
-	byte_vec bytes = { 0 };
+	byte_vec bytes = { 0 }, totals = { 0 };
+	struct error ignored;
 
 	if (!now) {
 		job->sizes.totals = request->totals_size;
@@ -127,9 +118,10 @@ int job_convert_scrape(void *state, struct error *error)
 	if (counts_up)
 		bytes_pack(&bytes, &now->base);
 	job->sizes.totals = bytes.len;
-	now = profile_message(
-		counts_up ? change_since(request->type, now, last_totals(request, job->file))
-			  : change_as_given(request->type, now));
+	if (counts_up && !bytes_read_at(&totals, job->file, 0, request->totals_size))
+		before = decode(&totals, request->type, &ignored);
+	now = profile_message(counts_up ? change_since(request->type, now, before)
+					: change_as_given(request->type, now));
 	bytes_pack(&bytes, &now->base);
 	job->sizes.result = bytes.len - job->sizes.totals;
 	if (pwrite(job->file, bytes.at, bytes.len, 0) == (ssize_t)bytes.len)

@@ -1,10 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 /* The labels that runtime/pprof keeps with a goroutine, and the stack that its thread is not on. */
 #include "model/arch.h"
-#include "sandbox/elf/elf_file.h"
-#include "sandbox/elf/linkage.h"
-#include "sandbox/lang/runtimes.h"
-#include "sandbox/lang/thread_local.h"
+#include "sandbox/lang/walker_program.h"
 
 #define G_REGISTER 28 /* arm64's */
 #define LOCALS_SEARCHED 128
@@ -129,16 +126,6 @@ static void describe_labels(struct walker_program *steps, const struct row *row)
 		describe_map(steps);
 }
 
-static void load_register(struct walker_program *steps, uint8_t slot, uint16_t number)
-{
-	step_add(steps, PYROPROF_STEP_REGISTER, slot, at(0, 0), number, 0);
-}
-
-static void require_ordered(struct walker_program *steps, uint8_t lower, uint8_t higher)
-{
-	step_require_at_most(steps, difference(higher, lower), INT64_MAX);
-}
-
 static void load_bounds(struct walker_program *steps, uint8_t g)
 {
 	step_load(steps, LOW, at(g, G_LOW));
@@ -147,14 +134,14 @@ static void load_bounds(struct walker_program *steps, uint8_t g)
 
 static void require_in_bounds(struct walker_program *steps, uint8_t slot)
 {
-	require_ordered(steps, LOW, slot);
-	require_ordered(steps, slot, HIGH);
+	step_require_order(steps, LOW, slot);
+	step_require_order(steps, slot, HIGH);
 }
 
 static void require_off_stack(struct walker_program *steps, uint8_t g)
 {
 	load_bounds(steps, g);
-	load_register(steps, CURSOR, REGISTER_SP);
+	step_load_register(steps, CURSOR, REGISTER_SP);
 	in_group(steps) {
 		require_in_bounds(steps, CURSOR);
 		step_set(steps, CURSOR, at(0, 0));
@@ -213,7 +200,7 @@ static void describe_goroutine_stack(struct walker_program *steps, const struct 
 	}
 	/* A call into the vDSO saves nothing, and leaves the frame pointer alone. */
 	in_group(steps) {
-		load_register(steps, CURSOR, REGISTER_FP);
+		step_load_register(steps, CURSOR, REGISTER_FP);
 		require_in_bounds(steps, CURSOR);
 		copy_chain(steps);
 	}
@@ -221,11 +208,6 @@ static void describe_goroutine_stack(struct walker_program *steps, const struct 
 	require_off_stack(steps, G0);
 	load_bounds(steps, G);
 	copy_top(steps);
-}
-
-static bool has_c_code(const struct walker_program *steps)
-{
-	return steps->builder->parts[PART_EH_FRAME].size;
 }
 
 static void describe_system_stack(struct walker_program *steps, const struct row *row)
@@ -237,12 +219,13 @@ static void describe_system_stack(struct walker_program *steps, const struct row
 	in_group(steps) {
 		step_load(steps, SIZE, at(M, row->m_gsignal));
 		load_bounds(steps, SIZE);
-		load_register(steps, CURSOR, REGISTER_SP);
+		step_load_register(steps, CURSOR, REGISTER_SP);
 		require_in_bounds(steps, CURSOR);
 		load_bounds(steps, G0);
 		copy_top(steps);
 	}
-	if (!has_c_code(steps))
+	/* Only C code has an .eh_frame. */
+	if (!steps->builder->parts[PART_EH_FRAME].size)
 		return;
 	/* Unless C has called Go, this is only the thread's start. */
 	load_bounds(steps, G0);
@@ -253,7 +236,7 @@ static void describe_system_stack(struct walker_program *steps, const struct row
 static void require_of_thread(struct walker_program *steps, const struct row *row, uint8_t g)
 {
 	step_load(steps, SLOT_SCRATCH, at(g, row->g_m));
-	step_require_at_most(steps, difference(SLOT_SCRATCH, M), 0);
+	step_require_equal(steps, SLOT_SCRATCH, M);
 }
 
 /* G may be the thread's own, which works for another goroutine; or, in C, no goroutine at all. */
@@ -280,12 +263,12 @@ static void describe_thread(struct walker_program *steps, const struct row *row)
 	uint64_t first, size = 8;
 
 	if (HAS_LINK_REGISTER) {
-		load_register(steps, G, G_REGISTER);
+		step_load_register(steps, G, G_REGISTER);
 		describe_goroutine(steps, row);
 		return;
 	}
 	step_set(steps, LOCAL, at(SLOT_THREAD_POINTER, -8));
-	if (linkage_segment(steps->elf, PT_TLS, &locals)) {
+	if (elf_file_segment(steps->elf, PT_TLS, &locals)) {
 		first = roundup(locals.p_filesz, 8);
 		if (thread_local_find(steps, LOCAL, first))
 			size = MIN(locals.p_memsz - first, LOCALS_SEARCHED);

@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 /* Finds the variables through which a libjvm describes its own structures. */
 #include "lang/hotspot/hotspot.h"
-#include "sandbox/elf/linkage.h"
-#include "sandbox/lang/runtimes.h"
+#include "sandbox/lang/walker_program.h"
 
 void hotspot_describe(struct walker_program *steps)
 {
@@ -23,10 +22,10 @@ void hotspot_describe(struct walker_program *steps)
 	uint64_t addresses[ARRAY_SIZE(names)];
 
 	_Static_assert(sizeof(addresses) == sizeof(struct hotspot_file), "a name for each member");
-	if (!linkage_function(steps->builder, "JNI_CreateJavaVM"))
+	if (!builder_function(steps->builder, "JNI_CreateJavaVM"))
 		return;
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		addresses[i] = linkage_variable(steps->elf, names[i]);
+		addresses[i] = elf_file_variable(steps->elf, names[i]);
 	if (addresses[0])
 		steps_set_offsets(steps, addresses, sizeof(addresses));
 }

@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 /* CPython's frames, and the labels that the pyroprof_labels package keeps in a context variable. */
-#include "sandbox/elf/elf_file.h"
-#include "sandbox/elf/linkage.h"
 #include "sandbox/lang/python_state.h"
-#include "sandbox/lang/runtimes.h"
 
 #define FLAG_BYTES (1 << 27)
 #define FLAG_TEXT (1 << 28)
@@ -36,7 +33,7 @@ static const struct {
 
 static uint16_t find_version(struct walker_program *steps, bool *is_preview)
 {
-	uint64_t address = linkage_variable(steps->elf, "Py_Version");
+	uint64_t address = elf_file_variable(steps->elf, "Py_Version");
 	struct reader bytes = elf_file_at(steps->elf, address);
 	uint32_t number = reader_u32(&bytes);
 
@@ -44,7 +41,7 @@ static uint16_t find_version(struct walker_program *steps, bool *is_preview)
 	if (address)
 		return (number >> 24) * 100 + (number >> 16 & 0xff);
 	for (size_t i = 0; i < ARRAY_SIZE(newcomers); i++) {
-		if (linkage_function(steps->builder, newcomers[i].function))
+		if (builder_function(steps->builder, newcomers[i].function))
 			return newcomers[i].version;
 	}
 	return 0;
@@ -79,8 +76,8 @@ static bool take_row(struct reader table, uint16_t version, struct row *row)
 static uint64_t find_old_head(struct walker_program *steps)
 {
 	static const uint8_t load_result[] = { 0x48, 0x8b, 0x05 }; /* x86-64's, from near the pc */
-	uint64_t function = linkage_function(steps->builder, "PyInterpreterState_Head");
-	uint64_t head = linkage_variable(steps->elf, "interp_head");
+	uint64_t function = builder_function(steps->builder, "PyInterpreterState_Head");
+	uint64_t head = elf_file_variable(steps->elf, "interp_head");
 	struct reader code = elf_file_at(steps->elf, function);
 	const uint8_t *start = code.at, *load;
 
@@ -259,8 +256,8 @@ static void describe_thread(struct walker_program *steps, const struct row *row)
 
 void python_describe(struct walker_program *steps)
 {
-	uint64_t evaluator = linkage_function(steps->builder, "_PyEval_EvalFrameDefault")
-				     ?: linkage_function(steps->builder, "PyEval_EvalFrameEx");
+	uint64_t evaluator = builder_function(steps->builder, "_PyEval_EvalFrameDefault")
+				     ?: builder_function(steps->builder, "PyEval_EvalFrameEx");
 	uint64_t state, head;
 	uint16_t version;
 	bool is_preview;
@@ -270,8 +267,8 @@ void python_describe(struct walker_program *steps)
 		return;
 	steps_set_evaluator(steps, evaluator);
 	version = find_version(steps, &is_preview);
-	state = linkage_variable(steps->elf, "_PyRuntime");
-	if (is_preview || linkage_function(steps->builder, "_Py_PrintReferences") ||
+	state = elf_file_variable(steps->elf, "_PyRuntime");
+	if (is_preview || builder_function(steps->builder, "_Py_PrintReferences") ||
 	    !take_row(elf_file_at(steps->elf, state), version, &row)) {
 		steps_give_up(steps,
 			      "its frames have no Python names: this build of %u.%u is not known",

@@ -6,7 +6,6 @@
  */
 #include "sandbox/lang/python_state.h"
 
-#include "lang/runtime.h"
 #include "model/arch.h"
 
 #define BEYOND (INT64_C(1) << 60) /* above every address */
@@ -47,21 +46,6 @@ struct search {
 
 typedef void visitor(const struct search *search);
 
-static void require_order(struct walker_program *steps, uint8_t lower, uint8_t higher)
-{
-	step_require_at_most(steps, difference(higher, lower), INT64_MAX);
-}
-
-static void require_equal(struct walker_program *steps, uint8_t one, uint8_t other)
-{
-	step_require_at_most(steps, difference(one, other), 0);
-}
-
-static void load_stack_pointer(struct walker_program *steps, uint8_t slot)
-{
-	step_add(steps, PYROPROF_STEP_REGISTER, slot, at(0, 0), REGISTER_SP, 0);
-}
-
 static void visit_candidates(const struct search *search, visitor *visit)
 {
 	struct walker_program *steps = search->steps;
@@ -78,9 +62,9 @@ static void visit_candidates(const struct search *search, visitor *visit)
 static void limit_to_stack(struct walker_program *steps)
 {
 	in_group(steps) {
-		load_stack_pointer(steps, SLOT_SCRATCH);
-		require_order(steps, SLOT_SCRATCH, SLOT_THREAD_POINTER);
-		require_order(steps, SLOT_THREAD_POINTER, CEILING);
+		step_load_register(steps, SLOT_SCRATCH, REGISTER_SP);
+		step_require_order(steps, SLOT_SCRATCH, SLOT_THREAD_POINTER);
+		step_require_order(steps, SLOT_THREAD_POINTER, CEILING);
 		step_set(steps, CEILING, at(SLOT_THREAD_POINTER, 0));
 	}
 }
@@ -127,13 +111,13 @@ static void weigh_record(const struct search *search)
 		step_load(steps, FRAME, at(CANDIDATE, of->thread_cframe));
 	else
 		find_entry_frame(steps, of);
-	require_order(steps, FLOOR, FRAME);
-	require_order(steps, FRAME, CEILING);
-	load_stack_pointer(steps, SLOT_SCRATCH);
+	step_require_order(steps, FLOOR, FRAME);
+	step_require_order(steps, FRAME, CEILING);
+	step_load_register(steps, SLOT_SCRATCH, REGISTER_SP);
 	step_set(steps, OBJECT, indexed(SLOT_SCRATCH, OBJECT, 1, 0));
-	require_order(steps, FRAME, OBJECT);
+	step_require_order(steps, FRAME, OBJECT);
 	step_set(steps, COUNT, at(COUNT, 1));
-	require_order(steps, FRAME, NEAREST);
+	step_require_order(steps, FRAME, NEAREST);
 	step_set(steps, NEAREST, at(FRAME, 0));
 	step_set(steps, THREAD, at(CANDIDATE, 0));
 	step_require_at_most(steps, at(REACH, 0), 0);
@@ -176,11 +160,11 @@ static void survey_frame(const struct search *search)
 	step_load(steps, FRAME, at(CANDIDATE, of->thread_frame));
 	step_require_nonzero(steps, FRAME);
 	in_group(steps) {
-		require_order(steps, FRAME, LOWEST);
+		step_require_order(steps, FRAME, LOWEST);
 		step_set(steps, LOWEST, at(FRAME, 0));
 	}
 	in_group(steps) {
-		require_order(steps, HIGHEST, FRAME);
+		step_require_order(steps, HIGHEST, FRAME);
 		step_set(steps, HIGHEST, at(FRAME, 0));
 		step_load(steps, FRAME_TYPE, at(FRAME, of->object_type));
 	}
@@ -195,12 +179,12 @@ static void match_frame(const struct search *search)
 	struct walker_program *steps = search->steps;
 
 	step_load(steps, SLOT_SCRATCH, at(CANDIDATE, search->of->thread_frame));
-	require_equal(steps, SLOT_SCRATCH, FRAME);
+	step_require_equal(steps, SLOT_SCRATCH, FRAME);
 	step_require_at_most(steps, indexed(CANDIDATE, THREAD, -1, -1), UINT64_MAX - 1);
 	step_set(steps, CURSOR, at(FLOOR, -NEARBY_BELOW));
 	in_array(steps, CURSOR, at(FLOOR, NEARBY_ABOVE), WORD_SIZE) {
 		step_load(steps, SLOT_SCRATCH, at(CURSOR, 0));
-		require_equal(steps, SLOT_SCRATCH, CANDIDATE);
+		step_require_equal(steps, SLOT_SCRATCH, CANDIDATE);
 		step_set(steps, THREAD, at(CANDIDATE, 0));
 		step_set(steps, CEILING, at(0, 0));
 		step_set(steps, CURSOR, at(0, BEYOND));
@@ -217,10 +201,10 @@ static void scan_stack(const struct search *search)
 		step_set(steps, FLOOR, at(FLOOR, SCAN_PAGE));
 		step_load(steps, FRAME, at(FLOOR, -SCAN_PAGE));
 		step_set(steps, FLOOR, at(FLOOR, -SCAN_PAGE));
-		require_order(steps, FRAME, HIGHEST);
-		require_order(steps, LOWEST, FRAME);
+		step_require_order(steps, FRAME, HIGHEST);
+		step_require_order(steps, LOWEST, FRAME);
 		step_load(steps, SLOT_SCRATCH, at(FRAME, search->of->object_type));
-		require_equal(steps, SLOT_SCRATCH, FRAME_TYPE);
+		step_require_equal(steps, SLOT_SCRATCH, FRAME_TYPE);
 		visit_candidates(search, match_frame);
 	}
 }
@@ -234,7 +218,7 @@ static void find_by_scan(const struct search *search)
 {
 	struct walker_program *steps = search->steps;
 
-	load_stack_pointer(steps, CEILING);
+	step_load_register(steps, CEILING, REGISTER_SP);
 	step_set(steps, CEILING, at(CEILING, SCAN_REACH));
 	limit_to_stack(steps);
 	step_set(steps, LOWEST, at(0, BEYOND));
@@ -251,7 +235,7 @@ static void find_by_scan(const struct search *search)
 		step_set(steps, THREAD, at(OBJECT, 0));
 		step_note(steps, TAG_PRESUMED, at(0, 0));
 		/* Nothing checks labels later, and a shallow stack was scanned to its end. */
-		load_stack_pointer(steps, SLOT_SCRATCH);
+		step_load_register(steps, SLOT_SCRATCH, REGISTER_SP);
 		step_load(steps, SLOT_SCRATCH, at(SLOT_SCRATCH, SCAN_REACH));
 		step_set(steps, LABELLED, at(THREAD, 0));
 	}
@@ -262,7 +246,7 @@ size_t python_state_open(struct walker_program *steps, const struct offsets *of,
 	const struct search search = { steps, of, at(SLOT_BASE, (int64_t)head) };
 	size_t loop;
 
-	load_stack_pointer(steps, FLOOR);
+	step_load_register(steps, FLOOR, REGISTER_SP);
 	step_require_nonzero(steps, FLOOR);
 	step_set(steps, THREAD, at(0, 0));
 	loop = step_open(steps, PYROPROF_STEP_ARRAY, FLOOR, at(0, BEYOND), WORD_SIZE);

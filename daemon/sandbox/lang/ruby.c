@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 /* CRuby's frames. A method that is written in C shows as its native function. */
 #include "lang/ruby/ruby.h"
-#include "sandbox/elf/elf_file.h"
-#include "sandbox/elf/linkage.h"
-#include "sandbox/lang/thread_local.h"
+#include "sandbox/lang/walker_program.h"
 
 #define TYPE_MASK 0x1f
 #define TYPE_STRING 5
@@ -232,7 +230,7 @@ static void describe_listed_thread(struct walker_program *steps, const struct ru
 	step_load(steps, CURSOR, at(CURSOR_END, 0));
 	in_list(steps, CURSOR, 0) {
 		in_group(steps) {
-			step_require_at_most(steps, difference(CURSOR, CURSOR_END), 0);
+			step_require_equal(steps, CURSOR, CURSOR_END);
 			step_set(steps, CURSOR, at(0, 0));
 		}
 		step_require_own_thread(steps, at(CURSOR, of->thread_id));
@@ -248,8 +246,8 @@ static void describe_local_thread(struct walker_program *steps, const struct rub
 	GElf_Sym symbol = { 0 };
 	GElf_Phdr locals;
 
-	if (!linkage_symbol(steps->elf, "ruby_current_ec", &symbol) &&
-	    linkage_segment(steps->elf, PT_TLS, &locals))
+	if (!elf_file_symbol(steps->elf, "ruby_current_ec", &symbol) &&
+	    elf_file_segment(steps->elf, PT_TLS, &locals))
 		symbol.st_size = MIN(locals.p_memsz, LOCALS_SEARCHED);
 	if (!thread_local_find(steps, CURSOR, symbol.st_value)) {
 		steps_give_up(steps, "its frames have no Ruby names: its threads cannot be found");
@@ -260,7 +258,7 @@ static void describe_local_thread(struct walker_program *steps, const struct rub
 		step_load(steps, CONTEXT, at(CURSOR, 0));
 		step_load(steps, OBJECT, at(CONTEXT, of->context_thread));
 		step_load(steps, OBJECT, at(OBJECT, of->thread_context));
-		step_require_at_most(steps, difference(OBJECT, CONTEXT), 0);
+		step_require_equal(steps, OBJECT, CONTEXT);
 		describe_frames(steps, of);
 		step_set(steps, CURSOR_END, at(0, 0));
 	}
@@ -269,8 +267,8 @@ static void describe_local_thread(struct walker_program *steps, const struct rub
 /* It is static. But a table points into it for each instruction, which is true of no other. */
 static uint64_t find_evaluator(struct walker_program *steps)
 {
-	relocation_list all = linkage_relocations(steps->elf);
-	uint64_t best = linkage_function(steps->builder, "vm_exec_core");
+	relocation_list all = elf_file_relocations(steps->elf);
+	uint64_t best = builder_function(steps->builder, "vm_exec_core");
 	size_t most = best ? SIZE_MAX : INSTRUCTIONS_MIN;
 
 	vec_for_each(entry, &steps->builder->symbols) {
@@ -295,10 +293,10 @@ void ruby_describe(struct walker_program *steps)
 	struct reader numbers;
 	uint32_t major, minor;
 
-	if (!linkage_function(steps->builder, "ruby_init"))
+	if (!builder_function(steps->builder, "ruby_init"))
 		return;
 	steps_set_evaluator(steps, find_evaluator(steps));
-	numbers = elf_file_at(steps->elf, linkage_variable(steps->elf, "ruby_api_version"));
+	numbers = elf_file_at(steps->elf, elf_file_variable(steps->elf, "ruby_api_version"));
 	major = reader_u32(&numbers);
 	minor = reader_u32(&numbers);
 	row = ruby_offsets_of(major * 100 + minor);
@@ -310,7 +308,7 @@ void ruby_describe(struct walker_program *steps)
 	steps->builder->info.runtime.version = row->version;
 	if (row->vm_threads)
 		describe_listed_thread(steps, row,
-				       linkage_variable(steps->elf, "ruby_current_vm_ptr"));
+				       elf_file_variable(steps->elf, "ruby_current_vm_ptr"));
 	else
 		describe_local_thread(steps, row);
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "sandbox/lang/runtimes.h"
+/* Asks each language whether a file holds its runtime. See lang/runtime.h. */
+#include "sandbox/lang/walker_program.h"
 
 #define ROW(name) name##_describe,
 static void (*const describers[])(struct walker_program *steps) = { NULL, RUNTIMES(ROW) };

@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 /* Labels that any language can keep in a thread-local variable. */
-#include "sandbox/elf/elf_file.h"
-#include "sandbox/elf/linkage.h"
-#include "sandbox/lang/runtimes.h"
-#include "sandbox/lang/thread_local.h"
+#include "sandbox/lang/walker_program.h"
 
 #define OWN_MAGIC "pyroprof-labels1"
 #define OWN_MAX 3
@@ -59,7 +56,8 @@ static bool load_local(struct walker_program *steps, const char *name)
 {
 	GElf_Sym symbol;
 
-	if (!linkage_symbol(steps->elf, name, &symbol) || GELF_ST_TYPE(symbol.st_info) != STT_TLS ||
+	if (!elf_file_symbol(steps->elf, name, &symbol) ||
+	    GELF_ST_TYPE(symbol.st_info) != STT_TLS ||
 	    !thread_local_find(steps, CURSOR, symbol.st_value))
 		return false;
 	step_load(steps, CURSOR, at(CURSOR, 0));
@@ -80,7 +78,7 @@ static void describe_opentelemetry(struct walker_program *steps)
 static void describe_custom(struct walker_program *steps)
 {
 	struct reader version =
-		elf_file_at(steps->elf, linkage_variable(steps->elf, "custom_labels_abi_version"));
+		elf_file_at(steps->elf, elf_file_variable(steps->elf, "custom_labels_abi_version"));
 
 	if (reader_u32(&version) != 1 || !load_local(steps, "custom_labels_current_set"))
 		return;
@@ -98,7 +96,7 @@ void thread_labels_describe(struct walker_program *steps)
 {
 	GElf_Phdr locals;
 
-	if (!linkage_segment(steps->elf, PT_TLS, &locals))
+	if (!elf_file_segment(steps->elf, PT_TLS, &locals))
 		return;
 	describe_own(steps, &locals);
 	in_group(steps)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "sandbox/lang/thread_local.h"
+/* Finds a file's thread-local storage, where glibc and musl keep it. */
+#include "sandbox/lang/walker_program.h"
 
 #ifdef __x86_64__
 #define R_MODULE R_X86_64_DTPMOD64
@@ -21,7 +22,7 @@
 static void read_dynamic(Elf *elf, bool *is_program, bool *uses_musl)
 {
 	GElf_Shdr header;
-	Elf_Data *data = linkage_table(elf, ".dynamic", &header);
+	Elf_Data *data = elf_file_table(elf, ".dynamic", &header);
 	GElf_Ehdr file;
 	GElf_Dyn entry;
 
@@ -80,9 +81,9 @@ static void follow_descriptor(struct walker_program *steps, uint8_t slot, int64_
  */
 static bool choose_relocation(Elf *elf, uint64_t offset, GElf_Rela *chosen)
 {
-	relocation_list all = linkage_relocations(elf);
+	relocation_list all = elf_file_relocations(elf);
 	GElf_Shdr header;
-	Elf_Data *symbols = linkage_table(elf, ".dynsym", &header);
+	Elf_Data *symbols = elf_file_table(elf, ".dynsym", &header);
 	bool found = false;
 
 	vec_for_each(one, &all) {
@@ -108,7 +109,7 @@ bool thread_local_find(struct walker_program *steps, uint8_t slot, uint64_t offs
 	GElf_Phdr segment;
 	int64_t address;
 
-	if (!linkage_segment(steps->elf, PT_TLS, &segment))
+	if (!elf_file_segment(steps->elf, PT_TLS, &segment))
 		return false;
 	read_dynamic(steps->elf, &is_program, &musl);
 	if (is_program) {

@@ -3,9 +3,7 @@
 #include <fnmatch.h>
 
 #include "lang/v8/v8.h"
-#include "sandbox/elf/elf_file.h"
-#include "sandbox/elf/linkage.h"
-#include "sandbox/lang/runtimes.h"
+#include "sandbox/lang/walker_program.h"
 
 #define OLDEST 1002 /* Node.js 18's */
 #define NEWEST 1406 /* Node.js 26's */
@@ -140,7 +138,7 @@ static struct extent find_builtins(const struct tables_builder *builder,
 /* A closure may last for a millisecond, so the module notes whose each frame is. v8.c reads it. */
 static void write_walker(struct walker_program *steps, const struct v8_offsets *offsets)
 {
-	step_add(steps, PYROPROF_STEP_REGISTER, FRAME, at(0, 0), REGISTER_FP, 0);
+	step_load_register(steps, FRAME, REGISTER_FP);
 	in_list(steps, FRAME, 0) {
 		in_group(steps) {
 			step_require_bits(steps, at(FRAME, -WORD_SIZE), 7, 1);
@@ -159,7 +157,7 @@ static void write_walker(struct walker_program *steps, const struct v8_offsets *
 		}
 		/* A chain that does not climb is none. */
 		step_load(steps, SLOT_SCRATCH, at(FRAME, 0));
-		step_require_at_most(steps, difference(FRAME, SLOT_SCRATCH), INT64_MAX);
+		step_require_order(steps, SLOT_SCRATCH, FRAME);
 		step_set(steps, FRAME, at(0, 0));
 	}
 }
@@ -171,14 +169,14 @@ void v8_describe(struct walker_program *steps)
 	int32_t major, minor;
 	GElf_Sym sizes;
 
-	if (!linkage_variable(elf, "v8dbg_HeapObjectTag"))
+	if (!elf_file_variable(elf, "v8dbg_HeapObjectTag"))
 		return;
-	major = value_at(elf, linkage_variable(elf, "_ZN2v88internal7Version6major_E"));
-	minor = value_at(elf, linkage_variable(elf, "_ZN2v88internal7Version6minor_E"));
+	major = value_at(elf, elf_file_variable(elf, "_ZN2v88internal7Version6major_E"));
+	minor = value_at(elf, elf_file_variable(elf, "_ZN2v88internal7Version6minor_E"));
 	offsets.version = 100 * major + minor;
-	linkage_each(elf, take_symbol, &(struct reading){ elf, &offsets });
+	elf_file_each_symbol(elf, take_symbol, &(struct reading){ elf, &offsets });
 	if (offsets.version < OLDEST || offsets.version > NEWEST ||
-	    value_at(elf, linkage_variable(elf, "v8dbg_class_FixedArray__data__uintptr_t")) !=
+	    value_at(elf, elf_file_variable(elf, "v8dbg_class_FixedArray__data__uintptr_t")) !=
 		    UNCOMPRESSED_DATA_AT) {
 		steps_give_up(
 			steps,
@@ -187,8 +185,8 @@ void v8_describe(struct walker_program *steps)
 		return;
 	}
 	fill_gaps(&offsets);
-	if (linkage_symbol(elf, "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE",
-			   &sizes)) {
+	if (elf_file_symbol(elf, "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE",
+			    &sizes)) {
 		offsets.bytecode_sizes = sizes.st_value;
 		offsets.bytecode_count = sizes.st_size / OPERAND_SCALES;
 	}

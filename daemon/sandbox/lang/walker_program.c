@@ -6,7 +6,6 @@
 
 #include "binary/instruction.h"
 #include "model/arch.h"
-#include "sandbox/elf/elf_file.h"
 
 /* On x86-64 a pthread_t is the thread pointer. On arm64 it is lower, by a size that varies. */
 #define THREAD_BLOCK_MAX (HAS_LINK_REGISTER ? 4096 : 0)
@@ -31,6 +30,11 @@ void step_load_bits(struct walker_program *steps, uint8_t slot, struct address f
 void step_load(struct walker_program *steps, uint8_t slot, struct address from)
 {
 	step_load_bits(steps, slot, from, UINT64_MAX);
+}
+
+void step_load_register(struct walker_program *steps, uint8_t slot, uint16_t number)
+{
+	step_add(steps, PYROPROF_STEP_REGISTER, slot, at(0, 0), number, 0);
 }
 
 void step_note(struct walker_program *steps, uint16_t tag, struct address value)
@@ -58,6 +62,16 @@ void step_copy(struct walker_program *steps, uint16_t tag, struct address from, 
 void step_require_at_most(struct walker_program *steps, struct address value, uint64_t most)
 {
 	step_add(steps, PYROPROF_STEP_REQUIRE, 0, value, 0, most);
+}
+
+void step_require_order(struct walker_program *steps, uint8_t lower, uint8_t higher)
+{
+	step_require_at_most(steps, difference(higher, lower), INT64_MAX);
+}
+
+void step_require_equal(struct walker_program *steps, uint8_t one, uint8_t other)
+{
+	step_require_at_most(steps, difference(one, other), 0);
 }
 
 void step_require_nonzero(struct walker_program *steps, uint8_t slot)

@@ -2,10 +2,10 @@
 /* Writes a file's walker, in the steps of uapi/pyroprof.h. Sandbox only. */
 #pragma once
 
-#include <gelf.h>
 #include <uapi/pyroprof.h>
 
-#include "model/walker_items.h"
+#include "lang/runtime.h"
+#include "sandbox/elf/elf_file.h"
 #include "sandbox/elf/tables_builder.h"
 
 enum slot {
@@ -49,6 +49,7 @@ void step_add(struct walker_program *steps, enum pyroprof_action action, uint8_t
 void step_set(struct walker_program *steps, uint8_t slot, struct address value);
 void step_load(struct walker_program *steps, uint8_t slot, struct address from);
 void step_load_bits(struct walker_program *steps, uint8_t slot, struct address from, uint64_t mask);
+void step_load_register(struct walker_program *steps, uint8_t slot, uint16_t number);
 void step_note(struct walker_program *steps, uint16_t tag, struct address value);
 void step_note_int(struct walker_program *steps, uint16_t tag, struct address from);
 void step_once(struct walker_program *steps);
@@ -58,12 +59,20 @@ void step_copy(struct walker_program *steps, uint16_t tag, struct address from, 
 	       uint64_t most);
 
 void step_require_at_most(struct walker_program *steps, struct address value, uint64_t most);
+void step_require_order(struct walker_program *steps, uint8_t lower, uint8_t higher);
+void step_require_equal(struct walker_program *steps, uint8_t one, uint8_t other);
 void step_require_nonzero(struct walker_program *steps, uint8_t slot);
 void step_require_bits(struct walker_program *steps, struct address from, uint64_t mask,
 		       uint64_t bits);
 
 /* That the pthread_t at @from is the sampled thread's. */
 void step_require_own_thread(struct walker_program *steps, struct address from);
+
+/*
+ * Adds steps that put in @slot the sampled thread's address of the file's thread-local byte at
+ * @offset. Returns false, and adds no step, if the file does not show where its block is.
+ */
+bool thread_local_find(struct walker_program *steps, uint8_t slot, uint64_t offset);
 
 /* For the macros. The first returns a number that is not 0, and the second 0. */
 size_t step_open(struct walker_program *steps, enum pyroprof_action action, uint8_t slot,
@@ -95,3 +104,11 @@ void steps_set_offsets(struct walker_program *steps, const void *bytes, size_t s
 /* Names the function that holds @address as the evaluator, with the parts that were split off it.
  */
 void steps_set_evaluator(struct walker_program *steps, uint64_t address);
+
+/* Each adds to the walker or sets the offsets, and does nothing for a file that it does not know.
+ */
+#define DECLARE_DESCRIBE(name) void name##_describe(struct walker_program *steps);
+RUNTIMES(DECLARE_DESCRIBE)
+
+/* Fills in @builder's walker, its offsets and its runtime_info. */
+void runtimes_describe(Elf *elf, struct tables_builder *builder);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "describe.h"
+/* Turns a pod into the meta labels that Prometheus would discover, and looks up its owners. */
+#include "pods.h"
 
 #include <curl/curl.h>
 #include <string.h>
@@ -149,20 +150,20 @@ static int take_controller(void *context, json_t *object, struct error *error)
 }
 
 /* A server that is shedding load is left alone for as long as it asks, or longer each time. */
-static void back_off(struct describer *describer, const char *kind, const struct error *error)
+static void back_off(struct owner_cache *cache, const char *kind, const struct error *error)
 {
 	static const struct backoff backoff = { NS_PER_SEC, 64 * NS_PER_SEC };
 	unsigned int seconds;
 
-	describer->pause_ns = backoff_next(backoff, describer->pause_ns);
-	seconds = MAX(describer->pause_ns / NS_PER_SEC, describer->api->retry_after);
-	describer->retry_at = now_ns() + seconds * NS_PER_SEC;
+	cache->pause_ns = backoff_next(backoff, cache->pause_ns);
+	seconds = MAX(cache->pause_ns / NS_PER_SEC, cache->api->retry_after);
+	cache->retry_at = now_ns() + seconds * NS_PER_SEC;
 	log_warning("cannot find the owner of a %s: %s; asking again in %u s", kind, error->text,
 		    seconds);
 }
 
 /* Returns what to remember of it, or NULL if that cannot be known just now. */
-static json_t *look_up(struct describer *describer, const struct workload *workload,
+static json_t *look_up(struct owner_cache *cache, const struct workload *workload,
 		       const json_t *reference, const char *namespace)
 {
 	char *name = curl_easy_escape(NULL, json_text(reference, "name", NULL) ?: "", 0);
@@ -171,38 +172,38 @@ static json_t *look_up(struct describer *describer, const struct workload *workl
 			       workload->resource, name);
 	json_t *controller = NULL;
 	struct error error;
-	int result = api_get(describer->api, path, take_controller, &controller, &error);
+	int result = api_get(cache->api, path, take_controller, &controller, &error);
 
 	curl_free(name);
 	curl_free(space);
 	free(path);
 	if (result && result != 403 && result != 404) {
 		json_decref(controller);
-		back_off(describer, workload->kind, &error);
+		back_off(cache, workload->kind, &error);
 		return NULL;
 	}
-	if (result == 403 && !describer->told_of_refusal)
+	if (result == 403 && !cache->warned_of_refusal)
 		log_warning("cannot find the owner of a %s: %s", workload->kind, error.text);
-	describer->told_of_refusal |= result == 403;
-	describer->pause_ns = 0;
+	cache->warned_of_refusal |= result == 403;
+	cache->pause_ns = 0;
 	return result ? json_integer((json_int_t)now_ns() + (json_int_t)REFUSAL_NS) : controller ?: json_null();
 }
 
-/* Returns an entry of @describer's owners, or NULL. */
-static const json_t *owner_of(struct describer *describer, const struct workload *workload,
+/* Returns an entry of @cache's owners, or NULL. */
+static const json_t *owner_of(struct owner_cache *cache, const struct workload *workload,
 			      const json_t *reference, const char *namespace)
 {
 	const char *uid = json_text(reference, "uid", NULL) ?: "";
-	json_t *owner = json_object_get(describer->owners, uid);
+	json_t *owner = json_object_get(cache->by_uid, uid);
 
 	if (owner && (!json_is_integer(owner) || now_ns() < (uint64_t)json_integer_value(owner)))
 		return owner;
-	if (now_ns() < describer->retry_at)
+	if (now_ns() < cache->retry_at)
 		return NULL;
-	if (json_object_size(describer->owners) >= OWNERS_MAX)
-		json_object_clear(describer->owners);
-	owner = look_up(describer, workload, reference, namespace);
-	return owner && !json_object_set_new(describer->owners, uid, owner) ? owner : NULL;
+	if (json_object_size(cache->by_uid) >= OWNERS_MAX)
+		json_object_clear(cache->by_uid);
+	owner = look_up(cache, workload, reference, namespace);
+	return owner && !json_object_set_new(cache->by_uid, uid, owner) ? owner : NULL;
 }
 
 /* A Deployment names each ReplicaSet after itself and a hash, which it also puts on the pods. */
@@ -218,7 +219,7 @@ static void infer_deployment(json_t *meta, const json_t *pod)
 }
 
 /* Returns false if an owner has yet to be looked up. */
-static bool set_owners(struct describer *describer, json_t *meta, const json_t *pod)
+static bool set_owners(struct owner_cache *cache, json_t *meta, const json_t *pod)
 {
 	const json_t *reference = controller_of(pod), *owner;
 	const struct workload *workload = name_workload(meta, reference);
@@ -227,7 +228,7 @@ static bool set_owners(struct describer *describer, json_t *meta, const json_t *
 	set(meta, META_POD "controller_name", json_text(reference, "name", NULL));
 	if (!workload || !workload->resource)
 		return true;
-	owner = owner_of(describer, workload, reference,
+	owner = owner_of(cache, workload, reference,
 			 json_text(pod, "metadata", "namespace", NULL) ?: "");
 	if (!owner || json_is_integer(owner))
 		infer_deployment(meta, pod);
@@ -236,7 +237,7 @@ static bool set_owners(struct describer *describer, json_t *meta, const json_t *
 	return owner;
 }
 
-json_t *describe_pod(struct describer *describer, const json_t *pod, bool *complete)
+json_t *pod_labels(struct owner_cache *cache, const json_t *pod, bool *complete)
 {
 	const json_t *metadata = json_object_get(pod, "metadata");
 	json_t *meta = json_object();
@@ -251,7 +252,7 @@ json_t *describe_pod(struct describer *describer, const json_t *pod, bool *compl
 	set(meta, META_POD "ready", readiness(pod));
 	set_containers(meta, pod, true);
 	set_containers(meta, pod, false);
-	*complete = set_owners(describer, meta, pod);
+	*complete = set_owners(cache, meta, pod);
 	/* Last, since the daemon takes only so much. */
 	set_map(meta, json_object_get(metadata, "labels"), META_POD "label_",
 		META_POD "labelpresent_");
@@ -261,7 +262,7 @@ json_t *describe_pod(struct describer *describer, const json_t *pod, bool *compl
 }
 
 /* A static pod runs under the kubelet's own uid for it. The API has only a mirror, with another. */
-const char *describe_uid(const json_t *pod)
+const char *pod_uid(const json_t *pod)
 {
 	const char *uid = json_text(pod, "metadata", "uid", NULL);
 

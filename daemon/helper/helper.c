@@ -65,7 +65,7 @@ static enum job_outcome run_on_elf(sandboxed *function, struct work *work)
 
 	vec_push(&fds, work->located.fd);
 	vec_push(&fds, work->job.debug_fd);
-	vec_push(&fds, request->type == JOB_NAME ? work->job.input : -1);
+	vec_push(&fds, request->type == JOB_SYMBOLIZE ? work->job.input : -1);
 	vec_append(&fds, work->dwarf.fds.at, work->dwarf.fds.len);
 	for (size_t i = 0; i < fds.len && request->kind != BINARY_KERNEL; i++)
 		sandbox.mapped += sandbox_mapped_size(fds.at[i]);
@@ -243,7 +243,7 @@ static enum job_outcome serve(struct work *work)
 		return open_handle(work);
 	case JOB_LOAD:
 		return load(work);
-	case JOB_NAME:
+	case JOB_SYMBOLIZE:
 		return symbolize(work);
 	case JOB_METADATA:
 		return read_metadata(work);

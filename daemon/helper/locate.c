@@ -109,7 +109,7 @@ int locate_file(const struct helper_request *request, int handle, struct located
 {
 	const struct file_locator *locator = &request->locator;
 	bool denied, worth_a_search = !ends_with(request->path, DELETED) &&
-				      (request->type == JOB_NAME || !request->signature.ctime);
+				      (request->type == JOB_SYMBOLIZE || !request->signature.ctime);
 
 	snprintf(located->root, sizeof(located->root), "/proc/%u/root", locator->task);
 	/* map_files comes last, as it waits for the mmap lock, which a stuck process may hold. */

@@ -157,7 +157,7 @@ static void take_item(struct function_items *parsed, struct item item)
 		parsed->table.lines = item.bytes;
 	else if (item.tag == TAG_LINE_INDEX)
 		parsed->table.index = item.bytes;
-	parsed->is_verified |= item.tag == TAG_SOUND;
+	parsed->is_verified |= item.tag == TAG_VALIDATED;
 	parsed->singleton |= item.tag == TAG_SINGLETON;
 }
 

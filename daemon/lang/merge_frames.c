@@ -33,7 +33,7 @@ static enum walk_end read_frames(struct merge_scratch *scratch, struct functions
 		if (item.tag == TAG_FRAME && scratch->interpreted.len < MAX_USER_FRAMES) {
 			position = (int32_t)item.value;
 			vec_push(&scratch->interpreted, functions_frame(functions, runtime, 0, 0));
-		} else if (item.tag == TAG_PLACE) {
+		} else if (item.tag == TAG_POSITION) {
 			position = (int32_t)item.value;
 		} else if (item.tag == PYROPROF_ITEM_KEY && scratch->interpreted.len) {
 			scratch->interpreted.at[scratch->interpreted.len - 1] = functions_frame(

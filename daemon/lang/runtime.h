@@ -5,7 +5,7 @@
  *
  * 1. A process maps a file. If the file's name matches one of the runtime's @hints, a helper reads
  *    the file at once, and otherwise when a stack first runs through it.
- * 2. In the sandbox, NAME_describe() in sandbox/lang/ recognises the file. It may write a walker,
+ * 2. In the sandbox, NAME_inspect() in sandbox/lang/ recognises the file. It may write a walker,
  *    which is a short program for the module, and may record the offsets of the runtime's
  *    structures. lang/walkers.c loads the walker into the module.
  * 3. The module runs the walker at each sample. Its output records, called items, carry interpreter
@@ -25,7 +25,7 @@
 #include "base/reader.h"
 #include "model/walker_items.h"
 
-/* A row NAME stands for NAME_runtime in lang/, and NAME_describe() in sandbox/lang/. */
+/* A row NAME stands for NAME_runtime in lang/, and NAME_inspect() in sandbox/lang/. */
 #define RUNTIMES(row) \
 	row(python) row(ruby) row(go) row(thread_labels) row(hotspot) row(v8) row(dotnet)
 

@@ -44,7 +44,7 @@ struct file_locator {
 enum job_type {
 	JOB_OPEN, /* replies with a handle that keeps the file within reach */
 	JOB_LOAD, /* may take that handle, and replies with an image */
-	JOB_NAME, /* takes and gives the files of sandbox/dwarf/lines.h */
+	JOB_SYMBOLIZE, /* takes and gives the files of sandbox/dwarf/lines.h */
 	JOB_METADATA, /* replies with packed facts, if there are any */
 	JOB_NOTHING, /* its reply shows that the helper has started */
 };
@@ -64,8 +64,8 @@ struct helper_request {
 	struct file_locator locator;
 	struct stat_signature
 		signature; /* of the contents that the daemon has; zero if it has none */
-	struct debug_id debug_id; /* for JOB_NAME */
-	bool with_dwarf; /* for JOB_NAME */
+	struct debug_id debug_id; /* for JOB_SYMBOLIZE */
+	bool with_dwarf; /* for JOB_SYMBOLIZE */
 	union {
 		char path[PATH_MAX];
 		struct metadata_query query;

@@ -33,7 +33,7 @@ enum tag {
 	TAG_FILE = TAG_NAME + ENCODING_COUNT,
 	TAG_CLASS = TAG_FILE + ENCODING_COUNT,
 	TAG_SINGLETON, /* the method is the class's own, and not its instances' */
-	TAG_SOUND, /* it has been checked to be a function */
+	TAG_VALIDATED, /* it has been checked to be a function */
 	TAG_LINE_INDEX,
 	TAG_LINES,
 
@@ -44,7 +44,7 @@ enum tag {
 	TAG_SPAN, /* a trace id and a span id */
 	TAG_ATTRIBUTES, /* OpenTelemetry's, whose names are in the process context */
 
-	TAG_PLACE, /* replaces that of the last FRAME */
+	TAG_POSITION, /* replaces that of the last FRAME */
 
 	TAG_FUNCTION_ID, /* for the runtime's own compiler, which reads it later */
 

@@ -165,7 +165,7 @@ static bool ask(struct pool *pool, const struct interval_mapping *mapping, addre
 				   .addresses = addresses,
 				   .with_dwarf = with_dwarf };
 	struct helper_request request = {
-		.type = JOB_NAME,
+		.type = JOB_SYMBOLIZE,
 		.locator = mapping->locator,
 		.signature = mapping->signature,
 		.debug_id = mapping->tables->info.debug_id,

@@ -45,7 +45,7 @@ static void add_interpreted(const char *name)
 	add_item(TAG_FRAME, "", 0);
 	add_item(TAG_NAME, name, strlen(name));
 	add_item(TAG_FILE, "a.rb", strlen("a.rb"));
-	add_item(TAG_SOUND, "", 0);
+	add_item(TAG_VALIDATED, "", 0);
 	add_item(PYROPROF_ITEM_KEY, &key, sizeof(key));
 	add_item(TAG_LINES, &line, sizeof(line));
 	add_item(TAG_ENTRY, "", 0);

@@ -119,7 +119,7 @@ static void extract_tables(Elf *elf, Elf *debug, const GElf_Phdr *eh_frame_hdr,
 	if (!builder->info.is_32bit) {
 		stubs_name(elf, builder);
 		allocator_find_probes(elf, builder);
-		runtimes_describe(elf, builder);
+		runtimes_inspect(elf, builder);
 	}
 	derive_rules(elf, &covered, builder);
 	vec_free(&covered);

@@ -27,7 +27,7 @@ static uint64_t read_version(Elf *elf)
 	return 0;
 }
 
-void dotnet_describe(struct walker_program *steps)
+void dotnet_inspect(struct walker_program *steps)
 {
 	struct dotnet_file file;
 

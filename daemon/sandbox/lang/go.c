@@ -280,7 +280,7 @@ static void describe_thread(struct walker_program *steps, const struct row *row)
 	}
 }
 
-void go_describe(struct walker_program *steps)
+void go_inspect(struct walker_program *steps)
 {
 	uint32_t version = steps->builder->parts[PART_PCLNTAB].size ? find_version(steps->elf) : 0;
 

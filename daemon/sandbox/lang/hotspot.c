@@ -3,7 +3,7 @@
 #include "lang/hotspot/hotspot.h"
 #include "sandbox/lang/walker_program.h"
 
-void hotspot_describe(struct walker_program *steps)
+void hotspot_inspect(struct walker_program *steps)
 {
 	static const char *const names[] = {
 		"gHotSpotVMStructs",

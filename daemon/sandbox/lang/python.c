@@ -145,7 +145,7 @@ static void describe_code(struct walker_program *steps, const struct offsets *of
 	step_once(steps);
 	require_type(steps, of, of->code_name, of->compact_bit ? FLAG_TEXT : FLAG_BYTES);
 	require_type(steps, of, of->code_lines, FLAG_BYTES);
-	step_note(steps, TAG_SOUND, at(0, 0));
+	step_note(steps, TAG_VALIDATED, at(0, 0));
 	in_repeatable_group(steps) copy_bytes(steps, of, TAG_LINES, PYROPROF_MAX_COPY_SIZE);
 }
 
@@ -153,7 +153,7 @@ static void describe_frame(struct walker_program *steps, const struct offsets *o
 {
 	step_load_bits(steps, CODE, at(FRAME, of->frame_code), ~(uint64_t)REFERENCE_TAGS);
 	if (!of->code_bytecode) {
-		step_note_int(steps, TAG_FRAME, at(FRAME, of->frame_place));
+		step_note_int(steps, TAG_FRAME, at(FRAME, of->frame_instr));
 	} else {
 		step_set(steps, OBJECT, at(CODE, of->code_bytecode));
 		if (of->frame_copy) {
@@ -164,7 +164,7 @@ static void describe_frame(struct walker_program *steps, const struct offsets *o
 					  indexed(OBJECT, SIZE, 8, of->copies_array));
 			}
 		}
-		step_load(steps, SLOT_SCRATCH, at(FRAME, of->frame_place));
+		step_load(steps, SLOT_SCRATCH, at(FRAME, of->frame_instr));
 		step_note(steps, TAG_FRAME, difference(SLOT_SCRATCH, OBJECT));
 	}
 	in_repeatable_group(steps) describe_code(steps, of);
@@ -254,7 +254,7 @@ static void describe_thread(struct walker_program *steps, const struct row *row)
 	describe_frames(steps, row);
 }
 
-void python_describe(struct walker_program *steps)
+void python_inspect(struct walker_program *steps)
 {
 	uint64_t evaluator = builder_function(steps->builder, "_PyEval_EvalFrameDefault")
 				     ?: builder_function(steps->builder, "PyEval_EvalFrameEx");

@@ -9,7 +9,7 @@ struct offsets {
 	uint16_t interpreters, interpreter_next, interpreter_threads;
 	uint16_t thread_next, thread_id, thread_frame, thread_context;
 	uint16_t thread_cframe, cframe_frame, thread_chunk, chunk_previous, chunk_data;
-	uint16_t frame_previous, frame_code, frame_place, frame_owner, entry_owner, frame_copy;
+	uint16_t frame_previous, frame_code, frame_instr, frame_owner, entry_owner, frame_copy;
 	uint16_t code_name, code_file, code_first_line, code_lines, code_bytecode;
 	uint16_t code_copies, copies_array; /* a thread's own bytecode, without the GIL */
 	uint16_t object_type, object_size, type_flags, type_item_size, bytes_data;

@@ -183,7 +183,7 @@ static void describe_function(struct walker_program *steps, const struct ruby_of
 		in_group(steps)
 			describe_class(steps, of);
 	}
-	step_note(steps, TAG_SOUND, at(0, 0));
+	step_note(steps, TAG_VALIDATED, at(0, 0));
 	in_repeatable_group(steps) describe_lines(steps, of);
 }
 
@@ -193,7 +193,7 @@ static void describe_frame(struct walker_program *steps, const struct ruby_offse
 		find_method(steps);
 	step_load(steps, BODY, at(ISEQ, of->iseq_body));
 	step_load(steps, OBJECT, at(BODY, of->body_code));
-	step_note(steps, TAG_PLACE, difference(PC, OBJECT));
+	step_note(steps, TAG_POSITION, difference(PC, OBJECT));
 	in_repeatable_group(steps) describe_function(steps, of);
 }
 
@@ -287,7 +287,7 @@ static uint64_t find_evaluator(struct walker_program *steps)
 	return best;
 }
 
-void ruby_describe(struct walker_program *steps)
+void ruby_inspect(struct walker_program *steps)
 {
 	const struct ruby_offsets *row;
 	struct reader numbers;

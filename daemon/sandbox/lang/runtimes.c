@@ -2,24 +2,24 @@
 /* Asks each language whether a file holds its runtime. See lang/runtime.h. */
 #include "sandbox/lang/walker_program.h"
 
-#define ROW(name) name##_describe,
-static void (*const describers[])(struct walker_program *steps) = { NULL, RUNTIMES(ROW) };
+#define ROW(name) name##_inspect,
+static void (*const inspectors[])(struct walker_program *steps) = { NULL, RUNTIMES(ROW) };
 
 /* A file may have the request labels of any number of runtimes, but the frames of only one. */
-void runtimes_describe(Elf *elf, struct tables_builder *builder)
+void runtimes_inspect(Elf *elf, struct tables_builder *builder)
 {
 	struct runtime_info *info = &builder->info.runtime;
 	struct walker_program steps = { .elf = elf, .builder = builder };
 
 	step_set(&steps, SLOT_BASE, at(0, 0));
 	step_note(&steps, TAG_TABLES, at(0, 0));
-	for (uint32_t i = 1; i < ARRAY_SIZE(describers); i++) {
+	for (uint32_t i = 1; i < ARRAY_SIZE(inspectors); i++) {
 		size_t before = steps.all.len;
 
 		if (runtime_of(i) && info->language)
 			continue;
 		in_group(&steps)
-			describers[i](&steps);
+			inspectors[i](&steps);
 		if (runtime_of(i) && (steps.all.len > before || builder->parts[PART_OFFSETS].size))
 			info->language = i;
 	}

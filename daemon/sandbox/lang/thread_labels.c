@@ -92,7 +92,7 @@ static void describe_custom(struct walker_program *steps)
 	}
 }
 
-void thread_labels_describe(struct walker_program *steps)
+void thread_labels_inspect(struct walker_program *steps)
 {
 	GElf_Phdr locals;
 

@@ -162,7 +162,7 @@ static void write_walker(struct walker_program *steps, const struct v8_offsets *
 	}
 }
 
-void v8_describe(struct walker_program *steps)
+void v8_inspect(struct walker_program *steps)
 {
 	Elf *elf = steps->elf;
 	struct v8_offsets offsets = { 0 };

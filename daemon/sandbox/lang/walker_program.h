@@ -107,8 +107,8 @@ void steps_set_evaluator(struct walker_program *steps, uint64_t address);
 
 /* Each adds to the walker or sets the offsets, and does nothing for a file that it does not know.
  */
-#define DECLARE_DESCRIBE(name) void name##_describe(struct walker_program *steps);
-RUNTIMES(DECLARE_DESCRIBE)
+#define DECLARE_INSPECT(name) void name##_inspect(struct walker_program *steps);
+RUNTIMES(DECLARE_INSPECT)
 
 /* Fills in @builder's walker, its offsets and its runtime_info. */
-void runtimes_describe(Elf *elf, struct tables_builder *builder);
+void runtimes_inspect(Elf *elf, struct tables_builder *builder);

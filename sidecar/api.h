@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* GET requests to the Kubernetes API server. The token is read for each, since it is rotated. */
+/* GET requests to the Kubernetes API server. Each rereads the token, which is rotated. Sidecar. */
 #pragma once
 
 #include <jansson.h>
@@ -19,11 +19,11 @@ struct api {
 typedef int api_handler(void *context, json_t *document, struct error *error);
 
 /*
- * Hands over each JSON document of the reply as it comes, one to a line. Returns 0; or else the
- * HTTP status, or -1 if that is not to blame.
+ * Calls @handler for each line of the response, a JSON document, as it arrives. Returns 0, or an
+ * HTTP status other than 200, or -1 for any other failure.
  */
 int api_get(struct api *api, const char *path, api_handler *handler, void *context,
 	    struct error *error);
 
-/* The text at a path of keys that ends with NULL, or NULL. */
+/* The string at a path of keys that ends with NULL. Returns NULL if there is none. */
 const char *json_text(const json_t *json, ...) __attribute__((sentinel));

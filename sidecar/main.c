@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-/* pyroprof-sidecar: what the daemon needs from the network, fetched with no privileges. */
+/* pyroprof-sidecar: watches pods or scrapes profiles for the daemon, with no privileges. */
 #include <curl/curl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -96,8 +96,7 @@ static void follow(struct pods *pods)
 				log_info("listed the node's pods, and is watching them");
 			while (!(result = pods_watch(pods, &error)))
 				pause_about(backoff.first_ns);
-			/* A watch that was turned away has missed nothing, and a list costs more.
-			 */
+			/* After a 429, watch again: nothing was missed, and a list costs more. */
 			listed = result == 429;
 		}
 		if (now_ns() - began_at > 2 * backoff.longest_ns)
@@ -110,7 +109,7 @@ static void follow(struct pods *pods)
 	}
 }
 
-/* A container's first process has no default action for a signal. */
+/* A container's first process ignores any signal that has no handler. */
 static void leave(int number)
 {
 	(void)number;

@@ -10,14 +10,14 @@
 
 #define OWNERS_MAX 10000
 #define UID_LENGTH_MAX 36
-#define REFUSAL_NS (600 * NS_PER_SEC) /* the role may have been put right by then */
+#define REFUSAL_NS (600 * NS_PER_SEC) /* how long a 403 or 404 is remembered */
 
-/* It repeats the whole manifest, with any secret in its environment. */
+/* This annotation repeats the whole manifest, with any secret in a container's environment. */
 #define APPLIED_MANIFEST "kubectl.kubernetes.io/last-applied-configuration"
 
 static const struct workload {
 	const char *kind, *meta;
-	const char *group, *resource; /* for one that another may own */
+	const char *group, *resource; /* the API path, for a kind that may have an owner */
 } workloads[] = {
 	{ "Deployment", META_POD "deployment_name", NULL, NULL },
 	{ "StatefulSet", META_POD "statefulset_name", NULL, NULL },
@@ -149,7 +149,7 @@ static int take_controller(void *context, json_t *object, struct error *error)
 	return 0;
 }
 
-/* A server that is shedding load is left alone for as long as it asks, or longer each time. */
+/* Pauses look-ups for as long as the server asks, or for longer after each failure. */
 static void back_off(struct owner_cache *cache, const char *kind, const struct error *error)
 {
 	static const struct backoff backoff = { NS_PER_SEC, 64 * NS_PER_SEC };
@@ -162,7 +162,7 @@ static void back_off(struct owner_cache *cache, const char *kind, const struct e
 		    seconds);
 }
 
-/* Returns what to remember of it, or NULL if that cannot be known just now. */
+/* Returns the cache entry for the workload at @reference, or NULL if the request failed. */
 static json_t *look_up(struct owner_cache *cache, const struct workload *workload,
 		       const json_t *reference, const char *namespace)
 {
@@ -186,10 +186,12 @@ static json_t *look_up(struct owner_cache *cache, const struct workload *workloa
 		log_warning("cannot find the owner of a %s: %s", workload->kind, error.text);
 	cache->warned_of_refusal |= result == 403;
 	cache->pause_ns = 0;
-	return result ? json_integer((json_int_t)now_ns() + (json_int_t)REFUSAL_NS) : controller ?: json_null();
+	if (result)
+		return json_integer((json_int_t)now_ns() + (json_int_t)REFUSAL_NS);
+	return controller ?: json_null();
 }
 
-/* Returns an entry of @cache's owners, or NULL. */
+/* Returns the workload's cache entry, and looks it up if need be. NULL if that must wait. */
 static const json_t *owner_of(struct owner_cache *cache, const struct workload *workload,
 			      const json_t *reference, const char *namespace)
 {
@@ -253,7 +255,7 @@ json_t *pod_labels(struct owner_cache *cache, const json_t *pod, bool *complete)
 	set_containers(meta, pod, true);
 	set_containers(meta, pod, false);
 	*complete = set_owners(cache, meta, pod);
-	/* Last, since the daemon takes only so much. */
+	/* Labels and annotations come last, since the daemon limits the total size. */
 	set_map(meta, json_object_get(metadata, "labels"), META_POD "label_",
 		META_POD "labelpresent_");
 	set_map(meta, json_object_get(metadata, "annotations"), META_POD "annotation_",
@@ -261,7 +263,7 @@ json_t *pod_labels(struct owner_cache *cache, const json_t *pod, bool *complete)
 	return meta;
 }
 
-/* A static pod runs under the kubelet's own uid for it. The API has only a mirror, with another. */
+/* A static pod runs under the kubelet's uid for it. The API has a mirror pod, with another uid. */
 const char *pod_uid(const json_t *pod)
 {
 	const char *uid = json_text(pod, "metadata", "uid", NULL);

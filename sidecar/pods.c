@@ -17,15 +17,15 @@ static int write_meta_labels(const struct pods *pods, const char *uid, const jso
 			     struct error *error)
 {
 	char *path = xasprintf("%s/%s" SUFFIX, pods->directory, uid);
-	char *builder = xasprintf("%s/.draft", pods->directory);
+	char *temporary = xasprintf("%s/.draft", pods->directory);
 	json_t *old = json_load_file(path, 0, NULL);
 	int result = 0;
 
 	if (!json_equal(old, meta) &&
-	    (json_dump_file(meta, builder, JSON_PRESERVE_ORDER) || rename(builder, path)))
+	    (json_dump_file(meta, temporary, JSON_PRESERVE_ORDER) || rename(temporary, path)))
 		result = fail(error, "cannot write %s: %m", path);
 	json_decref(old);
-	free(builder);
+	free(temporary);
 	free(path);
 	return result;
 }
@@ -143,7 +143,7 @@ static int request(struct pods *pods, char *path, api_handler *handler, struct e
 	return result;
 }
 
-/* Version 0 lets a server answer from its cache. That may be stale, so only the first list does. */
+/* Version 0 lets the server answer from a cache that may be stale. Only the first list uses it. */
 int pods_list(struct pods *pods, struct error *error)
 {
 	return request(pods, xasprintf(ROUTE, pods->selector, pods->version ? "" : "0"), on_list,

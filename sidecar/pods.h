@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Keeps a directory in step with a node's pods: a file of facts for each, replaced whole. */
+/* Keeps a directory in step with a node's pods, with a file of meta labels for each. Sidecar. */
 #pragma once
 
 #include "api.h"
@@ -7,8 +7,8 @@
 struct owner_cache {
 	struct api *api;
 	/*
-	 * By uid: the reference to each one's own controller, or null if it has none. For one that
-	 * has gone or that we may not read, the time until which we do not ask again.
+	 * For each workload, the reference to its own controller, or null if it has none. For a
+	 * workload that is gone or that we may not read, the time at which to ask again.
 	 */
 	json_t *by_uid;
 	uint64_t retry_at; /* after a failure, no owner is looked up until then */
@@ -22,17 +22,17 @@ struct pods {
 	const char *selector; /* escaped for a query */
 	char *version; /* the resource version that the directory has reached, escaped likewise */
 	json_t *incomplete; /* by uid: the pods whose owners have yet to be looked up */
-	bool watch_is_brief; /* it ends in time to look those up */
+	bool watch_is_brief; /* the watch ends in time to retry those look-ups */
 };
 
-/* Nothing is removed unless the whole list has come. */
+/* Lists all pods. No file is removed unless the whole list has arrived. */
 int pods_list(struct pods *pods, struct error *error);
 
 /* Follows changes for some minutes. After a failure other than HTTP 429, list again. */
 int pods_watch(struct pods *pods, struct error *error);
 
-/* Sets *@complete to false if an owner cannot be looked up until @owners's retry_at. */
+/* The meta labels of @pod. *@complete is false if an owner's look-up has to be retried. */
 json_t *pod_labels(struct owner_cache *owners, const json_t *pod, bool *complete);
 
-/* The uid in its cgroup's path, or NULL if it has none that is fit for a file's name. */
+/* The uid in the pod's cgroup path, or NULL if it has none that is safe as a file's name. */
 const char *pod_uid(const json_t *pod);

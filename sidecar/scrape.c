@@ -29,7 +29,7 @@ static size_t on_header(char *bytes, size_t one, size_t size, void *from_go)
 	return size;
 }
 
-/* It follows no redirect. The process ends soon, so nothing in this file is freed. */
+/* Follows no redirect. The process serves one request and exits, so nothing is freed. */
 static int fetch(const struct scrape_request *request, byte_vec *body, struct error *error)
 {
 	CURL *curl = curl_easy_init();
@@ -68,7 +68,7 @@ static int fetch(const struct scrape_request *request, byte_vec *body, struct er
 	return 0;
 }
 
-/* The parser keeps neither the connection nor the daemon's socket, which brings others' URLs. */
+/* The sandbox keeps neither the connection nor the daemon's socket, which carries other URLs. */
 static void serve(const struct scrape_request *request, int file, struct scrape_reply *reply)
 {
 	struct scrape_job job = { .request = request, .file = file };
@@ -83,7 +83,7 @@ static void serve(const struct scrape_request *request, int file, struct scrape_
 		.if_too_large = "leave this type out",
 	};
 
-	/* One that was killed may have written half of the totals, so they then count as none. */
+	/* A killed sandbox may have written half of the totals, so their size is then zero. */
 	if (fetch(request, &job.body, &reply->problem) ||
 	    sandbox_run(&sandbox, &reply->problem) == -EAGAIN)
 		return;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Fetches Go services' profiles for the daemon, with no privileges and a process for each. */
+/* Scrapes Go services' profiles for the daemon, unprivileged, in a process for each request. */
 #pragma once
 
 #include "model/scrape_protocol.h"

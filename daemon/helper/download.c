@@ -14,12 +14,12 @@
 
 #include "sandbox/sandbox.h"
 
-#define STEP (100 * KIB) /* so much must come in each timeout, as for other clients */
+#define STEP (100 * KIB) /* this much must arrive in each timeout, as in libdebuginfod */
 #define MEMORY_MAX (256 * MIB)
 #define REDIRECTS_MAX 5L
 
-/* What the child leaves for its parent. */
-struct report {
+/* What the child writes for its parent, in shared memory. */
+struct curl_result {
 	bool ended;
 	CURLcode code;
 	long status;
@@ -31,7 +31,7 @@ static size_t on_body(char *bytes, size_t one, size_t size, void *context)
 	return write(*(int *)context, bytes, size) == (ssize_t)size ? size : 0;
 }
 
-static void run_child(const char *url, int pipe_fd, uint64_t size_max, struct report *report)
+static void run_child(const char *url, int pipe_fd, uint64_t size_max, struct curl_result *report)
 {
 	const int kept[] = { pipe_fd, STDOUT_FILENO, STDERR_FILENO };
 	CURL *curl;
@@ -100,7 +100,7 @@ static enum download_result copy(int from, int to, const struct fetch_request *l
 	}
 }
 
-static enum download_result judge(struct report report, struct error *error)
+static enum download_result classify(struct curl_result report, struct error *error)
 {
 	if (!report.ended) {
 		fail(error, "cannot be asked, as the process for that ended early");
@@ -123,8 +123,8 @@ static enum download_result judge(struct report report, struct error *error)
 enum download_result download(const char *url, int fd, const struct fetch_request *limits,
 			      struct error *error)
 {
-	struct report *report = mmap(NULL, sizeof(*report), PROT_READ | PROT_WRITE,
-				     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	struct curl_result *report = mmap(NULL, sizeof(*report), PROT_READ | PROT_WRITE,
+					  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	enum download_result result = DOWNLOAD_FAILED;
 	int ends[2] = { -1, -1 };
 	pid_t child = report == MAP_FAILED || pipe2(ends, O_CLOEXEC) ? -1 : fork();
@@ -140,7 +140,7 @@ enum download_result download(const char *url, int fd, const struct fetch_reques
 		waitpid(child, NULL, 0);
 	}
 	if (result == DOWNLOAD_DONE)
-		result = judge(*report, error);
+		result = classify(*report, error);
 	close_fd(&ends[0]);
 	if (report != MAP_FAILED)
 		munmap(report, sizeof(*report));

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * One GET, by a child that has no privileges and none of our descriptors. Its caller keeps the
- * limits, so they hold whatever a server does to libcurl. Fetcher only.
+ * Makes one HTTP GET, in a child that has no privileges and no descriptor of the cache. The parent
+ * enforces the limits, so they hold even if a server subverts libcurl. Fetcher only.
  */
 #pragma once
 
@@ -12,9 +12,8 @@ enum download_result {
 	DOWNLOAD_NOT_FOUND,
 	DOWNLOAD_TOO_LARGE,
 	DOWNLOAD_FAILED,
-	DOWNLOAD_UNAVAILABLE, /* the server is absent or slow, so the next file would fare no better
-			       */
-	DOWNLOAD_UNWANTED, /* our standard input was closed */
+	DOWNLOAD_UNAVAILABLE, /* the server is down or slow, so other files would fail too */
+	DOWNLOAD_UNWANTED, /* the daemon has closed our standard input */
 };
 
 /* Appends the body to @fd. No error repeats @url, which may hold a password. */

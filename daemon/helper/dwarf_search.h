@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * Finds the other files that a binary's DWARF refers to: dwz's shared file, and split units. The
- * target chose their names, so each file is first tried in a sandbox of its own, and the binary's
- * parser gets only those that have the id that it asked for. Any call may hang. Helper only.
+ * target chose their names, so each candidate is first checked in a sandbox of its own, and the
+ * binary's parser gets only those with the right id. Any call may hang. Helper only.
  */
 #pragma once
 
@@ -14,7 +14,7 @@ typedef VEC(int) fd_list;
 
 struct dwarf_search {
 	const char *path, *build_id; /* the binary's */
-	const char *root; /* that it was found under; "" for our own */
+	const char *root; /* the root that the binary was found under; "" for our own */
 	int debug_fd; /* its debug file, or -1 */
 	const text_list *directories; /* an entry may also be a .dwp file */
 	const struct sandbox *limits;
@@ -23,7 +23,7 @@ struct dwarf_search {
 	fd_list fds; /* each descriptor in @files, once */
 };
 
-/* Seeks what a parser has written to @wanted. A file that is not found is no failure. */
+/* Looks for the files that a sandbox has listed in @wanted. A missing file is not an error. */
 int dwarf_search_run(struct dwarf_search *search, enum lines_need need, int wanted,
 		     struct error *error);
 

@@ -14,17 +14,17 @@
 #include "store/store.h"
 
 #define PARTIAL "partial."
-#define AWAY_NS (600 * NS_PER_SEC)
+#define RETRY_NS (600 * NS_PER_SEC)
 #define CHECK_MEMORY (1024 * MIB)
 
 struct server {
 	const char *url;
-	uint64_t away_until;
+	uint64_t retry_at;
 };
 
 typedef VEC(struct server) server_list;
 
-struct cached {
+struct cached_file {
 	const char *path;
 	uint64_t used_at, size;
 };
@@ -54,14 +54,14 @@ static int check_file(int fd, struct fetch_reply *reply, struct error *error)
 
 static int compare_by_use(const void *a, const void *b)
 {
-	return compare_u64(((const struct cached *)b)->used_at,
-			   ((const struct cached *)a)->used_at);
+	return compare_u64(((const struct cached_file *)b)->used_at,
+			   ((const struct cached_file *)a)->used_at);
 }
 
 /* Removes the files that were used longest ago, until the rest fit. */
 static void trim_cache(uint64_t size_max)
 {
-	VEC(struct cached) files = { 0 };
+	VEC(struct cached_file) files = { 0 };
 	glob_t names = { 0 };
 	struct stat status;
 	uint64_t total = 0;
@@ -83,7 +83,7 @@ static void trim_cache(uint64_t size_max)
 	globfree(&names);
 }
 
-/* A download that is under way is locked, since commands that run at once share a cache. */
+/* Removes abandoned downloads. Concurrent commands share a cache, so each locks its own. */
 static void remove_leftovers(void)
 {
 	glob_t names = { 0 };
@@ -100,8 +100,8 @@ static void remove_leftovers(void)
 }
 
 /* Names the server by its host alone, since the rest of a URL may be secret. */
-static void blame(const struct server *server, enum fetch_outcome outcome, const char *what,
-		  struct fetch_reply *reply)
+static void report_server(const struct server *server, enum fetch_outcome outcome, const char *what,
+			  struct fetch_reply *reply)
 {
 	const char *host = strstr(server->url, "://") + strlen("://");
 
@@ -121,7 +121,7 @@ static int move_into_cache(const char *partial, const char *path, struct error *
 	return result;
 }
 
-/* Returns the file's new state in @reply. It is in the cache only once it has been checked. */
+/* Sets the outcome in @reply. A file enters the cache only after a sandbox has checked it. */
 static void ask_server(struct server *server, const struct fetch_request *request, const char *path,
 		       struct fetch_reply *reply)
 {
@@ -130,23 +130,23 @@ static void ask_server(struct server *server, const struct fetch_request *reques
 	char partial[] = PARTIAL "XXXXXX";
 	int fd = mkostemp(partial, O_CLOEXEC);
 	enum download_result result = DOWNLOAD_UNAVAILABLE;
-	struct error cause, said;
+	struct error cause, problem;
 
 	if (fd < 0 || flock(fd, LOCK_EX))
 		fail(&cause, "is not asked, as the cache cannot be written: %m");
 	else
 		result = download(url, fd, request, &cause);
 	if (result == DOWNLOAD_UNAVAILABLE)
-		server->away_until = now_ns() + AWAY_NS;
+		server->retry_at = now_ns() + RETRY_NS;
 	if (result == DOWNLOAD_UNAVAILABLE || result == DOWNLOAD_FAILED) {
-		blame(server, FETCH_FAILED, cause.text, reply);
+		report_server(server, FETCH_FAILED, cause.text, reply);
 	} else if (result == DOWNLOAD_TOO_LARGE) {
-		fail(&said, "has it, but it is over the limit of %llu bytes",
+		fail(&problem, "has it, but it is over the limit of %llu bytes",
 		     (unsigned long long)request->file_size);
-		blame(server, FETCH_REFUSED, said.text, reply);
+		report_server(server, FETCH_REFUSED, problem.text, reply);
 	} else if (result == DOWNLOAD_DONE && check_file(fd, reply, &cause)) {
-		fail(&said, "sent a wrong file for build id %s: %s", reply->id, cause.text);
-		blame(server, FETCH_REFUSED, said.text, reply);
+		fail(&problem, "sent a wrong file for build id %s: %s", reply->id, cause.text);
+		report_server(server, FETCH_REFUSED, problem.text, reply);
 	} else if (result == DOWNLOAD_DONE) {
 		reply->outcome =
 			move_into_cache(partial, path, &reply->problem) ? FETCH_FAILED : FETCH_DONE;
@@ -171,7 +171,7 @@ static void fetch(server_list *servers, const struct fetch_request *request,
 	}
 	close_fd(&fd);
 	for (size_t i = 0; i < servers->len && reply->outcome != FETCH_DONE; i++) {
-		if (now_ns() >= servers->at[i].away_until)
+		if (now_ns() >= servers->at[i].retry_at)
 			ask_server(&servers->at[i], request, path, reply);
 		else
 			reply->outcome = FETCH_FAILED;
@@ -179,7 +179,7 @@ static void fetch(server_list *servers, const struct fetch_request *request,
 	free(path);
 }
 
-/* Without its dwz file, a debug file still has all but the names of some inlined calls. */
+/* Also fetches the dwz file. Without it, only the names of some inlined calls are missing. */
 static void serve(server_list *servers, const struct fetch_request *request,
 		  struct fetch_reply *reply)
 {
@@ -200,7 +200,7 @@ static void serve(server_list *servers, const struct fetch_request *request,
 	free(path);
 }
 
-/* Files are made and removed there with our privileges, so nobody else may arrange it. */
+/* We create and remove files in the cache with our privileges, so only we may write to it. */
 static int enter_cache(const char *path, struct error *error)
 {
 	struct stat status;

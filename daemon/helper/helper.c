@@ -36,18 +36,19 @@ static const struct sandbox limits = {
 	.on_progress = report_progress,
 };
 
-/* The caller has filled in the function, and the files that it may use. */
-static enum job_outcome run_sandboxed(struct sandbox sandbox, struct work *work)
+static enum job_outcome run_sandboxed(struct work *work, sandboxed *function, const int *fds,
+				      size_t fd_count, size_t mapped)
 {
+	struct sandbox sandbox = limits;
 	int result;
 
 	work->job.binary_fd = work->located.fd;
+	sandbox.function = function;
 	sandbox.state = &work->job;
 	sandbox.result_size = sizeof(work->job.results);
-	sandbox.memory = limits.memory;
-	sandbox.if_corrupt = limits.if_corrupt;
-	sandbox.if_too_large = limits.if_too_large;
-	sandbox.on_progress = limits.on_progress;
+	sandbox.fds = fds;
+	sandbox.fd_count = fd_count;
+	sandbox.mapped = mapped;
 	result = sandbox_run(&sandbox, &work->reply.problem);
 	work->reply.killed = result == SANDBOX_KILLED;
 	if (work->reply.killed || result == -EAGAIN)
@@ -55,31 +56,29 @@ static enum job_outcome run_sandboxed(struct sandbox sandbox, struct work *work)
 	return result ? OUTCOME_FAILED : OUTCOME_DONE;
 }
 
-/* @function maps the binary, its debug files and a question, if there are such. */
+/* Runs @function with the binary, its debug files, any query and the output open. */
 static enum job_outcome run_on_elf(sandboxed *function, struct work *work)
 {
 	const struct helper_request *request = work->job.request;
-	struct sandbox sandbox = { .function = function };
 	enum job_outcome outcome;
 	fd_list fds = { 0 };
+	size_t mapped = 0;
 
 	vec_push(&fds, work->located.fd);
 	vec_push(&fds, work->job.debug_fd);
 	vec_push(&fds, request->type == JOB_SYMBOLIZE ? work->job.input : -1);
 	vec_append(&fds, work->dwarf.fds.at, work->dwarf.fds.len);
 	for (size_t i = 0; i < fds.len && request->kind != BINARY_KERNEL; i++)
-		sandbox.mapped += sandbox_mapped_size(fds.at[i]);
+		mapped += sandbox_mapped_size(fds.at[i]);
 	vec_push(&fds, work->job.output);
-	sandbox.fds = fds.at;
-	sandbox.fd_count = fds.len;
-	outcome = run_sandboxed(sandbox, work);
+	outcome = run_sandboxed(work, function, fds.at, fds.len, mapped);
 	vec_free(&fds);
 	return outcome;
 }
 
 /*
- * A target chooses what these paths lead to. Each file is tried in a sandbox of its own, so that
- * the binary's parser gets neither a file that is not its own, nor the room to map one.
+ * The target controls where the paths of debug files lead. So each candidate is checked in a
+ * sandbox of its own, and the binary's parser gets neither a wrong file nor the room to map one.
  */
 static enum job_outcome choose_debug_file(struct work *work)
 {
@@ -88,13 +87,10 @@ static enum job_outcome choose_debug_file(struct work *work)
 	locate_debug_files(work->job.request->path, &wanted.debug_id, work->debug_directories,
 			   &work->located);
 	for (size_t i = 0; i < work->located.debug_count; i++) {
-		struct sandbox sandbox = { job_match_debug_file, .fds = &work->job.debug_fd,
-					   .fd_count = 1 };
-		enum job_outcome outcome;
+		int fd = work->job.debug_fd = work->located.debug_fds[i];
+		enum job_outcome outcome =
+			run_sandboxed(work, job_match_debug_file, &fd, 1, sandbox_mapped_size(fd));
 
-		work->job.debug_fd = work->located.debug_fds[i];
-		sandbox.mapped = sandbox_mapped_size(work->job.debug_fd);
-		outcome = run_sandboxed(sandbox, work);
 		work->job.results = wanted;
 		if (outcome != OUTCOME_FAILED)
 			return outcome;
@@ -104,8 +100,8 @@ static enum job_outcome choose_debug_file(struct work *work)
 	return OUTCOME_DONE;
 }
 
-/* These go into paths that are opened with privileges. */
-static void distrust(struct debug_id *debug_id)
+/* A sandbox read the build id and the link, and they go into paths that we open with privileges. */
+static void sanitize(struct debug_id *debug_id)
 {
 	debug_id->build_id[sizeof(debug_id->build_id) - 1] = '\0';
 	debug_id->build_id[strspn(debug_id->build_id, "0123456789abcdef")] = '\0';
@@ -125,7 +121,7 @@ static enum job_outcome find(struct work *work)
 		       : OUTCOME_UNCHANGED;
 }
 
-/* Closing an O_PATH descriptor asks nothing of the file's server, so the daemon may hold one. */
+/* The daemon may hold an O_PATH descriptor, since closing one never waits on the file system. */
 static enum job_outcome open_handle(struct work *work)
 {
 	enum job_outcome found = find(work);
@@ -154,7 +150,7 @@ static enum job_outcome load(struct work *work)
 			outcome = run_on_elf(job_identify, work);
 		if (outcome != OUTCOME_DONE)
 			return outcome;
-		distrust(&work->job.results.debug_id);
+		sanitize(&work->job.results.debug_id);
 		if (choose_debug_file(work) != OUTCOME_DONE)
 			return OUTCOME_MISSING;
 	}
@@ -166,7 +162,7 @@ static enum job_outcome load(struct work *work)
 	return outcome;
 }
 
-/* The parser runs again each time that it has asked for other files, which is twice at most. */
+/* The job runs again each time that it asks for other files, which is at most twice. */
 static enum job_outcome symbolize_with_files(struct work *work)
 {
 	enum job_outcome outcome;
@@ -206,7 +202,7 @@ static enum job_outcome symbolize(struct work *work)
 
 	if (request->with_dwarf) {
 		work->job.results.debug_id = request->debug_id;
-		distrust(&work->job.results.debug_id);
+		sanitize(&work->job.results.debug_id);
 		if (!locate_file(request, -1, located, &ignored) &&
 		    (located->signature.size != request->signature.size ||
 		     located->signature.mtime != request->signature.mtime))
@@ -222,16 +218,17 @@ static enum job_outcome symbolize(struct work *work)
 static enum job_outcome read_metadata(struct work *work)
 {
 	int fds[METADATA_FILES_MAX + 1];
-	struct sandbox sandbox = { job_read_metadata, .fds = fds };
+	size_t count = 0;
 	bool done;
 
 	metadata_find(&work->job.request->query, &work->job.metadata);
 	if (work->job.metadata.count)
 		work->job.output = scratch_open(&work->reply.problem);
-	fds[sandbox.fd_count++] = work->job.output;
+	fds[count++] = work->job.output;
 	for (size_t i = 0; i < work->job.metadata.count; i++)
-		fds[sandbox.fd_count++] = work->job.metadata.at[i].fd;
-	done = work->job.output >= 0 && run_sandboxed(sandbox, work) == OUTCOME_DONE;
+		fds[count++] = work->job.metadata.at[i].fd;
+	done = work->job.output >= 0 &&
+	       run_sandboxed(work, job_read_metadata, fds, count, 0) == OUTCOME_DONE;
 	metadata_close(&work->job.metadata);
 	return done ? OUTCOME_DONE : OUTCOME_MISSING;
 }

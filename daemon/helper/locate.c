@@ -28,7 +28,7 @@ int open_in_root(const char *root, const char *path, int flags)
 	int top = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	int fd = (int)syscall(OPENAT2, top, path, &how, sizeof(how));
 
-	/* An older kernel, or a seccomp filter that is older than the call, refuses it. */
+	/* An older kernel refuses openat2(), and so does a seccomp filter that predates it. */
 	if (fd < 0 && (errno == ENOSYS || errno == EPERM || errno == EAGAIN))
 		fd = openat(top, path + strspn(path, "/"), flags);
 	close_fd(&top);
@@ -61,7 +61,7 @@ static bool PRINTF_LIKE(3) try_path(const struct helper_request *request, struct
 	return true;
 }
 
-/* Where code comes first in a file, the loader maps all of it as code, and then cuts that short. */
+/* If a file starts with code, the loader maps all of it as code and then shrinks the mapping. */
 static bool try_shorter_mapping(const struct helper_request *request, struct located *located)
 {
 	char *pattern = xasprintf("/proc/%u/map_files/%" PRIx64 "-*", request->locator.task,
@@ -75,7 +75,7 @@ static bool try_shorter_mapping(const struct helper_request *request, struct loc
 	return found;
 }
 
-/* The process has gone, but another may share its root. */
+/* The process has exited, but another may be in the same mount namespace. */
 static bool try_every_root(const struct helper_request *request, struct located *located)
 {
 	VEC(struct stat) tried = { 0 };
@@ -135,7 +135,7 @@ int locate_file(const struct helper_request *request, int handle, struct located
 		       : "it was deleted, replaced or unmounted before it could be opened (keep it in place while profiling)");
 }
 
-/* Two roots, or two of gdb's places, often lead to one file. */
+/* Different search paths often lead to the same debug file. */
 static bool is_listed(const struct located *located, const struct stat *status)
 {
 	struct stat other;
@@ -148,8 +148,8 @@ static bool is_listed(const struct located *located, const struct stat *status)
 	return false;
 }
 
-/* The kernel's own files pass for regular ones, and to open or read some of them has effects. */
-static bool is_stored(int handle)
+/* Files in /proc and /sys look regular, but opening or reading some of them has side effects. */
+static bool is_ordinary(int handle)
 {
 	struct statfs system;
 	struct stat status;
@@ -162,7 +162,7 @@ int locate_under(const char *root, const char *path, struct stat *status)
 {
 	const int flags = O_PATH | O_CLOEXEC;
 	int handle = *root ? open_in_root(root, path, flags) : open(path, flags);
-	int fd = handle >= 0 && is_stored(handle) ? reopen_regular(handle, status) : -1;
+	int fd = handle >= 0 && is_ordinary(handle) ? reopen_regular(handle, status) : -1;
 
 	close_fd(&handle);
 	return fd;
@@ -194,7 +194,7 @@ static void PRINTF_LIKE(3)
 		located->debug_fds[located->debug_count++] = fd;
 }
 
-/* The places where gdb looks, and a directory of debug files with no tree. */
+/* Tries the paths under @directory that gdb does, and then the link's name directly in it. */
 static void search(struct located *located, const char *root, const char *directory,
 		   const char *beside, const struct debug_id *debug_id)
 {
@@ -218,7 +218,7 @@ static void search_root(struct located *located, const char *root, const char *b
 	search(located, root, SYSTEM_DEBUG_DIRECTORY, beside, debug_id);
 }
 
-/* The process's root goes when it exits, though a handle may still have led to its file. */
+/* Also searches our own root, since the process's root is gone once the process exits. */
 void locate_debug_files(const char *path, const struct debug_id *debug_id,
 			const text_list *directories, struct located *located)
 {

@@ -9,27 +9,27 @@
 
 #define MAX_DEBUG_FILES 8
 #define SYSTEM_DEBUG_DIRECTORY "/usr/lib/debug"
-#define DEBUG_FILE_PACKINGS ".gz", ".xz", ".zst", ".bz2" /* what may follow a debug file's name */
+#define DEBUG_FILE_PACKINGS ".gz", ".xz", ".zst", ".bz2" /* suffixes of compressed debug files */
 
 struct located {
 	int fd; /* or -1 */
 	struct stat_signature signature;
 	char root[32]; /* the root that the file was found under; "" for our own */
-	int debug_fds[MAX_DEBUG_FILES]; /* by name only: the parser checks that they match */
+	int debug_fds[MAX_DEBUG_FILES]; /* candidates, which a sandbox must still check */
 	size_t debug_count;
 };
 
-/* From Linux 5.6, neither an absolute link nor .. leads out of @root. */
+/* Opens @path under @root. From Linux 5.6, neither an absolute link nor .. leads out of @root. */
 int open_in_root(const char *root, const char *path, int flags);
 
-/* Opens a stored, regular file at a @path that a target chose. @root is "" for our own. */
+/* Opens a regular file, outside /proc and /sys, at a @path that a target chose. @root may be "". */
 int locate_under(const char *root, const char *path, struct stat *status);
 
-/* Opens the very file that was mapped, wherever it can still be reached. @handle may be -1. */
+/* Opens the file that was mapped, by any path that still leads to it. @handle may be -1. */
 int locate_file(const struct helper_request *request, int handle, struct located *located,
 		struct error *error);
 
-/* Works whether or not the file itself was found. */
+/* Opens the candidates for the debug file of @path, even if that file itself was not found. */
 void locate_debug_files(const char *path, const struct debug_id *debug_id,
 			const text_list *directories, struct located *located);
 

@@ -2,7 +2,6 @@
 #include "helper/locate.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -13,13 +12,13 @@
 
 #define NAMESPACES_MAX 256
 
-struct search {
+struct file_search {
 	const struct metadata_query *query;
 	struct metadata_files *files;
 };
 
-/* The administrator chose what leads to a base, so links are followed that far. */
-static int open_base(const struct search *search, const char *base)
+/* The administrator controls the path to a base directory, so links in it are followed. */
+static int open_base(const struct file_search *search, const char *base)
 {
 	const int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
 	const char *root = search->query->root;
@@ -49,7 +48,7 @@ static int open_beneath(int base, char *path, uid_t owner)
 	return fd;
 }
 
-static void keep(struct search *search, enum metadata_format format, int fd)
+static void keep(struct file_search *search, enum metadata_format format, int fd)
 {
 	if (fd >= 0 && search->files->count < METADATA_FILES_MAX)
 		search->files->at[search->files->count++] = (struct metadata_file){ format, fd };
@@ -58,7 +57,7 @@ static void keep(struct search *search, enum metadata_format format, int fd)
 }
 
 /* Frees @path. */
-static void add_file(struct search *search, enum metadata_format format, const char *base,
+static void add_file(struct file_search *search, enum metadata_format format, const char *base,
 		     char *path)
 {
 	int directory = open_base(search, base);
@@ -69,7 +68,7 @@ static void add_file(struct search *search, enum metadata_format format, const c
 	free(path);
 }
 
-static void find_bundles(struct search *search, const char *base)
+static void find_bundles(struct file_search *search, const char *base)
 {
 	int fd = open_base(search, base);
 	DIR *namespaces = fd < 0 ? NULL : fdopendir(fd);
@@ -84,7 +83,7 @@ static void find_bundles(struct search *search, const char *base)
 }
 
 /* Podman lists a container that was run with --rm in the second file. */
-static void find_podman(struct search *search, const char *base, const char *prefix)
+static void find_podman(struct file_search *search, const char *base, const char *prefix)
 {
 	static const char *const drivers[] = { "overlay", "vfs", "btrfs", "zfs" };
 
@@ -96,13 +95,13 @@ static void find_podman(struct search *search, const char *base, const char *pre
 	}
 }
 
-static void find_docker(struct search *search, const char *base, const char *prefix)
+static void find_docker(struct file_search *search, const char *base, const char *prefix)
 {
 	add_file(search, FORMAT_DOCKER, base,
 		 xasprintf("%scontainers/%s/config.v2.json", prefix, search->query->id));
 }
 
-static void find_rootless(struct search *search)
+static void find_rootless(struct file_search *search)
 {
 	struct account account;
 
@@ -112,7 +111,7 @@ static void find_rootless(struct search *search)
 	find_docker(search, account.home, ".local/share/docker/");
 }
 
-static void find_system_wide(struct search *search)
+static void find_system_wide(struct file_search *search)
 {
 	const struct metadata_query *query = search->query;
 
@@ -141,7 +140,7 @@ static void find_system_wide(struct search *search)
 
 void metadata_find(const struct metadata_query *query, struct metadata_files *files)
 {
-	struct search search = { query, files };
+	struct file_search search = { query, files };
 
 	if (query->from_sidecar)
 		add_file(&search, FORMAT_SIDECAR, query->directory,

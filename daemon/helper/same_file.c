@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 /*
- * On overlays and btrfs, stat, /proc and perf each give other numbers for one file, and which
- * depends on the kernel. So where stat disagrees, the file is mapped, and the one who named the
- * target's mapping is asked about ours.
+ * On overlayfs and btrfs, stat, /proc and perf may each give a different device and inode for one
+ * file, depending on the kernel. So if stat disagrees with a mapping's id, we map the file too, and
+ * ask the interface that reported the target's mapping about ours.
  */
 #include "helper/locate.h"
 
@@ -17,14 +17,14 @@
 
 #define PROBE_RING_PAGES 4 /* a record holds a path */
 
-struct probe {
+struct own_mapping {
 	uint64_t address;
 	struct file_id id;
 };
 
 static void note_mapping(void *context, const struct map_entry *mapped, bool executable)
 {
-	struct probe *probe = context;
+	struct own_mapping *probe = context;
 
 	(void)executable;
 	if (mapped->start == probe->address)
@@ -34,7 +34,7 @@ static void note_mapping(void *context, const struct map_entry *mapped, bool exe
 static struct file_id ask_proc(int fd)
 {
 	void *map = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fd, 0);
-	struct probe probe = { .address = (uintptr_t)map };
+	struct own_mapping probe = { .address = (uintptr_t)map };
 
 	if (map != MAP_FAILED) {
 		procfs_maps(getpid(), note_mapping, &probe);

@@ -9,7 +9,7 @@
 #define VDSO_MAX (64 * KIB)
 #define PAGEMAP_SHARED (UINT64_C(1) << 61)
 
-/* The copy will serve every process, so it must not have a page that this one has rewritten. */
+/* The copy will serve every process, so it must have no page that this process has modified. */
 static bool is_the_kernels(const struct file_locator *locator, size_t size)
 {
 	uint64_t page_size = getpagesize(), entry = PAGEMAP_SHARED;
@@ -39,7 +39,7 @@ int vdso_copy(const struct file_locator *locator, struct error *error)
 
 	snprintf(path, sizeof(path), "/proc/%u/mem", locator->task);
 	memory = open(path, O_RDONLY | O_CLOEXEC);
-	/* The process may have run another program since. */
+	/* The process may have called exec since the mapping was seen. */
 	if (pread(memory, &vdso, size, (off_t)locator->start) != size ||
 	    memcmp(vdso.header.e_ident, ELFMAG "\1", SELFMAG + 1) != 0 ||
 	    vdso.header.e_machine != ELF_MACHINE_32 || !is_the_kernels(locator, size))

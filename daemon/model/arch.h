@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The registers of the architecture, by DWARF number, as the module's records order them. */
+/* The architecture's registers, by DWARF number, as in the module's records. Any thread. */
 #pragma once
 
 #include <signal.h>
@@ -10,7 +10,7 @@
 
 #define WORD_SIZE 8
 
-/* The frame pointer and the return address lead saved_registers[], at these indexes. */
+/* The indexes of the frame pointer and the return address in saved_registers[]. */
 enum {
 	SAVED_FP,
 	SAVED_PC,
@@ -24,10 +24,10 @@ enum {
 #error "pyroprof supports x86-64 and arm64"
 #endif
 
-/* A call leaves its return address in a register, and does not push it. */
+/* Whether a call leaves its return address in a register, and not on the stack. */
 #define HAS_LINK_REGISTER (REGISTER_RETURN != REGISTER_PC)
 
-/* Our number for a table's register @number. It is REGISTER_COUNT or more if we have none. */
+/* Our number for an unwind table's register @number, or at least REGISTER_COUNT if none. */
 static inline uint64_t our_register(bool is_32bit, uint64_t number)
 {
 	return is_32bit ? register_from_32(number) : number;

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Included through arch.h. */
+/* The registers and signal frames of arm64. Include arch.h, and not this file. */
 #pragma once
 
 enum {
 	REGISTER_FP = 29,
-	REGISTER_RETURN = 30, /* the column of the return address */
+	REGISTER_RETURN = 30, /* the return address's column in unwind tables */
 	REGISTER_SP = 31,
 	REGISTER_PC = 32,
 	REGISTER_COUNT = 33,
@@ -14,7 +14,7 @@ enum {
 #define ELF_MACHINE EM_AARCH64
 #define ELF_MACHINE_32 EM_NUM /* none: 32-bit Arm has no .eh_frame */
 
-/* A callee preserves more, but no frame is found from those. */
+/* A callee preserves more registers than these, but unwinding needs none of the others. */
 #define SAVED_COUNT 2
 static const uint8_t saved_registers[SAVED_COUNT] = { REGISTER_FP, REGISTER_RETURN };
 
@@ -27,14 +27,14 @@ static inline unsigned int register_from_32(uint64_t number)
 	return REGISTER_COUNT;
 }
 
-/* A trampoline's stack starts with a siginfo and a ucontext. This is where @number is in those. */
+/* The offset of register @number in a signal frame: a siginfo, and then a ucontext. */
 static inline size_t signal_register_offset(unsigned int number)
 {
 	return sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext.regs) +
 	       number * sizeof(uint64_t);
 }
 
-/* The trampolines that have no table: the vDSO's. */
+/* The signal trampoline that has no unwind table. It is in the vDSO. */
 #define SIGNAL_TRAMPOLINE "__kernel_rt_sigreturn"
 
 #define PERF_REGISTER_MASK ((UINT64_C(1) << REGISTER_COUNT) - 1)
@@ -44,14 +44,14 @@ static inline unsigned int perf_register(unsigned int position)
 	return position;
 }
 
-/* No register tells. */
+/* On arm64, the registers do not show whether a thread is in a system call. */
 static inline bool in_system_call(const uint64_t *registers)
 {
 	(void)registers;
 	return false;
 }
 
-/* Takes off a pointer authentication code. The hint is xpaclri, which older CPUs ignore. */
+/* Strips a pointer authentication code. The hint is xpaclri, which older CPUs ignore. */
 static inline uint64_t plain_address(uint64_t return_address)
 {
 	register uint64_t link __asm__("x30") = return_address;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * What the daemon asks of a helper, and what comes back. Each message is one datagram, and
- * anything large travels beside it as the descriptor of a file that has no name.
+ * The messages between the daemon and its helper processes. Each is one datagram, and anything
+ * large is passed with it as the descriptor of an unnamed file.
  */
 #pragma once
 
@@ -19,7 +19,7 @@ enum binary_kind {
 	BINARY_VDSO,
 	BINARY_KERNEL,
 	BINARY_ANONYMOUS,
-	BINARY_SCRIPT, /* a language, whose editions are its functions */
+	BINARY_SCRIPT, /* an interpreted language; each file version is one function */
 };
 
 /* Changes whenever a file's contents do. */
@@ -27,7 +27,7 @@ struct stat_signature {
 	uint64_t size, mtime, ctime;
 };
 
-/* What ties a file to its debug files. */
+/* The build id and the debug link, by which a file's debug files are found. */
 struct debug_id {
 	char build_id[2 * BUILD_ID_MAX + 1]; /* in hexadecimal, or empty */
 	char link[NAME_MAX + 1]; /* from .gnu_debuglink, or empty */
@@ -42,28 +42,27 @@ struct file_locator {
 };
 
 enum job_type {
-	JOB_OPEN, /* replies with a handle that keeps the file within reach */
-	JOB_LOAD, /* may take that handle, and replies with an image */
-	JOB_SYMBOLIZE, /* takes and gives the files of sandbox/dwarf/lines.h */
-	JOB_METADATA, /* replies with packed facts, if there are any */
+	JOB_OPEN, /* replies with an O_PATH descriptor that keeps the file reachable */
+	JOB_LOAD, /* may take that descriptor, and replies with the extracted tables */
+	JOB_SYMBOLIZE, /* takes a query and replies with lines; see sandbox/dwarf/lines.h */
+	JOB_METADATA, /* replies with a container's packed meta labels, if it has any */
 	JOB_NOTHING, /* its reply shows that the helper has started */
 };
 
-/* A text that is not known is empty. */
+/* A string that is not known is empty. */
 struct metadata_query {
 	bool from_sidecar;
-	uint32_t user; /* whose rootless container it is, or 0 */
+	uint32_t user; /* the owner of a rootless container, or 0 */
 	char id[NAME_MAX + 1], pod_uid[40];
-	char root[QUERY_PATH_MAX]; /* where the host's files are */
-	char directory[QUERY_PATH_MAX]; /* the sidecar's, or Docker's */
+	char root[QUERY_PATH_MAX]; /* the host's root directory; empty for our own */
+	char directory[QUERY_PATH_MAX]; /* the sidecar's directory, or Docker's data root */
 };
 
 struct helper_request {
 	enum job_type type;
 	enum binary_kind kind;
 	struct file_locator locator;
-	struct stat_signature
-		signature; /* of the contents that the daemon has; zero if it has none */
+	struct stat_signature signature; /* of the daemon's version of the file, or zeros */
 	struct debug_id debug_id; /* for JOB_SYMBOLIZE */
 	bool with_dwarf; /* for JOB_SYMBOLIZE */
 	union {
@@ -73,21 +72,21 @@ struct helper_request {
 };
 
 enum job_outcome {
-	OUTCOME_FAILED, /* and would fail again, unless the stamp changes */
+	OUTCOME_FAILED, /* and would fail again, unless the stat signature changes */
 	OUTCOME_MISSING,
 	OUTCOME_GONE, /* no file is left to take lines from */
 	OUTCOME_UNCHANGED,
 	OUTCOME_DONE,
-	OUTCOME_WORKING, /* it is slow and not stuck, and another reply will follow */
+	OUTCOME_WORKING, /* the job is slow but not stuck, and another reply will follow */
 };
 
 struct helper_reply {
 	enum job_outcome outcome;
-	bool killed; /* with OUTCOME_MISSING: its parser or its helper was ended from outside */
+	bool killed; /* with OUTCOME_MISSING: the sandbox or the helper was killed */
 	uint64_t took_ns; /* without its time in the queue; the pool fills this in */
 	struct stat_signature signature;
-	uint32_t checksum; /* of an image */
-	struct error problem; /* with OUTCOME_DONE, a part that could not be read */
+	uint32_t checksum; /* of the extracted tables */
+	struct error problem; /* with OUTCOME_DONE, a warning of what could not be read */
 };
 
-#define METADATA_LABELS_MAX (64 * KIB) /* the packed size of a JOB_METADATA reply */
+#define METADATA_LABELS_MAX (64 * KIB) /* the largest reply to JOB_METADATA */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The names of the labels that we give samples, and that the views and the sinks know. */
+/* The names of the labels that we give samples, and that views and sinks read. Any thread. */
 #pragma once
 
 #define PROFILE_LABEL_PROCESS "comm" /* absent for kernel threads, whose root frame names them */
@@ -9,11 +9,11 @@
 #define PROFILE_LABEL_SERVICE "service_name"
 #define PROFILE_LABEL_HOST "host"
 #define PROFILE_LABEL_SOURCE "source"
-#define PROFILE_LABEL_TYPE "__name__" /* the series of its type, on all but CPU samples */
+#define PROFILE_LABEL_TYPE "__name__" /* the type's series name; CPU samples have none */
 #define PROFILE_LABEL_CAUSE "cause"
 #define PROFILE_LABEL_SPAN "span_id"
 #define PROFILE_LABEL_TRACE "trace_id"
-/* The endpoint whose profile takes a sample's place if it answers. This is never stored. */
+/* The endpoint whose scraped profile replaces the sample, if it answers. Never stored. */
 #define PROFILE_LABEL_ENDPOINT "__endpoint__"
 #define PROFILE_LABEL_BASE "pprof::base" /* on the negated samples of a difference */
 
@@ -33,5 +33,5 @@
 		each("replicaset")
 
 #define PROFILE_NO_SERVICE "unknown_service"
-#define PROFILE_OVERFLOW_SERVICE "overflow" /* has the targets that are past the cap on series */
+#define PROFILE_OVERFLOW_SERVICE "overflow" /* for the targets beyond the limit on series */
 #define PROFILE_OVERFLOW_NAME "[other]"

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * What is known of a target, under the names that relabel rules read. Where Prometheus or Alloy
- * has a name for a fact, it is used.
+ * The names of a target's discovered labels, which relabel rules read. They match those of
+ * Prometheus and Alloy wherever those have one. Any thread.
  */
 #pragma once
 
 #define META_CGROUP_PATH "__meta_process_cgroup_path"
-#define META_CGROUP_NAME "__meta_cgroup_name" /* only where the layout is unknown */
-#define META_CGROUP_USER "__meta_cgroup_user_id" /* who it is delegated to */
+#define META_CGROUP_NAME "__meta_cgroup_name" /* only for a path of unknown form */
+#define META_CGROUP_USER "__meta_cgroup_user_id" /* the user that the cgroup is delegated to */
 #define META_UNIT "__meta_systemd_unit"
 #define META_COMM "__meta_process_comm"
-#define META_PROGRAM "__meta_process_program" /* the comm that exec gave it */
+#define META_PROGRAM "__meta_process_program" /* the comm that exec set */
 #define META_THREAD "__meta_thread_name"
 
 #define META_CONTAINER_ID "__container_id__"
@@ -34,17 +34,17 @@
 #define META_POD_NODE META_POD "node_name"
 #define META_POD_CONTAINER META_POD "container_name"
 #define META_POD_IP META_POD "ip"
-#define META_PORT_NAMED META_POD "port_named_" /* and a name: its number */
-#define META_PORT_OWNER META_POD "port_container_" /* and a number: who declares it */
-#define META_PORTS_OF META_POD "ports_of_" /* and a container: NUMBER/PROTOCOL/NAME,... */
-#define META_INIT_OF META_POD "init_of_" /* and a container: whether it is an init container */
+#define META_PORT_NAMED META_POD "port_named_" /* plus a port's name: its number */
+#define META_PORT_OWNER META_POD "port_container_" /* plus a port's number: its container */
+#define META_PORTS_OF META_POD "ports_of_" /* plus a container: NUMBER/PROTOCOL/NAME,... */
+#define META_INIT_OF META_POD "init_of_" /* plus a container: whether it is an init container */
 #define META_CONTAINER_PORT META_POD "container_port_"
 
 /* Rules may set these, to choose how a target is profiled. */
 #define CHOICE_FREQUENCY "__frequency__"
 #define CHOICE_TYPES "__profile_types__"
 
-/* And these, to have its own endpoint scraped. */
+/* Rules may set these, to have the target's own pprof endpoint scraped. */
 #define CHOICE_ADDRESS "__address__"
 #define CHOICE_SCHEME "__scheme__"
 #define CHOICE_PATH_PREFIX "__profile_path_prefix__"
@@ -55,7 +55,7 @@
 #define HEX_DIGITS "0123456789abcdef"
 #define LABEL_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
-/* @prefix and then @key, with _ for whatever a name cannot hold. The caller frees it. */
+/* Joins @prefix and @key, with _ for each character that a name cannot hold. Free it. */
 char *meta_label_name(const char *prefix, const char *key);
 
 /* An IPv4 or IPv6 address with a port, as a URL has them. The caller frees it. */

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * An image: what unwinding and naming need of one file, copied out so that the file can be closed.
- * It is a small ELF file, because libdw reads unwind tables from nothing else. It lasts one run.
+ * The format of extracted tables: what unwinding and symbolizing need of a file, copied so that the
+ * file can be closed. A sandbox writes them, and any thread reads them. They form a small ELF file,
+ * because libdw reads unwind tables from nothing else. They are never kept between runs.
  */
 #pragma once
 
@@ -19,16 +20,16 @@ enum tables_part {
 	PART_DEBUG_FRAME,
 	PART_DERIVED_RULES, /* struct derived_rule, ascending */
 	PART_PCLNTAB,
-	PART_GO_FUNCDATA, /* what holds the trees of inlined calls; absent if that was not found */
+	PART_GO_FUNCDATA, /* Go's trees of inlined calls; absent if they were not found */
 	PART_PROBES, /* struct pyroprof_probe, for an allocator */
 	PART_WALKER, /* struct pyroprof_step, for a runtime */
-	PART_OFFSETS, /* whatever a runtime that compiles wants to know of its file */
+	PART_OFFSETS, /* the offsets that a JIT runtime's reader needs, in its own format */
 	PART_COUNT,
 };
 
 static const char *const part_names[PART_COUNT] = {
 	".info",    ".symbols",	  ".names",  ".eh_frame_hdr", ".eh_frame", ".debug_frame",
-	".derived", ".gopclntab", ".gofunc", ".probes",	      ".walker",   ".layout",
+	".derived", ".gopclntab", ".gofunc", ".probes",	      ".walker",   ".offsets",
 };
 
 struct segment {
@@ -40,14 +41,14 @@ struct extent {
 };
 
 struct runtime_info {
-	uint32_t language, version; /* of the interpreter that the file is; or zeros */
-	struct extent evaluator[EVALUATOR_PARTS]; /* the function that runs its frames */
-	struct extent builtins; /* code that has no unwind table, and that the runtime crosses */
+	uint32_t language, version; /* of the runtime in the file, or zeros */
+	struct extent evaluator[EVALUATOR_PARTS]; /* the interpreter loop, and its cold parts */
+	struct extent builtins; /* code with no unwind table, which the JIT reader unwinds */
 	char problem[96];
 };
 
 struct allocator_info {
-	uint32_t unseen, called; /* of the functions with no role: its own, and those it uses */
+	uint32_t unseen, called; /* allocator_roleless_bit()s: defined but unprobed, and called */
 	char problem[96]; /* why an allocator has no probes */
 };
 
@@ -61,19 +62,18 @@ struct tables_info {
 	uint8_t go_wrapper_id;
 	struct allocator_info allocator;
 	uint32_t segment_count;
-	struct segment
-		segments[MAX_SEGMENTS]; /* the executable ones; for the kernel, its own text */
+	struct segment segments[MAX_SEGMENTS]; /* those with code; or the kernel's core text */
 };
 
 enum derived_kind {
 	DERIVED_NONE,
 	DERIVED_REGISTER, /* the CFA is @cfa_register plus @cfa_offset */
-	DERIVED_SLOT, /* it is the word at the stack pointer plus @slot, plus @cfa_offset */
+	DERIVED_SLOT, /* the CFA is the word at the stack pointer plus @slot, plus @cfa_offset */
 	DERIVED_ROOT,
 	DERIVED_SIGNAL,
 };
 
-/* An unwind rule that was worked out from instructions. It holds up to the next one's address. */
+/* An unwind rule that was derived from instructions. It applies up to the next rule's address. */
 struct derived_rule {
 	uint64_t address;
 	int32_t cfa_offset, slot;

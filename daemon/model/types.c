@@ -14,7 +14,7 @@
 		name, "nanoseconds", false \
 	}
 
-/* Those that Go has are as Go has them, since Grafana knows their ids. */
+/* The types that Go also has use Go's names and units, since Grafana knows their ids. */
 const struct type_info profile_types[TYPE_COUNT] = {
 	/* clang-format off */
 	[TYPE_CPU] = { "cpu", "process_cpu", "profile", NULL, TIME("cpu"),

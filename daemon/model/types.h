@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The types of profile, and what each one's files hold. Any thread. */
+/* The types of profile, and the columns of each. Any thread. */
 #pragma once
 
 #include "base/log.h"
@@ -28,21 +28,21 @@ typedef uint64_t type_set;
 
 struct column {
 	const char *name, *unit;
-	bool is_gauge; /* how much there is at the end, and not how much happened */
+	bool is_gauge; /* the value at the interval's end, and not a sum over it */
 };
 
 struct type_info {
 	const char *name;
 	const char *series; /* the first part of its Pyroscope ids, and its name in annotations */
-	const char *route, *delta_route; /* under /debug/pprof/; the second may be NULL */
+	const char *route, *delta_route; /* under /debug/pprof/; @delta_route may be NULL */
 	struct column period;
 	size_t column_count;
-	struct column columns[TYPE_COLUMNS_MAX]; /* the last is the one to show */
+	struct column columns[TYPE_COLUMNS_MAX]; /* views show the last by default */
 };
 
 extern const struct type_info profile_types[TYPE_COUNT];
 
-/* Returns TYPE_COUNT for a name that is none of theirs. */
+/* Accepts a type's name or its series name. Returns TYPE_COUNT for any other. */
 enum profile_type type_named(const char *name, size_t length);
 
 /* Adds a list such as "cpu, block" to *@set. Errors start with @what. */
@@ -51,5 +51,5 @@ int types_read(const char *what, const char *text, type_set allowed, type_set *s
 
 #define TYPES_TEXT_SIZE 80
 
-/* Returns @text, which then reads like "cpu, block". */
+/* Writes @set to @text as a list such as "cpu, block", and returns @text. */
 const char *types_list(type_set set, char text[TYPES_TEXT_SIZE]);

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * What the items that a walker writes mean. The sandbox writes the walker, the module runs it, and
- * the daemon reads its items. They mean the same for every language.
+ * The tags of the items that walkers write, which mean the same for every language. A sandbox
+ * generates a walker, the module runs it, and the daemon reads its items. Any thread.
  */
 #pragma once
 
 #include <uapi/pyroprof.h>
 
-/* Every walker starts by setting SLOT_BASE and writing TAG_TABLES. The daemon fills in both. */
+/* A walker's first two steps set SLOT_BASE and write TAG_TABLES. The daemon fills in both. */
 #define WALKER_PRELUDE 2
 
-/* The encodings of a text. Its tag is NAME or FILE plus one of these. */
+/* The encodings of a string. Its tag is TAG_NAME or TAG_FILE plus one of these. */
 enum encoding {
 	ENCODING_UTF8,
 	ENCODING_LATIN1,
@@ -20,36 +20,36 @@ enum encoding {
 };
 
 enum tag {
-	TAG_TABLES = PYROPROF_ITEM_FIRST_OWN, /* the serial of the image that the walker is from */
+	TAG_TABLES = PYROPROF_ITEM_FIRST_OWN, /* the serial of the tables that hold the walker */
 
-	/* Frames come leaf first. A FRAME has its place in the code, and then a KEY follows. */
+	/* Frames come leaf first. TAG_FRAME has a bytecode position, and a KEY item follows. */
 	TAG_FRAME,
-	TAG_ENTRY, /* the frames since the last of these ran in one call of the evaluator */
+	TAG_ENTRY, /* the frames since the last TAG_ENTRY ran in one call of the evaluator */
 
-	/* A function's description, around its KEY. */
-	TAG_IDENTITY, /* only to be hashed */
+	/* These describe a function, and come before and after its KEY item. */
+	TAG_IDENTITY, /* serves only as input to the key's hash */
 	TAG_FIRST_LINE,
 	TAG_NAME,
 	TAG_FILE = TAG_NAME + ENCODING_COUNT,
 	TAG_CLASS = TAG_FILE + ENCODING_COUNT,
-	TAG_SINGLETON, /* the method is the class's own, and not its instances' */
-	TAG_VALIDATED, /* it has been checked to be a function */
+	TAG_SINGLETON, /* a class method, and not an instance method */
+	TAG_VALIDATED, /* the walker has checked that the object is a function */
 	TAG_LINE_INDEX,
 	TAG_LINES,
 
-	/* Of two labels with one name, the first holds. */
+	/* Request labels. Of two with the same name, the first wins. */
 	TAG_LABEL_NAME,
 	TAG_LABEL_VALUE,
-	TAG_LABELS, /* a mark, and then names and values in turn, each with a NUL */
+	TAG_LABELS, /* a magic number, and then names and values in turn, each with a NUL */
 	TAG_SPAN, /* a trace id and a span id */
 	TAG_ATTRIBUTES, /* OpenTelemetry's, whose names are in the process context */
 
-	TAG_POSITION, /* replaces that of the last FRAME */
+	TAG_POSITION, /* replaces the position of the last TAG_FRAME */
 
-	TAG_FUNCTION_ID, /* for the runtime's own compiler, which reads it later */
+	TAG_FUNCTION_ID, /* identifies a frame's function to the JIT reader, which runs later */
 
 	/* For unwind/go.h. A depth counts down from the top of the last stack that was given. */
-	TAG_GOROUTINE_STACK, /* its bottom and its top */
+	TAG_GOROUTINE_STACK, /* the stack's bottom and top */
 	TAG_GOROUTINE_SP_PC,
 	TAG_GOROUTINE_LINK_FP,
 	TAG_SYSTEM_STACK,
@@ -59,8 +59,8 @@ enum tag {
 	TAG_CHAIN, /* the low half of the first link's address */
 	TAG_CHAIN_LINK, /* a frame pointer and a return address */
 
-	TAG_PRESUMED, /* the frames are another thread's if this one is in no evaluator */
+	TAG_PRESUMED, /* the frames are valid only if the thread is in the evaluator */
 };
 
-#define TEXT_MAX 1024 /* bytes of a name or a file that are copied */
+#define TEXT_MAX 1024 /* the most bytes that are copied of a function's name or file */
 #define LABEL_COPY_MAX 256

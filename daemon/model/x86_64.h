@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Included through arch.h. */
+/* The registers and signal frames of x86-64 and i386. Include arch.h, and not this file. */
 #pragma once
 
 enum {
 	REGISTER_FP = 6,
 	REGISTER_SP = 7,
 	REGISTER_PC = 16,
-	REGISTER_RETURN = REGISTER_PC, /* the column of the return address */
+	REGISTER_RETURN = REGISTER_PC, /* the return address's column in unwind tables */
 	REGISTER_COUNT = 17,
 };
 
@@ -14,7 +14,7 @@ enum {
 #define ELF_MACHINE EM_X86_64
 #define ELF_MACHINE_32 EM_386
 
-/* What a callee must preserve. */
+/* The registers that a callee must preserve. */
 #define SAVED_COUNT 7
 static const uint8_t saved_registers[SAVED_COUNT] = { REGISTER_FP, REGISTER_PC, 3, 12, 13, 14, 15 };
 
@@ -32,18 +32,18 @@ static inline unsigned int register_from_32(uint64_t number)
 	return number < sizeof(numbers) ? numbers[number] : REGISTER_COUNT;
 }
 
-/* A trampoline's stack starts with a ucontext. This is where that has register @number. */
+/* The offset of register @number in a signal frame, which starts with a ucontext. */
 static inline size_t signal_register_offset(unsigned int number)
 {
-	static const uint8_t places[REGISTER_COUNT] = {
+	static const uint8_t indexes[REGISTER_COUNT] = {
 		REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
 		REG_R9,	 REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP,
 	};
 
-	return offsetof(ucontext_t, uc_mcontext.gregs) + places[number] * sizeof(greg_t);
+	return offsetof(ucontext_t, uc_mcontext.gregs) + indexes[number] * sizeof(greg_t);
 }
 
-/* The trampolines that have no table: Go's. */
+/* The signal trampoline that has no unwind table. It is in Go's runtime. */
 #define SIGNAL_TRAMPOLINE "runtime.sigreturn"
 
 #define PERF_REGISTER_MASK 0xff01ff

@@ -32,7 +32,7 @@ int privileges_drop(void)
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
 
-	/* Root without CAP_SETUID, or in a namespace with no such user, keeps only its id. */
+	/* Root that lacks CAP_SETUID, or whose namespace lacks the user nobody, keeps uid 0. */
 	if (!geteuid() && !setgroups(0, NULL) && !setresgid(NOBODY, NOBODY, NOBODY))
 		(void)!setresuid(NOBODY, NOBODY, NOBODY);
 	if (syscall(SYS_capset, &header, none) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
@@ -92,7 +92,7 @@ static int limit_memory(const struct sandbox *sandbox)
 	return result;
 }
 
-/* The hard limit sends SIGKILL, as anyone may. The soft one's signal says what happened. */
+/* The hard limit's SIGKILL looks like any other kill, so a soft limit sends SIGXCPU first. */
 static void limit_cpu(void)
 {
 	struct rlimit limit;
@@ -112,7 +112,7 @@ static int confine(const struct sandbox *sandbox, struct error *error)
 	}
 	if (privileges_drop())
 		return fail(error, "its parser cannot drop its privileges: %m");
-	/* A change of user clears this, so it comes after. */
+	/* A change of user clears the parent-death signal, so set it afterwards. */
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	limit_cpu();
 	privileges_limit(RLIMIT_FSIZE, OUTPUT_MIB * MIB);
@@ -126,7 +126,7 @@ static int confine(const struct sandbox *sandbox, struct error *error)
 static int explain(const struct sandbox *sandbox, int status, struct error *error)
 {
 	switch (WIFSIGNALED(status) ? WTERMSIG(status) : 0) {
-	case 0: /* it exits when an allocation fails */
+	case 0: /* the child exits when an allocation fails */
 		return fail(error, "reading it takes more than %zu MiB of memory (%s)",
 			    sandbox->memory / MIB, sandbox->if_too_large);
 	case SIGXCPU:
@@ -142,14 +142,14 @@ static int explain(const struct sandbox *sandbox, int status, struct error *erro
 	case SIGTRAP:
 		return fail(error, "it is corrupt, or was cut short while it was read (%s)",
 			    sandbox->if_corrupt);
-	default: /* the filter keeps it from signalling itself, even in abort() */
+	default: /* seccomp keeps the child from signalling itself, even in abort() */
 		fail(error, "its parser was killed by signal %d (%s)", WTERMSIG(status),
 		     "if nobody did that, look for the OOM killer in dmesg");
 		return SANDBOX_KILLED;
 	}
 }
 
-/* On a host that is short of CPU a child can take long, and yet is not waiting on a dead mount. */
+/* Reports progress while the child uses CPU, so that a slow child is not taken for a stuck one. */
 static pid_t await(const struct sandbox *sandbox, pid_t child, int *status)
 {
 	const struct timespec pause = { REPORT_EVERY_SECONDS, 0 };
@@ -190,7 +190,7 @@ int sandbox_run(const struct sandbox *sandbox, struct error *error)
 	int status, result;
 	pid_t child;
 
-	/* While this is ignored, a child leaves no status. */
+	/* While SIGCHLD is ignored, a child leaves no exit status. */
 	signal(SIGCHLD, SIG_DFL);
 	child = shared == MAP_FAILED ? -1 : fork();
 	if (!child)

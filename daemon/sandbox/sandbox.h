@@ -7,9 +7,9 @@
  *   calls sandbox_run(). The sidecar's scraper does so too, but has dropped its privileges.
  * - The fetcher's download child has dropped its privileges, but may use the network.
  * - The sandbox runs one function of sandbox/jobs/, which calls the other folders under sandbox/.
- *   It has no capabilities, has become nobody if it was root, and has limits on memory, CPU time
- *   and output. It can use the descriptors that it is given and open files for reading. It cannot
- *   make a socket, start a program or send a signal. Its results are not to be trusted.
+ *   It has no capabilities, runs as nobody wherever root can change user, and has limits on memory,
+ *   CPU time and output. It can use the descriptors that it is given and open files for reading. It
+ *   cannot make a socket, start a program or send a signal. Its results are not to be trusted.
  *
  * A sandbox has a copy of its caller's memory. So the caller has one thread, and was started
  * without the daemon's environment, which may hold secrets.
@@ -24,26 +24,26 @@
 #define SANDBOX_KILLED (-EINTR)
 
 /*
- * Returns 0, or else sets @error and returns -1, or -EAGAIN if the host is to blame and not the
- * file. It may also succeed and leave a warning in @error.
+ * A job. It returns 0, perhaps with a warning in @error. Otherwise it sets @error, and returns -1
+ * if the input is at fault or -EAGAIN if the host is.
  */
 typedef int sandboxed(void *state, struct error *error);
 
 struct sandbox {
 	sandboxed *function;
-	void *state; /* it gets a copy, which may point into the caller's memory */
-	size_t result_size; /* so much of the copy comes back, and is not to be trusted */
+	void *state; /* the job gets a copy, which may point into the caller's memory */
+	size_t result_size; /* this many leading bytes of @state are copied back */
 
-	const int *fds; /* the only descriptors that it keeps; negative ones are passed over */
+	const int *fds; /* the only descriptors that stay open; negative ones are ignored */
 	size_t fd_count;
-	size_t memory; /* how much it may allocate */
-	size_t mapped; /* how much of files it will map besides */
+	size_t memory; /* the bytes that the job may allocate */
+	size_t mapped; /* the bytes of files that the job will map besides */
 
-	const char *if_corrupt, *if_too_large; /* the remedies */
-	void (*on_progress)(void); /* called every few seconds while it uses the CPU; or NULL */
+	const char *if_corrupt, *if_too_large; /* the remedies for error messages */
+	void (*on_progress)(void); /* called every few seconds while the job uses CPU; or NULL */
 };
 
-/* Returns what the function does, -1 if it crashed or passed a limit, or else SANDBOX_KILLED. */
+/* Returns the job's result; -1 if it crashed or hit a limit; SANDBOX_KILLED if it was killed. */
 int sandbox_run(const struct sandbox *sandbox, struct error *error);
 
 /* Closes every descriptor but @fds. */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 /*
- * The filter lists what is allowed, so it needs no word on socketcall(), io_uring, x32's numbers or
- * whatever a later kernel adds. It uses nothing that Linux 3.10 lacks.
+ * The sandbox's system call filter. It is an allowlist, so it also refuses socketcall(), io_uring,
+ * x32's calls and whatever a later kernel adds. It uses nothing that Linux 3.10 lacks.
  */
 #include "sandbox/sandbox.h"
 
@@ -21,12 +21,12 @@
 
 #define WRITING_FLAGS (O_ACCMODE | O_CREAT | O_TRUNC)
 
-/* Of an argument this loads the low half, since both architectures are little-endian. */
+/* For an argument, this loads the low half, since both architectures are little-endian. */
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
 #define SKIP_UNLESS(value, count) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, count)
 #define ACCEPT BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
 
-/* With this error, a C library that tries a new call first falls back to an older one. */
+/* On ENOSYS, a C library that tries a new call first falls back to an older one. */
 #define REFUSE BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS)
 
 #define ALLOW(name) SKIP_UNLESS(__NR_##name, 1), ACCEPT
@@ -74,7 +74,7 @@ static const struct sock_filter instructions[] = {
 	ALLOW(getdents),
 #endif
 
-	/* qsort() asks how much memory there is, and jansson may seed its hashes from the rest. */
+	/* qsort() calls sysinfo(), and jansson may seed its hashes from the pid and the time. */
 	ALLOW(sysinfo),
 	ALLOW(getpid),
 	ALLOW(gettimeofday),

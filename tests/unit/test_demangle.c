@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-#include "sandbox/dwarf/demangle.h"
+#include "sandbox/dwarf/lines.h"
 
 #include <cmocka.h>
 

@@ -16,34 +16,34 @@
 /* An unlimited rlimit is 2^64 - 1, which is past jansson's integers. No number is taken here. */
 #define ANY_JSON (JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL)
 
-struct parse {
+struct parser {
 	const struct metadata_query *query;
 	packed_pairs *meta;
 };
 
-/* A part of a value could match a rule that the whole does not, so one too long is left out. */
-static void add(struct parse *parse, const char *name, const char *value)
+/* A truncated value could match a rule that the whole does not, so a long one is left out. */
+static void add(struct parser *parser, const char *name, const char *value)
 {
 	if (value && strlen(value) <= PAIR_VALUE_MAX && strlen(name) <= NAME_LENGTH_MAX &&
-	    parse->meta->len + strlen(name) + PAIR_VALUE_MAX + 2 <= METADATA_LABELS_MAX)
-		packed_add(parse->meta, name, value);
+	    parser->meta->len + strlen(name) + PAIR_VALUE_MAX + 2 <= METADATA_LABELS_MAX)
+		packed_add(parser->meta, name, value);
 }
 
-/* A text with a NUL in it would be cut short, so it counts as absent. */
-static const char *text_of(const json_t *json)
+/* A string with a NUL in it would be cut short, so it counts as absent. */
+static const char *string_of(const json_t *json)
 {
 	const char *text = json_string_value(json);
 
 	return text && strlen(text) == json_string_length(json) ? text : NULL;
 }
 
-static const char *text_at(const json_t *object, const char *key)
+static const char *string_at(const json_t *object, const char *key)
 {
-	return text_of(json_object_get(object, key));
+	return string_of(json_object_get(object, key));
 }
 
-/* In OCI annotations and Docker's labels. */
-static void read_known_keys(struct parse *parse, const json_t *map)
+/* Reads the keys that runtimes put in OCI annotations and in Docker's labels. */
+static void read_known_keys(struct parser *parser, const json_t *map)
 {
 	static const struct pair known[] = {
 		{ "io.kubernetes.cri.sandbox-name", META_POD_NAME },
@@ -60,90 +60,91 @@ static void read_known_keys(struct parse *parse, const json_t *map)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(known); i++)
-		add(parse, known[i].value, text_at(map, known[i].name));
+		add(parser, known[i].value, string_at(map, known[i].name));
 }
 
-static void read_containerd(struct parse *parse, json_t *config)
+static void read_containerd(struct parser *parser, json_t *config)
 {
-	add(parse, META_RUNTIME, "containerd");
-	/* ctr takes a name where other clients make up an id. */
-	if (strlen(parse->query->id) != CONTAINER_ID_LENGTH) {
-		add(parse, META_CONTAINER_ID, parse->query->id);
-		add(parse, META_CONTAINER_NAME, parse->query->id);
+	add(parser, META_RUNTIME, "containerd");
+	/* ctr uses the container's name as its id, where other clients generate one. */
+	if (strlen(parser->query->id) != CONTAINER_ID_LENGTH) {
+		add(parser, META_CONTAINER_ID, parser->query->id);
+		add(parser, META_CONTAINER_NAME, parser->query->id);
 	}
-	read_known_keys(parse, json_object_get(config, "annotations"));
+	read_known_keys(parser, json_object_get(config, "annotations"));
 }
 
-static void read_crio(struct parse *parse, json_t *config)
+static void read_crio(struct parser *parser, json_t *config)
 {
 	const json_t *annotations = json_object_get(config, "annotations");
-	json_t *labels = json_loads(text_at(annotations, "io.kubernetes.cri-o.Labels") ?: "",
+	json_t *labels = json_loads(string_at(annotations, "io.kubernetes.cri-o.Labels") ?: "",
 				    ANY_JSON, NULL);
 
-	read_known_keys(parse, labels);
-	read_known_keys(parse, annotations);
+	read_known_keys(parser, labels);
+	read_known_keys(parser, annotations);
 	json_decref(labels);
 }
 
 /* Docker's API, and so Prometheus, puts a slash before a name. */
-static void add_docker_names(struct parse *parse, const char *runtime, const char *name,
+static void add_docker_names(struct parser *parser, const char *runtime, const char *name,
 			     const char *image)
 {
 	char *slashed = name && *name ? xasprintf("/%s", name + (*name == '/')) : NULL;
 
-	add(parse, META_RUNTIME, runtime);
-	add(parse, META_CONTAINER_NAME, slashed ? slashed + 1 : NULL);
-	add(parse, META_IMAGE, image);
-	add(parse, META_DOCKER "id", parse->query->id);
-	add(parse, META_DOCKER "name", slashed);
+	add(parser, META_RUNTIME, runtime);
+	add(parser, META_CONTAINER_NAME, slashed ? slashed + 1 : NULL);
+	add(parser, META_IMAGE, image);
+	add(parser, META_DOCKER "id", parser->query->id);
+	add(parser, META_DOCKER "name", slashed);
 	free(slashed);
 }
 
-static void read_podman(struct parse *parse, json_t *list)
+static void read_podman(struct parser *parser, json_t *list)
 {
 	for (size_t i = 0; i < json_array_size(list); i++) {
 		const json_t *entry = json_array_get(list, i);
 		json_t *more;
 
-		if (strcmp(text_at(entry, "id") ?: "", parse->query->id) != 0)
+		if (strcmp(string_at(entry, "id") ?: "", parser->query->id) != 0)
 			continue;
-		more = json_loads(text_at(entry, "metadata") ?: "", ANY_JSON, NULL);
-		add_docker_names(parse, "podman",
-				 text_of(json_array_get(json_object_get(entry, "names"), 0)),
-				 text_at(more, "image-name"));
+		more = json_loads(string_at(entry, "metadata") ?: "", ANY_JSON, NULL);
+		add_docker_names(parser, "podman",
+				 string_of(json_array_get(json_object_get(entry, "names"), 0)),
+				 string_at(more, "image-name"));
 		json_decref(more);
 	}
 }
 
-static void read_docker(struct parse *parse, json_t *container)
+static void read_docker(struct parser *parser, json_t *container)
 {
 	const json_t *config = json_object_get(container, "Config");
 	json_t *labels = json_object_get(config, "Labels"), *value;
 	const char *key;
 
-	add_docker_names(parse, "docker", text_at(container, "Name"), text_at(config, "Image"));
-	read_known_keys(parse, labels);
+	add_docker_names(parser, "docker", string_at(container, "Name"),
+			 string_at(config, "Image"));
+	read_known_keys(parser, labels);
 	json_object_foreach(labels, key, value) {
 		char *name = meta_label_name(META_DOCKER_LABEL, key);
 
-		add(parse, name, text_of(value));
+		add(parser, name, string_of(value));
 		free(name);
 	}
 }
 
-static void read_sidecar(struct parse *parse, json_t *pod)
+static void read_sidecar(struct parser *parser, json_t *pod)
 {
 	const char *name;
 	json_t *value;
 
 	json_object_foreach(pod, name, value) {
 		if (starts_with(name, META_KUBERNETES) && !name[strspn(name, LABEL_LETTERS)])
-			add(parse, name, text_of(value));
+			add(parser, name, string_of(value));
 	}
 }
 
-/* The parts of a name in @directory that ends in @end. None of Kubernetes's names has a _. */
-static void read_log_name(struct parse *parse, int directory, char *end, const char *const *meta)
+/* Finds the entry that ends in @end, which it frees, and splits it at each _ into @meta. */
+static void read_log_name(struct parser *parser, int directory, char *end, const char *const *meta)
 {
 	DIR *entries = fdopendir(dup(directory));
 	struct dirent *entry;
@@ -155,7 +156,7 @@ static void read_log_name(struct parse *parse, int directory, char *end, const c
 			continue;
 		rest[strlen(rest) - strlen(end)] = '\0';
 		for (; *meta; meta++)
-			add(parse, *meta, strsep(&rest, "_"));
+			add(parser, *meta, strsep(&rest, "_"));
 		break;
 	}
 	if (entries)
@@ -163,9 +164,9 @@ static void read_log_name(struct parse *parse, int directory, char *end, const c
 	free(end);
 }
 
-static void read_file(struct parse *parse, const struct metadata_file *file)
+static void read_file(struct parser *parser, const struct metadata_file *file)
 {
-	static void (*const readers[])(struct parse * parse, json_t * json) = {
+	static void (*const readers[])(struct parser * parser, json_t * json) = {
 		[FORMAT_CONTAINERD] = read_containerd, [FORMAT_CRIO] = read_crio,
 		[FORMAT_PODMAN] = read_podman,	       [FORMAT_DOCKER] = read_docker,
 		[FORMAT_SIDECAR] = read_sidecar,
@@ -177,7 +178,7 @@ static void read_file(struct parse *parse, const struct metadata_file *file)
 	if (!bytes_read_fd(&bytes, file->fd, FILE_MAX, &ignored))
 		json = json_loadb((char *)bytes.at, bytes.len, ANY_JSON, NULL);
 	if (json)
-		readers[file->format](parse, json);
+		readers[file->format](parser, json);
 	json_decref(json);
 	vec_free(&bytes);
 }
@@ -188,16 +189,16 @@ void metadata_parse(const struct metadata_query *query, const struct metadata_fi
 	static const char *const of_container[] = { META_POD_NAME, META_NAMESPACE,
 						    META_POD_CONTAINER, NULL };
 	static const char *const of_pod[] = { META_NAMESPACE, META_POD_NAME, NULL };
-	struct parse parse = { query, meta };
+	struct parser parser = { query, meta };
 
 	for (const struct metadata_file *file = files->at; file < files->at + files->count;
 	     file++) {
 		if (file->format == FORMAT_CONTAINER_LOGS)
-			read_log_name(&parse, file->fd, xasprintf("-%s.log", query->id),
+			read_log_name(&parser, file->fd, xasprintf("-%s.log", query->id),
 				      of_container);
 		else if (file->format == FORMAT_POD_LOGS)
-			read_log_name(&parse, file->fd, xasprintf("_%s", query->pod_uid), of_pod);
+			read_log_name(&parser, file->fd, xasprintf("_%s", query->pod_uid), of_pod);
 		else
-			read_file(&parse, file);
+			read_file(&parser, file);
 	}
 }

@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/*
- * What runtimes keep on disk about a container, and what the sidecar keeps about a pod. None of it
- * is trusted: a helper opens the files, and a sandbox takes named keys from them.
- */
+/* Parses what container runtimes and the sidecar keep on disk about containers. Sandbox only. */
 #pragma once
 
 #include "base/pairs.h"
@@ -11,7 +8,7 @@
 #define METADATA_FILES_MAX 24
 
 enum metadata_format {
-	FORMAT_CONTAINER_LOGS, /* the kubelet's directories, of which only the names are read */
+	FORMAT_CONTAINER_LOGS, /* the kubelet's log directories; only entries' names are read */
 	FORMAT_POD_LOGS,
 	FORMAT_CONTAINERD,
 	FORMAT_CRIO,
@@ -28,6 +25,6 @@ struct metadata_files {
 	size_t count;
 };
 
-/* metadata_parse.c: a file that makes no sense adds nothing. Sandbox only. */
+/* Adds meta labels from @files, which a helper has opened. A malformed file adds none. */
 void metadata_parse(const struct metadata_query *query, const struct metadata_files *files,
 		    packed_pairs *meta);

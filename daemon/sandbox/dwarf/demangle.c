@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "sandbox/dwarf/demangle.h"
+#include "sandbox/dwarf/lines.h"
 
 #include <ctype.h>
 #include <unistr.h>
 
 #include "base/vec.h"
 
-/* Last, because it has an ARRAY_SIZE() too. */
+/* libiberty's header comes last, because it also defines ARRAY_SIZE(). */
 #include <demangle.h>
 
 #define HEX_DIGITS DIGITS "abcdef"
@@ -74,7 +74,7 @@ static char *demangle_legacy_rust(const char *at)
 		}
 		if (out.len)
 			vec_append(&out, "::", 2);
-		/* A part may not begin with an escape, so rustc puts this before it. */
+		/* A component may not begin with an escape, so rustc puts an underscore first. */
 		at += length > 1 && starts_with(at, "_$");
 		while (at < end)
 			at = decode_character(&out, at, end);
@@ -90,7 +90,7 @@ char *demangle(const char *symbol)
 
 	if (plain || !starts_with(symbol, "_R"))
 		return plain ?: cplus_demangle(symbol, DMGL_AUTO);
-	/* In Rust's v0 scheme, either of these begins a suffix. */
+	/* In Rust's v0 scheme, a dot or a dollar sign begins a suffix. */
 	bare = xasprintf("%.*s", (int)strcspn(symbol, ".$"), symbol);
 	plain = cplus_demangle(bare, DMGL_AUTO);
 	free(bare);

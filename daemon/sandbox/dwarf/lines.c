@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/vec.h"
-#include "sandbox/dwarf/demangle.h"
 #include "sandbox/dwarf/shared.h"
 #include "sandbox/dwarf/split.h"
 
@@ -23,15 +22,15 @@ struct query {
 
 typedef VEC(struct query) query_list;
 
-struct search {
+struct line_search {
 	query_list queries;
 	const struct dwarf_files *files;
 	struct dwarf_sections sections;
 	struct split_files split_files;
 	FILE *out;
-	struct split_unit *split; /* the one that is being searched, or NULL */
+	struct split_unit *split; /* the split unit that is being searched, or NULL */
 	size_t refused; /* units whose split part could not be used */
-	struct error refusal; /* of the first of them */
+	struct error refusal; /* the reason for the first of those units */
 };
 
 struct position {
@@ -46,7 +45,7 @@ static size_t first_query_from(const query_list *queries, uint64_t address)
 }
 
 /* Notes @die, a unit or a function, in every query that it covers. Returns whether there is one. */
-static bool attribution(struct search *search, Dwarf_Die *die, int tag)
+static bool match_queries(struct line_search *search, Dwarf_Die *die, int tag)
 {
 	query_list *queries = &search->queries;
 	bool is_unit = tag != DW_TAG_subprogram && tag != DW_TAG_inlined_subroutine, any = false;
@@ -69,7 +68,7 @@ static bool attribution(struct search *search, Dwarf_Die *die, int tag)
 		}
 	}
 	if (at < 0 && search->split)
-		search->split->is_unclear = true;
+		search->split->has_bad_ranges = true;
 	return any;
 }
 
@@ -82,11 +81,11 @@ static bool may_hold_functions(int tag)
 }
 
 /*
- * One pass serves every address, where dwarf_getscopes() would make a pass for each. A call counts
- * only @in_claimed function, since those in a discarded one may seem to lie in real code.
+ * One pass serves every address, where dwarf_getscopes() would make a pass for each. An inlined
+ * call counts only inside a matched function, as those of a discarded one may overlap real code.
  */
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_NESTING */
-static void search_under(struct search *search, Dwarf_Die *parent, bool in_claimed, int depth)
+static void search_under(struct line_search *search, Dwarf_Die *parent, bool in_match, int depth)
 {
 	Dwarf_Die die;
 
@@ -94,24 +93,24 @@ static void search_under(struct search *search, Dwarf_Die *parent, bool in_claim
 		return;
 	do {
 		int tag = dwarf_tag(&die);
-		bool claimed = (tag == DW_TAG_subprogram ||
-				(tag == DW_TAG_inlined_subroutine && in_claimed)) &&
-			       attribution(search, &die, tag);
+		bool matched = (tag == DW_TAG_subprogram ||
+				(tag == DW_TAG_inlined_subroutine && in_match)) &&
+			       match_queries(search, &die, tag);
 
-		if (claimed || may_hold_functions(tag))
+		if (matched || may_hold_functions(tag))
 			search_under(search, &die,
-				     claimed || (in_claimed && tag != DW_TAG_subprogram),
-				     depth + 1);
+				     matched || (in_match && tag != DW_TAG_subprogram), depth + 1);
 	} while (!dwarf_siblingof(&die, &die));
 }
 
-static void refuse(struct search *search, const struct skeleton *skeleton, const char *why)
+static void refuse(struct line_search *search, const struct skeleton *skeleton, const char *why)
 {
 	if (!search->refused++)
 		fail(&search->refusal, "%.300s %s", skeleton->name, why);
 }
 
-static void search_split(struct search *search, Dwarf_Die *unit, const struct skeleton *skeleton)
+static void search_split(struct line_search *search, Dwarf_Die *unit,
+			 const struct skeleton *skeleton)
 {
 	const struct split_file *file =
 		table_get(&search->files->splits, &skeleton->id, sizeof(skeleton->id));
@@ -122,7 +121,7 @@ static void search_split(struct search *search, Dwarf_Die *unit, const struct sk
 		search->split = &split;
 		search_under(search, &split.die, false, 0);
 		search->split = NULL;
-		if (split.is_unclear)
+		if (split.has_bad_ranges)
 			refuse(search, skeleton, "has address ranges that cannot be read");
 	} else if (dwarf_haschildren(unit) > 0) {
 		/* With -fsplit-dwarf-inlining, the skeleton has the inlined calls too. */
@@ -134,7 +133,7 @@ static void search_split(struct search *search, Dwarf_Die *unit, const struct sk
 	}
 }
 
-/* The instructions of the table at @offset, without its header. */
+/* The line number program of the table at @offset, without its header. */
 static struct reader find_program(struct reader table, uint64_t offset)
 {
 	uint64_t length;
@@ -182,8 +181,8 @@ static void move_discarded_lines(Dwarf_Die *unit, const struct dwarf_sections *s
 	}
 }
 
-/* Returns whether it has asked for split units, and has left their functions out. */
-static bool search_units(struct search *search, Dwarf *dwarf)
+/* Returns true if split units are needed, and have been listed in the output. */
+static bool search_units(struct line_search *search, Dwarf *dwarf)
 {
 	struct skeleton skeleton;
 	bool asked = false;
@@ -193,7 +192,7 @@ static bool search_units(struct search *search, Dwarf *dwarf)
 	for (Dwarf_Off at = 0, next; !dwarf_nextcu(dwarf, at, &next, &size, NULL, NULL, NULL);
 	     at = next) {
 		if (!dwarf_offdie(dwarf, at + size, &unit) ||
-		    !attribution(search, &unit, DW_TAG_compile_unit))
+		    !match_queries(search, &unit, DW_TAG_compile_unit))
 			continue;
 		move_discarded_lines(&unit, &search->sections);
 		if (!skeleton_read(&unit, &skeleton)) {
@@ -225,8 +224,8 @@ static Dwarf_Word number_of(Dwarf_Die *die, unsigned int name)
 }
 
 /*
- * libdw leaves a file relative if its entry in the table of directories is. Where the build's own
- * directory was made relative too, as in Debian, a path may already begin with that or its parent.
+ * libdw leaves a file's path relative if its directory entry is. If the build directory is relative
+ * too, as in Debian, the path may already begin with that directory or its parent.
  */
 static bool lacks_directory(struct position position)
 {
@@ -319,7 +318,8 @@ static void write_query(FILE *out, struct query *query)
 	write_line(out, query->symbol, query->functions.len ? query->functions.at : NULL, position);
 }
 
-static void warn(const struct search *search, const char *lost_shared_file, struct error *error)
+static void warn(const struct line_search *search, const char *lost_shared_file,
+		 struct error *error)
 {
 	char more[48] = "";
 
@@ -334,7 +334,8 @@ static void warn(const struct search *search, const char *lost_shared_file, stru
 		     lost_shared_file);
 }
 
-static int answer_from(Elf *elf, struct search *search, enum lines_need *need, struct error *error)
+static int answer_from(Elf *elf, struct line_search *search, enum lines_need *need,
+		       struct error *error)
 {
 	struct shared_link link;
 	bool has_link = shared_dwarf_link(elf, &link);
@@ -364,13 +365,13 @@ static int answer_from(Elf *elf, struct search *search, enum lines_need *need, s
 	return 0;
 }
 
-int lines_answer(Elf *elf, const struct dwarf_files *files, int question, int answer,
+int lines_answer(Elf *elf, const struct dwarf_files *files, int query_fd, int answer_fd,
 		 enum lines_need *need, struct error *error)
 {
 	size_t size;
-	const void *bytes = map_file(question, &size);
+	const void *bytes = map_file(query_fd, &size);
 	struct reader entries = reader_of(bytes, size);
-	struct search search = { .files = files, .out = fdopen(answer, "w") };
+	struct line_search search = { .files = files, .out = fdopen(answer_fd, "w") };
 	int result;
 
 	while (entries.left) {

@@ -40,7 +40,7 @@ int dwarf_sections_read(Elf *elf, bool is_split, struct dwarf_sections *sections
 	return 0;
 }
 
-/* An ELF file whose sections are empty, until libelf's record of each is pointed at its bytes. */
+/* An ELF file of empty sections. We then point libelf's Elf_Data for each at the real bytes. */
 struct empty_file {
 	Elf64_Ehdr header;
 	Elf64_Shdr null, sections[DWARF_SECTIONS], name_table;
@@ -70,7 +70,7 @@ Dwarf *dwarf_sections_open(const struct dwarf_sections *sections)
 			(Elf64_Shdr){ .sh_name = i * sizeof(*names), .sh_type = SHT_PROGBITS };
 	elf = elf_memory(xduplicate(&file, sizeof(file)), sizeof(file));
 	for (size_t i = 0; i < DWARF_SECTIONS; i++) {
-		/* Which of the two records libdw takes depends on its version. */
+		/* Whether libdw reads the raw or the converted data depends on its version. */
 		Elf_Data *raw = elf_rawdata(elf_getscn(elf, i + 1), NULL);
 		Elf_Data *data = elf_getdata(elf_getscn(elf, i + 1), NULL);
 

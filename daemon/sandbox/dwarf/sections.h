@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Hands libdw the sections that we choose, already inflated. So it reads every compression and a
- * slice of a package, inflates nothing that is of no use here, and finds no link to another file.
- * What is inflated is never freed. Sandbox only.
+ * Gives libdw only the sections that we choose, already inflated. It can then read any compression
+ * and one unit's slice of a .dwp file, inflates nothing needless, and sees no link to another file.
+ * Inflated data is never freed. Sandbox only.
  */
 #pragma once
 
@@ -34,8 +34,8 @@ int dwarf_section_read(Elf *elf, Elf_Scn *section, struct reader *bytes, struct 
 int dwarf_sections_read(Elf *elf, bool is_split, struct dwarf_sections *sections,
 			struct error *error);
 
-/* Borrows the bytes. Returns NULL if they hold no DWARF. */
+/* Borrows the bytes of @sections. Returns NULL if they hold no DWARF. */
 Dwarf *dwarf_sections_open(const struct dwarf_sections *sections);
 
-/* Takes NULL. */
+/* @dwarf may be NULL. */
 void dwarf_sections_close(Dwarf *dwarf);

@@ -24,7 +24,7 @@ static bool read_id(struct reader bytes, struct shared_link *link)
 	return true;
 }
 
-/* Both ends of DWARF 5's link have this section. An id's length fits in one byte. */
+/* In DWARF 5, both the debug file and its shared file have a .debug_sup section. */
 static bool read_supplement(Elf *elf, bool is_shared, struct shared_link *link)
 {
 	struct reader bytes = read_section(elf, ".debug_sup");
@@ -64,7 +64,7 @@ Dwarf *shared_dwarf_open(int fd)
 
 	if (!elf || dwarf_sections_read(elf, false, &sections, &ignored))
 		return NULL;
-	/* It may have nothing but strings, and libdw refuses a file with no units and no lines. */
+	/* The file may have only strings, and libdw refuses one with no units and no lines. */
 	if (!sections.at[DWARF_LINE].left)
 		sections.at[DWARF_LINE] = reader_of("", 1);
 	return dwarf_sections_open(&sections);
@@ -83,7 +83,7 @@ static Dwarf_Die *follow(Dwarf_Attribute *reference, Dwarf_Die *result)
 
 Dwarf_Attribute *shared_dwarf_attribute(Dwarf_Die *die, unsigned int name, Dwarf_Attribute *result)
 {
-	Dwarf_Die origin;
+	Dwarf_Die referenced;
 
 	for (int i = 0; die && i < REFERENCES_MAX; i++) {
 		if (dwarf_attr(die, name, result))
@@ -91,7 +91,7 @@ Dwarf_Attribute *shared_dwarf_attribute(Dwarf_Die *die, unsigned int name, Dwarf
 		if (!dwarf_attr(die, DW_AT_abstract_origin, result) &&
 		    !dwarf_attr(die, DW_AT_specification, result))
 			break;
-		die = follow(result, &origin);
+		die = follow(result, &referenced);
 	}
 	return NULL;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The file into which dwz moves the DWARF that several debug files share. Sandbox only. */
+/* Reads the file into which dwz moves the DWARF that several debug files share. Sandbox only. */
 #pragma once
 
 #include "sandbox/dwarf/sections.h"
@@ -18,5 +18,5 @@ bool shared_dwarf_is(Elf *elf, const char *id);
 /* Returns NULL if @fd is -1, or cannot be read. */
 Dwarf *shared_dwarf_open(int fd);
 
-/* As dwarf_attr_integrate(), which follows DWARF 5's references into the wrong file. */
+/* Replaces dwarf_attr_integrate(), which follows DWARF 5's references into the wrong file. */
 Dwarf_Attribute *shared_dwarf_attribute(Dwarf_Die *die, unsigned int name, Dwarf_Attribute *result);

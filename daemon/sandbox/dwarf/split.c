@@ -18,7 +18,7 @@ struct opened_file {
 	int fd;
 	Elf *elf; /* NULL if it cannot be read */
 	struct dwarf_sections sections;
-	struct reader index; /* a package's */
+	struct reader index; /* .debug_cu_index, in a .dwp package */
 };
 
 static Dwarf_Attribute *either(Dwarf_Die *unit, unsigned int standard, unsigned int gnu,
@@ -86,7 +86,7 @@ static uint32_t find_row(struct reader index, uint64_t slots, uint64_t id)
 	return 0;
 }
 
-/* GNU's index for DWARF 4 has version 2, and the same numbers but for the last. */
+/* GNU's index for DWARF 4 has version 2, and the same column numbers except COLUMN_RNGLISTS. */
 static int section_of_column(uint32_t version, uint32_t kind)
 {
 	switch (kind) {
@@ -101,7 +101,7 @@ static int section_of_column(uint32_t version, uint32_t kind)
 	}
 }
 
-/* Leaves in @sections only the parts that belong to one unit. The strings belong to all. */
+/* Narrows @sections to the slices of the unit @id. All units share the strings. */
 static bool slice_package(const struct opened_file *file, uint64_t id,
 			  struct dwarf_sections *sections)
 {
@@ -160,7 +160,7 @@ static bool find_unit(const struct opened_file *file, uint64_t id, struct reader
 	sections.at[DWARF_RANGES] = ranges;
 	if (file->index.left)
 		return find_in_sections(&sections, id, unit);
-	/* With -fdebug-types-section, each type has a section of this name too. */
+	/* With -fdebug-types-section, each type has its own .debug_info.dwo section. */
 	for (Elf_Scn *info = NULL;
 	     (info = elf_file_next_section(file->elf, info, ".debug_info.dwo"));) {
 		if (!dwarf_section_read(file->elf, info, &sections.at[DWARF_INFO], &ignored) &&
@@ -197,7 +197,7 @@ bool split_unit_open(struct split_unit *unit, struct split_files *files, int fd,
 			 files->padded_ranges, unit);
 }
 
-/* A list counts from the skeleton's low_pc, which libdw takes from us only once it has begun. */
+/* Ranges count from the skeleton's low_pc. libdw takes our @base only with a nonzero offset. */
 ptrdiff_t split_unit_ranges(const struct split_unit *unit, Dwarf_Die *die, Dwarf_Addr *base)
 {
 	uint64_t table = unit->offset_size == 8 ? 20 : 12; /* it follows the section's header */

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Split DWARF leaves in the program a skeleton of each unit, with its lines and addresses. The
- * functions are in a .dwo or .o file, or in a .dwp package of those. libdw would open such a file
- * by itself, in our root, and knows packages only from 0.191. So each split unit is given to it as
- * a file of its own, with its part of the program's sections. Sandbox only.
+ * Reads split DWARF, which leaves in the program only a skeleton of each unit, with its lines and
+ * addresses. The functions are in a .dwo or .o file, or in a .dwp package. libdw would open such a
+ * file itself, in our root, and knows packages only from 0.191. So we give it each split unit as a
+ * file of its own, with that unit's slices of the program's sections. Sandbox only.
  */
 #pragma once
 
@@ -12,12 +12,12 @@
 
 struct skeleton {
 	uint64_t id;
-	const char *name, *directory; /* the split file's, and where it was built or "" */
+	const char *name, *directory; /* the split file's name, and its build directory or "" */
 	Dwarf_Addr low_pc;
 	Dwarf_Word addr_base, ranges_base;
 };
 
-/* What one program's units share. A zeroed one is empty, and it is never freed. */
+/* The split files that one program's units share. Starts zeroed, and is never freed. */
 struct split_files {
 	struct table opened; /* by descriptor */
 	struct reader padded_ranges;
@@ -25,7 +25,7 @@ struct split_files {
 
 struct split_unit {
 	Dwarf_Die die;
-	bool is_unclear; /* for the caller to note that some ranges could not be read */
+	bool has_bad_ranges; /* the caller sets this if some address ranges cannot be read */
 
 	/* Private. */
 	const struct skeleton *skeleton;
@@ -34,13 +34,13 @@ struct split_unit {
 	uint8_t offset_size;
 };
 
-/* Returns false for a unit that is whole. */
+/* Returns false if @unit is not a skeleton. */
 bool skeleton_read(Dwarf_Die *unit, struct skeleton *skeleton);
 
 /* Whether @fd has the split unit with that @id. */
 bool split_file_holds(struct split_files *files, int fd, uint64_t id);
 
-/* Borrows @skeleton. @program has the sections of the file that it is in. */
+/* Borrows @skeleton. @program has the sections of the file that holds the skeleton. */
 bool split_unit_open(struct split_unit *unit, struct split_files *files, int fd,
 		     const struct skeleton *skeleton, const struct dwarf_sections *program);
 

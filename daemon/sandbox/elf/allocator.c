@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 /*
- * The module learns a block's size at a function's entry, and its address at a return with the same
- * stack pointer. So every return that an entry can reach, by any chain of tail calls, needs a
- * probe. An allocator with a path that cannot be followed gets none, and a reason instead.
+ * Finds where to probe an allocator. The module learns a block's size at a function's entry, and
+ * its address at a return with the same stack pointer. So every return that an entry can reach, by
+ * any tail calls, needs a probe. An allocator with a path that cannot be followed gets no probes.
  */
 #include "sandbox/elf/readers.h"
 
@@ -16,13 +16,13 @@
 #include "sandbox/elf/stubs.h"
 
 #define INSTRUCTIONS_MAX 200000
-#define SWITCH_LENGTH 12 /* instructions, from the sum that gives a case's address to the jump */
+#define SWITCH_LENGTH 12 /* the most instructions from a case address's add to the jump */
 #define CALL_DEPTH 3
 #define RESOLVER_MAX 1024
 #define CALLS_MAX 300
 #define TEXTS_MAX (8 * MIB)
 
-struct search {
+struct probe_search {
 	Elf *elf;
 	struct tables_builder *builder;
 	VEC(struct pyroprof_probe) probes;
@@ -36,8 +36,8 @@ struct search {
 	size_t calls_followed;
 };
 
-/* Returns false. The first reason holds. */
-static PRINTF_LIKE(2) bool refuse(struct search *search, const char *format, ...)
+/* Records why the allocator cannot be probed, unless a reason is there already. Returns false. */
+static PRINTF_LIKE(2) bool refuse(struct probe_search *search, const char *format, ...)
 {
 	struct allocator_info *info = &search->builder->info.allocator;
 	va_list arguments;
@@ -55,8 +55,8 @@ static const char *name_of(const struct tables_builder *builder,
 	return builder->names.at + symbol->symbol.name;
 }
 
-/* The role of a function of the file's own. */
-static enum pyroprof_role role_of(const struct search *search, const char *name)
+/* The role of a function that the file defines. */
+static enum pyroprof_role role_of(const struct probe_search *search, const char *name)
 {
 	enum family family;
 	enum pyroprof_role role = allocator_role(name, &family);
@@ -65,10 +65,10 @@ static enum pyroprof_role role_of(const struct search *search, const char *name)
 }
 
 /*
- * A prefix counts if it has a function to allocate and one to free, since a linker may drop the
- * rest. CPython has mimalloc inlined into its own heap, where a part of the calls would be seen.
+ * A family counts if it has a function to allocate and one to free; a linker may drop the rest.
+ * CPython's mimalloc does not count: it is inlined, so probes would see only some of the calls.
  */
-static bool find_families(struct search *search)
+static bool find_families(struct probe_search *search)
 {
 	bool allocates[FAMILY_COUNT] = { 0 }, frees[FAMILY_COUNT] = { 0 }, any = false;
 	enum family family;
@@ -88,7 +88,7 @@ static bool find_families(struct search *search)
 	return any;
 }
 
-static void add_probe(struct search *search, uint64_t address, enum pyroprof_role role)
+static void add_probe(struct probe_search *search, uint64_t address, enum pyroprof_role role)
 {
 	const struct segment *segment = builder_segment(search->builder, address);
 	struct pyroprof_probe probe = { .role = role };
@@ -103,13 +103,13 @@ static void add_probe(struct search *search, uint64_t address, enum pyroprof_rol
 	vec_push(&search->probes, probe);
 }
 
-static struct instruction decode_at(const struct search *search, uint64_t address)
+static struct instruction decode_at(const struct probe_search *search, uint64_t address)
 {
 	return flow_decode(elf_file_at(search->elf, address));
 }
 
-/* Old kernels cannot step the instructions that mark an entry. */
-static void add_entry(struct search *search, uint64_t address, enum pyroprof_role role)
+/* Skips landing pads such as endbr64, which the uprobes of old kernels cannot single-step. */
+static void add_entry(struct probe_search *search, uint64_t address, enum pyroprof_role role)
 {
 	struct instruction first;
 
@@ -120,7 +120,7 @@ static void add_entry(struct search *search, uint64_t address, enum pyroprof_rol
 		vec_push(&search->pending, address);
 }
 
-static bool visit(struct search *search, uint64_t address)
+static bool visit(struct probe_search *search, uint64_t address)
 {
 	uint64_t *key;
 
@@ -132,8 +132,8 @@ static bool visit(struct search *search, uint64_t address)
 }
 
 /* Where the jump or call at @address leads, through any PLT and GOT. */
-static struct binding destination(const struct search *search, uint64_t address,
-				  struct instruction instruction)
+static struct binding jump_binding(const struct probe_search *search, uint64_t address,
+				   struct instruction instruction)
 {
 	uint64_t target = address + instruction.target;
 	uint64_t slot =
@@ -144,8 +144,8 @@ static struct binding destination(const struct search *search, uint64_t address,
 
 typedef bool name_test(const char *name);
 
-/* Whether any of the names of @function passes. */
-static bool is_named(const struct search *search, struct binding function, name_test *test)
+/* Whether any of the names of @function passes @test. */
+static bool is_named(const struct probe_search *search, struct binding function, name_test *test)
 {
 	if (function.name)
 		return test(function.name);
@@ -170,8 +170,8 @@ static bool returns_its_argument(const char *name)
 	return false;
 }
 
-/* A stripped C library may jump straight to a variant, which only memset's resolver names. */
-static bool is_memset_variant(const struct search *search, uint64_t address)
+/* A stripped C library may jump straight to a variant that only memset's resolver refers to. */
+static bool is_memset_variant(const struct probe_search *search, uint64_t address)
 {
 	const GElf_Sym *resolver = &search->memset_resolver;
 	struct reader code = elf_file_at(search->elf, resolver->st_value);
@@ -187,7 +187,7 @@ static bool allocates(const char *name)
 	return allocator_role(name, &family) > PYROPROF_ROLE_FREE;
 }
 
-/* Another file's operator new may have no probes, unlike its malloc. */
+/* Another file's malloc has probes of its own, but its operator new may have none. */
 static bool has_probes_anywhere(const char *name)
 {
 	enum family family;
@@ -195,14 +195,14 @@ static bool has_probes_anywhere(const char *name)
 	return allocator_role(name, &family) > PYROPROF_ROLE_FREE && family != FAMILY_OPERATORS;
 }
 
-/* calloc may end by jumping to memset, which is too busy to take probes. */
-static bool follow_jump(struct search *search, uint64_t address, struct instruction jump)
+/* calloc may end by jumping to memset, which is called too often to probe. The jump is probed. */
+static bool follow_jump(struct probe_search *search, uint64_t address, struct instruction jump)
 {
 	struct binding to = { NULL, address + jump.target, false };
 
 	if (jump.operand == OPERAND_SLOT || to.address < search->start ||
 	    to.address >= search->end) {
-		to = destination(search, address, jump);
+		to = jump_binding(search, address, jump);
 		if (jump.flow != FLOW_BRANCH && (is_named(search, to, returns_its_argument) ||
 						 is_memset_variant(search, to.address))) {
 			add_probe(search, address, PYROPROF_ROLE_HAND_OVER);
@@ -220,8 +220,9 @@ static bool follow_jump(struct search *search, uint64_t address, struct instruct
 	return true;
 }
 
-/* @sums has the registers that were lately added to, which no pointer to a function is. */
-static bool is_switch(const struct search *search, struct instruction jump, const uint32_t *sums)
+/* @sums has the registers that were recently added to, which a function pointer never is. */
+static bool is_switch(const struct probe_search *search, struct instruction jump,
+		      const uint32_t *sums)
 {
 	struct reader table = elf_file_at(search->elf, jump.target);
 	uint32_t summed = 0;
@@ -237,7 +238,7 @@ static bool is_switch(const struct search *search, struct instruction jump, cons
  * Follows one run of instructions, and queues those that it jumps to, tail calls included. The
  * cases of a switch may be anywhere in their function, so the run then covers all of that.
  */
-static bool follow(struct search *search, uint64_t address)
+static bool follow(struct probe_search *search, uint64_t address)
 {
 	uint32_t sums[SWITCH_LENGTH] = { 0 };
 	bool to_end = false;
@@ -282,7 +283,7 @@ static bool refuse_resolver(void *context, const char *name, const GElf_Sym *sym
 	       !refuse(context, "its %.40s() is picked at load time", name);
 }
 
-/* A block must not be sampled before its release can be seen, so allocating entries go in last. */
+/* A block must not be sampled before its free can be seen, so allocating entries are added last. */
 static int compare_probes(const void *a, const void *b)
 {
 	return compare_u64(((const struct pyroprof_probe *)a)->role,
@@ -290,10 +291,10 @@ static int compare_probes(const void *a, const void *b)
 }
 
 /*
- * Two allocators do jump through pointers. glibc's hooks are unset unless a debugging tool sets
- * them, and those call malloc in turn. tcmalloc's lead to its handlers for a lack of memory.
+ * Two allocators' jumps through pointers are harmless. glibc's hooks are unset unless a debugging
+ * tool sets them, and then call malloc in turn. tcmalloc's lead to its out-of-memory handlers.
  */
-static bool find_probes(struct search *search)
+static bool find_probes(struct probe_search *search)
 {
 	bool clear = !elf_file_each_symbol(search->elf, refuse_resolver, search);
 	GElf_Sym found;
@@ -321,7 +322,7 @@ static bool find_probes(struct search *search)
 
 /* Whether the function at @address calls one that allocates, by at most @depth calls. */
 /* NOLINTNEXTLINE(misc-no-recursion): to CALL_DEPTH */
-static bool reaches_entry(struct search *search, uint64_t address, unsigned int depth)
+static bool reaches_entry(struct probe_search *search, uint64_t address, unsigned int depth)
 {
 	struct instruction one;
 	uint64_t start, end;
@@ -338,7 +339,7 @@ static bool reaches_entry(struct search *search, uint64_t address, unsigned int 
 			continue;
 		if (++search->calls_followed > CALLS_MAX)
 			break;
-		to = destination(search, address, one);
+		to = jump_binding(search, address, one);
 		if (is_named(search, to, allocates) ||
 		    (to.address && reaches_entry(search, to.address, depth - 1)))
 			return true;
@@ -356,15 +357,15 @@ static uint32_t bit_of_callee(uint64_t address, struct instruction one, const st
 	return callee ? allocator_roleless_bit(callee) : 0;
 }
 
-/* Returns the bits, in @unseen by address, of those that @caller calls. */
-static uint32_t find_calls(const struct search *search, const struct symbol *caller,
+/* Returns the bits of the functions that @caller calls, of those in @unseen (names by address). */
+static uint32_t find_calls(const struct probe_search *search, const struct symbol *caller,
 			   const struct table *unseen)
 {
 	struct reader code = elf_file_at(search->elf, caller->start);
 	struct instruction one;
 	uint32_t likely = 0, bits = 0;
 
-	/* Few functions call any, and to decode all of a large program takes long. */
+	/* Decoding all of a large program is slow, so scan for a likely call first. */
 	code.left = MIN(code.left, caller->size);
 	for (size_t at = 0; (at = flow_next_transfer(code, at)) < code.left; at++)
 		likely |= bit_of_callee(caller->start + at, flow_decode(reader_from(code, at)),
@@ -378,8 +379,8 @@ static uint32_t find_calls(const struct search *search, const struct symbol *cal
 	return bits;
 }
 
-/* A program that has the allocator linked in calls such a function without importing it. */
-static void find_unseen(struct search *search)
+/* Finds the functions with no role that no probe sees, and the file's own calls of them. */
+static void find_unseen(struct probe_search *search)
 {
 	struct tables_builder *builder = search->builder;
 	struct table unseen = { 0 };
@@ -419,7 +420,7 @@ static void find_imports(Elf *elf, struct allocator_info *info)
 	}
 }
 
-/* The text is in two parts, so that our own file does not hold it. */
+/* Searches for @start and @rest joined. They are apart so that our own binary does not match. */
 static bool has_text(struct reader bytes, const char *start, const char *rest)
 {
 	char text[64];
@@ -429,10 +430,10 @@ static bool has_text(struct reader bytes, const char *start, const char *rest)
 }
 
 /*
- * A stripped file shows an allocator that is linked into it only by its messages. To search for
- * them is slow, so it is done only if the file could call madvise(), as each of these does.
+ * Only its messages reveal an allocator that is linked into a stripped file. Searching for them is
+ * slow, so it is done only if the file could call madvise(), as each of these allocators does.
  */
-static void find_stripped(struct search *search)
+static void find_stripped(struct probe_search *search)
 {
 	static const char *const messages[][2] = { { "jemalloc", ">: Error in " },
 						   { "mimalloc", ": warning: " },
@@ -466,7 +467,7 @@ static void find_stripped(struct search *search)
 
 void allocator_find_probes(Elf *elf, struct tables_builder *builder)
 {
-	struct search search = { .elf = elf, .builder = builder };
+	struct probe_search search = { .elf = elf, .builder = builder };
 
 	find_imports(elf, &builder->info.allocator);
 	if (!find_families(&search)) {

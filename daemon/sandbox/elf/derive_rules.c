@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 /*
+ * Derives unwind rules from instructions, for x86 code that no table covers: musl, and assembly. On
+ * arm64 such code keeps frame pointers, and needs no rules.
+ *
  * Each function is traced along every branch from its entry. A trace counts only if every return
  * finds the stack as it was at the entry, and paths that meet agree on the frame. Code that no
  * entry leads to is tried as a case of the last switch, and then as a function of its own.
@@ -12,42 +15,41 @@
 #include "base/table.h"
 #include "sandbox/elf/stack_frame.h"
 
-#define SMALLEST_GAP 32 /* a smaller one holds padding, or a stub that needs no rule */
+#define SMALLEST_GAP 32 /* a smaller gap holds padding, or a stub that needs no rule */
 #define CODE_MAX (32 * MIB)
 #define STEPS_PER_BYTE 4
 #define PROLOGUE_MAX 128
 
-/* What is known of a byte. */
+/* The marks on each byte of a gap, which is a range of code that no unwind table covers. */
 #define MARK_ENTRY 1 /* it has a symbol, or is called */
 #define MARK_LIKELY_ENTRY 2 /* its address is taken */
 #define MARK_ON_PATH 4 /* the present trace has given it a frame */
-#define MARK_SIZE_SHIFT \
-	4 /* the size of an instruction with EFFECT_NONE, so that it is decoded once */
+#define MARK_SIZE_SHIFT 4 /* the high bits cache the size of an EFFECT_NONE instruction */
 
 struct gap {
 	uint64_t start, end;
 	const uint8_t *code;
-	uint16_t *frames; /* for each instruction's first byte, an index from 1; else 0 */
+	uint16_t *frames; /* at each instruction's start, its frame's index plus 1; else 0 */
 	uint8_t *marks;
 };
 
-struct path {
+struct trace_path {
 	uint64_t address;
 	struct stack_frame frame;
-	bool fell; /* it came from the instruction before, and not by a jump */
-	bool just_called; /* only padding lies since a call */
+	bool fell; /* the path fell through to here, and did not jump */
+	bool just_called; /* the path has met only padding since a call */
 	bool padded; /* the last instruction was padding */
 	bool grew;
 };
 
-/* Instructions that a trace has given one frame. */
-struct run {
+/* Consecutive instructions to which a trace has given the same frame. */
+struct traced_run {
 	const struct gap *gap;
-	size_t first, last; /* in the gap */
+	size_t first, last; /* offsets in the gap */
 };
 
-struct call {
-	uint64_t target, next; /* the second is past any padding */
+struct call_site {
+	uint64_t target, next; /* @next is the instruction after the call and any padding */
 };
 
 struct known_frame {
@@ -59,20 +61,21 @@ struct tracer {
 	VEC(struct gap) gaps;
 	VEC(struct stack_frame) frames;
 	struct table frame_indexes;
-	VEC(struct call) calls;
-	struct table dead_ends; /* the addresses of functions that never return */
+	VEC(struct call_site) calls;
+	struct table no_return; /* the addresses of functions that never return */
 	struct arena arena;
 	int64_t steps_left;
 	bool is_32bit;
+	struct stack_frame entry_frame;
 
 	/* Of the present trace. */
-	VEC(struct path) paths;
-	VEC(struct run) written;
+	VEC(struct trace_path) paths;
+	VEC(struct traced_run) written;
 	int32_t first_depth;
-	bool confirmed; /* it has returned, or met code that was traced before */
+	bool confirmed; /* the trace has returned, or has met code that was traced before */
 };
 
-enum send_status {
+enum path_status {
 	PATH_GOES_ON,
 	PATH_ENDS,
 	PATH_IS_WRONG,
@@ -91,21 +94,16 @@ static struct reader code_at(const struct gap *gap, uint64_t address)
 	return reader_of(gap->code + (address - gap->start), gap->end - address);
 }
 
-/* 0 unless the instruction is known to have no effect. */
-static size_t idle_size(const struct gap *gap, size_t offset)
+/* The size of the instruction at @offset if it is known to have no effect, or else 0. */
+static size_t no_effect_size(const struct gap *gap, size_t offset)
 {
 	return gap->marks[offset] >> MARK_SIZE_SHIFT;
-}
-
-static struct stack_frame entry_frame(const struct tracer *tracer)
-{
-	return stack_frame_at_entry(tracer->is_32bit);
 }
 
 static enum stack_effect peek(const struct tracer *tracer, struct reader code,
 			      struct instruction *instruction)
 {
-	struct stack_frame frame = entry_frame(tracer);
+	struct stack_frame frame = tracer->entry_frame;
 
 	return stack_frame_execute(&frame, code, instruction);
 }
@@ -131,7 +129,7 @@ static void mark(struct tracer *tracer, uint64_t address, uint8_t bits)
 		gap->marks[address - gap->start] |= bits;
 }
 
-/* 0 if there are too many. */
+/* Interns @frame, and returns its index plus 1; or 0 if there are too many frames. */
 static uint16_t index_of(struct tracer *tracer, const struct stack_frame *frame)
 {
 	struct known_frame *known = table_get(&tracer->frame_indexes, frame, sizeof(*frame));
@@ -154,7 +152,8 @@ static bool agree(const struct stack_frame *one, const struct stack_frame *other
 	       a.cfa_offset == b.cfa_offset && a.slot == b.slot;
 }
 
-static enum send_status leave(struct tracer *tracer, const struct path *path, bool must_return)
+static enum path_status leave(struct tracer *tracer, const struct trace_path *path,
+			      bool must_return)
 {
 	bool returns = path->frame.depth == path->frame.word;
 
@@ -162,14 +161,14 @@ static enum send_status leave(struct tracer *tracer, const struct path *path, bo
 	return must_return && !returns && !path->frame.is_root ? PATH_IS_WRONG : PATH_ENDS;
 }
 
-static void branch(struct tracer *tracer, struct path path, uint64_t target)
+static void branch(struct tracer *tracer, struct trace_path path, uint64_t target)
 {
 	path.address = target;
 	path.fell = false;
 	vec_push(&tracer->paths, path);
 }
 
-static enum send_status step(struct tracer *tracer, const struct gap *gap, struct path *path)
+static enum path_status step(struct tracer *tracer, const struct gap *gap, struct trace_path *path)
 {
 	struct instruction instruction;
 	enum stack_effect effect =
@@ -188,7 +187,7 @@ static enum send_status step(struct tracer *tracer, const struct gap *gap, struc
 	case FLOW_RETURN:
 		return leave(tracer, path, true);
 	case FLOW_INDIRECT_JUMP:
-		/* A case may go on to the next, and a function may end in a tail call. */
+		/* A case may jump to the next case, and a function may end in a tail call. */
 		tracer->confirmed |= path->frame.depth == tracer->first_depth &&
 				     path->grew == (tracer->first_depth == path->frame.word);
 		return PATH_ENDS;
@@ -202,15 +201,15 @@ static enum send_status step(struct tracer *tracer, const struct gap *gap, struc
 		return PATH_GOES_ON;
 	default:
 		return effect == EFFECT_DIRECT_CALL &&
-				       table_get(&tracer->dead_ends, &target, sizeof(target))
+				       table_get(&tracer->no_return, &target, sizeof(target))
 			       ? PATH_ENDS
 			       : PATH_GOES_ON;
 	}
 }
 
-/* A function that ends in a call, or in a system call, is followed by another. */
+/* Whether @path has fallen into the next function, after a final call or system call. */
 static bool runs_off_the_end(const struct tracer *tracer, const struct gap *gap,
-			     const struct path *path)
+			     const struct trace_path *path)
 {
 	uint8_t marks = gap->marks[path->address - gap->start];
 	struct instruction next;
@@ -222,8 +221,8 @@ static bool runs_off_the_end(const struct tracer *tracer, const struct gap *gap,
 	return path->fell && marks & MARK_ENTRY && path->frame.depth != path->frame.word;
 }
 
-/* Gives the frame at @path to it, and to each instruction that one with no effect runs on to. */
-static void write_run(struct tracer *tracer, const struct gap *gap, struct path *path,
+/* Gives frame @index to the instruction at @path, and onward while instructions have no effect. */
+static void write_run(struct tracer *tracer, const struct gap *gap, struct trace_path *path,
 		      uint16_t index)
 {
 	size_t first = path->address - gap->start, last = first, size;
@@ -231,7 +230,7 @@ static void write_run(struct tracer *tracer, const struct gap *gap, struct path 
 	for (;; last += size) {
 		gap->frames[last] = index;
 		gap->marks[last] |= MARK_ON_PATH;
-		size = idle_size(gap, last);
+		size = no_effect_size(gap, last);
 		if (!size || gap->start + last + size == gap->end || gap->frames[last + size] ||
 		    gap->marks[last + size] & MARK_ENTRY)
 			break;
@@ -242,7 +241,7 @@ static void write_run(struct tracer *tracer, const struct gap *gap, struct path 
 	path->just_called &= last == first;
 }
 
-static enum send_status visit(struct tracer *tracer, struct path *path)
+static enum path_status visit(struct tracer *tracer, struct trace_path *path)
 {
 	const struct gap *gap = gap_at(tracer, path->address);
 	uint16_t index = gap ? gap->frames[path->address - gap->start] : 0;
@@ -264,10 +263,11 @@ static enum send_status visit(struct tracer *tracer, struct path *path)
 	return step(tracer, gap, path);
 }
 
-static void settle(struct tracer *tracer, bool keep)
+static void finish_trace(struct tracer *tracer, bool keep)
 {
 	vec_for_each(run, &tracer->written) {
-		for (size_t at = run->first; at <= run->last; at += idle_size(run->gap, at) ?: 1) {
+		for (size_t at = run->first; at <= run->last;
+		     at += no_effect_size(run->gap, at) ?: 1) {
 			run->gap->marks[at] &= ~MARK_ON_PATH;
 			if (!keep)
 				run->gap->frames[at] = 0;
@@ -279,23 +279,23 @@ static void settle(struct tracer *tracer, bool keep)
 static void trace(struct tracer *tracer, uint64_t address, struct stack_frame frame,
 		  bool is_certain)
 {
-	enum send_status verdict = PATH_ENDS;
+	enum path_status status = PATH_ENDS;
 
 	tracer->first_depth = frame.depth;
 	tracer->confirmed = is_certain;
 	tracer->paths.len = 0;
 	vec_push(&tracer->paths, { .address = address, .frame = frame });
-	while (verdict == PATH_ENDS && tracer->paths.len) {
-		struct path path = tracer->paths.at[--tracer->paths.len];
+	while (status == PATH_ENDS && tracer->paths.len) {
+		struct trace_path path = tracer->paths.at[--tracer->paths.len];
 
 		do
-			verdict = visit(tracer, &path);
-		while (verdict == PATH_GOES_ON);
+			status = visit(tracer, &path);
+		while (status == PATH_GOES_ON);
 	}
-	settle(tracer, verdict == PATH_ENDS && tracer->confirmed);
+	finish_trace(tracer, status == PATH_ENDS && tracer->confirmed);
 }
 
-/* Assembly's local labels have symbols too, but no sizes. A cold part is jumped to. */
+/* Marks entries. Assembly's local labels, which have no size, and .cold parts are not entries. */
 static void mark_symbols(struct tracer *tracer, const struct tables_builder *builder)
 {
 	vec_for_each(entry, &builder->symbols) {
@@ -306,8 +306,8 @@ static void mark_symbols(struct tracer *tracer, const struct tables_builder *bui
 	}
 }
 
-/* One pass from end to end, which notes entries, calls, and the instructions with no effect. */
-static void survey(struct tracer *tracer, const struct gap *gap)
+/* Decodes all of @gap once, and notes entries, calls, and the instructions with no effect. */
+static void scan_gap(struct tracer *tracer, const struct gap *gap)
 {
 	struct instruction instruction;
 	uint64_t called = 0;
@@ -329,13 +329,13 @@ static void survey(struct tracer *tracer, const struct gap *gap)
 }
 
 /* A call that is the last instruction before an entry shows that its target never returns. */
-static void find_dead_ends(struct tracer *tracer)
+static void find_no_return(struct tracer *tracer)
 {
 	vec_for_each(call, &tracer->calls) {
 		const struct gap *gap = gap_at(tracer, call->next);
 
 		if (gap->marks[call->next - gap->start] & MARK_ENTRY)
-			table_put(&tracer->dead_ends, &call->target, sizeof(call->target), call);
+			table_put(&tracer->no_return, &call->target, sizeof(call->target), call);
 	}
 }
 
@@ -343,7 +343,7 @@ static void trace_entries(struct tracer *tracer, const struct gap *gap)
 {
 	for (uint64_t i = 0; i < gap->end - gap->start; i++) {
 		if (gap->marks[i] & MARK_ENTRY && !gap->frames[i])
-			trace(tracer, gap->start + i, entry_frame(tracer), true);
+			trace(tracer, gap->start + i, tracer->entry_frame, true);
 	}
 }
 
@@ -351,7 +351,7 @@ static void trace_the_rest(struct tracer *tracer, const struct gap *gap)
 {
 	uint16_t last_switch = 0;
 	struct instruction instruction;
-	bool may_start = true; /* nothing runs on into it */
+	bool may_start = true; /* no instruction falls through to this one */
 
 	for (uint64_t at = gap->start; at < gap->end; at += instruction.size) {
 		const uint16_t *index = &gap->frames[at - gap->start];
@@ -359,7 +359,7 @@ static void trace_the_rest(struct tracer *tracer, const struct gap *gap)
 		enum stack_effect effect = EFFECT_NONE;
 
 		instruction.flow = FLOW_ON;
-		instruction.size = idle_size(gap, at - gap->start);
+		instruction.size = no_effect_size(gap, at - gap->start);
 		if (!instruction.size)
 			effect = peek(tracer, code_at(gap, at), &instruction);
 		if (marks & MARK_ENTRY)
@@ -372,10 +372,10 @@ static void trace_the_rest(struct tracer *tracer, const struct gap *gap)
 		if (!*index && may_start && last_switch)
 			trace(tracer, at, tracer->frames.at[last_switch - 1], false);
 		if (!*index && (may_start || marks & MARK_LIKELY_ENTRY))
-			trace(tracer, at, entry_frame(tracer),
+			trace(tracer, at, tracer->entry_frame,
 			      marks & MARK_LIKELY_ENTRY && effect == EFFECT_GROWTH);
 		if (*index && instruction.flow == FLOW_INDIRECT_JUMP &&
-		    tracer->frames.at[*index - 1].depth != entry_frame(tracer).depth)
+		    tracer->frames.at[*index - 1].depth != tracer->entry_frame.depth)
 			last_switch = *index;
 		may_start = *index || instruction.flow >= FLOW_JUMP;
 	}
@@ -425,7 +425,7 @@ static void add_rules(const struct tracer *tracer, const struct gap *gap, rule_l
 			add_rule(rules, at,
 				 index ? stack_frame_rule(&tracer->frames.at[index - 1]) : none);
 		last = index;
-		size = index ? idle_size(gap, at - gap->start) : 1;
+		size = index ? no_effect_size(gap, at - gap->start) : 1;
 		if (!size) {
 			peek(tracer, code_at(gap, at), &instruction);
 			size = instruction.size;
@@ -448,7 +448,7 @@ static void add_gap(struct tracer *tracer, Elf *elf, uint64_t start, uint64_t en
 		 { start, start + size, code.at, xzalloc(size * sizeof(uint16_t)), xzalloc(size) });
 }
 
-/* A compiler's blank entry is true: it is for a function that leaves the stack alone. */
+/* A blank FDE is believed unless its function grows the stack, as it may in assembly. */
 static void add_gaps(struct tracer *tracer, Elf *elf, const covered_list *covered, uint64_t start,
 		     uint64_t end)
 {
@@ -499,11 +499,12 @@ void derive_rules(Elf *elf, covered_list *covered, struct tables_builder *builde
 	struct tracer tracer = { .is_32bit = builder->info.is_32bit };
 	rule_list rules = { 0 };
 
+	tracer.entry_frame = stack_frame_at_entry(tracer.is_32bit);
 	find_gaps(&tracer, elf, covered, &builder->info);
 	mark_symbols(&tracer, builder);
 	vec_for_each(gap, &tracer.gaps)
-		survey(&tracer, gap);
-	find_dead_ends(&tracer);
+		scan_gap(&tracer, gap);
+	find_no_return(&tracer);
 	vec_for_each(gap, &tracer.gaps)
 		trace_entries(&tracer, gap);
 	vec_for_each(gap, &tracer.gaps)
@@ -521,7 +522,7 @@ void derive_rules(Elf *elf, covered_list *covered, struct tables_builder *builde
 	vec_free(&tracer.paths);
 	vec_free(&tracer.written);
 	table_free(&tracer.frame_indexes);
-	table_free(&tracer.dead_ends);
+	table_free(&tracer.no_return);
 	arena_free(&tracer.arena);
 }
 

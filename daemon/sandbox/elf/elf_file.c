@@ -178,7 +178,7 @@ const char *elf_file_inflate(Elf *elf, Elf_Scn *section)
 	}
 	if (!starts_with(elf_file_section_name(elf, &header), GNU_PREFIX))
 		return NULL;
-	/* Such a section keeps its name once it is inflated. */
+	/* A .zdebug section keeps its name once it is inflated, so check its magic number. */
 	data = elf_getdata(section, NULL);
 	if (!data || data->d_size < 4 || memcmp(data->d_buf, "ZLIB", 4) != 0)
 		return NULL;
@@ -234,7 +234,7 @@ bool elf_file_each_symbol(Elf *elf, symbol_visitor *visit, void *context)
 		Elf_Data *data = elf_file_table(elf, tables[t], &header);
 
 		for (int i = 0; gelf_getsym(data, i, &found); i++) {
-			/* Functions are most of a table, and their names are at hand elsewhere. */
+			/* Functions are most of a table, and builder_function() finds them. */
 			if (found.st_shndx && GELF_ST_TYPE(found.st_info) != STT_FUNC &&
 			    visit(context, elf_strptr(elf, header.sh_link, found.st_name) ?: "",
 				  &found))
@@ -244,14 +244,14 @@ bool elf_file_each_symbol(Elf *elf, symbol_visitor *visit, void *context)
 	return false;
 }
 
-struct search {
+struct symbol_search {
 	const char *name;
 	GElf_Sym *symbol;
 };
 
 static bool is_sought(void *context, const char *name, const GElf_Sym *symbol)
 {
-	const struct search *search = context;
+	const struct symbol_search *search = context;
 
 	if (strcmp(name, search->name) != 0)
 		return false;
@@ -262,7 +262,7 @@ static bool is_sought(void *context, const char *name, const GElf_Sym *symbol)
 
 bool elf_file_symbol(Elf *elf, const char *name, GElf_Sym *symbol)
 {
-	return elf_file_each_symbol(elf, is_sought, &(struct search){ name, symbol });
+	return elf_file_each_symbol(elf, is_sought, &(struct symbol_search){ name, symbol });
 }
 
 uint64_t elf_file_variable(Elf *elf, const char *name)

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* ELF files, through libelf. A target's are read only in a sandbox. NULL has no sections. */
+/*
+ * Reads ELF files through libelf. A NULL Elf has no sections. A target's files are read only in a
+ * sandbox; `pyroprof symbolize` also calls this directly, on the files that its user names.
+ */
 #pragma once
 
 #include <gelf.h>
@@ -13,7 +16,7 @@ Elf *elf_file_open(int fd, struct error *error);
 /* The same for a debug file, which may be compressed as a whole by gzip, bzip2, xz or zstd. */
 Elf *elf_file_unpack(int fd, struct error *error);
 
-/* Our own, which is also that of every 64-bit process. */
+/* Opens our own vDSO, which is also that of every 64-bit process. */
 Elf *elf_file_vdso(struct error *error);
 
 void elf_file_identify(Elf *elf, struct debug_id *debug_id);
@@ -24,19 +27,16 @@ bool elf_file_is_debug_file(Elf *elf, const struct debug_id *wanted);
 /* Whether every section lies inside the file. If so, *@named counts those that have a name. */
 bool elf_file_sections_fit(Elf *elf, size_t *named);
 
-/* "" if it has none. */
+/* Returns "" for a section that has no name. */
 const char *elf_file_section_name(Elf *elf, const GElf_Shdr *header);
 
-/* Returns NULL for one that has no contents in this file. .debug_x also finds .zdebug_x. */
+/* Returns NULL if the section has no contents in this file. .debug_x also finds .zdebug_x. */
 Elf_Scn *elf_file_section(Elf *elf, const char *name);
 
-/* The next of that name after @section, or the first if that is NULL. */
+/* The next section called @name after @section, or the first if @section is NULL. */
 Elf_Scn *elf_file_next_section(Elf *elf, Elf_Scn *section, const char *name);
 
-/*
- * Undoes any compression of @section, which may be NULL, for as long as the process lasts. Returns
- * NULL, or why it cannot. Sandbox only.
- */
+/* Decompresses @section, which may be NULL, and never frees it. Returns NULL, or why it failed. */
 const char *elf_file_inflate(Elf *elf, Elf_Scn *section);
 
 /* A section's bytes and its address. It inflates only zlib. Empty if it is absent or corrupt. */

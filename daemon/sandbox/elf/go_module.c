@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "sandbox/elf/readers.h"
 
-/* Words of runtime.moduledata. That of gofunc moves between releases, so it is searched for. */
+/* Indexes of words in runtime.moduledata. gofunc moves between releases, so it is searched for. */
 #define WORD_NAMES 1
 #define WORD_MIN_PC 20
 #define WORD_MAX_PC 21
@@ -13,13 +13,13 @@
 #define LARGEST_TREE MIB
 #define INLINED_MAX 256
 
-struct search {
+struct go_search {
 	Elf *elf;
 	struct tables_builder *builder;
 	bool saw_table; /* some pclntab was found, though perhaps not the file's own */
 	relocation_list relocations;
-	struct reader bytes; /* from the table on */
-	uint64_t address; /* the table's */
+	struct reader bytes; /* from the pclntab to the end of its section or segment */
+	uint64_t address; /* of the pclntab */
 	struct pclntab table;
 	uint64_t module;
 };
@@ -36,7 +36,7 @@ static uint64_t relocated(Elf *elf, const GElf_Rela *relocation)
 }
 
 /* lld leaves a zero in the file wherever a relocation is to fill in a pointer. */
-static uint64_t module_word(const struct search *search, size_t number)
+static uint64_t module_word(const struct go_search *search, size_t number)
 {
 	uint64_t address = search->module + number * sizeof(uint64_t);
 	struct reader word = elf_file_at(search->elf, address);
@@ -48,8 +48,8 @@ static uint64_t module_word(const struct search *search, size_t number)
 	return reader_u64(&word);
 }
 
-/* If runtime.moduledata is at @address, and agrees with the table, gives the table its base. */
-static bool try_module(struct search *search, uint64_t address)
+/* Whether runtime.moduledata is at @address and agrees with the table. Sets the table's base. */
+static bool try_module(struct go_search *search, uint64_t address)
 {
 	struct pclntab *table = &search->table;
 	struct go_function first, last;
@@ -65,8 +65,8 @@ static bool try_module(struct search *search, uint64_t address)
 	       last.end == module_word(search, WORD_MAX_PC);
 }
 
-/* It starts with a pointer to the table. */
-static bool find_module(struct search *search)
+/* Finds runtime.moduledata, which starts with a pointer to the pclntab. */
+static bool find_module(struct go_search *search)
 {
 	GElf_Phdr segment;
 
@@ -91,7 +91,7 @@ static bool find_module(struct search *search)
 }
 
 /* A program may embed another, whose table must not be taken for its own. */
-static bool is_placed(struct search *search)
+static bool matches_code(struct go_search *search)
 {
 	struct go_function first;
 
@@ -101,8 +101,8 @@ static bool is_placed(struct search *search)
 	return builder_segment(search->builder, first.start);
 }
 
-/* Looks at the start of @bytes, or @throughout them. Sets @seen if there is any table. */
-static bool find_table(struct search *search, struct reader bytes, uint64_t address,
+/* Looks for the pclntab at the start of @bytes or, with @throughout, at each word of them. */
+static bool find_table(struct go_search *search, struct reader bytes, uint64_t address,
 		       bool throughout)
 {
 	for (; bytes.left; reader_u64(&bytes), address += sizeof(uint64_t)) {
@@ -112,7 +112,7 @@ static bool find_table(struct search *search, struct reader bytes, uint64_t addr
 			search->saw_table = true;
 			if (!search->relocations.at)
 				search->relocations = elf_file_relocations(search->elf);
-			if (is_placed(search))
+			if (matches_code(search))
 				return true;
 		}
 		if (!throughout)
@@ -122,15 +122,16 @@ static bool find_table(struct search *search, struct reader bytes, uint64_t addr
 }
 
 /* An external linker may merge the table into other data, and a file may have no sections. */
-static bool search_file(struct search *search)
+static bool search_file(struct go_search *search)
 {
-	static const char *const homes[] = { ".gopclntab", ".data.rel.ro.gopclntab" };
+	static const char *const sections[] = { ".gopclntab", ".data.rel.ro.gopclntab" };
 	Elf *elf = search->elf;
 	GElf_Phdr segment;
 	uint64_t address;
 
-	for (size_t i = 0; i < ARRAY_SIZE(homes); i++) {
-		struct reader bytes = elf_file_contents(elf_file_section(elf, homes[i]), &address);
+	for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
+		struct reader bytes =
+			elf_file_contents(elf_file_section(elf, sections[i]), &address);
 
 		if (find_table(search, bytes, address, false))
 			return true;
@@ -147,8 +148,8 @@ static bool search_file(struct search *search)
 	return false;
 }
 
-/* Whether a spread of its inlined calls make sense with the table's present funcdata. */
-static bool trees_are_sound(const struct pclntab *table)
+/* Whether a sample of the table's inlined calls can be decoded with its current funcdata. */
+static bool trees_are_valid(const struct pclntab *table)
 {
 	struct go_line lines[INLINED_MAX];
 	struct go_function function;
@@ -178,7 +179,7 @@ static uint64_t last_tree(const struct pclntab *table)
 	return last;
 }
 
-/* The numbers change between releases, but that of wrappers has always been the highest. */
+/* Function ids change between releases, but that of wrappers has always been the highest. */
 static uint8_t find_wrapper_id(const struct pclntab *table)
 {
 	struct go_function function, highest = { .id = 0 };
@@ -198,13 +199,13 @@ static uint8_t find_wrapper_id(const struct pclntab *table)
 	return is_generated ? highest.id : 0;
 }
 
-static void copy_funcdata(struct search *search, struct error *error)
+static void copy_funcdata(struct go_search *search, struct error *error)
 {
 	struct pclntab *table = &search->table;
 
 	for (size_t word = WORD_FIRST_GOFUNC; word <= WORD_LAST_GOFUNC; word++) {
 		table->funcdata = elf_file_at(search->elf, module_word(search, word));
-		if (!trees_are_sound(table))
+		if (!trees_are_valid(table))
 			continue;
 		search->builder->parts[PART_GO_FUNCDATA] = (struct builder_part){
 			table->funcdata.at,
@@ -219,7 +220,7 @@ static void copy_funcdata(struct search *search, struct error *error)
 bool go_module_read(Elf *elf, struct tables_builder *builder, struct pclntab *table,
 		    struct error *error)
 {
-	struct search search = { .elf = elf, .builder = builder };
+	struct go_search search = { .elf = elf, .builder = builder };
 	bool found = search_file(&search);
 
 	if (found) {

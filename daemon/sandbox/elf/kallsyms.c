@@ -5,8 +5,8 @@
 #include <stdio.h>
 
 /*
- * There are no sizes, so a symbol ends at the next one. These bound the last of a module, which
- * would otherwise lend its name to whatever is loaded behind it.
+ * kallsyms gives no sizes, so a symbol ends at the next one. These limits bound the last symbol of
+ * a module, which would otherwise name whatever is loaded after it.
  */
 #define LONGEST_FUNCTION (64 * KIB)
 #define LONGEST_LAST_FUNCTION (4 * KIB)
@@ -23,7 +23,7 @@ static void close_module(struct tables_builder *builder, const struct kernel_mod
 			LONGEST_FUNCTION - LONGEST_LAST_FUNCTION;
 }
 
-/* A module's symbols come together, in no order. Each BPF program stands alone. */
+/* A module's symbols are listed together, unsorted. Each BPF program counts as its own module. */
 static void track_module(struct tables_builder *builder, struct kernel_module *module,
 			 const char *name)
 {
@@ -58,7 +58,7 @@ static void read_line(char *line, struct tables_builder *builder, struct kernel_
 	/* On arm64, _etext itself counts as data. */
 	if (tolower(type) != 't' && tolower(type) != 'w')
 		return;
-	/* The padding before each function would double the table. On arm64, "$x" marks code. */
+	/* __pfx_ symbols, for padding, would double the table. On arm64, "$x" only marks code. */
 	if (starts_with(name, "__pfx_") || *name == '$' || !strcmp(name, "_stext") ||
 	    !strcmp(name, "_text"))
 		return;

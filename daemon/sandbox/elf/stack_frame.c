@@ -6,11 +6,11 @@
 #define LARGEST_FRAME (1 << 24)
 #define RELATIVE_TO_PC 16
 
-/* An instruction of the one-byte map. Registers have their DWARF numbers. */
-struct operands {
+/* The operands of an instruction with a one-byte opcode. Registers have their DWARF numbers. */
+struct x86_operands {
 	unsigned int opcode, extension;
 	bool wide;
-	uint8_t reg, rm; /* the second is the base of a memory operand; NO_REGISTER with an index */
+	uint8_t reg, rm; /* @rm is a memory operand's base, or NO_REGISTER if it has an index */
 	uint8_t in_opcode;
 	bool in_memory;
 	int32_t displacement, immediate;
@@ -30,12 +30,12 @@ static int32_t take_signed(struct reader *code, size_t size)
 }
 
 /* An opcode with no ModRM byte gets operands that mean nothing. */
-static struct operands read_operands(struct reader code, bool is_32bit)
+static struct x86_operands read_operands(struct reader code, bool is_32bit)
 {
 	unsigned int rex = code.left && *code.at >> 4 == 4 ? reader_uint(&code, 1) : 0;
 	unsigned int opcode = reader_uint(&code, 1), modrm = reader_uint(&code, 1);
 	unsigned int mode = modrm >> 6, base = modrm & 7;
-	struct operands operands = {
+	struct x86_operands operands = {
 		.opcode = opcode,
 		.extension = modrm >> 3 & 7,
 		.wide = rex & 8 || is_32bit,
@@ -87,7 +87,7 @@ static void forget_base(struct stack_frame *frame)
 	frame->base_is_stored = false;
 }
 
-/* A register whose slot is given up has been restored. */
+/* When the stack shrinks past a saved register's slot, that register has been restored. */
 static void set_depth(struct stack_frame *frame, int64_t depth)
 {
 	bool shrinks = frame->depth == DEPTH_UNKNOWN || depth < frame->depth;
@@ -157,7 +157,7 @@ static void copy(struct stack_frame *frame, uint8_t to, uint8_t from, int32_t of
 	}
 }
 
-static void move(struct stack_frame *frame, const struct operands *operands)
+static void move(struct stack_frame *frame, const struct x86_operands *operands)
 {
 	bool loads = operands->opcode == 0x8b, on_stack = operands->rm == REGISTER_SP;
 
@@ -176,7 +176,7 @@ static void move(struct stack_frame *frame, const struct operands *operands)
 
 /* The extension picks add, or, adc, sbb, and, sub, xor or cmp. */
 static enum stack_effect compute_with_immediate(struct stack_frame *frame,
-						const struct operands *operands)
+						const struct x86_operands *operands)
 {
 	int64_t size =
 		operands->extension == 5 ? operands->immediate : -(int64_t)operands->immediate;
@@ -191,7 +191,7 @@ static enum stack_effect compute_with_immediate(struct stack_frame *frame,
 	return size > 0 ? EFFECT_GROWTH : EFFECT_OTHER;
 }
 
-static void compute(struct stack_frame *frame, const struct operands *operands)
+static void compute(struct stack_frame *frame, const struct x86_operands *operands)
 {
 	uint8_t result = operands->opcode & 2  ? operands->reg
 			 : operands->in_memory ? NO_REGISTER
@@ -201,7 +201,7 @@ static void compute(struct stack_frame *frame, const struct operands *operands)
 
 	if (result == REGISTER_SP)
 		lose_depth(frame);
-	/* The ABI marks the outermost frame so. Any other function must first save the register. */
+	/* By the ABI, a zero frame pointer marks the outermost frame. Others save it first. */
 	if (clears && result == REGISTER_FP && !frame->saved[SAVED_FP] && frame->made_system_call)
 		frame->is_root = true;
 }
@@ -214,7 +214,7 @@ static enum stack_effect push(struct stack_frame *frame, uint8_t reg)
 	return EFFECT_GROWTH;
 }
 
-static enum stack_effect apply(struct stack_frame *frame, const struct operands *operands)
+static enum stack_effect apply(struct stack_frame *frame, const struct x86_operands *operands)
 {
 	unsigned int opcode = operands->opcode;
 
@@ -256,7 +256,7 @@ static enum stack_effect apply(struct stack_frame *frame, const struct operands 
 	case 0x8d: /* lea */
 		if (operands->rm == RELATIVE_TO_PC)
 			return EFFECT_ADDRESS;
-		/* Other registers that it sets are pointers to locals. */
+		/* Once there is a base, any other register that lea sets points to a local. */
 		if (operands->reg == REGISTER_SP || frame->base == NO_REGISTER)
 			copy(frame, operands->reg, operands->rm, operands->displacement);
 		break;
@@ -292,8 +292,8 @@ static bool may_matter(struct reader code)
 	       first >> 1 != 0xf2 >> 1;
 }
 
-/* Whether it moves or computes without the stack pointer, the frame pointer or the pc. */
-static bool is_between_others(const struct operands *operands)
+/* Whether an instruction moves or computes without the stack pointer, frame pointer or pc. */
+static bool is_between_others(const struct x86_operands *operands)
 {
 	unsigned int opcode = operands->opcode;
 
@@ -315,7 +315,7 @@ static struct instruction decode(struct reader code, bool is_32bit)
 enum stack_effect stack_frame_execute(struct stack_frame *frame, struct reader code,
 				      struct instruction *instruction)
 {
-	struct operands operands;
+	struct x86_operands operands;
 	enum stack_effect effect;
 
 	*instruction = decode(code, is_32bit(frame));

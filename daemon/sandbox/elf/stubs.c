@@ -41,7 +41,7 @@ static uint64_t jump_target(struct reader code, uint64_t address)
 	return address + (int32_t)reader_u32(&code);
 }
 
-/* Here the C library reaches its own variants through the PLT. */
+/* On x86-64, the C library reaches its own variants through the PLT. */
 bool stubs_may_pick(struct reader resolver, uint64_t address, uint64_t function)
 {
 	(void)resolver, (void)address, (void)function;
@@ -101,7 +101,7 @@ static uint64_t take_stub(struct reader *code, uint64_t address, size_t entry_si
 	return slot;
 }
 
-/* An entry that hands over ends in a plain branch. */
+/* Where @code at @address leads, if it ends in a plain branch out of itself; or 0. */
 static uint64_t jump_target(struct reader code, uint64_t address)
 {
 	struct reader last = reader_from(code, code.left - 4);
@@ -159,7 +159,7 @@ static void read_slots(Elf *elf, uint64_t slot, struct binding *binding, struct 
 	}
 }
 
-/* The bytes from @address to the end of section @name; none if it is elsewhere. */
+/* The bytes from @address to the end of section @name; none if @address is outside it. */
 static struct reader rest_of_section(Elf *elf, const char *name, uint64_t address)
 {
 	uint64_t start = 0;
@@ -183,8 +183,8 @@ uint64_t stubs_slot(Elf *elf, uint64_t address)
 }
 
 /*
- * A pointer outside the GOT is a variable, which the program may change. A slot whose relocation is
- * packed, or that needs none, holds its address in the file.
+ * A pointer outside the GOT is a variable, which the program may change. A slot with a packed
+ * relocation, or with none, has its target's address in the file.
  */
 struct binding stubs_binding(Elf *elf, uint64_t slot)
 {

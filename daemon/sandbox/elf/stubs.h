@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Names for code that has no symbol but leads to one: PLT stubs, and the vDSO's bodies. Sandbox. */
+/* Follows PLT stubs and the GOT, and names stubs and the vDSO's inner functions. Sandbox only. */
 #pragma once
 
 #include "sandbox/elf/elf_file.h"
@@ -13,11 +13,11 @@ uint64_t stubs_slot(Elf *elf, uint64_t address);
 /* Where a slot of the GOT leads. All zeros if that is not known. */
 struct binding {
 	const char *name; /* NULL if the linker has given only an address */
-	uint64_t address; /* 0 if it is another file's */
-	bool is_resolver; /* the code there only picks the function, when the file is loaded */
+	uint64_t address; /* 0 if the function is in another file */
+	bool is_resolver; /* @address is an IFUNC resolver, which picks the function at load time */
 };
 
 struct binding stubs_binding(Elf *elf, uint64_t slot);
 
-/* Whether the code of a @resolver, which is at @address, is seen to have @function to pick from. */
+/* Whether the IFUNC @resolver, which is at @address, has @function among its choices. */
 bool stubs_may_pick(struct reader resolver, uint64_t address, uint64_t function);

@@ -19,7 +19,7 @@ static void read_table(Elf *elf, Elf_Scn *section, const GElf_Shdr *table,
 		       struct tables_builder *builder)
 {
 	Elf_Data *data = elf_getdata(section, NULL);
-	GElf_Shdr home;
+	GElf_Shdr owner;
 	GElf_Sym symbol;
 
 	for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
@@ -27,18 +27,18 @@ static void read_table(Elf *elf, Elf_Scn *section, const GElf_Shdr *table,
 		int type = GELF_ST_TYPE(symbol.st_info);
 
 		/*
-		 * Assembly often has no type or size. Only a full table shows where it ends. A name
-		 * like $x only tells arm64's code from its data.
+		 * Assembly symbols often have no type or size, and only a full symbol table shows
+		 * where they end. On arm64, a name like $x only separates code from data.
 		 */
 		if (!name || !*name || (*name == '$' && type == STT_NOTYPE) ||
 		    (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) ||
 		    (!symbol.st_size && table->sh_type != SHT_SYMTAB) ||
-		    !gelf_getshdr(elf_getscn(elf, symbol.st_shndx), &home) ||
-		    !(home.sh_flags & SHF_EXECINSTR) ||
-		    symbol.st_value - home.sh_addr >= home.sh_size)
+		    !gelf_getshdr(elf_getscn(elf, symbol.st_shndx), &owner) ||
+		    !(owner.sh_flags & SHF_EXECINSTR) ||
+		    symbol.st_value - owner.sh_addr >= owner.sh_size)
 			continue;
 		builder_add_symbol(builder, symbol.st_value, symbol.st_size,
-				   home.sh_addr + home.sh_size, name, rank_of(&symbol));
+				   owner.sh_addr + owner.sh_size, name, rank_of(&symbol));
 	}
 }
 

@@ -55,12 +55,12 @@ void builder_extent(const struct tables_builder *builder, uint64_t address, uint
 	}
 }
 
-static size_t obscurity(const char *name)
+static size_t name_penalty(const char *name)
 {
 	return starts_with(name, "__GI_") ? SIZE_MAX : strspn(name, "_");
 }
 
-/* Among aliases, the name that a programmer would write: malloc, and not __libc_malloc. */
+/* Among aliases, prefers the name that a programmer would write: malloc, not __libc_malloc. */
 static int compare_symbols(const void *left, const void *right, void *names)
 {
 	const struct builder_symbol *a = left, *b = right;
@@ -69,13 +69,13 @@ static int compare_symbols(const void *left, const void *right, void *names)
 
 	return compare_u64(a->symbol.start, b->symbol.start) ?:
 		       compare_u64(MAX(a->rank, RANK_LOCAL), MAX(b->rank, RANK_LOCAL)) ?:
-		       compare_u64(obscurity(a_name), obscurity(b_name)) ?:
+		       compare_u64(name_penalty(a_name), name_penalty(b_name)) ?:
 		       compare_u64(a->rank, b->rank) ?:
 		       compare_u64(strlen(a_name), strlen(b_name)) ?:
 		       strcmp(a_name, b_name);
 }
 
-/* The kernel's own 100,000 symbols come in order of address, with only aliases left to sort. */
+/* Sorts only the runs that are out of order: the kernel's 100,000 symbols are nearly sorted. */
 static void sort_symbols(struct tables_builder *builder)
 {
 	struct builder_symbol *all = builder->symbols.at;
@@ -98,7 +98,7 @@ static void sort_symbols(struct tables_builder *builder)
 }
 
 /* Leaves one symbol for each address, in the same memory. Returns their number. */
-static size_t settle_symbols(struct tables_builder *builder)
+static size_t deduplicate_symbols(struct tables_builder *builder)
 {
 	struct builder_symbol *all = builder->symbols.at;
 	struct symbol *kept = (struct symbol *)all;
@@ -115,7 +115,7 @@ static size_t settle_symbols(struct tables_builder *builder)
 		}
 		sized = !(symbol.size & UNSIZED);
 		if (last && symbol.start - last->start < (last->size & ~UNSIZED)) {
-			/* A label or a piece of unwind table, inside a named function. */
+			/* Skip a label or an FDE that lies inside a named function. */
 			if (last->name && !(last->size & UNSIZED) && (!sized || !symbol.name))
 				continue;
 			last->size = symbol.start - last->start;
@@ -148,7 +148,7 @@ int builder_write(struct tables_builder *builder, int fd, uint32_t *checksum, st
 {
 	Elf *elf = elf_begin(fd, ELF_C_WRITE, NULL);
 	struct builder_part *parts = builder->parts;
-	VEC(char) titles = { 0 };
+	VEC(char) section_names = { 0 };
 	bool is_32bit = builder->info.is_32bit; /* libdw reads tables by the file's class */
 	GElf_Ehdr header = { 0 };
 	bool made =
@@ -158,14 +158,14 @@ int builder_write(struct tables_builder *builder, int fd, uint32_t *checksum, st
 	parts[PART_NAMES] = (struct builder_part){ builder->names.at, builder->names.len, 0 };
 	parts[PART_SYMBOLS] =
 		(struct builder_part){ builder->symbols.at,
-				       settle_symbols(builder) * sizeof(struct symbol), 0 };
+				       deduplicate_symbols(builder) * sizeof(struct symbol), 0 };
 	*checksum = 0;
-	vec_push(&titles, '\0');
+	vec_push(&section_names, '\0');
 	for (size_t i = 0; i < PART_COUNT && made; i++) {
 		if (!parts[i].size)
 			continue;
-		made = add_section(elf, titles.len, &parts[i], SHT_PROGBITS);
-		vec_append(&titles, part_names[i], strlen(part_names[i]) + 1);
+		made = add_section(elf, section_names.len, &parts[i], SHT_PROGBITS);
+		vec_append(&section_names, part_names[i], strlen(part_names[i]) + 1);
 		*checksum = crc32(*checksum, parts[i].bytes, parts[i].size);
 		header.e_shstrndx++;
 	}
@@ -174,11 +174,12 @@ int builder_write(struct tables_builder *builder, int fd, uint32_t *checksum, st
 		header.e_machine = is_32bit ? ELF_MACHINE_32 : ELF_MACHINE;
 		header.e_type = ET_DYN;
 		made = gelf_update_ehdr(elf, &header) &&
-		       add_section(elf, 0, &(struct builder_part){ titles.at, titles.len, 0 },
+		       add_section(elf, 0,
+				   &(struct builder_part){ section_names.at, section_names.len, 0 },
 				   SHT_STRTAB) &&
 		       elf_update(elf, ELF_C_WRITE) >= 0;
 	}
-	vec_free(&titles);
+	vec_free(&section_names);
 	elf_end(elf);
 	if (!made)
 		return fail(error,

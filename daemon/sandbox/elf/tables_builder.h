@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* An image while it is put together. Sandbox only, so nothing is ever freed. */
+/* Collects a file's extracted tables, and writes them. Sandbox only, so nothing is ever freed. */
 #pragma once
 
 #include "base/vec.h"
 #include "model/tables_format.h"
 
-/* Of the symbols at one address, the one of the lowest rank names it. */
+/* Of the symbols at one address, the one with the lowest rank gives the name. */
 enum rank {
 	RANK_GLOBAL,
 	RANK_WEAK,
@@ -14,7 +14,7 @@ enum rank {
 	RANK_NAMELESS
 };
 
-/* In a symbol's size: the rest is only the most that it can be. */
+/* Set in a symbol's size when the other bits are only an upper bound. */
 #define UNSIZED (UINT32_C(1) << 31)
 
 struct builder_symbol {
@@ -46,7 +46,7 @@ uint64_t builder_function(const struct tables_builder *builder, const char *name
 /* The executable segment that holds @address, or NULL. */
 const struct segment *builder_segment(const struct tables_builder *builder, uint64_t address);
 
-/* Of the smallest function of known size that holds @address; both 0 if there is none. */
+/* Gives the bounds of the smallest function of known size that holds @address, or zeros. */
 void builder_extent(const struct tables_builder *builder, uint64_t address, uint64_t *start,
 		    uint64_t *end);
 

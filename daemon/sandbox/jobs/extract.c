@@ -28,7 +28,7 @@ static bool copy_section(struct tables_builder *builder, enum tables_part part, 
 
 static void read_segments(Elf *elf, struct tables_info *info, GElf_Phdr *eh_frame_hdr)
 {
-	/* It has the segments of its program, without their bytes. */
+	/* A separate debug file has its program's segment headers, but not their bytes. */
 	bool is_debug_file = !elf_file_section(elf, ".text") && elf_file_section(elf, ".symtab");
 	GElf_Phdr header;
 
@@ -44,7 +44,7 @@ static void read_segments(Elf *elf, struct tables_info *info, GElf_Phdr *eh_fram
 	}
 }
 
-/* Finds the tables as the C++ runtime does, so that it works with no section table. */
+/* Falls back on PT_GNU_EH_FRAME, as the C++ runtime does, for a file with no section table. */
 static void copy_eh_frame(Elf *elf, const GElf_Phdr *segment, struct tables_builder *builder)
 {
 	struct reader header = elf_file_at(elf, segment->p_vaddr);
@@ -62,8 +62,8 @@ static void copy_eh_frame(Elf *elf, const GElf_Phdr *segment, struct tables_buil
 }
 
 /*
- * The extent of each function lets stripped code add up by function. Every toolchain encodes it
- * one way; anything else would fall outside the code, and is ignored.
+ * Adds a nameless symbol for each FDE, so that samples in stripped code add up by function. Every
+ * toolchain encodes the range as pcrel sdata4; any other would fall outside the code.
  */
 static void add_extents(Elf *elf, struct tables_builder *builder, covered_list *covered)
 {
@@ -88,7 +88,7 @@ static void add_extents(Elf *elf, struct tables_builder *builder, covered_list *
 		    !builder_segment(builder, start + size - 1))
 			continue;
 		builder_add_symbol(builder, start, size, 0, "", RANK_NAMELESS);
-		/* Zeros are an empty augmentation, and instructions that do nothing. */
+		/* Zeros are an empty augmentation, or DW_CFA_nop. */
 		while (fde.left && !*fde.at)
 			reader_take(&fde, 1);
 		vec_push(covered, { start, start + size, .is_blank = !fde.left });

@@ -6,7 +6,7 @@
 #include "pprof/import.h"
 #include "pprof/pprof.h"
 
-/* Adds @from with its counts times @sign, and with its levels unless that is negative. */
+/* Adds @from to @to: its counters times @sign, and its gauges unless @sign is negative. */
 static struct profile *add(struct profile *to, enum profile_type type, const Pprof__Profile *from,
 			   int sign)
 {
@@ -41,8 +41,8 @@ static struct profile *change_as_given(enum profile_type type, const Pprof__Prof
 }
 
 /*
- * No count falls while a process lives, and no stack vanishes, though Go may spell one's inlined
- * calls another way. The first @present samples of @change are those that are there now.
+ * While a process lives, no counter falls and no stack vanishes, unless Go reports the stack's
+ * inlined calls differently. The first @present samples of @change are those in the new totals.
  */
 static bool has_restarted(const Pprof__Profile *change, size_t present,
 			  const Pprof__Profile *before)

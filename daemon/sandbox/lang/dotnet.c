@@ -5,7 +5,7 @@
 
 #define VERSION_MARK "@(#)Version "
 
-/* Its variable is not exported, so it is sought as `what` does. Returns the major number, or 0. */
+/* Returns the major version, or 0. No symbol is exported for it, so search for its marker. */
 static uint64_t read_version(Elf *elf)
 {
 	static const char *const sections[] = { ".data", ".rodata" };

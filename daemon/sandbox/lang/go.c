@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-/* The labels that runtime/pprof keeps with a goroutine, and the stack that its thread is not on. */
+/* Generates Go's walker, which copies pprof labels and the stack that the thread is not on. */
 #include "model/arch.h"
 #include "sandbox/lang/walker_program.h"
 
@@ -8,7 +8,7 @@
 #define LABELS_MAX 64
 #define FIRST_WITH_SLICE 124
 
-/* A map's header, and its buckets: 8 bytes of hashes, 8 names, 8 values and another bucket. */
+/* Offsets in a map's header and buckets. A bucket has 8 hashes, 8 keys, 8 values and a link. */
 #define MAP_BUCKET_BITS 9
 #define MAP_BUCKETS 16
 #define BUCKET_ENTRIES 8
@@ -16,7 +16,7 @@
 #define BUCKET_VALUES 136
 #define BUCKET_OVERFLOW 264
 #define BUCKET_SIZE 272
-#define LEAST_HASH 5 /* lower ones mark an empty entry */
+#define LEAST_HASH 5 /* a lower hash marks an empty entry */
 
 /* A g starts with its stack's bottom and top, and an m with the g of its system stack. */
 #define G_LOW 0
@@ -30,7 +30,7 @@
 #define INFO_INLINE 2
 #define INFO_TEXT 33
 
-static const struct row {
+static const struct go_offsets {
 	uint16_t version, g_m, m_curg, g_labels, g_sched_sp, g_sched_lr, m_gsignal;
 } rows[] = {
 #include "lang/go/offsets.inc"
@@ -48,7 +48,7 @@ enum {
 	ENTRY,
 	SIZE,
 
-	/* Once the labels have been read. */
+	/* These reuse slots, once the labels have been read. */
 	LOW = LABELS,
 	HIGH = END,
 	ROUND = BUCKET,
@@ -56,7 +56,7 @@ enum {
 	G0 = SIZE + 1,
 };
 
-/* As in go1.24.3, or 0. Before 1.18 the section only points at the text. */
+/* Returns 124 for go1.24.3, or 0. Before 1.18, the section only points to the version string. */
 static uint32_t find_version(Elf *elf)
 {
 	uint64_t address;
@@ -81,7 +81,7 @@ static void copy_string(struct walker_program *steps, uint16_t tag, struct addre
 	step_copy(steps, tag, at(SLOT_SCRATCH, 0), SIZE, LABEL_COPY_MAX);
 }
 
-static void describe_slice(struct walker_program *steps)
+static void emit_slice(struct walker_program *steps)
 {
 	step_load(steps, CURSOR, at(LABELS, 0));
 	step_load(steps, END, at(LABELS, 8));
@@ -93,8 +93,8 @@ static void describe_slice(struct walker_program *steps)
 	}
 }
 
-/* That reads all buckets of a map with up to 13 labels. */
-static void describe_map(struct walker_program *steps)
+/* Reads B + 1 of the 2^B buckets, which is all of them in a map of up to 13 labels. */
+static void emit_map(struct walker_program *steps)
 {
 	step_load(steps, LABELS, at(LABELS, 0));
 	step_load(steps, CURSOR, at(LABELS, MAP_BUCKETS));
@@ -117,13 +117,13 @@ static void describe_map(struct walker_program *steps)
 	}
 }
 
-static void describe_labels(struct walker_program *steps, const struct row *row)
+static void emit_labels(struct walker_program *steps, const struct go_offsets *row)
 {
 	step_load(steps, LABELS, at(G, row->g_labels));
 	if (row->version >= FIRST_WITH_SLICE)
-		describe_slice(steps);
+		emit_slice(steps);
 	else
-		describe_map(steps);
+		emit_map(steps);
 }
 
 static void load_bounds(struct walker_program *steps, uint8_t g)
@@ -149,7 +149,7 @@ static void require_off_stack(struct walker_program *steps, uint8_t g)
 	step_require_nonzero(steps, CURSOR);
 }
 
-/* From CURSOR up. */
+/* Copies the stack from CURSOR upward. */
 static void copy_stack(struct walker_program *steps, uint64_t most)
 {
 	require_in_bounds(steps, CURSOR);
@@ -158,7 +158,7 @@ static void copy_stack(struct walker_program *steps, uint64_t most)
 	step_copy(steps, TAG_STACK_BYTES, at(CURSOR, 0), SIZE, most);
 }
 
-/* For a stack whose pointer is not known. Pages that were never touched make a copy fail. */
+/* Copies the top of a stack whose pointer is unknown. On an absent page, tries a smaller copy. */
 static void copy_top(struct walker_program *steps)
 {
 	step_set(steps, ROUND, at(0, 0));
@@ -169,7 +169,7 @@ static void copy_top(struct walker_program *steps)
 	}
 }
 
-/* From CURSOR. While a stack is being moved, its links lead into the old one. */
+/* Copies the frame-pointer chain from CURSOR. While a stack is moved, it leads into the old one. */
 static void copy_chain(struct walker_program *steps)
 {
 	step_note(steps, TAG_CHAIN, at(CURSOR, 0));
@@ -184,7 +184,7 @@ static void copy_chain(struct walker_program *steps)
 	}
 }
 
-static void describe_goroutine_stack(struct walker_program *steps, const struct row *row)
+static void emit_goroutine_stack(struct walker_program *steps, const struct go_offsets *row)
 {
 	step_copy(steps, TAG_GOROUTINE_STACK, at(G, G_LOW), 0, 2 * sizeof(uint64_t));
 	require_off_stack(steps, G);
@@ -198,24 +198,24 @@ static void describe_goroutine_stack(struct walker_program *steps, const struct 
 		step_load(steps, CURSOR, at(G, row->g_sched_lr + 8));
 		copy_chain(steps);
 	}
-	/* A call into the vDSO saves nothing, and leaves the frame pointer alone. */
+	/* A call into the vDSO saves nothing in g.sched, but leaves the frame pointer alone. */
 	in_group(steps) {
 		step_load_register(steps, CURSOR, REGISTER_FP);
 		require_in_bounds(steps, CURSOR);
 		copy_chain(steps);
 	}
-	/* Nor does a signal. */
+	/* A signal saves nothing in g.sched either, so copy the top of the goroutine's stack. */
 	require_off_stack(steps, G0);
 	load_bounds(steps, G);
 	copy_top(steps);
 }
 
-static void describe_system_stack(struct walker_program *steps, const struct row *row)
+static void emit_system_stack(struct walker_program *steps, const struct go_offsets *row)
 {
 	step_copy(steps, TAG_SYSTEM_SP, at(G0, row->g_sched_sp), 0, sizeof(uint64_t));
 	require_off_stack(steps, G0);
 	step_copy(steps, TAG_SYSTEM_STACK, at(G0, G_LOW), 0, 2 * sizeof(uint64_t));
-	/* A signal may have interrupted the thread there. */
+	/* A signal may have interrupted the thread on its system stack. */
 	in_group(steps) {
 		step_load(steps, SIZE, at(M, row->m_gsignal));
 		load_bounds(steps, SIZE);
@@ -227,20 +227,20 @@ static void describe_system_stack(struct walker_program *steps, const struct row
 	/* Only C code has an .eh_frame. */
 	if (!steps->builder->parts[PART_EH_FRAME].size)
 		return;
-	/* Unless C has called Go, this is only the thread's start. */
+	/* Unless C has called Go, the system stack holds only the thread's first frames. */
 	load_bounds(steps, G0);
 	step_load(steps, CURSOR, at(G0, row->g_sched_sp));
 	copy_stack(steps, PYROPROF_MAX_COPY_SIZE);
 }
 
-static void require_of_thread(struct walker_program *steps, const struct row *row, uint8_t g)
+static void require_of_thread(struct walker_program *steps, const struct go_offsets *row, uint8_t g)
 {
 	step_load(steps, SLOT_SCRATCH, at(g, row->g_m));
 	step_require_equal(steps, SLOT_SCRATCH, M);
 }
 
-/* G may be the thread's own, which works for another goroutine; or, in C, no goroutine at all. */
-static void describe_goroutine(struct walker_program *steps, const struct row *row)
+/* G may be the thread's g0, at work for another goroutine. In C code, it may be no g at all. */
+static void emit_goroutine(struct walker_program *steps, const struct go_offsets *row)
 {
 	step_load(steps, M, at(G, row->g_m));
 	step_load(steps, G0, at(M, M_G0));
@@ -250,21 +250,21 @@ static void describe_goroutine(struct walker_program *steps, const struct row *r
 		step_load(steps, G, at(M, row->m_curg));
 		require_of_thread(steps, row, G);
 		in_group(steps)
-			describe_labels(steps, row);
-		describe_goroutine_stack(steps, row);
+			emit_labels(steps, row);
+		emit_goroutine_stack(steps, row);
 	}
-	describe_system_stack(steps, row);
+	emit_system_stack(steps, row);
 }
 
-/* On x86-64 it is thread-local: with C code, among the first variables that start as zeros. */
-static void describe_thread(struct walker_program *steps, const struct row *row)
+/* On x86-64, the current g is thread-local. With cgo, it is among the first variables in .tbss. */
+static void emit_thread(struct walker_program *steps, const struct go_offsets *row)
 {
 	GElf_Phdr locals;
 	uint64_t first, size = 8;
 
 	if (HAS_LINK_REGISTER) {
 		step_load_register(steps, G, G_REGISTER);
-		describe_goroutine(steps, row);
+		emit_goroutine(steps, row);
 		return;
 	}
 	step_set(steps, LOCAL, at(SLOT_THREAD_POINTER, -8));
@@ -276,7 +276,7 @@ static void describe_thread(struct walker_program *steps, const struct row *row)
 	step_set(steps, LOCALS_END, at(LOCAL, (int64_t)size));
 	in_array(steps, LOCAL, at(LOCALS_END, 0), 8) {
 		step_load(steps, G, at(LOCAL, 0));
-		describe_goroutine(steps, row);
+		emit_goroutine(steps, row);
 	}
 }
 
@@ -286,7 +286,7 @@ void go_inspect(struct walker_program *steps)
 
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
 		if (rows[i].version == version) {
-			describe_thread(steps, &rows[i]);
+			emit_thread(steps, &rows[i]);
 			return;
 		}
 	}

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-/* CPython's frames, and the labels that the pyroprof_labels package keeps in a context variable. */
+/* Generates CPython's walker, for its frames and the labels of the pyroprof_labels package. */
 #include "sandbox/lang/python_state.h"
 
 #define FLAG_BYTES (1 << 27)
@@ -13,19 +13,19 @@
 #define VARS_LEVELS 3 /* two variables share 15 bits of hash once in 32,768 */
 #define VARS_FANOUT 32
 
-static const struct row {
+static const struct python_row {
 	uint16_t version, free_threaded;
-	struct offsets at;
-	struct offsets published; /* where the interpreter's own table has each one, or 0 */
+	struct python_offsets at;
+	struct python_offsets published; /* each field's offset in _Py_DebugOffsets, or 0 */
 } rows[] = {
 #include "lang/python/offsets.inc"
 };
 
-/* Before 3.11 no symbol holds the version, and so the first of these that is defined tells it. */
+/* Before 3.11 no symbol holds the version, so the first of these functions to exist gives it. */
 static const struct {
 	const char *function;
 	uint16_t version;
-} newcomers[] = {
+} first_appeared[] = {
 	{ "Py_NewRef", 310 },	     { "PyFrame_GetCode", 309 },    { "PyConfig_Read", 308 },
 	{ "PyContextVar_New", 307 }, { "PyOS_FSPath", 306 },	    { "PyUnicode_New", 300 },
 	{ "PyCapsule_New", 207 },    { "PyEval_EvalFrameEx", 200 },
@@ -40,15 +40,15 @@ static uint16_t find_version(struct walker_program *steps, bool *is_preview)
 	*is_preview = address && RELEASE_LEVEL(number) < CANDIDATE_LEVEL;
 	if (address)
 		return (number >> 24) * 100 + (number >> 16 & 0xff);
-	for (size_t i = 0; i < ARRAY_SIZE(newcomers); i++) {
-		if (builder_function(steps->builder, newcomers[i].function))
-			return newcomers[i].version;
+	for (size_t i = 0; i < ARRAY_SIZE(first_appeared); i++) {
+		if (builder_function(steps->builder, first_appeared[i].function))
+			return first_appeared[i].version;
 	}
 	return 0;
 }
 
 /* From 3.13, the runtime's state starts with a table of offsets, which is in the file. */
-static bool take_row(struct reader table, uint16_t version, struct row *row)
+static bool find_row(struct reader table, uint16_t version, struct python_row *row)
 {
 	struct reader header = table;
 	const char *cookie = reader_take(&header, 8);
@@ -72,10 +72,10 @@ static bool take_row(struct reader table, uint16_t version, struct row *row)
 	return true;
 }
 
-/* Before 3.7 the list's head is a static variable, which a stripped file shows only in its code. */
+/* Before 3.7 the first interpreter is in a static variable, which only code shows if stripped. */
 static uint64_t find_old_head(struct walker_program *steps)
 {
-	static const uint8_t load_result[] = { 0x48, 0x8b, 0x05 }; /* x86-64's, from near the pc */
+	static const uint8_t load_result[] = { 0x48, 0x8b, 0x05 }; /* mov disp32(%rip), %rax */
 	uint64_t function = builder_function(steps->builder, "PyInterpreterState_Head");
 	uint64_t head = elf_file_variable(steps->elf, "interp_head");
 	struct reader code = elf_file_at(steps->elf, function);
@@ -89,14 +89,14 @@ static uint64_t find_old_head(struct walker_program *steps)
 	return head + function + (code.at - start);
 }
 
-static void copy_bytes(struct walker_program *steps, const struct offsets *of, uint16_t tag,
+static void copy_bytes(struct walker_program *steps, const struct python_offsets *of, uint16_t tag,
 		       uint64_t most)
 {
 	step_load(steps, SIZE, at(OBJECT, of->object_size));
 	step_copy(steps, tag, at(OBJECT, of->bytes_data), SIZE, most);
 }
 
-static void copy_text(struct walker_program *steps, const struct offsets *of, uint16_t tag,
+static void copy_text(struct walker_program *steps, const struct python_offsets *of, uint16_t tag,
 		      uint16_t field)
 {
 	uint32_t form = of->compact_bit | of->ascii_bit;
@@ -126,16 +126,16 @@ static void copy_text(struct walker_program *steps, const struct offsets *of, ui
 	}
 }
 
-static void require_type(struct walker_program *steps, const struct offsets *of, uint16_t field,
-			 uint32_t flag)
+static void require_type(struct walker_program *steps, const struct python_offsets *of,
+			 uint16_t field, uint32_t flag)
 {
 	step_load(steps, OBJECT, at(CODE, field));
 	step_load(steps, SLOT_SCRATCH, at(OBJECT, of->object_type));
 	step_require_bits(steps, at(SLOT_SCRATCH, of->type_flags), flag, flag);
 }
 
-/* The names are hashed at every sample, since a freed function's addresses are soon another's. */
-static void describe_code(struct walker_program *steps, const struct offsets *of)
+/* The names are hashed at every sample, since a freed code object's address is soon reused. */
+static void emit_code(struct walker_program *steps, const struct python_offsets *of)
 {
 	step_load(steps, SLOT_SCRATCH, at(CODE, of->code_lines));
 	step_note(steps, TAG_IDENTITY, at(SLOT_SCRATCH, 0));
@@ -149,7 +149,7 @@ static void describe_code(struct walker_program *steps, const struct offsets *of
 	in_repeatable_group(steps) copy_bytes(steps, of, TAG_LINES, PYROPROF_MAX_COPY_SIZE);
 }
 
-static void describe_frame(struct walker_program *steps, const struct offsets *of)
+static void emit_frame(struct walker_program *steps, const struct python_offsets *of)
 {
 	step_load_bits(steps, CODE, at(FRAME, of->frame_code), ~(uint64_t)REFERENCE_TAGS);
 	if (!of->code_bytecode) {
@@ -167,13 +167,13 @@ static void describe_frame(struct walker_program *steps, const struct offsets *o
 		step_load(steps, SLOT_SCRATCH, at(FRAME, of->frame_instr));
 		step_note(steps, TAG_FRAME, difference(SLOT_SCRATCH, OBJECT));
 	}
-	in_repeatable_group(steps) describe_code(steps, of);
+	in_repeatable_group(steps) emit_code(steps, of);
 }
 
-/* Each call of the evaluator has one frame; from 3.11, a marked one; from 3.12, a dummy one. */
-static void describe_frames(struct walker_program *steps, const struct row *row)
+/* An evaluator call has one frame; from 3.11, a marked frame; from 3.12, a dummy entry frame. */
+static void emit_frames(struct walker_program *steps, const struct python_row *row)
 {
-	const struct offsets *of = &row->at;
+	const struct python_offsets *of = &row->at;
 
 	in_list(steps, FRAME, of->frame_previous) {
 		in_group(steps) {
@@ -181,12 +181,12 @@ static void describe_frames(struct walker_program *steps, const struct row *row)
 				step_load_bits(steps, SIZE, at(FRAME, of->frame_owner), UINT8_MAX);
 				step_require_at_most(steps, at(SIZE, 0), of->entry_owner - 1);
 			}
-			describe_frame(steps, of);
+			emit_frame(steps, of);
 		}
 		if (of->frame_owner)
 			step_require_bits(steps, at(FRAME, of->frame_owner), UINT8_MAX,
 					  of->entry_owner ?: 1);
-		/* Every stack ends in one more dummy. */
+		/* From 3.15, every stack ends in one more dummy frame. */
 		if (row->version >= 315) {
 			step_load(steps, SLOT_SCRATCH, at(FRAME, of->frame_previous));
 			step_require_nonzero(steps, SLOT_SCRATCH);
@@ -195,9 +195,10 @@ static void describe_frames(struct walker_program *steps, const struct row *row)
 	}
 }
 
-/* The node in OBJECT has pairs: of a variable and its value, or of nothing and another node. */
+/* OBJECT is a node of the context's HAMT, with pairs: a variable and value, or NULL and a node. */
 /* NOLINTNEXTLINE(misc-no-recursion): to VARS_LEVELS */
-static void search_vars(struct walker_program *steps, const struct offsets *of, uint8_t level)
+static void search_vars(struct walker_program *steps, const struct python_offsets *of,
+			uint8_t level)
 {
 	struct reader magic = reader_of(LABELS_MAGIC, sizeof(LABELS_MAGIC));
 	uint8_t pair = FIRST_LEVEL + 2 * level, end = pair + 1;
@@ -220,8 +221,8 @@ static void search_vars(struct walker_program *steps, const struct offsets *of, 
 	}
 }
 
-/* A root with many variables is a plain array of nodes, and its type has no size for an item. */
-static void describe_labels(struct walker_program *steps, const struct offsets *of)
+/* With many variables, the root is an array of nodes. Its type then has an item size of 0. */
+static void emit_labels(struct walker_program *steps, const struct python_offsets *of)
 {
 	step_load(steps, CODE, at(LABELLED, of->thread_context));
 	step_load(steps, CODE, at(CODE, of->context_vars));
@@ -240,18 +241,18 @@ static void describe_labels(struct walker_program *steps, const struct offsets *
 	}
 }
 
-static void describe_thread(struct walker_program *steps, const struct row *row)
+static void emit_thread(struct walker_program *steps, const struct python_row *row)
 {
-	const struct offsets *of = &row->at;
+	const struct python_offsets *of = &row->at;
 
 	if (of->thread_context) {
 		in_group(steps)
-			describe_labels(steps, of);
+			emit_labels(steps, of);
 	}
 	step_load(steps, FRAME, at(THREAD, of->thread_frame));
 	if (row->version == 311 || row->version == 312)
 		step_load(steps, FRAME, at(FRAME, of->cframe_frame));
-	describe_frames(steps, row);
+	emit_frames(steps, row);
 }
 
 void python_inspect(struct walker_program *steps)
@@ -261,7 +262,7 @@ void python_inspect(struct walker_program *steps)
 	uint64_t state, head;
 	uint16_t version;
 	bool is_preview;
-	struct row row;
+	struct python_row row;
 
 	if (!evaluator)
 		return;
@@ -269,7 +270,7 @@ void python_inspect(struct walker_program *steps)
 	version = find_version(steps, &is_preview);
 	state = elf_file_variable(steps->elf, "_PyRuntime");
 	if (is_preview || builder_function(steps->builder, "_Py_PrintReferences") ||
-	    !take_row(elf_file_at(steps->elf, state), version, &row)) {
+	    !find_row(elf_file_at(steps->elf, state), version, &row)) {
 		steps_give_up(steps,
 			      "its frames have no Python names: this build of %u.%u is not known",
 			      version / 100, version % 100);
@@ -281,5 +282,5 @@ void python_inspect(struct walker_program *steps)
 		return;
 	}
 	steps->builder->info.runtime.version = version;
-	for_each_running_state(steps, &row.at, head) describe_thread(steps, &row);
+	for_each_running_state(steps, &row.at, head) emit_thread(steps, &row);
 }

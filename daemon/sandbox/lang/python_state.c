@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 /*
- * A thread state's thread_id names the thread that made it, and an embedding server may run it on
+ * A thread state's thread_id names the thread that made it, but an embedding server may run it on
  * any other. Python's own pointer to the current state is cleared whenever the GIL is released. So
- * a state is matched to a thread by the trace that the evaluator leaves on the native stack.
+ * a state is matched to a thread by what the evaluator keeps on the native stack.
  */
 #include "sandbox/lang/python_state.h"
 
@@ -10,7 +10,7 @@
 
 #define BEYOND (INT64_C(1) << 60) /* above every address */
 
-/* A thread on a coroutine's stack has others' stacks above it, but not so near as this. */
+/* A coroutine's stack has other threads' stacks above it, but not within this distance. */
 #define FOREIGN_REACH ((int64_t)MIB)
 #define RECENT_FRAMES 12
 
@@ -25,11 +25,11 @@ enum {
 	CEILING,
 	COUNT,
 
-	/* With records. */
+	/* For find_by_record(). */
 	NEAREST,
 	REACH,
 
-	/* Without them. */
+	/* For find_by_scan(). */
 	LOWEST = NEAREST,
 	HIGHEST = REACH,
 	FRAME_TYPE = CODE,
@@ -38,15 +38,15 @@ enum {
 
 _Static_assert(REACH < PYROPROF_WALK_SLOTS, "too many slots");
 
-struct search {
+struct state_search {
 	struct walker_program *steps;
-	const struct offsets *of;
+	const struct python_offsets *of;
 	struct address head;
 };
 
-typedef void visitor(const struct search *search);
+typedef void visitor(const struct state_search *search);
 
-static void visit_candidates(const struct search *search, visitor *visit)
+static void visit_candidates(const struct state_search *search, visitor *visit)
 {
 	struct walker_program *steps = search->steps;
 
@@ -58,7 +58,7 @@ static void visit_candidates(const struct search *search, visitor *visit)
 	}
 }
 
-/* glibc and musl put a thread's own block atop its stack, but for the main thread's. */
+/* glibc and musl put the thread pointer at the top of the stack, except in the main thread. */
 static void limit_to_stack(struct walker_program *steps)
 {
 	in_group(steps) {
@@ -70,10 +70,10 @@ static void limit_to_stack(struct walker_program *steps)
 }
 
 /*
- * From 3.13, the record is the dummy frame of a call of the evaluator. If none is recent, there is
- * one before the first frame of the oldest chunk, which leaves its first word unused.
+ * From 3.13, the record is the evaluator's dummy entry frame. If no recent frame is one, there is
+ * one before the first frame of the oldest data stack chunk, whose first word is unused.
  */
-static void find_entry_frame(struct walker_program *steps, const struct offsets *of)
+static void find_entry_frame(struct walker_program *steps, const struct python_offsets *of)
 {
 	step_load(steps, FRAME, at(CANDIDATE, of->thread_frame));
 	step_require_nonzero(steps, FRAME);
@@ -96,9 +96,9 @@ static void find_entry_frame(struct walker_program *steps, const struct offsets 
 	}
 }
 
-static void weigh_record(const struct search *search)
+static void try_record(const struct state_search *search)
 {
-	const struct offsets *of = search->of;
+	const struct python_offsets *of = search->of;
 	struct walker_program *steps = search->steps;
 
 	step_set(steps, OBJECT, at(REACH, 0));
@@ -125,10 +125,10 @@ static void weigh_record(const struct search *search)
 }
 
 /*
- * From 3.10, a running state leads to a record that lies on its thread's stack. With only one
- * interpreter, a first round with no REACH tries just the states that this thread has made.
+ * From 3.10, a running state points to a record (a CFrame or an entry frame) on its thread's stack.
+ * With one interpreter, a first round with a REACH of 0 tries only this thread's own states.
  */
-static void find_by_record(const struct search *search)
+static void find_by_record(const struct state_search *search)
 {
 	struct walker_program *steps = search->steps;
 
@@ -145,16 +145,16 @@ static void find_by_record(const struct search *search)
 	}
 	in_array(steps, REACH, at(0, FOREIGN_REACH + 1), FOREIGN_REACH) {
 		step_require_at_most(steps, at(THREAD, 0), 0);
-		visit_candidates(search, weigh_record);
+		visit_candidates(search, try_record);
 	}
 	step_set(steps, FLOOR, at(NEAREST, 0));
 	step_set(steps, LABELLED, at(THREAD, 0));
 }
 
-/* Leaves in OBJECT a state with frames that this thread has made, and in COUNT how many it has. */
-static void survey_frame(const struct search *search)
+/* Bounds the current frames. Counts in COUNT this thread's own states, and puts one in OBJECT. */
+static void note_frame(const struct state_search *search)
 {
-	const struct offsets *of = search->of;
+	const struct python_offsets *of = search->of;
 	struct walker_program *steps = search->steps;
 
 	step_load(steps, FRAME, at(CANDIDATE, of->thread_frame));
@@ -173,8 +173,8 @@ static void survey_frame(const struct search *search)
 	step_set(steps, COUNT, at(COUNT, 1));
 }
 
-/* Frames are reused, so a stale word may name another thread's. Its state would not be nearby. */
-static void match_frame(const struct search *search)
+/* A stale word may point to another thread's frame, so also require the frame's state nearby. */
+static void match_frame(const struct state_search *search)
 {
 	struct walker_program *steps = search->steps;
 
@@ -192,7 +192,7 @@ static void match_frame(const struct search *search)
 }
 
 /* Sets CEILING to 0 when it finds a state. */
-static void scan_stack(const struct search *search)
+static void scan_stack(const struct state_search *search)
 {
 	struct walker_program *steps = search->steps;
 
@@ -214,7 +214,7 @@ static void scan_stack(const struct search *search)
  * its state on the stack. Where native code has used more stack than is scanned, the state that
  * this thread made is presumed, and the daemon checks that the thread is in the evaluator.
  */
-static void find_by_scan(const struct search *search)
+static void find_by_scan(const struct state_search *search)
 {
 	struct walker_program *steps = search->steps;
 
@@ -223,7 +223,7 @@ static void find_by_scan(const struct search *search)
 	limit_to_stack(steps);
 	step_set(steps, LOWEST, at(0, BEYOND));
 	step_set(steps, HIGHEST, at(0, 0));
-	visit_candidates(search, survey_frame);
+	visit_candidates(search, note_frame);
 	scan_stack(search);
 	step_set(steps, LABELLED, at(THREAD, 0));
 	in_group(steps) {
@@ -241,9 +241,10 @@ static void find_by_scan(const struct search *search)
 	}
 }
 
-size_t python_state_open(struct walker_program *steps, const struct offsets *of, uint64_t head)
+size_t python_state_open(struct walker_program *steps, const struct python_offsets *of,
+			 uint64_t head)
 {
-	const struct search search = { steps, of, at(SLOT_BASE, (int64_t)head) };
+	const struct state_search search = { steps, of, at(SLOT_BASE, (int64_t)head) };
 	size_t loop;
 
 	step_load_register(steps, FLOOR, REGISTER_SP);

@@ -5,7 +5,7 @@
 #include "sandbox/lang/walker_program.h"
 
 /* A field that a version lacks has the offset 0. */
-struct offsets {
+struct python_offsets {
 	uint16_t interpreters, interpreter_next, interpreter_threads;
 	uint16_t thread_next, thread_id, thread_frame, thread_context;
 	uint16_t thread_cframe, cframe_frame, thread_chunk, chunk_previous, chunk_data;
@@ -24,16 +24,17 @@ enum {
 	CODE,
 	OBJECT,
 	SIZE,
-	FIRST_LEVEL, /* two for each */
-	LABELLED = FIRST_LEVEL, /* at first: THREAD if its labels are sure to hold, or else 0 */
+	FIRST_LEVEL, /* the first of two slots for each level of the HAMT */
+	LABELLED = FIRST_LEVEL, /* at first, THREAD if its labels can be trusted; else 0 */
 };
 
 /*
- * The next statement's steps run for each such state, innermost first: there are several if one
- * interpreter has called another. They must leave THREAD and FLOOR alone. @head is the address of
- * the variable that holds the first interpreter.
+ * The steps that the next statement adds run for each running state, innermost first. There are
+ * several if one interpreter has called another. The steps must not change THREAD or FLOOR. @head
+ * is the address of the variable that points to the first interpreter.
  */
 #define for_each_running_state(steps, of, head) \
 	for (size_t loop = python_state_open(steps, of, head); loop; loop = step_close(steps, loop))
 
-size_t python_state_open(struct walker_program *steps, const struct offsets *of, uint64_t head);
+size_t python_state_open(struct walker_program *steps, const struct python_offsets *of,
+			 uint64_t head);

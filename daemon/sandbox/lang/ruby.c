@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-/* CRuby's frames. A method that is written in C shows as its native function. */
+/* Generates CRuby's walker. A method that is written in C shows as its native function. */
 #include "lang/ruby/ruby.h"
 #include "sandbox/lang/walker_program.h"
 
@@ -8,10 +8,10 @@
 #define TYPE_ARRAY 7
 #define INTERNAL_TYPE_MASK 0xf01f
 
-/* A frame's environment has its flags, and below them the enclosing one and the method. */
+/* Below an environment's flags lie the enclosing environment and the method entry. */
 #define ENV_ENCLOSING (-8)
 #define ENV_METHOD (-16)
-#define ENV_TAG 1 /* set in a pointer to the enclosing one */
+#define ENV_TAG 1 /* set in a pointer to an enclosing environment */
 #define FLAG_LOCAL 0x2
 #define FLAG_FINISH 0x20
 #define FLAG_IN_C 0x80
@@ -19,7 +19,7 @@
 
 #define EMBEDDED_SIZE 24 /* before 3.2, with a NUL */
 #define VARIABLE_SIZE 24 /* in a class's table: a hash, an id and a value */
-#define ID_SCOPE_MASK 0xe /* 0 for the class's own records, which are no instance variables */
+#define ID_SCOPE_MASK 0xe /* 0 for a class's internal entries, which are not variables */
 #define FIRST_VARIABLES 3
 
 #define EVALUATOR_SIZE_MIN (8 * KIB)
@@ -47,7 +47,7 @@ enum {
 	ISEQ = ENV,
 };
 
-/* Gives nothing unless OBJECT is a string. */
+/* Copies the string in OBJECT, or nothing if OBJECT is not a string. */
 static void copy_string(struct walker_program *steps, const struct ruby_offsets *of, uint16_t tag)
 {
 	uint64_t mask = TYPE_MASK | of->not_embedded_flag;
@@ -71,8 +71,8 @@ static bool has_classes(const struct ruby_offsets *of)
 }
 
 /*
- * These two leave in METHOD the entry of the method that the frame's code is inside, or 0. A
- * frame's own environment does not last, so only the second may be repeated.
+ * These two functions leave in METHOD the entry of the method that encloses the frame's code, or 0.
+ * A frame's own environment is short-lived, so only the second may be in a repeatable group.
  */
 static void begin_finding_method(struct walker_program *steps)
 {
@@ -108,7 +108,7 @@ static void find_owner(struct walker_program *steps, const struct ruby_offsets *
 	}
 }
 
-/* Before 3.2, a class's path and a singleton's object are its first record of its own. */
+/* Before 3.2, a class's path or a singleton's object is the first internal entry of its table. */
 static void load_from_class(struct walker_program *steps, const struct ruby_offsets *of,
 			    uint8_t slot, uint16_t field)
 {
@@ -128,20 +128,20 @@ static void load_from_class(struct walker_program *steps, const struct ruby_offs
 	}
 }
 
-static void describe_class(struct walker_program *steps, const struct ruby_offsets *of)
+static void emit_class(struct walker_program *steps, const struct ruby_offsets *of)
 {
 	in_group(steps) {
 		step_require_bits(steps, at(CLASS, 0), of->singleton_flag, of->singleton_flag);
 		step_note(steps, TAG_SINGLETON, at(0, 0));
 		load_from_class(steps, of, CLASS, of->class_attached);
 	}
-	/* A class is 2, and a module 3. */
+	/* T_CLASS is 2, and T_MODULE is 3. */
 	step_require_bits(steps, at(CLASS, 0), (TYPE_MASK - 1) | of->singleton_flag, 2);
 	load_from_class(steps, of, OBJECT, of->class_path);
 	copy_string(steps, of, TAG_CLASS);
 }
 
-static void describe_lines(struct walker_program *steps, const struct ruby_offsets *of)
+static void emit_lines(struct walker_program *steps, const struct ruby_offsets *of)
 {
 	in_group(steps) {
 		step_load_bits(steps, ENTRIES_END, at(BODY, of->body_size), UINT32_MAX);
@@ -161,7 +161,7 @@ static void describe_lines(struct walker_program *steps, const struct ruby_offse
 	step_copy(steps, TAG_LINES, at(OBJECT, 0), SIZE, PYROPROF_MAX_COPY_SIZE);
 }
 
-static void describe_function(struct walker_program *steps, const struct ruby_offsets *of)
+static void emit_function(struct walker_program *steps, const struct ruby_offsets *of)
 {
 	step_note(steps, TAG_IDENTITY, at(BODY, 0));
 	step_note_int(steps, TAG_FIRST_LINE, at(BODY, of->body_first_line));
@@ -181,23 +181,23 @@ static void describe_function(struct walker_program *steps, const struct ruby_of
 	step_once(steps);
 	if (has_classes(of)) {
 		in_group(steps)
-			describe_class(steps, of);
+			emit_class(steps, of);
 	}
 	step_note(steps, TAG_VALIDATED, at(0, 0));
-	in_repeatable_group(steps) describe_lines(steps, of);
+	in_repeatable_group(steps) emit_lines(steps, of);
 }
 
-static void describe_frame(struct walker_program *steps, const struct ruby_offsets *of)
+static void emit_frame(struct walker_program *steps, const struct ruby_offsets *of)
 {
 	if (has_classes(of))
 		find_method(steps);
 	step_load(steps, BODY, at(ISEQ, of->iseq_body));
 	step_load(steps, OBJECT, at(BODY, of->body_code));
 	step_note(steps, TAG_POSITION, difference(PC, OBJECT));
-	in_repeatable_group(steps) describe_function(steps, of);
+	in_repeatable_group(steps) emit_function(steps, of);
 }
 
-static void describe_frames(struct walker_program *steps, const struct ruby_offsets *of)
+static void emit_frames(struct walker_program *steps, const struct ruby_offsets *of)
 {
 	step_load(steps, FRAME, at(CONTEXT, of->context_frame));
 	step_load(steps, FRAMES_END, at(CONTEXT, of->context_stack));
@@ -214,16 +214,16 @@ static void describe_frames(struct walker_program *steps, const struct ruby_offs
 		step_load(steps, ISEQ, at(FRAME, of->frame_iseq));
 		step_require_nonzero(steps, ISEQ);
 		step_note(steps, TAG_FRAME, at(0, 0));
-		in_repeatable_group(steps) describe_frame(steps, of);
+		in_repeatable_group(steps) emit_frame(steps, of);
 		step_load(steps, ENV, at(FRAME, of->frame_env));
 		step_require_bits(steps, at(ENV, 0), FLAG_FINISH, FLAG_FINISH);
 		step_note(steps, TAG_ENTRY, at(0, 0));
 	}
 }
 
-/* The list is a ring, whose head is in the VM. */
-static void describe_listed_thread(struct walker_program *steps, const struct ruby_offsets *of,
-				   uint64_t vm)
+/* Finds the thread in the VM's circular list of threads, whose head is in the VM itself. */
+static void emit_listed_thread(struct walker_program *steps, const struct ruby_offsets *of,
+			       uint64_t vm)
 {
 	step_load(steps, CURSOR_END, at(SLOT_BASE, (int64_t)vm));
 	step_set(steps, CURSOR_END, at(CURSOR_END, of->vm_threads));
@@ -236,12 +236,12 @@ static void describe_listed_thread(struct walker_program *steps, const struct ru
 		step_require_own_thread(steps, at(CURSOR, of->thread_id));
 		step_load(steps, CONTEXT, at(CURSOR, of->thread_context));
 		step_set(steps, CURSOR, at(0, 0));
-		describe_frames(steps, of);
+		emit_frames(steps, of);
 	}
 }
 
-/* Its variable may have no symbol, but a context has a stack, and its thread points back at it. */
-static void describe_local_thread(struct walker_program *steps, const struct ruby_offsets *of)
+/* ruby_current_ec may have no symbol. It is the thread-local context whose thread points back. */
+static void emit_local_thread(struct walker_program *steps, const struct ruby_offsets *of)
 {
 	GElf_Sym symbol = { 0 };
 	GElf_Phdr locals;
@@ -259,12 +259,12 @@ static void describe_local_thread(struct walker_program *steps, const struct rub
 		step_load(steps, OBJECT, at(CONTEXT, of->context_thread));
 		step_load(steps, OBJECT, at(OBJECT, of->thread_context));
 		step_require_equal(steps, OBJECT, CONTEXT);
-		describe_frames(steps, of);
+		emit_frames(steps, of);
 		step_set(steps, CURSOR_END, at(0, 0));
 	}
 }
 
-/* It is static. But a table points into it for each instruction, which is true of no other. */
+/* Without vm_exec_core()'s symbol, take the function that the most relocations point into. */
 static uint64_t find_evaluator(struct walker_program *steps)
 {
 	relocation_list all = elf_file_relocations(steps->elf);
@@ -307,8 +307,8 @@ void ruby_inspect(struct walker_program *steps)
 	}
 	steps->builder->info.runtime.version = row->version;
 	if (row->vm_threads)
-		describe_listed_thread(steps, row,
-				       elf_file_variable(steps->elf, "ruby_current_vm_ptr"));
+		emit_listed_thread(steps, row,
+				   elf_file_variable(steps->elf, "ruby_current_vm_ptr"));
 	else
-		describe_local_thread(steps, row);
+		emit_local_thread(steps, row);
 }

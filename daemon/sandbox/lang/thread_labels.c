@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-/* Labels that any language can keep in a thread-local variable. */
+/* Generates the walker for request labels that any language keeps in a thread-local variable. */
 #include "sandbox/lang/walker_program.h"
 
 #define OWN_MAGIC "pyroprof-labels1"
@@ -25,8 +25,8 @@ static void copy_text(struct walker_program *steps, uint16_t tag, int64_t pointe
 	step_copy(steps, tag, at(SLOT_SCRATCH, 0), SIZE, LABEL_COPY_MAX);
 }
 
-/* labels/c/pyroprof_labels.h has the layout. */
-static void describe_list(struct walker_program *steps, uint64_t offset)
+/* Reads our own list of labels, whose structs are in labels/c/pyroprof_labels.h. */
+static void emit_list(struct walker_program *steps, uint64_t offset)
 {
 	if (!thread_local_find(steps, CURSOR, offset))
 		return;
@@ -37,8 +37,8 @@ static void describe_list(struct walker_program *steps, uint64_t offset)
 	}
 }
 
-/* Its first value marks it, so it needs no symbol. Each of our libraries in a file has its own. */
-static void describe_own(struct walker_program *steps, const GElf_Phdr *locals)
+/* Our variable starts with OWN_MAGIC, so it needs no symbol. Each linked library has its own. */
+static void emit_own(struct walker_program *steps, const GElf_Phdr *locals)
 {
 	struct reader first = elf_file_at(steps->elf, locals->p_vaddr);
 	size_t size = MIN(first.left, locals->p_filesz), mark_size = strlen(OWN_MAGIC), found = 0;
@@ -48,7 +48,7 @@ static void describe_own(struct walker_program *steps, const GElf_Phdr *locals)
 			continue;
 		found++;
 		in_group(steps)
-			describe_list(steps, offset + mark_size);
+			emit_list(steps, offset + mark_size);
 	}
 }
 
@@ -64,7 +64,7 @@ static bool load_local(struct walker_program *steps, const char *name)
 	return true;
 }
 
-static void describe_opentelemetry(struct walker_program *steps)
+static void emit_opentelemetry(struct walker_program *steps)
 {
 	if (!load_local(steps, "otel_thread_ctx_v1"))
 		return;
@@ -75,7 +75,7 @@ static void describe_opentelemetry(struct walker_program *steps)
 }
 
 /* Polar Signals' custom labels, whose strings have their length first. */
-static void describe_custom(struct walker_program *steps)
+static void emit_custom(struct walker_program *steps)
 {
 	struct reader version =
 		elf_file_at(steps->elf, elf_file_variable(steps->elf, "custom_labels_abi_version"));
@@ -98,9 +98,9 @@ void thread_labels_inspect(struct walker_program *steps)
 
 	if (!elf_file_segment(steps->elf, PT_TLS, &locals))
 		return;
-	describe_own(steps, &locals);
+	emit_own(steps, &locals);
 	in_group(steps)
-		describe_opentelemetry(steps);
+		emit_opentelemetry(steps);
 	in_group(steps)
-		describe_custom(steps);
+		emit_custom(steps);
 }

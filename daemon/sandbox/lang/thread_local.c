@@ -16,7 +16,7 @@
 
 #define FLAG_PIE 0x08000000
 
-/* A descriptor holds a distance from the thread pointer, or else an address, which is larger. */
+/* A TLS descriptor holds an offset from the thread pointer, or an address, which is larger. */
 #define STATIC_REACH (4 * (int64_t)MIB)
 
 static void read_dynamic(Elf *elf, bool *is_program, bool *uses_musl)
@@ -39,7 +39,7 @@ static void read_dynamic(Elf *elf, bool *is_program, bool *uses_musl)
 	}
 }
 
-/* A program's block adjoins the thread pointer: below it on x86-64, and above it on arm64. */
+/* A program's TLS block adjoins the thread pointer: below it on x86-64, and above on arm64. */
 static int64_t program_block(const GElf_Phdr *segment)
 {
 	uint64_t mask = MAX(segment->p_align, 1) - 1;
@@ -51,7 +51,7 @@ static int64_t program_block(const GElf_Phdr *segment)
 #endif
 }
 
-/* Takes a module's number in @slot, and leaves its block there. */
+/* Replaces the TLS module id in @slot with the address of that module's block. */
 static void find_block(struct walker_program *steps, uint8_t slot, bool musl)
 {
 	step_load(steps, SLOT_SCRATCH, at(SLOT_THREAD_POINTER, VECTOR_AT(musl)));
@@ -77,8 +77,7 @@ static void follow_descriptor(struct walker_program *steps, uint8_t slot, int64_
 	}
 }
 
-/* Any relocation that leads into the file's own block will do. One for the very variable is best.
- */
+/* Any TLS relocation into the file's own block will do, but that of the variable is best. */
 static bool choose_relocation(Elf *elf, uint64_t offset, GElf_Rela *chosen)
 {
 	relocation_list all = elf_file_relocations(elf);

@@ -20,7 +20,7 @@ enum {
 	SCRIPT,
 };
 
-/* A name ends in the member's type, which comes and goes. */
+/* A symbol's name ends in the member's type, which varies between versions. */
 static const struct {
 	const char *pattern;
 	size_t member;
@@ -56,12 +56,12 @@ static const struct {
 	{ "frametype_WasmFrame", AT(frame_wasm) },
 };
 
-struct reading {
+struct metadata_reader {
 	Elf *elf;
 	struct v8_offsets *offsets;
 };
 
-/* One that is zero is not in the file. */
+/* A variable whose value is zero has no bytes in the file, and reads as 0. */
 static int32_t value_at(Elf *elf, uint64_t address)
 {
 	struct reader bytes = elf_file_at(elf, address);
@@ -71,7 +71,7 @@ static int32_t value_at(Elf *elf, uint64_t address)
 
 static bool take_symbol(void *context, const char *name, const GElf_Sym *symbol)
 {
-	const struct reading *reading = context;
+	const struct metadata_reader *reading = context;
 
 	for (size_t i = 0; starts_with(name, "v8dbg_") && i < ARRAY_SIZE(rows); i++) {
 		int32_t *member = (int32_t *)((char *)reading->offsets + rows[i].member);
@@ -84,7 +84,7 @@ static bool take_symbol(void *context, const char *name, const GElf_Sym *symbol)
 
 static void fill_gaps(struct v8_offsets *at)
 {
-	bool trusted = at->version >= 1203; /* code and bytecode then moved, and were rearranged */
+	bool trusted = at->version >= 1203; /* from 12.3, code and bytecode have other fields */
 
 	at->bytecode_positions = trusted ? 24 : 32;
 	at->code_data = trusted ? 8 : 16;
@@ -95,9 +95,9 @@ static void fill_gaps(struct v8_offsets *at)
 	at->data_literals = at->data_literals ?: 2;
 	at->data_shared = at->data_wrapped_shared ?: at->data_shared ?: 6;
 	at->data_inlined = at->data_inlined ?: 7;
-	/* Kinds have come and gone on both sides of it. */
+	/* Other code kinds have been added and removed both before and after REGEXP. */
 	at->kind_regexp = at->version < 1400 ? 3 : at->kind_baseline - 7;
-	/* The metadata has the size of the header, rounded up. */
+	/* Before V8 11, the metadata gives the header's size rounded up. */
 	if (at->version < 1100)
 		at->bytecode_data = 54;
 }
@@ -108,35 +108,35 @@ static int compare_starts(const void *left, const void *right)
 			   ((const struct symbol *)right)->start);
 }
 
-/* A stripped file does not name them, but they are its one long run with no unwind table. */
+/* A stripped file does not name the builtins, but they are its one long range with no FDE. */
 static struct extent find_builtins(const struct tables_builder *builder,
 				   struct address_range *addresses)
 {
-	VEC(struct symbol) tabled = { 0 };
+	VEC(struct symbol) covered = { 0 };
 	struct extent best = { 0, BUILTINS_LEAST };
 
 	vec_for_each(entry, &builder->symbols) {
 		if (entry->rank == RANK_NAMELESS)
-			vec_push(&tabled, entry->symbol);
+			vec_push(&covered, entry->symbol);
 	}
-	vec_sort(&tabled, compare_starts);
-	for (size_t i = 1; i < tabled.len; i++) {
-		uint64_t from = tabled.at[i - 1].start + tabled.at[i - 1].size;
+	vec_sort(&covered, compare_starts);
+	for (size_t i = 1; i < covered.len; i++) {
+		uint64_t from = covered.at[i - 1].start + covered.at[i - 1].size;
 		const struct segment *segment = builder_segment(builder, from);
 
-		if (tabled.at[i].start > from + best.size && segment &&
-		    segment == builder_segment(builder, tabled.at[i].start)) {
-			*addresses = (struct address_range){ from, tabled.at[i].start };
+		if (covered.at[i].start > from + best.size && segment &&
+		    segment == builder_segment(builder, covered.at[i].start)) {
+			*addresses = (struct address_range){ from, covered.at[i].start };
 			best = (struct extent){ from - segment->address + segment->offset,
-						tabled.at[i].start - from };
+						covered.at[i].start - from };
 		}
 	}
-	vec_free(&tabled);
+	vec_free(&covered);
 	return best;
 }
 
-/* A closure may last for a millisecond, so the module notes whose each frame is. v8.c reads it. */
-static void write_walker(struct walker_program *steps, const struct v8_offsets *offsets)
+/* A closure may be freed within a millisecond, so the walker notes each frame's function. */
+static void emit_walker(struct walker_program *steps, const struct v8_offsets *offsets)
 {
 	step_load_register(steps, FRAME, REGISTER_FP);
 	in_list(steps, FRAME, 0) {
@@ -155,7 +155,7 @@ static void write_walker(struct walker_program *steps, const struct v8_offsets *
 			step_copy(steps, TAG_FUNCTION_ID,
 				  at(FUNCTION, offsets->function_shared - 1), 0, WORD_SIZE);
 		}
-		/* A chain that does not climb is none. */
+		/* Stop if the next frame pointer is not above this one. */
 		step_load(steps, SLOT_SCRATCH, at(FRAME, 0));
 		step_require_order(steps, SLOT_SCRATCH, FRAME);
 		step_set(steps, FRAME, at(0, 0));
@@ -174,7 +174,7 @@ void v8_inspect(struct walker_program *steps)
 	major = value_at(elf, elf_file_variable(elf, "_ZN2v88internal7Version6major_E"));
 	minor = value_at(elf, elf_file_variable(elf, "_ZN2v88internal7Version6minor_E"));
 	offsets.version = 100 * major + minor;
-	elf_file_each_symbol(elf, take_symbol, &(struct reading){ elf, &offsets });
+	elf_file_each_symbol(elf, take_symbol, &(struct metadata_reader){ elf, &offsets });
 	if (offsets.version < OLDEST || offsets.version > NEWEST ||
 	    value_at(elf, elf_file_variable(elf, "v8dbg_class_FixedArray__data__uintptr_t")) !=
 		    UNCOMPRESSED_DATA_AT) {
@@ -192,5 +192,5 @@ void v8_inspect(struct walker_program *steps)
 	}
 	steps->builder->info.runtime.builtins = find_builtins(steps->builder, &offsets.builtins);
 	steps_set_offsets(steps, &offsets, sizeof(offsets));
-	write_walker(steps, &offsets);
+	emit_walker(steps, &offsets);
 }

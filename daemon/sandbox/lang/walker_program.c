@@ -123,7 +123,7 @@ void steps_set_offsets(struct walker_program *steps, const void *bytes, size_t s
 		(struct builder_part){ xduplicate(bytes, size), size, 0 };
 }
 
-/* Does nothing if there is no such function, or if it is there already. */
+/* Adds the function at @address to the evaluator's parts, unless it is unknown or listed. */
 static void add_part(struct tables_builder *builder, uint64_t address, bool may_be_entry)
 {
 	const struct segment *segment = builder_segment(builder, address);
@@ -143,7 +143,7 @@ static void add_part(struct tables_builder *builder, uint64_t address, bool may_
 	}
 }
 
-/* A stripped file does not name the cold part. Only a function's own parts jump into its middle. */
+/* Cold parts may have no symbols. Only a function's own parts are jumped to in their middle. */
 void steps_set_evaluator(struct walker_program *steps, uint64_t address)
 {
 	struct instruction instruction;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Writes a file's walker, in the steps of uapi/pyroprof.h. Sandbox only. */
+/* Generates a file's walker, which is a program in uapi/pyroprof.h's steps. Sandbox only. */
 #pragma once
 
 #include <uapi/pyroprof.h>
@@ -10,8 +10,8 @@
 
 enum slot {
 	SLOT_THREAD_POINTER = PYROPROF_SLOT_THREAD_POINTER,
-	SLOT_BASE, /* what the process adds to the file's addresses */
-	SLOT_SCRATCH, /* any function here may change it */
+	SLOT_BASE, /* the file's load bias in the process */
+	SLOT_SCRATCH, /* any step_ function may change this slot */
 	SLOT_FIRST_OWN,
 };
 
@@ -54,7 +54,7 @@ void step_note(struct walker_program *steps, uint16_t tag, struct address value)
 void step_note_int(struct walker_program *steps, uint16_t tag, struct address from);
 void step_once(struct walker_program *steps);
 
-/* As many bytes as @size_slot says, and at most @most; for slot 0, just that many. */
+/* Copies the number of bytes in @size_slot, up to @most. If @size_slot is 0, copies @most. */
 void step_copy(struct walker_program *steps, uint16_t tag, struct address from, uint8_t size_slot,
 	       uint64_t most);
 
@@ -65,7 +65,7 @@ void step_require_nonzero(struct walker_program *steps, uint8_t slot);
 void step_require_bits(struct walker_program *steps, struct address from, uint64_t mask,
 		       uint64_t bits);
 
-/* That the pthread_t at @from is the sampled thread's. */
+/* Requires that the pthread_t at @from is the sampled thread's. */
 void step_require_own_thread(struct walker_program *steps, struct address from);
 
 /*
@@ -74,7 +74,7 @@ void step_require_own_thread(struct walker_program *steps, struct address from);
  */
 bool thread_local_find(struct walker_program *steps, uint8_t slot, uint64_t offset);
 
-/* For the macros. The first returns a number that is not 0, and the second 0. */
+/* For the macros below. step_open() never returns 0, and step_close() always does. */
 size_t step_open(struct walker_program *steps, enum pyroprof_action action, uint8_t slot,
 		 struct address address, uint64_t limit);
 size_t step_close(struct walker_program *steps, size_t opened);
@@ -83,32 +83,31 @@ size_t step_close(struct walker_program *steps, size_t opened);
 	for (size_t opened = step_open(steps, __VA_ARGS__); opened; \
 	     opened = step_close(steps, opened))
 
-/* The steps that the next statement adds are the body. With none, nothing is added. */
+/* The steps that the next statement adds form the body. An empty body adds nothing at all. */
 #define in_group(steps) IN_BODY(steps, PYROPROF_STEP_GROUP, 0, at(0, 0), 0)
 #define in_list(steps, slot, next) IN_BODY(steps, PYROPROF_STEP_LIST, slot, at(slot, next), 0)
 #define in_array(steps, slot, end, stride) IN_BODY(steps, PYROPROF_STEP_ARRAY, slot, end, stride)
 
 /*
  * A group that the daemon runs again, a moment later, if one of its pages was absent. It may read
- * only what lasts as long as a function does, and must leave alone the slots that it starts from.
+ * only data that lives as long as a function does, and must not change the slots that it starts
+ * from.
  */
 #define in_repeatable_group(steps) \
 	IN_BODY(steps, PYROPROF_STEP_GROUP, 0, at(0, 0), PYROPROF_GROUP_REPEATABLE)
 
-/* Tells the user, once, why a runtime that was recognised gives nothing. */
+/* Records a warning for the user: why a runtime that was recognised cannot be read. */
 void steps_give_up(struct walker_program *steps, const char *format, ...) PRINTF_LIKE(2);
 
-/* For a runtime that compiles: the bytes that its survey is to have. */
+/* Sets PART_OFFSETS, which a JIT runtime's reader gets in the daemon. */
 void steps_set_offsets(struct walker_program *steps, const void *bytes, size_t size);
 
-/* Names the function that holds @address as the evaluator, with the parts that were split off it.
- */
+/* Records the function that holds @address, and its cold parts, as the interpreter loop. */
 void steps_set_evaluator(struct walker_program *steps, uint64_t address);
 
-/* Each adds to the walker or sets the offsets, and does nothing for a file that it does not know.
- */
+/* Each NAME_inspect() adds steps or sets offsets, but only for a file of its own runtime. */
 #define DECLARE_INSPECT(name) void name##_inspect(struct walker_program *steps);
 RUNTIMES(DECLARE_INSPECT)
 
-/* Fills in @builder's walker, its offsets and its runtime_info. */
+/* Fills in @builder's PART_WALKER, PART_OFFSETS and runtime_info. */
 void runtimes_inspect(Elf *elf, struct tables_builder *builder);

@@ -69,8 +69,9 @@ static int fetch(const struct scrape_request *request, byte_vec *body, struct er
 }
 
 /* The sandbox keeps neither the connection nor the daemon's socket, which carries other URLs. */
-static void serve(const struct scrape_request *request, int file, struct scrape_reply *reply)
+static void run_request(const struct scrape_request *request, int file)
 {
+	struct scrape_reply reply = { request->serial, request->totals_size, 0, { "" } };
 	struct scrape_job job = { .request = request, .file = file };
 	const struct sandbox sandbox = {
 		.function = job_convert_scrape,
@@ -83,21 +84,14 @@ static void serve(const struct scrape_request *request, int file, struct scrape_
 		.if_too_large = "leave this type out",
 	};
 
-	/* A killed sandbox may have written half of the totals, so their size is then zero. */
-	if (fetch(request, &job.body, &reply->problem) ||
-	    sandbox_run(&sandbox, &reply->problem) == -EAGAIN)
-		return;
-	reply->totals_size = job.sizes.totals;
-	reply->result_size = job.sizes.result;
-}
-
-static void run_request(const struct scrape_request *request, int file)
-{
-	struct scrape_reply reply = { request->serial, request->totals_size, 0, { "" } };
-
 	alarm(request->timeout_ms / 1000 + SCRAPE_SLACK_SECONDS);
-	serve(request, file, &reply);
-	/* The daemon reads replies once an interval, so this may wait. */
+	/* A killed sandbox may have written half of the totals, so their size is then zero. */
+	if (!fetch(request, &job.body, &reply.problem) &&
+	    sandbox_run(&sandbox, &reply.problem) != -EAGAIN) {
+		reply.totals_size = job.sizes.totals;
+		reply.result_size = job.sizes.result;
+	}
+	/* The daemon reads replies once an interval, so sending may wait. */
 	alarm(0);
 	message_send(STDIN_FILENO, &reply, sizeof(reply), -1);
 	_exit(EXIT_SUCCESS);

@@ -14,7 +14,7 @@
 #define REPORT_EVERY 64 /* split units between reports of progress */
 
 /* The search for one file: dwz's shared file, or a file that holds any of @units. */
-struct lookup {
+struct file_lookup {
 	struct dwarf_search *search;
 	const char *shared_id; /* or NULL */
 	struct split_file **units;
@@ -25,7 +25,7 @@ struct lookup {
 };
 
 /* Returns whether @fd has any of what is sought. */
-static bool try_file(struct lookup *lookup, int fd)
+static bool try_file(struct file_lookup *lookup, int fd)
 {
 	struct sandbox sandbox = *lookup->search->limits;
 	struct dwarf_file_job *job = xzalloc(sizeof(*job) + lookup->count);
@@ -57,7 +57,7 @@ static bool try_file(struct lookup *lookup, int fd)
 }
 
 static void PRINTF_LIKE(3)
-	try_path(struct lookup *lookup, const char *root, const char *format, ...)
+	try_path(struct file_lookup *lookup, const char *root, const char *format, ...)
 {
 	char path[2 * PATH_MAX];
 	struct stat status;
@@ -103,14 +103,15 @@ static void find_debug_path(const struct dwarf_search *search, char path[PATH_MA
 }
 
 /* Tries @name in the directory of @path, both with and without its own directories. */
-static void try_beside(struct lookup *lookup, const char *root, const char *path, const char *name)
+static void try_beside(struct file_lookup *lookup, const char *root, const char *path,
+		       const char *name)
 {
 	if (*name != '/')
 		try_path(lookup, root, "%.*s/%s", parent_length(path), path, name);
 	try_path(lookup, root, "%.*s/%s", parent_length(path), path, basename(name));
 }
 
-static void try_root(struct lookup *lookup, const char *root, const char *name,
+static void try_root(struct file_lookup *lookup, const char *root, const char *name,
 		     const char *comp_dir)
 {
 	const char *path = lookup->search->path;
@@ -130,7 +131,7 @@ static void try_root(struct lookup *lookup, const char *root, const char *name,
 		 basename(name));
 }
 
-static void try_name(struct lookup *lookup, const char *name, const char *comp_dir)
+static void try_name(struct file_lookup *lookup, const char *name, const char *comp_dir)
 {
 	const struct dwarf_search *search = lookup->search;
 
@@ -148,7 +149,7 @@ static void try_name(struct lookup *lookup, const char *name, const char *comp_d
 		try_root(lookup, "", name, comp_dir);
 }
 
-static void try_build_id(struct lookup *lookup, const char *id, const char *ending)
+static void try_build_id(struct file_lookup *lookup, const char *id, const char *ending)
 {
 	const struct dwarf_search *search = lookup->search;
 	char *name;
@@ -166,7 +167,7 @@ static void try_build_id(struct lookup *lookup, const char *id, const char *endi
 static int find_shared(struct dwarf_search *search, struct reader list)
 {
 	struct split_file file = { .fd = -1 }, *only = &file;
-	struct lookup lookup = { search, reader_string(&list), &only, 1, .left = 1 };
+	struct file_lookup lookup = { search, reader_string(&list), &only, 1, .left = 1 };
 
 	try_build_id(&lookup, lookup.shared_id, ".debug");
 	try_name(&lookup, reader_string(&list), "");
@@ -176,7 +177,7 @@ static int find_shared(struct dwarf_search *search, struct reader list)
 }
 
 /* A .dwp file is named after the program, but the path that we have may be its debug file's. */
-static void try_packages(struct lookup *lookup)
+static void try_packages(struct file_lookup *lookup)
 {
 	const struct dwarf_search *search = lookup->search;
 	const char *ending =
@@ -211,7 +212,7 @@ static void allow_many_files(void)
 static int find_splits(struct dwarf_search *search, struct reader list)
 {
 	VEC(struct split_file *) units = { 0 };
-	struct lookup lookup = { .search = search };
+	struct file_lookup lookup = { .search = search };
 	text_list texts = { 0 };
 	int host_error;
 
@@ -233,8 +234,8 @@ static int find_splits(struct dwarf_search *search, struct reader list)
 	try_packages(&lookup);
 	host_error = lookup.left ? lookup.host_error : 0;
 	for (size_t i = 0; i < units.len && !host_error; i++) {
-		lookup = (struct lookup){ search, NULL, &units.at[i], 1,
-					  .left = units.at[i]->fd < 0 };
+		lookup = (struct file_lookup){ search, NULL, &units.at[i], 1,
+					       .left = units.at[i]->fd < 0 };
 		if (lookup.left)
 			try_name(&lookup, texts.at[2 * i], texts.at[2 * i + 1]);
 		if (i % REPORT_EVERY == REPORT_EVERY - 1)

@@ -97,7 +97,7 @@ static void add_word(byte_vec *items, const char *word)
 		add_item(items, TAG_FILE, 0, "app", strlen("app"));
 		add_item(items, TAG_LINES, 0, &(uint32_t){ LINE }, sizeof(uint32_t));
 		if (*word != '?')
-			add_item(items, TAG_SOUND, 0, "", 0);
+			add_item(items, TAG_VALIDATED, 0, "", 0);
 	}
 }
 

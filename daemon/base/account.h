@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Users, from /etc/passwd alone, since a directory service could keep us waiting. Any thread. */
+/* Looks up users in /etc/passwd only, since NSS could block on a directory service. Any thread. */
 #pragma once
 
 #include <limits.h>

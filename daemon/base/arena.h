@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The arena: many small allocations that end together. A zeroed one is empty. Not thread-safe. */
+/* An arena: small allocations that are freed together. A zeroed one is empty. Not thread-safe. */
 #pragma once
 
 #include "base/util.h"
@@ -15,6 +15,6 @@ void *arena_alloc(struct arena *arena, size_t size) NEVER_NULL;
 void *arena_copy(struct arena *arena, const void *bytes, size_t size) NEVER_NULL;
 char *arena_text(struct arena *arena, const char *text) NEVER_NULL;
 
-/* Moves @text, which is from malloc(), into the arena. */
+/* Copies @text into the arena, and frees the original. */
 char *arena_adopt(struct arena *arena, char *text) NEVER_NULL;
 void arena_free(struct arena *arena);

@@ -51,7 +51,7 @@ int atomic_file_begin(struct atomic_file *atomic, struct error *error)
 	if (fd < 0)
 		return explain(error, errno);
 	atomic->exists = atomic->temporary;
-	/* A private file stays private. Some file systems have no modes, so this may fail. */
+	/* The new file keeps the old one's mode. This fails on file systems without modes. */
 	if (atomic->temporary && !stat(atomic->path, &old))
 		fchmod(fd, old.st_mode & ACCESSPERMS);
 	atomic->stream = fdopen(fd, "w");
@@ -91,12 +91,12 @@ static bool may_replace(const struct atomic_file *atomic, const struct stat *fil
 	       !(directory.st_mode & S_ISVTX) || user == directory.st_uid;
 }
 
-/* One byte is enough to find a full disk. */
+/* Writing one byte is enough to detect a full disk. */
 int atomic_file_try(struct atomic_file *atomic, struct error *error)
 {
 	int result;
 
-	/* Opening a pipe to try it would wait for its reader, and closing would end its input. */
+	/* A pipe is not tested: opening would wait for its reader, and closing would send EOF. */
 	if (!atomic->temporary)
 		return 0;
 	result = atomic_file_begin(atomic, error);

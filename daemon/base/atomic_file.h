@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * A path to be written later, and then whole or not at all. A pipe or a device is written in
- * place. An error gives the cause and the remedy; the caller names the path. One thread at a time.
+ * Replaces a file atomically, by renaming a temporary file. A pipe or a device is written directly.
+ * An error gives the cause and the remedy; the caller names the path. One thread at a time.
  */
 #pragma once
 
@@ -13,15 +13,15 @@
 struct atomic_file {
 	char *path; /* with symbolic links resolved */
 	char *directory, *temporary; /* NULL for a pipe or a device */
-	bool exists; /* the temporary file */
-	mode_t mode; /* of a new file, less the umask; it may be changed before the beginning */
+	bool exists; /* the temporary file is on disk */
+	mode_t mode; /* of a new file, less the umask; may be set before atomic_file_begin() */
 	FILE *stream;
 };
 
-/* Needs an uninit even if it fails. */
+/* Call atomic_file_uninit() afterwards, even if this fails. */
 int atomic_file_init(struct atomic_file *atomic, const char *path, struct error *error);
 
-/* Proves that the path can be written, and leaves no trace. For use before long work. */
+/* Tests that the path can be written, and leaves no file behind. For use before long work. */
 int atomic_file_try(struct atomic_file *atomic, struct error *error);
 
 /* Discards whatever was begun and not committed. */
@@ -30,11 +30,11 @@ void atomic_file_uninit(struct atomic_file *atomic);
 /* Opens @atomic->stream. */
 int atomic_file_begin(struct atomic_file *atomic, struct error *error);
 
-/* Closes the stream and, if every write to it worked, puts the file in its place. */
+/* Closes the stream and, if every write to it succeeded, renames the file to its path. */
 int atomic_file_commit(struct atomic_file *atomic, struct error *error);
 
-/* All the steps in one. */
+/* Writes a whole file in one call. */
 int atomic_file_write(const char *path, const void *bytes, size_t size, struct error *error);
 
-/* Whether a file of this name is what a kill can leave behind. */
+/* Whether @name is that of a temporary file, which a killed process can leave behind. */
 bool atomic_file_is_temporary(const char *name);

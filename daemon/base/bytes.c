@@ -22,7 +22,7 @@ static void *zlib_alloc(void *context, uInt count, uInt size)
 	return xreallocarray(NULL, count, size);
 }
 
-/* With memory assured, zlib has no way to fail. */
+/* zlib cannot fail here, because zlib_alloc() never returns NULL. */
 void bytes_gzip(byte_vec *out, const byte_vec *bytes)
 {
 	z_stream stream = { .next_in = bytes->at, .avail_in = bytes->len, .zalloc = zlib_alloc };

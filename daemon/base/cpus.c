@@ -114,7 +114,7 @@ int cpus_parse(const char *what, const char *text, const struct cpus *existing, 
 	const char *rest = text;
 	struct region region;
 
-	/* That includes CPUs that are plugged in later. */
+	/* "all" includes CPUs that are plugged in later. */
 	if (!strcasecmp(text, "all")) {
 		*cpus = cpus_all();
 		return 0;

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Sets of CPUs, the kernel's way of listing them, and the sets that the host has. Any thread. */
+/* Sets of CPUs, the kernel's list format for them, and this host's own sets. Any thread. */
 #pragma once
 
 #include <uapi/pyroprof.h>
 
 #include "base/log.h"
 
-/* It has the layout of PYROPROF_A_CPUS. */
+/* The same bitmap as the attribute PYROPROF_A_CPUS. */
 struct cpus {
 	uint8_t bits[PYROPROF_MAX_CPUS / 8];
 };
@@ -34,21 +34,21 @@ struct cpus cpus_without(struct cpus cpus, const struct cpus *others);
 int cpus_parse(const char *what, const char *text, const struct cpus *existing, struct cpus *cpus,
 	       struct error *error);
 
-/* The same, among this host's CPUs. */
+/* cpus_parse(), with this host's CPUs as @existing. */
 int cpus_choose(const char *what, const char *text, struct cpus *cpus, struct error *error);
 
-/* Such as "0-3,8". The caller frees it. */
+/* Returns a list such as "0-3,8". The caller frees it. */
 char *cpus_format(const struct cpus *cpus);
 
-/* Those that the host has, online or not. */
+/* The CPUs that the host has, online or not. */
 struct cpus cpus_present(void);
 struct cpus cpus_offline(void);
 
-/* Those set apart by isolcpus=, nohz_full= or a cpuset's isolated partition. */
+/* The CPUs set apart by isolcpus=, nohz_full= or a cpuset's isolated partition. */
 struct cpus cpus_isolated(void);
 
-/* Those not to sample: all that are not in @chosen, or the isolated ones if it is empty. */
+/* The CPUs not to sample: all that are not in @chosen, or the isolated ones if it is empty. */
 struct cpus cpus_left_out(const struct cpus *chosen);
 
-/* The list of those in @cpus that the host has, or NULL if there is none. The caller frees it. */
+/* Like cpus_format(), for only those of @cpus that the host has. NULL if there are none. */
 char *cpus_describe(const struct cpus *cpus);

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Datagrams between our own processes, and the unnamed files that travel with them. Any thread. */
+/* Datagrams between our own processes, and the scratch files passed with them. Any thread. */
 #pragma once
 
 #include "base/log.h"
 
-/* @fd may be -1. Returns false if the other end has gone. */
+/* A message carries the descriptor @fd, or none if -1. Both return false if the peer has gone. */
 bool message_send(int socket, const void *message, size_t size, int fd);
 bool message_receive(int socket, void *message, size_t size, int *fd);
 
-/* Makes a file with no name in $TMPDIR, or else in /var/tmp or /tmp. Returns it, or -1. */
+/* Creates an unlinked file in $TMPDIR, or else in /var/tmp or /tmp. Returns its fd, or -1. */
 int scratch_open(struct error *error);

@@ -66,7 +66,7 @@ static int print_help(const struct usage *usage, const row_list *rows)
 	return EXIT_SUCCESS;
 }
 
-/* Prints the values of the option @previous, or all options if that is none that takes a value. */
+/* Prints the values that the option @previous takes or, if it takes none, every option's name. */
 static int print_completions(const row_list *rows, const char *previous)
 {
 	vec_for_each(at, rows) {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * A command's options, as one table. It drives the parsing and gives the help, from which the man
- * pages are made, and the shells' completions. The main thread.
+ * A command's options, as one table. The table drives parsing, the shells' completions and --help,
+ * from which the man pages are made. Main thread.
  */
 #pragma once
 
@@ -11,9 +11,9 @@
 #include "base/vec.h"
 
 #define EXIT_USAGE 2
-#define PROCEED (-1) /* from a step that has not settled the exit status */
+#define PROCEED (-1) /* returned in place of an exit status if the command is to go on */
 
-/* Each has the type of the field that it sets. */
+/* The comments give the type of the field that each kind of option sets. */
 enum option_kind {
 	OPTION_CALL, /* none: @take does the work */
 	OPTION_FLAG, /* bool */
@@ -29,10 +29,10 @@ enum option_kind {
 
 struct option_row;
 
-/* One use of an option. */
+/* One occurrence of an option on the command line. */
 struct option_use {
 	const struct option_row *row;
-	const char *flag; /* as it was typed: "-F" or "--frequency"; it lasts until the exit */
+	const char *flag; /* as typed: "-F" or "--frequency"; valid until the process exits */
 	const char *value;
 	void *object, *field;
 };
@@ -45,7 +45,7 @@ struct option_row {
 	const char *help;
 	enum option_kind kind;
 	size_t offset;
-	const char *implied; /* the value if none is given; with a @value_name, that is optional */
+	const char *implied; /* the default value; if set, giving a value is optional */
 	const char *const *choices;
 	const char *suggestions; /* for completion, with blanks between them */
 	int (*take)(const struct option_use *use, struct error *error);
@@ -59,8 +59,8 @@ struct usage {
 	const char *command; /* such as "pyroprof record" */
 	const char *synopsis, *about, *epilogue; /* the last may be NULL */
 	const struct option_row *tables[5];
-	const char *no_operands; /* the complaint if there are any; NULL if there may be */
-	bool operands_end_options; /* as a command to run does */
+	const char *no_operands; /* the error message for operands; NULL if they are allowed */
+	bool operands_end_options; /* options stop at the first operand, such as a command to run */
 };
 
 /* Sets the fields of @object, and leaves optind at the operands. Returns PROCEED or a status. */
@@ -69,5 +69,5 @@ int options_parse(const struct usage *usage, void *object, int argc, char **argv
 /* Reports bad usage, with a pointer to the command's help, and returns EXIT_USAGE. */
 int usage_error(const struct usage *usage, const char *format, ...) PRINTF_LIKE(2);
 
-/* Reports @error if @result is not 0. */
+/* Returns the exit status for @result, and logs @error if @result is not 0. */
 int exit_status(int result, const struct error *error);

@@ -45,7 +45,7 @@ void packed_add(packed_pairs *packed, const char *name, const char *value)
 	vec_append(packed, text, strlen(text) + 1);
 }
 
-/* The bytes may be foreign. */
+/* Packed pairs may come from a helper process, so they are read with bounds checks. */
 static bool next_pair(struct reader *rest, struct pair *pair)
 {
 	pair->name = reader_string(rest);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Short lists of named texts, such as labels and headers, in order of name. Texts are borrowed. */
+/* Short lists of name-value pairs, sorted by name. The strings are borrowed. Not thread-safe. */
 #pragma once
 
 #include "base/vec.h"
@@ -12,19 +12,19 @@ struct pair {
 
 typedef VEC(struct pair) pair_list;
 
-/* Returns NULL if there is none. */
+/* Returns NULL if no pair has @name. */
 const char *pairs_get(const pair_list *pairs, const char *name);
 
-/* Adds or replaces. A NULL or empty @value removes. */
+/* Adds or replaces a pair. A NULL or empty @value removes it. */
 void pairs_set(pair_list *pairs, const char *name, const char *value);
 
-/* Those of @from win. */
+/* Where both lists have a name, the value in @from wins. */
 void pairs_merge(pair_list *pairs, const pair_list *from);
 
-/* Pairs that own their texts, as names and values in turn, each with its NUL. A later one wins. */
+/* Pairs that own their strings, stored as "name\0value\0...". The last pair of a name wins. */
 typedef VEC(char) packed_pairs;
 
-/* Adds nothing if @value is NULL or empty. It is made valid UTF-8, and cut to PAIR_VALUE_MAX. */
+/* @value is made valid UTF-8 and cut to PAIR_VALUE_MAX. A NULL or empty one adds nothing. */
 void packed_add(packed_pairs *packed, const char *name, const char *value);
 const char *packed_get(const packed_pairs *packed, const char *name);
 

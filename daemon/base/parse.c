@@ -131,7 +131,7 @@ static double duration_unit(const char *name, size_t length)
 	return 0;
 }
 
-/* To systemd and Grafana, M is months. It is surely minutes only after hours or before seconds. */
+/* In systemd and Grafana, M means months. It is clearly minutes only beside hours or seconds. */
 static bool may_be_months(const char *text)
 {
 	const char *unit = strchr(text, 'M');
@@ -153,7 +153,7 @@ static double duration_term(const char **text, bool first)
 	return unit > 0 ? value * unit : -1;
 }
 
-/* Returns 0 for what is not a duration. */
+/* Returns nanoseconds, or 0 if @text is not a duration. */
 static uint64_t read_duration(const char *text)
 {
 	double total = 0, term = 0;
@@ -190,7 +190,7 @@ int parse_duration(const char *what, const char *text, struct range range, uint6
 	return 0;
 }
 
-/* Returns 0 if @text is not in @format, with an optional fraction of a second and zone after it. */
+/* Returns Unix nanoseconds, or 0 unless @text is @format plus an optional fraction and zone. */
 static uint64_t read_calendar(const char *text, const char *format)
 {
 	time_t seconds = time(NULL);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Values as people type them, in flags and in the config. An error starts with @what, the name of
- * the flag or the key. Any thread.
+ * Parses values as people type them, in flags and in the config. An error starts with @what, the
+ * name of the flag or the key. Any thread.
  */
 #pragma once
 
@@ -18,11 +18,11 @@ struct range {
 int parse_number(const char *what, const char *text, struct range range, uint64_t *number,
 		 struct error *error);
 
-/* Gives the position of @text among @choices, in either case. They end with NULL; "" is skipped. */
+/* Finds @text in the NULL-terminated @choices, ignoring case. An empty choice never matches. */
 int parse_choice(const char *what, const char *text, const char *const *choices, uint64_t *index,
 		 struct error *error);
 
-/* Returns @list, which then reads like "auto, module or perf". */
+/* Formats @choices like "auto, module or perf", and returns @list. */
 const char *choices_list(const char *const *choices, char list[CHOICES_TEXT_SIZE]);
 
 /* Takes bytes, or a number with K, M, G or T, which count in 1024s: "1.5G", "512Mi" or "64 kB". */

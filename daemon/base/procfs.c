@@ -29,7 +29,6 @@ static int open_descriptor(pid_t task, const char *name)
 	return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-/* Reads as much of a file as leaves room for a NUL, and returns its length. */
 static size_t read_text(pid_t task, const char *name, char *text, size_t size)
 {
 	int fd = open_descriptor(task, name);
@@ -44,7 +43,7 @@ static size_t read_text(pid_t task, const char *name, char *text, size_t size)
 	return length;
 }
 
-/* The name may hold any byte, and the kernel ends it with a newline. */
+/* The name may hold any byte, and the kernel appends a newline. */
 bool procfs_comm(pid_t task, char comm[COMM_SIZE])
 {
 	char text[COMM_SIZE + 1];
@@ -71,7 +70,7 @@ static void unescape_name(const char *name, char comm[COMM_SIZE])
 	comm[length] = '\0';
 }
 
-/* It reads `status`, because newer kernels take the exec lock for `stat`. */
+/* This reads `status`, because newer kernels take the process's exec lock for `stat`. */
 bool procfs_stat(pid_t task, struct procfs_stat *stat)
 {
 	FILE *file = procfs_open(task, "status");
@@ -174,7 +173,7 @@ static void visit_line(char *line, procfs_visitor *visit, void *context)
 	visit(context, &mapped, strchr(access, 'x'));
 }
 
-/* Takes the whole lines out of the file's text, and returns how many there were. */
+/* Visits and removes the complete lines in @file->text. Returns how many there were. */
 static size_t visit_lines(struct maps_file *file, procfs_visitor *visit, void *context)
 {
 	char *line = file->text.at, *limit = line + file->text.len, *end;
@@ -227,7 +226,7 @@ void procfs_maps(pid_t pid, procfs_visitor *visit, void *context)
 	procfs_close_maps(&file);
 }
 
-/* Closes @file. Gives the line's first number or its @last, and -1 if there is no such line. */
+/* Returns the first or @last number on the line that starts with @prefix, or -1. Closes @file. */
 static long find_number(FILE *file, const char *prefix, bool last)
 {
 	char line[256];
@@ -304,7 +303,7 @@ void procfs_command_line(pid_t pid, char *text, size_t size)
 		text[i] = (char)(text[i] ?: ' ');
 }
 
-/* A blocked task's line ends with its stack pointer and its instruction pointer. */
+/* In /proc/PID/syscall, a blocked task's line ends with its stack and instruction pointers. */
 bool procfs_has_moved(pid_t task, uint64_t stack_pointer)
 {
 	char text[256], *last;
@@ -318,7 +317,7 @@ bool procfs_has_moved(pid_t task, uint64_t stack_pointer)
 	last = strrchr(text, ' ');
 	if (!last)
 		return true;
-	/* Before Linux 4.1, an x86-64 system call did not save the pointer where this reads it. */
+	/* Before Linux 4.1, the stack pointer shown for an x86-64 system call is unreliable. */
 	return strtoull(last, NULL, 16) != stack_pointer && !uname(&system) &&
 	       strverscmp(system.release, "4.1") >= 0;
 }

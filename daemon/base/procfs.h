@@ -2,8 +2,8 @@
 /*
  * Reads /proc. A process that has gone, or is hidden, gives false or nothing. Any thread.
  *
- * What is said to be able to hang takes the process's mmap lock or its exec lock. The main and
- * drain threads must leave that to another thread, as proc_reader.h does.
+ * A function that "can hang" takes the process's mmap lock or its exec lock. The main and drain
+ * threads must leave such calls to a worker, as process/proc_reader.h does.
  */
 #pragma once
 
@@ -18,23 +18,24 @@
 
 typedef VEC(pid_t) pid_list;
 
-/* A file, as the kernel reported its mapping. */
+/* Identifies a mapped file, as the kernel reported it. */
 struct file_id {
 	uint64_t inode;
 	uint64_t generation;
 	uint32_t major, minor;
 	uint64_t
-		from_proc; /* /proc gives no generation, and may name another layer of an overlay */
+		/* /proc gives no generation, and may name another layer of an overlay. */
+		from_proc;
 };
 
-/* An executable mapping. */
+/* A memory mapping, from /proc/PID/maps or from perf's side-band. */
 struct map_entry {
 	uint64_t start, end, offset;
 	struct file_id id;
 	const char *path;
 };
 
-/* Shared memory and huge pages have paths, though no file holds their code. */
+/* Shared memory and huge pages count as anonymous: they have paths, but no file to read. */
 static inline bool map_entry_is_anonymous(const struct map_entry *mapped)
 {
 	const char *path = mapped->path;
@@ -54,7 +55,7 @@ struct procfs_stat {
 /* @task may be a thread. */
 bool procfs_stat(pid_t task, struct procfs_stat *stat);
 
-/* Only the name, at less cost. It leaves @comm alone if it fails. */
+/* Cheaper than procfs_stat(). Leaves @comm unchanged on failure. */
 bool procfs_comm(pid_t task, char comm[COMM_SIZE]);
 
 struct procfs_birth {
@@ -62,14 +63,14 @@ struct procfs_birth {
 	bool kernel_thread;
 };
 
-/* It can hang. */
+/* Can hang. */
 bool procfs_birth(pid_t task, struct procfs_birth *birth);
 
-/* These append. */
+/* These append to the list. */
 void procfs_processes(pid_list *pids);
 void procfs_threads(pid_t pid, pid_list *tids);
 
-/* Calls @visit for each mapping, from the lowest up. It can hang. */
+/* Calls @visit for each mapping, from the lowest address up. Can hang. */
 typedef void procfs_visitor(void *context, const struct map_entry *mapped, bool executable);
 void procfs_maps(pid_t pid, procfs_visitor *visit, void *context);
 
@@ -79,7 +80,7 @@ struct maps_file {
 	bool ended, failed;
 };
 
-/* The same in steps, each of about @lines. A step returns how many it read. These can hang. */
+/* procfs_maps() in steps. A read visits about @lines, and returns how many. These can hang. */
 void procfs_open_maps(struct maps_file *file, pid_t task);
 size_t procfs_read_maps(struct maps_file *file, size_t lines, procfs_visitor *visit, void *context);
 void procfs_close_maps(struct maps_file *file);
@@ -87,24 +88,24 @@ void procfs_close_maps(struct maps_file *file);
 /* The process that @task is a thread of, or 0. */
 pid_t procfs_leader(pid_t task);
 
-/* Its id in its own PID namespace. Before Linux 4.1, 0. */
+/* The process's id in its own PID namespace, or 0 before Linux 4.1. */
 pid_t procfs_inner_id(pid_t pid);
 
 /* The number that a file such as a sysctl holds, or -1. */
 long procfs_number(const char *path);
 
-/* Calls @visit for each hierarchy. @controllers is "" for v2. */
+/* Calls @visit for each cgroup hierarchy. @controllers is "" for v2. */
 typedef void procfs_cgroup_visitor(void *context, const char *controllers, const char *path);
 void procfs_cgroups(pid_t pid, procfs_cgroup_visitor *visit, void *context);
 
-/* These take a zeroed @text, and leave a NUL at its end. They can hang. */
+/* @text must be zeroed, and ends up NUL-terminated. These can hang. */
 bool procfs_link(pid_t pid, const char *name, char *text, size_t size);
 void procfs_command_line(pid_t pid, char *text, size_t size);
 
-/* Whether @task runs, or is blocked at another stack pointer. False if unknown. It can hang. */
+/* Whether @task is running, or blocked at another stack pointer. False if unknown. Can hang. */
 bool procfs_has_moved(pid_t task, uint64_t stack_pointer);
 
-/* An entry of a 64-bit process's auxiliary vector, or 0. It can hang. */
+/* An entry of a 64-bit process's auxiliary vector, or 0. Can hang. */
 uint64_t procfs_auxv(pid_t pid, uint64_t type);
 
 /* The real user id, or -1. */
@@ -113,5 +114,5 @@ long procfs_uid(pid_t pid);
 /* Whether /proc has the ids of our own PID namespace. */
 bool procfs_is_ours(void);
 
-/* Whether that namespace is inside another, as a container's is. */
+/* Whether our PID namespace is inside another, as a container's is. */
 bool procfs_is_nested(void);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The bounds-checked reader for foreign bytes, in the host's byte order. A read past the end
- * gives zeros and sets @failed for good, so a parser checks once, after its last read.
+ * A bounds-checked reader for untrusted bytes, in the host's byte order. A read past the end gives
+ * zeros and sets @failed, which stays set, so a parser checks once at the end. Any thread.
  */
 #pragma once
 

@@ -5,14 +5,14 @@
 #include "base/arena.h"
 #include "base/log.h"
 
-/* At most one is set. A file is read each time that the secret is used. */
+/* At most one field is set. The file is read again each time that the secret is used. */
 struct secret {
 	const char *text, *file;
 };
 
 /*
- * Gives the secret as it is now, in @arena, or NULL if none is set. A file's byte-order mark and
- * the blanks and line ends around its text are left out.
+ * Sets @text to the secret's current value, or to NULL if none is set. A file's text is copied to
+ * @arena, without a byte-order mark or surrounding white space.
  */
 int secret_read(struct secret secret, struct arena *arena, const char **text, struct error *error);
 

@@ -12,7 +12,7 @@
 #define OWN_PROGRAM "/proc/self/exe"
 #define GRACE_MS 500
 
-/* The rest of our environment may hold tokens, and a helper's parsers have a copy of its memory. */
+/* Our other variables may hold tokens, which a helper's sandboxed parsers would inherit. */
 static void choose_environment(text_list *chosen)
 {
 	for (char **entry = environ; entry && *entry; entry++) {
@@ -46,7 +46,7 @@ static int spawn(const char *path, const text_list *argv, const text_list *envir
 	return result;
 }
 
-/* The caller frees it. */
+/* Returns the path of @program, or of our own executable for NULL. The caller frees it. */
 static char *path_of(const char *program)
 {
 	char own[PATH_MAX] = "";

@@ -18,26 +18,26 @@ struct child {
 };
 
 struct child_command {
-	const char *program; /* in the same directory as this one; NULL for this one itself */
+	const char *program; /* a file beside our own executable; NULL for our own executable */
 	const char *subcommand;
 	text_list arguments;
-	text_list variables; /* of our own environment, it gets only TMPDIR and LD_LIBRARY_PATH */
+	text_list variables; /* added to TMPDIR and LD_LIBRARY_PATH, the only ones inherited */
 	bool keeps_stderr;
 };
 
-/* Children that were told to end. One that waits on a dead mount may take any time to do so. */
+/* Children that were asked to exit. One that is blocked on a dead mount may take any time. */
 typedef VEC(pid_t) ending_children;
 
 int child_start(struct child *child, const struct child_command *command, struct error *error);
 
 /*
- * Closes its socket, sends it @signal unless that is 0, and adds it to @ending. It does nothing to
- * one that is not running.
+ * Closes the child's socket, sends @signal unless that is 0, and adds the child to @ending. Does
+ * nothing if the child is not running.
  */
 void child_end(struct child *child, int signal, ending_children *ending);
 
-/* Reaps those that have ended. It never waits. */
+/* Reaps the children that have exited, without waiting. */
 void children_reap(ending_children *ending);
 
-/* Gives them half a second to end, kills the rest, waits as long again, and frees the list. */
+/* Waits half a second for the children, kills the rest, waits as long again, and frees the list. */
 void children_free(ending_children *ending);

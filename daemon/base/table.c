@@ -100,8 +100,8 @@ void table_free(struct table *table)
 }
 
 /*
- * It goes downwards from an empty slot. A removal moves entries only down, and not past an empty
- * slot, so removing the current entry moves none that is still to come.
+ * Iteration goes downwards from an empty slot. A removal moves entries only down, and not past an
+ * empty slot, so removing the current entry moves none that is still to be visited.
  */
 void *table_next(const struct table *table, struct table_iterator *cursor)
 {

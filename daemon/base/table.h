@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The hash table: from a run of bytes to a pointer that is not NULL. A zeroed one is empty. Keys
- * are borrowed, so they usually live inside their values, and must have no uninitialised padding.
- * Not thread-safe.
+ * A hash table from byte strings to non-NULL pointers. A zeroed one is empty. Keys are borrowed, so
+ * they usually live inside their values, and must have no uninitialised padding. Not thread-safe.
  */
 #pragma once
 
@@ -31,7 +30,7 @@ void *table_remove(struct table *table, const void *key, size_t key_size);
 
 void table_free(struct table *table);
 
-/* The same, after a free() of each value. */
+/* Calls free() on each value, and then frees the table. */
 void table_free_values(struct table *table);
 
 /* A zeroed one is at the start. */

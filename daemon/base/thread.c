@@ -55,7 +55,7 @@ pthread_t thread_start(const char *name, void *(*main)(void *), void *argument)
 	return thread;
 }
 
-/* glibc's timed join goes by the wall clock, which may step. */
+/* This polls, because pthread_timedjoin_np() goes by the wall clock, which may step. */
 bool thread_join(pthread_t thread, uint64_t deadline)
 {
 	while (pthread_tryjoin_np(thread, NULL)) {

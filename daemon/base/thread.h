@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Threads, and a lock with one condition. Deadlines are by now_ns(). */
+/* Threads, and monitors: a mutex with one condition. Deadlines are by now_ns(). Any thread. */
 #pragma once
 
 #include <pthread.h>
@@ -25,7 +25,7 @@ static inline void monitor_leave(struct monitor *monitor)
 	pthread_mutex_unlock(&monitor->mutex);
 }
 
-/* Wakes every waiter, and leaves. */
+/* Wakes every waiter, and unlocks. */
 static inline void monitor_publish(struct monitor *monitor)
 {
 	pthread_cond_broadcast(&monitor->changed);
@@ -35,11 +35,11 @@ static inline void monitor_publish(struct monitor *monitor)
 /* Returns false once @deadline has passed. */
 bool monitor_wait(struct monitor *monitor, uint64_t deadline);
 
-/* Returns false if no thread can be had just now. It warns of that, though not often. */
+/* Returns false, with a rate-limited warning, if the thread cannot be created. */
 bool thread_try_start(pthread_t *thread, const char *name, void *(*main)(void *), void *argument);
 
-/* For the threads that a process begins with. It ends the process if it fails. */
+/* For a thread that the process cannot do without. Exits the process on failure. */
 pthread_t thread_start(const char *name, void *(*main)(void *), void *argument);
 
-/* Returns false if the thread is still there at @deadline. */
+/* Returns false if the thread is still running at @deadline. */
 bool thread_join(pthread_t thread, uint64_t deadline);

@@ -36,8 +36,7 @@ int url_check_port(const char *what, const char *url, struct error *error)
 	const char *host = skip_scheme(url), *end = host + strcspn(host, "/?"), *port = end;
 	unsigned long number;
 
-	/* Credentials end in '@' and an IPv6 address in ']', and the colons in those start no port.
-	 */
+	/* A colon in credentials, which end in '@', or in [an IPv6 address] starts no port. */
 	while (port > host && !strchr(":@]", port[-1]))
 		port--;
 	if (port == host || port[-1] != ':' || port == end)

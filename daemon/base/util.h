@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Small helpers that every stage uses. Allocation ends the process when memory runs out. */
+/* Small functions and macros for any thread. The allocators exit when memory runs out. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <time.h>
 
-/* The C library's evaluate one side twice, and a target's memory may differ between two reads. */
+/* libc's MIN and MAX evaluate a side twice, and shared memory may change between the reads. */
 #undef MIN
 #undef MAX
 #define PICK(a, than, b)                                      \
@@ -44,7 +44,7 @@ char *xasprintf(const char *format, ...) PRINTF_LIKE(1) NEVER_NULL;
 bool starts_with(const char *text, const char *prefix);
 bool ends_with(const char *text, const char *suffix);
 
-/* Whether @text has nothing but @letters. It must have at least one. */
+/* Whether @text is not empty, and consists only of @letters. */
 bool made_of(const char *text, const char *letters);
 
 /* Three-way comparison, for qsort(). */
@@ -57,7 +57,7 @@ static inline int compare_u64(uint64_t a, uint64_t b)
 void close_fd(int *fd);
 
 /*
- * Opens for reading what an O_PATH @handle leads to, if that is a regular file. A target chooses
+ * Opens the file behind an O_PATH @handle for reading, if it is a regular file. A target chooses
  * what its paths lead to, and merely opening a device or a FIFO has effects.
  */
 int reopen_regular(int handle, struct stat *status);
@@ -74,7 +74,7 @@ static inline uint64_t now_ns(void)
 	return clock_ns(CLOCK_MONOTONIC);
 }
 
-/* The first @index below @count at which @is_before is false, or else @count. It must be sorted. */
+/* Binary search: the first @index below @count at which @is_before is false, or else @count. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): @index is a name to declare. */
 #define bisect(index, count, is_before)                        \
 	({                                                     \

@@ -45,7 +45,7 @@ static inline void *vec_grow(void *at, size_t *cap, size_t needed, size_t size)
 		(vec)->len += appended;                                                       \
 	} while (0)
 
-/* Keeps the order of the rest. */
+/* Keeps the order of the other elements. */
 #define vec_remove(vec, index)                                \
 	memmove((vec)->at + (index), (vec)->at + (index) + 1, \
 		(--(vec)->len - (index)) * vec_item_size(vec))

@@ -25,7 +25,7 @@ struct function {
 	enum pyroprof_role role;
 };
 
-/* These mean the same after any prefix. */
+/* These names have the same arguments after any of the prefixes. */
 static const struct function common[] = {
 	{ "malloc", PYROPROF_ROLE_MALLOC },
 	{ "valloc", PYROPROF_ROLE_MALLOC },
@@ -103,7 +103,7 @@ static const char *const roleless[] = {
 	"_ZN3rml*pool_*alloc*",
 };
 
-/* What may follow the name of operator new or delete: a size, an alignment, or nothrow. */
+/* Matches a mangled operator new or delete, with an optional size, alignment and nothrow. */
 static bool is_operator(const char *name, const char *single, const char *array)
 {
 	static const char *const extras[] = { "m", "St11align_val_t", "RKSt9nothrow_t" };
@@ -125,7 +125,7 @@ static const struct prefix *prefix_of(const char *name)
 	return prefix;
 }
 
-/* A compiler's copy of a function, such as NAME.part.0, may take other arguments. */
+/* Names with a suffix do not match: a clone such as NAME.part.0 may take other arguments. */
 static bool matches(const char *pattern, const char *name)
 {
 	return pattern[0] == name[0] && pattern[1] == name[1] && !fnmatch(pattern, name, 0) &&

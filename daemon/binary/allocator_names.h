@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What the names of allocators' functions say of their arguments. Any thread. */
+/* Recognizes allocators' functions, and the roles of their arguments, by name. Any thread. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,7 +8,7 @@
 
 #define NO_ROLE PYROPROF_ROLE_RETURN
 
-/* The functions that share a prefix. */
+/* A family is the functions that share a prefix. */
 enum family {
 	FAMILY_STANDARD,
 	FAMILY_JEMALLOC,
@@ -25,11 +25,11 @@ enum pyroprof_role allocator_role(const char *name, enum family *family);
 bool allocator_owns(const char *name);
 
 /*
- * Some functions allocate, resize or free with arguments that fit no role. Each has a bit, which is
- * returned, or else 0. The STANDARD_ROLELESS ones are seen all the same if they call one that fits.
+ * Some functions allocate, resize or free with arguments that fit no role. Returns the bit of such
+ * a function, or 0. Those in STANDARD_ROLELESS are still profiled if they call one with a role.
  */
 #define STANDARD_ROLELESS 7U
 uint32_t allocator_roleless_bit(const char *name);
 
-/* The name of the lowest of @bits, which may have wildcards. */
+/* The function name of the lowest bit in @bits. It may contain wildcards. */
 const char *allocator_roleless_name(uint32_t bits);

@@ -7,7 +7,7 @@
 #define TABLES_QUOTA_MIB 2048
 #define FIRST_RETRY_NS (10 * NS_PER_MS)
 #define FIRST_RETRY_AFTER_KILL_NS NS_PER_SEC /* the host may be out of memory */
-#define TICKS_NS (20 * NS_PER_MS) /* two of the longest that a kernel has */
+#define TICKS_NS (20 * NS_PER_MS) /* two kernel ticks at the lowest HZ */
 #define COARSEST_DATE_NS (2 * NS_PER_SEC)
 
 static struct binary *intern(struct binaries *binaries, enum binary_kind kind,
@@ -110,8 +110,8 @@ static void submit(struct binary *binary, enum job_type type, int fd, job_done *
 }
 
 /*
- * From when the contents that were just seen can be trusted. A file's times are coarse, but never
- * ahead of the write; one in the future comes from another clock, and says nothing.
+ * Returns the time from which the file is taken to have had its current contents. File times are
+ * coarse, but never later than the write. One in the future is from another clock, and is ignored.
  */
 static uint64_t written_at(const struct binary *binary, const struct stat_signature *signature)
 {
@@ -139,7 +139,7 @@ static void on_opened(void *context, const struct helper_reply *reply, int fd)
 		on_loaded(binary, reply, -1);
 		return;
 	}
-	/* By the time that it has been parsed, a date that is ahead may have passed. */
+	/* Dated now, because a file time in the future may have passed when parsing ends. */
 	if (!same_signature(&reply->signature, &binary->opened_signature)) {
 		binary->opened_signature = reply->signature;
 		binary->written_at = written_at(binary, &reply->signature);
@@ -157,15 +157,14 @@ void binary_ask(struct binary *binary, enum job_type type, job_done *done)
 	submit(binary, type, -1, done);
 }
 
-/* A sandbox could claim another file's identity, to have its own walker run on that file's users.
- */
+/* A subverted parser could claim another file's key, to run its own walker in that file's users. */
 static bool has_same_walker(const struct file_tables *one, const struct file_tables *other)
 {
 	return one->walker.left == other->walker.left &&
 	       (!one->walker.left || !memcmp(one->walker.at, other->walker.at, one->walker.left));
 }
 
-/* Takes @tables, and returns it or an equal one, held. */
+/* Consumes @tables. Returns a reference to it or to an equal one; NULL if over the quota. */
 static struct file_tables *adopt(struct binaries *binaries, struct file_tables *tables,
 				 uint32_t checksum, struct error *problem)
 {
@@ -177,7 +176,7 @@ static struct file_tables *adopt(struct binaries *binaries, struct file_tables *
 	snprintf(fresh.key.build_id, sizeof(fresh.key.build_id), "%s",
 		 tables->info.debug_id.build_id);
 	known = table_get(&binaries->known_tables, &fresh.key, sizeof(fresh.key));
-	/* With no build id, equal tables need not mean equal lines. */
+	/* Without a build id, equal tables need not mean equal source lines, so none are shared. */
 	if (!fresh.key.build_id[0] || (known && !has_same_walker(known->tables, tables))) {
 		fresh.key.checksum |= (uint64_t)(binaries->last_serial + 1) << 32;
 		known = NULL;
@@ -219,9 +218,9 @@ struct file_tables *binary_take_reply(struct binary *binary, const struct helper
 }
 
 /*
- * A mapping runs whatever its file holds at the moment. So one that is still in use after the
- * file's date holds the contents that were read, though it was made before: the file's clock is
- * ahead.
+ * Corrects the start of the newest version if the file system's clock is ahead of ours. A mapping
+ * runs whatever its file holds at the moment. So one that is still sampled after the file's change
+ * time has the newest contents, even if it seems to have been mapped before that time.
  */
 static void correct_date(struct binary *binary)
 {
@@ -273,7 +272,7 @@ static void back_off(struct binary *binary, const struct helper_reply *reply)
 {
 	uint64_t least = reply->killed ? FIRST_RETRY_AFTER_KILL_NS : FIRST_RETRY_NS;
 
-	/* One that cost a helper its deadline is not worth another soon. */
+	/* A job that took long, or timed out, is retried that much later. */
 	least = MAX(least, 10 * reply->took_ns);
 	binary->pause = backoff_next((struct backoff){ least, LONGEST_PAUSE_NS }, binary->pause);
 }
@@ -309,7 +308,7 @@ bool binaries_pending(const struct mapping *mapping, uint32_t task)
 	if (!binary->busy && (!binary->pause || now_ns() > binary->asked_at + binary->pause)) {
 		binary->locator =
 			(struct file_locator){ binary->id, mapping->start, mapping->end, task };
-		/* A container, or a deleted file, may be gone before those ahead are parsed. */
+		/* Open it at once: a container or a deleted file may be gone before its turn. */
 		if (binary->kind == BINARY_FILE)
 			binary_ask(binary, JOB_OPEN, on_opened);
 		else
@@ -346,7 +345,7 @@ const struct file_version *binaries_awaited_version(const struct mapping *mappin
 {
 	struct binary *binary = mapping->binary;
 
-	/* After a failed reading, or for a newer mapping, the contents may have changed between. */
+	/* After a failed load, or for a mapping newer than the job, the contents may differ. */
 	if (binary->newest != &binary->bare || binary->pause || mapping->time > binary->asked_at)
 		return binaries_version(mapping);
 	binary->awaited.since = MIN(binary->awaited.since, mapping->time);

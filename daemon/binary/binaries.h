@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Every file that some process has mapped for execution, and the images that helpers made of it.
- * Nothing here waits: what is not yet known is asked for, and comes with a later pool_run().
- * Drain thread.
+ * Every file that some process has mapped for execution, and the tables that helpers extracted from
+ * it. Nothing here waits: missing tables are requested, and arrive with a later pool_run(). Drain
+ * thread.
  */
 #pragma once
 
@@ -22,31 +22,29 @@ struct file_version {
 	struct stat_signature signature;
 	uint64_t since, used_at;
 	struct file_version *older;
-	const struct script *script; /* the function that it is, in a BINARY_SCRIPT */
+	const struct script *script; /* in a BINARY_SCRIPT, the function that this stands for */
 };
 
 struct binary {
 	struct binaries *registry;
 	enum binary_kind kind;
-	bool is_assembly; /* a .NET program has dozens, and almost none is ELF: no walk waits for it
-			   */
+	bool is_assembly; /* a .dll; these are many and seldom ELF, so no unwind waits for one */
 	struct file_locator locator;
-	char *problem; /* why it has no image, or only part of one */
+	char *problem; /* why its tables are missing or incomplete */
 	bool problem_told;
-	bool busy; /* a helper has it */
+	bool busy; /* a helper job for it is queued or running */
 	struct file_version *newest;
 
 	/* Private. */
-	struct file_version bare; /* the oldest, which has no image */
-	struct file_version
-		awaited; /* for frames that could not wait; @since is their oldest mapping's */
+	struct file_version bare; /* the oldest version, which has no tables */
+	struct file_version awaited; /* see binaries_awaited_version() */
 	struct stat_signature signature; /* when a helper last saw the file */
 	uint64_t asked_at, checked_at, pause, used_at;
 	struct stat_signature opened_signature; /* of the contents that are being read */
-	uint64_t written_at; /* when those seem to have been written */
-	uint64_t may_be_since; /* how far back the newest edition could be moved */
+	uint64_t written_at; /* when those contents seem to have been written */
+	uint64_t may_be_since; /* the earliest that the newest version could have begun */
 	uint64_t sampled_at,
-		sampled_mapping; /* the times of its last frame, and of that's mapping */
+		sampled_mapping; /* when it was last sampled, and in a mapping of when */
 	bool hurried;
 	size_t key_size;
 	struct file_id id; /* the key is this and the path */
@@ -57,16 +55,15 @@ struct binaries {
 	struct pool *pool, *quick;
 	struct binary *kernel, *anonymous;
 	struct binary *unknown; /* its one frame stands for any that could not be read */
-	uint64_t loads; /* how many editions there have been */
+	uint64_t loads; /* how many file versions have been added */
 
 	/* Private. */
 	struct table by_key, known_tables;
 	VEC(char) key;
 	uint64_t tables_bytes;
 	uint32_t last_serial;
-	struct file_version
-		*kernel_wanted; /* takes the samples that the newest image cannot name */
-	bool kernel_stale; /* a module was loaded since it was read */
+	struct file_version *kernel_wanted; /* for addresses that the newest tables lack */
+	bool kernel_stale; /* a kernel module was loaded since kallsyms was read */
 };
 
 /* Files are opened through @quick, and parsed through @pool. */
@@ -75,39 +72,39 @@ void binaries_free(struct binaries *binaries);
 
 struct binary *binaries_intern(struct binaries *binaries, const struct map_entry *mapped);
 
-/* Has a new file read now, while @task is still there to lead to it. */
+/* Starts loading a file that was never read, while it can still be opened through @task. */
 void binaries_prefetch(const struct mapping *mapping, uint32_t task);
 
-/* A sample waits for it, so it goes before the files that are only prefetched. */
+/* Moves the file's job ahead of the prefetches, because a sample is waiting for it. */
 void binary_hurry(struct binary *binary);
 
-/* Whether a helper is looking at the file. One is asked to, if @mapping is newer than its look. */
+/* Starts a job if @mapping is newer than the file's last check. Returns whether one is pending. */
 bool binaries_pending(const struct mapping *mapping, uint32_t task);
 
-/* A sample at @time has a frame in @mapping. That may show that the file's date is wrong. */
+/* Notes that a sample at @time has a frame in @mapping, which may correct a version's start. */
 void binaries_sampled(const struct mapping *mapping, uint64_t time);
 
-/* What @mapping held, as far as is known. */
+/* The version of the file that @mapping holds, as far as is known. */
 const struct file_version *binaries_version(const struct mapping *mapping);
 
 /*
- * The same for a frame that cannot wait for the helper that has the file. If that is its first
- * reading, the result has no image, but file_version_settled() will find the one that came.
+ * Like binaries_version(), for a frame that cannot wait for a pending job. During a file's first
+ * job, the result is a placeholder with no tables, which file_version_settled() resolves later.
  */
 const struct file_version *binaries_awaited_version(const struct mapping *mapping);
 const struct file_version *file_version_settled(const struct file_version *version);
 
-/* Whether it is memory that some runtime wrote code to, and no file that could be read. */
+/* Whether @version is JIT code: memory that a runtime wrote, with no file to take tables from. */
 bool file_version_is_jit(const struct file_version *version);
 
-/* The edition that will name a kernel @address. Its image may come later. */
+/* The kernel version that will symbolize @address. Its tables may not have been loaded yet. */
 const struct file_version *binaries_kernel_version(struct binaries *binaries, uint64_t address);
 void binaries_kernel_changed(struct binaries *binaries);
 
-/* Rereads the kernel's names if that is wanted and, unless @urgent, was not done lately. */
+/* Rereads kallsyms if a sample needs that. Unless @urgent, this is rate-limited. */
 void binaries_refresh_kernel(struct binaries *binaries, bool urgent);
 
-/* The caller touches all that it still refers to, and the sweep frees what has long lain unused. */
+/* Mark and sweep: the caller marks all that it refers to, and what stays unmarked is freed. */
 void binaries_mark_space(const struct space *space, uint64_t now);
 void file_version_mark(const struct file_version *version, uint64_t now);
 void binaries_sweep(struct binaries *binaries, uint64_t now);

@@ -88,7 +88,7 @@ void tables_drop_rules(struct file_tables *tables)
 	tables_page_out(tables);
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): a fetched image has none of its own */
+/* NOLINTNEXTLINE(misc-no-recursion): fetched tables have no fetched tables of their own */
 void tables_release(struct file_tables *tables)
 {
 	if (!tables || __atomic_sub_fetch(&tables->references, 1, __ATOMIC_ACQ_REL))

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * A mapped image (format.h), whose contents are not trusted. Any thread that holds one may look
- * up symbols in it.
+ * The tables extracted from one file (model/tables_format.h), mapped into memory. Their contents
+ * are not trusted. Any thread that holds a reference may look up symbols.
  */
 #pragma once
 
@@ -18,18 +18,18 @@ struct file_tables {
 	struct reader derived_rules, probes, walker, offsets;
 	size_t size; /* on disk */
 
-	/* The drain thread's. */
+	/* Only for the drain thread. */
 	uint32_t serial; /* never 0, and never used again */
 	Dwarf_CFI *eh_frame, *debug_frame; /* or NULL */
-	bool runtime_told; /* of its problem */
+	bool runtime_told; /* of info.runtime.problem */
 
-	/* The naming thread's: what helpers said about each address. */
+	/* Only for the thread that symbolizes: the cache of symbolize/address_lines.c. */
 	struct table named, texts;
 	struct arena names;
-	struct file_tables *fetched; /* of its debug file from debuginfod, held; or NULL */
+	struct file_tables *fetched; /* from debuginfod's debug file, with a reference; or NULL */
 	bool dwarf_failed;
-	bool dwarf_told; /* of the part that is missing */
-	bool dwarf_gone; /* when it was last sought; another copy may yet be run */
+	bool dwarf_told; /* that some inlined calls are missing */
+	bool dwarf_gone; /* the file had gone at the last try; another copy may be run later */
 	uint64_t dwarf_read_at, dwarf_took;
 
 	/* Private. */
@@ -40,18 +40,18 @@ struct file_tables {
 	Dwarf *dwarf;
 };
 
-/* Does not keep @fd. Returns NULL if it holds no image. */
+/* Does not keep @fd. Returns NULL if the file does not hold valid tables. */
 struct file_tables *tables_open(int fd);
 
-/* These take NULL. */
+/* These accept NULL. */
 struct file_tables *tables_hold(struct file_tables *tables);
 void tables_release(struct file_tables *tables);
 bool tables_is_shared(const struct file_tables *tables);
 
-/* Gives back the pages that lookups touched. They stay in the page cache. */
+/* Drops the pages that lookups faulted in from our resident set. They stay in the page cache. */
 void tables_page_out(const struct file_tables *tables);
 
-/* For the drain thread, once it will unwind no more. */
+/* Frees the parsed .eh_frame. The drain thread calls this once it will unwind no more. */
 void tables_drop_rules(struct file_tables *tables);
 
 /* The executable segment that holds the file's byte @offset, or NULL. */

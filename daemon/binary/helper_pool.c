@@ -24,7 +24,7 @@ struct job {
 };
 
 struct helper {
-	struct child child; /* not running in a free slot */
+	struct child child; /* not running if the slot is free */
 	struct job *job;
 	uint64_t started, deadline;
 };
@@ -199,8 +199,8 @@ static void collect(struct pool *pool, struct helper *helper)
 }
 
 /*
- * An idle helper; or a free slot, if every helper is stuck; or NULL. They may only be short of CPU,
- * which more of them would make worse, so each further one takes longer to be thought stuck.
+ * Returns an idle helper; or a free slot, if every helper seems stuck; or NULL. Busy helpers may
+ * only be short of CPU, which more would make worse, so the more there are, the longer we wait.
  */
 static struct helper *choose_helper(struct pool *pool, uint64_t now)
 {

@@ -1,16 +1,15 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Helper processes, and the queue of jobs for them. One helper does the work while it keeps up;
- * more start while it is stuck, and a job that takes too long costs its helper's life. A job whose
- * process is killed from outside is tried once more, and after that its owner decides when. A pool
- * belongs to one thread.
+ * A pool of helper processes, and its queue of jobs. One helper does the work while it keeps up,
+ * and more start if it is stuck. A helper that passes a job's deadline is killed. If something else
+ * kills a helper, its job is retried once. A pool belongs to one thread.
  */
 #pragma once
 
 #include "base/vec.h"
 #include "model/helper_protocol.h"
 
-/* Owns neither @reply nor @fd, which is -1 unless the outcome is OUTCOME_DONE. */
+/* The callback owns neither @reply nor @fd, which is -1 unless the outcome is OUTCOME_DONE. */
 typedef void job_done(void *context, const struct helper_reply *reply, int fd);
 
 struct pool;
@@ -18,17 +17,16 @@ struct pool;
 /* Borrows @debug_directories. */
 struct pool *pool_new(const text_list *debug_directories);
 
-/* Starts a new pool's first helper, and is busy until that is ready. */
+/* Starts a new pool's first helper. The pool is busy until that helper is ready. */
 void pool_warm(struct pool *pool);
 
-/* Ends its helpers, if it has no job. Each takes some megabytes, and a few milliseconds to start.
- */
+/* Ends the helpers if there is no job. Each takes megabytes, and only milliseconds to restart. */
 void pool_rest(struct pool *pool);
 
-/* Ends the helpers. Jobs that are not done are dropped without a call. */
+/* Ends the helpers. Unfinished jobs are dropped without a callback. */
 void pool_free(struct pool *pool);
 
-/* Takes @fd, which may be -1. @done is called from a later pool_run(). */
+/* Takes over @fd, which may be -1. @done, unless NULL, is called from a later pool_run(). */
 void pool_submit(struct pool *pool, const struct helper_request *request, int fd, job_done *done,
 		 void *context);
 

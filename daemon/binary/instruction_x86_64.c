@@ -37,7 +37,7 @@ struct decoder {
 	char shape;
 };
 
-/* Unlike strchr(), this becomes a few comparisons. It is most of the work on a large file. */
+/* Unlike strchr(), this inlines to a few comparisons. It dominates the time on a large file. */
 static inline bool has_shape(const struct decoder *decoder, const char *choices)
 {
 	while (*choices && *choices != decoder->shape)
@@ -177,7 +177,7 @@ static void describe_operand(const struct decoder *decoder, struct instruction *
 struct instruction flow_decode(struct reader code)
 {
 	struct reader longest = reader_of(code.at, MIN(code.left, LONGEST));
-	/* With only its first field given, an old gcc warns of the rest. */
+	/* .narrow is given because an old gcc warns if only the first field is. */
 	struct decoder decoder = { .code = longest, .narrow = false };
 	struct instruction instruction = { .flow = FLOW_UNKNOWN };
 	uint64_t immediate;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 /*
- * The kernel's editions. Its frames need no tables to be found, so a sample never waits: it is
- * filed under the edition that is being read, or is about to be.
+ * The versions of the kernel's symbol table. Kernel frames are unwound without tables, so a sample
+ * never waits: it refers to the version that is being read, or is about to be. Drain thread.
  */
 #include "binary/registry.h"
 
@@ -16,7 +16,7 @@ static void on_loaded(void *context, const struct helper_reply *reply, int fd)
 	if (!kernel->newest->tables && older)
 		kernel->newest->tables = tables_hold(older);
 	kernel->registry->kernel_stale |= reply->outcome == OUTCOME_MISSING;
-	/* Code that kallsyms never lists, such as hidden BPF, must not keep it reading. */
+	/* Without a backoff, code that kallsyms omits, such as hidden BPF, causes rereads. */
 	kernel->pause =
 		backoff_next((struct backoff){ FIRST_PAUSE_NS, LONGEST_PAUSE_NS }, kernel->pause);
 }

@@ -69,7 +69,7 @@ static uint64_t index_field(const struct pclntab *table, uint64_t position)
 	return reader_uint(&field, field_size(table));
 }
 
-/* Takes an array of @count words off @record. Returns the one at @index, or else @absent. */
+/* Consumes @count 32-bit words of @record. Returns the one at @index, or else @absent. */
 static uint32_t take_array(struct reader *record, uint32_t count, uint32_t index, uint32_t absent)
 {
 	struct reader entry = reader_from(*record, index * sizeof(uint32_t));
@@ -133,7 +133,7 @@ static uint32_t read_varint(struct reader *reader)
 	return value;
 }
 
-/* A value that changes along a function: pairs of a zigzag change, and a length of code. */
+/* A cursor in a pc-value table, which has pairs of a zigzag value delta and a length of code. */
 struct run {
 	struct reader pairs;
 	uint32_t value, count;
@@ -147,7 +147,7 @@ static struct run first_run(const struct pclntab *table, const struct go_functio
 			     function->start };
 }
 
-/* Only the first change can be 0. */
+/* A delta of 0 ends the table, except in the first pair. */
 static bool next_run(const struct pclntab *table, struct run *run)
 {
 	uint32_t change = read_varint(&run->pairs);
@@ -206,7 +206,7 @@ static struct go_line line_at(const struct pclntab *table, const struct go_funct
 				 function->start_line };
 }
 
-/* Names @line after the inlined call @index. Returns an address at the call's site, or 0. */
+/* Gives @line the name of the inlined call @index. Returns an address at its call site, or 0. */
 static uint64_t read_inlined_call(const struct pclntab *table, const struct go_function *function,
 				  uint32_t index, struct go_line *line)
 {
@@ -218,7 +218,7 @@ static uint64_t read_inlined_call(const struct pclntab *table, const struct go_f
 
 	line->name = reader_string(&name);
 	line->start_line = table->version >= 20 ? (int32_t)reader_u32(&call) : 0;
-	/* A name starts where another ends. */
+	/* A valid name follows the NUL of the one before it. */
 	if (call.failed || !*line->name || (name_offset && line->name[-1]) ||
 	    site >= function->end - function->start)
 		return 0;

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Go's table of functions, from Go 1.2 on, for 64-bit programs. It is only read: any thread. */
+/* Reads the pclntab, Go's table of functions, in 64-bit programs from Go 1.2 on. Any thread. */
 #pragma once
 
 #include "base/reader.h"
 
 struct pclntab {
-	unsigned int version; /* the minor version of Go that brought this layout; 0 for no table */
+	unsigned int version; /* the Go minor version that introduced this format; 0 for no table */
 	unsigned int quantum;
 	uint64_t count, text;
 	struct reader names, units, files, values, index, functions;
 
-	/* Its user sets these, which the table does not give. */
+	/* The caller sets these, since the pclntab does not have them. */
 	struct reader funcdata;
 	uint8_t wrapper_id; /* or 0 */
 };
@@ -20,8 +20,8 @@ struct go_function {
 	const char *name;
 	uint32_t frame_sizes; /* an offset into the values */
 	uint8_t id; /* 0 for an ordinary function */
-	bool is_top; /* nothing called it */
-	bool switches_stack; /* its frame's size does not lead to its caller */
+	bool is_top; /* it is the outermost frame of a stack */
+	bool switches_stack; /* it writes SP, so its frame size does not lead to its caller */
 
 	/* From Go 1.18. The first three are offsets into the values. */
 	uint32_t files, lines, inlined;
@@ -37,7 +37,7 @@ struct go_line {
 	int32_t line, start_line;
 };
 
-/* Returns whether @bytes start with a table. @text, unless 0, overrides the table's own base. */
+/* Returns whether @bytes start with a pclntab. @text, unless 0, overrides its base address. */
 bool pclntab_open(struct pclntab *table, struct reader bytes, uint64_t text);
 
 bool pclntab_find(const struct pclntab *table, uint64_t address, struct go_function *function);
@@ -50,13 +50,13 @@ int32_t pclntab_frame_size(const struct pclntab *table, const struct go_function
 			   uint64_t address);
 
 /*
- * Fills in the calls at @address, the innermost first, and returns how many there are. Returns 0 if
- * that is over @most, or if the table does not say or makes no sense.
+ * Fills in the function and the inlined calls at @address, innermost first, and returns how many
+ * there are. Returns 0 if that is over @most, or if the table lacks them or is corrupt.
  */
 size_t pclntab_lines(const struct pclntab *table, uint64_t address, struct go_line *lines,
 		     size_t most);
 
-/* Whether the only call at @address is of a wrapper that the compiler made. */
+/* Whether @address is in a compiler-generated wrapper, and not in a call inlined into it. */
 bool pclntab_is_wrapper(const struct pclntab *table, const struct go_function *function,
 			uint64_t address);
 

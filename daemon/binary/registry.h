@@ -7,7 +7,7 @@
 
 #define LONGEST_PAUSE_NS (300 * NS_PER_SEC)
 
-/* Containers of one image have the same contents in many files, and share this. */
+/* Containers of one image have many files with equal contents, which share one set of tables. */
 struct known_tables {
 	struct tables_key {
 		uint64_t size, checksum;
@@ -19,9 +19,9 @@ struct known_tables {
 /* It is no longer in the table, or the table is about to go. */
 void binary_free(struct binary *binary);
 
-/* Sends a job. @done gets @binary as its context. */
+/* Submits a helper job for @binary, which @done gets as its context. */
 void binary_ask(struct binary *binary, enum job_type type, job_done *done);
 
-/* Ends a job: notes its problem, and returns its image, held, or NULL. */
+/* Finishes a job: records its problem, and returns a reference to its tables, or NULL. */
 struct file_tables *binary_take_reply(struct binary *binary, const struct helper_reply *reply,
 				      int fd);

@@ -2,7 +2,7 @@
 /* Forgets the files that nothing maps any more, so that months of churn take no more memory. */
 #include "binary/registry.h"
 
-#define GRACE_NS (60 * NS_PER_SEC) /* a program that ran lately will run again */
+#define GRACE_NS (60 * NS_PER_SEC) /* a program that ran recently is likely to run again */
 
 void file_version_mark(const struct file_version *version, uint64_t now)
 {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "binary/walker_output.h"
 
-/* Returns NULL unless the walker that @items begin with was made for @space. */
+/* The file whose walker wrote the start of @items, or NULL if @space does not map that file. */
 static const struct file_version *owner_of(struct reader items, const struct space *space)
 {
 	const struct mapping *mapping;

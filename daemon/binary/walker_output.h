@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Reads what walkers found. The bytes are a target's, and nothing in them is trusted. */
+/* Prepares walker programs and reads their output, which is untrusted target data. Drain thread. */
 #pragma once
 
 #include "binary/binaries.h"
@@ -23,20 +23,20 @@ static inline bool items_next(struct reader *items, struct item *item)
 	return !items->failed;
 }
 
-/* What one walker found. */
+/* The output of one walker. */
 struct walker_result {
-	const struct file_version *version; /* of the file that it is from */
+	const struct file_version *version; /* of the file that the walker belongs to */
 	struct reader items;
 };
 
-/* Passes over the walkers of files that @space does not have, which are some relative's. */
+/* Gives the next walker's output. Skips walkers of files that only a related process maps. */
 bool items_next_result(struct reader *items, const struct space *space,
 		       struct walker_result *walked);
 
-/* Returns false unless @item is a whole ABSENT. */
+/* Returns false unless @item is a complete PYROPROF_ITEM_ABSENT. */
 bool item_absence(struct item item, struct pyroprof_absence *absence);
 
-/* A file's walker, for one process. */
+/* A file's walker program, relocated for one process. */
 struct walker {
 	uint64_t id; /* an address in the file's code */
 	const struct file_tables *tables;
@@ -44,5 +44,5 @@ struct walker {
 	struct pyroprof_step steps[PYROPROF_MAX_STEPS];
 };
 
-/* Returns false if @mapping has none, or is not the one of its file that stands for it. */
+/* Returns false if the file has no walker, or if @mapping lacks its first code segment. */
 bool walker_of(const struct mapping *mapping, struct walker *walker);

@@ -6,23 +6,23 @@
 /* The scheduler accounts at its own ticks, which are at most this far apart. */
 #define SLACK_NS ((int64_t)(10 * NS_PER_MS))
 
-/* Chance and late ticks explain no more than this. Past it, the thread was not being sampled. */
+/* A larger gap between run time and charged time means that the thread was not being sampled. */
 #define CREDIBLE_NS (500 * NS_PER_MS)
 #define CREDIBLE_PERIODS 32
 
-/* A tick that is later than both of these was held up by no code of the target's. */
+/* A tick that is later than both of these was delayed by a stall, and not by the target. */
 #define STALL_NS (100 * NS_PER_MS)
 #define STALL_PERIODS 8
 
-#define LEAST_SHARE 8 /* a sample keeps at least one part in this many of its weight */
+#define LEAST_SHARE 8 /* a correction leaves a sample at least 1/8 of its weight */
 
 struct clock {
 	uint32_t divisor;
 	uint64_t cgroup, drops, runtime;
-	uint64_t charged; /* on the scale of @runtime; 0 until a reading is known to be fresh */
+	uint64_t charged; /* sum of weights, on @runtime's scale; 0 until @runtime has advanced */
 };
 
-/* Time that was dropped is charged to [lost], and time in another cgroup may not be wanted. */
+/* A drop restarts the clock, as [lost] has that time. So does a new cgroup or divisor. */
 static bool continues(const struct clock *clock, const struct sample *sample)
 {
 	return clock->runtime && sample->runtime >= clock->runtime &&
@@ -71,7 +71,7 @@ uint64_t clocks_weigh(struct threads *clocks, const struct event *event, uint64_
 		clock->runtime = sample->runtime;
 		return settle(clock, sample->weight, period_ns * MAX(sample->divisor, 1));
 	} else if (clock->charged) {
-		/* The reading is stale: on a tickless CPU, by up to a second. */
+		/* The run time has not been updated, which on a tickless CPU can take a second. */
 		clock->charged += sample->weight;
 	}
 	return sample->weight;

@@ -5,7 +5,7 @@
 #include "binary/binaries.h"
 #include "model/space.h"
 
-/* Past many, anonymous code is joined to that beside it, and a file's repeats are not read. */
+/* Past this many mappings, anonymous neighbours are joined, and a file's repeats are skipped. */
 #define MANY_MAPPINGS 4096
 
 static inline struct mapping mapping_of(struct binaries *binaries, const struct map_entry *mapped,

@@ -7,15 +7,15 @@
 #define MOST_MAPPINGS 5120
 #define LINES_AT_ONCE 4096
 
-/* The worker's until the read is done. It may outlast its reading. */
+/* Belongs to the worker until the read is done. A hung read may outlast its scan. */
 struct maps_read {
 	struct proc_read read;
 	struct maps_file file;
 	struct moved_code moved;
 	bool opened, broken, kernel_thread;
 	char program[COMM_SIZE], executable[EXECUTABLE_SIZE];
-	VEC(struct map_entry) code; /* the executable mappings among the last lines */
-	VEC(char) paths; /* theirs, one after another */
+	VEC(struct map_entry) code; /* the executable mappings that the last read found */
+	VEC(char) paths; /* their paths, one after another */
 };
 
 static void keep_code(void *context, const struct map_entry *mapped, bool executable)
@@ -41,7 +41,7 @@ static bool read_from_start(struct maps_read *lines, pid_t task)
 	return procfs_read_maps(&lines->file, LINES_AT_ONCE, take_line, lines);
 }
 
-/* A kernel thread shows no mappings. Nor does a leader that has exited, while its threads do. */
+/* A kernel thread shows no mappings. Nor does an exited leader, so another thread is tried. */
 static void read_first_lines(struct maps_read *lines)
 {
 	pid_t pid = (pid_t)lines->read.task.pid;

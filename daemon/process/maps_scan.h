@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * One pass over a process's mappings in /proc. A million take seconds, in which the rings would
- * overflow and call for another pass, so a long one can be made in slices. The lines are read
- * through a proc_reader, since any read of them can hang. Drain thread.
+ * One pass over /proc/PID/maps. A million mappings take seconds, in which the rings would overflow
+ * and force another pass, so a scan can run in slices. The lines are read through a proc_reader,
+ * since any read can hang. Drain thread.
  */
 #pragma once
 
@@ -11,11 +11,11 @@
 #include "process/program.h"
 
 struct maps_scan {
-	struct space *later; /* the caller enters what is mapped during the pass */
-	bool stuck; /* its next lines have not come */
+	struct space *later; /* the caller adds here what is mapped during the scan */
+	bool stuck; /* the last read has not completed */
 	bool ended;
-	bool broken; /* it ended early, as the thread that it read through did */
-	bool cut; /* some code was left out */
+	bool broken; /* it ended early, because the thread that it read through exited */
+	bool cut; /* some mappings were left out */
 	bool kernel_thread;
 	char program[COMM_SIZE], executable[EXECUTABLE_SIZE]; /* or "" */
 
@@ -26,22 +26,22 @@ struct maps_scan {
 	uint64_t time;
 };
 
-/* It reads nothing yet. @process has only its serial, pid and name filled in. */
+/* Reads nothing yet. @process comes from process_read(). */
 struct maps_scan *maps_scan_new(struct binaries *binaries, struct proc_read process);
 
 /*
- * Takes each reading one step on, unless it is still stuck. That reads most processes whole. It is
- * cheaper for many at once than for each in turn.
+ * Reads one more block of lines for each scan that is not still stuck, which completes most scans.
+ * One call for many scans is cheaper than a call for each.
  */
 void maps_scan_step(struct proc_reader *reader, struct maps_scan *const *scans, size_t count);
 
-/* Takes steps until the reading ends or is stuck, or until @deadline. */
+/* Takes steps until the scan ends or is stuck, or until @deadline. */
 void maps_scan_continue(struct proc_reader *reader, struct maps_scan *scan, uint64_t deadline);
 
-/* Whether it is stuck in a read that has yet to return. */
+/* Whether the scan's read was started and has not returned, as opposed to being skipped. */
 bool maps_scan_hangs(const struct maps_scan *scan);
 
-/* The caller releases it. */
+/* Returns the address space that was found. The caller releases it. */
 struct space *maps_scan_result(const struct maps_scan *scan);
 
 void maps_scan_mark(const struct maps_scan *scan, uint64_t now);

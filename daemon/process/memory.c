@@ -21,7 +21,7 @@ static int open_file(uint32_t task, const char *name)
 	return fd;
 }
 
-/* A leader that has exited leads to no memory, and any other thread may have gone. */
+/* Tries both ids: an exited leader has no memory, and any other thread may have gone. */
 void process_memory_open(struct process_memory *memory, uint32_t pid, uint32_t task)
 {
 	const uint32_t ways[] = { task, pid };
@@ -46,7 +46,7 @@ void process_memory_close(struct process_memory *memory)
 
 static bool may_swap_in(void)
 {
-	static uint64_t repaid_at; /* when the pages so far will have been paid for */
+	static uint64_t repaid_at; /* a token bucket: the time at which it will be full again */
 	const uint64_t cost = NS_PER_SEC / SWAP_INS_PER_SECOND, now = now_ns();
 	uint64_t before = __atomic_load_n(&repaid_at, __ATOMIC_RELAXED);
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Reads another process's memory. No device's mapping is touched, and all readers together bring
- * back few pages from swap. A read can hang, so it is never for the drain thread.
+ * Reads another process's memory. Device mappings are never read, and swap-ins are rate-limited
+ * across all readers. A read can hang, so the drain thread must leave it to a worker.
  */
 #pragma once
 
@@ -14,13 +14,13 @@ struct process_memory {
 	int mem, pagemap;
 };
 
-/* @task is a thread of @pid that ran lately. If it is open already, only @task is noted. */
+/* @task is a thread of @pid that ran recently. If @memory is open, only the ids are updated. */
 void process_memory_open(struct process_memory *memory, uint32_t pid, uint32_t task);
 void process_memory_close(struct process_memory *memory);
 
 /*
- * Returns how many of the first bytes it read. Sets @was_swapped, unless that is NULL, if it had to
- * bring any of them back from swap.
+ * Returns how many bytes were read before the first failure. Sets @was_swapped, unless that is
+ * NULL, if a page had to be swapped in.
  */
 size_t process_memory_read(const struct process_memory *memory, void *to, uint64_t from,
 			   size_t size, bool *was_swapped);

@@ -6,7 +6,7 @@ static uint64_t load_bias(const struct map_entry *mapped)
 	return mapped->start - mapped->offset;
 }
 
-/* The mapping whose bias the gap has, or NULL. Some linkers give each segment another. */
+/* The neighbour whose load bias the gap has, or NULL. Some linkers vary the bias by segment. */
 static const struct map_entry *find_model(const struct moved_code *filter,
 					  const struct map_entry *next, bool executable)
 {

@@ -42,9 +42,9 @@ static bool spend(struct proc_reader *reader, uint64_t ns, uint64_t now)
 }
 
 /*
- * Returns false if a read hangs. Only the time for which the worker is blocked is charged. So
- * healthy processes are still waited for on a busy host, and after stuck ones have used up the
- * budget. Each further stuck one then costs two polls.
+ * Returns false if a read hangs. Only time in which the worker is blocked is charged to the budget.
+ * So healthy processes are still waited for on a busy host, and after stuck processes have used up
+ * the budget. Each further stuck process then costs two polls.
  */
 static bool wait_for_reads(struct proc_reader *reader)
 {

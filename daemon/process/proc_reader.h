@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Makes the reads of /proc that take a process's mmap lock or its exec lock. A process that waits
- * on a frozen or dead file system can hold either for ever. So a worker makes each read, and the
- * caller waits for it only briefly. A read that hangs keeps its worker, and its process is called
- * stuck. Drain thread.
+ * Runs the reads of /proc that take a process's mmap lock or its exec lock. A process that waits on
+ * a frozen or dead file system can hold either for ever. So a worker thread does each read, and the
+ * caller waits only briefly. A read that hangs keeps its worker, and its process is called stuck.
+ * Drain thread.
  */
 #pragma once
 
@@ -16,15 +16,15 @@ struct proc_read {
 	char comm[COMM_SIZE];
 };
 
-/* Its queue's type is proc_read_work. */
+/* The owner sets the queue's type to proc_read_work. */
 struct proc_reader {
 	struct work_queue queue;
-	uint64_t paid_until; /* when the waits so far will have been within the budget */
+	uint64_t paid_until; /* when the token bucket for waiting will be full again */
 };
 
 extern const struct work_type proc_read_work;
 
-/* Makes each read. On return each is done, hung, or skipped for the caller to try again later. */
+/* Runs @reads. On return each is done, hung, or skipped for the caller to try again later. */
 void proc_reader_run(struct proc_reader *reader, struct proc_read *const *reads, size_t count);
 
 static inline bool proc_read_is_done(const struct proc_read *read)

@@ -10,7 +10,7 @@
 #define SLICE_NS (50 * NS_PER_MS)
 #define REST_PER_SLICE 3
 #define PROCESSES_AT_ONCE 64
-#define STALE_MAPPINGS 6144 /* no event tells of an unmapping, so here a space is read afresh */
+#define STALE_MAPPINGS 6144 /* munmap() has no event, so a space this large is read again */
 
 static void set_comm(char *to, const char *comm)
 {
@@ -64,7 +64,7 @@ struct proc_read process_read(const struct process *process)
 	return read;
 }
 
-/* What was known may be stale, so a process that is gone is left with no mappings at all. */
+/* The old mappings may be stale, so a process that has gone is left with none. */
 static bool start_maps_scan(struct processes *processes, struct process *process)
 {
 	if (!procfs_comm((pid_t)process->pid, process->comm)) {
@@ -78,7 +78,7 @@ static bool start_maps_scan(struct processes *processes, struct process *process
 	return true;
 }
 
-/* A gap that came during the reading calls for another. */
+/* A side-band gap during the scan leaves the process's epoch behind, which forces a new scan. */
 static void end_maps_scan(struct process *process)
 {
 	struct maps_scan *scan = process->scan;
@@ -103,7 +103,7 @@ static void end_maps_scan(struct process *process)
 	process->scan = NULL;
 }
 
-/* A stuck reading may never end, and the mappings that it was to replace could give wrong names. */
+/* A stuck scan may never end, so the old mappings, which could give wrong names, are dropped. */
 static void settle_maps_scan(struct process *process)
 {
 	if (process->scan->ended) {
@@ -245,7 +245,7 @@ static void on_comm(struct processes *processes, const struct event *event)
 	}
 }
 
-/* The file whose code @mapping lies within, if @mapping is anonymous; or NULL. */
+/* If @mapping is anonymous and lies within one file's code, returns that file; or else NULL. */
 static const struct binary *overlaid_file(const struct space *space, const struct mapping *mapping)
 {
 	const struct mapping *first = space_find(space, mapping->start),
@@ -264,14 +264,14 @@ static void on_mmap(struct processes *processes, const struct event *event)
 	const struct binary *overlaid = overlaid_file(process->space, &mapping);
 
 	/*
-	 * That may be the file's own code, moved to huge pages. A library may instead have been
-	 * unloaded, which no event tells and /proc does.
+	 * Anonymous code over a file may be that file's own code, moved to huge pages. Over a
+	 * library, it may instead mean that the library was unloaded, which only /proc can show.
 	 */
 	if (overlaid && overlaid == process->main_binary)
 		return;
 	if (overlaid)
 		process->epoch = 0;
-	/* An executable stack is mapped before the file. */
+	/* The first file mapped after an exec is the program. An executable stack comes earlier. */
 	if (process->just_began && event->mapped.id.inode) {
 		if (process->run_by_link)
 			program_name_from_path(process->program, event->mapped.path);
@@ -338,7 +338,7 @@ void processes_apply(struct processes *processes, const struct event *event)
 		processes->epoch++;
 		threads_forget_all(&processes->thread_names);
 	} else if (!event->pid) {
-		/* It is outside our PID namespace, where every process has this id. */
+		/* Every process outside our PID namespace has pid 0, so the event is of no use. */
 	} else if (event->type == EVENT_FORK) {
 		on_fork(processes, event);
 	} else if (event->type == EVENT_COMM || event->type == EVENT_EXEC) {
@@ -350,7 +350,7 @@ void processes_apply(struct processes *processes, const struct event *event)
 	}
 }
 
-/* After a gap, the lines that a stuck reading has got at last may be of any age. */
+/* After a side-band gap, the lines of a scan that was stuck may be stale, so they are discarded. */
 static void resume_maps_scan(struct processes *processes, struct process *process)
 {
 	if (maps_scan_hangs(process->scan))

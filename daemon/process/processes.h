@@ -12,22 +12,22 @@
 
 struct process {
 	uint32_t pid;
-	uint64_t serial; /* never 0, and never again; an exec takes a new one */
+	uint64_t serial; /* never 0, and never reused; an exec takes a new one */
 	char comm[COMM_SIZE];
 	char program[COMM_SIZE]; /* see program.h; "" if it is not known */
-	char executable[EXECUTABLE_SIZE]; /* its file's name, likewise */
+	char executable[EXECUTABLE_SIZE]; /* its file's base name; "" if it is not known */
 	struct space *space;
 	const struct binary *main_binary; /* the file that exec mapped, if that was seen */
-	struct maps_scan *scan; /* until it ends, @space serves as it is, or is unread */
-	uint64_t epoch; /* if it is not the table's, @space must be read again */
+	struct maps_scan *scan; /* while it runs, @space is the old one, or space_unread() */
+	uint64_t epoch; /* if it differs from processes.epoch, @space must be read again */
 	uint64_t gone_at; /* when it was first found missing */
 	uint64_t space_hash; /* the module's, or 0 if it is not known */
-	uint64_t examined; /* for walkers: 0, or 1 more than the loads that there had been */
-	bool unsettled; /* it is on the walkers' list */
-	bool crowded; /* the user has been told that it has too many mappings */
+	uint64_t examined; /* binaries.loads + 1 when its walkers were last looked for, or 0 */
+	bool unsettled; /* it is on the list in lang/walkers.c of processes to examine again */
+	bool crowded;
 	bool leader_exited;
-	bool just_began; /* its next mapping is its executable's */
-	bool run_by_link; /* that mapping names its program too */
+	bool just_began; /* it has just exec'd, so its next file mapping is its executable */
+	bool run_by_link; /* exec'd through a link in /proc, so that file also gives @program */
 	bool kernel_thread;
 	bool wanted; /* likely to be sampled, so its files are opened as it maps them */
 };
@@ -45,7 +45,7 @@ struct processes {
 	struct threads thread_names; /* for a source whose samples carry none */
 	uint64_t epoch; /* counts gaps in the side-band */
 	uint64_t last_serial;
-	uint64_t rests_until; /* no long reading goes on before this */
+	uint64_t rests_until; /* long scans pause until this time */
 	struct exited_thread exits[RECENT_EXITS]; /* a ring */
 	size_t exit_count;
 	bool want_all;
@@ -57,31 +57,31 @@ void processes_init(struct processes *processes, struct binaries *binaries, stru
 		    const struct source_config *config);
 void processes_free(struct processes *processes);
 
-/* Takes any event but a sample. */
+/* Applies a side-band event. */
 void processes_apply(struct processes *processes, const struct event *event);
 
-/* NULL for one that is not known. */
+/* Returns NULL for a process that is not known. */
 struct process *processes_find(struct processes *processes, uint32_t pid);
 
 /*
- * The process that a sample came from. One that is unknown and gone has an empty space, and one
- * that is stuck has an unread one.
+ * Returns the process that a sample came from, and reads its mappings if needed. An unknown process
+ * that has gone has an empty space, and a stuck one has space_unread().
  */
 struct process *processes_sampled(struct processes *processes, uint32_t pid);
 
 /*
  * A thread that has been reaped runs on for a moment, with its name but with no ids. This gives the
- * process numbered 0 the names of the one whose thread called @thread last exited.
+ * entry for pid 0 the names of the process in which a thread named @thread last exited.
  */
 void processes_name_reaped(struct processes *processes, const char *thread);
 
-/* Whether a sample with @pid is another node's to count, as with several kind nodes on a kernel. */
+/* Whether @pid is outside our PID namespace, as when several `kind` nodes share a kernel. */
 static inline bool processes_is_outside(const struct processes *processes, uint32_t pid)
 {
 	return processes->nested && (pid_t)pid <= 0;
 }
 
-/* A read of @process, which has yet to be given its task's functions. */
+/* Starts a proc_read of @process. The caller sets the task's functions. */
 struct proc_read process_read(const struct process *process);
 
 /* Gives "" if the name is not known. */
@@ -90,5 +90,5 @@ const char *processes_thread_name(struct processes *processes, uint32_t tid);
 /* Forgets the processes and threads that had ended by @drained_until. */
 void processes_sweep(struct processes *processes, uint64_t drained_until);
 
-/* Keeps binaries_sweep() from what they map. */
+/* Marks every mapped file, so that binaries_sweep() keeps it. */
 void processes_mark(const struct processes *processes, uint64_t now);

@@ -56,7 +56,7 @@ void program_name_read(pid_t pid, char name[COMM_SIZE], char executable[EXECUTAB
 		return;
 	executable_from_path(executable, file);
 	program_name_from_path(of_file, file);
-	/* Most have their file's name. The rest are scripts, links, or have been renamed. */
+	/* Usually comm is the file's name. If not, it is a script, a link, or a renamed process. */
 	if (strcmp(comm, of_file) != 0 && read_exec_path(pid, path))
 		program_name_from_path(comm, path);
 	if (program_name_is_link(comm))

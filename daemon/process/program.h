@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The name of the program that a process runs, which is the name that exec gave it. Unlike its
- * comm, this is not changed by a thread that renames itself or forks. Any thread.
+ * The name of the program that a process runs: the comm that exec gave it. Unlike the current comm,
+ * it does not change when a thread renames itself. Any thread.
  */
 #pragma once
 
@@ -20,5 +20,5 @@ void program_name_from_path(char name[COMM_SIZE], const char *path);
 /* The name of the executable file itself, which for a script is its interpreter's. */
 void executable_from_path(char name[EXECUTABLE_SIZE], const char *path);
 
-/* For a process whose exec was not seen. It leaves both alone if it fails. It can hang. */
+/* For a process whose exec was not seen. Leaves both names unchanged on failure. Can hang. */
 void program_name_read(pid_t pid, char name[COMM_SIZE], char executable[EXECUTABLE_SIZE]);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * One block of state for each thread. A thread runs on for a while after its exit is reported, and
- * a sample of it then brings its state back, so exits alone cannot keep the table small.
+ * A table with a block of state for each thread. A thread runs on briefly after its exit event, and
+ * a sample then brings its state back, so the table also needs sweeping. Drain thread.
  */
 #pragma once
 
@@ -15,7 +15,7 @@ struct threads {
 	size_t living; /* as of the last sweep */
 };
 
-/* NULL for one that is not known. */
+/* Returns NULL for a thread that is not known. */
 void *threads_find(const struct threads *threads, uint32_t tid);
 
 /* A new thread gets @size bytes of zeroes. */
@@ -23,7 +23,7 @@ void *threads_find_or_add(struct threads *threads, uint32_t tid, size_t size);
 
 void threads_forget(struct threads *threads, uint32_t tid);
 
-/* It also frees. */
+/* Also frees the table's memory. */
 void threads_forget_all(struct threads *threads);
 
 /* Once the table has doubled, forgets the threads that had ended by @drained_until. */

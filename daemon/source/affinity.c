@@ -6,10 +6,10 @@
 
 #include "source/scope.h"
 
-/* A cpu_set_t alone holds only 1,024. */
+/* One cpu_set_t holds only 1,024 CPUs. */
 typedef cpu_set_t wide_cpu_set[PYROPROF_MAX_CPUS / CPU_SETSIZE];
 
-/* The kernel's answer leaves out the CPUs that are offline, which may come back. */
+/* sched_getaffinity() omits offline CPUs, which may come back, so those are added. */
 static struct cpus own_cpus(void)
 {
 	struct cpus cpus = cpus_offline();
@@ -23,7 +23,7 @@ static struct cpus own_cpus(void)
 	return cpus;
 }
 
-/* It fails if none of @cpus is online and in the task's cpuset. */
+/* Fails if none of @cpus is both online and in the task's cpuset. */
 static bool move(pid_t task, const struct cpus *cpus)
 {
 	wide_cpu_set set = { 0 };
@@ -35,7 +35,7 @@ static bool move(pid_t task, const struct cpus *cpus)
 	return !sched_setaffinity(task, sizeof(set), set);
 }
 
-/* Moves the caller to the first choice that works, and returns whether that was a change. */
+/* Gives the calling thread the first CPU set that works. Returns whether its affinity changed. */
 static bool move_self(struct affinity *affinity, const struct cpus *left_out)
 {
 	const struct cpus isolated = cpus_isolated();

@@ -39,7 +39,7 @@ static int on_reply(struct nl_msg *message, void *context)
 	return NL_OK;
 }
 
-/* libnl's own codes blur the kernel's. */
+/* Keeps the kernel's errno, because libnl maps several of those to one code of its own. */
 static int on_error(struct sockaddr_nl *from, struct nlmsgerr *error, void *context)
 {
 	(void)from;
@@ -76,7 +76,7 @@ static int request(struct control *control, enum pyroprof_command command,
 			nla_put_u32(message, setting->attribute, (uint32_t)setting->value);
 	}
 
-	/* One request is open at a time. libnl's count never recovers from a lost reply. */
+	/* Requests never overlap, and libnl's sequence check never recovers from a lost reply. */
 	nl_socket_disable_seq_check(control->socket);
 	nl_socket_modify_cb(control->socket, NL_CB_VALID, NL_CB_CUSTOM, on_reply, reply);
 	nl_socket_modify_err_cb(control->socket, NL_CB_CUSTOM, on_error, reply);

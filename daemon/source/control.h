@@ -22,7 +22,7 @@ struct control {
 
 struct control_setting {
 	enum pyroprof_attribute attribute;
-	uint64_t value; /* for PROBES, STEPS and CPUS, their size */
+	uint64_t value; /* for PROBES, STEPS and CPUS: the size of the array in bytes */
 };
 
 struct cgroup_report {
@@ -33,7 +33,7 @@ struct cgroup_report {
 /* Opens a session, and checks the module's version. Close @control even after a failure. */
 int control_open(struct control *control, struct error *error);
 
-/* Another handle on the same session, for another thread. Returns 0 or a negative errno. */
+/* Makes a handle on the same session for another thread. Returns 0 or a negative errno. */
 int control_copy(struct control *copy, const struct control *control);
 void control_close(struct control *control);
 
@@ -50,6 +50,6 @@ int control_get_space_hash(struct control *control, uint32_t pid, uint64_t *spac
 int control_add_walker(struct control *control, uint64_t space_hash, uint64_t id, bool parks,
 		       const struct pyroprof_step *steps, size_t count);
 
-/* It can hang on the file, or on a process that maps it. */
+/* Can hang on the file system of @file, or on a process that maps the file. */
 int control_add_allocator(struct control *control, uint32_t id, int file, const void *probes,
 			  size_t size);

@@ -11,7 +11,7 @@
 
 struct event_type_info {
 	enum pyroprof_record_type record; /* 0 if the module does not sample this type */
-	uint32_t features; /* that the module must have for it */
+	uint32_t features; /* the PYROPROF_FEATURE_ bits that this type needs */
 	type_set also_needs; /* the types that must be sampled with it */
 };
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-/* Samples from the kernel module, beside perf's side-band for the whole host. */
+/* The backend for the kernel module. Side-band events come from perf, for the whole host. */
 #include <errno.h>
 #include <unistd.h>
 
@@ -116,7 +116,7 @@ static size_t decode(struct stream *stream)
 	return header->size;
 }
 
-/* A CPU that has not been online has no ring, and that is no failure. */
+/* A CPU that has never been online has no ring, which is not an error. */
 static int map_ring(struct module *module, unsigned int cpu)
 {
 	struct pyroprof_ring_header *header;
@@ -196,14 +196,14 @@ static int start(struct module *module, const struct source_config *config, stru
 		  config->selective ? PYROPROF_TRACK_WITHHOLD : PYROPROF_TRACK_COPY },
 		{ PYROPROF_A_TYPES, event_types_records(config->types) },
 		{ PYROPROF_A_CPUS, sizeof(sampled.bits) },
-		{ PYROPROF_A_WALKING, true }, /* last, to be left out */
+		{ PYROPROF_A_WALKING, true }, /* last, so that it can be omitted */
 	};
 	struct control *control = &module->control;
 	int result;
 
 	if (add_target(control, config, error))
 		return -1;
-	/* Events on the target alone would end at a setuid exec, while the module goes on. */
+	/* Host-wide, because a task's perf events end at a setuid exec, while sampling goes on. */
 	module->sideband = sideband_open(&host, module->streams, error);
 	if (!module->sideband)
 		return -1;

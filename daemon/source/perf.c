@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-/* Samples from perf_event_open, for hosts and users that do not have the module. */
+/* The backend for perf_event_open(), for hosts and users that do not have the module. */
 #include <errno.h>
 
 #include "source/backend.h"
@@ -12,7 +12,7 @@
 
 struct perf {
 	struct perf_set *samples, *sideband;
-	struct short_tasks *short_tasks; /* NULL unless it follows a tree */
+	struct short_tasks *short_tasks; /* NULL unless the scope is a process tree */
 	uint64_t taken, unsampled; /* in periods */
 };
 
@@ -75,13 +75,13 @@ static bool decode_sample_event(struct perf_set *set, const struct perf_event_he
 		reader_u64(&body); /* the event's id */
 		set->lost += reader_u64(&body);
 	} else if (header->type == PERF_RECORD_THROTTLE && set->attr.inherit) {
-		/* A CPU's own counter is throttled whenever it idles, which loses nothing. */
+		/* Only per-task events count: a per-CPU one is throttled when idle, at no loss. */
 		set->throttles++;
 	}
 	return !body.failed;
 }
 
-/* Asks for less, if that could cure @result. Returns false when there is nothing left to try. */
+/* Lowers a demand that may have caused the error @result. Returns false if none is left. */
 static bool settle_for_less(struct perf_set *set, int result)
 {
 	if (set->ring_refused && set->ring_size > PERF_RING_MIN)
@@ -184,8 +184,8 @@ static void perf_stop(void *state)
 }
 
 /*
- * Each task has timers of its own, so the time since their last tick is not sampled when it ends.
- * That time is still in the count, as is that in the kernel if that may not be sampled.
+ * Each task has its own timers, so the time since their last tick is not sampled when it exits. The
+ * event's count still includes that time, as well as kernel time that we may not sample.
  */
 static void count_unsampled(struct perf *perf, uint64_t counted_ns, uint64_t lost)
 {
@@ -204,7 +204,7 @@ static void perf_losses(void *state, enum profile_type type, struct losses *loss
 	struct perf_counts counts = perf_set_read(samples);
 
 	(void)type;
-	/* The ring tells of a loss only with the next record, and there may never be one. */
+	/* The ring reports a loss only with the next record, and there may never be one. */
 	losses->samples[LOSS_RING_FULL] = MAX(samples->lost, counts.lost);
 	count_unsampled(perf, counts.value, losses->samples[LOSS_RING_FULL]);
 	losses->samples[LOSS_UNSAMPLED] = perf->unsampled;

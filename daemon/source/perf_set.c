@@ -68,7 +68,7 @@ static int open_event(struct perf_set *set, unsigned int number, pid_t task)
 	if (cpus_has(&set->config.left_out, number)) {
 		if (!set->on_every_cpu)
 			return 0;
-		/* A wake-up interrupts the CPU that writes. This is as rare as perf lets it be. */
+		/* A wake-up interrupts the writing CPU, so make it as rare as perf allows. */
 		attr.wakeup_watermark = set->ring_size;
 	}
 	while (set->cpus.len <= number)
@@ -76,7 +76,7 @@ static int open_event(struct perf_set *set, unsigned int number, pid_t task)
 	cpu = &set->cpus.at[number];
 	fd = perf_event_open(&attr, by_cgroup ? set->config.cgroup_fd : task, (int)number,
 			     by_cgroup ? PERF_FLAG_PID_CGROUP : 0);
-	if (fd < 0) /* An offline CPU, and a task that has just ended, have nothing to give. */
+	if (fd < 0) /* An offline CPU, or a task that has just exited, is not an error. */
 		return errno == ENODEV || errno == ESRCH ? 0 : -errno;
 	vec_push(&cpu->fds, fd);
 	if (!cpu->stream)
@@ -90,7 +90,7 @@ static void disable(struct perf_cpu *cpu)
 		ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
 }
 
-/* The ring's mapping keeps its event alive, until what it holds has been drained. */
+/* Closes the CPU's events. The ring stays mapped until it has been drained. */
 static void retire(struct perf_cpu *cpu)
 {
 	disable(cpu);
@@ -231,7 +231,7 @@ int perf_set_explain(const struct perf_set *set, int result, struct error *error
 
 void perf_set_cpu_online(struct perf_set *set, unsigned int cpu)
 {
-	/* A task's events survive hotplug. A CPU's own do not. */
+	/* Per-task events survive CPU hotplug, but per-CPU events must be opened again. */
 	if (follows_tasks(set))
 		return;
 	if (cpu < set->cpus.len)

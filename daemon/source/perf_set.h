@@ -12,11 +12,11 @@
 #include "source/streams.h"
 
 struct perf_set {
-	/* The caller's. Every record ends with, or for a sample starts with, the ids and time. */
+	/* Set by the caller. The pid, tid and time are added to every record's format. */
 	struct perf_event_attr attr;
 	size_t ring_size;
 	size_t gap_below;
-	bool on_every_cpu; /* also those that are left out, where it wakes nobody */
+	bool on_every_cpu; /* also on CPUs that are left out, with wake-ups kept rare there */
 	bool (*decode)(struct perf_set *set, const struct perf_event_header *header,
 		       struct reader body, struct event *event);
 	uint64_t lost, throttles;
@@ -36,22 +36,22 @@ int perf_set_start(struct perf_set *set, const struct source_config *config,
 int perf_set_explain(const struct perf_set *set, int result, struct error *error);
 
 /*
- * In place of perf_set_start(), for a set whose tasks come and go. The caller has also filled in
+ * Replaces perf_set_start() for a set whose tasks are attached later. The caller must also have set
  * @config and @streams. Returns 0 or a negative errno, after which it may be tried again.
  */
 int perf_set_map_rings(struct perf_set *set);
 
-/* Opens events on @task that write to those rings. Returns whether any could be opened. */
+/* Opens events on @task that write to the set's rings. Returns whether any could be opened. */
 bool perf_set_attach(struct perf_set *set, pid_t task);
 
-/* Closes those events, with every copy that was inherited. The rings stay. */
+/* Closes the attached events, with every copy that was inherited. The rings stay mapped. */
 void perf_set_detach(struct perf_set *set);
 
 void perf_set_cpu_online(struct perf_set *set, unsigned int cpu);
 void perf_set_stop(struct perf_set *set);
 
 struct perf_counts {
-	uint64_t value; /* with that of the tasks that inherited the events */
+	uint64_t value; /* includes the tasks that inherited the events */
 	uint64_t lost; /* 0 without PERF_FORMAT_LOST */
 };
 

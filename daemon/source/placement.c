@@ -13,7 +13,7 @@
 #define STAT_FIELD_PROCESSOR 39
 #define WAIT_NS (100 * NS_PER_MS)
 
-/* A thread's stat file takes its exec lock, which a process that is stuck may hold. */
+/* Runs on a worker, because reading a thread's stat file takes a lock that may be stuck. */
 struct placement_check {
 	struct task task;
 	struct cpus left_out;
@@ -21,7 +21,7 @@ struct placement_check {
 	bool warned;
 };
 
-/* /proc/TID/stat would add up the whole process for each of its threads. */
+/* Reads the file under task/, since /proc/TID/stat sums over every thread of the process. */
 static int last_cpu_of(pid_t tid)
 {
 	char path[64], text[2048], *field;

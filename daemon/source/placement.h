@@ -1,17 +1,17 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Whether a target that the user named runs on a CPU that is left out. The main thread. */
+/* Warns if a target that the user named runs on a CPU that is not sampled. Main thread. */
 #pragma once
 
 #include "source/source.h"
 
-/* It starts zeroed. */
+/* The caller zeroes it before the first use. */
 struct placement {
-	struct placement_check *check; /* one that has outlasted its call, or NULL */
+	struct placement_check *check; /* still running from an earlier call, or NULL */
 };
 
 /*
- * If a thread in @config's scope last ran on such a CPU, it says so and returns true. It waits only
- * a moment, after which the warning may still come, and a later call returns the answer.
+ * Warns and returns true if a thread in @config's scope last ran on a CPU that is left out. If the
+ * check takes over 100 ms, it goes on in the background, and a later call returns its result.
  */
 bool placement_warn(struct placement *placement, const struct source_config *config);
 void placement_free(struct placement *placement);

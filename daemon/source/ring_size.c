@@ -3,7 +3,7 @@
 
 #include <unistd.h>
 
-#define TYPICAL_RECORD_SIZE (16 * KIB) /* between a native stack and a blind copy */
+#define TYPICAL_RECORD_SIZE (16 * KIB) /* between a native stack and one of unknown top */
 #define SAMPLES_TOTAL (256 * MIB)
 #define SAMPLES_FLOOR (512 * KIB)
 #define SAMPLES_CEILING (16 * MIB)
@@ -26,7 +26,7 @@ static size_t round_up(size_t wanted, size_t floor)
 	return floor;
 }
 
-/* One CPU's share of @total, rounded down. */
+/* One CPU's share of @total, rounded down to a power of two from @floor to @ceiling. */
 static size_t share(uint64_t total, unsigned int cpus, size_t floor, size_t ceiling)
 {
 	while (ceiling > floor && ceiling > total / cpus)
@@ -49,7 +49,7 @@ static size_t half_second_of(const struct source_config *config, size_t record_s
 size_t ring_size_of_module(const struct source_config *config, struct host_size host)
 {
 	size_t half_second = half_second_of(config, TYPICAL_RECORD_SIZE);
-	/* Samples of other types come in bursts, until their bar has risen. */
+	/* Types other than CPU come in bursts, until the module has raised their threshold. */
 	size_t others = __builtin_popcountll(config->types & ~TYPE_BIT(TYPE_CPU));
 	size_t least = config->stack_size * 2;
 	size_t wanted = half_second + others * MAX(half_second, MIB);

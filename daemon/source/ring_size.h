@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * How large each CPU's rings are. Every size is a power of two. One that the user has not set suits
- * the rate, and shrinks on a host with many CPUs, to keep the total modest. Any thread.
+ * Chooses the size of each CPU's rings, always a power of two. A size that the user has not set
+ * follows the sampling rate, and shrinks on a host with many CPUs to bound the total. Any thread.
  */
 #pragma once
 
 #include "source/source.h"
 
-/* A record's size has 16 bits, and every record takes the whole of what was asked for. */
+/* A perf record's size has 16 bits, and each sample takes the full stack size requested. */
 #define PERF_STACK_MAX (60 * KIB)
 #define PERF_RING_MIN (128 * KIB)
 

@@ -4,25 +4,25 @@
 #include "base/table.h"
 #include "source/ring_size.h"
 
-#define TICKS_PER_TASK 16 /* in the mean task's life; each costs it an interrupt */
+#define TICKS_PER_TASK 16 /* in a task of mean lifetime; each tick is an interrupt */
 #define MIN_PERIOD_NS (NS_PER_MS / 8)
 #define MIN_EXITS 4 /* before the period is shortened */
 #define RECENT_EXITS 64 /* about how many the mean lifetime is taken over */
 #define RING_HOLDS_NS (16 * NS_PER_MS)
-#define MAX_PARENTS 64 /* each has a descriptor for each CPU, which outlasts it */
-#define FRESH_NS (100 * NS_PER_MS) /* an older event's thread id may have been given out again */
+#define MAX_PARENTS 64 /* each costs a descriptor per CPU, which stays open after it exits */
+#define FRESH_NS (100 * NS_PER_MS) /* the thread id in an older event may have been reused */
 
 struct task {
 	uint32_t tid, pid;
 	uint64_t timed_since; /* when it got a faster timer, or 0 */
-	bool begun; /* that timer has given a sample */
-	bool ticked; /* it has given one since the slower one last did */
+	bool begun; /* the faster timer has given a sample */
+	bool ticked; /* the faster timer has fired since the slower one last did */
 };
 
 struct short_tasks {
 	struct perf_set *fast;
 	uint64_t slow_period, min_period;
-	uint64_t reset_at; /* the faster timers from before then are closed */
+	uint64_t reset_at; /* faster timers that were opened before this time are closed */
 	unsigned int parents;
 	bool mapped, stopped;
 	struct table by_tid;
@@ -76,7 +76,7 @@ static void reset(struct short_tasks *tasks, uint64_t period)
 	tasks->reset_at = now_ns();
 }
 
-/* Most trees never need these rings. If they have to be small, the timers are slower. */
+/* Mapped on demand, since most trees never need them. Smaller rings mean slower timers. */
 static void map_rings(struct short_tasks *tasks)
 {
 	struct perf_set *fast = tasks->fast;
@@ -96,7 +96,7 @@ static void map_rings(struct short_tasks *tasks)
 	tasks->min_period = tasks->slow_period;
 }
 
-/* Follows the mean CPU time for each exit, so that the cost is a fixed number of ticks for each. */
+/* Adjusts the fast period, so that a task of mean CPU time takes about TICKS_PER_TASK ticks. */
 static void adapt(struct short_tasks *tasks)
 {
 	uint64_t period = tasks->fast->attr.sample_period, wanted;
@@ -159,7 +159,7 @@ static void on_exec(struct short_tasks *tasks, const struct event *event)
 	free(table_remove(&tasks->by_tid, &task->tid, sizeof(task->tid)));
 }
 
-/* A tick stands for half a period on either side, and a task's first for all that came before. */
+/* A tick stands for half a period on either side. A task's first also covers all earlier time. */
 static bool keep_fast(struct short_tasks *tasks, struct event *event)
 {
 	struct task *task = task_of(tasks, event->pid, event->tid);

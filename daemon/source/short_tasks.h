@@ -13,11 +13,10 @@
 
 struct short_tasks;
 
-/* @samples is the tree's started set, whose settings the faster timers take. */
+/* @samples is the tree's running perf set. The faster timers copy its settings. */
 struct short_tasks *short_tasks_new(const struct perf_set *samples);
 
-/* Sees every event in time order, and returns whether to keep it. It may change a sample's weight.
- */
+/* Takes every event in time order, and returns false to drop it. May change a sample's weight. */
 bool short_tasks_filter(struct short_tasks *tasks, struct event *event);
 
 void short_tasks_stop(struct short_tasks *tasks);

@@ -88,7 +88,7 @@ struct perf_set *sideband_open(const struct source_config *config, struct stream
 		.comm = 1,
 		.comm_exec = 1,
 		.task = 1,
-		/* At once, so that a short-lived process's files are opened while it lives. */
+		/* Wake at once, so that a short-lived process's files are opened while it lives. */
 		.wakeup_watermark = 1,
 	};
 	set->ring_size = ring_size_of_sideband(host_size());

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* perf's records of mappings, names, forks and exits, which both sources need. */
+/* The side-band: perf's records of mappings, names, forks and exits. Both backends use it. */
 #pragma once
 
 #include "source/perf_set.h"
@@ -9,9 +9,9 @@ struct perf_set *sideband_open(const struct source_config *config, struct stream
 			       struct error *error);
 
 /*
- * A host's first perf event on a task patches the kernel, which interrupts every CPU, and so does
- * the end of its last. Helpers open such events for a moment. While the descriptor that this
- * returns is open, they interrupt no other CPU. Returns -1 on failure.
+ * Opening a host's first per-task perf event patches the kernel, which interrupts every CPU, and so
+ * does closing the last. Helpers open such events briefly. This returns one to hold open, so that
+ * theirs interrupt no other CPU; or -1 on failure.
  */
 int sideband_hold_task_hooks(void);
 

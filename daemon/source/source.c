@@ -14,7 +14,7 @@
 #include "source/sideband.h"
 #include "source/suspend.h"
 
-#define UNSAMPLED_MIN 4 /* periods; a thread is always part of the way through one on each CPU */
+#define UNSAMPLED_MIN 4 /* periods; a thread always has a partial period on each CPU */
 #define UNSAMPLED_SHARE 50
 #define UEVENT_GROUP_KERNEL 1
 #define UEVENT_CPU_ONLINE "online@/devices/system/cpu/cpu"
@@ -34,7 +34,7 @@ struct source {
 	bool stopped;
 };
 
-/* The kernel's announcements tell of new CPUs and modules. */
+/* The kernel's uevents announce CPUs that come online and modules that are loaded. */
 static int open_uevents(void)
 {
 	struct sockaddr_nl address = { .nl_family = AF_NETLINK, .nl_groups = UEVENT_GROUP_KERNEL };
@@ -137,7 +137,7 @@ static void free_last(struct task *task)
 	free(task);
 }
 
-/* A session's end takes its probes out of every process, and one of those may hang. */
+/* Closing a session removes its heap probes from every process, which can hang on a stuck one. */
 static void close_in_background(int device)
 {
 	static const struct work_type type = { "pyroprof-close", "ending a session may hang",
@@ -213,7 +213,7 @@ static void announce(enum event_type type, event_handler *handler, void *context
 	handler(context, &(struct event){ .type = type, .time = now_ns() });
 }
 
-/* Going offline ends a CPU's perf events, so it ran unwatched until now. */
+/* A CPU loses its perf events when it goes offline, so they must be opened again. */
 static void restart_cpus(struct source *source, unsigned int first, unsigned int end)
 {
 	for (unsigned int cpu = first; cpu < end; cpu++)

@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/*
- * Where samples and address-space changes come from, merged by time. It belongs to the drain
- * thread.
- */
+/* Delivers samples and side-band events in time order, from the module or perf. Drain thread. */
 #pragma once
 
 #include <sys/types.h>
@@ -15,7 +12,7 @@
 #define SOURCE_DEFAULT_HZ 99
 #define SOURCE_DEFAULT_STACK_SIZE (256 * KIB)
 
-/* The least and the most of each setting. */
+/* The valid range of each setting, as an initializer for struct range. */
 #define SOURCE_FREQUENCIES                             \
 	{                                              \
 		1, NS_PER_SEC / PYROPROF_MIN_PERIOD_NS \
@@ -37,7 +34,7 @@ enum scope {
 };
 
 struct source_config {
-	const char *name; /* "auto", or a source's */
+	const char *name; /* "auto", or a backend's name */
 	enum scope scope;
 	pid_t pid;
 	const char *cgroup_path;
@@ -45,11 +42,11 @@ struct source_config {
 	uint64_t period_ns;
 	size_t stack_size;
 	size_t ring_size; /* for each CPU; 0 to suit the rate */
-	struct cpus left_out; /* they give side-band, and no samples */
+	struct cpus left_out; /* these CPUs give side-band events, but no samples */
 	type_set types;
-	bool one_off; /* it fails if it lacks a type, and a heap's blocks outlast their process */
-	bool native_only; /* no walkers, and no compiled frames */
-	bool selective; /* a cgroup's stacks are not to be read until it has a ruling */
+	bool one_off; /* for `record`: a missing type is an error; heap blocks outlast an exit */
+	bool native_only; /* no interpreter frames, and no JIT frames */
+	bool selective; /* a cgroup's stacks are not read until the relabel rules keep it */
 };
 
 enum loss_cause {
@@ -61,7 +58,7 @@ enum loss_cause {
 	LOSS_CAUSES
 };
 
-/* Totals of one type since the source was opened. Those of no type go with CPU's. */
+/* One profile type's losses since the source was opened. TYPE_CPU also has the general ones. */
 struct losses {
 	uint64_t samples[LOSS_CAUSES];
 	uint64_t weight;
@@ -77,33 +74,33 @@ struct source;
 struct source *source_open(const struct source_config *config, struct error *error);
 void source_close(struct source *source);
 
-/* Changes the rate and nothing else. Returns false if this source cannot. */
+/* Changes the sampling period in place. Returns false if the backend cannot. */
 bool source_set_period(struct source *source, uint64_t period_ns);
 
 const char *source_name(const struct source *source);
 
-/* Its types are only those that the source gives. */
+/* The config in effect: its types are only those that the backend samples. */
 const struct source_config *source_configuration(const struct source *source);
 
-/* The list of the host's CPUs that it leaves out, or NULL. */
+/* The host's CPUs that are not sampled, as a list such as "2-3"; or NULL. */
 const char *source_left_out(const struct source *source);
 
-/* The session of the module, or NULL for another source. */
+/* The module's session, or NULL for another backend. */
 struct control *source_control(struct source *source);
 
 /* Readable when a drain is due. Samples below the watermark wait for the caller's own timeout. */
 int source_fd(const struct source *source);
 
-/* Hands over everything that has happened until now. */
+/* Calls @handler for every event up to now, oldest first. */
 void source_drain(struct source *source, event_handler *handler, void *context);
 
-/* Stops sampling. What was taken is left for a last drain. */
+/* Stops sampling. The samples already taken stay in the rings for a last drain. */
 void source_stop(struct source *source);
 
 struct losses source_losses(struct source *source, enum profile_type type);
 uint64_t losses_total(const struct losses *losses);
 
-/* How many of @periods went unsampled beside @accounted, or 0 if they are too few to tell. */
+/* Returns @periods less @accounted, or 0 if the difference is small enough to be noise. */
 uint64_t losses_unsampled(uint64_t periods, uint64_t accounted);
 
 /* @sign is 1 or -1. */

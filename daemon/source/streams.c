@@ -38,7 +38,7 @@ static void stream_free(struct stream *stream)
 
 void streams_watch(struct streams *streams, int fd)
 {
-	/* By edge, since the descriptor of a task that has exited stays ready for ever. */
+	/* Edge-triggered, since the descriptor of an exited task stays readable for ever. */
 	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
 
 	epoll_ctl(streams->epoll_fd, EPOLL_CTL_ADD, fd, &event);
@@ -50,7 +50,7 @@ static void consume(struct stream *stream)
 	__atomic_store_n(stream->shared_tail, stream->tail, __ATOMIC_RELEASE);
 }
 
-/* Decodes the next event, and returns whether there is one by @until. */
+/* Decodes the next event. Returns whether there is one whose time is at most @until. */
 static bool peek(struct stream *stream, uint64_t until)
 {
 	while (stream->tail != stream->head) {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Mapped rings, each in time order, and their merge. Drain thread. */
+/* The mapped ring buffers, each in time order, and their merge into one order. Drain thread. */
 #pragma once
 
 #include "base/vec.h"
@@ -21,9 +21,9 @@ struct stream {
 	size_t event_size;
 	VEC(uint8_t) unwrapped; /* for a record that crosses the ring's end */
 
-	size_t gap_below; /* with less room than this, the kernel may have dropped side-band */
+	size_t gap_below; /* with less free space, the kernel may have dropped side-band events */
 	bool overflowed;
-	bool retired; /* nothing more will come: it is freed once it is empty */
+	bool retired; /* no more records will come, so the stream is freed once it is empty */
 };
 
 struct streams {
@@ -32,16 +32,16 @@ struct streams {
 	VEC(struct stream *) heap;
 };
 
-/* Maps a header page and @size bytes of data. The caller fills in the rest. NULL sets errno. */
+/* Maps a header page and @size bytes, for the caller to set up. Returns NULL with errno set. */
 struct stream *streams_map(struct streams *streams, int fd, size_t size, off_t offset);
 
 /* Makes @epoll_fd readable each time that @fd is signalled. */
 void streams_watch(struct streams *streams, int fd);
 
-/* Hands over the events up to @until, oldest first. */
+/* Calls @handler for the events up to @until, oldest first. */
 void streams_drain(struct streams *streams, uint64_t until, event_handler *handler, void *context);
 
-/* Unmaps the rings that were mapped after the first @count, with no drain in between. */
+/* Unmaps all but the first @count rings. A drain reorders them, so none may have run since. */
 void streams_truncate(struct streams *streams, size_t count);
 
 /* Unmaps every ring. */

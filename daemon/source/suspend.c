@@ -31,7 +31,7 @@ static int64_t slept_at_most(void)
 	return (int64_t)(clock_ns(CLOCK_BOOTTIME) - awake);
 }
 
-/* A suspend that is aborted moves no clock, but from Linux 5.4 it is counted. */
+/* An aborted suspend moves no clock, but from Linux 5.4 sysfs counts it. */
 static uint64_t count_attempts(const struct suspend_watch *watch)
 {
 	uint64_t attempts = 0;

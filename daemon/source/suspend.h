@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Notices that the host has been suspended, or has tried to be. Either takes CPUs down and brings
- * them back with no uevent. Drain thread.
+ * Detects that the host has been suspended, or that a suspend was aborted. Either takes CPUs
+ * offline and brings them back with no uevent. Drain thread.
  */
 #pragma once
 
@@ -19,5 +19,5 @@ struct suspend_watch {
 void suspend_watch_open(struct suspend_watch *watch);
 void suspend_watch_close(struct suspend_watch *watch);
 
-/* Whether there has been one since the last call. It may tell of the same one twice. */
+/* Whether a suspend was attempted since the last call. One suspend may be reported twice. */
 bool suspend_watch_check(struct suspend_watch *watch);

@@ -11,7 +11,7 @@
 
 #define MAX_INLINED 256
 
-/* DWARF is inflated whole for a single address, so the next reading waits this much longer. */
+/* Even one address inflates all the DWARF, so the next read waits this many times as long. */
 #define PAUSE_FOR_MOST 20 /* if most of the addresses are new */
 #define PAUSE_FOR_FEW 1000
 #define LONGEST_TOOK_NS (15 * NS_PER_SEC)
@@ -248,7 +248,7 @@ void address_lines_find(struct pool *pool, const struct interval_mapping *mappin
 		tables->dwarf_read_at = now_ns();
 		answered = ask(pool, mapping, addresses, true);
 		tables->dwarf_took = now_ns() - tables->dwarf_read_at;
-		/* The pause grows with this, so each failure in a row doubles it. */
+		/* The pause is a multiple of dwarf_took, so each failure in a row doubles it. */
 		if (!answered)
 			tables->dwarf_took =
 				MAX(tables->dwarf_took, MIN(2 * took_before, LONGEST_TOOK_NS));

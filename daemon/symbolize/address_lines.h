@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * What helpers say about addresses in an image: readable names, lines and inlined calls. An answer
- * lasts for the image's life. Naming thread.
+ * Finds demangled names, source lines and inlined calls for addresses, from helpers or Go's
+ * pclntab, and caches them in the file's tables. Only the thread that symbolizes may call this.
  */
 #pragma once
 
@@ -13,7 +13,7 @@ typedef VEC(uint64_t) address_list;
 
 enum lines_wanted {
 	LINES_NONE,
-	LINES_WHEN_DUE, /* a new address may lack its line until DWARF is next worth reading */
+	LINES_WHEN_DUE, /* DWARF reads are rate-limited, so a new address may lack its line */
 	LINES_NOW,
 };
 
@@ -24,16 +24,15 @@ struct address_lines {
 	struct profile_line lines[]; /* the innermost first; a name may be empty */
 };
 
-/* Waits for a helper, if any of @addresses needs one. Reorders and shortens the list. */
+/* Caches the lines of @addresses, and may wait for a helper. Reorders and shortens the list. */
 void address_lines_find(struct pool *pool, const struct interval_mapping *mapping,
 			address_list *addresses, enum lines_wanted lines);
 
-/* Returns NULL where the symbol's name says all that is known. */
+/* Returns the cached lines, or NULL if only the symbol's name is known. */
 const struct address_lines *address_lines_of(const struct file_tables *tables, uint64_t address);
 
 /* As tables_function(), with the symbols of a fetched debug file too. */
 const char *symbol_of(const struct file_tables *tables, uint64_t address, uint64_t *start);
 
-/* Fills in @mapping from its path, which no task need have mapped. It warns if it gives no image.
- */
+/* Loads the tables of the file at @mapping->path, which need not be mapped. Warns on failure. */
 void load_debug_file(struct pool *pool, struct interval_mapping *mapping);

@@ -3,7 +3,7 @@
 
 #include <fnmatch.h>
 
-/* Patterns, since compilers add suffixes and kernels rename. The first row that matches counts. */
+/* Globs, since compilers add suffixes and kernels rename functions. The first match wins. */
 static const struct {
 	enum clue clue;
 	bool in_kernel;
@@ -23,7 +23,7 @@ static const struct {
 	{ CLUE_DISK, true,
 	  "@(io_schedule*|blk_*|submit_bio*|*fsync*|jbd2_*|xlog_*|xfs_log_*|balance_dirty_pages*|"
 	  "wait_on_page*|folio_wait*|wb_wait*|*sync_inodes*)" },
-	/* PostgreSQL's, MySQL's and MariaDB's, and SQLite's. */
+	/* The lock waits of PostgreSQL, MySQL, MariaDB and SQLite. */
 	{ CLUE_LOCKER, false,
 	  "@(ProcSleep|WaitOnLock|LockAcquire?(Extended)|LWLockAcquire*|LWLockWaitForVar|XactLockTableWait|"
 	  "LockBufferForCleanup|lock_wait?(_suspend_thread)?(\\(*)|MDL_context::acquire_lock*|"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What the functions in a stack say of why it was waiting. Any thread. */
+/* Infers why a thread was waiting from the names of the functions in its stack. Any thread. */
 #pragma once
 
 #include "aggregate/interval.h"
@@ -8,11 +8,11 @@
 
 enum clue {
 	CLUE_NONE,
-	CLUE_OURS, /* the module, or the switch itself: this frame and those under it say nothing */
+	CLUE_OURS, /* the module or the context switch: this frame and its callees are hidden */
 	CLUE_IDLE, /* a user function that waits for an event, and not for a lock */
-	CLUE_PARKED, /* a runtime's own lock, which it builds on a condition */
-	CLUE_RELOCK, /* inside one of those, it waits for a lock after all */
-	CLUE_LOCKER, /* a user function whose every wait is for a lock, however it is made */
+	CLUE_PARKED, /* a runtime's own lock, which it builds on a condition variable */
+	CLUE_RELOCK, /* a mutex lock, which overrides a CLASS_IDLE caller */
+	CLUE_LOCKER, /* a user function that waits only for locks, by whatever means */
 	CLUE_DISK,
 	CLUE_NETWORK,
 	CLUE_SLEEP,
@@ -20,14 +20,14 @@ enum clue {
 	CLUE_POLL,
 };
 
-/* The clue of each place, by its index, as @location_ids are. The caller frees them. */
+/* Returns the class of each of the interval's locations, by index. The caller frees the array. */
 uint8_t *causes_find_clues(const struct interval *interval, const Pprof__Profile *message,
 			   const uint64_t *location_ids, const text_list *lock_functions);
 
-/* How many frames at the leaf end are only the taking of the sample. */
+/* How many frames at the leaf end belong to taking the sample, and not to the wait. */
 size_t causes_own_frames(const struct stack *stack, const uint8_t *clues);
 
-/* Whether a futex wait that looked like one for a lock is for a condition, or the like. */
+/* Whether a futex wait that the module took for a lock is for a condition variable or the like. */
 bool causes_is_idle(const struct stack *stack, const uint8_t *clues);
 
 /* The value of the label `cause`. */

@@ -24,8 +24,8 @@
 struct wanted_file {
 	build_id_text id, shared_id;
 	bool queued, cached, told;
-	bool used; /* since it was last fetched */
-	unsigned int wasted; /* how often it has left the cache unused */
+	bool used; /* it has been used since it was last fetched */
+	unsigned int wasted; /* how often it was evicted from the cache before any use */
 	uint64_t wanted_at, due_at, pause;
 	char owner[];
 };
@@ -34,7 +34,7 @@ struct debuginfod {
 	const struct debuginfod_settings *settings;
 	struct table files;
 	VEC(struct wanted_file *) queue;
-	size_t sent; /* of the queue's first */
+	size_t sent; /* how many at the front of the queue the fetcher has been sent */
 	struct child fetcher;
 	ending_children ended;
 	uint64_t waited_ns, swept_at;
@@ -49,7 +49,7 @@ struct debuginfod *debuginfod_new(const struct debuginfod_settings *settings)
 	return settings->urls.len ? xduplicate(&client, sizeof(client)) : NULL;
 }
 
-/* It ends once it finds its socket closed, after removing what it has half downloaded. */
+/* The fetcher exits when it finds its socket closed, after removing any partial download. */
 static void dismiss_fetcher(struct debuginfod *client)
 {
 	child_end(&client->fetcher, 0, &client->ended);
@@ -80,7 +80,7 @@ static bool is_proxy_variable(const char *entry)
 	return false;
 }
 
-/* The URLs may hold passwords, and anyone can read a process's arguments. */
+/* The URLs go in the environment: they may hold passwords, and anyone can read arguments. */
 static int start_fetcher(struct debuginfod *client, struct error *error)
 {
 	const char *cache = client->settings->cache;
@@ -221,7 +221,7 @@ void debuginfod_wait(struct debuginfod *client)
 	}
 }
 
-/* The cache keeps the files that were touched last. Returns false if this one has gone. */
+/* The cache evicts by mtime, so this updates it. Sets @client->path. False if the file has gone. */
 static bool mark(struct debuginfod *client, const char *id)
 {
 	snprintf(client->path, sizeof(client->path), "%s/" FETCHER_CACHED_FORMAT,
@@ -230,8 +230,8 @@ static bool mark(struct debuginfod *client, const char *id)
 }
 
 /*
- * A file that others pushed out before it gave its names is soon fetched again. One that gave them
- * waits long, or else a cache that is too small would keep a server busy for ever.
+ * A file that was evicted before its first use is fetched again at once. One that was used waits
+ * out its pause, or else a cache that is too small would keep a server busy for ever.
  */
 static void use(struct debuginfod *client, struct wanted_file *file)
 {

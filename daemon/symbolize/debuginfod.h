@@ -23,20 +23,19 @@ struct debuginfod;
 /* Borrows @settings. Returns NULL if they name no server. */
 struct debuginfod *debuginfod_new(const struct debuginfod_settings *settings);
 
-/* Takes NULL. */
 void debuginfod_free(struct debuginfod *client);
 
 /*
- * Returns the debug file's path, which lasts until the next call; or NULL, after asking for it if
- * that is due. @owner is the file with that @build_id, for messages.
+ * Returns the debug file's path, which is valid until the next call. Or returns NULL, and requests
+ * the file if a try is due. @owner is the path of the file with that @build_id, for messages.
  */
 const char *debuginfod_find(struct debuginfod *client, const char *build_id, const char *owner);
 
-/* The file that was found is of no use after all, and is not to be found again for long. */
+/* Deletes a fetched file that proved unusable. It is not requested again for an hour. */
 void debuginfod_refuse(struct debuginfod *client, const char *build_id);
 
-/* Takes the replies that have come. */
+/* Handles the replies that have arrived, without waiting. */
 void debuginfod_poll(struct debuginfod *client);
 
-/* Waits for them all, until the time is up or a blocked SIGINT, SIGTERM or SIGHUP is pending. */
+/* Waits for every reply, until the time is up or a blocked SIGINT, SIGTERM or SIGHUP is pending. */
 void debuginfod_wait(struct debuginfod *client);

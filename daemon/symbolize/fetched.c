@@ -31,7 +31,7 @@ static void attach(struct debuginfod *client, const struct interval_mapping *map
 			debuginfod_refuse(client, id);
 		tables_release(debug.tables);
 	}
-	/* Its symbols outlast its place in the cache, and its DWARF does not. */
+	/* A debug file's symbols outlast its eviction from the cache, but its DWARF does not. */
 	if (tables->fetched)
 		tables->info.has_dwarf = debug.path && tables->fetched->info.has_dwarf;
 }
@@ -44,7 +44,7 @@ void fetched_attach(struct debuginfod *client, const struct interval *interval,
 	debuginfod_poll(client);
 	vec_for_each(location, &interval->locations)
 		lacks_names[(*location)->mapping->index] |= location_is_unnamed(*location);
-	/* Names are worth more than lines, so they are asked for first. Go has its own lines. */
+	/* Files that lack names are requested before those that lack only lines. Go has its own. */
 	for (int for_lines = 0; for_lines <= (symbolizer->lines != LINES_NONE); for_lines++) {
 		vec_for_each(at, &interval->mappings) {
 			const struct file_tables *tables = (*at)->tables;

@@ -11,11 +11,11 @@
 #define UNKNOWN_EXTENT (UINT64_C(1) << 40)
 #define RECENT_MAX 8192
 
-/* The labels of a stack, which its thread's next is likely to have too. */
+/* A cache entry for a stack's labels, which the same thread's next stack is likely to share. */
 struct recent {
 	struct owner owner;
 	uint32_t set;
-	const char *cause; /* NULL until it is used */
+	const char *cause; /* NULL in an unused entry */
 	struct profile_labels labels;
 };
 
@@ -26,9 +26,9 @@ struct namer {
 	pair_list texts;
 	VEC(struct profile_label) labels;
 	struct recent *recent;
-	uint64_t *location_ids; /* by place */
-	uint8_t *clues; /* the same; NULL unless the samples are waits */
-	double carried[2]; /* what rounding has left over of an event; the second, in use */
+	uint64_t *location_ids; /* by the index of the interval's location */
+	uint8_t *clues; /* likewise; NULL unless the samples are waits */
+	double carried[2]; /* the rounding remainder of event counts; [1] is for in-use values */
 	VEC(struct profile_line) lines;
 	VEC(uint64_t) stack;
 	size_t stack_count;
@@ -39,7 +39,7 @@ static uint64_t add_marker(struct profile *profile, uint64_t mapping, const char
 	return profile_add_location(profile, mapping, 0, &(struct profile_line){ .name = name }, 1);
 }
 
-/* Addresses count from the start of its text, and a module has none: where they lie is secret. */
+/* To keep KASLR secret, addresses are offsets into the kernel's text, and 0 in modules. */
 static uint64_t add_kernel_location(struct profile *profile, const struct file_tables *tables,
 				    uint64_t address)
 {
@@ -73,7 +73,7 @@ static uint64_t add_mapping(struct namer *namer, const struct interval_mapping *
 	return profile_add_mapping(namer->profile, &mapping);
 }
 
-/* Addresses are the file's own, as addr2line takes them. With no image, they are offsets. */
+/* Addresses are ELF virtual addresses, as addr2line takes them, or file offsets without tables. */
 static uint64_t add_file_location(struct namer *namer, const struct interval_mapping *file,
 				  const char *path, uint64_t offset)
 {
@@ -136,7 +136,7 @@ static void symbolize_mapping(struct namer *namer, struct interval_location *con
 	vec_free(&addresses);
 }
 
-/* This takes a helper the most memory, so it goes before the other names have taken any. */
+/* Reading DWARF takes a helper the most memory, so it is done before other names are cached. */
 static void describe_from_dwarf(struct namer *namer, struct interval_location *const *locations,
 				size_t count)
 {
@@ -151,7 +151,7 @@ static void describe_from_symbols(struct namer *namer, struct interval_location 
 		symbolize_mapping(namer, locations, count);
 }
 
-/* @locations all have one origin. */
+/* @locations are all in one mapping. */
 static void add_all_locations(struct namer *namer, struct interval_location *const *locations,
 			      size_t count)
 {
@@ -282,7 +282,7 @@ static struct profile_labels labels_of(struct namer *namer, const struct stack *
 	return recent->labels;
 }
 
-/* Adds namer.stack. */
+/* Adds a sample whose stack is @state->stack. */
 static void add_sample(struct namer *namer, struct amount amount, bool in_use,
 		       struct profile_labels labels)
 {
@@ -305,7 +305,7 @@ static void add_stack(void *context, const struct stack *stack)
 	     i++) {
 		uint32_t location = stack->locations[i];
 
-		/* A kernel that hides its names gets one frame. */
+		/* Without kernel symbols, the kernel's frames collapse into one. */
 		if (!i || i >= key->kernel_depth ||
 		    namer->interval->locations.at[location]->mapping->tables)
 			vec_push(&namer->stack, namer->location_ids[location]);

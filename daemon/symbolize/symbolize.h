@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Gives a sealed interval its names. It waits for helpers, so it is not for the drain thread. */
+/* Turns a sealed interval into a profile. It waits for helpers, so never on the drain thread. */
 #pragma once
 
 #include "symbolize/address_lines.h"
@@ -8,10 +8,10 @@
 #define SYMBOLIZE_MANY_STACKS 4096
 
 struct symbolizer {
-	struct pool *pool; /* no other thread is using it */
+	struct pool *pool; /* no other thread may be using it */
 	enum lines_wanted lines;
 	bool with_threads;
-	bool only_for_pprof; /* so its samples can be packed as they come */
+	bool only_for_pprof; /* the profile is only written as pprof, so samples are packed early */
 	const text_list *lock_functions; /* the user's patterns, or NULL */
 };
 

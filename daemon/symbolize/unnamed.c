@@ -8,8 +8,8 @@
 
 struct census {
 	const struct interval *interval;
-	bool *unnamed; /* by place */
-	double *weights; /* by origin */
+	bool *unnamed; /* by location */
+	double *weights; /* by mapping */
 	double total;
 };
 
@@ -28,7 +28,7 @@ bool location_is_unnamed(const struct interval_location *location)
 	       !(known && *known->lines[known->count - 1].name);
 }
 
-/* A stack counts against its user leaf; or, if that has a name, against what called its file. */
+/* Blames the file of the user leaf if that is unnamed, or else the unnamed file that called in. */
 static void count_stack(void *context, const struct stack *stack)
 {
 	struct census *census = context;

@@ -6,16 +6,17 @@
 #define UID_LENGTH 36
 #define SHORT_UID_LENGTH 32
 
-/* The walk from the root down. Texts point into a copy of the path, which readers cut up. */
+/* The state of a parse from the root down. Strings point into a copy of the path, cut in place. */
 struct layout {
-	const char *top, *parent, *rest; /* the first step, the one before this, those after it */
+	/* The first component, the previous one, and the remainder. */
+	const char *top, *parent, *rest;
 	const char *runtime, *id, *outer_id, *container;
 	const char *unit, *user, *pod, *ecs_task, *allocation, *task;
 	const char *name;
 	bool monitor; /* a runtime's own process, beside the workload */
 };
 
-/* What follows @prefix and precedes @suffix, cut out of @text; or NULL, with @text unchanged. */
+/* Cuts out and returns what lies between @prefix and @suffix; or NULL, with @text unchanged. */
 static char *cut_between(char *text, const char *prefix, const char *suffix)
 {
 	if (!starts_with(text, prefix) || !ends_with(text, suffix) ||
@@ -119,13 +120,13 @@ static bool read_id(struct layout *layout, char *step)
 	}
 	id[CONTAINER_ID_LENGTH] = '\0';
 	enter_container(layout, runtime, id, NULL);
-	/* Only here is the unit around a container the workload's, and not the runtime's. */
+	/* Only in this form is the enclosing unit the workload's, and not the runtime's. */
 	if (starts_with(step, "libpod-payload-"))
 		layout->unit = unit;
 	return true;
 }
 
-/* One form has the container in the same step, after a colon. */
+/* One form has the container in the same component as the pod, after a colon. */
 static bool read_pod(struct layout *layout, char *step)
 {
 	char *dash = strstr(step, "kubepods") ? strstr(step, "-pod") : NULL;
@@ -149,7 +150,7 @@ static bool read_lxc(struct layout *layout, char *step)
 	return name;
 }
 
-/* Virtual machines are here too, and have no payload. */
+/* machine.slice also holds virtual machines, which have no "payload" child. */
 static bool read_machine(struct layout *layout, char *step)
 {
 	bool payload = starts_with(layout->rest, "payload");
@@ -194,14 +195,14 @@ static bool read_nomad(struct layout *layout, char *step)
 	return task;
 }
 
-/* A scope, like a unit that systemd-run names, is one run of something, so it names nothing. */
+/* A scope, or a unit that systemd-run named, is a single run, so it does not name a service. */
 static bool read_unit(struct layout *layout, char *step)
 {
 	static const char *const others[] = { ".slice", ".scope", ".mount", ".socket", ".swap" };
 	const char *user = cut_between(step, "user@", ".service");
 
 	if (user) {
-		/* Nothing below it can change whose it is. */
+		/* The outermost user wins, and a user inside a container is ignored. */
 		layout->user = layout->user ?: layout->id || layout->container ? NULL : user;
 		return true;
 	}
@@ -217,7 +218,7 @@ static bool read_unit(struct layout *layout, char *step)
 	return false;
 }
 
-/* A number, or a run of hex digits that is no word, would make a service of every instance. */
+/* A name with a number or a hash in it is ignored, or every instance would become a service. */
 static bool looks_generated(const char *step)
 {
 	if (!step[strspn(step, DIGITS)])
@@ -238,7 +239,7 @@ static bool read_other(struct layout *layout, char *step)
 	return true;
 }
 
-/* For each step of a path, the first of these that knows it has it. */
+/* Each component of a path goes to the first of these that recognizes it. */
 static bool (*const readers[])(struct layout *layout, char *step) = {
 	read_monitor, read_pod,	  read_id,   read_lxc,	 read_machine,
 	read_ecs,     read_nomad, read_unit, read_other,

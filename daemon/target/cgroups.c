@@ -26,7 +26,7 @@ static void on_answer(void *context, const struct helper_reply *reply, int fd)
 	struct error ignored;
 
 	(void)reply;
-	/* Files go before their container does, and what they said still holds. */
+	/* A runtime removes its files before the container ends, so an empty reply is ignored. */
 	if (fd >= 0 && !lseek(fd, 0, SEEK_SET) &&
 	    !bytes_read_fd(&bytes, fd, METADATA_LABELS_MAX, &ignored) && bytes.len) {
 		lookup->meta.len = 0;
@@ -50,7 +50,7 @@ static void ask(struct cgroup *group, struct lookup *lookup, const struct helper
 	pool_hurry(group->groups->pool, lookup);
 }
 
-/* NULL unless the sidecar should know of it. */
+/* The UID of the cgroup's pod, or NULL if it has none or no sidecar is configured. */
 static const char *watched_pod(const struct cgroup *group)
 {
 	if (!group->groups->settings->kubernetes.pods_directory)
@@ -59,7 +59,7 @@ static const char *watched_pod(const struct cgroup *group)
 		       ?: packed_get(&group->container.meta, META_POD_UID);
 }
 
-/* The sidecar replaces a pod's file whole. Its directory is ours, and local. */
+/* The sidecar replaces a pod's file atomically. Its directory is local, so lstat() cannot hang. */
 static void ask_for_pod(struct cgroup *group)
 {
 	const char *directory = group->groups->settings->kubernetes.pods_directory;
@@ -180,7 +180,7 @@ void cgroups_configure(struct cgroups *groups, const struct targeting *settings,
 	groups->control = control;
 	vec_for_each(group, &all) {
 		(*group)->version = ++groups->last_version;
-		/* The settings may now lead to its files. */
+		/* The new settings may lead to its metadata, so retry at once. */
 		(*group)->retry_at = 1;
 	}
 	vec_free(&all);
@@ -211,7 +211,7 @@ struct choice {
 	size_t merit;
 };
 
-/* On v1, a service is often at the root of some hierarchies. */
+/* On v1 a service is often at the root of some hierarchies, so pick the most specific path. */
 static void consider(void *context, const char *controllers, const char *path)
 {
 	struct choice *best = context;
@@ -283,7 +283,7 @@ void cgroups_refresh(struct cgroups *groups, uint64_t now)
 	vec_free(&all);
 }
 
-/* One that this session does not hold, as after a change of rate, counts as removed. */
+/* A cgroup that this session does not hold, as after a change of rate, counts as removed. */
 void cgroups_poll(struct cgroups *groups)
 {
 	struct cgroup_report report;

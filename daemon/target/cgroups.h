@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The cgroups that have been sampled, and what is known of each. Nothing here waits: metadata is
- * asked for, and comes with a later pool_run(). Drain thread.
+ * The cgroups that have been sampled, and their meta labels. Nothing here waits: metadata is
+ * requested from a helper, and arrives with a later pool_run(). Drain thread.
  */
 #pragma once
 
@@ -17,14 +17,14 @@ struct lookup {
 };
 
 struct cgroup {
-	uint64_t id; /* the module's; 0 for one that /proc named */
+	uint64_t id; /* the module's id for it; 0 if it was found through /proc */
 	char *path;
-	bool vague; /* a hierarchy that the module cannot see may say more of its processes */
-	uint64_t version; /* changes with its facts, and with the settings */
+	bool vague; /* a v1 hierarchy that the module cannot see may say more, so ask /proc */
+	uint64_t version; /* changes with its meta labels, and with the settings */
 	struct pyroprof_cgroup_state state; /* as of the last cgroups_poll() */
-	uint64_t sampled_at; /* or skipped */
+	uint64_t sampled_at; /* when the module last sampled or skipped it */
 
-	/* The caller's. One with no users is freed. */
+	/* These belong to the caller. A cgroup with no users is freed by the sweep. */
 	unsigned int users;
 	uint64_t relabeled_version, told_at;
 	uint32_t divisor;
@@ -49,7 +49,7 @@ struct cgroups {
 void cgroups_init(struct cgroups *groups, struct pool *pool);
 void cgroups_free(struct cgroups *groups);
 
-/* Comes before any other call. Every group gets a new version. */
+/* Call this before any lookup. Every cgroup gets a new version. */
 void cgroups_configure(struct cgroups *groups, const struct targeting *settings,
 		       struct control *control);
 
@@ -59,17 +59,17 @@ struct cgroup *cgroups_by_id(struct cgroups *groups, uint64_t id, uint64_t time)
 /* The cgroup that /proc gives for a process now, or NULL. */
 struct cgroup *cgroups_by_process(struct cgroups *groups, pid_t pid);
 
-/* Whether its first metadata is on its way. */
+/* Whether the cgroup's first metadata is still expected. */
 bool cgroup_is_pending(const struct cgroup *group);
 
-/* The texts last until the next pool_run(). */
+/* Adds the cgroup's meta labels to @meta. The strings are valid until the next pool_run(). */
 void cgroup_meta_labels(const struct cgroup *group, pair_list *meta);
 
 /* Asks again for metadata that was missing, or has changed. */
 void cgroups_refresh(struct cgroups *groups, uint64_t now);
 
-/* Reads each one's state from the module. */
+/* Reads each cgroup's state from the module. */
 void cgroups_poll(struct cgroups *groups);
 
-/* Frees those with no users, and has the module forget those and the removed ones. */
+/* Frees the cgroups with no users, and has the module forget those and the removed ones. */
 void cgroups_sweep(struct cgroups *groups, uint64_t now);

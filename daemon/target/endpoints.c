@@ -36,7 +36,7 @@ static type_set types_of(const struct endpoint *endpoint)
 	return endpoint->types ?: USUAL_TYPES;
 }
 
-/* People paste the page that they know, as well as the server's root. */
+/* The configured URL may be the server's root, or its /debug/pprof page. */
 void endpoint_urls(const struct endpoint *endpoint, type_set but, packed_pairs *urls)
 {
 	char *base = xasprintf("%s", endpoint->url);
@@ -55,7 +55,7 @@ void endpoint_urls(const struct endpoint *endpoint, type_set but, packed_pairs *
 	free(base);
 }
 
-/* NULL for one that differs among the cgroup's processes, too. */
+/* Returns NULL if the label is unset, or if it differs among the cgroup's processes. */
 static const char *PRINTF_LIKE(2) meta_value(const pair_list *meta, const char *format, ...)
 {
 	const char *value;
@@ -74,7 +74,7 @@ static bool is_true(const char *text)
 	return text && !strcasecmp(text, "true");
 }
 
-/* A pod's author writes these, so no part may reach into another. Returns NULL if one would. */
+/* A pod's author controls these, so none may spill into another part. Returns NULL if one would. */
 static char *make_url(const char *scheme, const char *address, const char *path)
 {
 	scheme = scheme ?: "http";
@@ -100,7 +100,7 @@ static void add_by_rules(const pair_list *meta, packed_pairs *urls)
 	free(url);
 }
 
-/* NULL unless it is this container's, or nobody's in particular. */
+/* Returns the annotated port, or NULL if there is none or another container declares it. */
 static const char *port_of(const pair_list *meta, const char *kind)
 {
 	char *named = meta_label_name(META_PORT_NAMED,
@@ -165,7 +165,7 @@ bool endpoint_has_cpu_of(const struct targeting *settings, const struct endpoint
 	return count == 1 || is_on_loopback(endpoint);
 }
 
-/* Of a service's endpoints in the config, one on loopback is the likeliest to be this target's. */
+/* A later URL wins, so loopback endpoints go last: they are the likeliest to be this target's. */
 static void add_configured(const struct targeting *settings, const char *service,
 			   packed_pairs *urls)
 {

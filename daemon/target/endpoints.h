@@ -1,20 +1,20 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Where a Go service gives its own profiles: by config, rules or annotations. Any thread. */
+/* Finds a Go service's pprof endpoints, from the config, rules or annotations. Any thread. */
 #pragma once
 
 #include "target/relabel_result.h"
 
-/* Refuses one from the config that is incomplete. */
+/* Fails if an endpoint from the config is incomplete or malformed. */
 int endpoint_check(const struct endpoint *endpoint, struct error *error);
 
-/* Adds a URL for each of its types that is not in @but, by the type's name. */
+/* Adds a URL for each of the endpoint's types that is not in @but, keyed by the type's name. */
 void endpoint_urls(const struct endpoint *endpoint, type_set but, packed_pairs *urls);
 
 /*
- * Gives @relabeled, which has its types, the URLs that a target's @meta give after the rules. No
- * endpoint stops a type from being sampled, since it may fail. Sampled CPU has all that a scrape
- * would give, and takes its place. Sampled waits give way to a scrape that succeeds. The probes of
- * a heap see only what Go's own profile does not, so both count.
+ * Sets the URLs in @relabeled, whose types are set, from a target's @meta after the rules. A scrape
+ * may fail, so it never stops a type from being sampled. Sampled CPU replaces scraped CPU. A scrape
+ * of waits that succeeds replaces sampled waits. Heap probes see only what Go's own heap profile
+ * does not, so both count.
  */
 void endpoints_find(const struct targeting *settings, pair_list *meta,
 		    struct relabel_result *relabeled);

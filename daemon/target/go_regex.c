@@ -5,7 +5,7 @@
 
 #include "base/util.h"
 
-/* The length of the text from @at up to and with @end, or of all of it. */
+/* The length of the text from @at through the first @end, or of all of it if there is none. */
 static size_t length_through(const char *at, const char *end)
 {
 	const char *found = strstr(at, end);
@@ -23,7 +23,7 @@ static bool is_posix_class(const char *at)
 	return starts_with(at, "[:") && strstr(at, ":]");
 }
 
-/* Whether it stands for many characters, and so cannot start a range. */
+/* Whether the token is a character class, and so cannot start a range. */
 static bool is_class(const char *at)
 {
 	return is_posix_class(at) || (at[0] == '\\' && at[1] && strchr("dDsSwWpP", at[1]));

@@ -8,7 +8,7 @@
 #include "model/meta_labels.h"
 #include "target/go_regex.h"
 
-/* Unlike Go's, this engine backtracks, and targets choose the texts. */
+/* Unlike Go's engine, PCRE2 backtracks, and targets choose the texts, so a match has a limit. */
 #define MATCH_STEPS_MAX "1000000"
 #define STATES_SIZE 65536
 
@@ -39,7 +39,7 @@ static pcre2_code *compile(const char *regex, struct error *error)
 
 struct pattern *pattern_compile(const char *regex, struct error *error)
 {
-	/* Alone first, or "a)|(b" would pass, and escape the anchors. */
+	/* Compile it unanchored first, or "a)|(b" would pass, and escape the anchors. */
 	pcre2_code *code = compile(regex, error);
 	char *anchored;
 
@@ -64,7 +64,7 @@ void pattern_free(struct pattern *pattern)
 	free(pattern);
 }
 
-/* Of several groups with one name, it is the first that took part in the match of @data. */
+/* Of several groups with one name, returns the first that took part in the match in @data. */
 static long group_number(const struct pattern *pattern, const char *name, pcre2_match_data *data)
 {
 	PCRE2_SPTR entry, last;
@@ -87,7 +87,7 @@ bool pattern_has_group(const struct pattern *pattern, const char *name)
 	return group_number(pattern, name, NULL) >= 0;
 }
 
-/* Returns NULL if there is no match. PCRE2's other engine never backtracks, but finds no groups. */
+/* Returns NULL for no match. The fallback, PCRE2's DFA, never backtracks but captures nothing. */
 static pcre2_match_data *match(const struct pattern *pattern, const char *text, bool needs_groups)
 {
 	pcre2_match_data *data = pcre2_match_data_create_from_pattern(pattern->code, NULL);
@@ -121,7 +121,7 @@ bool pattern_matches(const struct pattern *pattern, const char *text)
 	return matches;
 }
 
-/* Takes what follows a $. Returns what follows the reference, or NULL if it is none. */
+/* Parses a group reference after a $. Returns the text after it, or NULL if there is none. */
 static const char *read_reference(const char *at, struct arena *arena, char **name)
 {
 	bool braced = *at == '{';

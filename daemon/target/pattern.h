@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Regular expressions that match a whole text, with Go's way of naming groups. Any thread. */
+/* Regular expressions in Go's syntax that match a whole text, run by PCRE2. Any thread. */
 #pragma once
 
 #include "base/arena.h"

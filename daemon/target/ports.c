@@ -3,7 +3,7 @@
 
 #include "model/meta_labels.h"
 
-/* In the order of the parts of a port in META_PORTS_OF. */
+/* In the order of a port's fields in META_PORTS_OF. */
 static const char *const parts[] = { META_CONTAINER_PORT "number", META_CONTAINER_PORT "protocol",
 				     META_CONTAINER_PORT "name" };
 

@@ -25,7 +25,7 @@ static void read_pid(const struct meta_read *subject, label_text text)
 	snprintf(text, sizeof(label_text), "%u", subject->read.task.pid);
 }
 
-/* A process that has gone is known by its mappings, of which the program's is the lowest. */
+/* If the process has gone, its lowest mapping is taken to be its executable. */
 static void read_exe(const struct meta_read *subject, label_text text)
 {
 	if (!procfs_link((pid_t)subject->read.task.pid, "exe", text, sizeof(label_text)))

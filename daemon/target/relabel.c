@@ -17,7 +17,7 @@ const char *const relabel_action_names[] = {
 
 const char relabel_varies[] = "?";
 
-/* It is libiberty's, whose md5.h the distributions do not install. */
+/* From libiberty, whose md5.h the distributions do not install. */
 void *md5_buffer(const char *buffer, size_t size, void *digest);
 
 bool label_name_is_valid(const char *name)
@@ -25,7 +25,7 @@ bool label_name_is_valid(const char *name)
 	return made_of(name, LABEL_LETTERS ".") && !isdigit((uint8_t)*name);
 }
 
-/* A key that an action ignores is a slip that would silently select the wrong thing. */
+/* A key that the action ignores is a mistake that would silently select the wrong targets. */
 static const char *unused_key(const struct relabel_rule *rule)
 {
 	bool by_name = rule->action == ACTION_LABELDROP || rule->action == ACTION_LABELKEEP;
@@ -109,7 +109,7 @@ bool relabel_reads(const relabel_rules *rules, const char *name)
 	return false;
 }
 
-/* Rules can double a value at each step, so it is left out past a limit. */
+/* Joins the source labels. Rules can double a value each time, so one past a limit is emptied. */
 static const char *join(const struct relabel_rule *rule, const pair_list *labels,
 			struct arena *arena)
 {
@@ -189,8 +189,8 @@ static void apply_to_names(const struct relabel_rule *rule, pair_list *labels, s
 }
 
 /*
- * In Alloy, a rule that makes a label from a pod's facts sees only pods. Here it also meets the
- * rest of the host, whose labels it would delete, or replace with its bare separators.
+ * In Alloy, a rule that makes a label from a pod's meta labels sees only pods. Here it also sees
+ * the rest of the host, whose labels it would delete, or replace with its bare separators.
  */
 static bool is_for_other_targets(const struct relabel_rule *rule, const pair_list *labels)
 {
@@ -222,7 +222,7 @@ const struct relabel_rule *relabel_apply(const relabel_rules *rules, pair_list *
 			if (drops(rule, labels, text))
 				return rule;
 		} else if (text == relabel_varies && strchr(rule->target_label, '$')) {
-			/* It could set any label, so nothing more is known. */
+			/* The rule could set any label, so no label's value is known. */
 			labels->len = 0;
 			break;
 		} else if (text == relabel_varies) {

@@ -19,7 +19,7 @@ enum relabel_action {
 	ACTION_LABELKEEP,
 };
 
-/* A text that the config does not set is NULL, until relabel_prepare(). */
+/* A string that the config does not set is NULL. relabel_prepare() fills in some defaults. */
 struct relabel_rule {
 	uint64_t action, modulus;
 	text_list source_labels;
@@ -33,8 +33,8 @@ typedef VEC(struct relabel_rule) relabel_rules;
 extern const char *const relabel_action_names[];
 
 /*
- * A value that differs among the processes of a cgroup, known by its address. What is made from it
- * is the same, and a rule that would drop by it does not.
+ * A placeholder, compared by address, for a value that differs among a cgroup's processes. A label
+ * that is made from it gets the placeholder too, and no rule drops a target because of it.
  */
 extern const char relabel_varies[];
 

@@ -12,7 +12,7 @@
 #define ECS_LABEL META_DOCKER_LABEL "com_amazonaws_ecs_"
 #define NOMAD_LABEL META_DOCKER_LABEL "com_hashicorp_nomad_"
 
-/* Where a label has several rows, the first fact that is known gives it. */
+/* Each default label and its meta label. Where a label has several, the first one set wins. */
 static const struct pair label_meta_labels[] = {
 	{ PROFILE_LABEL_PROCESS, META_COMM },
 	{ PROFILE_LABEL_THREAD, META_THREAD },
@@ -36,7 +36,7 @@ static const struct pair label_meta_labels[] = {
 #undef WORKLOAD
 };
 
-/* The first of these facts and labels that a target has names its service. */
+/* The first of these labels that a target has names its service. */
 static const char *const service_sources[] = {
 	META_POD "annotation_profiles_grafana_com_service_name",
 	META_POD "annotation_resource_opentelemetry_io_service_name",
@@ -78,7 +78,7 @@ static void set_if_absent(pair_list *labels, const char *name, const char *value
 		pairs_set(labels, name, value);
 }
 
-/* What Prometheus would say of a pod's container, and the node can say too. */
+/* Adds the pod meta labels of Prometheus that can be derived on the node. */
 static void add_pod_meta_labels(const struct relabel_context *relabel_context, pair_list *meta,
 				struct arena *arena)
 {
@@ -148,7 +148,7 @@ static int read_frequency(const char *text, uint64_t most, uint64_t *frequency, 
 	return parse_number(CHOICE_FREQUENCY, text, (struct range){ 1, most }, frequency, error);
 }
 
-/* These may come from a pod's annotations, so a value that makes no sense changes nothing. */
+/* The value may come from a pod's annotation, so an invalid one is ignored. */
 static type_set choose_types(const struct relabel_context *relabel_context, const pair_list *labels)
 {
 	const char *text = pairs_get(labels, CHOICE_TYPES);
@@ -194,8 +194,8 @@ int relabel_check_choices(const struct relabel_rule *rule, uint64_t frequency, t
 }
 
 /*
- * These are there for rules to read, and stay only if a rule has set them. Each sample brings its
- * own names, and an address is not scraped unasked.
+ * The names and the address are only for rules to read, and stay only if a rule has set them. Each
+ * sample has its own names, and an address is scraped only if a rule asks for that.
  */
 static const struct relabel_rule *apply_rules(const relabel_rules *rules, pair_list *meta,
 					      struct arena *arena)
@@ -214,7 +214,10 @@ static const struct relabel_rule *apply_rules(const relabel_rules *rules, pair_l
 	return dropped_by;
 }
 
-/* The first port that the rules keep gives the labels. */
+/*
+ * Prometheus makes a target of each port that a container declares. Here a container is one target,
+ * so the rules are tried on each port, and the first port that they keep gives the labels.
+ */
 static const struct relabel_rule *apply_to_ports(const relabel_rules *rules, pair_list *meta,
 						 struct arena *arena)
 {

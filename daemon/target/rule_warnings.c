@@ -6,7 +6,7 @@
 #include "target/process_meta.h"
 #include "target/relabel_result.h"
 
-/* Beside the default labels and a process's own facts. A * stands for any ending. */
+/* Meta labels that need no sidecar, apart from process_meta.c's. A final * matches any ending. */
 static const char *const from_node[] = {
 	META_COMM,
 	META_PROGRAM,
@@ -85,7 +85,7 @@ static bool may_set(const struct relabel_rule *rule, const char *name)
 	return fixed ? !strncmp(name, made, fixed) : !starts_with(name, "__");
 }
 
-/* Returns why @rule never finds @name, or NULL if it can. */
+/* Returns why the label @name is always empty for @rule, or NULL if it may be set. */
 static const char *why_unset(const struct targeting *settings, const struct relabel_rule *rule,
 			     const char *name)
 {

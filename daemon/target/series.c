@@ -12,7 +12,7 @@ struct series_entry {
 };
 
 struct names {
-	const struct series_entry *label_set; /* which never expires before its names do */
+	const struct series_entry *label_set; /* never expires before these names do */
 	char process[COMM_SIZE], thread[COMM_SIZE];
 };
 
@@ -37,8 +37,8 @@ static size_t series_count(const struct series_cap *cap)
 }
 
 /*
- * A set of labels counts as one series, that of its folded names. Names get at most half of the
- * room, so that a process that renames itself cannot crowd out a new service.
+ * A label set counts as one series, the one that takes its overflowed names. Names get at most half
+ * of the room, so that a process that keeps renaming itself cannot crowd out a new service.
  */
 enum overflow series_admit(struct series_cap *cap, const struct targeting *settings,
 			   const packed_pairs *labels, struct owner *owner, uint64_t now)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The cap on series. A series is a set of labels with a process's name, and with a thread's if some
- * sink sends those. One thread for each cap.
+ * The cap on series. A series is a label set with a process name, and with a thread name if some
+ * sink sends those. Each cap belongs to one thread.
  */
 #pragma once
 
@@ -17,21 +17,20 @@ struct series_cap {
 enum overflow {
 	OVERFLOW_NONE,
 	OVERFLOW_NAMES,
-	OVERFLOW_ALL, /* its labels are to give way to the overflow's */
+	OVERFLOW_ALL, /* the sample's labels must also be replaced, by the overflow labels */
 };
 
-/* Makes room for a sample's series, or else replaces @owner's names. */
+/* Counts a sample's series if it fits. If not, replaces @owner's names with the overflow name. */
 enum overflow series_admit(struct series_cap *cap, const struct targeting *settings,
 			   const packed_pairs *labels, struct owner *owner, uint64_t now);
 
-/* The same for @labels that have a request's among them, which get a quarter of the room.
- */
+/* Whether a series with request labels fits. Such series get at most a quarter of the cap. */
 bool series_admit_request(struct series_cap *cap, const struct targeting *settings,
 			  packed_pairs *labels, const struct owner *owner, uint64_t now);
 
-/* For a cap that has only one endpoint's request labels, and room for @most sets of them. */
+/* Likewise, for a cap that holds only one endpoint's request labels, up to @most sets. */
 bool series_admit_scraped(struct series_cap *cap, const packed_pairs *labels, size_t most,
 			  uint64_t now);
 
-/* Forgets those that have had no sample since @time. After UINT64_MAX it holds no memory. */
+/* Forgets the series that have had no sample since @time. UINT64_MAX frees all memory. */
 void series_expire(struct series_cap *cap, uint64_t time);

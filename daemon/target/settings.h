@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* How targets are found, labelled and chosen. A zeroed one labels everything, and drops nothing. */
+/* The settings that find, label and choose targets. Zeroed, they drop nothing. Any thread. */
 #pragma once
 
 #include "model/types.h"
@@ -19,12 +19,12 @@ struct endpoint {
 	bool godeltaprof;
 };
 
-/* A text that is not set is NULL. */
+/* A string that is not set is NULL. */
 struct targeting {
 	pair_list labels;
 	relabel_rules rules;
 	VEC(struct endpoint) endpoints;
-	uint64_t heap_budget; /* an allocator's calls a second in one process; 0 for any number */
+	uint64_t heap_budget; /* allocator calls per second in one process; 0 for no limit */
 	uint64_t max_series; /* 0 for no cap */
 	bool threads_are_series;
 	struct container_settings {

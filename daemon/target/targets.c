@@ -7,7 +7,7 @@
 
 #define SWEEP_EVERY_NS (5 * NS_PER_SEC)
 #define REMEMBER_NS (600 * NS_PER_SEC)
-#define REMEMBER_MAX 5000 /* past this many, a target is forgotten as soon as it rests */
+#define REMEMBER_MAX 5000 /* past this many targets, idle ones are forgotten within seconds */
 
 void targets_init(struct targets *targets, struct pool *pool, struct proc_reader *reader)
 {
@@ -54,7 +54,7 @@ static void tell_module(struct targets *targets, struct cgroup *group)
 	group->told_at = now_ns();
 }
 
-/* The module is told what holds for every process that the cgroup could have. */
+/* Sends the module the rate and types that cover every process that the cgroup could have. */
 static void relabel_cgroup(struct targets *targets, struct cgroup *group)
 {
 	struct relabel_result relabeled = { .types = TYPES_ALL, .divisor = 1 };
@@ -71,7 +71,7 @@ static void relabel_cgroup(struct targets *targets, struct cgroup *group)
 		relabel_target(&targets->relabel_context, &meta, relabel_varies, &relabeled);
 	}
 	group->divisor = relabeled.divisor;
-	/* Its ticks show that a target with an endpoint is still there. */
+	/* CPU samples show that a target with an endpoint is still running. */
 	group->types = relabeled.types | (relabeled.scrapes.len ? TYPE_BIT(TYPE_CPU) : 0);
 	group->relabeled_version = group->version;
 	tell_module(targets, group);
@@ -143,7 +143,7 @@ static struct target *target_new(struct targets *targets, const struct target_ke
 	return target;
 }
 
-/* A new session of the module knows no rulings, so a sample that goes against one repeats it. */
+/* A new module session has no cgroup settings, so a sample that defies them has them resent. */
 static void check_divisor(struct targets *targets, struct cgroup *group, const struct event *event)
 {
 	const struct sample *sample = &event->sample;
@@ -156,7 +156,7 @@ static void check_divisor(struct targets *targets, struct cgroup *group, const s
 		tell_module(targets, group);
 }
 
-/* A sample's own name may be a thread's, so it serves only if it is the leader's. */
+/* A sample's comm may be a thread's, so it names the program only if it is the leader's. */
 static const char *program_of(const struct event *event, const struct process *process,
 			      const struct owner *owner)
 {
@@ -228,7 +228,7 @@ void targets_relabel(struct targets *targets, struct target *target)
 		process_meta_free(target->unread);
 		target->unread = NULL;
 	}
-	/* Until its first ruling, a target has no profile type and no endpoint. */
+	/* Until it is first relabelled, a target has no profile type and no endpoint. */
 	if (target->unread || target->relabeled_version == version)
 		return;
 	if (target->group)
@@ -239,7 +239,7 @@ void targets_relabel(struct targets *targets, struct target *target)
 	vec_free(&meta);
 }
 
-/* What the module has not thinned, because it takes a process to decide, is thinned here. */
+/* The module thins samples per cgroup. A rate that depends on the process is applied here. */
 uint64_t targets_admit(struct targets *targets, struct target *target, const struct sample *sample)
 {
 	uint32_t done = MAX(sample->divisor, 1), wanted;

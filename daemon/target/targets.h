@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Whose each sample is, and whether it is wanted. A target is the processes of one name in one
- * cgroup; or one process, or its threads of one name, where a rule or the source needs that. Drain
- * thread.
+ * Finds each sample's target, and decides whether the sample is wanted. A target is the processes
+ * of one name in one cgroup. Where a rule or the source needs that, it is one process, or that
+ * process's threads of one name. Drain thread.
  */
 #pragma once
 
@@ -21,14 +21,14 @@ struct target {
 		char comm[COMM_SIZE], program[COMM_SIZE];
 		char thread[COMM_SIZE]; /* only if a rule reads it */
 		uint32_t kernel_thread;
-		uint32_t process_meta; /* which are read */
+		uint32_t process_meta; /* from process_meta_wanted() */
 	} key;
 	struct cgroup *group; /* or NULL */
-	packed_pairs meta; /* its process's */
-	struct meta_read *unread; /* or NULL, once all of @meta have come */
+	packed_pairs meta; /* its process's meta labels */
+	struct meta_read *unread; /* the pending read of @meta, or NULL */
 	struct relabel_result relabeled;
 	uint64_t relabeled_version, located_at, used_at, samples;
-	unsigned int holders; /* waiting samples and watched heaps that point to it */
+	unsigned int holders; /* deferred samples and watched heaps that point to it */
 	bool overflowed;
 };
 
@@ -50,51 +50,50 @@ struct targets {
 void targets_init(struct targets *targets, struct pool *pool, struct proc_reader *reader);
 void targets_free(struct targets *targets);
 
-/* Comes before any other call. It borrows @settings and @source until the next. */
+/* Call this before any lookup. Borrows @settings and @source until it is called again. */
 void targets_configure(struct targets *targets, const struct targeting *settings,
 		       struct source *source);
 
-/* The result lasts until the next tick, or for as long as it has holders. */
+/* The result is valid until the next targets_tick(), or for as long as it has holders. */
 struct target *targets_find(struct targets *targets, const struct event *event,
 			    const struct process *process, const struct owner *owner);
 
-/* For a sample that is not counted: the module holds its cgroup until it is told otherwise. */
+/* Records the cgroup of a discarded sample, so that the sweep later frees it in the module. */
 void targets_notice(struct targets *targets, const struct event *event);
 
-/* Whether it is worth waiting for its labels. */
+/* Whether the target's meta labels are expected soon enough to wait for. */
 bool target_is_pending(const struct target *target);
 
 /*
- * Whether its last ruling found its process stuck, with facts unread that a rule needs. That rule
- * might drop it, so it is treated as dropped until they come.
+ * Whether a rule needs meta labels that could not be read yet, because the process is stuck. That
+ * rule might drop the target, so it is treated as dropped until they arrive.
  */
 static inline bool target_is_withheld(const struct target *target)
 {
 	return target->unread;
 }
 
-/* Returns what @sample is to weigh, or 0 if it is to be left out. Once for each sample. */
+/* Returns the sample's weight, or 0 if it is to be left out. Call it once for each sample. */
 uint64_t targets_admit(struct targets *targets, struct target *target, const struct sample *sample);
 
-/* The labels for a sample that was admitted. Past the cap on series, it folds @owner. */
+/* The labels for an admitted sample. Past the cap on series, @owner's names are replaced. */
 const packed_pairs *targets_label(struct targets *targets, struct target *target,
 				  struct owner *owner, bool *overflowed);
 
-/* Whether the cap has room for @labels, which have a request's among them. They end up unchanged.
- */
+/* Whether the cap has room for @labels, which include request labels. They end up unchanged. */
 bool targets_admit_request(struct targets *targets, packed_pairs *labels, const struct owner *owner,
 			   uint64_t time);
 
-/* About once a second. */
+/* Call this about once a second. */
 void targets_tick(struct targets *targets, uint64_t now);
 
-/* Brings @target's ruling up to date. */
+/* Brings @target->relabeled up to date. */
 void targets_relabel(struct targets *targets, struct target *target);
 
-/* Adds to @meta. Returns the name of its service, should nothing else give one. */
+/* Adds the target's meta labels to @meta. Returns the service name to use if no label gives one. */
 const char *target_meta_labels(const struct target *target, pair_list *meta);
 
-/* listing.c: what `status --targets --json` prints. */
+/* Returns what `status --targets --json` prints. It is in listing.c. */
 json_t *targets_list(struct targets *targets);
 
 /* For qsort() of pointers to targets: by cgroup, and then by name. */

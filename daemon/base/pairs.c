@@ -21,11 +21,8 @@ void pairs_set(pair_list *pairs, const char *name, const char *value)
 		at++;
 	if (at < pairs->len && !strcmp(pairs->at[at].name, name))
 		vec_remove(pairs, at);
-	if (!value || !*value)
-		return;
-	vec_reserve(pairs, 1);
-	memmove(pairs->at + at + 1, pairs->at + at, (pairs->len++ - at) * sizeof(struct pair));
-	pairs->at[at] = (struct pair){ name, value };
+	if (value && *value)
+		vec_insert(pairs, at, (struct pair){ name, value });
 }
 
 void pairs_merge(pair_list *pairs, const pair_list *from)

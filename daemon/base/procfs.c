@@ -13,7 +13,7 @@
 #define MAPS_READ_SIZE (4 * KIB)
 
 /* Only for files that never hang, since exit() may wait for a stream that is being read. */
-static FILE *procfs_open(pid_t task, const char *name)
+static FILE *open_stream(pid_t task, const char *name)
 {
 	char path[64];
 
@@ -21,7 +21,7 @@ static FILE *procfs_open(pid_t task, const char *name)
 	return fopen(path, "re");
 }
 
-static int open_descriptor(pid_t task, const char *name)
+int procfs_open(pid_t task, const char *name)
 {
 	char path[64];
 
@@ -29,9 +29,9 @@ static int open_descriptor(pid_t task, const char *name)
 	return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-static size_t read_text(pid_t task, const char *name, char *text, size_t size)
+size_t procfs_read(pid_t task, const char *name, char *text, size_t size)
 {
-	int fd = open_descriptor(task, name);
+	int fd = procfs_open(task, name);
 	size_t length = 0;
 	ssize_t got;
 
@@ -47,7 +47,7 @@ static size_t read_text(pid_t task, const char *name, char *text, size_t size)
 bool procfs_comm(pid_t task, char comm[COMM_SIZE])
 {
 	char text[COMM_SIZE + 1];
-	size_t length = read_text(task, "comm", text, sizeof(text));
+	size_t length = procfs_read(task, "comm", text, sizeof(text));
 
 	if (!length)
 		return false;
@@ -73,7 +73,7 @@ static void unescape_name(const char *name, char comm[COMM_SIZE])
 /* This reads `status`, because newer kernels take the process's exec lock for `stat`. */
 bool procfs_stat(pid_t task, struct procfs_stat *stat)
 {
-	FILE *file = procfs_open(task, "status");
+	FILE *file = open_stream(task, "status");
 	char *line = NULL, state = 0;
 	long threads = -1;
 	size_t size = 0;
@@ -105,7 +105,7 @@ bool procfs_birth(pid_t task, struct procfs_birth *birth)
 	char text[1024], *rest;
 	unsigned int flags;
 
-	read_text(task, "stat", text, sizeof(text));
+	procfs_read(task, "stat", text, sizeof(text));
 	/* The name may hold any byte, brackets too. */
 	rest = strrchr(text, ')');
 	if (!rest ||
@@ -190,7 +190,7 @@ static size_t visit_lines(struct maps_file *file, procfs_visitor *visit, void *c
 
 void procfs_open_maps(struct maps_file *file, pid_t task)
 {
-	*file = (struct maps_file){ .fd = open_descriptor(task, "maps") };
+	*file = (struct maps_file){ .fd = procfs_open(task, "maps") };
 	file->ended = file->fd < 0;
 }
 
@@ -244,14 +244,14 @@ static long find_number(FILE *file, const char *prefix, bool last)
 
 pid_t procfs_inner_id(pid_t pid)
 {
-	long inner = find_number(procfs_open(pid, "status"), "NSpid:\t", true);
+	long inner = find_number(open_stream(pid, "status"), "NSpid:\t", true);
 
 	return inner < 0 ? 0 : (pid_t)inner;
 }
 
 pid_t procfs_leader(pid_t task)
 {
-	long leader = find_number(procfs_open(task, "status"), "Tgid:", false);
+	long leader = find_number(open_stream(task, "status"), "Tgid:", false);
 
 	return leader < 0 ? 0 : (pid_t)leader;
 }
@@ -263,12 +263,12 @@ long procfs_number(const char *path)
 
 long procfs_uid(pid_t pid)
 {
-	return find_number(procfs_open(pid, "status"), "Uid:", false);
+	return find_number(open_stream(pid, "status"), "Uid:", false);
 }
 
 void procfs_cgroups(pid_t pid, procfs_cgroup_visitor *visit, void *context)
 {
-	FILE *file = procfs_open(pid, "cgroup");
+	FILE *file = open_stream(pid, "cgroup");
 	char *line = NULL;
 	size_t size = 0;
 
@@ -297,7 +297,7 @@ bool procfs_link(pid_t pid, const char *name, char *text, size_t size)
 
 void procfs_command_line(pid_t pid, char *text, size_t size)
 {
-	size_t length = read_text(pid, "cmdline", text, size);
+	size_t length = procfs_read(pid, "cmdline", text, size);
 
 	for (size_t i = 0; i + 1 < length; i++)
 		text[i] = (char)(text[i] ?: ' ');
@@ -309,7 +309,7 @@ bool procfs_has_moved(pid_t task, uint64_t stack_pointer)
 	char text[256], *last;
 	struct utsname system;
 
-	if (!read_text(task, "syscall", text, sizeof(text)))
+	if (!procfs_read(task, "syscall", text, sizeof(text)))
 		return false;
 	last = strrchr(text, ' ');
 	if (last)
@@ -325,7 +325,7 @@ bool procfs_has_moved(pid_t task, uint64_t stack_pointer)
 uint64_t procfs_auxv(pid_t pid, uint64_t type)
 {
 	uint64_t words[128];
-	size_t count = read_text(pid, "auxv", (char *)words, sizeof(words)) / sizeof(*words);
+	size_t count = procfs_read(pid, "auxv", (char *)words, sizeof(words)) / sizeof(*words);
 
 	for (size_t i = 0; i + 1 < count; i += 2) {
 		if (words[i] == type)

@@ -45,6 +45,12 @@ static inline bool map_entry_is_anonymous(const struct map_entry *mapped)
 	       starts_with(path, "/memfd:doublemapper") || strstr(path, "/libhugetlbfs.tmp.");
 }
 
+/* Opens /proc/@task/@name, or returns -1. */
+int procfs_open(pid_t task, const char *name);
+
+/* Reads as much of that file as fits before a NUL, and returns the length. */
+size_t procfs_read(pid_t task, const char *name, char *text, size_t size);
+
 struct procfs_stat {
 	char comm[COMM_SIZE];
 	pid_t parent;

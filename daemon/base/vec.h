@@ -45,6 +45,14 @@ static inline void *vec_grow(void *at, size_t *cap, size_t needed, size_t size)
 		(vec)->len += appended;                                                       \
 	} while (0)
 
+#define vec_insert(vec, index, ...)                                     \
+	do {                                                            \
+		vec_reserve(vec, 1);                                    \
+		memmove((vec)->at + (index) + 1, (vec)->at + (index),   \
+			((vec)->len++ - (index)) * vec_item_size(vec)); \
+		(vec)->at[index] = __VA_ARGS__;                         \
+	} while (0)
+
 /* Keeps the order of the other elements. */
 #define vec_remove(vec, index)                                \
 	memmove((vec)->at + (index), (vec)->at + (index) + 1, \

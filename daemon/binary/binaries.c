@@ -1,14 +1,26 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "binary/registry.h"
+#include "binary/binaries.h"
 
 #include <fcntl.h>
 #include <stdio.h>
+
+#include "base/backoff.h"
 
 #define TABLES_QUOTA_MIB 2048
 #define FIRST_RETRY_NS (10 * NS_PER_MS)
 #define FIRST_RETRY_AFTER_KILL_NS NS_PER_SEC /* the host may be out of memory */
 #define TICKS_NS (20 * NS_PER_MS) /* two kernel ticks at the lowest HZ */
 #define COARSEST_DATE_NS (2 * NS_PER_SEC)
+#define GRACE_NS (60 * NS_PER_SEC) /* before a sweep; a program that ran is likely to run again */
+
+/* Containers of one image have many files with equal contents, which share one set of tables. */
+struct known_tables {
+	struct tables_key {
+		uint64_t size, checksum;
+		char build_id[sizeof(((struct debug_id *)0)->build_id)];
+	} key;
+	struct file_tables *tables;
+};
 
 static struct binary *intern(struct binaries *binaries, enum binary_kind kind,
 			     const struct file_id *id, const char *path)
@@ -46,20 +58,20 @@ void binaries_init(struct binaries *binaries, struct pool *pool, struct pool *qu
 	binaries->unknown = intern(binaries, BINARY_ANONYMOUS, &(struct file_id){ 0 }, "[unknown]");
 }
 
-static void drop_versions(struct file_version **from)
+/* Unlinks and frees the version at *@link. */
+static void drop_version(struct file_version **link)
 {
-	while ((*from)->older) {
-		struct file_version *version = *from;
+	struct file_version *version = *link;
 
-		*from = version->older;
-		tables_release(version->tables);
-		free(version);
-	}
+	*link = version->older;
+	tables_release(version->tables);
+	free(version);
 }
 
-void binary_free(struct binary *binary)
+static void binary_free(struct binary *binary)
 {
-	drop_versions(&binary->newest);
+	while (binary->newest->older)
+		drop_version(&binary->newest);
 	free(binary->problem);
 	free(binary);
 }
@@ -274,7 +286,8 @@ static void back_off(struct binary *binary, const struct helper_reply *reply)
 
 	/* A job that took long, or timed out, is retried that much later. */
 	least = MAX(least, 10 * reply->took_ns);
-	binary->pause = backoff_next((struct backoff){ least, LONGEST_PAUSE_NS }, binary->pause);
+	binary->pause =
+		backoff_next((struct backoff){ least, BINARY_LONGEST_PAUSE_NS }, binary->pause);
 }
 
 static void on_loaded(void *context, const struct helper_reply *reply, int fd)
@@ -364,4 +377,55 @@ bool file_version_is_jit(const struct file_version *version)
 	return !version->tables && version->binary != version->binary->registry->unknown &&
 	       (version->binary->kind == BINARY_ANONYMOUS ||
 		starts_with(version->binary->path, "/memfd:") || version->binary->is_assembly);
+}
+
+void file_version_mark(const struct file_version *version, uint64_t now)
+{
+	version = file_version_settled(version);
+	((struct file_version *)version)->used_at = version->binary->used_at = now;
+}
+
+void binaries_mark_space(const struct space *space, uint64_t now)
+{
+	for (size_t i = 0; space && i < space->mappings.len; i++)
+		file_version_mark(binaries_version(&space->mappings.at[i]), now);
+}
+
+static void sweep_versions(struct binary *binary, uint64_t now)
+{
+	for (struct file_version **link = &binary->newest->older, *version; (version = *link);) {
+		if (!version->older || version->used_at + GRACE_NS > now)
+			link = &version->older;
+		else
+			drop_version(link);
+	}
+}
+
+static void sweep_tables(struct binaries *binaries)
+{
+	struct known_tables *known;
+
+	table_for_each(known, &binaries->known_tables) {
+		if (tables_is_shared(known->tables))
+			continue;
+		table_remove(&binaries->known_tables, &known->key, sizeof(known->key));
+		binaries->tables_bytes -= known->tables->size;
+		tables_release(known->tables);
+		free(known);
+	}
+}
+
+void binaries_sweep(struct binaries *binaries, uint64_t now)
+{
+	struct binary *binary;
+
+	table_for_each(binary, &binaries->by_key) {
+		if (binary->busy)
+			continue;
+		if (binary->kind == BINARY_FILE && binary->used_at + GRACE_NS <= now)
+			binary_free(table_remove(&binaries->by_key, &binary->id, binary->key_size));
+		else
+			sweep_versions(binary, now);
+	}
+	sweep_tables(binaries);
 }

@@ -14,8 +14,7 @@
 #define JOB_MAX_NS (120 * NS_PER_SEC)
 #define WARN_EVERY_NS (60 * NS_PER_SEC)
 
-struct job {
-	struct job *next;
+struct pool_job {
 	struct helper_request request;
 	int fd;
 	job_done *done;
@@ -25,7 +24,7 @@ struct job {
 
 struct helper {
 	struct child child; /* not running if the slot is free */
-	struct job *job;
+	struct pool_job *job;
 	uint64_t started, deadline;
 };
 
@@ -33,8 +32,8 @@ struct pool {
 	const text_list *debug_directories;
 	int epoll_fd;
 	struct helper helpers[MAX_HELPERS];
-	struct job *queue, **queue_end;
-	size_t jobs;
+	VEC(struct pool_job *) queue;
+	size_t jobs; /* queued or running */
 	uint64_t quiet_until;
 	ending_children killed;
 };
@@ -45,7 +44,6 @@ struct pool *pool_new(const text_list *debug_directories)
 
 	pool->debug_directories = debug_directories;
 	pool->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	pool->queue_end = &pool->queue;
 	return pool;
 }
 
@@ -63,47 +61,35 @@ static int start_helper(struct pool *pool, struct helper *helper, struct error *
 
 static void end_helper(struct pool *pool, struct helper *helper)
 {
-	epoll_ctl(pool->epoll_fd, EPOLL_CTL_DEL, helper->child.socket, NULL);
+	if (helper->child.pid)
+		epoll_ctl(pool->epoll_fd, EPOLL_CTL_DEL, helper->child.socket, NULL);
 	child_end(&helper->child, SIGKILL, &pool->killed);
 }
 
 void pool_rest(struct pool *pool)
 {
-	for (size_t i = 0; !pool->jobs && i < MAX_HELPERS; i++) {
-		if (pool->helpers[i].child.pid)
-			end_helper(pool, &pool->helpers[i]);
-	}
+	for (size_t i = 0; !pool->jobs && i < MAX_HELPERS; i++)
+		end_helper(pool, &pool->helpers[i]);
 }
 
-static void job_free(struct job *job)
+static void job_free(struct pool_job *job)
 {
 	if (job)
 		close_fd(&job->fd);
 	free(job);
 }
 
-static struct job *dequeue(struct pool *pool)
-{
-	struct job *job = pool->queue;
-
-	pool->queue = job->next;
-	if (!pool->queue)
-		pool->queue_end = &pool->queue;
-	return job;
-}
-
 void pool_free(struct pool *pool)
 {
 	if (!pool)
 		return;
-	for (struct helper *helper = pool->helpers; helper < pool->helpers + MAX_HELPERS;
-	     helper++) {
-		if (helper->child.pid)
-			end_helper(pool, helper);
-		job_free(helper->job);
+	for (size_t i = 0; i < MAX_HELPERS; i++) {
+		end_helper(pool, &pool->helpers[i]);
+		job_free(pool->helpers[i].job);
 	}
-	while (pool->queue)
-		job_free(dequeue(pool));
+	vec_for_each(job, &pool->queue)
+		job_free(*job);
+	vec_free(&pool->queue);
 	children_free(&pool->killed);
 	close_fd(&pool->epoll_fd);
 	free(pool);
@@ -112,31 +98,27 @@ void pool_free(struct pool *pool)
 void pool_submit(struct pool *pool, const struct helper_request *request, int fd, job_done *done,
 		 void *context)
 {
-	struct job *job = xzalloc(sizeof(*job));
+	struct pool_job *job = xzalloc(sizeof(*job));
 
-	*job = (struct job){ NULL, *request, fd, done, context, false };
-	*pool->queue_end = job;
-	pool->queue_end = &job->next;
+	*job = (struct pool_job){ *request, fd, done, context, false };
+	vec_push(&pool->queue, job);
 	pool->jobs++;
 }
 
 void pool_hurry(struct pool *pool, const void *context)
 {
-	struct job **link = &pool->queue, *job;
+	for (size_t i = 0; i < pool->queue.len; i++) {
+		struct pool_job *job = pool->queue.at[i];
 
-	while (*link && (*link)->context != context)
-		link = &(*link)->next;
-	job = *link;
-	if (!job || job == pool->queue)
-		return;
-	*link = job->next;
-	if (!job->next)
-		pool->queue_end = link;
-	job->next = pool->queue;
-	pool->queue = job;
+		if (job->context == context) {
+			vec_remove(&pool->queue, i);
+			vec_insert(&pool->queue, 0, job);
+			return;
+		}
+	}
 }
 
-static void retry(struct pool *pool, struct job *job, const struct helper_reply *reply)
+static void retry(struct pool *pool, struct pool_job *job, const struct helper_reply *reply)
 {
 	const struct helper_request *request = &job->request;
 
@@ -148,15 +130,12 @@ static void retry(struct pool *pool, struct job *job, const struct helper_reply 
 		pool->quiet_until = now_ns() + WARN_EVERY_NS;
 	}
 	job->retried = true;
-	job->next = pool->queue;
-	pool->queue = job;
-	if (!job->next)
-		pool->queue_end = &job->next;
+	vec_insert(&pool->queue, 0, job);
 }
 
 static void finish(struct pool *pool, struct helper *helper, struct helper_reply *reply, int fd)
 {
-	struct job *job = helper->job;
+	struct pool_job *job = helper->job;
 
 	helper->job = NULL;
 	if (job && reply->killed && !job->retried) {
@@ -164,7 +143,8 @@ static void finish(struct pool *pool, struct helper *helper, struct helper_reply
 	} else if (job) {
 		pool->jobs--;
 		reply->took_ns = now_ns() - helper->started;
-		job->done(job->context, reply, fd);
+		if (job->done)
+			job->done(job->context, reply, fd);
 		job_free(job);
 	}
 	close_fd(&fd);
@@ -225,10 +205,11 @@ static void dispatch(struct pool *pool, uint64_t now)
 {
 	struct helper *helper;
 
-	while (pool->queue && (helper = choose_helper(pool, now))) {
+	while (pool->queue.len && (helper = choose_helper(pool, now))) {
 		struct helper_reply refusal = { .outcome = OUTCOME_MISSING };
-		struct job *job = dequeue(pool);
+		struct pool_job *job = pool->queue.at[0];
 
+		vec_remove(&pool->queue, 0);
 		helper->job = job;
 		helper->started = now;
 		helper->deadline = now + SILENCE_MAX_NS;
@@ -257,22 +238,17 @@ void pool_run(struct pool *pool, int timeout_ms)
 	     helper++) {
 		if (helper->job && count >= 0 && now > helper->deadline)
 			abandon(pool, helper, false);
-		else if (helper->child.pid && !helper->job && !pool->queue && idle++)
+		else if (helper->child.pid && !helper->job && !pool->queue.len && idle++)
 			end_helper(pool, helper);
 	}
 	dispatch(pool, now_ns());
 	children_reap(&pool->killed);
 }
 
-/* If it cannot start, the first job will say why. */
-static void on_warm(void *context, const struct helper_reply *reply, int fd)
-{
-	(void)context, (void)reply, (void)fd;
-}
-
+/* A failure to start the helper is ignored here, since the first real job will report it. */
 void pool_warm(struct pool *pool)
 {
-	pool_submit(pool, &(struct helper_request){ .type = JOB_NOTHING }, -1, on_warm, NULL);
+	pool_submit(pool, &(struct helper_request){ .type = JOB_NOTHING }, -1, NULL, NULL);
 	pool_run(pool, 0);
 }
 

@@ -3,7 +3,8 @@
  * The versions of the kernel's symbol table. Kernel frames are unwound without tables, so a sample
  * never waits: it refers to the version that is being read, or is about to be. Drain thread.
  */
-#include "binary/registry.h"
+#include "base/backoff.h"
+#include "binary/binaries.h"
 
 #define FIRST_PAUSE_NS NS_PER_SEC
 
@@ -17,8 +18,8 @@ static void on_loaded(void *context, const struct helper_reply *reply, int fd)
 		kernel->newest->tables = tables_hold(older);
 	kernel->registry->kernel_stale |= reply->outcome == OUTCOME_MISSING;
 	/* Without a backoff, code that kallsyms omits, such as hidden BPF, causes rereads. */
-	kernel->pause =
-		backoff_next((struct backoff){ FIRST_PAUSE_NS, LONGEST_PAUSE_NS }, kernel->pause);
+	kernel->pause = backoff_next((struct backoff){ FIRST_PAUSE_NS, BINARY_LONGEST_PAUSE_NS },
+				     kernel->pause);
 }
 
 static bool in_own_text(const struct file_tables *tables, uint64_t address)

@@ -17,9 +17,8 @@
 #include "report/output.h"
 #include "source/affinity.h"
 #include "source/placement.h"
-#include "symbolize/fetched.h"
+#include "symbolize/stripped.h"
 #include "symbolize/symbolize.h"
-#include "symbolize/unnamed.h"
 
 #define PROGRESS_NS (250 * NS_PER_MS)
 #define ATTACH_MAX_NS (30 * NS_PER_SEC)
@@ -398,14 +397,14 @@ static struct profile *symbolize(struct record *record, const struct interval *i
 
 	if (client) {
 		vec_push(directories, record->servers.cache);
-		fetched_attach(client, interval, &symbolizer);
+		stripped_fetch(client, interval, &symbolizer);
 		debuginfod_wait(client);
-		fetched_attach(client, interval, &symbolizer);
+		stripped_fetch(client, interval, &symbolizer);
 		debuginfod_free(client);
 	}
 	profile = symbolize_interval(interval, &symbolizer);
 	pool_free(symbolizer.pool);
-	unnamed_tell(interval, record->servers.urls.len);
+	stripped_log(interval, record->servers.urls.len);
 	return profile;
 }
 

@@ -8,7 +8,6 @@
 
 #include "base/procfs.h"
 #include "collect/pipeline.h"
-#include "source/scope.h"
 
 #define QUIET_TICK_MS 2000 /* a filling ring or any side-band record wakes the loop sooner */
 #define TICK_MS 100

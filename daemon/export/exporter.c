@@ -5,7 +5,7 @@
 
 #include "base/thread.h"
 #include "export/scraper.h"
-#include "symbolize/fetched.h"
+#include "symbolize/stripped.h"
 #include "symbolize/symbolize.h"
 
 #define QUEUE_BEHIND 4
@@ -48,7 +48,7 @@ static void use_servers(struct exporter *exporter, struct config *config,
 		exporter->debuginfod = debuginfod_new(&config->debuginfod);
 	}
 	if (exporter->debuginfod)
-		fetched_attach(exporter->debuginfod, interval, symbolizer);
+		stripped_fetch(exporter->debuginfod, interval, symbolizer);
 }
 
 struct profile *exporter_symbolize(struct exporter *exporter, const struct interval *interval,

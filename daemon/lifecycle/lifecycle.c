@@ -14,7 +14,7 @@
 #include "service/status_socket.h"
 #include "sink/sink.h"
 #include "source/placement.h"
-#include "target/rule_warnings.h"
+#include "target/relabel_result.h"
 
 #define FLUSH_NS (10 * NS_PER_SEC)
 

@@ -1,11 +1,18 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "process/maps_scan.h"
 
-#include "base/procfs.h"
-#include "process/moved_code.h"
-
 #define MOST_MAPPINGS 5120
 #define LINES_AT_ONCE 4096
+
+/*
+ * Huge-page loaders copy a file's code to anonymous memory at the same address. /proc then shows
+ * executable memory between two mappings of that file. A scan attributes such a gap to the file.
+ */
+struct moved_code {
+	struct map_entry file; /* the last line, or the last before @gap; its path is not kept */
+	bool file_is_executable;
+	struct map_entry gap; /* anonymous code after @file, which has not been passed on yet */
+};
 
 /* Belongs to the worker until the read is done. A hung read may outlast its scan. */
 struct maps_read {
@@ -18,20 +25,72 @@ struct maps_read {
 	VEC(char) paths; /* their paths, one after another */
 };
 
-static void keep_code(void *context, const struct map_entry *mapped, bool executable)
+struct mapping mapping_of(struct binaries *binaries, const struct map_entry *mapped, uint64_t time)
 {
-	struct maps_read *lines = context;
+	struct binary *binary = binaries_intern(binaries, mapped);
+	/* Old kernels give the vDSO's address as its offset. */
+	uint64_t offset = binary->kind == BINARY_VDSO ? 0 : mapped->offset;
 
-	(void)executable;
+	return (struct mapping){ mapped->start, mapped->end, offset, time, binary };
+}
+
+void mapping_enter(struct space **space, struct mapping mapping)
+{
+	if (mapping.binary->kind == BINARY_ANONYMOUS && space_size(*space) >= MANY_MAPPINGS)
+		space_join(*space, &mapping);
+	space_map(space, &mapping);
+}
+
+static void keep_code(struct maps_read *lines, const struct map_entry *mapped)
+{
 	vec_push(&lines->code, *mapped);
 	vec_append(&lines->paths, mapped->path, strlen(mapped->path) + 1);
 }
 
-static void take_line(void *context, const struct map_entry *mapped, bool executable)
+static uint64_t load_bias(const struct map_entry *mapped)
+{
+	return mapped->start - mapped->offset;
+}
+
+/* The neighbour whose load bias the gap has, or NULL. Some linkers vary the bias by segment. */
+static const struct map_entry *find_neighbour(const struct moved_code *moved,
+					      const struct map_entry *next, bool executable)
+{
+	if (memcmp(&next->id, &moved->file.id, sizeof(next->id)) != 0)
+		return NULL;
+	if (load_bias(next) == load_bias(&moved->file))
+		return next;
+	if (moved->gap.start != moved->file.end || moved->gap.end != next->start)
+		return NULL;
+	return moved->file_is_executable ? &moved->file : executable ? next : NULL;
+}
+
+static void take_line(void *context, const struct map_entry *line, bool executable)
 {
 	struct maps_read *lines = context;
+	struct moved_code *moved = &lines->moved;
+	struct map_entry *gap = &moved->gap;
+	bool anonymous = map_entry_is_anonymous(line);
 
-	moved_code_filter(&lines->moved, mapped, executable, keep_code, lines);
+	if (executable && anonymous && line->path[0] != '[' && moved->file.end &&
+	    (!gap->end || line->start == gap->end)) {
+		*gap = (struct map_entry){ gap->start ?: line->start, line->end, .path = "" };
+		return;
+	}
+	if (gap->end) {
+		const struct map_entry *neighbour = find_neighbour(moved, line, executable);
+
+		if (neighbour)
+			*gap = (struct map_entry){ gap->start, gap->end,
+						   gap->start - load_bias(neighbour), line->id,
+						   line->path };
+		keep_code(lines, gap);
+	}
+	*moved = (struct moved_code){ .file_is_executable = executable };
+	if (!anonymous)
+		moved->file = *line;
+	if (executable)
+		keep_code(lines, line);
 }
 
 static bool read_from_start(struct maps_read *lines, pid_t task)

@@ -6,9 +6,12 @@
  */
 #pragma once
 
-#include "process/mapping.h"
+#include "binary/binaries.h"
 #include "process/proc_reader.h"
 #include "process/program.h"
+
+/* Past this many mappings, anonymous neighbours are joined, and a file's repeats are skipped. */
+#define MANY_MAPPINGS 4096
 
 struct maps_scan {
 	struct space *later; /* the caller adds here what is mapped during the scan */
@@ -25,6 +28,10 @@ struct maps_scan {
 	struct maps_read *lines;
 	uint64_t time;
 };
+
+/* A mapping enters a space through these, whether it comes from /proc or from an event. */
+struct mapping mapping_of(struct binaries *binaries, const struct map_entry *mapped, uint64_t time);
+void mapping_enter(struct space **space, struct mapping mapping);
 
 /* Reads nothing yet. @process comes from process_read(). */
 struct maps_scan *maps_scan_new(struct binaries *binaries, struct proc_read process);

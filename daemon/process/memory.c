@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "process/memory.h"
 
-#include <fcntl.h>
-#include <stdlib.h>
 #include <sys/uio.h>
 #include <unistd.h>
+
+#include "base/procfs.h"
 
 #define PAGEMAP_PRESENT (UINT64_C(1) << 63)
 #define PAGEMAP_SWAPPED (UINT64_C(1) << 62)
@@ -12,26 +12,17 @@
 #define SWAP_INS_PER_SECOND 256
 #define SWAP_IN_BURST 1024
 
-static int open_file(uint32_t task, const char *name)
-{
-	char *path = xasprintf("/proc/%u/%s", task, name);
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-
-	free(path);
-	return fd;
-}
-
 /* Tries both ids: an exited leader has no memory, and any other thread may have gone. */
 void process_memory_open(struct process_memory *memory, uint32_t pid, uint32_t task)
 {
-	const uint32_t ways[] = { task, pid };
+	const pid_t ids[] = { (pid_t)task, (pid_t)pid };
 
 	memory->pid = pid;
 	memory->task = task;
-	for (size_t i = 0; i < ARRAY_SIZE(ways) && !memory->is_open; i++) {
-		memory->mem = open_file(ways[i], "mem");
+	for (size_t i = 0; i < ARRAY_SIZE(ids) && !memory->is_open; i++) {
+		memory->mem = procfs_open(ids[i], "mem");
 		memory->is_open = memory->mem >= 0;
-		memory->pagemap = memory->is_open ? open_file(ways[i], "pagemap") : -1;
+		memory->pagemap = memory->is_open ? procfs_open(ids[i], "pagemap") : -1;
 	}
 }
 

@@ -5,7 +5,6 @@
 
 #include "base/procfs.h"
 #include "process/maps_scan.h"
-#include "source/scope.h"
 
 #define SLICE_NS (50 * NS_PER_MS)
 #define REST_PER_SLICE 3
@@ -274,8 +273,8 @@ static void on_mmap(struct processes *processes, const struct event *event)
 	/* The first file mapped after an exec is the program. An executable stack comes earlier. */
 	if (process->just_began && event->mapped.id.inode) {
 		if (process->run_by_link)
-			program_name_from_path(process->program, event->mapped.path);
-		executable_from_path(process->executable, event->mapped.path);
+			name_from_path(process->program, COMM_SIZE, event->mapped.path);
+		name_from_path(process->executable, EXECUTABLE_SIZE, event->mapped.path);
 		process->main_binary = process->epoch == processes->epoch ? mapping.binary : NULL;
 		process->just_began = false;
 	}

@@ -15,7 +15,7 @@ struct process {
 	uint64_t serial; /* never 0, and never reused; an exec takes a new one */
 	char comm[COMM_SIZE];
 	char program[COMM_SIZE]; /* see program.h; "" if it is not known */
-	char executable[EXECUTABLE_SIZE]; /* its file's base name; "" if it is not known */
+	char executable[EXECUTABLE_SIZE]; /* its file's base name (a script's interpreter), or "" */
 	struct space *space;
 	const struct binary *main_binary; /* the file that exec mapped, if that was seen */
 	struct maps_scan *scan; /* while it runs, @space is the old one, or space_unread() */

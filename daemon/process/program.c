@@ -14,23 +14,13 @@ bool program_name_is_link(const char *name)
 	return !strcmp(name, "exe") || made_of(name, DIGITS);
 }
 
-static void name_from_path(char *name, size_t size, const char *path)
+void name_from_path(char *name, size_t size, const char *path)
 {
 	const char *file = basename(path);
 	size_t length = strlen(file) - (ends_with(file, DELETED) ? strlen(DELETED) : 0);
 
 	if (length && !starts_with(path, "/memfd:"))
 		snprintf(name, size, "%.*s", (int)length, file);
-}
-
-void program_name_from_path(char name[COMM_SIZE], const char *path)
-{
-	name_from_path(name, COMM_SIZE, path);
-}
-
-void executable_from_path(char name[EXECUTABLE_SIZE], const char *path)
-{
-	name_from_path(name, EXECUTABLE_SIZE, path);
 }
 
 /* The kernel leaves the path that exec was given at the top of the stack, above the arguments. */
@@ -54,13 +44,13 @@ void program_name_read(pid_t pid, char name[COMM_SIZE], char executable[EXECUTAB
 
 	if (!procfs_comm(pid, comm) || !procfs_link(pid, "exe", file, sizeof(file)))
 		return;
-	executable_from_path(executable, file);
-	program_name_from_path(of_file, file);
+	name_from_path(executable, EXECUTABLE_SIZE, file);
+	name_from_path(of_file, COMM_SIZE, file);
 	/* Usually comm is the file's name. If not, it is a script, a link, or a renamed process. */
 	if (strcmp(comm, of_file) != 0 && read_exec_path(pid, path))
-		program_name_from_path(comm, path);
+		name_from_path(comm, COMM_SIZE, path);
 	if (program_name_is_link(comm))
-		program_name_from_path(name, file);
+		name_from_path(name, COMM_SIZE, file);
 	else
 		memcpy(name, comm, COMM_SIZE);
 }

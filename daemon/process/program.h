@@ -14,11 +14,8 @@
 /* Whether @name is only that of a link in /proc, such as /proc/self/exe or /proc/self/fd/3. */
 bool program_name_is_link(const char *name);
 
-/* Names it after its file. A file in memory has no name of use, and leaves @name alone. */
-void program_name_from_path(char name[COMM_SIZE], const char *path);
-
-/* The name of the executable file itself, which for a script is its interpreter's. */
-void executable_from_path(char name[EXECUTABLE_SIZE], const char *path);
+/* Sets @name to the base name of @path. A memfd has no useful name, and leaves @name unchanged. */
+void name_from_path(char *name, size_t size, const char *path);
 
 /* For a process whose exec was not seen. Leaves both names unchanged on failure. Can hang. */
 void program_name_read(pid_t pid, char name[COMM_SIZE], char executable[EXECUTABLE_SIZE]);

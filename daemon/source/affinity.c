@@ -4,7 +4,7 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include "source/scope.h"
+#include "source/source.h"
 
 /* One cpu_set_t holds only 1,024 CPUs. */
 typedef cpu_set_t wide_cpu_set[PYROPROF_MAX_CPUS / CPU_SETSIZE];

@@ -92,9 +92,7 @@ static int request(struct control *control, enum pyroprof_command command,
 int control_send(struct control *control, enum pyroprof_command command,
 		 const struct control_setting *settings, size_t count)
 {
-	struct reply reply = { 0 };
-
-	return request(control, command, settings, count, NULL, &reply);
+	return request(control, command, settings, count, NULL, &(struct reply){ 0 });
 }
 
 int control_configure(struct control *control, const struct control_setting *settings, size_t count,

@@ -183,30 +183,25 @@ static void perf_stop(void *state)
 	perf_set_stop(perf->sideband);
 }
 
-/*
- * Each task has its own timers, so the time since their last tick is not sampled when it exits. The
- * event's count still includes that time, as well as kernel time that we may not sample.
- */
-static void count_unsampled(struct perf *perf, uint64_t counted_ns, uint64_t lost)
-{
-	const struct perf_set *samples = perf->samples;
-	uint64_t periods = counted_ns / samples->attr.sample_period;
-	uint64_t missing = losses_unsampled(periods, perf->taken + lost);
-
-	if (samples->attr.inherit)
-		perf->unsampled = MAX(perf->unsampled, missing);
-}
-
 static void perf_losses(void *state, enum profile_type type, struct losses *losses)
 {
 	struct perf *perf = state;
 	struct perf_set *samples = perf->samples;
 	struct perf_counts counts = perf_set_read(samples);
+	uint64_t missing;
 
 	(void)type;
 	/* The ring reports a loss only with the next record, and there may never be one. */
 	losses->samples[LOSS_RING_FULL] = MAX(samples->lost, counts.lost);
-	count_unsampled(perf, counts.value, losses->samples[LOSS_RING_FULL]);
+	/*
+	 * Each task has its own timers, so the time since their last tick is not sampled when it
+	 * exits. The event's count includes that time, as well as kernel time that we may not
+	 * sample.
+	 */
+	missing = losses_unsampled(counts.value / samples->attr.sample_period,
+				   perf->taken + losses->samples[LOSS_RING_FULL]);
+	if (samples->attr.inherit)
+		perf->unsampled = MAX(perf->unsampled, missing);
 	losses->samples[LOSS_UNSAMPLED] = perf->unsampled;
 	losses->weight = losses_total(losses) * samples->attr.sample_period;
 	losses->cpu_failures = samples->cpu_failures;

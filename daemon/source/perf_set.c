@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/procfs.h"
-#include "source/scope.h"
 
 struct perf_cpu {
 	struct stream *stream;

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/work_queue.h"
-#include "source/scope.h"
 
 #define STAT_FIELD_NAME 2
 #define STAT_FIELD_PROCESSOR 39
@@ -24,15 +23,10 @@ struct placement_check {
 /* Reads the file under task/, since /proc/TID/stat sums over every thread of the process. */
 static int last_cpu_of(pid_t tid)
 {
-	char path[64], text[2048], *field;
-	FILE *file;
+	char name[32], text[2048], *field;
 
-	snprintf(path, sizeof(path), "/proc/%d/task/%d/stat", tid, tid);
-	file = fopen(path, "re");
-	if (!file)
-		return -1;
-	text[fread(text, 1, sizeof(text) - 1, file)] = '\0';
-	fclose(file);
+	snprintf(name, sizeof(name), "task/%d/stat", tid);
+	procfs_read(tid, name, text, sizeof(text));
 	field = strrchr(text, ')');
 	for (int number = STAT_FIELD_NAME; field && number < STAT_FIELD_PROCESSOR; number++)
 		field = strchr(field + 1, ' ');

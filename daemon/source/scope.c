@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "source/scope.h"
-
 #include "base/table.h"
+#include "source/source.h"
 
 static void add_descendants(pid_t root, pid_list *pids)
 {

@@ -7,6 +7,7 @@
 
 #include "base/cpus.h"
 #include "base/log.h"
+#include "base/procfs.h"
 #include "model/event.h"
 
 #define SOURCE_DEFAULT_HZ 99
@@ -69,6 +70,9 @@ struct losses {
 };
 
 struct source;
+
+/* Appends the processes now in scope: for a cgroup all, since any may join it. Any thread. */
+void scope_list(const struct source_config *config, pid_list *pids);
 
 /* Starts sampling. "auto" takes the first source that opens, and warns of those that did not. */
 struct source *source_open(const struct source_config *config, struct error *error);

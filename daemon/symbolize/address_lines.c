@@ -7,9 +7,8 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "symbolize/go_lines.h"
-
 #define MAX_INLINED 256
+#define MAX_GO_INLINED 64
 
 /* Even one address inflates all the DWARF, so the next read waits this many times as long. */
 #define PAUSE_FOR_MOST 20 /* if most of the addresses are new */
@@ -114,6 +113,16 @@ static const char *read_text(struct file_tables *tables, struct reader *answer)
 	return kept;
 }
 
+static struct address_lines *lines_new(struct file_tables *tables, uint64_t address, uint32_t count,
+				       bool from_dwarf)
+{
+	struct address_lines *entry =
+		arena_alloc(&tables->names, sizeof(*entry) + count * sizeof(*entry->lines));
+
+	*entry = (struct address_lines){ address, count, from_dwarf };
+	return entry;
+}
+
 static void read_description(const struct inquiry *inquiry, uint64_t address, struct reader *answer)
 {
 	struct file_tables *tables = inquiry->tables;
@@ -123,11 +132,7 @@ static void read_description(const struct inquiry *inquiry, uint64_t address, st
 	answer->failed |= !count || count > MAX_INLINED;
 	if (answer->failed)
 		return;
-	description = arena_alloc(&tables->names,
-				  sizeof(*description) + count * sizeof(*description->lines));
-	description->address = address;
-	description->count = count;
-	description->from_dwarf = inquiry->with_dwarf;
+	description = lines_new(tables, address, count, inquiry->with_dwarf);
 	for (struct profile_line *line = description->lines; count--; line++) {
 		line->line = reader_u32(answer);
 		line->start_line = reader_u32(answer);
@@ -222,6 +227,38 @@ void load_debug_file(struct pool *pool, struct interval_mapping *mapping)
 		pool_run(pool, 100);
 }
 
+/* Even a stripped Go program has its pclntab. The cached strings point into the mapped tables. */
+static bool add_go_lines(struct file_tables *tables, uint64_t address)
+{
+	struct go_line lines[MAX_GO_INLINED];
+	size_t count = pclntab_lines(&tables->go, address, lines, ARRAY_SIZE(lines));
+	struct address_lines *description;
+
+	if (!count)
+		return false;
+	description = lines_new(tables, address, count, true);
+	for (size_t i = 0; i < count; i++)
+		description->lines[i] = (struct profile_line){ .name = lines[i].name,
+							       .system_name = lines[i].name,
+							       .file = lines[i].file,
+							       .line = lines[i].line,
+							       .start_line = lines[i].start_line };
+	table_put(&tables->named, &description->address, sizeof(address), description);
+	return true;
+}
+
+/* Caches the lines of those of @addresses that are in Go code, and takes them off the list. */
+static void find_go_lines(struct file_tables *tables, address_list *addresses)
+{
+	size_t kept = 0;
+
+	vec_for_each(address, addresses) {
+		if (!has_lines(tables, *address) && !add_go_lines(tables, *address))
+			addresses->at[kept++] = *address;
+	}
+	addresses->len = kept;
+}
+
 static bool dwarf_is_due(const struct file_tables *tables, const address_list *addresses)
 {
 	size_t fresh = 0;
@@ -238,8 +275,8 @@ void address_lines_find(struct pool *pool, const struct interval_mapping *mappin
 {
 	struct file_tables *tables = mapping->tables;
 
-	if (lines != LINES_NONE)
-		go_lines_find(tables, addresses);
+	if (lines != LINES_NONE && go_lines_known(tables))
+		find_go_lines(tables, addresses);
 	if (lines != LINES_NONE && tables->info.has_dwarf && !tables->dwarf_failed &&
 	    (lines == LINES_NOW || dwarf_is_due(tables, addresses))) {
 		uint64_t took_before = tables->dwarf_took;

@@ -24,6 +24,11 @@ struct address_lines {
 	struct profile_line lines[]; /* the innermost first; a name may be empty */
 };
 
+static inline bool go_lines_known(const struct file_tables *tables)
+{
+	return tables->go.version && tables->go.funcdata.left;
+}
+
 /* Caches the lines of @addresses, and may wait for a helper. Reorders and shortens the list. */
 void address_lines_find(struct pool *pool, const struct interval_mapping *mapping,
 			address_list *addresses, enum lines_wanted lines);

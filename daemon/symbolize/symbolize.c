@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 #include "symbolize/causes.h"
-#include "symbolize/go_lines.h"
 
 #define DELETED " (deleted)"
 #define UNKNOWN_EXTENT (UINT64_C(1) << 40)
@@ -227,20 +226,6 @@ static const char *or_unknown(const char *name)
 	return *name ? name : PROFILE_FRAME_UNKNOWN;
 }
 
-static void fill_values(struct namer *namer, struct amount amount, bool in_use, int64_t *values)
-{
-	double *carried = &namer->carried[in_use];
-
-	if (profile_types[namer->interval->type].column_count == 1) {
-		values[0] = (int64_t)amount.weight;
-		return;
-	}
-	values += in_use ? 2 : 0;
-	values[0] = (int64_t)(amount.count + *carried + 0.5);
-	values[1] = (int64_t)amount.weight;
-	*carried += amount.count - (double)values[0];
-}
-
 /* Lost samples have no @owner. */
 static struct profile_labels add_labels(struct namer *namer, const struct owner *owner,
 					uint32_t labels, const char *cause)
@@ -286,9 +271,16 @@ static struct profile_labels labels_of(struct namer *namer, const struct stack *
 static void add_sample(struct namer *namer, struct amount amount, bool in_use,
 		       struct profile_labels labels)
 {
-	int64_t values[TYPE_COLUMNS_MAX] = { 0 };
+	int64_t values[TYPE_COLUMNS_MAX] = { 0 }, *pair = values + (in_use ? 2 : 0);
+	double *carried = &namer->carried[in_use];
 
-	fill_values(namer, amount, in_use, values);
+	if (profile_types[namer->interval->type].column_count == 1) {
+		values[0] = (int64_t)amount.weight;
+	} else {
+		pair[0] = (int64_t)(amount.count + *carried + 0.5);
+		pair[1] = (int64_t)amount.weight;
+		*carried += amount.count - (double)pair[0];
+	}
 	profile_add_sample(namer->profile, namer->stack.at, namer->stack.len, values, labels);
 }
 

@@ -15,6 +15,11 @@
 #define SIDECAR_WAIT_NS (3 * NS_PER_SEC)
 #define FORGET_AFTER_NS (2 * NS_PER_SEC) /* its last tasks may still be exiting */
 
+/* The body may remove the current cgroup. */
+#define for_each_cgroup(group, groups)                \
+	for (int by_path = 0; by_path < 2; by_path++) \
+		table_for_each(group, by_path ? &(groups)->by_path : &(groups)->by_id)
+
 #define COPY(array, text) snprintf(array, sizeof(array), "%s", (text) ?: "")
 
 static void ask_for_pod(struct cgroup *group);
@@ -146,27 +151,12 @@ void cgroups_init(struct cgroups *groups, struct pool *pool)
 	procfs_cgroups(getpid(), note_hierarchy, &groups->has_named_hierarchy);
 }
 
-typedef VEC(struct cgroup *) group_list;
-
-static group_list list_all(const struct cgroups *groups)
-{
-	group_list all = { 0 };
-	struct cgroup *group;
-
-	table_for_each(group, &groups->by_id)
-		vec_push(&all, group);
-	table_for_each(group, &groups->by_path)
-		vec_push(&all, group);
-	return all;
-}
-
 void cgroups_free(struct cgroups *groups)
 {
-	group_list all = list_all(groups);
+	struct cgroup *group;
 
-	vec_for_each(group, &all)
-		group_free(*group);
-	vec_free(&all);
+	for_each_cgroup(group, groups)
+		group_free(group);
 	table_free(&groups->by_id);
 	table_free(&groups->by_path);
 }
@@ -174,16 +164,15 @@ void cgroups_free(struct cgroups *groups)
 void cgroups_configure(struct cgroups *groups, const struct targeting *settings,
 		       struct control *control)
 {
-	group_list all = list_all(groups);
+	struct cgroup *group;
 
 	groups->settings = settings;
 	groups->control = control;
-	vec_for_each(group, &all) {
-		(*group)->version = ++groups->last_version;
+	for_each_cgroup(group, groups) {
+		group->version = ++groups->last_version;
 		/* The new settings may lead to its metadata, so retry at once. */
-		(*group)->retry_at = 1;
+		group->retry_at = 1;
 	}
-	vec_free(&all);
 }
 
 struct cgroup *cgroups_by_id(struct cgroups *groups, uint64_t id, uint64_t time)
@@ -269,18 +258,15 @@ static bool is_named(const struct cgroup *group)
 
 void cgroups_refresh(struct cgroups *groups, uint64_t now)
 {
-	group_list all = list_all(groups);
+	struct cgroup *group;
 
-	vec_for_each(at, &all) {
-		struct cgroup *group = *at;
-
+	for_each_cgroup(group, groups) {
 		if (group->state.removed)
 			continue;
 		if (group->retry_at && group->retry_at <= now && !is_named(group))
 			ask_for_container(group);
 		ask_for_pod(group);
 	}
-	vec_free(&all);
 }
 
 /* A cgroup that this session does not hold, as after a change of rate, counts as removed. */
@@ -302,10 +288,9 @@ void cgroups_poll(struct cgroups *groups)
 
 void cgroups_sweep(struct cgroups *groups, uint64_t now)
 {
-	group_list all = list_all(groups);
+	struct cgroup *group;
 
-	vec_for_each(at, &all) {
-		struct cgroup *group = *at;
+	for_each_cgroup(group, groups) {
 		bool unused = !group->users && !group->container.busy && !group->pod.busy;
 
 		if (group->sampled_at + FORGET_AFTER_NS > now)
@@ -320,5 +305,4 @@ void cgroups_sweep(struct cgroups *groups, uint64_t now)
 			table_remove(&groups->by_path, group->path, strlen(group->path));
 		group_free(group);
 	}
-	vec_free(&all);
 }

@@ -7,7 +7,6 @@
 #include "model/labels.h"
 #include "model/meta_labels.h"
 #include "target/endpoints.h"
-#include "target/ports.h"
 
 #define ECS_LABEL META_DOCKER_LABEL "com_amazonaws_ecs_"
 #define NOMAD_LABEL META_DOCKER_LABEL "com_hashicorp_nomad_"
@@ -212,6 +211,47 @@ static const struct relabel_rule *apply_rules(const relabel_rules *rules, pair_l
 			pairs_set(meta, lent[i].name, NULL);
 	}
 	return dropped_by;
+}
+
+/* In the order of a port's fields in META_PORTS_OF. */
+static const char *const port_fields[] = { META_CONTAINER_PORT "number",
+					   META_CONTAINER_PORT "protocol",
+					   META_CONTAINER_PORT "name" };
+
+/* Whether @rules can distinguish one port from another. */
+static bool ports_are_read(const relabel_rules *rules)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(port_fields); i++) {
+		if (relabel_reads(rules, port_fields[i]))
+			return true;
+	}
+	vec_for_each(rule, rules) {
+		if (relabel_has_source(rule, CHOICE_ADDRESS))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Sets the meta labels of the container's port at @index, and its __address__. Returns false if
+ * there is no such port. If the container has none at all, the address is the pod's IP alone.
+ */
+static bool ports_select(pair_list *meta, size_t index, struct arena *arena)
+{
+	const char *container = pairs_get(meta, META_POD_CONTAINER) ?: "";
+	const char *list =
+		pairs_get(meta, arena_adopt(arena, meta_label_name(META_PORTS_OF, container)));
+	char *rest = list ? arena_adopt(arena, xasprintf("%s", list)) : NULL, *port = NULL;
+	const char *ip = pairs_get(meta, META_POD_IP), *number;
+
+	for (size_t i = 0; i <= index; i++)
+		port = strsep(&rest, ",");
+	for (size_t i = 0; i < ARRAY_SIZE(port_fields); i++)
+		pairs_set(meta, port_fields[i], strsep(&port, "/"));
+	number = pairs_get(meta, port_fields[0]);
+	pairs_set(meta, CHOICE_ADDRESS,
+		  ip && number ? arena_adopt(arena, meta_label_address(ip, number)) : ip);
+	return number;
 }
 
 /*

@@ -41,4 +41,7 @@ void relabel_ownerless(const struct relabel_context *relabel_context, const char
 int relabel_check_choices(const struct relabel_rule *rule, uint64_t frequency, type_set types,
 			  struct error *error);
 
+/* Warns of valid rules that cannot match what their author meant. It is in rule_warnings.c. */
+void rule_warnings_log(const struct targeting *settings, const char *config_path);
+
 void relabel_result_free(struct relabel_result *relabeled);

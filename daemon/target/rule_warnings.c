@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "target/rule_warnings.h"
-
 #include "model/labels.h"
 #include "model/meta_labels.h"
 #include "target/process_meta.h"
@@ -132,19 +130,19 @@ static const char *why_unmatched(const struct relabel_rule *rule)
 	return NULL;
 }
 
-void rule_warnings_log(const struct targeting *settings, const char *path)
+void rule_warnings_log(const struct targeting *settings, const char *config_path)
 {
 	vec_for_each(rule, &settings->rules) {
 		const char *cause = why_unmatched(rule);
 
 		if (cause)
-			log_warning("%s, line %zu: %s", path, rule->line, cause);
+			log_warning("%s, line %zu: %s", config_path, rule->line, cause);
 		vec_for_each(name, &rule->source_labels) {
 			cause = why_unset(settings, rule, *name);
 			if (cause)
 				log_warning(
 					"%s, line %zu: nothing sets the label %s, so the rule sees it as empty (%s)",
-					path, rule->line, *name, cause);
+					config_path, rule->line, *name, cause);
 		}
 	}
 }

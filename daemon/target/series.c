@@ -89,17 +89,14 @@ bool series_admit_scraped(struct series_cap *cap, const packed_pairs *labels, si
 
 static void expire(struct table *table, uint64_t time)
 {
-	struct table kept = { 0 };
 	struct series_entry *entry;
 
 	table_for_each(entry, table) {
 		if (entry->seen_at < time)
-			free(entry);
-		else
-			table_put(&kept, entry->key, entry->size, entry);
+			free(table_remove(table, entry->key, entry->size));
 	}
-	table_free(table);
-	*table = kept;
+	if (!table->count)
+		table_free(table);
 }
 
 void series_expire(struct series_cap *cap, uint64_t time)

@@ -13,7 +13,6 @@
 
 #include "fleet.h"
 #include "source/control.h"
-#include "source/scope.h"
 #include "source/sideband.h"
 
 #define WRAPPER(name) typeof(name) wrap_##name __asm__("__wrap_" #name)

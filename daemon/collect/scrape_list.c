@@ -51,7 +51,7 @@ void scrape_list_fill(struct targets *targets, struct interval *interval)
 	struct target *target;
 
 	table_for_each(target, &targets->by_key) {
-		if (target_is_pending(target) || (target->group && target->group->state.removed))
+		if (target_is_pending(target) || (target->cgroup && target->cgroup->state.removed))
 			continue;
 		targets_relabel(targets, target);
 		if (target->relabeled.scrapes.len)

@@ -16,13 +16,13 @@
 #define FORGET_AFTER_NS (2 * NS_PER_SEC) /* its last tasks may still be exiting */
 
 /* The body may remove the current cgroup. */
-#define for_each_cgroup(group, groups)                \
+#define for_each_cgroup(cgroup, cgroups)              \
 	for (int by_path = 0; by_path < 2; by_path++) \
-		table_for_each(group, by_path ? &(groups)->by_path : &(groups)->by_id)
+		table_for_each(cgroup, by_path ? &(cgroups)->by_path : &(cgroups)->by_id)
 
 #define COPY(array, text) snprintf(array, sizeof(array), "%s", (text) ?: "")
 
-static void ask_for_pod(struct cgroup *group);
+static void ask_for_pod(struct cgroup *cgroup);
 
 static void on_answer(void *context, const struct helper_reply *reply, int fd)
 {
@@ -36,107 +36,107 @@ static void on_answer(void *context, const struct helper_reply *reply, int fd)
 	    !bytes_read_fd(&bytes, fd, METADATA_LABELS_MAX, &ignored) && bytes.len) {
 		lookup->meta.len = 0;
 		vec_append(&lookup->meta, bytes.at, bytes.len);
-		lookup->group->version = ++lookup->group->groups->last_version;
+		lookup->cgroup->version = ++lookup->cgroup->cgroups->last_version;
 	}
 	vec_free(&bytes);
-	if (fd < 0 && lookup == &lookup->group->pod)
-		lookup->group->pod_signature = 0;
+	if (fd < 0 && lookup == &lookup->cgroup->pod)
+		lookup->cgroup->pod_signature = 0;
 	lookup->busy = false;
 	lookup->answered = true;
-	if (lookup == &lookup->group->container)
-		ask_for_pod(lookup->group);
+	if (lookup == &lookup->cgroup->container)
+		ask_for_pod(lookup->cgroup);
 }
 
-static void ask(struct cgroup *group, struct lookup *lookup, const struct helper_request *request)
+static void ask(struct cgroup *cgroup, struct lookup *lookup, const struct helper_request *request)
 {
-	lookup->group = group;
+	lookup->cgroup = cgroup;
 	lookup->busy = true;
-	pool_submit(group->groups->pool, request, -1, on_answer, lookup);
-	pool_hurry(group->groups->pool, lookup);
+	pool_submit(cgroup->cgroups->pool, request, -1, on_answer, lookup);
+	pool_hurry(cgroup->cgroups->pool, lookup);
 }
 
 /* The UID of the cgroup's pod, or NULL if it has none or no sidecar is configured. */
-static const char *watched_pod(const struct cgroup *group)
+static const char *watched_pod(const struct cgroup *cgroup)
 {
-	if (!group->groups->settings->kubernetes.pods_directory)
+	if (!cgroup->cgroups->settings->kubernetes.pods_directory)
 		return NULL;
-	return packed_get(&group->path_meta, META_POD_UID)
-		       ?: packed_get(&group->container.meta, META_POD_UID);
+	return packed_get(&cgroup->path_meta, META_POD_UID)
+		       ?: packed_get(&cgroup->container.meta, META_POD_UID);
 }
 
 /* The sidecar replaces a pod's file atomically. Its directory is local, so lstat() cannot hang. */
-static void ask_for_pod(struct cgroup *group)
+static void ask_for_pod(struct cgroup *cgroup)
 {
-	const char *directory = group->groups->settings->kubernetes.pods_directory;
-	const char *uid = watched_pod(group);
+	const char *directory = cgroup->cgroups->settings->kubernetes.pods_directory;
+	const char *uid = watched_pod(cgroup);
 	struct helper_request request;
 	struct stat status;
 
-	if (!uid || group->pod.busy || !made_of(uid, HEX_DIGITS "-"))
+	if (!uid || cgroup->pod.busy || !made_of(uid, HEX_DIGITS "-"))
 		return;
 	snprintf(request.path, sizeof(request.path), "%s/%s.json", directory, uid);
 	if (lstat(request.path, &status) ||
-	    group->pod_signature == (timespec_ns(status.st_ctim) ^ status.st_ino))
+	    cgroup->pod_signature == (timespec_ns(status.st_ctim) ^ status.st_ino))
 		return;
-	group->pod_signature = timespec_ns(status.st_ctim) ^ status.st_ino;
+	cgroup->pod_signature = timespec_ns(status.st_ctim) ^ status.st_ino;
 	request = (struct helper_request){ .type = JOB_METADATA, .query.from_sidecar = true };
 	COPY(request.query.directory, directory);
 	COPY(request.query.pod_uid, uid);
-	ask(group, &group->pod, &request);
+	ask(cgroup, &cgroup->pod, &request);
 }
 
 /* containerd's own client puts a container at /NAMESPACE/NAME. */
-static const char *possible_name(const struct cgroup *group)
+static const char *possible_name(const struct cgroup *cgroup)
 {
-	const char *last = strrchr(group->path, '/');
+	const char *last = strrchr(cgroup->path, '/');
 
-	if (!last || cgroup_path_is_known(&group->path_meta) ||
-	    strchr(group->path + 1, '/') != last || strstr(group->path, ".slice/"))
+	if (!last || cgroup_path_is_known(&cgroup->path_meta) ||
+	    strchr(cgroup->path + 1, '/') != last || strstr(cgroup->path, ".slice/"))
 		return NULL;
 	return last + 1;
 }
 
-static void ask_for_container(struct cgroup *group)
+static void ask_for_container(struct cgroup *cgroup)
 {
-	const struct container_settings *settings = &group->groups->settings->containers;
-	const char *id = packed_get(&group->path_meta, META_CONTAINER_ID);
+	const struct container_settings *settings = &cgroup->cgroups->settings->containers;
+	const char *id = packed_get(&cgroup->path_meta, META_CONTAINER_ID);
 	struct helper_request request = { .type = JOB_METADATA };
 
 	COPY(request.query.root, settings->root);
 	COPY(request.query.directory, settings->docker_directory);
-	COPY(request.query.id, id ?: possible_name(group));
-	COPY(request.query.pod_uid, packed_get(&group->path_meta, META_POD_UID));
+	COPY(request.query.id, id ?: possible_name(cgroup));
+	COPY(request.query.pod_uid, packed_get(&cgroup->path_meta, META_POD_UID));
 	request.query.user =
-		strtoul(packed_get(&group->path_meta, META_CGROUP_USER) ?: "0", NULL, 10);
-	if (!group->container.busy && (*request.query.id || *request.query.pod_uid))
-		ask(group, &group->container, &request);
-	group->retry_pause =
-		backoff_next((struct backoff){ NS_PER_SEC, 2 * LAST_RETRY_NS }, group->retry_pause);
-	group->retry_at =
-		id && group->retry_pause <= LAST_RETRY_NS ? now_ns() + group->retry_pause : 0;
+		strtoul(packed_get(&cgroup->path_meta, META_CGROUP_USER) ?: "0", NULL, 10);
+	if (!cgroup->container.busy && (*request.query.id || *request.query.pod_uid))
+		ask(cgroup, &cgroup->container, &request);
+	cgroup->retry_pause = backoff_next((struct backoff){ NS_PER_SEC, 2 * LAST_RETRY_NS },
+					   cgroup->retry_pause);
+	cgroup->retry_at =
+		id && cgroup->retry_pause <= LAST_RETRY_NS ? now_ns() + cgroup->retry_pause : 0;
 }
 
-static struct cgroup *group_new(struct cgroups *groups, const char *path)
+static struct cgroup *cgroup_new(struct cgroups *cgroups, const char *path)
 {
-	struct cgroup *group = xzalloc(sizeof(*group));
+	struct cgroup *cgroup = xzalloc(sizeof(*cgroup));
 
-	group->groups = groups;
-	group->path = xasprintf("%s", path);
-	group->version = ++groups->last_version;
-	group->seen_at = now_ns();
-	cgroup_path_parse(path, &group->path_meta);
-	packed_add(&group->path_meta, META_CGROUP_PATH, path);
-	ask_for_container(group);
-	return group;
+	cgroup->cgroups = cgroups;
+	cgroup->path = xasprintf("%s", path);
+	cgroup->version = ++cgroups->last_version;
+	cgroup->seen_at = now_ns();
+	cgroup_path_parse(path, &cgroup->path_meta);
+	packed_add(&cgroup->path_meta, META_CGROUP_PATH, path);
+	ask_for_container(cgroup);
+	return cgroup;
 }
 
-static void group_free(struct cgroup *group)
+static void cgroup_free(struct cgroup *cgroup)
 {
-	vec_free(&group->path_meta);
-	vec_free(&group->container.meta);
-	vec_free(&group->pod.meta);
-	free(group->path);
-	free(group);
+	vec_free(&cgroup->path_meta);
+	vec_free(&cgroup->container.meta);
+	vec_free(&cgroup->pod.meta);
+	free(cgroup->path);
+	free(cgroup);
 }
 
 static void note_hierarchy(void *context, const char *controllers, const char *path)
@@ -145,54 +145,54 @@ static void note_hierarchy(void *context, const char *controllers, const char *p
 	*(bool *)context |= !strcmp(controllers, "name=systemd");
 }
 
-void cgroups_init(struct cgroups *groups, struct pool *pool)
+void cgroups_init(struct cgroups *cgroups, struct pool *pool)
 {
-	*groups = (struct cgroups){ .pool = pool };
-	procfs_cgroups(getpid(), note_hierarchy, &groups->has_named_hierarchy);
+	*cgroups = (struct cgroups){ .pool = pool };
+	procfs_cgroups(getpid(), note_hierarchy, &cgroups->has_named_hierarchy);
 }
 
-void cgroups_free(struct cgroups *groups)
+void cgroups_free(struct cgroups *cgroups)
 {
-	struct cgroup *group;
+	struct cgroup *cgroup;
 
-	for_each_cgroup(group, groups)
-		group_free(group);
-	table_free(&groups->by_id);
-	table_free(&groups->by_path);
+	for_each_cgroup(cgroup, cgroups)
+		cgroup_free(cgroup);
+	table_free(&cgroups->by_id);
+	table_free(&cgroups->by_path);
 }
 
-void cgroups_configure(struct cgroups *groups, const struct targeting *settings,
+void cgroups_configure(struct cgroups *cgroups, const struct targeting *settings,
 		       struct control *control)
 {
-	struct cgroup *group;
+	struct cgroup *cgroup;
 
-	groups->settings = settings;
-	groups->control = control;
-	for_each_cgroup(group, groups) {
-		group->version = ++groups->last_version;
+	cgroups->settings = settings;
+	cgroups->control = control;
+	for_each_cgroup(cgroup, cgroups) {
+		cgroup->version = ++cgroups->last_version;
 		/* The new settings may lead to its metadata, so retry at once. */
-		group->retry_at = 1;
+		cgroup->retry_at = 1;
 	}
 }
 
-struct cgroup *cgroups_by_id(struct cgroups *groups, uint64_t id, uint64_t time)
+struct cgroup *cgroups_by_id(struct cgroups *cgroups, uint64_t id, uint64_t time)
 {
-	struct cgroup *group = table_get(&groups->by_id, &id, sizeof(id));
+	struct cgroup *cgroup = table_get(&cgroups->by_id, &id, sizeof(id));
 	struct cgroup_report report;
 
-	if (!group) {
-		if (!id || control_get_cgroup(groups->control, id, &report))
+	if (!cgroup) {
+		if (!id || control_get_cgroup(cgroups->control, id, &report))
 			return NULL;
-		group = group_new(groups, report.path);
-		group->id = id;
-		group->state = report.state;
-		group->vague = groups->has_named_hierarchy &&
-			       !cgroup_path_is_known(&group->path_meta) &&
-			       !packed_get(&group->path_meta, META_CGROUP_NAME);
-		table_put(&groups->by_id, &group->id, sizeof(id), group);
+		cgroup = cgroup_new(cgroups, report.path);
+		cgroup->id = id;
+		cgroup->state = report.state;
+		cgroup->vague = cgroups->has_named_hierarchy &&
+				!cgroup_path_is_known(&cgroup->path_meta) &&
+				!packed_get(&cgroup->path_meta, META_CGROUP_NAME);
+		table_put(&cgroups->by_id, &cgroup->id, sizeof(id), cgroup);
 	}
-	group->sampled_at = time;
-	return group;
+	cgroup->sampled_at = time;
+	return cgroup;
 }
 
 struct choice {
@@ -217,92 +217,93 @@ static void consider(void *context, const char *controllers, const char *path)
 	*best = (struct choice){ xasprintf("%s", path), merit };
 }
 
-struct cgroup *cgroups_by_process(struct cgroups *groups, pid_t pid)
+struct cgroup *cgroups_by_process(struct cgroups *cgroups, pid_t pid)
 {
 	struct choice best = { 0 };
-	struct cgroup *group;
+	struct cgroup *cgroup;
 
 	procfs_cgroups(pid, consider, &best);
 	if (!best.path)
 		return NULL;
-	group = table_get(&groups->by_path, best.path, strlen(best.path));
-	if (!group) {
-		group = group_new(groups, best.path);
-		table_put(&groups->by_path, group->path, strlen(group->path), group);
+	cgroup = table_get(&cgroups->by_path, best.path, strlen(best.path));
+	if (!cgroup) {
+		cgroup = cgroup_new(cgroups, best.path);
+		table_put(&cgroups->by_path, cgroup->path, strlen(cgroup->path), cgroup);
 	}
 	free(best.path);
-	return group;
+	return cgroup;
 }
 
-bool cgroup_is_pending(const struct cgroup *group)
+bool cgroup_is_pending(const struct cgroup *cgroup)
 {
-	if (group->container.busy && !group->container.answered)
+	if (cgroup->container.busy && !cgroup->container.answered)
 		return true;
-	return !group->pod.answered &&
-	       (group->pod.busy ||
-		(watched_pod(group) && now_ns() < group->seen_at + SIDECAR_WAIT_NS));
+	return !cgroup->pod.answered &&
+	       (cgroup->pod.busy ||
+		(watched_pod(cgroup) && now_ns() < cgroup->seen_at + SIDECAR_WAIT_NS));
 }
 
-void cgroup_meta_labels(const struct cgroup *group, pair_list *meta)
+void cgroup_meta_labels(const struct cgroup *cgroup, pair_list *meta)
 {
-	pairs_unpack(meta, &group->container.meta);
-	pairs_unpack(meta, &group->path_meta);
-	pairs_unpack(meta, &group->pod.meta);
+	pairs_unpack(meta, &cgroup->container.meta);
+	pairs_unpack(meta, &cgroup->path_meta);
+	pairs_unpack(meta, &cgroup->pod.meta);
 }
 
-static bool is_named(const struct cgroup *group)
+static bool is_named(const struct cgroup *cgroup)
 {
-	return packed_get(&group->container.meta, META_CONTAINER_NAME) ||
-	       packed_get(&group->container.meta, META_POD_CONTAINER);
+	return packed_get(&cgroup->container.meta, META_CONTAINER_NAME) ||
+	       packed_get(&cgroup->container.meta, META_POD_CONTAINER);
 }
 
-void cgroups_refresh(struct cgroups *groups, uint64_t now)
+void cgroups_refresh(struct cgroups *cgroups, uint64_t now)
 {
-	struct cgroup *group;
+	struct cgroup *cgroup;
 
-	for_each_cgroup(group, groups) {
-		if (group->state.removed)
+	for_each_cgroup(cgroup, cgroups) {
+		if (cgroup->state.removed)
 			continue;
-		if (group->retry_at && group->retry_at <= now && !is_named(group))
-			ask_for_container(group);
-		ask_for_pod(group);
+		if (cgroup->retry_at && cgroup->retry_at <= now && !is_named(cgroup))
+			ask_for_container(cgroup);
+		ask_for_pod(cgroup);
 	}
 }
 
 /* A cgroup that this session does not hold, as after a change of rate, counts as removed. */
-void cgroups_poll(struct cgroups *groups)
+void cgroups_poll(struct cgroups *cgroups)
 {
 	struct cgroup_report report;
-	struct cgroup *group;
+	struct cgroup *cgroup;
 
-	table_for_each(group, &groups->by_id) {
-		if (!groups->control || control_get_cgroup(groups->control, group->id, &report)) {
-			group->state.removed = true;
+	table_for_each(cgroup, &cgroups->by_id) {
+		if (!cgroups->control ||
+		    control_get_cgroup(cgroups->control, cgroup->id, &report)) {
+			cgroup->state.removed = true;
 			continue;
 		}
-		if (report.state.skipped != group->state.skipped)
-			group->sampled_at = now_ns();
-		group->state = report.state;
+		if (report.state.skipped != cgroup->state.skipped)
+			cgroup->sampled_at = now_ns();
+		cgroup->state = report.state;
 	}
 }
 
-void cgroups_sweep(struct cgroups *groups, uint64_t now)
+void cgroups_sweep(struct cgroups *cgroups, uint64_t now)
 {
-	struct cgroup *group;
+	struct cgroup *cgroup;
 
-	for_each_cgroup(group, groups) {
-		bool unused = !group->users && !group->container.busy && !group->pod.busy;
+	for_each_cgroup(cgroup, cgroups) {
+		bool unused = !cgroup->users && !cgroup->container.busy && !cgroup->pod.busy;
 
-		if (group->sampled_at + FORGET_AFTER_NS > now)
+		if (cgroup->sampled_at + FORGET_AFTER_NS > now)
 			continue;
-		if (group->id && groups->control && (unused || group->state.removed))
-			control_forget_cgroup(groups->control, group->id);
+		if (cgroup->id && cgroups->control && (unused || cgroup->state.removed))
+			control_forget_cgroup(cgroups->control, cgroup->id);
 		if (!unused)
 			continue;
-		if (group->id)
-			table_remove(&groups->by_id, &group->id, sizeof(group->id));
+		if (cgroup->id)
+			table_remove(&cgroups->by_id, &cgroup->id, sizeof(cgroup->id));
 		else
-			table_remove(&groups->by_path, group->path, strlen(group->path));
-		group_free(group);
+			table_remove(&cgroups->by_path, cgroup->path, strlen(cgroup->path));
+		cgroup_free(cgroup);
 	}
 }

@@ -11,7 +11,7 @@
 #include "target/settings.h"
 
 struct lookup {
-	struct cgroup *group;
+	struct cgroup *cgroup;
 	packed_pairs meta;
 	bool busy, answered;
 };
@@ -31,7 +31,7 @@ struct cgroup {
 	type_set types;
 
 	/* Private. */
-	struct cgroups *groups;
+	struct cgroups *cgroups;
 	packed_pairs path_meta;
 	struct lookup container, pod;
 	uint64_t retry_at, retry_pause, pod_signature, seen_at;
@@ -46,30 +46,30 @@ struct cgroups {
 	bool has_named_hierarchy;
 };
 
-void cgroups_init(struct cgroups *groups, struct pool *pool);
-void cgroups_free(struct cgroups *groups);
+void cgroups_init(struct cgroups *cgroups, struct pool *pool);
+void cgroups_free(struct cgroups *cgroups);
 
 /* Call this before any lookup. Every cgroup gets a new version. */
-void cgroups_configure(struct cgroups *groups, const struct targeting *settings,
+void cgroups_configure(struct cgroups *cgroups, const struct targeting *settings,
 		       struct control *control);
 
 /* The cgroup of a sample, or NULL if the module does not hold it. */
-struct cgroup *cgroups_by_id(struct cgroups *groups, uint64_t id, uint64_t time);
+struct cgroup *cgroups_by_id(struct cgroups *cgroups, uint64_t id, uint64_t time);
 
 /* The cgroup that /proc gives for a process now, or NULL. */
-struct cgroup *cgroups_by_process(struct cgroups *groups, pid_t pid);
+struct cgroup *cgroups_by_process(struct cgroups *cgroups, pid_t pid);
 
 /* Whether the cgroup's first metadata is still expected. */
-bool cgroup_is_pending(const struct cgroup *group);
+bool cgroup_is_pending(const struct cgroup *cgroup);
 
 /* Adds the cgroup's meta labels to @meta. The strings are valid until the next pool_run(). */
-void cgroup_meta_labels(const struct cgroup *group, pair_list *meta);
+void cgroup_meta_labels(const struct cgroup *cgroup, pair_list *meta);
 
 /* Asks again for metadata that was missing, or has changed. */
-void cgroups_refresh(struct cgroups *groups, uint64_t now);
+void cgroups_refresh(struct cgroups *cgroups, uint64_t now);
 
 /* Reads each cgroup's state from the module. */
-void cgroups_poll(struct cgroups *groups);
+void cgroups_poll(struct cgroups *cgroups);
 
 /* Frees the cgroups with no users, and has the module forget those and the removed ones. */
-void cgroups_sweep(struct cgroups *groups, uint64_t now);
+void cgroups_sweep(struct cgroups *cgroups, uint64_t now);

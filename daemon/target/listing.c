@@ -23,12 +23,12 @@ static json_t *describe_rule(const struct targets *targets, const struct relabel
 			 text_json(rule->regex ?: "(.*)"));
 }
 
-static json_t *describe_counts(const struct cgroup *group)
+static json_t *describe_counts(const struct cgroup *cgroup)
 {
-	if (!group || !group->id)
+	if (!cgroup || !cgroup->id)
 		return json_null();
-	return json_pack("{sI sI}", "copied", (json_int_t)group->state.copied, "skipped",
-			 (json_int_t)group->state.skipped);
+	return json_pack("{sI sI}", "copied", (json_int_t)cgroup->state.copied, "skipped",
+			 (json_int_t)cgroup->state.skipped);
 }
 
 static const char *state_of(const struct target *target)
@@ -43,7 +43,7 @@ static const char *state_of(const struct target *target)
 static json_t *describe(struct targets *targets, struct target *target)
 {
 	const struct relabel_result *relabeled = &target->relabeled;
-	const struct cgroup *group = target->group;
+	const struct cgroup *cgroup = target->cgroup;
 	pair_list meta = { 0 }, labels = { 0 }, scrapes = { 0 };
 	char types[TYPES_TEXT_SIZE];
 	struct arena arena = { 0 };
@@ -56,14 +56,14 @@ static json_t *describe(struct targets *targets, struct target *target)
 	pairs_unpack(&labels, &relabeled->labels);
 	pairs_unpack(&scrapes, &relabeled->scrapes);
 	json = json_pack("{so so ss so sf sI so so so ss so}", "cgroup",
-			 text_json(group ? group->path : NULL), "process",
+			 text_json(cgroup ? cgroup->path : NULL), "process",
 			 text_json(target->key.comm), "state", state_of(target), "dropped_by",
 			 describe_rule(targets, relabeled->dropped_by), "frequency",
 			 relabeled->divisor ? (double)NS_PER_SEC /
 						      (double)(targets->relabel_context.period_ns *
 							       relabeled->divisor)
 					    : 0,
-			 "samples", (json_int_t)target->samples, "module", describe_counts(group),
+			 "samples", (json_int_t)target->samples, "module", describe_counts(cgroup),
 			 "labels", as_object(&labels), "discovered", as_object(&meta), "types",
 			 types_list(relabeled->types, types), "scrapes", as_object(&scrapes));
 	vec_free(&scrapes);
@@ -77,7 +77,7 @@ int targets_compare(const void *left, const void *right)
 {
 	const struct target *a = *(struct target *const *)left, *b = *(struct target *const *)right;
 
-	return strcmp(a->group ? a->group->path : "", b->group ? b->group->path : "")
+	return strcmp(a->cgroup ? a->cgroup->path : "", b->cgroup ? b->cgroup->path : "")
 		       ?: strcmp(a->key.comm, b->key.comm) ?: strcmp(a->key.thread, b->key.thread);
 }
 
@@ -87,7 +87,7 @@ json_t *targets_list(struct targets *targets)
 	json_t *list = json_array();
 	struct target *target;
 
-	cgroups_poll(&targets->groups);
+	cgroups_poll(&targets->cgroups);
 	table_for_each(target, &targets->by_key) {
 		if (!target_is_pending(target))
 			vec_push(&all, target);

@@ -12,21 +12,21 @@
 void targets_init(struct targets *targets, struct pool *pool, struct proc_reader *reader)
 {
 	*targets = (struct targets){ .reader = reader, .swept_at = now_ns() };
-	cgroups_init(&targets->groups, pool);
+	cgroups_init(&targets->cgroups, pool);
 }
 
-static void set_group(struct target *target, struct cgroup *group)
+static void set_cgroup(struct target *target, struct cgroup *cgroup)
 {
-	if (target->group)
-		target->group->users--;
-	if (group)
-		group->users++;
-	target->group = group;
+	if (target->cgroup)
+		target->cgroup->users--;
+	if (cgroup)
+		cgroup->users++;
+	target->cgroup = cgroup;
 }
 
 static void target_free(struct target *target)
 {
-	set_group(target, NULL);
+	set_cgroup(target, NULL);
 	process_meta_free(target->unread);
 	vec_free(&target->meta);
 	relabel_result_free(&target->relabeled);
@@ -40,51 +40,52 @@ void targets_free(struct targets *targets)
 	table_for_each(target, &targets->by_key)
 		target_free(target);
 	table_free(&targets->by_key);
-	cgroups_free(&targets->groups);
+	cgroups_free(&targets->cgroups);
 	series_expire(&targets->series, UINT64_MAX);
 	vec_free(&targets->lost_labels);
 	vec_free(&targets->overflow_labels);
 }
 
-static void tell_module(struct targets *targets, struct cgroup *group)
+static void tell_module(struct targets *targets, struct cgroup *cgroup)
 {
-	if (targets->groups.control)
-		control_set_cgroup(targets->groups.control, group->id, group->divisor,
-				   group->types);
-	group->told_at = now_ns();
+	if (targets->cgroups.control)
+		control_set_cgroup(targets->cgroups.control, cgroup->id, cgroup->divisor,
+				   cgroup->types);
+	cgroup->told_at = now_ns();
 }
 
 /* Sends the module the rate and types that cover every process that the cgroup could have. */
-static void relabel_cgroup(struct targets *targets, struct cgroup *group)
+static void relabel_cgroup(struct targets *targets, struct cgroup *cgroup)
 {
 	struct relabel_result relabeled = { .types = TYPES_ALL, .divisor = 1 };
 	pair_list meta = { 0 };
 
-	if (!group->id || group->relabeled_version == group->version || cgroup_is_pending(group))
+	if (!cgroup->id || cgroup->relabeled_version == cgroup->version ||
+	    cgroup_is_pending(cgroup))
 		return;
-	if (!group->vague) {
-		cgroup_meta_labels(group, &meta);
+	if (!cgroup->vague) {
+		cgroup_meta_labels(cgroup, &meta);
 		pairs_set(&meta, META_COMM, relabel_varies);
 		pairs_set(&meta, META_PROGRAM, relabel_varies);
 		pairs_set(&meta, META_THREAD, targets->by_thread ? relabel_varies : NULL);
 		process_meta_vary(targets->process_meta, &meta);
 		relabel_target(&targets->relabel_context, &meta, relabel_varies, &relabeled);
 	}
-	group->divisor = relabeled.divisor;
+	cgroup->divisor = relabeled.divisor;
 	/* CPU samples show that a target with an endpoint is still running. */
-	group->types = relabeled.types | (relabeled.scrapes.len ? TYPE_BIT(TYPE_CPU) : 0);
-	group->relabeled_version = group->version;
-	tell_module(targets, group);
+	cgroup->types = relabeled.types | (relabeled.scrapes.len ? TYPE_BIT(TYPE_CPU) : 0);
+	cgroup->relabeled_version = cgroup->version;
+	tell_module(targets, cgroup);
 	relabel_result_free(&relabeled);
 	vec_free(&meta);
 }
 
 static void relabel_cgroups(struct targets *targets)
 {
-	struct cgroup *group;
+	struct cgroup *cgroup;
 
-	table_for_each(group, &targets->groups.by_id)
-		relabel_cgroup(targets, group);
+	table_for_each(cgroup, &targets->cgroups.by_id)
+		relabel_cgroup(targets, cgroup);
 }
 
 static void start_afresh(struct targets *targets, struct control *control)
@@ -97,7 +98,7 @@ static void start_afresh(struct targets *targets, struct control *control)
 			  &targets->lost_labels);
 	relabel_ownerless(relabel_context, PROFILE_OVERFLOW_SERVICE, &(pair_list){ 0 },
 			  &targets->overflow_labels);
-	cgroups_configure(&targets->groups, relabel_context->settings, control);
+	cgroups_configure(&targets->cgroups, relabel_context->settings, control);
 	table_for_each(target, &targets->by_key)
 		target->relabeled_version = 0;
 	relabel_cgroups(targets);
@@ -144,16 +145,16 @@ static struct target *target_new(struct targets *targets, const struct target_ke
 }
 
 /* A new module session has no cgroup settings, so a sample that defies them has them resent. */
-static void check_divisor(struct targets *targets, struct cgroup *group, const struct event *event)
+static void check_divisor(struct targets *targets, struct cgroup *cgroup, const struct event *event)
 {
 	const struct sample *sample = &event->sample;
 
-	relabel_cgroup(targets, group);
-	if (group->relabeled_version && event->time > group->told_at &&
+	relabel_cgroup(targets, cgroup);
+	if (cgroup->relabeled_version && event->time > cgroup->told_at &&
 	    (sample->withheld ||
-	     (sample->type == TYPE_CPU ? sample->divisor != group->divisor
-				       : !(group->types & TYPE_BIT(sample->type)))))
-		tell_module(targets, group);
+	     (sample->type == TYPE_CPU ? sample->divisor != cgroup->divisor
+				       : !(cgroup->types & TYPE_BIT(sample->type)))))
+		tell_module(targets, cgroup);
 }
 
 /* A sample's comm may be a thread's, so it names the program only if it is the leader's. */
@@ -168,8 +169,8 @@ static const char *program_of(const struct event *event, const struct process *p
 struct target *targets_find(struct targets *targets, const struct event *event,
 			    const struct process *process, const struct owner *owner)
 {
-	struct cgroup *group = cgroups_by_id(&targets->groups, event->sample.cgroup, event->time);
-	bool ask_proc = !group || group->vague;
+	struct cgroup *cgroup = cgroups_by_id(&targets->cgroups, event->sample.cgroup, event->time);
+	bool ask_proc = !cgroup || cgroup->vague;
 	struct target_key key = {
 		.cgroup = event->sample.cgroup,
 		.process = ask_proc || targets->process_meta ? process->serial : 0,
@@ -188,12 +189,12 @@ struct target *targets_find(struct targets *targets, const struct event *event,
 	target->used_at = event->time;
 	if (target->unread)
 		process_meta_start(target->unread, targets->reader);
-	if (group)
-		check_divisor(targets, group, event);
+	if (cgroup)
+		check_divisor(targets, cgroup, event);
 	if (!ask_proc) {
-		set_group(target, group);
+		set_cgroup(target, cgroup);
 	} else if (event->time > target->located_at + NS_PER_SEC) {
-		set_group(target, cgroups_by_process(&targets->groups, (pid_t)process->pid) ?: target->group ?: group);
+		set_cgroup(target, cgroups_by_process(&targets->cgroups, (pid_t)process->pid) ?: target->cgroup ?: cgroup);
 		target->located_at = event->time;
 	}
 	return target;
@@ -201,26 +202,26 @@ struct target *targets_find(struct targets *targets, const struct event *event,
 
 void targets_notice(struct targets *targets, const struct event *event)
 {
-	cgroups_by_id(&targets->groups, event->sample.cgroup, event->time);
+	cgroups_by_id(&targets->cgroups, event->sample.cgroup, event->time);
 }
 
 bool target_is_pending(const struct target *target)
 {
 	return (target->unread && process_meta_is_due(target->unread)) ||
-	       (target->group && cgroup_is_pending(target->group));
+	       (target->cgroup && cgroup_is_pending(target->cgroup));
 }
 
 const char *target_meta_labels(const struct target *target, pair_list *meta)
 {
-	if (target->group)
-		cgroup_meta_labels(target->group, meta);
+	if (target->cgroup)
+		cgroup_meta_labels(target->cgroup, meta);
 	pairs_unpack(meta, &target->meta);
 	return pairs_get(meta, META_PROGRAM) ?: PROFILE_NO_SERVICE;
 }
 
 void targets_relabel(struct targets *targets, struct target *target)
 {
-	uint64_t version = target->group ? target->group->version : UINT64_MAX;
+	uint64_t version = target->cgroup ? target->cgroup->version : UINT64_MAX;
 	pair_list meta = { 0 };
 	const char *process;
 
@@ -231,8 +232,8 @@ void targets_relabel(struct targets *targets, struct target *target)
 	/* Until it is first relabelled, a target has no profile type and no endpoint. */
 	if (target->unread || target->relabeled_version == version)
 		return;
-	if (target->group)
-		relabel_cgroup(targets, target->group);
+	if (target->cgroup)
+		relabel_cgroup(targets, target->cgroup);
 	process = target_meta_labels(target, &meta);
 	relabel_target(&targets->relabel_context, &meta, process, &target->relabeled);
 	target->relabeled_version = version;
@@ -289,12 +290,12 @@ bool targets_admit_request(struct targets *targets, packed_pairs *labels, const 
 /* A cgroup that the module skips gives no more samples, and `status` must still show why. */
 static bool has_ended(const struct targets *targets, const struct target *target, uint64_t now)
 {
-	const struct cgroup *group = target->group;
-	bool removed = group && group->state.removed;
-	bool skipped = group && group->id && !group->divisor && !removed;
+	const struct cgroup *cgroup = target->cgroup;
+	bool removed = cgroup && cgroup->state.removed;
+	bool skipped = cgroup && cgroup->id && !cgroup->divisor && !removed;
 	bool brief = removed || (target->key.process && !skipped) ||
 		     targets->by_key.count > REMEMBER_MAX;
-	uint64_t used_at = skipped ? group->sampled_at : target->used_at;
+	uint64_t used_at = skipped ? cgroup->sampled_at : target->used_at;
 
 	return !target->holders && used_at + (brief ? 4 * SWEEP_EVERY_NS : REMEMBER_NS) < now;
 }
@@ -304,16 +305,16 @@ static void sweep(struct targets *targets, uint64_t now)
 	struct target *target;
 	struct utsname system;
 
-	cgroups_poll(&targets->groups);
+	cgroups_poll(&targets->cgroups);
 	table_for_each(target, &targets->by_key) {
 		if (has_ended(targets, target, now))
 			target_free(
 				table_remove(&targets->by_key, &target->key, sizeof(target->key)));
 	}
-	cgroups_sweep(&targets->groups, now);
+	cgroups_sweep(&targets->cgroups, now);
 	series_expire(&targets->series, now - MIN(now, REMEMBER_NS));
 	if (!uname(&system) && strcmp(system.nodename, targets->system.nodename) != 0)
-		start_afresh(targets, targets->groups.control);
+		start_afresh(targets, targets->cgroups.control);
 	targets->swept_at = now;
 }
 
@@ -321,6 +322,6 @@ void targets_tick(struct targets *targets, uint64_t now)
 {
 	if (now - targets->swept_at >= SWEEP_EVERY_NS)
 		sweep(targets, now);
-	cgroups_refresh(&targets->groups, now);
+	cgroups_refresh(&targets->cgroups, now);
 	relabel_cgroups(targets);
 }

@@ -23,7 +23,7 @@ struct target {
 		uint32_t kernel_thread;
 		uint32_t process_meta; /* from process_meta_wanted() */
 	} key;
-	struct cgroup *group; /* or NULL */
+	struct cgroup *cgroup; /* or NULL */
 	packed_pairs meta; /* its process's meta labels */
 	struct meta_read *unread; /* the pending read of @meta, or NULL */
 	struct relabel_result relabeled;
@@ -39,7 +39,7 @@ struct targets {
 	struct proc_reader *reader;
 	struct relabel_context relabel_context;
 	struct utsname system;
-	struct cgroups groups;
+	struct cgroups cgroups;
 	struct series_cap series;
 	struct table by_key;
 	unsigned int process_meta, dice;

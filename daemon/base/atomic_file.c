@@ -61,7 +61,7 @@ int atomic_file_begin(struct atomic_file *atomic, struct error *error)
 	return explain(error, ENOMEM);
 }
 
-static int put_in_place(struct atomic_file *atomic)
+static int sync_and_rename(struct atomic_file *atomic)
 {
 	/* Some file systems report a lack of space only here. */
 	if (fsync(fileno(atomic->stream)) && errno != EINVAL)
@@ -75,7 +75,7 @@ int atomic_file_commit(struct atomic_file *atomic, struct error *error)
 	int result = 0;
 
 	if (fflush(atomic->stream) || ferror(atomic->stream) ||
-	    (atomic->temporary && put_in_place(atomic)))
+	    (atomic->temporary && sync_and_rename(atomic)))
 		result = explain(error, errno);
 	discard(atomic);
 	return result;

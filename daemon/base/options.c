@@ -16,7 +16,7 @@
 typedef VEC(const struct option_row *) row_list;
 
 static const struct option_row help_row = { "help", 'h', NULL, .help = "print this help" };
-static struct arena lasting;
+static struct arena permanent;
 
 int usage_error(const struct usage *usage, const char *format, ...)
 {
@@ -93,7 +93,7 @@ static int take(const struct option_use *use, struct error *error)
 	const char *flag = use->flag, *value = use->value;
 
 	if (kind == OPTION_PATH || kind == OPTION_PATHS)
-		value = parse_path(value, &lasting);
+		value = parse_path(value, &permanent);
 	switch (kind) {
 	case OPTION_CALL:
 		return use->row->take(use, error);
@@ -139,8 +139,8 @@ static int take_option(const struct usage *usage, const row_list *rows, void *ob
 		return usage_error(usage, "unknown option %s", argv[optind - 1]);
 	if (use.row == &help_row)
 		return print_help(usage, rows);
-	use.flag = arena_adopt(&lasting, found < FIRST_LONG ? xasprintf("-%c", found)
-							    : xasprintf("--%s", use.row->name));
+	use.flag = arena_adopt(&permanent, found < FIRST_LONG ? xasprintf("-%c", found)
+							      : xasprintf("--%s", use.row->name));
 	use.value = optarg ?: use.row->implied;
 	use.field = (char *)object + use.row->offset;
 	return take(&use, &error) ? usage_error(usage, "%s", error.text) : PROCEED;
@@ -149,8 +149,8 @@ static int take_option(const struct usage *usage, const row_list *rows, void *ob
 static int parse(const struct usage *usage, const row_list *rows, void *object, int argc,
 		 char **argv)
 {
-	struct option *options = arena_alloc(&lasting, (rows->len + 1) * sizeof(*options));
-	char *letters = arena_alloc(&lasting, 2 * rows->len + sizeof("+:"));
+	struct option *options = arena_alloc(&permanent, (rows->len + 1) * sizeof(*options));
+	char *letters = arena_alloc(&permanent, 2 * rows->len + sizeof("+:"));
 	char *end = stpcpy(letters, usage->operands_end_options ? "+:" : ":");
 	int status = PROCEED, found;
 

@@ -20,13 +20,13 @@ static const struct prefix {
 	{ "", FAMILY_STANDARD },
 };
 
-struct function {
+struct named_role {
 	const char *name;
 	enum pyroprof_role role;
 };
 
 /* These names have the same arguments after any of the prefixes. */
-static const struct function common[] = {
+static const struct named_role common[] = {
 	{ "malloc", PYROPROF_ROLE_MALLOC },
 	{ "valloc", PYROPROF_ROLE_MALLOC },
 	{ "pvalloc", PYROPROF_ROLE_MALLOC },
@@ -47,7 +47,7 @@ static const struct function common[] = {
 };
 
 /* mimalloc's functions that take a heap have the size second, as memalign does. */
-static const struct function patterns[] = {
+static const struct named_role patterns[] = {
 	{ "tc_malloc_skip_new_handler", PYROPROF_ROLE_MALLOC },
 	{ "tc_new*", PYROPROF_ROLE_MALLOC },
 	{ "tc_delete*", PYROPROF_ROLE_FREE },

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-static struct reader part(const struct file_tables *tables, enum tables_part which)
+static struct reader find_part(const struct file_tables *tables, enum tables_part which)
 {
 	size_t names = 0;
 	GElf_Shdr header;
@@ -27,7 +27,7 @@ static struct reader part(const struct file_tables *tables, enum tables_part whi
 
 static bool read_info(struct file_tables *tables)
 {
-	struct reader info = part(tables, PART_INFO);
+	struct reader info = find_part(tables, PART_INFO);
 	struct debug_id *debug_id = &tables->info.debug_id;
 
 	if (info.left != sizeof(tables->info))
@@ -50,18 +50,18 @@ struct file_tables *tables_open(int fd)
 		tables_release(tables);
 		return NULL;
 	}
-	tables->symbols = part(tables, PART_SYMBOLS);
-	tables->symbol_names = part(tables, PART_NAMES);
-	tables->probes = part(tables, PART_PROBES);
-	tables->walker = part(tables, PART_WALKER);
-	tables->offsets = part(tables, PART_OFFSETS);
-	pclntab_open(&tables->go, part(tables, PART_PCLNTAB), tables->info.go_text);
-	tables->go.funcdata = part(tables, PART_GO_FUNCDATA);
+	tables->symbols = find_part(tables, PART_SYMBOLS);
+	tables->symbol_names = find_part(tables, PART_NAMES);
+	tables->probes = find_part(tables, PART_PROBES);
+	tables->walker = find_part(tables, PART_WALKER);
+	tables->offsets = find_part(tables, PART_OFFSETS);
+	pclntab_open(&tables->go, find_part(tables, PART_PCLNTAB), tables->info.go_text);
+	tables->go.funcdata = find_part(tables, PART_GO_FUNCDATA);
 	tables->go.wrapper_id = tables->info.go_wrapper_id;
-	tables->derived_rules = part(tables, PART_DERIVED_RULES);
-	if (part(tables, PART_EH_FRAME).left)
+	tables->derived_rules = find_part(tables, PART_DERIVED_RULES);
+	if (find_part(tables, PART_EH_FRAME).left)
 		tables->eh_frame = dwarf_getcfi_elf(tables->elf);
-	if (part(tables, PART_DEBUG_FRAME).left) {
+	if (find_part(tables, PART_DEBUG_FRAME).left) {
 		tables->dwarf = dwarf_begin_elf(tables->elf, DWARF_C_READ, NULL);
 		tables->debug_frame = dwarf_getcfi(tables->dwarf);
 	}
@@ -99,7 +99,7 @@ void tables_release(struct file_tables *tables)
 	if (tables->bytes)
 		munmap(tables->bytes, tables->size);
 	tables_release(tables->fetched);
-	table_free(&tables->named);
+	table_free(&tables->lines);
 	table_free(&tables->texts);
 	arena_free(&tables->names);
 	free(tables);

@@ -24,11 +24,11 @@ struct file_tables {
 	bool runtime_told; /* of info.runtime.problem */
 
 	/* Only for the thread that symbolizes: the cache of symbolize/address_lines.c. */
-	struct table named, texts;
+	struct table lines, texts;
 	struct arena names;
 	struct file_tables *fetched; /* from debuginfod's debug file, with a reference; or NULL */
 	bool dwarf_failed;
-	bool dwarf_told; /* that some inlined calls are missing */
+	bool dwarf_warned; /* that some inlined calls are missing */
 	bool dwarf_gone; /* the file had gone at the last try; another copy may be run later */
 	uint64_t dwarf_read_at, dwarf_took;
 

@@ -153,7 +153,7 @@ static enum flow flow_of(const struct decoder *decoder)
 	}
 }
 
-static void describe_operand(const struct decoder *decoder, struct instruction *instruction)
+static void decode_operand(const struct decoder *decoder, struct instruction *instruction)
 {
 	uint32_t rm = decoder->mode == 3 ? 1U << (decoder->rm | (decoder->rex & 1) << 3) : 0;
 	unsigned int opcode = decoder->map << 8 | decoder->opcode;
@@ -192,7 +192,7 @@ struct instruction flow_decode(struct reader code)
 	instruction.flow = reader_u32(&code) == ENDBR64 ? FLOW_LANDING : flow_of(&decoder);
 	instruction.target = (int64_t)instruction.size +
 			     (decoder.shape == 'j' ? (int8_t)immediate : (int32_t)immediate);
-	describe_operand(&decoder, &instruction);
+	decode_operand(&decoder, &instruction);
 	return instruction;
 }
 

@@ -27,7 +27,7 @@ static bool in_own_text(const struct file_tables *tables, uint64_t address)
 	return tables && address - tables->info.segments[0].address < tables->info.segments[0].size;
 }
 
-static const struct file_version *want(struct binaries *binaries)
+static const struct file_version *next_version(struct binaries *binaries)
 {
 	if (!binaries->kernel_wanted) {
 		binaries->kernel_wanted = xzalloc(sizeof(struct file_version));
@@ -46,10 +46,10 @@ const struct file_version *binaries_kernel_version(struct binaries *binaries, ui
 	if (in_own_text(read->tables, address))
 		return read;
 	if (!kernel->asked_at || binaries->kernel_stale)
-		return want(binaries);
+		return next_version(binaries);
 	if (kernel->busy || !read->tables || tables_function(read->tables, address, &start))
 		return newest;
-	return want(binaries);
+	return next_version(binaries);
 }
 
 void binaries_kernel_changed(struct binaries *binaries)

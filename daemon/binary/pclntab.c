@@ -134,21 +134,21 @@ static uint32_t read_varint(struct reader *reader)
 }
 
 /* A cursor in a pc-value table, which has pairs of a zigzag value delta and a length of code. */
-struct run {
+struct value_run {
 	struct reader pairs;
 	uint32_t value, count;
 	uint64_t start, end;
 };
 
-static struct run first_run(const struct pclntab *table, const struct go_function *function,
-			    uint32_t offset)
+static struct value_run first_run(const struct pclntab *table, const struct go_function *function,
+				  uint32_t offset)
 {
-	return (struct run){ reader_from(table->values, offset ?: UINT64_MAX), -1, 0, 0,
-			     function->start };
+	return (struct value_run){ reader_from(table->values, offset ?: UINT64_MAX), -1, 0, 0,
+				   function->start };
 }
 
 /* A delta of 0 ends the table, except in the first pair. */
-static bool next_run(const struct pclntab *table, struct run *run)
+static bool next_run(const struct pclntab *table, struct value_run *run)
 {
 	uint32_t change = read_varint(&run->pairs);
 
@@ -163,7 +163,7 @@ static bool next_run(const struct pclntab *table, struct run *run)
 static int32_t value_at(const struct pclntab *table, const struct go_function *function,
 			uint32_t offset, uint64_t address)
 {
-	for (struct run run = first_run(table, function, offset); next_run(table, &run);) {
+	for (struct value_run run = first_run(table, function, offset); next_run(table, &run);) {
 		if (address < run.end)
 			return (int32_t)run.value;
 	}
@@ -185,7 +185,7 @@ bool pclntab_is_wrapper(const struct pclntab *table, const struct go_function *f
 
 uint64_t pclntab_first_inlined(const struct pclntab *table, const struct go_function *function)
 {
-	for (struct run run = first_run(table, function, function->inlined);
+	for (struct value_run run = first_run(table, function, function->inlined);
 	     next_run(table, &run);) {
 		if ((int32_t)run.value >= 0)
 			return run.start;

@@ -30,7 +30,7 @@ static bool continues(const struct clock *clock, const struct sample *sample)
 	       clock->divisor == sample->divisor;
 }
 
-static uint64_t settle(struct clock *clock, uint64_t weight, uint64_t period_ns)
+static uint64_t correct_weight(struct clock *clock, uint64_t weight, uint64_t period_ns)
 {
 	int64_t owed = (int64_t)(clock->runtime - clock->charged - weight);
 	int64_t excess = owed - MAX(MIN(owed, SLACK_NS), -SLACK_NS);
@@ -69,7 +69,7 @@ uint64_t clocks_weigh(struct threads *clocks, const struct event *event, uint64_
 					 sample->runtime, 0 };
 	} else if (sample->runtime != clock->runtime) {
 		clock->runtime = sample->runtime;
-		return settle(clock, sample->weight, period_ns * MAX(sample->divisor, 1));
+		return correct_weight(clock, sample->weight, period_ns * MAX(sample->divisor, 1));
 	} else if (clock->charged) {
 		/* The run time has not been updated, which on a tickless CPU can take a second. */
 		clock->charged += sample->weight;

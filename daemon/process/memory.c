@@ -66,10 +66,10 @@ static bool read_absent(const struct process_memory *memory, void *to, uint64_t 
 static bool read_in_page(const struct process_memory *memory, void *to, uint64_t from, size_t size,
 			 bool *was_swapped)
 {
-	off_t place = (off_t)(from / getpagesize() * sizeof(uint64_t));
+	off_t offset = (off_t)(from / getpagesize() * sizeof(uint64_t));
 	uint64_t entry = 0;
 
-	if (memory->pagemap >= 0 && pread(memory->pagemap, &entry, sizeof(entry), place) <= 0)
+	if (memory->pagemap >= 0 && pread(memory->pagemap, &entry, sizeof(entry), offset) <= 0)
 		return false;
 	if (!(entry & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED)))
 		return read_absent(memory, to, from, size);
@@ -86,11 +86,11 @@ size_t process_memory_read(const struct process_memory *memory, void *to, uint64
 	size_t done = 0, page = getpagesize();
 
 	while (memory->is_open && done < size) {
-		size_t part = MIN(size - done, page - (from + done) % page);
+		size_t length = MIN(size - done, page - (from + done) % page);
 
-		if (!read_in_page(memory, (char *)to + done, from + done, part, was_swapped))
+		if (!read_in_page(memory, (char *)to + done, from + done, length, was_swapped))
 			break;
-		done += part;
+		done += length;
 	}
 	return done;
 }

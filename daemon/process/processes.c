@@ -7,7 +7,7 @@
 #include "process/maps_scan.h"
 
 #define SLICE_NS (50 * NS_PER_MS)
-#define REST_PER_SLICE 3
+#define PAUSE_PER_SLICE 3
 #define PROCESSES_AT_ONCE 64
 #define STALE_MAPPINGS 6144 /* munmap() has no event, so a space this large is read again */
 
@@ -82,10 +82,10 @@ static void end_maps_scan(struct process *process)
 {
 	struct maps_scan *scan = process->scan;
 
-	if (scan->cut && !process->crowded)
+	if (scan->cut && !process->warned_of_mappings)
 		log_warning("process %u (%s) has over %d mappings of code: some will be [unknown]",
 			    process->pid, process->comm, MANY_MAPPINGS);
-	process->crowded |= scan->cut;
+	process->warned_of_mappings |= scan->cut;
 	process->kernel_thread = scan->kernel_thread;
 	if (*scan->program)
 		set_comm(process->program, scan->program);
@@ -117,10 +117,10 @@ static void read_slice(struct processes *processes, struct maps_scan *scan)
 {
 	uint64_t began_at = now_ns();
 
-	if (scan->ended || scan->stuck || began_at < processes->rests_until)
+	if (scan->ended || scan->stuck || began_at < processes->paused_until)
 		return;
 	maps_scan_continue(&processes->reader, scan, began_at + SLICE_NS);
-	processes->rests_until = now_ns() + REST_PER_SLICE * (now_ns() - began_at);
+	processes->paused_until = now_ns() + PAUSE_PER_SLICE * (now_ns() - began_at);
 }
 
 static void read_whole(struct processes *processes, const pid_t *pids, size_t count, bool wanted)

@@ -24,7 +24,7 @@ struct process {
 	uint64_t space_hash; /* the module's, or 0 if it is not known */
 	uint64_t examined; /* binaries.loads + 1 when its walkers were last looked for, or 0 */
 	bool unsettled; /* it is on the list in lang/walkers.c of processes to examine again */
-	bool crowded;
+	bool warned_of_mappings;
 	bool leader_exited;
 	bool just_began; /* it has just exec'd, so its next file mapping is its executable */
 	bool run_by_link; /* exec'd through a link in /proc, so that file also gives @program */
@@ -45,7 +45,7 @@ struct processes {
 	struct threads thread_names; /* for a source whose samples carry none */
 	uint64_t epoch; /* counts gaps in the side-band */
 	uint64_t last_serial;
-	uint64_t rests_until; /* long scans pause until this time */
+	uint64_t paused_until; /* long scans pause until this time */
 	struct exited_thread exits[RECENT_EXITS]; /* a ring */
 	size_t exit_count;
 	bool want_all;

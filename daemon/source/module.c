@@ -21,14 +21,14 @@ struct module {
 	uint64_t counters[__PYROPROF_COUNT_MAX]; /* as last read */
 };
 
-static const void *take_part(struct reader *record, struct pyroprof_span part, size_t unit,
+static const void *take_span(struct reader *record, struct pyroprof_span span, size_t unit,
 			     size_t *count)
 {
-	struct reader rest = reader_from(*record, part.offset);
-	const void *bytes = reader_take(&rest, part.size);
+	struct reader rest = reader_from(*record, span.offset);
+	const void *bytes = reader_take(&rest, span.size);
 
 	record->failed |= rest.failed;
-	*count = part.size / unit;
+	*count = span.size / unit;
 	return bytes;
 }
 
@@ -73,14 +73,14 @@ static bool decode_sample(struct reader record, size_t fixed_size, enum profile_
 	};
 	memcpy(sample->comm, raw.comm, sizeof(sample->comm) - 1);
 	sample->kernel_frames =
-		take_part(&record, raw.kernel_frames, WORD_SIZE, &sample->kernel_depth);
-	sample->chain = take_part(&record, raw.chain, WORD_SIZE, &sample->chain_depth);
-	sample->stack = take_part(&record, raw.stack, 1, &sample->stack_size);
+		take_span(&record, raw.kernel_frames, WORD_SIZE, &sample->kernel_depth);
+	sample->chain = take_span(&record, raw.chain, WORD_SIZE, &sample->chain_depth);
+	sample->stack = take_span(&record, raw.stack, 1, &sample->stack_size);
 	sample->far_stack =
-		take_part(&record, raw.far_stack, sizeof(*sample->far_stack), &sample->far_count);
-	sample->items = take_part(&record, raw.items, 1, &sample->items_size);
-	sample->swapped = take_part(&record, raw.swapped, WORD_SIZE, &sample->swapped_count);
-	registers = take_part(&record, raw.registers, WORD_SIZE, &count);
+		take_span(&record, raw.far_stack, sizeof(*sample->far_stack), &sample->far_count);
+	sample->items = take_span(&record, raw.items, 1, &sample->items_size);
+	sample->swapped = take_span(&record, raw.swapped, WORD_SIZE, &sample->swapped_count);
+	registers = take_span(&record, raw.registers, WORD_SIZE, &count);
 	if (registers && count >= REGISTER_COUNT) {
 		memcpy(sample->registers.value, registers, sizeof(sample->registers.value));
 		sample->registers.valid = raw.valid_registers;

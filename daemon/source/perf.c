@@ -82,7 +82,7 @@ static bool decode_sample_event(struct perf_set *set, const struct perf_event_he
 }
 
 /* Lowers a demand that may have caused the error @result. Returns false if none is left. */
-static bool settle_for_less(struct perf_set *set, int result)
+static bool reduce_demands(struct perf_set *set, int result)
 {
 	if (set->ring_refused && set->ring_size > PERF_RING_MIN)
 		set->ring_size /= 2;
@@ -116,7 +116,7 @@ static int start_samples(struct perf_set *set, const struct source_config *confi
 						  set->ring_size / RING_MIN_RECORDS);
 		set->attr.wakeup_watermark = set->ring_size / 8 * 3;
 		result = perf_set_start(set, config, streams);
-	} while (result && settle_for_less(set, result));
+	} while (result && reduce_demands(set, result));
 
 	if (result)
 		return perf_set_explain(set, result, error);

@@ -12,7 +12,7 @@
 #define MAX_PARENTS 64 /* each costs a descriptor per CPU, which stays open after it exits */
 #define FRESH_NS (100 * NS_PER_MS) /* the thread id in an older event may have been reused */
 
-struct task {
+struct timed_task {
 	uint32_t tid, pid;
 	uint64_t timed_since; /* when it got a faster timer, or 0 */
 	bool begun; /* the faster timer has given a sample */
@@ -54,9 +54,9 @@ struct short_tasks *short_tasks_new(const struct perf_set *samples)
 	return tasks;
 }
 
-static struct task *task_of(struct short_tasks *tasks, uint32_t pid, uint32_t tid)
+static struct timed_task *task_of(struct short_tasks *tasks, uint32_t pid, uint32_t tid)
 {
-	struct task *task = table_get(&tasks->by_tid, &tid, sizeof(tid));
+	struct timed_task *task = table_get(&tasks->by_tid, &tid, sizeof(tid));
 
 	if (!task) {
 		task = xzalloc(sizeof(*task));
@@ -121,7 +121,7 @@ static void adapt(struct short_tasks *tasks)
 
 static void on_fork(struct short_tasks *tasks, const struct event *event)
 {
-	struct task *parent;
+	struct timed_task *parent;
 	uint64_t now;
 
 	if (tasks->fast->attr.sample_period >= tasks->slow_period)
@@ -145,7 +145,7 @@ static void on_fork(struct short_tasks *tasks, const struct event *event)
 /* A thread that execs keeps its timers and takes its leader's id, once the others have exited. */
 static void on_exec(struct short_tasks *tasks, const struct event *event)
 {
-	struct task *task = table_get(&tasks->by_tid, &event->tid, sizeof(event->tid));
+	struct timed_task *task = table_get(&tasks->by_tid, &event->tid, sizeof(event->tid));
 
 	if (task && task->timed_since)
 		return;
@@ -162,7 +162,7 @@ static void on_exec(struct short_tasks *tasks, const struct event *event)
 /* A tick stands for half a period on either side. A task's first also covers all earlier time. */
 static bool keep_fast(struct short_tasks *tasks, struct event *event)
 {
-	struct task *task = task_of(tasks, event->pid, event->tid);
+	struct timed_task *task = task_of(tasks, event->pid, event->tid);
 	uint64_t weight = event->sample.weight + (task->begun ? 0 : event->sample.weight / 2);
 	int64_t period = (int64_t)tasks->slow_period;
 
@@ -180,7 +180,7 @@ static bool keep_fast(struct short_tasks *tasks, struct event *event)
 /* A task whose faster timer is closed, throttled or out of room is still sampled by the slower. */
 static bool keep_slow(struct short_tasks *tasks, const struct event *event)
 {
-	struct task *task = table_get(&tasks->by_tid, &event->tid, sizeof(event->tid));
+	struct timed_task *task = table_get(&tasks->by_tid, &event->tid, sizeof(event->tid));
 
 	if (task && task->ticked) {
 		task->ticked = false;

@@ -15,17 +15,17 @@
 #define PAUSE_FOR_FEW 1000
 #define LONGEST_TOOK_NS (15 * NS_PER_SEC)
 
-struct inquiry {
+struct lines_query {
 	struct file_tables *tables;
 	const address_list *addresses;
 	bool with_dwarf, answered;
-	bool lasting; /* the file is to blame, so another try would fail too */
+	bool permanent; /* the file is to blame, so another try would fail too */
 	struct error problem;
 };
 
 const struct address_lines *address_lines_of(const struct file_tables *tables, uint64_t address)
 {
-	return table_get(&tables->named, &address, sizeof(address));
+	return table_get(&tables->lines, &address, sizeof(address));
 }
 
 const char *symbol_of(const struct file_tables *tables, uint64_t address, uint64_t *start)
@@ -61,12 +61,13 @@ static int compare_addresses(const void *a, const void *b)
 
 static bool has_lines(const struct file_tables *tables, uint64_t address)
 {
-	const struct address_lines *description = address_lines_of(tables, address);
+	const struct address_lines *entry = address_lines_of(tables, address);
 
-	return description && description->from_dwarf;
+	return entry && entry->from_dwarf;
 }
 
-static void keep_unknown(const struct file_tables *tables, address_list *addresses, bool with_dwarf)
+static void keep_uncached(const struct file_tables *tables, address_list *addresses,
+			  bool with_dwarf)
 {
 	size_t kept = 0;
 
@@ -80,15 +81,15 @@ static void keep_unknown(const struct file_tables *tables, address_list *address
 	vec_sort(addresses, compare_addresses);
 }
 
-static int write_question(const struct inquiry *inquiry, struct error *error)
+static int write_query(const struct lines_query *query, struct error *error)
 {
 	int fd = scratch_open(error);
 	FILE *out = fd < 0 ? NULL : fdopen(dup(fd), "w");
 
-	vec_for_each(address, inquiry->addresses) {
+	vec_for_each(address, query->addresses) {
 		if (out) {
 			fwrite(address, sizeof(*address), 1, out);
-			fprintf(out, "%s%c", symbol_at(inquiry->tables, *address), 0);
+			fprintf(out, "%s%c", symbol_at(query->tables, *address), 0);
 		}
 	}
 	if (fd >= 0 && (!out || fclose(out))) {
@@ -119,21 +120,23 @@ static struct address_lines *lines_new(struct file_tables *tables, uint64_t addr
 	struct address_lines *entry =
 		arena_alloc(&tables->names, sizeof(*entry) + count * sizeof(*entry->lines));
 
-	*entry = (struct address_lines){ address, count, from_dwarf };
+	*entry = (struct address_lines){ .address = address,
+					 .count = count,
+					 .from_dwarf = from_dwarf };
 	return entry;
 }
 
-static void read_description(const struct inquiry *inquiry, uint64_t address, struct reader *answer)
+static void read_lines(const struct lines_query *query, uint64_t address, struct reader *answer)
 {
-	struct file_tables *tables = inquiry->tables;
+	struct file_tables *tables = query->tables;
 	uint32_t count = reader_u32(answer);
-	struct address_lines *description;
+	struct address_lines *entry;
 
 	answer->failed |= !count || count > MAX_INLINED;
 	if (answer->failed)
 		return;
-	description = lines_new(tables, address, count, inquiry->with_dwarf);
-	for (struct profile_line *line = description->lines; count--; line++) {
+	entry = lines_new(tables, address, count, query->with_dwarf);
+	for (struct profile_line *line = entry->lines; count--; line++) {
 		line->line = reader_u32(answer);
 		line->start_line = reader_u32(answer);
 		line->name = read_text(tables, answer);
@@ -141,34 +144,34 @@ static void read_description(const struct inquiry *inquiry, uint64_t address, st
 		line->file = read_text(tables, answer);
 	}
 	if (!answer->failed)
-		table_put(&tables->named, &description->address, sizeof(address), description);
+		table_put(&tables->lines, &entry->address, sizeof(address), entry);
 }
 
-static void on_answer(void *context, const struct helper_reply *reply, int fd)
+static void on_reply(void *context, const struct helper_reply *reply, int fd)
 {
-	struct inquiry *inquiry = context;
+	struct lines_query *query = context;
 	size_t size = 0;
 	void *bytes = fd < 0 ? NULL : map_file(fd, &size);
 	struct reader answer = reader_of(bytes, size);
 
-	inquiry->problem = reply->problem;
-	inquiry->lasting = reply->outcome == OUTCOME_FAILED;
-	inquiry->answered = bytes || reply->outcome == OUTCOME_GONE;
-	if (inquiry->with_dwarf)
-		inquiry->tables->dwarf_gone = reply->outcome == OUTCOME_GONE;
+	query->problem = reply->problem;
+	query->permanent = reply->outcome == OUTCOME_FAILED;
+	query->answered = bytes || reply->outcome == OUTCOME_GONE;
+	if (query->with_dwarf)
+		query->tables->dwarf_gone = reply->outcome == OUTCOME_GONE;
 	if (!bytes)
 		return;
-	vec_for_each(address, inquiry->addresses)
-		read_description(inquiry, *address, &answer);
+	vec_for_each(address, query->addresses)
+		read_lines(query, *address, &answer);
 	munmap(bytes, size);
 }
 
 static bool ask(struct pool *pool, const struct interval_mapping *mapping, address_list *addresses,
 		bool with_dwarf)
 {
-	struct inquiry inquiry = { .tables = mapping->tables,
-				   .addresses = addresses,
-				   .with_dwarf = with_dwarf };
+	struct lines_query query = { .tables = mapping->tables,
+				     .addresses = addresses,
+				     .with_dwarf = with_dwarf };
 	struct helper_request request = {
 		.type = JOB_SYMBOLIZE,
 		.locator = mapping->locator,
@@ -176,29 +179,29 @@ static bool ask(struct pool *pool, const struct interval_mapping *mapping, addre
 		.debug_id = mapping->tables->info.debug_id,
 		.with_dwarf = with_dwarf,
 	};
-	int question;
+	int fd;
 
-	keep_unknown(mapping->tables, addresses, with_dwarf);
+	keep_uncached(mapping->tables, addresses, with_dwarf);
 	if (!addresses->len)
 		return true;
 	snprintf(request.path, sizeof(request.path), "%s", mapping->path);
-	question = write_question(&inquiry, &inquiry.problem);
+	fd = write_query(&query, &query.problem);
 	tables_page_out(mapping->tables);
-	if (question >= 0)
-		pool_submit(pool, &request, question, on_answer, &inquiry);
+	if (fd >= 0)
+		pool_submit(pool, &request, fd, on_reply, &query);
 	while (pool_busy(pool))
 		pool_run(pool, 100);
 	if (with_dwarf)
-		mapping->tables->dwarf_failed = inquiry.lasting;
-	if (!inquiry.answered)
+		mapping->tables->dwarf_failed = query.permanent;
+	if (!query.answered)
 		log_warning("cannot %s %s: %s",
 			    with_dwarf ? "give source lines for" : "demangle the names in",
-			    mapping->path, inquiry.problem.text);
-	else if (*inquiry.problem.text && !mapping->tables->dwarf_told)
+			    mapping->path, query.problem.text);
+	else if (*query.problem.text && !mapping->tables->dwarf_warned)
 		log_warning("cannot give all inlined calls for %s: %s", mapping->path,
-			    inquiry.problem.text);
-	mapping->tables->dwarf_told |= inquiry.answered && *inquiry.problem.text;
-	return inquiry.answered;
+			    query.problem.text);
+	mapping->tables->dwarf_warned |= query.answered && *query.problem.text;
+	return query.answered;
 }
 
 static void on_loaded(void *context, const struct helper_reply *reply, int fd)
@@ -232,18 +235,18 @@ static bool add_go_lines(struct file_tables *tables, uint64_t address)
 {
 	struct go_line lines[MAX_GO_INLINED];
 	size_t count = pclntab_lines(&tables->go, address, lines, ARRAY_SIZE(lines));
-	struct address_lines *description;
+	struct address_lines *entry;
 
 	if (!count)
 		return false;
-	description = lines_new(tables, address, count, true);
+	entry = lines_new(tables, address, count, true);
 	for (size_t i = 0; i < count; i++)
-		description->lines[i] = (struct profile_line){ .name = lines[i].name,
-							       .system_name = lines[i].name,
-							       .file = lines[i].file,
-							       .line = lines[i].line,
-							       .start_line = lines[i].start_line };
-	table_put(&tables->named, &description->address, sizeof(address), description);
+		entry->lines[i] = (struct profile_line){ .name = lines[i].name,
+							 .system_name = lines[i].name,
+							 .file = lines[i].file,
+							 .line = lines[i].line,
+							 .start_line = lines[i].start_line };
+	table_put(&tables->lines, &entry->address, sizeof(address), entry);
 	return true;
 }
 

@@ -23,7 +23,7 @@
 
 struct wanted_file {
 	build_id_text id, shared_id;
-	bool queued, cached, told;
+	bool queued, cached, warned;
 	bool used; /* it has been used since it was last fetched */
 	unsigned int wasted; /* how often it was evicted from the cache before any use */
 	uint64_t wanted_at, due_at, pause;
@@ -50,7 +50,7 @@ struct debuginfod *debuginfod_new(const struct debuginfod_settings *settings)
 }
 
 /* The fetcher exits when it finds its socket closed, after removing any partial download. */
-static void dismiss_fetcher(struct debuginfod *client)
+static void stop_fetcher(struct debuginfod *client)
 {
 	child_end(&client->fetcher, 0, &client->ended);
 	children_reap(&client->ended);
@@ -61,7 +61,7 @@ void debuginfod_free(struct debuginfod *client)
 {
 	if (!client)
 		return;
-	dismiss_fetcher(client);
+	stop_fetcher(client);
 	children_free(&client->ended);
 	table_free_values(&client->files);
 	vec_free(&client->queue);
@@ -120,16 +120,16 @@ static void take_reply(struct debuginfod *client, const struct fetch_reply *repl
 	else
 		file->pause = reply->outcome == FETCH_UNKNOWN ? MISS_PAUSE_NS : REFUSAL_PAUSE_NS;
 	file->due_at = now_ns() + file->pause;
-	if (*reply->problem.text && !file->told)
+	if (*reply->problem.text && !file->warned)
 		log_warning("debuginfod, for %s: %s", file->owner, reply->problem.text);
-	file->told |= *reply->problem.text != '\0';
+	file->warned |= *reply->problem.text != '\0';
 }
 
 static void fail_all(struct debuginfod *client, const char *why)
 {
 	struct fetch_reply reply = { .outcome = FETCH_FAILED };
 
-	dismiss_fetcher(client);
+	stop_fetcher(client);
 	fail(&reply.problem, "%s", why);
 	for (; client->queue.len; reply.problem.text[0] = '\0')
 		take_reply(client, &reply);
@@ -187,7 +187,7 @@ void debuginfod_poll(struct debuginfod *client)
 {
 	collect(client, 0);
 	if (!client->queue.len)
-		dismiss_fetcher(client);
+		stop_fetcher(client);
 	if (now_ns() - client->swept_at > MISS_PAUSE_NS)
 		forget_unwanted(client, now_ns());
 }
@@ -222,7 +222,7 @@ void debuginfod_wait(struct debuginfod *client)
 }
 
 /* The cache evicts by mtime, so this updates it. Sets @client->path. False if the file has gone. */
-static bool mark(struct debuginfod *client, const char *id)
+static bool renew_in_cache(struct debuginfod *client, const char *id)
 {
 	snprintf(client->path, sizeof(client->path), "%s/" FETCHER_CACHED_FORMAT,
 		 client->settings->cache, id, id + 2);
@@ -236,8 +236,8 @@ static bool mark(struct debuginfod *client, const char *id)
 static void use(struct debuginfod *client, struct wanted_file *file)
 {
 	if (*file->shared_id)
-		mark(client, file->shared_id);
-	file->cached = mark(client, file->id);
+		renew_in_cache(client, file->shared_id);
+	file->cached = renew_in_cache(client, file->id);
 	if (!file->cached && !file->used && file->wasted++ < WASTED_MAX)
 		file->due_at = 0;
 	file->used |= file->cached;
@@ -271,7 +271,7 @@ void debuginfod_refuse(struct debuginfod *client, const char *build_id)
 {
 	struct wanted_file *file = table_get(&client->files, build_id, strlen(build_id));
 
-	if (mark(client, file->id))
+	if (renew_in_cache(client, file->id))
 		unlink(client->path);
 	file->cached = false;
 	file->due_at = now_ns() + REFUSAL_PAUSE_NS;

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "symbolize/stripped.h"
 
-#define WORTH_TELLING_PERCENT 10
+#define LOG_FROM_PERCENT 10
 #define STARTUP_FRAMES 3 /* from _start to main(), which every stack has */
 
-struct census {
+struct unnamed_totals {
 	const struct interval *interval;
 	bool *unnamed; /* by location */
 	double *weights; /* by mapping */
@@ -88,25 +88,26 @@ void stripped_fetch(struct debuginfod *client, const struct interval *interval,
 /* Blames the file of the user leaf if that is unnamed, or else the unnamed file that called in. */
 static void count_stack(void *context, const struct stack *stack)
 {
-	struct census *census = context;
-	struct interval_location *const *locations = census->interval->locations.at;
+	struct unnamed_totals *totals = context;
+	struct interval_location *const *locations = totals->interval->locations.at;
 	size_t leaf = stack->key.kernel_depth, depth = stack->key.depth, at = leaf;
 
-	census->total += (double)stack->amount.weight;
+	totals->total += (double)stack->amount.weight;
 	if (leaf >= depth)
 		return;
-	if (!census->unnamed[stack->locations[leaf]]) {
+	if (!totals->unnamed[stack->locations[leaf]]) {
 		while (at < depth && locations[stack->locations[at]]->mapping ==
 					     locations[stack->locations[leaf]]->mapping)
 			at++;
-		if (at + STARTUP_FRAMES >= depth || !census->unnamed[stack->locations[at]])
+		if (at + STARTUP_FRAMES >= depth || !totals->unnamed[stack->locations[at]])
 			return;
 	}
-	census->weights[locations[stack->locations[at]]->mapping->index] +=
+	totals->weights[locations[stack->locations[at]]->mapping->index] +=
 		(double)stack->amount.weight;
 }
 
-static void tell(const struct interval_mapping *mapping, double percent, bool servers_were_asked)
+static void log_file(const struct interval_mapping *mapping, double percent,
+		     bool servers_were_asked)
 {
 	const char *id = mapping->tables->info.debug_id.build_id;
 
@@ -125,22 +126,22 @@ static void tell(const struct interval_mapping *mapping, double percent, bool se
 
 void stripped_log(const struct interval *interval, bool servers_were_asked)
 {
-	struct census census = {
+	struct unnamed_totals totals = {
 		.interval = interval,
 		.unnamed = xzalloc(interval->locations.len + 1),
 		.weights = xzalloc((interval->mappings.len + 1) * sizeof(double)),
 	};
 
 	vec_for_each(location, &interval->locations)
-		census.unnamed[(*location)->index] = location_is_unnamed(*location);
-	interval_each_stack(interval, count_stack, &census);
+		totals.unnamed[(*location)->index] = location_is_unnamed(*location);
+	interval_each_stack(interval, count_stack, &totals);
 	vec_for_each(mapping, &interval->mappings) {
-		double percent = 100 * census.weights[(*mapping)->index] / MAX(census.total, 1);
+		double percent = 100 * totals.weights[(*mapping)->index] / MAX(totals.total, 1);
 
-		if (percent >= WORTH_TELLING_PERCENT)
-			tell(*mapping, percent, servers_were_asked);
+		if (percent >= LOG_FROM_PERCENT)
+			log_file(*mapping, percent, servers_were_asked);
 		tables_page_out((*mapping)->tables);
 	}
-	free(census.unnamed);
-	free(census.weights);
+	free(totals.unnamed);
+	free(totals.weights);
 }

@@ -11,22 +11,22 @@
 #define RECENT_MAX 8192
 
 /* A cache entry for a stack's labels, which the same thread's next stack is likely to share. */
-struct recent {
+struct recent_labels {
 	struct owner owner;
 	uint32_t set;
 	const char *cause; /* NULL in an unused entry */
 	struct profile_labels labels;
 };
 
-struct namer {
+struct symbolize_state {
 	const struct interval *interval;
 	struct profile *profile;
 	const struct symbolizer *symbolizer;
 	pair_list texts;
 	VEC(struct profile_label) labels;
-	struct recent *recent;
+	struct recent_labels *recent;
 	uint64_t *location_ids; /* by the index of the interval's location */
-	uint8_t *clues; /* likewise; NULL unless the samples are waits */
+	uint8_t *classes; /* likewise; NULL unless the samples are waits */
 	double carried[2]; /* the rounding remainder of event counts; [1] is for in-use values */
 	VEC(struct profile_line) lines;
 	VEC(uint64_t) stack;
@@ -55,7 +55,7 @@ static uint64_t add_kernel_location(struct profile *profile, const struct file_t
 				    &(struct profile_line){ .name = name, .system_name = name }, 1);
 }
 
-static uint64_t add_mapping(struct namer *namer, const struct interval_mapping *file,
+static uint64_t add_mapping(struct symbolize_state *state, const struct interval_mapping *file,
 			    const char *path, const struct segment *segment)
 {
 	struct profile_mapping mapping = { .file = path, .limit = UNKNOWN_EXTENT };
@@ -65,16 +65,17 @@ static uint64_t add_mapping(struct namer *namer, const struct interval_mapping *
 		mapping.start = segment->address;
 		mapping.limit = segment->address + segment->size;
 		mapping.file_offset = segment->offset;
-		mapping.has_lines = namer->symbolizer->lines && file->tables->info.has_dwarf &&
+		mapping.has_lines = state->symbolizer->lines && file->tables->info.has_dwarf &&
 				    !file->tables->dwarf_failed && !file->tables->dwarf_gone;
-		mapping.has_lines |= namer->symbolizer->lines && go_lines_known(file->tables);
+		mapping.has_lines |= state->symbolizer->lines && go_lines_known(file->tables);
 	}
-	return profile_add_mapping(namer->profile, &mapping);
+	return profile_add_mapping(state->profile, &mapping);
 }
 
 /* Addresses are ELF virtual addresses, as addr2line takes them, or file offsets without tables. */
-static uint64_t add_file_location(struct namer *namer, const struct interval_mapping *file,
-				  const char *path, uint64_t offset)
+static uint64_t add_file_location(struct symbolize_state *state,
+				  const struct interval_mapping *file, const char *path,
+				  uint64_t offset)
 {
 	const struct segment *segment = tables_segment(file->tables, offset);
 	uint64_t address = segment ? segment_address(segment, offset) : offset, start = address;
@@ -83,24 +84,24 @@ static uint64_t add_file_location(struct namer *namer, const struct interval_map
 		segment ? address_lines_of(file->tables, address) : NULL;
 	char nameless[NAME_MAX + 32];
 
-	namer->lines.len = 0;
+	state->lines.len = 0;
 	if (known)
-		vec_append(&namer->lines, known->lines, known->count);
+		vec_append(&state->lines, known->lines, known->count);
 	else
-		vec_push(&namer->lines, { .name = symbol ?: "", .system_name = symbol });
-	vec_for_each(line, &namer->lines) {
+		vec_push(&state->lines, { .name = symbol ?: "", .system_name = symbol });
+	vec_for_each(line, &state->lines) {
 		if (*line->name)
 			continue;
 		snprintf(nameless, sizeof(nameless), "%.*s+0x%" PRIx64, NAME_MAX, basename(path),
 			 offset - (address - start));
 		line->name = nameless;
 	}
-	return profile_add_location(namer->profile, add_mapping(namer, file, path, segment),
-				    address, namer->lines.at, namer->lines.len);
+	return profile_add_location(state->profile, add_mapping(state, file, path, segment),
+				    address, state->lines.at, state->lines.len);
 }
 
-static uint64_t add_script_location(struct namer *namer, const struct interval_mapping *file,
-				    uint64_t number)
+static uint64_t add_script_location(struct symbolize_state *state,
+				    const struct interval_mapping *file, uint64_t number)
 {
 	const struct profile_mapping mapping = { .file = file->path,
 						 .limit = UNKNOWN_EXTENT,
@@ -108,16 +109,16 @@ static uint64_t add_script_location(struct namer *namer, const struct interval_m
 	const struct profile_line line = {
 		.name = file->script.name,
 		.file = file->script.file,
-		.line = namer->symbolizer->lines ? (int64_t)number : 0,
+		.line = state->symbolizer->lines ? (int64_t)number : 0,
 		.start_line = file->script.first_line,
 	};
 
-	return profile_add_location(namer->profile, profile_add_mapping(namer->profile, &mapping),
+	return profile_add_location(state->profile, profile_add_mapping(state->profile, &mapping),
 				    0, &line, 1);
 }
 
-static void symbolize_mapping(struct namer *namer, struct interval_location *const *locations,
-			      size_t count)
+static void symbolize_mapping(struct symbolize_state *state,
+			      struct interval_location *const *locations, size_t count)
 {
 	const struct interval_mapping *file = locations[0]->mapping;
 	address_list addresses = { 0 };
@@ -130,29 +131,29 @@ static void symbolize_mapping(struct namer *namer, struct interval_location *con
 			vec_push(&addresses, segment_address(segment, offset));
 	}
 	if (addresses.len)
-		address_lines_find(namer->symbolizer->pool, file, &addresses,
-				   namer->symbolizer->lines);
+		address_lines_find(state->symbolizer->pool, file, &addresses,
+				   state->symbolizer->lines);
 	vec_free(&addresses);
 }
 
 /* Reading DWARF takes a helper the most memory, so it is done before other names are cached. */
-static void describe_from_dwarf(struct namer *namer, struct interval_location *const *locations,
-				size_t count)
+static void symbolize_with_dwarf(struct symbolize_state *state,
+				 struct interval_location *const *locations, size_t count)
 {
 	if (locations[0]->mapping->tables && locations[0]->mapping->tables->info.has_dwarf)
-		symbolize_mapping(namer, locations, count);
+		symbolize_mapping(state, locations, count);
 }
 
-static void describe_from_symbols(struct namer *namer, struct interval_location *const *locations,
-				  size_t count)
+static void symbolize_without_dwarf(struct symbolize_state *state,
+				    struct interval_location *const *locations, size_t count)
 {
 	if (locations[0]->mapping->tables && !locations[0]->mapping->tables->info.has_dwarf)
-		symbolize_mapping(namer, locations, count);
+		symbolize_mapping(state, locations, count);
 }
 
 /* @locations are all in one mapping. */
-static void add_all_locations(struct namer *namer, struct interval_location *const *locations,
-			      size_t count)
+static void add_all_locations(struct symbolize_state *state,
+			      struct interval_location *const *locations, size_t count)
 {
 	const struct interval_mapping *file = locations[0]->mapping;
 	size_t length = strlen(file->path) - (ends_with(file->path, DELETED) ? strlen(DELETED) : 0);
@@ -160,17 +161,17 @@ static void add_all_locations(struct namer *namer, struct interval_location *con
 
 	for (size_t i = 0; i < count; i++) {
 		uint64_t offset = locations[i]->frame.offset,
-			 *id = &namer->location_ids[locations[i]->index];
+			 *id = &state->location_ids[locations[i]->index];
 
 		if (file->kind == BINARY_KERNEL)
-			*id = add_kernel_location(namer->profile, file->tables, offset);
+			*id = add_kernel_location(state->profile, file->tables, offset);
 		else if (file->kind == BINARY_SCRIPT)
-			*id = add_script_location(namer, file, offset);
+			*id = add_script_location(state, file, offset);
 		else if (file->kind == BINARY_ANONYMOUS)
-			*id = add_marker(namer->profile, add_mapping(namer, file, path, NULL),
+			*id = add_marker(state->profile, add_mapping(state, file, path, NULL),
 					 path);
 		else
-			*id = add_file_location(namer, file, path, offset);
+			*id = add_file_location(state, file, path, offset);
 	}
 	free(path);
 }
@@ -190,35 +191,35 @@ static int compare_locations(const void *left, const void *right)
 
 typedef VEC(struct interval_location *) location_list;
 
-static void for_each_mapping(struct namer *namer, const location_list *locations,
-			     void (*visit)(struct namer *, struct interval_location *const *,
-					   size_t))
+static void for_each_mapping(struct symbolize_state *state, const location_list *locations,
+			     void (*visit)(struct symbolize_state *,
+					   struct interval_location *const *, size_t))
 {
 	for (size_t first = 0, end = 0; first < locations->len; first = end) {
 		while (end < locations->len &&
 		       locations->at[end]->mapping == locations->at[first]->mapping)
 			end++;
-		visit(namer, locations->at + first, end - first);
+		visit(state, locations->at + first, end - first);
 		tables_page_out(locations->at[first]->mapping->tables);
 	}
 }
 
 /* The helpers have finished before the profile grows, so that the two peaks do not add up. */
-static void add_locations(struct namer *namer)
+static void add_locations(struct symbolize_state *state)
 {
 	location_list locations = { 0 };
 
-	vec_append(&locations, namer->interval->locations.at, namer->interval->locations.len);
+	vec_append(&locations, state->interval->locations.at, state->interval->locations.len);
 	vec_sort(&locations, compare_locations);
-	for_each_mapping(namer, &locations, describe_from_dwarf);
-	for_each_mapping(namer, &locations, describe_from_symbols);
-	for_each_mapping(namer, &locations, add_all_locations);
+	for_each_mapping(state, &locations, symbolize_with_dwarf);
+	for_each_mapping(state, &locations, symbolize_without_dwarf);
+	for_each_mapping(state, &locations, add_all_locations);
 	vec_free(&locations);
 }
 
-static void push_marker(struct namer *namer, const char *name)
+static void push_marker(struct symbolize_state *state, const char *name)
 {
-	vec_push(&namer->stack, add_marker(namer->profile, 0, name));
+	vec_push(&state->stack, add_marker(state->profile, 0, name));
 }
 
 static const char *or_unknown(const char *name)
@@ -227,150 +228,152 @@ static const char *or_unknown(const char *name)
 }
 
 /* Lost samples have no @owner. */
-static struct profile_labels add_labels(struct namer *namer, const struct owner *owner,
+static struct profile_labels add_labels(struct symbolize_state *state, const struct owner *owner,
 					uint32_t labels, const char *cause)
 {
-	enum profile_type type = namer->interval->type;
-	pair_list *texts = &namer->texts;
+	enum profile_type type = state->interval->type;
+	pair_list *texts = &state->texts;
 
-	texts->len = namer->labels.len = 0;
+	texts->len = state->labels.len = 0;
 	if (owner && !owner->kernel_thread)
 		pairs_set(texts, PROFILE_LABEL_PROCESS, or_unknown(owner->process));
-	if (owner && namer->symbolizer->with_threads)
+	if (owner && state->symbolizer->with_threads)
 		pairs_set(texts, PROFILE_LABEL_THREAD, or_unknown(owner->thread));
-	pairs_unpack(texts, &namer->interval->label_sets.at[labels]->packed);
+	pairs_unpack(texts, &state->interval->label_sets.at[labels]->packed);
 	pairs_set(texts, PROFILE_LABEL_ENDPOINT, NULL);
-	if (!namer->symbolizer->with_threads)
+	if (!state->symbolizer->with_threads)
 		pairs_set(texts, PROFILE_LABEL_EXECUTABLE, NULL);
 	if (type != TYPE_CPU)
 		pairs_set(texts, PROFILE_LABEL_TYPE, profile_types[type].series);
 	if (type == TYPE_BLOCK)
 		pairs_set(texts, PROFILE_LABEL_CAUSE, cause);
 	if (owner && owner->pid && !pairs_get(texts, PROFILE_LABEL_PID))
-		vec_push(&namer->labels, { .key = PROFILE_LABEL_PID, .number = owner->pid });
+		vec_push(&state->labels, { .key = PROFILE_LABEL_PID, .number = owner->pid });
 	vec_for_each(text, texts)
-		vec_push(&namer->labels, { .key = text->name, .text = text->value });
-	return profile_add_labels(namer->profile, namer->labels.at, namer->labels.len);
+		vec_push(&state->labels, { .key = text->name, .text = text->value });
+	return profile_add_labels(state->profile, state->labels.at, state->labels.len);
 }
 
-static struct profile_labels labels_of(struct namer *namer, const struct stack *stack)
+static struct profile_labels labels_of(struct symbolize_state *state, const struct stack *stack)
 {
 	const struct stack_key *key = &stack->key;
-	struct recent *recent = &namer->recent[(key->owner.pid + key->labels * 31) % RECENT_MAX];
+	struct recent_labels *recent =
+		&state->recent[(key->owner.pid + key->labels * 31) % RECENT_MAX];
 	const char *cause =
-		namer->interval->type == TYPE_BLOCK ? causes_name(stack, namer->clues) : "";
+		state->interval->type == TYPE_BLOCK ? causes_name(stack, state->classes) : "";
 
 	if (recent->cause != cause || recent->set != key->labels ||
 	    memcmp(&recent->owner, &key->owner, sizeof(key->owner)) != 0)
-		*recent = (struct recent){ key->owner, key->labels, cause,
-					   add_labels(namer, &key->owner, key->labels, cause) };
+		*recent = (struct recent_labels){ key->owner, key->labels, cause,
+						  add_labels(state, &key->owner, key->labels,
+							     cause) };
 	return recent->labels;
 }
 
 /* Adds a sample whose stack is @state->stack. */
-static void add_sample(struct namer *namer, struct amount amount, bool in_use,
+static void add_sample(struct symbolize_state *state, struct amount amount, bool in_use,
 		       struct profile_labels labels)
 {
 	int64_t values[TYPE_COLUMNS_MAX] = { 0 }, *pair = values + (in_use ? 2 : 0);
-	double *carried = &namer->carried[in_use];
+	double *carried = &state->carried[in_use];
 
-	if (profile_types[namer->interval->type].column_count == 1) {
+	if (profile_types[state->interval->type].column_count == 1) {
 		values[0] = (int64_t)amount.weight;
 	} else {
 		pair[0] = (int64_t)(amount.count + *carried + 0.5);
 		pair[1] = (int64_t)amount.weight;
 		*carried += amount.count - (double)pair[0];
 	}
-	profile_add_sample(namer->profile, namer->stack.at, namer->stack.len, values, labels);
+	profile_add_sample(state->profile, state->stack.at, state->stack.len, values, labels);
 }
 
 static void add_stack(void *context, const struct stack *stack)
 {
-	struct namer *namer = context;
+	struct symbolize_state *state = context;
 	const struct stack_key *key = &stack->key;
 	const struct owner *owner = &key->owner;
 
-	if (namer->interval->type == TYPE_MUTEX && causes_is_idle(stack, namer->clues))
+	if (state->interval->type == TYPE_MUTEX && causes_is_idle(stack, state->classes))
 		return;
-	namer->stack.len = 0;
-	for (size_t i = namer->clues ? causes_own_frames(stack, namer->clues) : 0; i < key->depth;
-	     i++) {
+	state->stack.len = 0;
+	for (size_t i = state->classes ? causes_own_frames(stack, state->classes) : 0;
+	     i < key->depth; i++) {
 		uint32_t location = stack->locations[i];
 
 		/* Without kernel symbols, the kernel's frames collapse into one. */
 		if (!i || i >= key->kernel_depth ||
-		    namer->interval->locations.at[location]->mapping->tables)
-			vec_push(&namer->stack, namer->location_ids[location]);
+		    state->interval->locations.at[location]->mapping->tables)
+			vec_push(&state->stack, state->location_ids[location]);
 		if (i + 1 == key->kernel_depth && key->kernel_cut)
-			push_marker(namer, PROFILE_FRAME_TRUNCATED);
+			push_marker(state, PROFILE_FRAME_TRUNCATED);
 	}
 	if (key->user_cut && key->depth == key->kernel_depth)
-		push_marker(namer, PROFILE_FRAME_UNKNOWN);
+		push_marker(state, PROFILE_FRAME_UNKNOWN);
 	if (key->user_cut)
-		push_marker(namer, PROFILE_FRAME_TRUNCATED);
+		push_marker(state, PROFILE_FRAME_TRUNCATED);
 	if (key->hints & HINT_STALLED)
-		push_marker(namer, PROFILE_FRAME_STALLED);
-	else if (owner->kernel_thread || !namer->stack.len)
-		push_marker(namer, or_unknown(owner->thread));
-	add_sample(namer, stack->amount, key->in_use, labels_of(namer, stack));
-	if (namer->symbolizer->only_for_pprof && ++namer->stack_count % SYMBOLIZE_MANY_STACKS == 0)
-		profile_pack_samples(namer->profile);
+		push_marker(state, PROFILE_FRAME_STALLED);
+	else if (owner->kernel_thread || !state->stack.len)
+		push_marker(state, or_unknown(owner->thread));
+	add_sample(state, stack->amount, key->in_use, labels_of(state, stack));
+	if (state->symbolizer->only_for_pprof && ++state->stack_count % SYMBOLIZE_MANY_STACKS == 0)
+		profile_pack_samples(state->profile);
 }
 
-static void add_losses(struct namer *namer)
+static void add_losses(struct symbolize_state *state)
 {
-	const struct losses *losses = &namer->interval->stats.losses;
+	const struct losses *losses = &state->interval->stats.losses;
 
 	if (!losses_total(losses))
 		return;
-	namer->stack.len = 0;
-	push_marker(namer, PROFILE_FRAME_LOST);
-	add_sample(namer, (struct amount){ (double)losses_total(losses), losses->weight }, false,
-		   add_labels(namer, NULL, namer->interval->lost_labels, "other"));
+	state->stack.len = 0;
+	push_marker(state, PROFILE_FRAME_LOST);
+	add_sample(state, (struct amount){ (double)losses_total(losses), losses->weight }, false,
+		   add_labels(state, NULL, state->interval->lost_labels, "other"));
 }
 
 struct profile *symbolize_interval(const struct interval *interval,
 				   const struct symbolizer *symbolizer)
 {
-	struct namer namer = {
+	struct symbolize_state state = {
 		.interval = interval,
 		.profile = profile_new_of(interval->type, (int64_t)interval->period_ns),
 		.symbolizer = symbolizer,
-		.recent = xzalloc(RECENT_MAX * sizeof(struct recent)),
+		.recent = xzalloc(RECENT_MAX * sizeof(struct recent_labels)),
 		.location_ids = xreallocarray(NULL, interval->locations.len + 1, sizeof(uint64_t)),
 	};
 	char *stats = stats_describe(&interval->stats);
 	char *comment =
 		xasprintf("pyroprof %s, %s source: %s", PYROPROF_VERSION, interval->source, stats);
 
-	profile_set_time(namer.profile, (int64_t)interval->start_ns,
+	profile_set_time(state.profile, (int64_t)interval->start_ns,
 			 (int64_t)interval->duration_ns);
-	profile_add_comment(namer.profile, comment);
+	profile_add_comment(state.profile, comment);
 	if (interval->cpus_left_out) {
 		free(comment);
 		comment = xasprintf("CPUs left out: %s", interval->cpus_left_out);
-		profile_add_comment(namer.profile, comment);
+		profile_add_comment(state.profile, comment);
 	}
 	vec_for_each(note, &interval->notes) {
 		free(comment);
 		comment = xasprintf(PROFILE_NOTE "%s", *note);
-		profile_add_comment(namer.profile, comment);
+		profile_add_comment(state.profile, comment);
 	}
-	add_locations(&namer);
+	add_locations(&state);
 	if (interval->type >= TYPE_BLOCK && interval->type <= TYPE_RUNQUEUE)
-		namer.clues = causes_find_clues(interval, profile_message(namer.profile),
-						namer.location_ids, symbolizer->lock_functions);
-	interval_each_stack(interval, add_stack, &namer);
-	add_losses(&namer);
+		state.classes = causes_classify(interval, profile_message(state.profile),
+						state.location_ids, symbolizer->lock_functions);
+	interval_each_stack(interval, add_stack, &state);
+	add_losses(&state);
 
 	free(comment);
 	free(stats);
-	free(namer.recent);
-	free(namer.location_ids);
-	free(namer.clues);
-	vec_free(&namer.texts);
-	vec_free(&namer.labels);
-	vec_free(&namer.lines);
-	vec_free(&namer.stack);
-	return namer.profile;
+	free(state.recent);
+	free(state.location_ids);
+	free(state.classes);
+	vec_free(&state.texts);
+	vec_free(&state.labels);
+	vec_free(&state.lines);
+	vec_free(&state.stack);
+	return state.profile;
 }

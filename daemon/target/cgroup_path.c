@@ -7,7 +7,7 @@
 #define SHORT_UID_LENGTH 32
 
 /* The state of a parse from the root down. Strings point into a copy of the path, cut in place. */
-struct layout {
+struct path_parse {
 	/* The first component, the previous one, and the remainder. */
 	const char *top, *parent, *rest;
 	const char *runtime, *id, *outer_id, *container;
@@ -72,26 +72,26 @@ static char *find_id(char *text)
 	return NULL;
 }
 
-static void enter_container(struct layout *layout, const char *runtime, const char *id,
+static void enter_container(struct path_parse *parse, const char *runtime, const char *id,
 			    const char *name)
 {
-	layout->outer_id = layout->id ?: layout->outer_id;
-	layout->runtime = runtime;
-	layout->id = id;
-	layout->container = name;
-	layout->unit = NULL;
+	parse->outer_id = parse->id ?: parse->outer_id;
+	parse->runtime = runtime;
+	parse->id = id;
+	parse->container = name;
+	parse->unit = NULL;
 }
 
-static bool read_monitor(struct layout *layout, char *step)
+static bool read_monitor(struct path_parse *parse, char *component)
 {
-	layout->monitor =
-		starts_with(step, "lxc.monitor") || (strstr(step, "-conmon-") && find_id(step));
-	if (layout->monitor)
-		layout->pod = layout->name = NULL;
-	return layout->monitor;
+	parse->monitor = starts_with(component, "lxc.monitor") ||
+			 (strstr(component, "-conmon-") && find_id(component));
+	if (parse->monitor)
+		parse->pod = parse->name = NULL;
+	return parse->monitor;
 }
 
-static bool read_id(struct layout *layout, char *step)
+static bool read_id(struct path_parse *parse, char *component)
 {
 	static const struct pair by_prefix[] = {
 		{ "docker-", "docker" },
@@ -103,171 +103,174 @@ static bool read_id(struct layout *layout, char *step)
 		{ "libpod-", "podman" },
 		{ "libpod-payload-", "podman" },
 	};
-	const char *runtime = NULL, *unit = layout->unit;
-	char *id = find_id(step);
+	const char *runtime = NULL, *unit = parse->unit;
+	char *id = find_id(component);
 
-	if (!id || strstr(step, "libpod_pod_"))
+	if (!id || strstr(component, "libpod_pod_"))
 		return id;
-	if (id == step && (!strcmp(layout->parent, "docker") || layout->ecs_task))
+	if (id == component && (!strcmp(parse->parent, "docker") || parse->ecs_task))
 		runtime = "docker";
-	else if (id == step && !strcmp(layout->parent, "k8s.io"))
+	else if (id == component && !strcmp(parse->parent, "k8s.io"))
 		runtime = "containerd";
 	for (size_t i = 0; i < ARRAY_SIZE(by_prefix); i++) {
 		size_t length = strlen(by_prefix[i].name);
 
-		if ((size_t)(id - step) >= length && starts_with(id - length, by_prefix[i].name))
+		if ((size_t)(id - component) >= length &&
+		    starts_with(id - length, by_prefix[i].name))
 			runtime = by_prefix[i].value;
 	}
 	id[CONTAINER_ID_LENGTH] = '\0';
-	enter_container(layout, runtime, id, NULL);
+	enter_container(parse, runtime, id, NULL);
 	/* Only in this form is the enclosing unit the workload's, and not the runtime's. */
-	if (starts_with(step, "libpod-payload-"))
-		layout->unit = unit;
+	if (starts_with(component, "libpod-payload-"))
+		parse->unit = unit;
 	return true;
 }
 
 /* One form has the container in the same component as the pod, after a colon. */
-static bool read_pod(struct layout *layout, char *step)
+static bool read_pod(struct path_parse *parse, char *component)
 {
-	char *dash = strstr(step, "kubepods") ? strstr(step, "-pod") : NULL;
-	char *uid = dash ? dash + strlen("-pod") : cut_between(step, "pod", "");
+	char *dash = strstr(component, "kubepods") ? strstr(component, "-pod") : NULL;
+	char *uid = dash ? dash + strlen("-pod") : cut_between(component, "pod", "");
 	char *rest = uid ? cut_uid(uid) : NULL;
 
 	if (!rest)
 		return false;
-	layout->pod = uid;
-	read_id(layout, rest);
+	parse->pod = uid;
+	read_id(parse, rest);
 	return true;
 }
 
-static bool read_lxc(struct layout *layout, char *step)
+static bool read_lxc(struct path_parse *parse, char *component)
 {
-	bool bare = !strcmp(layout->parent, "lxc") || !strcmp(layout->parent, "lxc.payload");
-	const char *name = bare ? step : cut_between(step, "lxc.payload.", "");
+	bool bare = !strcmp(parse->parent, "lxc") || !strcmp(parse->parent, "lxc.payload");
+	const char *name = bare ? component : cut_between(component, "lxc.payload.", "");
 
 	if (name)
-		enter_container(layout, "lxc", NULL, name);
+		enter_container(parse, "lxc", NULL, name);
 	return name;
 }
 
 /* machine.slice also holds virtual machines, which have no "payload" child. */
-static bool read_machine(struct layout *layout, char *step)
+static bool read_machine(struct path_parse *parse, char *component)
 {
-	bool payload = starts_with(layout->rest, "payload");
+	bool payload = starts_with(parse->rest, "payload");
 	char *name;
 
-	if (strcmp(layout->parent, "machine.slice") != 0)
+	if (strcmp(parse->parent, "machine.slice") != 0)
 		return false;
-	if (!strcmp(layout->rest, "supervisor"))
-		return layout->monitor = true;
-	name = cut_between(step, "systemd-nspawn@", ".service") ?:
-		       cut_between(step, "container@", ".service") ?:
-		       cut_between(step, "machine-", ".scope") ?:
-		       payload ? cut_between(step, "", ".scope") : NULL;
+	if (!strcmp(parse->rest, "supervisor"))
+		return parse->monitor = true;
+	name = cut_between(component, "systemd-nspawn@", ".service") ?:
+		       cut_between(component, "container@", ".service") ?:
+		       cut_between(component, "machine-", ".scope") ?:
+		       payload ? cut_between(component, "", ".scope") : NULL;
 	if (name)
-		enter_container(layout, payload ? "nspawn" : NULL, NULL, unescape(name));
+		enter_container(parse, payload ? "nspawn" : NULL, NULL, unescape(name));
 	return name;
 }
 
-static bool read_ecs(struct layout *layout, char *step)
+static bool read_ecs(struct path_parse *parse, char *component)
 {
-	char *task =
-		strcmp(layout->parent, "ecs") ? cut_between(step, "ecstasks-", ".slice") : step;
+	char *task = strcmp(parse->parent, "ecs") ? cut_between(component, "ecstasks-", ".slice")
+						  : component;
 
 	/* Fargate numbers the containers of a task. */
-	if (layout->ecs_task && starts_with(step, layout->ecs_task)) {
-		enter_container(layout, NULL, step, NULL);
+	if (parse->ecs_task && starts_with(component, parse->ecs_task)) {
+		enter_container(parse, NULL, component, NULL);
 		return true;
 	}
 	if (task && cut_uid(task))
-		layout->ecs_task = task;
+		parse->ecs_task = task;
 	return task;
 }
 
-static bool read_nomad(struct layout *layout, char *step)
+static bool read_nomad(struct path_parse *parse, char *component)
 {
-	char *task = starts_with(layout->top, "nomad") ? cut_uid(step) : NULL;
+	char *task = starts_with(parse->top, "nomad") ? cut_uid(component) : NULL;
 
 	if (task) {
-		layout->allocation = step;
-		layout->task = cut_between(task, "", ".scope") ?: task;
+		parse->allocation = component;
+		parse->task = cut_between(task, "", ".scope") ?: task;
 	}
 	return task;
 }
 
 /* A scope, or a unit that systemd-run named, is a single run, so it does not name a service. */
-static bool read_unit(struct layout *layout, char *step)
+static bool read_unit(struct path_parse *parse, char *component)
 {
 	static const char *const others[] = { ".slice", ".scope", ".mount", ".socket", ".swap" };
-	const char *user = cut_between(step, "user@", ".service");
+	const char *user = cut_between(component, "user@", ".service");
 
 	if (user) {
 		/* The outermost user wins, and a user inside a container is ignored. */
-		layout->user = layout->user ?: layout->id || layout->container ? NULL : user;
+		parse->user = parse->user ?: parse->id || parse->container ? NULL : user;
 		return true;
 	}
-	if (ends_with(step, ".service")) {
-		if (!starts_with(step, "run-") || !strpbrk(step, DIGITS))
-			layout->unit = unescape(step);
+	if (ends_with(component, ".service")) {
+		if (!starts_with(component, "run-") || !strpbrk(component, DIGITS))
+			parse->unit = unescape(component);
 		return true;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(others); i++) {
-		if (ends_with(step, others[i]))
+		if (ends_with(component, others[i]))
 			return true;
 	}
 	return false;
 }
 
 /* A name with a number or a hash in it is ignored, or every instance would become a service. */
-static bool looks_generated(const char *step)
+static bool looks_generated(const char *component)
 {
-	if (!step[strspn(step, DIGITS)])
+	if (!component[strspn(component, DIGITS)])
 		return true;
-	for (; *step; step++) {
-		size_t run = strspn(step, HEX_DIGITS);
+	for (; *component; component++) {
+		size_t run = strspn(component, HEX_DIGITS);
 
-		if (strspn(step, DIGITS) >= 4 || (run >= 8 && strcspn(step, DIGITS) < run))
+		if (strspn(component, DIGITS) >= 4 ||
+		    (run >= 8 && strcspn(component, DIGITS) < run))
 			return true;
 	}
 	return false;
 }
 
-static bool read_other(struct layout *layout, char *step)
+static bool read_other(struct path_parse *parse, char *component)
 {
-	if (strcmp(step, "..") != 0 && !looks_generated(step))
-		layout->name = step;
+	if (strcmp(component, "..") != 0 && !looks_generated(component))
+		parse->name = component;
 	return true;
 }
 
 /* Each component of a path goes to the first of these that recognizes it. */
-static bool (*const readers[])(struct layout *layout, char *step) = {
+static bool (*const readers[])(struct path_parse *parse, char *component) = {
 	read_monitor, read_pod,	  read_id,   read_lxc,	 read_machine,
 	read_ecs,     read_nomad, read_unit, read_other,
 };
 
 void cgroup_path_parse(const char *path, packed_pairs *meta)
 {
-	struct layout layout = { .parent = "" };
+	struct path_parse parse = { .parent = "" };
 	char *copy = xasprintf("%s", path), *rest = copy + strspn(copy, "/");
 
-	layout.top = rest;
-	for (char *step; !layout.monitor && (step = strsep(&rest, "/")); layout.parent = step) {
-		layout.rest = rest ?: "";
-		for (size_t i = 0; !readers[i](&layout, step);)
+	parse.top = rest;
+	for (char *component; !parse.monitor && (component = strsep(&rest, "/"));
+	     parse.parent = component) {
+		parse.rest = rest ?: "";
+		for (size_t i = 0; !readers[i](&parse, component);)
 			i++;
 	}
-	packed_add(meta, META_CGROUP_USER, layout.user);
-	packed_add(meta, META_UNIT, layout.unit);
-	packed_add(meta, META_RUNTIME, layout.runtime);
-	packed_add(meta, META_CONTAINER_ID, layout.id);
-	packed_add(meta, META_OUTER_ID, layout.outer_id);
-	packed_add(meta, META_CONTAINER_NAME, layout.container);
-	packed_add(meta, META_POD_UID, layout.pod);
-	packed_add(meta, META_ECS_TASK, layout.ecs_task);
-	packed_add(meta, META_NOMAD_ALLOCATION, layout.allocation);
-	packed_add(meta, META_NOMAD_TASK, layout.task);
+	packed_add(meta, META_CGROUP_USER, parse.user);
+	packed_add(meta, META_UNIT, parse.unit);
+	packed_add(meta, META_RUNTIME, parse.runtime);
+	packed_add(meta, META_CONTAINER_ID, parse.id);
+	packed_add(meta, META_OUTER_ID, parse.outer_id);
+	packed_add(meta, META_CONTAINER_NAME, parse.container);
+	packed_add(meta, META_POD_UID, parse.pod);
+	packed_add(meta, META_ECS_TASK, parse.ecs_task);
+	packed_add(meta, META_NOMAD_ALLOCATION, parse.allocation);
+	packed_add(meta, META_NOMAD_TASK, parse.task);
 	if (!cgroup_path_is_known(meta))
-		packed_add(meta, META_CGROUP_NAME, layout.name);
+		packed_add(meta, META_CGROUP_NAME, parse.name);
 	free(copy);
 }
 

@@ -24,7 +24,7 @@
 
 static void ask_for_pod(struct cgroup *cgroup);
 
-static void on_answer(void *context, const struct helper_reply *reply, int fd)
+static void on_reply(void *context, const struct helper_reply *reply, int fd)
 {
 	struct lookup *lookup = context;
 	byte_vec bytes = { 0 };
@@ -51,7 +51,7 @@ static void ask(struct cgroup *cgroup, struct lookup *lookup, const struct helpe
 {
 	lookup->cgroup = cgroup;
 	lookup->busy = true;
-	pool_submit(cgroup->cgroups->pool, request, -1, on_answer, lookup);
+	pool_submit(cgroup->cgroups->pool, request, -1, on_reply, lookup);
 	pool_hurry(cgroup->cgroups->pool, lookup);
 }
 
@@ -186,40 +186,40 @@ struct cgroup *cgroups_by_id(struct cgroups *cgroups, uint64_t id, uint64_t time
 		cgroup = cgroup_new(cgroups, report.path);
 		cgroup->id = id;
 		cgroup->state = report.state;
-		cgroup->vague = cgroups->has_named_hierarchy &&
-				!cgroup_path_is_known(&cgroup->path_meta) &&
-				!packed_get(&cgroup->path_meta, META_CGROUP_NAME);
+		cgroup->needs_proc = cgroups->has_named_hierarchy &&
+				     !cgroup_path_is_known(&cgroup->path_meta) &&
+				     !packed_get(&cgroup->path_meta, META_CGROUP_NAME);
 		table_put(&cgroups->by_id, &cgroup->id, sizeof(id), cgroup);
 	}
 	cgroup->sampled_at = time;
 	return cgroup;
 }
 
-struct choice {
+struct best_path {
 	char *path;
-	size_t merit;
+	size_t score;
 };
 
 /* On v1 a service is often at the root of some hierarchies, so pick the most specific path. */
 static void consider(void *context, const char *controllers, const char *path)
 {
-	struct choice *best = context;
+	struct best_path *best = context;
 	packed_pairs meta = { 0 };
-	size_t merit = strlen(path);
+	size_t score = strlen(path);
 
 	(void)controllers;
 	cgroup_path_parse(path, &meta);
-	merit += cgroup_path_is_known(&meta) ? PATH_MAX : 0;
+	score += cgroup_path_is_known(&meta) ? PATH_MAX : 0;
 	vec_free(&meta);
-	if (merit <= best->merit)
+	if (score <= best->score)
 		return;
 	free(best->path);
-	*best = (struct choice){ xasprintf("%s", path), merit };
+	*best = (struct best_path){ xasprintf("%s", path), score };
 }
 
 struct cgroup *cgroups_by_process(struct cgroups *cgroups, pid_t pid)
 {
-	struct choice best = { 0 };
+	struct best_path best = { 0 };
 	struct cgroup *cgroup;
 
 	procfs_cgroups(pid, consider, &best);

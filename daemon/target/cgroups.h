@@ -19,14 +19,14 @@ struct lookup {
 struct cgroup {
 	uint64_t id; /* the module's id for it; 0 if it was found through /proc */
 	char *path;
-	bool vague; /* a v1 hierarchy that the module cannot see may say more, so ask /proc */
+	bool needs_proc; /* a v1 hierarchy that the module cannot see may say more, so ask /proc */
 	uint64_t version; /* changes with its meta labels, and with the settings */
 	struct pyroprof_cgroup_state state; /* as of the last cgroups_poll() */
 	uint64_t sampled_at; /* when the module last sampled or skipped it */
 
 	/* These belong to the caller. A cgroup with no users is freed by the sweep. */
 	unsigned int users;
-	uint64_t relabeled_version, told_at;
+	uint64_t relabeled_version, sent_at;
 	uint32_t divisor;
 	type_set types;
 

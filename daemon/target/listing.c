@@ -12,7 +12,7 @@ static json_t *as_object(const pair_list *pairs)
 	return object;
 }
 
-static json_t *describe_rule(const struct targets *targets, const struct relabel_rule *rule)
+static json_t *rule_to_json(const struct targets *targets, const struct relabel_rule *rule)
 {
 	if (!rule)
 		return json_null();
@@ -23,7 +23,7 @@ static json_t *describe_rule(const struct targets *targets, const struct relabel
 			 text_json(rule->regex ?: "(.*)"));
 }
 
-static json_t *describe_counts(const struct cgroup *cgroup)
+static json_t *counts_to_json(const struct cgroup *cgroup)
 {
 	if (!cgroup || !cgroup->id)
 		return json_null();
@@ -40,7 +40,7 @@ static const char *state_of(const struct target *target)
 	return target->overflowed ? "folded" : "profiled";
 }
 
-static json_t *describe(struct targets *targets, struct target *target)
+static json_t *target_to_json(struct targets *targets, struct target *target)
 {
 	const struct relabel_result *relabeled = &target->relabeled;
 	const struct cgroup *cgroup = target->cgroup;
@@ -58,12 +58,12 @@ static json_t *describe(struct targets *targets, struct target *target)
 	json = json_pack("{so so ss so sf sI so so so ss so}", "cgroup",
 			 text_json(cgroup ? cgroup->path : NULL), "process",
 			 text_json(target->key.comm), "state", state_of(target), "dropped_by",
-			 describe_rule(targets, relabeled->dropped_by), "frequency",
+			 rule_to_json(targets, relabeled->dropped_by), "frequency",
 			 relabeled->divisor ? (double)NS_PER_SEC /
 						      (double)(targets->relabel_context.period_ns *
 							       relabeled->divisor)
 					    : 0,
-			 "samples", (json_int_t)target->samples, "module", describe_counts(cgroup),
+			 "samples", (json_int_t)target->samples, "module", counts_to_json(cgroup),
 			 "labels", as_object(&labels), "discovered", as_object(&meta), "types",
 			 types_list(relabeled->types, types), "scrapes", as_object(&scrapes));
 	vec_free(&scrapes);
@@ -94,7 +94,7 @@ json_t *targets_list(struct targets *targets)
 	}
 	vec_sort(&all, targets_compare);
 	vec_for_each(at, &all)
-		json_array_append_new(list, describe(targets, *at));
+		json_array_append_new(list, target_to_json(targets, *at));
 	vec_free(&all);
 	return list;
 }

@@ -21,7 +21,7 @@ struct pattern {
 /* A regex in Go's syntax, translated for PCRE2. */
 struct go_regex {
 	VEC(char) text; /* with its NUL */
-	VEC(size_t) origins; /* for each byte of @text, its offset in what the user wrote */
+	VEC(size_t) offsets; /* for each byte of @text, its offset in what the user wrote */
 };
 
 /* The length of the text from @at through the first @end, or of all of it if there is none. */
@@ -83,11 +83,11 @@ static char *shorten_category(char *token)
 	return shortened;
 }
 
-static void emit(struct go_regex *to, const char *bytes, size_t size, size_t origin)
+static void emit(struct go_regex *to, const char *bytes, size_t size, size_t offset)
 {
 	vec_append(&to->text, bytes, size);
 	while (size--)
-		vec_push(&to->origins, origin);
+		vec_push(&to->offsets, offset);
 }
 
 /* Syntax that neither engine accepts is left for PCRE2 to refuse. */
@@ -128,10 +128,10 @@ static pcre2_code *compile(const char *regex, struct error *error)
 	if (!code) {
 		pcre2_get_error_message(number, cause, sizeof(cause));
 		fail(error, "the regex is wrong at character %zu: %s",
-		     translated.origins.at[MIN(offset, translated.origins.len - 1)] + 1, cause);
+		     translated.offsets.at[MIN(offset, translated.offsets.len - 1)] + 1, cause);
 	}
 	vec_free(&translated.text);
-	vec_free(&translated.origins);
+	vec_free(&translated.offsets);
 	return code;
 }
 

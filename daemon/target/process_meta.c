@@ -20,47 +20,47 @@ struct meta_read {
 	packed_pairs meta;
 };
 
-static void read_pid(const struct meta_read *subject, label_text text)
+static void read_pid(const struct meta_read *read, label_text text)
 {
-	snprintf(text, sizeof(label_text), "%u", subject->read.task.pid);
+	snprintf(text, sizeof(label_text), "%u", read->read.task.pid);
 }
 
 /* If the process has gone, its lowest mapping is taken to be its executable. */
-static void read_exe(const struct meta_read *subject, label_text text)
+static void read_exe(const struct meta_read *read, label_text text)
 {
-	if (!procfs_link((pid_t)subject->read.task.pid, "exe", text, sizeof(label_text)))
-		snprintf(text, sizeof(label_text), "%s", subject->program);
+	if (!procfs_link((pid_t)read->read.task.pid, "exe", text, sizeof(label_text)))
+		snprintf(text, sizeof(label_text), "%s", read->program);
 }
 
-static void read_cwd(const struct meta_read *subject, label_text text)
+static void read_cwd(const struct meta_read *read, label_text text)
 {
-	procfs_link((pid_t)subject->read.task.pid, "cwd", text, sizeof(label_text));
+	procfs_link((pid_t)read->read.task.pid, "cwd", text, sizeof(label_text));
 }
 
-static void read_command_line(const struct meta_read *subject, label_text text)
+static void read_command_line(const struct meta_read *read, label_text text)
 {
-	procfs_command_line((pid_t)subject->read.task.pid, text, sizeof(label_text));
+	procfs_command_line((pid_t)read->read.task.pid, text, sizeof(label_text));
 }
 
-static void read_uid(const struct meta_read *subject, label_text text)
+static void read_uid(const struct meta_read *read, label_text text)
 {
-	long uid = procfs_uid((pid_t)subject->read.task.pid);
+	long uid = procfs_uid((pid_t)read->read.task.pid);
 
 	if (uid >= 0)
 		snprintf(text, sizeof(label_text), "%ld", uid);
 }
 
-static void read_username(const struct meta_read *subject, label_text text)
+static void read_username(const struct meta_read *read, label_text text)
 {
 	struct account account;
 
-	if (account_find(subject->root, (uid_t)procfs_uid((pid_t)subject->read.task.pid), &account))
+	if (account_find(read->root, (uid_t)procfs_uid((pid_t)read->read.task.pid), &account))
 		snprintf(text, sizeof(label_text), "%s", account.name);
 }
 
 static const struct {
 	const char *name;
-	void (*read)(const struct meta_read *subject, label_text text);
+	void (*read)(const struct meta_read *read, label_text text);
 	bool can_hang;
 } kinds[] = {
 	{ "__process_pid__", read_pid, false },

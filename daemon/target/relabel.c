@@ -198,11 +198,11 @@ static bool is_for_other_targets(const struct relabel_rule *rule, const pair_lis
 		      (rule->action == ACTION_REPLACE && strchr(rule->replacement, '$'));
 
 	vec_for_each(name, &rule->source_labels) {
-		const char *mark = starts_with(*name, META_KUBERNETES) ? META_NAMESPACE
-				   : starts_with(*name, META_DOCKER)   ? META_DOCKER "id"
-								       : NULL;
+		const char *marker = starts_with(*name, META_KUBERNETES) ? META_NAMESPACE
+				     : starts_with(*name, META_DOCKER)	 ? META_DOCKER "id"
+									 : NULL;
 
-		if (!mark || pairs_get(labels, mark) || pairs_get(labels, *name))
+		if (!marker || pairs_get(labels, marker) || pairs_get(labels, *name))
 			return false;
 	}
 	return copies && rule->source_labels.len;

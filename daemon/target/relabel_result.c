@@ -78,15 +78,14 @@ static void set_if_absent(pair_list *labels, const char *name, const char *value
 }
 
 /* Adds the pod meta labels of Prometheus that can be derived on the node. */
-static void add_pod_meta_labels(const struct relabel_context *relabel_context, pair_list *meta,
+static void add_pod_meta_labels(const struct relabel_context *context, pair_list *meta,
 				struct arena *arena)
 {
 	const char *runtime = pairs_get(meta, META_RUNTIME),
 		   *id = pairs_get(meta, META_CONTAINER_ID);
 	char *init = meta_label_name(META_INIT_OF, pairs_get(meta, META_POD_CONTAINER) ?: "");
 
-	set_if_absent(meta, META_POD_NODE,
-		      relabel_context->settings->kubernetes.node ?: relabel_context->host);
+	set_if_absent(meta, META_POD_NODE, context->settings->kubernetes.node ?: context->host);
 	pairs_set(meta, META_NODE, pairs_get(meta, META_POD_NODE));
 	pairs_set(meta, META_POD "container_init", pairs_get(meta, arena_adopt(arena, init)));
 	pairs_set(meta, META_POD "container_image", pairs_get(meta, META_IMAGE));
@@ -95,26 +94,26 @@ static void add_pod_meta_labels(const struct relabel_context *relabel_context, p
 			  arena_adopt(arena, xasprintf("%s://%s", runtime, id)));
 }
 
-void relabel_add_defaults(const struct relabel_context *relabel_context, pair_list *meta,
+void relabel_add_defaults(const struct relabel_context *context, pair_list *meta,
 			  const char *process, struct arena *arena)
 {
-	const struct kubernetes_settings *kubernetes = &relabel_context->settings->kubernetes;
+	const struct kubernetes_settings *kubernetes = &context->settings->kubernetes;
 
 	if (pairs_get(meta, META_POD_UID) || pairs_get(meta, META_POD_NAME))
-		add_pod_meta_labels(relabel_context, meta, arena);
+		add_pod_meta_labels(context, meta, arena);
 	for (size_t i = 0; i < ARRAY_SIZE(label_meta_labels); i++)
 		set_if_absent(meta, label_meta_labels[i].name,
 			      pairs_get(meta, label_meta_labels[i].value));
 	set_if_absent(meta, LABEL_NODE,
 		      kubernetes->node
-			      ?: kubernetes->cluster ? relabel_context->host
+			      ?: kubernetes->cluster ? context->host
 						     : NULL);
 	pairs_set(meta, LABEL_CLUSTER, kubernetes->cluster);
 	pairs_set(meta, PROFILE_LABEL_SERVICE,
-		  relabel_context->by_process ? process : default_service(meta, process, arena));
-	pairs_set(meta, PROFILE_LABEL_HOST, relabel_context->host);
-	pairs_set(meta, PROFILE_LABEL_SOURCE, relabel_context->source);
-	pairs_merge(meta, &relabel_context->settings->labels);
+		  context->by_process ? process : default_service(meta, process, arena));
+	pairs_set(meta, PROFILE_LABEL_HOST, context->host);
+	pairs_set(meta, PROFILE_LABEL_SOURCE, context->source);
+	pairs_merge(meta, &context->settings->labels);
 }
 
 bool relabel_is_default(const char *label)
@@ -148,24 +147,23 @@ static int read_frequency(const char *text, uint64_t most, uint64_t *frequency, 
 }
 
 /* The value may come from a pod's annotation, so an invalid one is ignored. */
-static type_set choose_types(const struct relabel_context *relabel_context, const pair_list *labels)
+static type_set choose_types(const struct relabel_context *context, const pair_list *labels)
 {
 	const char *text = pairs_get(labels, CHOICE_TYPES);
 	struct error ignored;
 	type_set types;
 
 	if (text == relabel_varies)
-		return relabel_context->types;
+		return context->types;
 	if (!text || read_types(text, TYPES_SAMPLED, &types, &ignored))
-		return relabel_context->usual_types;
-	return types & relabel_context->types;
+		return context->usual_types;
+	return types & context->types;
 }
 
-static uint32_t choose_divisor(const struct relabel_context *relabel_context,
-			       const pair_list *labels)
+static uint32_t choose_divisor(const struct relabel_context *context, const pair_list *labels)
 {
 	const char *text = pairs_get(labels, CHOICE_FREQUENCY);
-	uint64_t most = NS_PER_SEC / relabel_context->period_ns, frequency;
+	uint64_t most = NS_PER_SEC / context->period_ns, frequency;
 	struct error ignored;
 
 	if (!text || read_frequency(text, most, &frequency, &ignored))
@@ -199,16 +197,16 @@ int relabel_check_choices(const struct relabel_rule *rule, uint64_t frequency, t
 static const struct relabel_rule *apply_rules(const relabel_rules *rules, pair_list *meta,
 					      struct arena *arena)
 {
-	const struct pair lent[] = {
+	const struct pair temporary[] = {
 		{ PROFILE_LABEL_PROCESS, pairs_get(meta, META_COMM) },
 		{ PROFILE_LABEL_THREAD, pairs_get(meta, META_THREAD) },
 		{ CHOICE_ADDRESS, pairs_get(meta, CHOICE_ADDRESS) },
 	};
 	const struct relabel_rule *dropped_by = relabel_apply(rules, meta, arena);
 
-	for (size_t i = 0; i < ARRAY_SIZE(lent); i++) {
-		if (pairs_get(meta, lent[i].name) == lent[i].value)
-			pairs_set(meta, lent[i].name, NULL);
+	for (size_t i = 0; i < ARRAY_SIZE(temporary); i++) {
+		if (pairs_get(meta, temporary[i].name) == temporary[i].value)
+			pairs_set(meta, temporary[i].name, NULL);
 	}
 	return dropped_by;
 }
@@ -276,16 +274,16 @@ static const struct relabel_rule *apply_to_ports(const relabel_rules *rules, pai
 	return dropped_by;
 }
 
-void relabel_target(const struct relabel_context *relabel_context, pair_list *meta,
-		    const char *process, struct relabel_result *relabeled)
+void relabel_target(const struct relabel_context *context, pair_list *meta, const char *process,
+		    struct relabel_result *relabeled)
 {
 	struct pair required[] = { { .name = PROFILE_LABEL_SERVICE },
 				   { .name = PROFILE_LABEL_HOST },
 				   { .name = PROFILE_LABEL_SOURCE } };
-	const relabel_rules *rules = &relabel_context->settings->rules;
+	const relabel_rules *rules = &context->settings->rules;
 	struct arena arena = { 0 };
 
-	relabel_add_defaults(relabel_context, meta, process, &arena);
+	relabel_add_defaults(context, meta, process, &arena);
 	for (size_t i = 0; i < ARRAY_SIZE(required); i++)
 		required[i].value = pairs_get(meta, required[i].name);
 	relabeled->dropped_by = ports_are_read(rules) ? apply_to_ports(rules, meta, &arena)
@@ -294,12 +292,11 @@ void relabel_target(const struct relabel_context *relabel_context, pair_list *me
 		set_if_absent(meta, required[i].name, required[i].value);
 	relabeled->types = relabeled->scrapes.len = relabeled->replaced_by.len = 0;
 	if (!relabeled->dropped_by) {
-		relabeled->types = choose_types(relabel_context, meta);
-		endpoints_find(relabel_context->settings, meta, relabeled);
+		relabeled->types = choose_types(context, meta);
+		endpoints_find(context->settings, meta, relabeled);
 	}
-	relabeled->divisor = relabeled->types || relabeled->scrapes.len
-				     ? choose_divisor(relabel_context, meta)
-				     : 0;
+	relabeled->divisor =
+		relabeled->types || relabeled->scrapes.len ? choose_divisor(context, meta) : 0;
 	pack_labels(meta, &relabeled->labels);
 	arena_free(&arena);
 }
@@ -311,13 +308,13 @@ void relabel_result_free(struct relabel_result *relabeled)
 	vec_free(&relabeled->replaced_by);
 }
 
-void relabel_ownerless(const struct relabel_context *relabel_context, const char *service,
+void relabel_ownerless(const struct relabel_context *context, const char *service,
 		       const pair_list *own, packed_pairs *labels)
 {
 	struct arena arena = { 0 };
 	pair_list pairs = { 0 };
 
-	relabel_add_defaults(relabel_context, &pairs, service, &arena);
+	relabel_add_defaults(context, &pairs, service, &arena);
 	pairs_merge(&pairs, own);
 	pack_labels(&pairs, labels);
 	vec_free(&pairs);

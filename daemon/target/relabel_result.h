@@ -23,18 +23,18 @@ struct relabel_result {
 };
 
 /* Adds the default labels to @meta. @process names the service if nothing else does. */
-void relabel_add_defaults(const struct relabel_context *relabel_context, pair_list *meta,
+void relabel_add_defaults(const struct relabel_context *context, pair_list *meta,
 			  const char *process, struct arena *arena);
 
 /* Whether relabel_add_defaults() gives some targets @label. */
 bool relabel_is_default(const char *label);
 
 /* Adds the defaults to @meta, applies the rules to it, and overwrites @relabeled. */
-void relabel_target(const struct relabel_context *relabel_context, pair_list *meta,
-		    const char *process, struct relabel_result *relabeled);
+void relabel_target(const struct relabel_context *context, pair_list *meta, const char *process,
+		    struct relabel_result *relabeled);
 
 /* Sets @labels for samples that belong to no target. @own override the defaults. */
-void relabel_ownerless(const struct relabel_context *relabel_context, const char *service,
+void relabel_ownerless(const struct relabel_context *context, const char *service,
 		       const pair_list *own, packed_pairs *labels);
 
 /* Fails if @rule sets a rate above @frequency, or a type that is not available. */

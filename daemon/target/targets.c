@@ -46,12 +46,12 @@ void targets_free(struct targets *targets)
 	vec_free(&targets->overflow_labels);
 }
 
-static void tell_module(struct targets *targets, struct cgroup *cgroup)
+static void send_to_module(struct targets *targets, struct cgroup *cgroup)
 {
 	if (targets->cgroups.control)
 		control_set_cgroup(targets->cgroups.control, cgroup->id, cgroup->divisor,
 				   cgroup->types);
-	cgroup->told_at = now_ns();
+	cgroup->sent_at = now_ns();
 }
 
 /* Sends the module the rate and types that cover every process that the cgroup could have. */
@@ -63,7 +63,7 @@ static void relabel_cgroup(struct targets *targets, struct cgroup *cgroup)
 	if (!cgroup->id || cgroup->relabeled_version == cgroup->version ||
 	    cgroup_is_pending(cgroup))
 		return;
-	if (!cgroup->vague) {
+	if (!cgroup->needs_proc) {
 		cgroup_meta_labels(cgroup, &meta);
 		pairs_set(&meta, META_COMM, relabel_varies);
 		pairs_set(&meta, META_PROGRAM, relabel_varies);
@@ -75,7 +75,7 @@ static void relabel_cgroup(struct targets *targets, struct cgroup *cgroup)
 	/* CPU samples show that a target with an endpoint is still running. */
 	cgroup->types = relabeled.types | (relabeled.scrapes.len ? TYPE_BIT(TYPE_CPU) : 0);
 	cgroup->relabeled_version = cgroup->version;
-	tell_module(targets, cgroup);
+	send_to_module(targets, cgroup);
 	relabel_result_free(&relabeled);
 	vec_free(&meta);
 }
@@ -88,17 +88,16 @@ static void relabel_cgroups(struct targets *targets)
 		relabel_cgroup(targets, cgroup);
 }
 
-static void start_afresh(struct targets *targets, struct control *control)
+static void relabel_all(struct targets *targets, struct control *control)
 {
-	const struct relabel_context *relabel_context = &targets->relabel_context;
+	const struct relabel_context *context = &targets->relabel_context;
 	struct target *target;
 
 	uname(&targets->system);
-	relabel_ownerless(relabel_context, PROFILE_NO_SERVICE, &(pair_list){ 0 },
-			  &targets->lost_labels);
-	relabel_ownerless(relabel_context, PROFILE_OVERFLOW_SERVICE, &(pair_list){ 0 },
+	relabel_ownerless(context, PROFILE_NO_SERVICE, &(pair_list){ 0 }, &targets->lost_labels);
+	relabel_ownerless(context, PROFILE_OVERFLOW_SERVICE, &(pair_list){ 0 },
 			  &targets->overflow_labels);
-	cgroups_configure(&targets->cgroups, relabel_context->settings, control);
+	cgroups_configure(&targets->cgroups, context->settings, control);
 	table_for_each(target, &targets->by_key)
 		target->relabeled_version = 0;
 	relabel_cgroups(targets);
@@ -124,7 +123,7 @@ void targets_configure(struct targets *targets, const struct targeting *settings
 			     relabel_reads(&settings->rules, META_THREAD);
 	/* New rules may give other labels, which should not have to wait for room. */
 	series_expire(&targets->series, UINT64_MAX);
-	start_afresh(targets, source_control(source));
+	relabel_all(targets, source_control(source));
 }
 
 static struct target *target_new(struct targets *targets, const struct target_key *key,
@@ -150,11 +149,11 @@ static void check_divisor(struct targets *targets, struct cgroup *cgroup, const 
 	const struct sample *sample = &event->sample;
 
 	relabel_cgroup(targets, cgroup);
-	if (cgroup->relabeled_version && event->time > cgroup->told_at &&
+	if (cgroup->relabeled_version && event->time > cgroup->sent_at &&
 	    (sample->withheld ||
 	     (sample->type == TYPE_CPU ? sample->divisor != cgroup->divisor
 				       : !(cgroup->types & TYPE_BIT(sample->type)))))
-		tell_module(targets, cgroup);
+		send_to_module(targets, cgroup);
 }
 
 /* A sample's comm may be a thread's, so it names the program only if it is the leader's. */
@@ -170,7 +169,7 @@ struct target *targets_find(struct targets *targets, const struct event *event,
 			    const struct process *process, const struct owner *owner)
 {
 	struct cgroup *cgroup = cgroups_by_id(&targets->cgroups, event->sample.cgroup, event->time);
-	bool ask_proc = !cgroup || cgroup->vague;
+	bool ask_proc = !cgroup || cgroup->needs_proc;
 	struct target_key key = {
 		.cgroup = event->sample.cgroup,
 		.process = ask_proc || targets->process_meta ? process->serial : 0,
@@ -248,7 +247,7 @@ uint64_t targets_admit(struct targets *targets, struct target *target, const str
 	targets_relabel(targets, target);
 	wanted = sample->type == TYPE_CPU ? target->relabeled.divisor : 1;
 	if (!(target->relabeled.types & TYPE_BIT(sample->type)) ||
-	    (wanted > done && rand_r(&targets->dice) % wanted >= done))
+	    (wanted > done && rand_r(&targets->random_seed) % wanted >= done))
 		return 0;
 	target->samples++;
 	return sample->weight * MAX(wanted, done) / done;
@@ -258,18 +257,18 @@ const packed_pairs *targets_label(struct targets *targets, struct target *target
 				  struct owner *owner, bool *overflowed)
 {
 	const struct targeting *settings = targets->relabel_context.settings;
-	enum overflow folding = series_admit(&targets->series, settings, &target->relabeled.labels,
-					     owner, target->used_at);
+	enum overflow overflow = series_admit(&targets->series, settings, &target->relabeled.labels,
+					      owner, target->used_at);
 
-	target->overflowed = folding == OVERFLOW_ALL;
-	*overflowed = folding;
-	if (folding && !targets->told_of_overflow)
+	target->overflowed = overflow == OVERFLOW_ALL;
+	*overflowed = overflow;
+	if (overflow && !targets->warned_of_overflow)
 		log_warning(
 			"there are too many series for the cap of %zu, so some are folded into " PROFILE_OVERFLOW_NAME
 			" and " PROFILE_OVERFLOW_SERVICE
 			" (see status --targets; drop labels, or raise max_series)",
 			(size_t)settings->max_series);
-	targets->told_of_overflow |= *overflowed;
+	targets->warned_of_overflow |= *overflowed;
 	return target->overflowed ? &targets->overflow_labels : &target->relabeled.labels;
 }
 
@@ -279,11 +278,11 @@ bool targets_admit_request(struct targets *targets, packed_pairs *labels, const 
 	const struct targeting *settings = targets->relabel_context.settings;
 	bool admitted = series_admit_request(&targets->series, settings, labels, owner, time);
 
-	if (!admitted && !targets->told_of_requests)
+	if (!admitted && !targets->warned_of_requests)
 		log_warning(
 			"there are too many series for the cap of %zu, so some samples lose their request labels (give those fewer values, or raise max_series)",
 			(size_t)settings->max_series);
-	targets->told_of_requests |= !admitted;
+	targets->warned_of_requests |= !admitted;
 	return admitted;
 }
 
@@ -314,7 +313,7 @@ static void sweep(struct targets *targets, uint64_t now)
 	cgroups_sweep(&targets->cgroups, now);
 	series_expire(&targets->series, now - MIN(now, REMEMBER_NS));
 	if (!uname(&system) && strcmp(system.nodename, targets->system.nodename) != 0)
-		start_afresh(targets, targets->cgroups.control);
+		relabel_all(targets, targets->cgroups.control);
 	targets->swept_at = now;
 }
 

@@ -42,9 +42,9 @@ struct targets {
 	struct cgroups cgroups;
 	struct series_cap series;
 	struct table by_key;
-	unsigned int process_meta, dice;
+	unsigned int process_meta, random_seed;
 	uint64_t swept_at;
-	bool by_thread, told_of_overflow, told_of_requests;
+	bool by_thread, warned_of_overflow, warned_of_requests;
 };
 
 void targets_init(struct targets *targets, struct pool *pool, struct proc_reader *reader);

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/util.h"
-
 #define BLOCK_SIZE (64 * KIB)
 
 struct arena_block {

@@ -4,7 +4,6 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -244,16 +243,12 @@ static long find_number(FILE *file, const char *prefix, bool last)
 
 pid_t procfs_inner_id(pid_t pid)
 {
-	long inner = find_number(open_stream(pid, "status"), "NSpid:\t", true);
-
-	return inner < 0 ? 0 : (pid_t)inner;
+	return (pid_t)MAX(find_number(open_stream(pid, "status"), "NSpid:\t", true), 0);
 }
 
 pid_t procfs_leader(pid_t task)
 {
-	long leader = find_number(open_stream(task, "status"), "Tgid:", false);
-
-	return leader < 0 ? 0 : (pid_t)leader;
+	return (pid_t)MAX(find_number(open_stream(task, "status"), "Tgid:", false), 0);
 }
 
 long procfs_number(const char *path)

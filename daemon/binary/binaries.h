@@ -108,13 +108,3 @@ void binaries_refresh_kernel(struct binaries *binaries, bool urgent);
 void binaries_mark_space(const struct space *space, uint64_t now);
 void file_version_mark(const struct file_version *version, uint64_t now);
 void binaries_sweep(struct binaries *binaries, uint64_t now);
-
-/* The rest is only for kernel.c. */
-#define BINARY_LONGEST_PAUSE_NS (300 * NS_PER_SEC)
-
-/* Submits a helper job for @binary, which @done gets as its context. */
-void binary_ask(struct binary *binary, enum job_type type, job_done *done);
-
-/* Finishes a job: records its problem, and returns a reference to its tables, or NULL. */
-struct file_tables *binary_take_reply(struct binary *binary, const struct helper_reply *reply,
-				      int fd);

@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "binary/helper_pool.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <sys/epoll.h>
-#include <unistd.h>
 
 #include "base/spawn.h"
 

@@ -16,7 +16,6 @@
 #include "report/coverage.h"
 #include "report/output.h"
 #include "source/affinity.h"
-#include "source/placement.h"
 #include "symbolize/stripped.h"
 #include "symbolize/symbolize.h"
 

@@ -13,7 +13,7 @@
 #include "service/notify.h"
 #include "service/status_socket.h"
 #include "sink/sink.h"
-#include "source/placement.h"
+#include "source/affinity.h"
 #include "target/relabel_result.h"
 
 #define FLUSH_NS (10 * NS_PER_SEC)

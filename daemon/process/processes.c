@@ -3,7 +3,6 @@
 
 #include <stdio.h>
 
-#include "base/procfs.h"
 #include "process/maps_scan.h"
 
 #define SLICE_NS (50 * NS_PER_MS)
@@ -171,10 +170,8 @@ void processes_free(struct processes *processes)
 {
 	struct process *process;
 
-	table_for_each(process, &processes->by_pid) {
-		empty_space(processes, process);
-		free(process);
-	}
+	table_for_each(process, &processes->by_pid)
+		forget(processes, process->pid);
 	table_free(&processes->by_pid);
 	work_queue_close(&processes->reader.queue);
 	threads_forget_all(&processes->thread_names);

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 
 #include "base/util.h"
-#include "base/vec.h"
 
 #define FEW_THREADS 64
 

@@ -6,8 +6,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/procfs.h"
-
 struct perf_cpu {
 	struct stream *stream;
 	VEC(int) fds; /* the first owns the ring */
@@ -108,22 +106,19 @@ static bool follows_tasks(const struct perf_set *set)
 
 static int open_events(struct perf_set *set)
 {
-	pid_list tasks = { 0 }, processes = { 0 };
+	pid_list tasks = { 0 };
 	int result = 0;
 
 	if (follows_tasks(set))
-		scope_list(&set->config, &processes);
+		scope_list_threads(&set->config, &tasks);
 	else
 		vec_push(&tasks, -1);
-	vec_for_each(pid, &processes)
-		procfs_threads(*pid, &tasks);
 
 	vec_for_each(task, &tasks) {
 		for (unsigned int cpu = 0, end = cpu_count(); cpu < end && !result; cpu++)
 			result = open_event(set, cpu, *task);
 	}
 	vec_free(&tasks);
-	vec_free(&processes);
 	return result;
 }
 

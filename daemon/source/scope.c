@@ -40,3 +40,13 @@ void scope_list(const struct source_config *config, pid_list *pids)
 	if (config->scope == SCOPE_TREE)
 		add_descendants(config->pid, pids);
 }
+
+void scope_list_threads(const struct source_config *config, pid_list *tids)
+{
+	pid_list pids = { 0 };
+
+	scope_list(config, &pids);
+	vec_for_each(pid, &pids)
+		procfs_threads(*pid, tids);
+	vec_free(&pids);
+}

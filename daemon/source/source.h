@@ -71,8 +71,9 @@ struct losses {
 
 struct source;
 
-/* Appends the processes now in scope: for a cgroup all, since any may join it. Any thread. */
+/* These append what is in scope now: for a cgroup every process, since any may join. Any thread. */
 void scope_list(const struct source_config *config, pid_list *pids);
+void scope_list_threads(const struct source_config *config, pid_list *tids);
 
 /* Starts sampling. "auto" takes the first source that opens, and warns of those that did not. */
 struct source *source_open(const struct source_config *config, struct error *error);

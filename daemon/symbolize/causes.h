@@ -4,7 +4,6 @@
 
 #include "aggregate/interval.h"
 #include "pprof/profile.h"
-#include "target/settings.h"
 
 enum frame_class {
 	CLASS_NONE,

@@ -136,21 +136,6 @@ static void symbolize_mapping(struct symbolize_state *state,
 	vec_free(&addresses);
 }
 
-/* Reading DWARF takes a helper the most memory, so it is done before other names are cached. */
-static void symbolize_with_dwarf(struct symbolize_state *state,
-				 struct interval_location *const *locations, size_t count)
-{
-	if (locations[0]->mapping->tables && locations[0]->mapping->tables->info.has_dwarf)
-		symbolize_mapping(state, locations, count);
-}
-
-static void symbolize_without_dwarf(struct symbolize_state *state,
-				    struct interval_location *const *locations, size_t count)
-{
-	if (locations[0]->mapping->tables && !locations[0]->mapping->tables->info.has_dwarf)
-		symbolize_mapping(state, locations, count);
-}
-
 /* @locations are all in one mapping. */
 static void add_all_locations(struct symbolize_state *state,
 			      struct interval_location *const *locations, size_t count)
@@ -189,32 +174,36 @@ static int compare_locations(const void *left, const void *right)
 		       compare_u64(a->mapping->index, b->mapping->index);
 }
 
-typedef VEC(struct interval_location *) location_list;
-
-static void for_each_mapping(struct symbolize_state *state, const location_list *locations,
-			     void (*visit)(struct symbolize_state *,
-					   struct interval_location *const *, size_t))
-{
-	for (size_t first = 0, end = 0; first < locations->len; first = end) {
-		while (end < locations->len &&
-		       locations->at[end]->mapping == locations->at[first]->mapping)
-			end++;
-		visit(state, locations->at + first, end - first);
-		tables_page_out(locations->at[first]->mapping->tables);
-	}
-}
-
-/* The helpers have finished before the profile grows, so that the two peaks do not add up. */
+/*
+ * Makes three passes over the mappings, so that peaks of memory do not add up. Reading DWARF takes
+ * a helper the most, so it comes first, and the profile grows only once the helpers have finished.
+ */
 static void add_locations(struct symbolize_state *state)
 {
-	location_list locations = { 0 };
+	enum {
+		WITH_DWARF,
+		WITHOUT_DWARF,
+		ADD
+	};
+	VEC(struct interval_location *) all = { 0 };
 
-	vec_append(&locations, state->interval->locations.at, state->interval->locations.len);
-	vec_sort(&locations, compare_locations);
-	for_each_mapping(state, &locations, symbolize_with_dwarf);
-	for_each_mapping(state, &locations, symbolize_without_dwarf);
-	for_each_mapping(state, &locations, add_all_locations);
-	vec_free(&locations);
+	vec_append(&all, state->interval->locations.at, state->interval->locations.len);
+	vec_sort(&all, compare_locations);
+	for (int pass = WITH_DWARF; pass <= ADD; pass++) {
+		for (size_t first = 0, end = 0; first < all.len; first = end) {
+			const struct file_tables *tables = all.at[first]->mapping->tables;
+
+			while (end < all.len && all.at[end]->mapping == all.at[first]->mapping)
+				end++;
+			if (pass == ADD)
+				add_all_locations(state, all.at + first, end - first);
+			else if (tables &&
+				 pass == (tables->info.has_dwarf ? WITH_DWARF : WITHOUT_DWARF))
+				symbolize_mapping(state, all.at + first, end - first);
+			tables_page_out(tables);
+		}
+	}
+	vec_free(&all);
 }
 
 static void push_marker(struct symbolize_state *state, const char *name)

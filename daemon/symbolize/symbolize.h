@@ -3,7 +3,6 @@
 #pragma once
 
 #include "symbolize/address_lines.h"
-#include "target/settings.h"
 
 #define SYMBOLIZE_MANY_STACKS 4096
 

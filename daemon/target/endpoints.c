@@ -31,11 +31,6 @@ static const char *route_of(enum profile_type type, bool godeltaprof)
 	return godeltaprof && info->delta_route ? info->delta_route : info->route;
 }
 
-static type_set types_of(const struct endpoint *endpoint)
-{
-	return endpoint->types ?: USUAL_TYPES;
-}
-
 /* The configured URL may be the server's root, or its /debug/pprof page. */
 void endpoint_urls(const struct endpoint *endpoint, type_set but, packed_pairs *urls)
 {
@@ -48,7 +43,7 @@ void endpoint_urls(const struct endpoint *endpoint, type_set but, packed_pairs *
 				      ends_with(base, "/debug/pprof") ? "" : "/debug/pprof",
 				      route_of(type, endpoint->godeltaprof));
 
-		if (types_of(endpoint) & ~but & TYPE_BIT(type))
+		if ((endpoint->types ?: USUAL_TYPES) & ~but & TYPE_BIT(type))
 			packed_add(urls, profile_types[type].name, url);
 		free(url);
 	}

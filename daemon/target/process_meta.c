@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "base/account.h"
-#include "base/procfs.h"
 
 #define DUE_WITHIN_NS NS_PER_SEC
 

@@ -132,9 +132,9 @@ static void warn_of_problem(const struct file_version *version, unsigned int *wa
 		problem = binary->busy || binary->newest == version
 				  ? "it is still being read (check its file system)"
 				  : "it was rewritten, or read too late for some samples";
-	if (!problem || binary->problem_told || binary->is_assembly)
+	if (!problem || binary->problem_warned || binary->is_assembly)
 		return;
-	binary->problem_told = true;
+	binary->problem_warned = true;
 	if (++*warnings <= MAX_WARNINGS)
 		log_warning("cannot name frames in %s: %s",
 			    binary->kind == BINARY_KERNEL ? "the kernel" : binary->path, problem);

@@ -31,7 +31,7 @@ struct binary {
 	bool is_assembly; /* a .dll; these are many and seldom ELF, so no unwind waits for one */
 	struct file_locator locator;
 	char *problem; /* why its tables are missing or incomplete */
-	bool problem_told;
+	bool problem_warned;
 	bool busy; /* a helper job for it is queued or running */
 	struct file_version *newest;
 

@@ -21,7 +21,7 @@ struct file_tables {
 	/* Only for the drain thread. */
 	uint32_t serial; /* never 0, and never used again */
 	Dwarf_CFI *eh_frame, *debug_frame; /* or NULL */
-	bool runtime_told; /* of info.runtime.problem */
+	bool runtime_warned; /* of info.runtime.problem */
 
 	/* Only for the thread that symbolizes: the cache of symbolize/address_lines.c. */
 	struct table lines, texts;

@@ -75,11 +75,11 @@ static void warn_of_problem(const struct mapping *mapping)
 {
 	struct file_tables *tables = binaries_version(mapping)->tables;
 
-	if (!tables || !tables->info.runtime.problem[0] || tables->runtime_told)
+	if (!tables || !tables->info.runtime.problem[0] || tables->runtime_warned)
 		return;
 	log_warning("%s: %s (try a newer pyroprof)", mapping->binary->path,
 		    tables->info.runtime.problem);
-	tables->runtime_told = true;
+	tables->runtime_warned = true;
 }
 
 /* Loads the walkers of @process. Returns false while a likely runtime file is still unread. */

@@ -211,7 +211,7 @@ struct cpus cpus_left_out(const struct cpus *chosen)
 	return cpus_count(chosen) ? cpus_without(cpus_all(), chosen) : cpus_isolated();
 }
 
-char *cpus_describe(const struct cpus *cpus)
+char *cpus_format_present(const struct cpus *cpus)
 {
 	const struct cpus present = cpus_present(), others = cpus_without(present, cpus);
 	const struct cpus shown = cpus_without(present, &others);

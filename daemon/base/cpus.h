@@ -51,4 +51,4 @@ struct cpus cpus_isolated(void);
 struct cpus cpus_left_out(const struct cpus *chosen);
 
 /* Like cpus_format(), for only those of @cpus that the host has. NULL if there are none. */
-char *cpus_describe(const struct cpus *cpus);
+char *cpus_format_present(const struct cpus *cpus);

@@ -43,7 +43,7 @@ static struct source_config sampling_of(const struct config *config,
 /* Follows a start or a reload, either of which may have changed the CPUs that are left out. */
 static void note_cpus(struct service *service, const struct source_config *sampling)
 {
-	char *list = cpus_describe(&sampling->left_out);
+	char *list = cpus_format_present(&sampling->left_out);
 	struct placement placement = { 0 };
 
 	affinity_avoid(&service->affinity, &sampling->left_out, true);

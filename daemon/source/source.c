@@ -189,7 +189,7 @@ struct source *source_open(const struct source_config *config, struct error *err
 	}
 	source = xzalloc(sizeof(*source));
 	source->config = *config;
-	source->left_out = cpus_describe(&config->left_out);
+	source->left_out = cpus_format_present(&config->left_out);
 	source->task_hooks_fd = source->left_out ? sideband_hold_task_hooks() : -1;
 	suspend_watch_open(&source->suspend);
 	source->uevent_fd = open_uevents();

@@ -27,7 +27,7 @@
 
 static struct relabel_result relabeled;
 
-static void rule_on(relabel_rules rules, pair_list given)
+static void relabel(relabel_rules rules, pair_list given)
 {
 	struct targeting settings = { .rules = rules, .kubernetes.node = "n1" };
 	const struct relabel_context relabel_context = {
@@ -62,34 +62,34 @@ static void test_alloys_rules_name_pods_and_leave_the_host_alone(void **state)
 				    { FROM(POD "container_name"), .target_label = "container" });
 
 	(void)state;
-	rule_on(rules, META_LABELS(IN_POD, { POD "label_team", "blue" }));
+	relabel(rules, META_LABELS(IN_POD, { POD "label_team", "blue" }));
 	assert_string_equal(label("service_name"), "ebpf/shop/web");
 	assert_string_equal(label("node"), "n1");
 	assert_string_equal(label("team"), "blue");
-	rule_on(rules, META_LABELS({ META_UNIT, "kubelet.service" }));
+	relabel(rules, META_LABELS({ META_UNIT, "kubelet.service" }));
 	assert_string_equal(label("service_name"), "kubelet");
 	assert_string_equal(label("node"), "n1");
-	rule_on(rules, META_LABELS({ META_CONTAINER_NAME, "cache" }));
+	relabel(rules, META_LABELS({ META_CONTAINER_NAME, "cache" }));
 	assert_string_equal(label("container"), "cache");
 }
 
 static void test_rule_can_still_ask_for_what_is_no_pod(void **state)
 {
 	(void)state;
-	rule_on(RULES({ FROM(NAMESPACE), .regex = "", .replacement = "host", .target_label = "a" }),
+	relabel(RULES({ FROM(NAMESPACE), .regex = "", .replacement = "host", .target_label = "a" }),
 		META_LABELS({ META_UNIT, "cron.service" }));
 	assert_string_equal(label("a"), "host");
-	rule_on(RULES({ ACTION_KEEP, FROM(NAMESPACE), .regex = ".+" }),
+	relabel(RULES({ ACTION_KEEP, FROM(NAMESPACE), .regex = ".+" }),
 		META_LABELS({ META_UNIT, "cron.service" }));
 	assert_non_null(relabeled.dropped_by);
-	rule_on(RULES({ FROM(POD "label_absent"), .target_label = "pod" }), META_LABELS(IN_POD));
+	relabel(RULES({ FROM(POD "label_absent"), .target_label = "pod" }), META_LABELS(IN_POD));
 	assert_string_equal(label("pod"), "");
 }
 
 static void test_grafanas_annotation_names_the_service_first(void **state)
 {
 	(void)state;
-	rule_on((relabel_rules){ 0 },
+	relabel((relabel_rules){ 0 },
 		META_LABELS(IN_POD, { ANNOTATION "service_name", "basket" },
 			    { POD "annotation_resource_opentelemetry_io_service_name", "other" },
 			    { POD "deployment_name", "cart" }));
@@ -102,15 +102,15 @@ static void test_rules_choose_among_a_containers_ports(void **state)
 				     { META_INIT_OF "web", "true" });
 
 	(void)state;
-	rule_on(RULES({ ACTION_KEEP, FROM(POD "container_port_name"), .regex = "debug" },
+	relabel(RULES({ ACTION_KEEP, FROM(POD "container_port_name"), .regex = "debug" },
 		      { FROM("__address__", POD "container_port_protocol", POD "container_init"),
 			.target_label = "seen" }),
 		meta);
 	assert_string_equal(label("seen"), "10.0.0.7:6060;TCP;true");
 	assert_int_equal(relabeled.scrapes.len, 0);
-	rule_on(RULES({ ACTION_KEEP, FROM(POD "container_port_number"), .regex = "443" }), meta);
+	relabel(RULES({ ACTION_KEEP, FROM(POD "container_port_number"), .regex = "443" }), meta);
 	assert_non_null(relabeled.dropped_by);
-	rule_on(RULES({ FROM("__address__"), .regex = "(.+):\\d+", .replacement = "$1:7",
+	relabel(RULES({ FROM("__address__"), .regex = "(.+):\\d+", .replacement = "$1:7",
 			.target_label = "__address__" }),
 		meta);
 	assert_string_equal(packed_get(&relabeled.scrapes, "goroutine"),
@@ -123,9 +123,9 @@ static void test_annotated_cpu_is_scraped_only_if_it_is_not_sampled(void **state
 				     { ANNOTATION "cpu_port", "60" });
 
 	(void)state;
-	rule_on((relabel_rules){ 0 }, meta);
+	relabel((relabel_rules){ 0 }, meta);
 	assert_true(relabeled.types & TYPE_BIT(TYPE_CPU) && !relabeled.scrapes.len);
-	rule_on(RULES({ .target_label = "__profile_types__", .replacement = "none" }), meta);
+	relabel(RULES({ .target_label = "__profile_types__", .replacement = "none" }), meta);
 	assert_string_equal(packed_get(&relabeled.scrapes, "cpu"),
 			    "http://10.0.0.7:60/debug/pprof/profile");
 }
@@ -136,11 +136,11 @@ static void test_rule_on_comm_cannot_drop_a_cgroup(void **state)
 	relabel_rules rules = RULES({ ACTION_KEEP, FROM("comm"), .regex = "nginx" });
 
 	(void)state;
-	rule_on(rules, META_LABELS({ META_COMM, relabel_varies }));
+	relabel(rules, META_LABELS({ META_COMM, relabel_varies }));
 	assert_null(relabeled.dropped_by);
-	rule_on(rules, META_LABELS({ META_COMM, "sh" }));
+	relabel(rules, META_LABELS({ META_COMM, "sh" }));
 	assert_non_null(relabeled.dropped_by);
-	rule_on(rules, META_LABELS({ META_COMM, "nginx" }));
+	relabel(rules, META_LABELS({ META_COMM, "nginx" }));
 	assert_true(!relabeled.dropped_by && !*label("comm"));
 }
 

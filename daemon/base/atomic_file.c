@@ -82,12 +82,12 @@ int atomic_file_commit(struct atomic_file *atomic, struct error *error)
 }
 
 /* In a sticky directory such as /tmp, only an owner may rename over a file. */
-static bool may_replace(const struct atomic_file *atomic, const struct stat *file)
+static bool may_replace(const char *parent, const struct stat *file)
 {
 	uid_t user = geteuid();
 	struct stat directory;
 
-	return !user || user == file->st_uid || stat(atomic->directory, &directory) ||
+	return !user || user == file->st_uid || stat(parent, &directory) ||
 	       !(directory.st_mode & S_ISVTX) || user == directory.st_uid;
 }
 
@@ -106,16 +106,6 @@ int atomic_file_try(struct atomic_file *atomic, struct error *error)
 	return result;
 }
 
-static void name_temporary(struct atomic_file *atomic)
-{
-	char *copy = xasprintf("%s", atomic->path);
-
-	atomic->directory = xasprintf("%s", dirname(copy));
-	atomic->temporary = xasprintf("%s/" TEMPORARY_PREFIX "%d-%" PRIx64 TEMPORARY_SUFFIX,
-				      atomic->directory, getpid(), now_ns());
-	free(copy);
-}
-
 bool atomic_file_is_temporary(const char *name)
 {
 	return starts_with(name, TEMPORARY_PREFIX) && ends_with(name, TEMPORARY_SUFFIX);
@@ -125,6 +115,7 @@ int atomic_file_init(struct atomic_file *atomic, const char *path, struct error 
 {
 	struct stat file;
 	bool exists = !stat(path, &file);
+	const char *directory;
 
 	*atomic = (struct atomic_file){ .mode = DEFFILEMODE };
 	if (exists ? eaccess(path, W_OK) != 0 : errno != ENOENT)
@@ -137,15 +128,16 @@ int atomic_file_init(struct atomic_file *atomic, const char *path, struct error 
 		atomic->path = xasprintf("%s", path);
 	if (exists && !S_ISREG(file.st_mode))
 		return 0;
-	name_temporary(atomic);
-	return exists && !may_replace(atomic, &file) ? explain(error, EPERM) : 0;
+	directory = dirname(strdupa(atomic->path));
+	atomic->temporary = xasprintf("%s/" TEMPORARY_PREFIX "%d-%" PRIx64 TEMPORARY_SUFFIX,
+				      directory, getpid(), now_ns());
+	return exists && !may_replace(directory, &file) ? explain(error, EPERM) : 0;
 }
 
 void atomic_file_uninit(struct atomic_file *atomic)
 {
 	discard(atomic);
 	free(atomic->path);
-	free(atomic->directory);
 	free(atomic->temporary);
 }
 

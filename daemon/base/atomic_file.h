@@ -12,7 +12,7 @@
 
 struct atomic_file {
 	char *path; /* with symbolic links resolved */
-	char *directory, *temporary; /* NULL for a pipe or a device */
+	char *temporary; /* NULL for a pipe or a device */
 	bool exists; /* the temporary file is on disk */
 	mode_t mode; /* of a new file, less the umask; may be set before atomic_file_begin() */
 	FILE *stream;

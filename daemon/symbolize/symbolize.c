@@ -321,6 +321,12 @@ static void add_losses(struct symbolize_state *state)
 		   add_labels(state, NULL, state->interval->lost_labels, "other"));
 }
 
+static void add_comment(struct symbolize_state *state, char *text)
+{
+	profile_add_comment(state->profile, text);
+	free(text);
+}
+
 struct profile *symbolize_interval(const struct interval *interval,
 				   const struct symbolizer *symbolizer)
 {
@@ -332,22 +338,15 @@ struct profile *symbolize_interval(const struct interval *interval,
 		.location_ids = xreallocarray(NULL, interval->locations.len + 1, sizeof(uint64_t)),
 	};
 	char *stats = stats_describe(&interval->stats);
-	char *comment =
-		xasprintf("pyroprof %s, %s source: %s", PYROPROF_VERSION, interval->source, stats);
 
 	profile_set_time(state.profile, (int64_t)interval->start_ns,
 			 (int64_t)interval->duration_ns);
-	profile_add_comment(state.profile, comment);
-	if (interval->cpus_left_out) {
-		free(comment);
-		comment = xasprintf("CPUs left out: %s", interval->cpus_left_out);
-		profile_add_comment(state.profile, comment);
-	}
-	vec_for_each(note, &interval->notes) {
-		free(comment);
-		comment = xasprintf(PROFILE_NOTE "%s", *note);
-		profile_add_comment(state.profile, comment);
-	}
+	add_comment(&state, xasprintf("pyroprof %s, %s source: %s", PYROPROF_VERSION,
+				      interval->source, stats));
+	if (interval->cpus_left_out)
+		add_comment(&state, xasprintf("CPUs left out: %s", interval->cpus_left_out));
+	vec_for_each(note, &interval->notes)
+		add_comment(&state, xasprintf(PROFILE_NOTE "%s", *note));
 	add_locations(&state);
 	if (interval->type >= TYPE_BLOCK && interval->type <= TYPE_RUNQUEUE)
 		state.classes = causes_classify(interval, profile_message(state.profile),
@@ -355,7 +354,6 @@ struct profile *symbolize_interval(const struct interval *interval,
 	interval_each_stack(interval, add_stack, &state);
 	add_losses(&state);
 
-	free(comment);
 	free(stats);
 	free(state.recent);
 	free(state.location_ids);

@@ -194,7 +194,9 @@ struct target *targets_find(struct targets *targets, const struct event *event,
 	if (!ask_proc) {
 		set_cgroup(target, cgroup);
 	} else if (event->time > target->located_at + NS_PER_SEC) {
-		set_cgroup(target, cgroups_by_process(&targets->cgroups, (pid_t)process->pid) ?: target->cgroup ?: cgroup);
+		struct cgroup *found = cgroups_by_process(&targets->cgroups, (pid_t)process->pid);
+
+		set_cgroup(target, found ?: target->cgroup ?: cgroup);
 		target->located_at = event->time;
 	}
 	return target;

@@ -3,7 +3,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 
-#include "process/mapping.h"
+#include "process/maps_scan.h"
 
 /* Last, because it has a macro called fail(). */
 #include <cmocka.h>

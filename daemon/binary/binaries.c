@@ -5,12 +5,11 @@
 #include <stdio.h>
 
 #include "base/backoff.h"
+#include "binary/jobs.h"
 
 #define TABLES_QUOTA_MIB 2048
 #define FIRST_RETRY_NS (10 * NS_PER_MS)
 #define FIRST_RETRY_AFTER_KILL_NS NS_PER_SEC /* the host may be out of memory */
-#define KERNEL_FIRST_PAUSE_NS NS_PER_SEC
-#define LONGEST_PAUSE_NS (300 * NS_PER_SEC)
 #define TICKS_NS (20 * NS_PER_MS) /* two kernel ticks at the lowest HZ */
 #define COARSEST_DATE_NS (2 * NS_PER_SEC)
 #define GRACE_NS (60 * NS_PER_SEC) /* before a sweep; a program that ran is likely to run again */
@@ -163,7 +162,7 @@ static void on_opened(void *context, const struct helper_reply *reply, int fd)
 		pool_hurry(binary->registry->pool, binary);
 }
 
-static void binary_ask(struct binary *binary, enum job_type type, job_done *done)
+void binary_ask(struct binary *binary, enum job_type type, job_done *done)
 {
 	binary->busy = true;
 	binary->hurried = false;
@@ -211,9 +210,8 @@ static struct file_tables *adopt(struct binaries *binaries, struct file_tables *
 	return tables_hold(tables);
 }
 
-/* Finishes a job: records its problem, and returns a reference to its tables, or NULL. */
-static struct file_tables *binary_take_reply(struct binary *binary,
-					     const struct helper_reply *reply, int fd)
+struct file_tables *binary_take_reply(struct binary *binary, const struct helper_reply *reply,
+				      int fd)
 {
 	struct file_tables *tables = fd < 0 ? NULL : tables_open(fd);
 	struct error problem = reply->problem;
@@ -379,74 +377,6 @@ bool file_version_is_jit(const struct file_version *version)
 	return !version->tables && version->binary != version->binary->registry->unknown &&
 	       (version->binary->kind == BINARY_ANONYMOUS ||
 		starts_with(version->binary->path, "/memfd:") || version->binary->is_assembly);
-}
-
-static void on_kernel_loaded(void *context, const struct helper_reply *reply, int fd)
-{
-	struct binary *kernel = context;
-	struct file_tables *older = kernel->newest->older->tables;
-
-	kernel->newest->tables = binary_take_reply(kernel, reply, fd);
-	if (!kernel->newest->tables && older)
-		kernel->newest->tables = tables_hold(older);
-	kernel->registry->kernel_stale |= reply->outcome == OUTCOME_MISSING;
-	/* Without a backoff, code that kallsyms omits, such as hidden BPF, causes rereads. */
-	kernel->pause = backoff_next((struct backoff){ KERNEL_FIRST_PAUSE_NS, LONGEST_PAUSE_NS },
-				     kernel->pause);
-}
-
-static bool in_kernel_text(const struct file_tables *tables, uint64_t address)
-{
-	return tables && address - tables->info.segments[0].address < tables->info.segments[0].size;
-}
-
-static const struct file_version *next_kernel_version(struct binaries *binaries)
-{
-	if (!binaries->kernel_wanted) {
-		binaries->kernel_wanted = xzalloc(sizeof(struct file_version));
-		binaries->kernel_wanted->binary = binaries->kernel;
-	}
-	return binaries->kernel_wanted;
-}
-
-/*
- * Kernel frames are unwound without tables, so a sample never waits for kallsyms: it refers to the
- * version that is being read, or is about to be.
- */
-const struct file_version *binaries_kernel_version(struct binaries *binaries, uint64_t address)
-{
-	struct binary *kernel = binaries->kernel;
-	const struct file_version *newest = kernel->newest;
-	const struct file_version *read = kernel->busy ? newest->older : newest;
-	uint64_t start;
-
-	if (in_kernel_text(read->tables, address))
-		return read;
-	if (!kernel->asked_at || binaries->kernel_stale)
-		return next_kernel_version(binaries);
-	if (kernel->busy || !read->tables || tables_function(read->tables, address, &start))
-		return newest;
-	return next_kernel_version(binaries);
-}
-
-void binaries_kernel_changed(struct binaries *binaries)
-{
-	binaries->kernel_stale = true;
-	binaries->kernel->pause = MIN(binaries->kernel->pause, KERNEL_FIRST_PAUSE_NS);
-}
-
-void binaries_refresh_kernel(struct binaries *binaries, bool urgent)
-{
-	struct binary *kernel = binaries->kernel;
-	struct file_version *wanted = binaries->kernel_wanted;
-
-	if (!wanted || kernel->busy || (!urgent && now_ns() < kernel->asked_at + kernel->pause))
-		return;
-	wanted->older = kernel->newest;
-	kernel->newest = wanted;
-	binaries->kernel_wanted = NULL;
-	binaries->kernel_stale = false;
-	binary_ask(kernel, JOB_LOAD, on_kernel_loaded);
 }
 
 void file_version_mark(const struct file_version *version, uint64_t now)

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: Apache-2.0
-/* pyroprof daemon: reads the options and the config, and calls lifecycle_run(). */
+/* pyroprof daemon: reads the options and the config, and calls main_loop_run(). */
 #include <stdio.h>
 
 #include "cli/commands.h"
 #include "cli/settings.h"
 #include "lifecycle/lifecycle.h"
+#include "lifecycle/main_loop.h"
 #include "sink/sink.h"
 
 struct daemon {
@@ -79,7 +80,7 @@ int daemon_main(int argc, char **argv)
 		config = settings_load(&daemon.source, &status);
 	if (config)
 		status = daemon.check ? check(config)
-				      : lifecycle_run(config, &daemon.source, &target);
+				      : main_loop_run(config, &daemon.source, &target);
 	close_fd(&target.cgroup_fd);
 	vec_free(&daemon.source.overrides);
 	return status;

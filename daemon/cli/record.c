@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
-/* pyroprof record: samples for a while, and writes one profile. */
+#include "cli/record.h"
+
 #include <inttypes.h>
 #include <malloc.h>
 #include <signal.h>
@@ -9,12 +10,7 @@
 #include "base/procfs.h"
 #include "cli/commands.h"
 #include "cli/debuginfod_options.h"
-#include "cli/launch.h"
-#include "cli/settings.h"
-#include "collect/collector.h"
-#include "pprof/value.h"
 #include "report/coverage.h"
-#include "report/output.h"
 #include "source/affinity.h"
 #include "symbolize/stripped.h"
 #include "symbolize/symbolize.h"
@@ -22,130 +18,6 @@
 #define PROGRESS_NS (250 * NS_PER_MS)
 #define ATTACH_MAX_NS (30 * NS_PER_SEC)
 #define TITLE_MAX 200
-
-struct record {
-	struct config_source flags;
-	struct config *config; /* made from @flags */
-	struct source_config source;
-	enum profile_type type;
-	struct targeting targeting;
-	bool has_budget;
-	const char *output_path, *cgroup;
-	struct view_options view;
-	uint64_t duration_ns, pid;
-	bool all;
-	struct debuginfod_settings servers;
-	struct arena arena; /* for the strings in @servers */
-	char **command; /* or NULL */
-
-	struct launch launch;
-	int signals;
-	int stop_signal; /* to pass on to the command; 0 if the terminal sent it one too */
-	bool timed_out, target_ended;
-	struct placement placement;
-	bool warned_of_cpus; /* that the target runs on CPUs that are left out */
-};
-
-/* Whether COMMAND is the target, and does not only set the duration. */
-static bool profiles_command(const struct record *record)
-{
-	return record->command && !record->pid && !record->cgroup && !record->all;
-}
-
-static int take_pid(const struct option_use *use, struct error *error)
-{
-	struct record *record = use->object;
-
-	if (record->pid)
-		return fail(error,
-			    "-p takes one process; for several, use their parent or --cgroup");
-	return parse_number(use->flag, use->value, (struct range){ 1, INT_MAX }, &record->pid,
-			    error);
-}
-
-static int take_heap_budget(const struct option_use *use, struct error *error)
-{
-	((struct record *)use->object)->has_budget = true;
-	return take_setting(use, error);
-}
-
-/* clang-format off */
-#define OWNER struct record
-static const struct option_row options[] = {
-	{ "output", 'o', "FILE", ".html (flame graph), .folded, or .pb.gz (pprof); with none, a "
-	  "table of top functions is printed", SETS(output_path, PATH) },
-	{ "duration", 'd', "TIME", "such as 30s or 2m; a COMMAND that is still running is ended",
-	  SETS(duration_ns, DURATION) },
-	{ "pid", 'p', "PID", "profile this process; COMMAND then only sets the time",
-	  .take = take_pid },
-	{ "cgroup", 0, "PATH", "profile this cgroup and those below it; likewise",
-	  SETS(cgroup, TEXT) },
-	{ "all", 'a', NULL, "profile the whole host; likewise", SETS(all, FLAG) },
-	{ "type", 't', "TYPE", "cpu (default), block, mutex, runqueue, faults or heap",
-	  SETS_TYPE(type), .suggestions = SAMPLED_TYPE_NAMES },
-	{ "sample-type", 0, "T", "the value to show, such as contentions or alloc_space",
-	  SETS(view.sample_type, TEXT) },
-	{ "heap-budget", 0, "N", "leave a process alone once it makes N calls a second to its "
-	  "allocator (default: 20000; for a COMMAND, 0, which is never)",
-	  .take = take_heap_budget, .key = "heap_budget" },
-	{ "top", 0, "N", "rows in the table (default: 20)", SETS(view.top, COUNT) },
-	{ "threads", 0, NULL, "show each thread under its process", SETS(view.threads, FLAG) },
-	{ 0 },
-};
-/* clang-format on */
-
-static const struct usage usage = {
-	.command = "pyroprof record",
-	.synopsis = "[OPTION...] [-- COMMAND...]",
-	.about =
-		"Profiles COMMAND, a process or a cgroup, with all its threads and children, or else\n"
-		"the whole host. It ends with its process, after --duration, or on Ctrl-C.\n",
-	.epilogue = DEBUGINFOD_HELP "\n"
-				    "Example: pyroprof record -o make.html -- make -j8\n",
-	.tables = { options, sampling_options },
-	.operands_end_options = true,
-};
-
-static int check_type(struct record *record)
-{
-	struct profile *empty = profile_new_of(record->type, 1);
-	bool is_own = profiles_command(record);
-	struct error error;
-	int column = value_find_type(profile_message(empty), record->view.sample_type, &error);
-
-	profile_free(empty);
-	if (column < 0)
-		return usage_error(&usage, "%s", error.text);
-	if (record->type == TYPE_HEAP && !is_own && !record->pid && !record->cgroup)
-		return usage_error(
-			&usage,
-			"-t heap slows what it watches, so give it a command, -p or --cgroup");
-	record->source.types = TYPE_BIT(record->type);
-	if (record->has_budget || !is_own)
-		record->targeting.heap_budget = record->config->targeting.heap_budget;
-	return PROCEED;
-}
-
-static int parse(struct record *record, int argc, char **argv)
-{
-	int status = options_parse(&usage, record, argc, argv);
-	struct error error;
-
-	if (status == PROCEED)
-		record->config = settings_load(&record->flags, &status);
-	if (status != PROCEED)
-		return status;
-	record->source = config_sampling(record->config);
-	record->source.one_off = true;
-	record->command = optind < argc ? argv + optind : NULL;
-	if (!record->command && !strcmp(argv[argc - 1], "--"))
-		return usage_error(&usage, "no command follows --");
-	if (!!record->pid + !!record->cgroup + record->all > 1)
-		return usage_error(&usage, "give only one of -p, --cgroup and -a");
-	if (output_check_name(record->output_path, &error))
-		return usage_error(&usage, "%s", error.text);
-	return check_type(record);
-}
 
 static int choose_target(struct record *record)
 {
@@ -454,7 +326,7 @@ static int run(struct record *record, struct output *output)
 int record_main(int argc, char **argv)
 {
 	struct record record = { .flags.scope = CONFIG_FLAGS_ONLY, .source.cgroup_fd = -1 };
-	int status = parse(&record, argc, argv);
+	int status = record_parse(&record, argc, argv);
 
 	if (status == PROCEED) {
 		struct error error;

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "collect/deferred.h"
 
+#include "collect/packed_stack.h"
 #include "lang/jit/jit.h"
 
 #define QUEUE_MAX (16 * MIB)
 #define ONE_OFF_MAX (256 * MIB)
 #define CROWDED (4 * MIB)
 #define TRIMMED_STACK (4 * KIB)
-#define PACKED_BLOCK 256
 
 /* The part of a sample that is still to be unwound, with the address space at its time. */
 struct deferred_sample {
@@ -22,69 +22,6 @@ struct deferred_sample {
 	size_t packed_size; /* when unpacked */
 	uint64_t data[];
 };
-
-/*
- * A packed stack omits its blocks of zeros, which are mostly large, unused locals. It has a flag
- * byte for each block, and then the blocks that were kept. Below, @size is the unpacked size.
- */
-static size_t index_size(size_t size)
-{
-	return roundup(howmany(size, PACKED_BLOCK), sizeof(uint64_t));
-}
-
-static bool is_kept(const uint8_t *block, size_t size)
-{
-	static const uint8_t zeros[PACKED_BLOCK];
-
-	return memcmp(block, zeros, size) != 0;
-}
-
-static size_t packed_stack_size(const uint8_t *stack, size_t size)
-{
-	size_t packed = index_size(size);
-
-	for (size_t at = 0; at < size; at += PACKED_BLOCK) {
-		size_t part = MIN(size - at, PACKED_BLOCK);
-
-		packed += is_kept(stack + at, part) ? part : 0;
-	}
-	return packed;
-}
-
-static void packed_stack_pack(uint8_t *to, const uint8_t *stack, size_t size)
-{
-	uint8_t *kept = to;
-
-	to += index_size(size);
-	for (size_t at = 0; at < size; at += PACKED_BLOCK) {
-		size_t part = MIN(size - at, PACKED_BLOCK);
-
-		kept[at / PACKED_BLOCK] = is_kept(stack + at, part);
-		if (kept[at / PACKED_BLOCK])
-			to = mempcpy(to, stack + at, part);
-	}
-}
-
-static const uint8_t *packed_stack_in_place(const uint8_t *packed, size_t size)
-{
-	return memchr(packed, 0, howmany(size, PACKED_BLOCK)) ? NULL : packed + index_size(size);
-}
-
-static void packed_stack_unpack(uint8_t *to, const uint8_t *packed, size_t size)
-{
-	const uint8_t *from = packed + index_size(size);
-
-	for (size_t at = 0; at < size; at += PACKED_BLOCK) {
-		size_t part = MIN(size - at, PACKED_BLOCK);
-
-		if (packed[at / PACKED_BLOCK]) {
-			memcpy(to + at, from, part);
-			from += part;
-		} else {
-			memset(to + at, 0, part);
-		}
-	}
-}
 
 static size_t size_of(const struct sample *sample)
 {

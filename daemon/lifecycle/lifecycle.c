@@ -1,19 +1,10 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "lifecycle/lifecycle.h"
 
-#include <inttypes.h>
-#include <malloc.h>
-#include <poll.h>
-#include <signal.h>
-#include <sys/signalfd.h>
-#include <unistd.h>
-
-#include "base/procfs.h"
 #include "pull/listener.h"
-#include "service/notify.h"
-#include "service/status_socket.h"
 #include "sink/sink.h"
 #include "source/affinity.h"
+#include "source/placement.h"
 #include "target/relabel_result.h"
 
 #define FLUSH_NS (10 * NS_PER_SEC)
@@ -66,9 +57,8 @@ static void announce(struct service *service, const struct config *config)
 		log_info("sink %s: %s", (*sink)->name, (*sink)->target);
 }
 
-/* Takes over the reference to @config. stop() must follow even if this fails. */
-static int start(struct service *service, struct config *config, const struct source_config *target,
-		 struct error *error)
+int lifecycle_start(struct service *service, struct config *config,
+		    const struct source_config *target, struct error *error)
 {
 	const struct source_config sampling = sampling_of(config, target);
 
@@ -131,9 +121,8 @@ static int apply(struct service *service, struct config *config, const struct so
 	return 0;
 }
 
-/* If anything is wrong with the new config, this logs it and keeps the old one. */
-static void reload(struct service *service, const struct config_source *source,
-		   const struct source_config *target)
+void lifecycle_reload(struct service *service, const struct config_source *source,
+		      const struct source_config *target)
 {
 	struct error error;
 	bool bad_flag;
@@ -154,8 +143,7 @@ static void reload(struct service *service, const struct config_source *source,
 	config_release(config);
 }
 
-/* Stores the last interval, and gives the sinks a few seconds to deliver it. */
-static void stop(struct service *service)
+void lifecycle_stop(struct service *service)
 {
 	listener_stop(service->listener);
 	if (service->sampler)
@@ -166,117 +154,4 @@ static void stop(struct service *service)
 		dispatcher_close(service->dispatcher, now_ns() + (service->sampler ? FLUSH_NS : 0));
 	config_release(service->config);
 	free(service->cpus_left_out);
-}
-
-struct main_loop {
-	const struct config_source *source;
-	const struct source_config *target;
-	struct service service;
-};
-
-/* Must run before any thread starts, so that every thread has these signals blocked. */
-static int open_signals(void)
-{
-	sigset_t set;
-
-	signal(SIGXFSZ, SIG_IGN);
-	sigemptyset(&set);
-	sigaddset(&set, SIGINT);
-	sigaddset(&set, SIGTERM);
-	sigaddset(&set, SIGHUP);
-	sigprocmask(SIG_BLOCK, &set, NULL);
-	return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
-}
-
-/* Reloads on SIGHUP. Returns true on a signal to stop. */
-static bool read_signals(struct main_loop *loop, int signals)
-{
-	struct signalfd_siginfo info;
-
-	while (read(signals, &info, sizeof(info)) == sizeof(info)) {
-		if (info.ssi_signo != SIGHUP)
-			return true;
-		notify("RELOADING=1\nMONOTONIC_USEC=%" PRIu64, now_ns() / 1000);
-		reload(&loop->service, loop->source, loop->target);
-		notify("READY=1");
-	}
-	return false;
-}
-
-static bool target_ended(const struct main_loop *loop)
-{
-	struct procfs_stat stat;
-
-	return loop->target->pid && (!procfs_stat(loop->target->pid, &stat) || stat.ended);
-}
-
-static void list_targets(struct collector *collector, void *list)
-{
-	*(json_t **)list = collector_targets(collector);
-}
-
-static int open_socket(const char *state_directory, const char *name)
-{
-	struct error error;
-	int socket = status_socket_listen(state_directory, name, &error);
-
-	if (socket < 0)
-		log_warning("%s; pyroprof status will not work", error.text);
-	return socket;
-}
-
-/* systemd's watchdog is fed only while the drain thread is alive. A stuck sink does not stop it. */
-static void serve(struct main_loop *loop, int signals, const char *state_directory)
-{
-	struct pollfd fds[] = {
-		{ signals, POLLIN, 0 },
-		{ open_socket(state_directory, SOCKET_STATUS), POLLIN, 0 },
-		{ open_socket(state_directory, SOCKET_TARGETS), POLLIN, 0 },
-	};
-	uint64_t watchdog = notify_watchdog_ns(), fed_at = 0;
-	uint64_t longest_ms = loop->target->pid ? 1000 : INT_MAX;
-	int pause_ms = (int)MIN(watchdog ? watchdog / 4 / NS_PER_MS + 1 : INT_MAX, longest_ms);
-	json_t *targets;
-
-	notify("READY=1\nSTATUS=Sampling from the %s source",
-	       sampler_state(loop->service.sampler).source);
-	while (!target_ended(loop)) {
-		poll(fds, ARRAY_SIZE(fds), pause_ms);
-		if (fds[0].revents && read_signals(loop, signals))
-			break;
-		if (fds[1].revents)
-			status_socket_answer(fds[1].fd, service_status(&loop->service));
-		if (fds[2].revents) {
-			sampler_call(loop->service.sampler, list_targets, &targets);
-			status_socket_answer(fds[2].fd, targets);
-		}
-		if (watchdog && now_ns() - fed_at >= watchdog / 4 &&
-		    sampler_state(loop->service.sampler).silence_ns < watchdog / 2) {
-			notify("WATCHDOG=1");
-			fed_at = now_ns();
-		}
-	}
-	notify("STOPPING=1");
-	close_fd(&fds[1].fd);
-	close_fd(&fds[2].fd);
-}
-
-int lifecycle_run(struct config *config, const struct config_source *source,
-		  const struct source_config *target)
-{
-	struct main_loop loop = { .source = source, .target = target };
-	int signals = open_signals(), result;
-	struct error error;
-
-	/* Each arena keeps its own free memory, and few of the threads ever run at once. */
-	mallopt(M_ARENA_MAX, 2);
-	collector_prepare_process();
-	result = start(&loop.service, config, target, &error);
-	if (result)
-		log_error("%s", error.text);
-	else
-		serve(&loop, signals, config->state_directory);
-	stop(&loop.service);
-	close_fd(&signals);
-	return result ? EXIT_FAILURE : EXIT_SUCCESS;
 }

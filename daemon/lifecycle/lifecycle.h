@@ -1,18 +1,20 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/*
- * The daemon's main thread. It starts, reloads and stops the other threads in the right order, and
- * answers signals, systemd and `pyroprof status`.
- */
+/* Starts, reloads and stops the daemon's other threads, in the right order. Main thread. */
 #pragma once
 
 #include "config/config.h"
-
-/*
- * Runs the daemon until it is stopped, and returns the exit status. It releases @config, and loads
- * @source again on SIGHUP. Only the scope of @target is used: the host, a process or a cgroup.
- */
-int lifecycle_run(struct config *config, const struct config_source *source,
-		  const struct source_config *target);
+#include "service/service.h"
 
 /* Makes those checks of @config that need no running daemon. */
 int lifecycle_check(const struct config *config, struct error *error);
+
+/* Takes over the reference to @config. lifecycle_stop() must follow even if this fails. */
+int lifecycle_start(struct service *service, struct config *config,
+		    const struct source_config *target, struct error *error);
+
+/* If anything is wrong with the new config, this logs it and keeps the old one. */
+void lifecycle_reload(struct service *service, const struct config_source *source,
+		      const struct source_config *target);
+
+/* Stores the last interval, and gives the sinks a few seconds to deliver it. */
+void lifecycle_stop(struct service *service);

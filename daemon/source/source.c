@@ -3,23 +3,17 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <linux/netlink.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
-#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "base/work_queue.h"
 #include "source/backend.h"
 #include "source/control.h"
 #include "source/sideband.h"
+#include "source/suspend.h"
 
-#ifndef TFD_TIMER_CANCEL_ON_SET
-#define TFD_TIMER_CANCEL_ON_SET (1 << 1) /* glibc has it from 2.26 */
-#endif
-
-#define SUSPEND_POLL_NS (100 * NS_PER_MS)
 #define UNSAMPLED_MIN 4 /* periods; a thread always has a partial period on each CPU */
 #define UNSAMPLED_SHARE 50
 #define UEVENT_GROUP_KERNEL 1
@@ -28,14 +22,6 @@
 
 /* In the order that "auto" tries them. */
 static const struct backend *const backends[] = { &module_backend, &perf_backend };
-
-/* A suspend, even an aborted one, takes CPUs offline and brings them back with no uevent. */
-struct suspend_watch {
-	int timer_fd; /* readable after a resume, and after a step of the wall clock; or -1 */
-	int count_fds[2];
-	uint64_t attempts, counted_at;
-	int64_t slept_ns;
-};
 
 struct source {
 	const struct backend *backend;
@@ -47,77 +33,6 @@ struct source {
 	int uevent_fd, task_hooks_fd;
 	bool stopped;
 };
-
-/*
- * Only CLOCK_BOOTTIME runs during a suspend. Time passes between two readings, so one order gives
- * a lower bound on the time asleep, and the other an upper bound.
- */
-static int64_t slept_at_least(void)
-{
-	uint64_t boot = clock_ns(CLOCK_BOOTTIME);
-
-	return (int64_t)(boot - now_ns());
-}
-
-static int64_t slept_at_most(void)
-{
-	uint64_t awake = now_ns();
-
-	return (int64_t)(clock_ns(CLOCK_BOOTTIME) - awake);
-}
-
-/* An aborted suspend moves no clock, but from Linux 5.4 sysfs counts it. */
-static uint64_t count_attempts(const struct suspend_watch *watch)
-{
-	uint64_t attempts = 0;
-
-	for (size_t i = 0; i < ARRAY_SIZE(watch->count_fds); i++) {
-		char text[32] = "";
-
-		if (watch->count_fds[i] >= 0 &&
-		    pread(watch->count_fds[i], text, sizeof(text) - 1, 0) > 0)
-			attempts += strtoull(text, NULL, 10);
-	}
-	return attempts;
-}
-
-static void suspend_watch_open(struct suspend_watch *watch)
-{
-	const struct itimerspec never = { .it_value.tv_sec = LONG_MAX };
-
-	*watch = (struct suspend_watch){
-		.timer_fd = timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK),
-		.count_fds = { open("/sys/power/suspend_stats/success", O_RDONLY | O_CLOEXEC),
-			       open("/sys/power/suspend_stats/fail", O_RDONLY | O_CLOEXEC) },
-		.slept_ns = slept_at_most(),
-	};
-	watch->attempts = count_attempts(watch);
-	timerfd_settime(watch->timer_fd, TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET, &never, NULL);
-}
-
-static void suspend_watch_close(struct suspend_watch *watch)
-{
-	close_fd(&watch->timer_fd);
-	for (size_t i = 0; i < ARRAY_SIZE(watch->count_fds); i++)
-		close_fd(&watch->count_fds[i]);
-}
-
-/* Whether a suspend was attempted since the last call. One suspend may be reported twice. */
-static bool suspend_watch_check(struct suspend_watch *watch)
-{
-	bool slept = slept_at_least() > watch->slept_ns;
-	uint64_t former = watch->attempts, now = now_ns(), expiries;
-
-	if (!slept && now - watch->counted_at < SUSPEND_POLL_NS)
-		return false;
-	/* A read resets the timer's readiness. It stays armed. */
-	(void)!read(watch->timer_fd, &expiries, sizeof(expiries));
-	if (slept)
-		watch->slept_ns = slept_at_most();
-	watch->attempts = count_attempts(watch);
-	watch->counted_at = now;
-	return slept || watch->attempts != former;
-}
 
 /* The kernel's uevents announce CPUs that come online and modules that are loaded. */
 static int open_uevents(void)

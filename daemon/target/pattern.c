@@ -3,10 +3,10 @@
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
-#include <unictype.h>
 
 #include "base/vec.h"
 #include "model/meta_labels.h"
+#include "target/go_regex.h"
 
 /* Unlike Go's engine, PCRE2 backtracks, and targets choose the texts, so a match has a limit. */
 #define MATCH_STEPS_MAX "1000000"
@@ -18,107 +18,10 @@ struct pattern {
 	bool gave_up; /* atomic */
 };
 
-/* A regex in Go's syntax, translated for PCRE2. */
-struct go_regex {
-	VEC(char) text; /* with its NUL */
-	VEC(size_t) offsets; /* for each byte of @text, its offset in what the user wrote */
-};
-
-/* The length of the text from @at through the first @end, or of all of it if there is none. */
-static size_t length_through(const char *at, const char *end)
-{
-	const char *found = strstr(at, end);
-
-	return found ? (size_t)(found - at) + strlen(end) : strlen(at);
-}
-
-static bool is_property(const char *at)
-{
-	return starts_with(at, "\\p") || starts_with(at, "\\P");
-}
-
-static bool is_posix_class(const char *at)
-{
-	return starts_with(at, "[:") && strstr(at, ":]");
-}
-
-/* Whether the token is a character class, and so cannot start a range. */
-static bool is_class(const char *at)
-{
-	return is_posix_class(at) || (at[0] == '\\' && at[1] && strchr("dDsSwWpP", at[1]));
-}
-
-static size_t token_length(const char *at, bool in_brackets)
-{
-	if (starts_with(at, "\\Q"))
-		return length_through(at, "\\E");
-	if (is_property(at))
-		return at[2] == '{' ? length_through(at, "}") : strnlen(at, 3);
-	if (*at == '\\')
-		return strnlen(at, 2);
-	if (in_brackets)
-		return is_posix_class(at) ? length_through(at, ":]") : 1;
-	/* A ] that comes first in brackets is a plain character. */
-	if (*at == '[')
-		return starts_with(at, "[^]") ? 3 : at[1] == ']' || at[1] == '^' ? 2 : 1;
-	return 1;
-}
-
-/* PCRE2 knows \p{L}, but not \p{Letter}. Frees @token if it returns another. */
-static char *shorten_category(char *token)
-{
-	int start = starts_with(token + 2, "{^") ? 4 : 3;
-	char *name, *shortened = token;
-	const char *brief;
-
-	if (token[2] != '{' || !ends_with(token, "}"))
-		return token;
-	name = xasprintf("%.*s", (int)strlen(token) - start - 1, token + start);
-	brief = uc_general_category_name(uc_general_category_byname(name));
-	if (brief) {
-		shortened = xasprintf("%.*s%s}", start, token, strcmp(brief, "LC") ? brief : "L&");
-		free(token);
-	}
-	free(name);
-	return shortened;
-}
-
-static void emit(struct go_regex *to, const char *bytes, size_t size, size_t offset)
-{
-	vec_append(&to->text, bytes, size);
-	while (size--)
-		vec_push(&to->offsets, offset);
-}
-
-/* Syntax that neither engine accepts is left for PCRE2 to refuse. */
-static struct go_regex translate(const char *regex)
-{
-	struct go_regex translated = { 0 };
-	bool in_brackets = false, after_class = false;
-
-	for (const char *at = regex; *at;) {
-		size_t length = token_length(at, in_brackets);
-		char *token = xasprintf("%.*s", (int)length, at);
-
-		if (is_property(token))
-			token = shorten_category(token);
-		/* Go takes the dash in [\w-.] as itself, where PCRE2 sees a bad range. */
-		if (after_class && *at == '-')
-			emit(&translated, "\\", 1, at - regex);
-		emit(&translated, token, strlen(token), at - regex);
-		free(token);
-		after_class = in_brackets && is_class(at);
-		in_brackets = in_brackets ? *at != ']' : *at == '[';
-		at += length;
-	}
-	emit(&translated, "", 1, strlen(regex));
-	return translated;
-}
-
 static pcre2_code *compile(const char *regex, struct error *error)
 {
 	const uint32_t like_go = PCRE2_UTF | PCRE2_DOTALL | PCRE2_DUPNAMES | PCRE2_DOLLAR_ENDONLY;
-	struct go_regex translated = translate(regex);
+	struct go_regex translated = go_regex_translate(regex);
 	PCRE2_UCHAR cause[256];
 	PCRE2_SIZE offset;
 	int number;
@@ -130,8 +33,7 @@ static pcre2_code *compile(const char *regex, struct error *error)
 		fail(error, "the regex is wrong at character %zu: %s",
 		     translated.offsets.at[MIN(offset, translated.offsets.len - 1)] + 1, cause);
 	}
-	vec_free(&translated.text);
-	vec_free(&translated.offsets);
+	go_regex_free(&translated);
 	return code;
 }
 

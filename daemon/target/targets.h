@@ -90,6 +90,9 @@ void targets_tick(struct targets *targets, uint64_t now);
 /* Brings @target->relabeled up to date. */
 void targets_relabel(struct targets *targets, struct target *target);
 
+/* Adds the target's meta labels to @meta. Returns the service name to use if no label gives one. */
+const char *target_meta_labels(const struct target *target, pair_list *meta);
+
 /* Returns what `status --targets --json` prints. */
 json_t *targets_list(struct targets *targets);
 

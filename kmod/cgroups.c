@@ -75,7 +75,7 @@ static struct pp_cgroup_slot *next_with(struct pp_cgroups *cgroups, u64 id,
 }
 
 /* An id can have two slots, if two CPUs claim it while a command empties a slot in its bucket. */
-#define for_each_group(slot, cgroups, id) \
+#define for_each_slot(slot, cgroups, id) \
 	for ((slot) = NULL; ((slot) = next_with(cgroups, id, slot));)
 
 bool pp_cgroups_admit(struct pp_cgroups *cgroups, struct task_struct *task,
@@ -165,7 +165,7 @@ int pp_cgroups_describe(struct pp_cgroups *cgroups, u64 id, struct sk_buff *repl
 	char *path;
 	int err;
 
-	for_each_group(slot, cgroups, id) {
+	for_each_slot(slot, cgroups, id) {
 		cgroup = cgroup ?: held(slot, id);
 		state.copied += atomic64_read(&slot->copied);
 		state.skipped += atomic64_read(&slot->skipped);
@@ -187,7 +187,7 @@ int pp_cgroups_set_sampling(struct pp_cgroups *cgroups, u64 id, u32 divisor, u32
 	struct pp_cgroup_slot *slot;
 	int err = -ENOENT;
 
-	for_each_group(slot, cgroups, id) {
+	for_each_slot(slot, cgroups, id) {
 		if (!held(slot, id))
 			continue;
 		WRITE_ONCE(slot->types, types);
@@ -202,7 +202,7 @@ int pp_cgroups_forget(struct pp_cgroups *cgroups, u64 id)
 	struct pp_cgroup_slot *slot;
 	int err = -ENOENT;
 
-	for_each_group(slot, cgroups, id) {
+	for_each_slot(slot, cgroups, id) {
 		struct cgroup *cgroup = held(slot, id);
 
 		if (!cgroup)

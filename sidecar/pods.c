@@ -17,7 +17,7 @@ static int write_meta_labels(const struct pods *pods, const char *uid, const jso
 			     struct error *error)
 {
 	char *path = xasprintf("%s/%s" SUFFIX, pods->directory, uid);
-	char *temporary = xasprintf("%s/.draft", pods->directory);
+	char *temporary = xasprintf("%s/.temporary", pods->directory);
 	json_t *old = json_load_file(path, 0, NULL);
 	int result = 0;
 

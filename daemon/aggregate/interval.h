@@ -136,4 +136,4 @@ extern const char *const loss_names[LOSS_CAUSES];
 void stats_add(struct sample_stats *sum, const struct sample_stats *stats);
 
 /* One line for people: samples, the share of whole stacks, and losses. The caller frees it. */
-char *stats_describe(const struct sample_stats *stats);
+char *stats_format(const struct sample_stats *stats);

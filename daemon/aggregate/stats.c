@@ -38,7 +38,7 @@ static void list_causes(FILE *out, const char *lead, const uint64_t *counts,
 	fputs(any ? ")" : "", out);
 }
 
-char *stats_describe(const struct sample_stats *stats)
+char *stats_format(const struct sample_stats *stats)
 {
 	static const char *const loss_causes[LOSS_CAUSES] = {
 		[LOSS_RING_FULL] = "to a full ring",

@@ -38,6 +38,7 @@ struct option_use {
 };
 
 /* A table ends with a row that has no name. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): rows give four fields by position. */
 struct option_row {
 	const char *name;
 	char letter; /* or 0 */

@@ -46,8 +46,7 @@ struct work_type {
 	uint64_t idle_ns; /* after which the thread ends; 0 for never */
 	void (*free_scratch)(void *scratch);
 
-	/* Optional. Called once a process has hung for @log_after_ns, and again when it recovers.
-	 */
+	/* Optional. Called once a process has hung for @log_after_ns, and when it recovers. */
 	void (*log)(const struct task *task, bool recovered);
 	uint64_t log_after_ns;
 };
@@ -112,6 +111,5 @@ bool work_queue_is_blocked(const struct work_queue *queue, uint64_t *cpu_ns);
 /* How many tasks of its type hang at this moment. */
 size_t work_queue_count_hung(const struct work_queue *queue);
 
-/* It does not wait. The thread runs what is still pending, and ends. The queue may be used again.
- */
+/* Does not wait: the thread runs the pending tasks, and ends. The queue may be used again. */
 void work_queue_close(struct work_queue *queue);

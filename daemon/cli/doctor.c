@@ -77,7 +77,7 @@ static void check_sinks(const struct config *config, struct findings *findings)
 static void report_trial(const struct interval *interval, struct findings *findings)
 {
 	const struct sample_stats *stats = &interval->stats;
-	char *text = stats_describe(stats);
+	char *text = stats_format(stats);
 	bool whole = 2 * stats->ends[END_ROOT] > stats->samples;
 	bool module = !strcmp(interval->source, "module");
 

@@ -222,7 +222,7 @@ static void sum_up(const struct record *record, struct interval *first)
 {
 	const struct interval *interval = interval_of(first, record->type);
 	const struct losses *losses = &interval->stats.losses;
-	char *stats = stats_describe(&interval->stats);
+	char *stats = stats_format(&interval->stats);
 
 	if (losses->samples[LOSS_RING_FULL])
 		log_warning(

@@ -17,9 +17,9 @@ struct loaded_walker {
 
 static void queue_process(struct walkers *walkers, struct process *process)
 {
-	if (!process->unsettled)
-		vec_push(&walkers->unsettled, process->pid);
-	process->unsettled = true;
+	if (!process->to_examine)
+		vec_push(&walkers->to_examine, process->pid);
+	process->to_examine = true;
 }
 
 void walkers_restart(struct walkers *walkers, struct control *control)
@@ -27,10 +27,10 @@ void walkers_restart(struct walkers *walkers, struct control *control)
 	struct process *process;
 
 	table_free_values(&walkers->loaded);
-	vec_free(&walkers->unsettled);
+	vec_free(&walkers->to_examine);
 	walkers->control = control;
 	table_for_each(process, &walkers->processes->by_pid) {
-		process->unsettled = false;
+		process->to_examine = false;
 		process->examined = 0;
 		if (control && process->wanted)
 			queue_process(walkers, process);
@@ -156,20 +156,20 @@ void walkers_run(struct walkers *walkers)
 {
 	size_t kept = 0;
 
-	vec_for_each(pid, &walkers->unsettled) {
+	vec_for_each(pid, &walkers->to_examine) {
 		struct process *process = processes_find(walkers->processes, *pid);
 
-		if (process && process->unsettled)
-			process->unsettled = !examine(walkers, process);
-		if (process && process->unsettled)
-			walkers->unsettled.at[kept++] = *pid;
+		if (process && process->to_examine)
+			process->to_examine = !examine(walkers, process);
+		if (process && process->to_examine)
+			walkers->to_examine.at[kept++] = *pid;
 	}
-	walkers->unsettled.len = kept;
+	walkers->to_examine.len = kept;
 	if (walkers->loaded.count && now_ns() - walkers->swept_at > SWEEP_EVERY_NS)
 		sweep(walkers);
 }
 
 bool walkers_busy(const struct walkers *walkers)
 {
-	return walkers->unsettled.len;
+	return walkers->to_examine.len;
 }

@@ -12,7 +12,7 @@ struct walkers {
 	/* Private. */
 	struct control *control;
 	struct table loaded;
-	VEC(uint32_t) unsettled; /* processes whose runtime's file may still be unread */
+	VEC(uint32_t) to_examine; /* processes whose runtime's file may still be unread */
 	uint64_t swept_at;
 	bool warned_of_refusal;
 };

@@ -23,7 +23,7 @@ struct process {
 	uint64_t gone_at; /* when it was first found missing */
 	uint64_t space_hash; /* the module's, or 0 if it is not known */
 	uint64_t examined; /* binaries.loads + 1 when its walkers were last looked for, or 0 */
-	bool unsettled; /* it is on the list in lang/walkers.c of processes to examine again */
+	bool to_examine; /* it is on the list in lang/walkers.c of processes to examine again */
 	bool warned_of_mappings;
 	bool leader_exited;
 	bool just_began; /* it has just exec'd, so its next file mapping is its executable */

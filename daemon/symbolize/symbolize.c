@@ -337,7 +337,7 @@ struct profile *symbolize_interval(const struct interval *interval,
 		.recent = xzalloc(RECENT_MAX * sizeof(struct recent_labels)),
 		.location_ids = xreallocarray(NULL, interval->locations.len + 1, sizeof(uint64_t)),
 	};
-	char *stats = stats_describe(&interval->stats);
+	char *stats = stats_format(&interval->stats);
 
 	profile_set_time(state.profile, (int64_t)interval->start_ns,
 			 (int64_t)interval->duration_ns);

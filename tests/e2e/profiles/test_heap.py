@@ -158,7 +158,8 @@ def test_decoder_agrees_with_objdump_on_every_instruction(native, library):
     """A probe in the middle of an instruction would break its process."""
     path = f"/usr/lib/x86_64-linux-gnu/{library}"
     sources = (
-        f"-I{ROOT}/daemon {ROOT}/daemon/binary/instruction_x86_64.c {ROOT}/daemon/base/{{util,log,text}}.c"
+        f"-I{ROOT}/daemon {ROOT}/daemon/binary/instruction_x86_64.c "
+        f"{ROOT}/daemon/base/{{util,log,text}}.c"
     )
     native.build("decode", "decode.c", f"{sources} -lunistring -ljansson -llzma")
     listing = native.run(f"objdump -d -j .text --insn-width=16 {path}").out

@@ -22,9 +22,9 @@ static uint64_t run(struct governor *governor, int intervals, uint64_t microseco
 
 	while (intervals--) {
 		struct resource_usage usage = { governor->last.at + NS_PER_SEC,
-				       governor->last.cpu_ns +
-					       governor->frequency * microseconds * 1000,
-				       memory };
+						governor->last.cpu_ns +
+							governor->frequency * microseconds * 1000,
+						memory };
 
 		governor->frequency = governor_review(governor, &config, usage, &reason);
 	}

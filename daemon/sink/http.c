@@ -244,7 +244,7 @@ static void begin(CURLM *multi, struct http_transfer *transfer, struct request *
 	curl_easy_setopt(curl, CURLOPT_PRIVATE, transfer);
 	curl_easy_setopt(curl, CURLOPT_URL, make_url(transfer, request->query));
 	curl_easy_setopt(curl, CURLOPT_HTTPHEADER, transfer->headers);
-	curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request->body.at);
+	curl_easy_setopt(curl, CURLOPT_POSTFIELDS, (void *)request->body.at);
 	curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.len);
 	curl_multi_add_handle(multi, curl);
 }

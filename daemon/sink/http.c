@@ -226,7 +226,18 @@ static void choose_grpc(CURL *curl, bool cleartext)
 		curl_easy_setopt(curl, CURLOPT_FORBID_REUSE, 1L);
 }
 
-static void begin(CURLM *multi, struct http_transfer *transfer, struct request *request)
+/* The multi handle keeps the connections. Each carries one request at a time, even in HTTP/2. */
+static CURLM *open_multi(const struct sink_config *config)
+{
+	CURLM *multi = curl_multi_init();
+
+	curl_multi_setopt(multi, CURLMOPT_PIPELINING, 0L);
+	curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS, (long)config->max_connections);
+	return multi;
+}
+
+static void begin(struct sink_session *session, struct http_transfer *transfer,
+		  struct request *request)
 {
 	CURL *curl;
 
@@ -246,7 +257,9 @@ static void begin(CURLM *multi, struct http_transfer *transfer, struct request *
 	curl_easy_setopt(curl, CURLOPT_HTTPHEADER, transfer->headers);
 	curl_easy_setopt(curl, CURLOPT_POSTFIELDS, (void *)request->body.at);
 	curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.len);
-	curl_multi_add_handle(multi, curl);
+	/* Not sooner: libcurl 7.29 crashes on closing a multi handle that was never used. */
+	session->state = session->state ?: open_multi(session->config);
+	curl_multi_add_handle(session->state, curl);
 }
 
 static void run_transfers(CURLM *multi, const bool *abort)
@@ -302,21 +315,10 @@ static void end(CURLM *multi, struct http_transfer *transfer)
 	arena_free(&transfer->arena);
 }
 
-/* The multi handle keeps the connections. Each carries one request at a time, even in HTTP/2. */
-static CURLM *open_multi(const struct sink_config *config)
-{
-	CURLM *multi = curl_multi_init();
-
-	curl_multi_setopt(multi, CURLMOPT_PIPELINING, 0L);
-	curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS, (long)config->max_connections);
-	return multi;
-}
-
 void http_send(struct sink_session *session, struct request *const *requests, size_t count,
 	       http_classifier *classify)
 {
 	struct http_transfer *transfers = xreallocarray(NULL, count, sizeof(*transfers));
-	CURLM *multi = session->state = session->state ?: open_multi(session->config);
 	bool all_replied = true;
 
 	for (size_t i = 0; i < count; i++) {
@@ -325,19 +327,20 @@ void http_send(struct sink_session *session, struct request *const *requests, si
 			.code = CURLE_ABORTED_BY_CALLBACK,
 			.reply = { 0, { 0 }, "", "", "", "", "", { 0 } },
 		};
-		begin(multi, &transfers[i], requests[i]);
+		begin(session, &transfers[i], requests[i]);
 	}
-	run_transfers(multi, session->abort);
+	if (session->state)
+		run_transfers(session->state, session->abort);
 	for (size_t i = 0; i < count; i++) {
 		if (requests[i]->result.status != SEND_MISCONFIGURED)
 			all_replied &= read_result(&transfers[i], classify, &requests[i]->result);
-		end(multi, &transfers[i]);
+		end(session->state, &transfers[i]);
 	}
 	free(transfers);
 	if (all_replied)
 		return;
 	/* The handle caches certificates and addresses, either of which may have changed. */
-	curl_multi_cleanup(multi);
+	curl_multi_cleanup(session->state);
 	session->state = NULL;
 }
 

@@ -6,7 +6,7 @@ UNITDIR ?= $(PREFIX)/lib/systemd/system
 ZSHDIR ?= $(PREFIX)/share/zsh/site-functions
 MODULE_SOURCES := Kbuild dkms.conf $(shell find include kmod -type f ! -name '*.o' ! -name '.*')
 LABEL_SOURCES := $(wildcard labels/c/*.h labels/*/*.toml labels/python/*.py labels/rust/src/*.rs)
-MANUAL := $(wildcard docs/*.md docs/*.png docs/*/*.md)
+MANUAL := README.md CHANGELOG.md CONTRIBUTING.md $(wildcard docs/*.png docs/*/*)
 # Earlier releases loaded the module with this.
 OLD_LOADER := lib/modules-load.d/pyroprof.conf
 
@@ -38,7 +38,7 @@ install: all man install-module-source ## install under PREFIX (/usr/local), ins
 	install -d '$(TO)/bin' '$(TO)/share/man/man1' '$(TO)/share/doc/pyroprof' '$(DESTDIR)$(UNITDIR)'
 	install $(PROGRAMS) '$(TO)/bin'
 	install -m 644 $(MAN_PAGES) '$(TO)/share/man/man1'
-	install -m 644 README.md packaging/pyroprof.yaml '$(TO)/share/doc/pyroprof'
+	install -m 644 packaging/pyroprof.yaml '$(TO)/share/doc/pyroprof'
 	for file in $(MANUAL) $(LABEL_SOURCES); do \
 		install -Dm 644 $$file '$(TO)/share/doc/pyroprof'/$$file || exit; done
 	install -Dm 644 packaging/completion/pyroprof.bash '$(TO)/share/bash-completion/completions/pyroprof'

@@ -6,8 +6,8 @@ OUT := $(abspath $(BUILD))/packages
 STAGE := $(abspath $(BUILD))/stage
 TARBALL := $(OUT)/pyroprof-$(VERSION).tar.gz
 export MAINTAINER ?= pyroprof maintainers <pyroprof@example.org>
-SHIPPED := .ci .clang-format .clang-tidy Kbuild LICENSES Makefile README.md daemon dkms.conf docs \
-	include kmod labels packaging pyproject.toml sidecar tests tools
+SHIPPED := .ci .clang-format .clang-tidy CHANGELOG.md CONTRIBUTING.md Kbuild LICENSES Makefile \
+	README.md daemon dkms.conf docs include kmod labels packaging pyproject.toml sidecar tests tools
 
 # On Debian, this gets the tools. There, rpm's own database is empty.
 ON_DEBIAN := $(wildcard /etc/debian_version)

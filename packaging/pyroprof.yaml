@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 # pyroprof's config. With nothing set, profiles go to /var/lib/pyroprof/archive.
 # Check a change with `pyroprof daemon --check`, and apply it with `systemctl reload pyroprof`.
-# A value may hold ${NAME} or ${NAME:-default}. docs/config.md lists every key.
+# A value may hold ${NAME} or ${NAME:-default}. docs/reference/config.md lists every key.
 
 #frequency: 99
 #interval: 15s

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
-# Set the image, its architecture, the cluster's name and the sink. docs/kubernetes.md has the rest.
+# Set the image, its architecture, the cluster's name and the sink.
+# "Kubernetes" in docs/reference/install.md has the rest.
 apiVersion: v1
 kind: Namespace
 metadata:

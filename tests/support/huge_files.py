@@ -6,7 +6,7 @@ import time
 from machines import PYROPROF
 from usage import Watched, megabytes
 
-READER_LIMIT_MB = 1074  # docs/limits.md
+READER_LIMIT_MB = 1074  # docs/reference/limits.md
 
 
 def watch(native, *argv):

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 /*
  * The order of a batch's samples. Stored cursors are offsets into it, so it is part of the format
- * in docs/storage.md. Label names are spelled out here, so that a renamed one fails too.
+ * in docs/developers/storage.md. Label names are spelled out, so that a renamed one fails too.
  */
 #include <setjmp.h>
 #include <stdarg.h>

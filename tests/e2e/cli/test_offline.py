@@ -188,7 +188,7 @@ def test_differential_flame_graph_is_red_where_slower_and_blue_where_gone(native
 
 
 def test_version_1_state_opens_whole(native, daemons, mock):
-    """The fixture never changes. docs/storage.md says what is in it."""
+    """The fixture never changes. docs/developers/storage.md says what is in it."""
     shutil.copytree(FIXTURE, native.directory / "state")
     expected = json.loads((FIXTURE / "expected.json").read_text())
     native.run("pyroprof report --state-dir state -o out.pb.gz")

@@ -14,7 +14,8 @@ from pathlib import Path
 
 import pprof
 import pytest
-from machines import PYROPROF, ROOT
+from machines import PYROPROF
+from manual import section
 from pprof import Builder
 from reports import MS, folded, refusal, run
 
@@ -401,7 +402,7 @@ def test_bad_usage_exits_2(args, message):
 
 
 def test_help_and_the_docs_name_the_same_options():
-    page = (ROOT / "docs/formats.md").read_text()
+    page = section("reference/commands", "`pyroprof report`")
     options = set(re.findall(r"--[a-z-]+", run("--help").stdout))
     assert options - {"--help"} == set(re.findall(r"--[a-z][a-z-]+", page))
 

@@ -10,7 +10,7 @@ import pprof
 import pytest
 from daemons import IN_GUEST, SERVICES, make_profile, spool_with, start_idle, stored, upload
 from grafana import CPU, alloy, pyroscope
-from machines import ROOT
+from manual import section
 from releases import record_two_releases
 from servers import wait_for
 from stacks import MS, ms, of, under
@@ -209,7 +209,7 @@ def test_week_old_appliance_profiles_arrive_with_shift_time(vm, native):
 def test_alloy_discovers_and_scrapes_with_the_documented_config(native, daemons, mock):
     server, daemon = mock(), daemons.start("--listen 0")
     wait_for(lambda: daemon.status()["samples"])
-    config = re.search(r"```alloy\n(.*?)```", (ROOT / "docs/pull.md").read_text(), re.S)[1]
+    config = re.search(r"```alloy\n(.*?)```", section("reference/daemon", "Pull endpoint"), re.S)[1]
     config = config.replace("http://localhost:4041", daemon.url)
     with alloy(native.directory, config.replace("http://localhost:4040", server.url)):
         wait_for(lambda: server.accepted, 90)

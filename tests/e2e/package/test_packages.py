@@ -8,6 +8,7 @@ import pytest
 from disk import Disk, releases
 from kernel import debian_kernel
 from machines import ROOT
+from manual import section
 
 pytestmark = pytest.mark.full
 
@@ -262,9 +263,9 @@ def test_bundle_and_prebuilt_module_need_no_compiler(packages, directory):
     assert "left: [/etc/pyroprof /etc/pyroprof/pyroprof.yaml /var/lib/pyroprof]" in shown
 
 
-def commands_in(page):
+def commands_in(page, *headings):
     """A page's commands, except synopses and those that need a server. Durations are shortened."""
-    text = (ROOT / f"docs/{page}.md").read_text()
+    text = "".join(section(f"reference/{page}", heading) for heading in headings)
     found = re.findall(
         r"(?m)^    ((?:sudo|pyroprof|systemctl|journalctl|rmmod|until|echo) .*)", text
     )
@@ -275,12 +276,19 @@ def commands_in(page):
 
 
 def test_commands_work_as_the_manual_gives_them(packages, directory):
+    """These are the reference pages' commands. tests/e2e/guides runs those of the guides."""
     release = releases()[0]
     disk = Disk(directory, with_compiler=True)
     disk.put(*packages.glob(f"pyroprof_{VERSION}_*.deb"), *packages.glob("pyroprof-module-*.deb"))
-    pages = "troubleshooting backends formats record types runbook daemon pull air-gapped"
-    commands = {page: commands_in(page) for page in pages.split()}
-    stop, switch = re.split(r"(?=systemctl reload)", commands["runbook"])
+    with_service = (
+        commands_in("operations", "Troubleshooting")
+        + commands_in("daemon", "Sinks")
+        + commands_in("commands", "`pyroprof report`", "`pyroprof record`")
+    )
+    stop = commands_in("operations", "Stop and unload")
+    types = commands_in("profile-types", "Profile types")
+    own_daemons = commands_in("daemon", "The daemon", "Pull endpoint")
+    switch = commands_in("operations", "Switch to the perf source", "Keep the module from loading")
     shown = boot(
         disk,
         release,
@@ -288,20 +296,18 @@ def test_commands_work_as_the_manual_gives_them(packages, directory):
         for_a_while() {{ timeout --preserve-status 15 "$@"; }}
         dpkg -i *.deb; systemd-run -u nginx -p CPUQuota=20% md5sum /dev/zero
         nginx=$(systemctl show -P MainPID nginx); profiled module
-        for copy in before after old new; do cp -r /var/lib/pyroprof/archive $copy; done
+        for copy in before after; do cp -r /var/lib/pyroprof/archive $copy; done
         echo 'all: ; head -c 9M /dev/zero | md5sum' >Makefile
         printf '#!/bin/sh\\nsleep 9; seq 99999 | sort >/dev/null' >server; chmod +x server
-        cp /etc/pyroprof/pyroprof.yaml .; mkdir releases
-        {commands["troubleshooting"]}{commands["backends"]}{commands["formats"]}{commands["record"]}
-        {stop} modprobe pyroprof; cp /usr/bin/md5sum releases
+        cp /etc/pyroprof/pyroprof.yaml .
+        {with_service}{stop} modprobe pyroprof
         (while sleep 0.1; do xz -T2 -0 </usr/bin/perl >/dev/null; done) & locker=$!
-        {commands["types"]} kill $locker
-        {commands["daemon"]}{commands["pull"]}{commands["air-gapped"]}
-        ls -s *.html *.pb.gz /data/profiles
+        {types} kill $locker
+        {own_daemons}
+        ls -s *.html *.pb.gz
         systemctl start pyroprof; echo 'source: perf' >>/etc/pyroprof/pyroprof.yaml
         {switch} profiled perf; sed -i '$d' /etc/pyroprof/pyroprof.yaml""",
     )
     for name in "nginx.html", "change.html", "make.html", "waits.html", "leaks.html", "app.pb.gz":
         assert re.search(rf"[1-9]\d* +{name}", shown)
-    assert "ms.pb.gz" in shown.partition("/data/profiles:")[2]
     boot(disk, release, "test ! -e /dev/pyroprof; profiled perf")

@@ -24,8 +24,10 @@ static const struct key *key_at(const struct key *key)
 	return key;
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): @key is a name to declare. */
 #define for_each_key(key, keys) \
 	for (const struct key *key = key_at(keys); (key); (key) = key_at((key) + 1))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 const struct key *schema_find(const struct key *keys, const char *name)
 {

@@ -55,6 +55,9 @@ static int check(struct config *config)
 	struct error error;
 	int status = exit_status(lifecycle_check(config, &error), &error);
 
+	if (config->types & ~TYPE_BIT(TYPE_CPU) && !strcmp(config_sampling(config).name, "perf"))
+		log_warning(
+			"the perf source samples only cpu (for the other types, use the module)");
 	if (status == EXIT_SUCCESS) {
 		printf("%s is valid\n", config->path ?: "the config");
 		vec_for_each(sink, &config->sinks)

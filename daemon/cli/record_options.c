@@ -29,11 +29,11 @@ static const struct option_row options[] = {
 	  "table of top functions is printed", SETS(output_path, PATH) },
 	{ "duration", 'd', "TIME", "such as 30s or 2m; a COMMAND that is still running is ended",
 	  SETS(duration_ns, DURATION) },
-	{ "pid", 'p', "PID", "profile this process; COMMAND then only sets the time",
+	{ "pid", 'p', "PID", "profile this process",
 	  .take = take_pid },
-	{ "cgroup", 0, "PATH", "profile this cgroup and those below it; likewise",
+	{ "cgroup", 0, "PATH", "profile this cgroup and those below it",
 	  SETS(cgroup, TEXT) },
-	{ "all", 'a', NULL, "profile the whole host; likewise", SETS(all, FLAG) },
+	{ "all", 'a', NULL, "profile the whole host", SETS(all, FLAG) },
 	{ "type", 't', "TYPE", "cpu (default), block, mutex, runqueue, faults or heap",
 	  SETS_TYPE(type), .suggestions = SAMPLED_TYPE_NAMES },
 	{ "sample-type", 0, "T", "the value to show, such as contentions or alloc_space",
@@ -52,7 +52,8 @@ static const struct usage usage = {
 	.synopsis = "[OPTION...] [-- COMMAND...]",
 	.about =
 		"Profiles COMMAND, a process or a cgroup, with all its threads and children, or else\n"
-		"the whole host. It ends with its process, after --duration, or on Ctrl-C.\n",
+		"the whole host. It ends with its process, after --duration, or on Ctrl-C.\n"
+		"With -p, --cgroup or -a, a COMMAND is only a timer: the recording ends when it does.\n",
 	.epilogue = DEBUGINFOD_HELP "\n"
 				    "Example: pyroprof record -o make.html -- make -j8\n",
 	.tables = { options, sampling_options },

@@ -11,7 +11,8 @@
 struct report_command {
 	struct config_source source;
 	const char *output;
-	enum profile_type type;
+	enum profile_type type; /* TYPE_COUNT until -t or the default sets it */
+	bool has_type;
 	struct view_options view;
 	VEC(struct label_filter) filters;
 	struct side main, base;
@@ -89,6 +90,8 @@ static int parse(struct report_command *report, int argc, char **argv)
 
 	if (status != PROCEED)
 		return status;
+	report->has_type = report->type != TYPE_COUNT;
+	report->type = report->has_type ? report->type : TYPE_CPU;
 	vec_append(&report->main.paths, argv + optind, argc - optind);
 	if (is_backwards(report->main.range) || is_backwards(report->base.range))
 		return usage_error(&usage, "the start of the time must come before its end");
@@ -99,6 +102,21 @@ static int parse(struct report_command *report, int argc, char **argv)
 	if (output_check_name(report->output, &error))
 		return usage_error(&usage, "%s", error.text);
 	return PROCEED;
+}
+
+/* -t chooses among a directory's files, but a file that is named is read whatever its type. */
+static int check_type(const struct side *side, enum profile_type wanted, struct error *error)
+{
+	const Pprof__Profile *message = profile_message(side->merge.profile);
+
+	for_each_type(type) {
+		if (profile_has_columns(message, type) && !profile_has_columns(message, wanted))
+			return fail(error,
+				    "%s is not a %s profile (leave out -t, or record with -t %s)",
+				    side->paths.at[0], profile_types[wanted].name,
+				    profile_types[wanted].name);
+	}
+	return 0;
 }
 
 static int sum_up(struct report_command *report, struct error *error)
@@ -116,7 +134,8 @@ static int sum_up(struct report_command *report, struct error *error)
 	for (size_t i = 0; i < count; i++) {
 		sides[i]->merge.filters = report->filters.at;
 		sides[i]->merge.filter_count = report->filters.len;
-		if (side_sum(sides[i], sides[!i], report->type, now, error))
+		if (side_sum(sides[i], sides[!i], report->type, now, error) ||
+		    (report->has_type && check_type(sides[i], report->type, error)))
 			return -1;
 	}
 	return 0;
@@ -207,7 +226,9 @@ static int run_on_state(struct report_command *report)
 
 int report_main(int argc, char **argv)
 {
-	struct report_command report = { .base.is_base = true, .source.scope = CONFIG_PATHS_ONLY };
+	struct report_command report = { .type = TYPE_COUNT,
+					 .base.is_base = true,
+					 .source.scope = CONFIG_PATHS_ONLY };
 	int status = parse(&report, argc, argv);
 
 	if (status == PROCEED)

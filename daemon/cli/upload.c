@@ -257,6 +257,29 @@ static bool is_chosen(const struct upload *upload, const struct sink_config *sin
 	return !sink->kind->is_local || sink->named_by_upload;
 }
 
+static int refuse_sinks(const struct upload *upload, const struct config *config)
+{
+	char list[CHOICES_TEXT_SIZE];
+	text_list names = { 0 };
+
+	vec_for_each(sink, &config->sinks)
+		vec_push(&names, (*sink)->name);
+	vec_push(&names, NULL);
+	choices_list(names.at, list);
+	vec_free(&names);
+	if (upload->only_sink)
+		return usage_error(&usage, "no sink is called %s; %s%s", upload->only_sink,
+				   config->sinks.len ? "give "
+						     : "give the daemon's -c or sink flags",
+				   config->sinks.len ? list : "");
+	if (config->sinks.len)
+		return usage_error(
+			&usage,
+			"the config has no server; to copy to a sink on this host, give --sink with %s",
+			list);
+	return usage_error(&usage, "say where to with --pyroscope, --otlp, --dir or -c");
+}
+
 static int run(struct upload *upload, const struct config *config, char **paths)
 {
 	int status = EXIT_SUCCESS;
@@ -265,13 +288,19 @@ static int run(struct upload *upload, const struct config *config, char **paths)
 
 	vec_for_each(sink, &config->sinks)
 		any |= is_chosen(upload, *sink);
-	if (!any && upload->only_sink)
-		return usage_error(&usage,
-				   "no sink is called %s; give the daemon's -c or sink flags",
-				   upload->only_sink);
 	if (!any)
-		return usage_error(&usage, "say where to with --pyroscope, --otlp, --dir or -c");
+		return refuse_sinks(upload, config);
 	for (; *paths; paths++) {
+		uint64_t span;
+
+		/* To go on would send the other files with the default span, which cannot be
+		 * undone. */
+		if (upload->window_ns && access(*paths, F_OK) &&
+		    !parse_duration("", *paths, (struct range){ 1, DURATION_MAX_NS }, &span,
+				    &error))
+			return usage_error(&usage,
+					   "there is no file %s; for a span, write --shift-time=%s",
+					   *paths, *paths);
 		if (inputs_add(&upload->inputs, *paths, &error))
 			return exit_status(-1, &error);
 	}

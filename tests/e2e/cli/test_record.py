@@ -131,3 +131,10 @@ def test_recording_with_very_many_stacks_is_whole(native):
     )
     native.run("pyroprof report -o again.pb.gz out.pb.gz")
     assert native.load("again.pb.gz").total_ns == profile.total_ns
+
+
+def test_report_refuses_a_recording_of_another_type_than_it_was_asked_for(native):
+    native.record(native.build("app", "named.c") + " 100")
+    refused = native.run("pyroprof report -t heap out.pb.gz", 1).err
+    assert "out.pb.gz is not a heap profile" in refused
+    assert "Total cpu" in native.run("pyroprof report -t cpu out.pb.gz").out

@@ -234,3 +234,19 @@ def test_slow_server_gets_series_side_by_side_and_each_once(native, mock, status
     assert time.monotonic() - began < 12, "one at a time takes 25 s"
     upload(native, f"--pyroscope {server.url} a.pb.gz")
     assert sorted(request.labels["service_name"] for request in server.accepted) == sorted(services)
+
+
+def test_span_after_a_blank_sends_nothing(native, mock):
+    server = mock()
+    make_profile(native.directory / "a.pb.gz")
+    refused = upload(native, f"--pyroscope {server.url} --shift-time 10m a.pb.gz", 2).err
+    assert "write --shift-time=10m" in refused and not server.requests
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"), [("", "give --sink with kept"), ("--sink kpet", "give kept")]
+)
+def test_upload_with_no_sink_chosen_names_the_configs(native, options, advice):
+    make_profile(native.directory / "a.pb.gz")
+    (native.directory / "c.yaml").write_text("sinks: [{type: dir, name: kept, path: out}]")
+    assert advice in upload(native, f"-c c.yaml {options} a.pb.gz", 2).err

@@ -65,6 +65,9 @@ def test_install_loads_the_module_from_a_unit_and_drops_the_modules_load_file(na
         ("help re", ["record", "report"]),
         ("report --normalize t", ["time", "total"]),
         ("daemon --source m", ["module"]),
+        ("daemon --source = p", ["perf"]),
+        ("record -t he", ["heap"]),
+        ("record -- ls --s", []),
     ],
 )
 def test_bash_completes(native, typed, offered):

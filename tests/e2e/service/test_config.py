@@ -289,3 +289,9 @@ def test_no_secret_reaches_a_log_status_or_profile(native, daemons, mock):
 )
 def test_no_secret_reaches_a_config_error(native, line):
     assert "SECRET" not in check(native, f"sinks:\n- type: otlp\n  {line}").err
+
+
+def test_check_warns_of_types_that_perf_cannot_sample(native):
+    check = "pyroprof daemon --check --state-dir state --source perf"
+    assert "samples only cpu" in native.run(f"{check} -t cpu,heap").err
+    assert not native.run(check).err

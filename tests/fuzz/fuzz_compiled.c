@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-/* The structures of HotSpot, V8 and .NET, from a tape: a trip ends, with names that are whole. */
+/* The structures of HotSpot, V8 and .NET, from a tape: unwinding ends, and names are whole. */
 #include "fuzz.h"
 #include "tape.h"
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * A tape is one trip through compiled code: this header, the parts that it gives the sizes of, and
+ * A tape is one unwind request in JIT code: this header, the parts that it gives the sizes of, and
  * then the bytes of each read of the process, in order. So each byte of a tape is one that is read,
  * and a changed tape is a process whose memory changes under its reader.
  */

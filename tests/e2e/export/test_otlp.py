@@ -56,7 +56,8 @@ def assert_same_profiles(received, originals):
                 + (f["attributes"].get("profile.frame.type"),)
                 for f in sample["frames"]
             )
-            labels = (*resource, sample["attributes"].get("process.executable.name"))
+            names = sample["attributes"]
+            labels = (*resource, names.get("process.title", names.get("process.executable.name")))
             (value,) = sample["values"]
             theirs[labels, frames] += value
     assert theirs.keys() <= ours.keys() and theirs.total() > 100

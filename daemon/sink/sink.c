@@ -71,7 +71,8 @@ static void close_session(struct sink_session *session)
 /* SEND_REFUSED passes: the server accepted the credentials, and disliked only the empty body. */
 int sink_probe(const struct sink_config *config, struct error *error)
 {
-	struct sink_session session = { .config = config, .abort = &(bool){ false } };
+	const bool never = false;
+	struct sink_session session = { .config = config, .abort = &never };
 	const struct sink_kind *kind = config->kind;
 	struct request request = { 0 };
 

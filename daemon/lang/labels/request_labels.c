@@ -149,7 +149,9 @@ void request_free(struct request_labels *labels)
 	vec_free(&labels->sorted);
 }
 
+static const char *const hints[] = { "otel", "customlabels", NULL };
+
 /* Native programs keep their labels in thread-local storage. The walker is in sandbox/lang/. */
 const struct runtime thread_labels_runtime = {
-	.hints = (const char *const[]){ "otel", "customlabels", NULL },
+	.hints = hints,
 };

@@ -87,11 +87,13 @@ static int32_t line_at(const struct line_table *table, int32_t position)
 	return table->lines.left >= PYROPROF_MAX_COPY_SIZE && rest.left < 2 ? 0 : (int32_t)line;
 }
 
+static const char *const hints[] = { "python", NULL };
+static const struct interpreter_ops interpreter = { line_at, .coroutine_library = "/_greenlet." };
+
 const struct runtime python_runtime = {
 	.name = "Python",
 	.file = "[python]",
 	.frame_type = "cpython",
-	.hints = (const char *const[]){ "python", NULL },
-	.interpreter =
-		&(const struct interpreter_ops){ line_at, .coroutine_library = "/_greenlet." },
+	.hints = hints,
+	.interpreter = &interpreter,
 };

@@ -45,11 +45,14 @@ static int32_t line_at(const struct line_table *table, int32_t position)
 	return (int32_t)reader_u32(&line);
 }
 
+static const char *const hints[] = { "ruby", NULL };
+static const struct interpreter_ops interpreter = { line_at, .stack_in_frame = true,
+						    .jit_skips_position = true };
+
 const struct runtime ruby_runtime = {
 	.name = "Ruby",
 	.file = "[ruby]",
 	.frame_type = "ruby",
-	.hints = (const char *const[]){ "ruby", NULL },
-	.interpreter = &(const struct interpreter_ops){ line_at, .stack_in_frame = true,
-							.jit_skips_position = true },
+	.hints = hints,
+	.interpreter = &interpreter,
 };

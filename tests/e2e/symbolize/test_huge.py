@@ -10,6 +10,9 @@ from huge_files import READER_LIMIT_MB, watch, write_functions
 from machines import WORKLOADS
 from stacks import assert_path, count, whole_share
 
+# Each of these has a frame that alone is larger than the 60 KiB that the perf source can copy.
+HUGE_FRAMES = {"CephRocksdbLogger::Logv", "get_global_options", "get_rgw_options"}
+
 
 @pytest.mark.full
 def test_million_functions_are_named_in_little_memory(native, record_property):
@@ -47,7 +50,8 @@ def test_real_program_with_350_mb_of_dwarf_has_its_lines(native, record_property
     in_main = [sample for sample in profile.samples if "main" in sample.names]
     record_property("memory", f"{own:.0f} MB, {usage.megabytes:.0f} with helpers")
     record_property("whole", f"{whole_share(profile.samples):.2%} of {count(profile.samples)}")
-    assert whole_share(profile.samples) > 0.98, usage.said
+    fitting = [one for one in profile.samples if not HUGE_FRAMES & set(one.names)]
+    assert whole_share(fitting) > 0.98 and count(fitting) > 0.95 * count(profile.samples)
     assert count(in_main) > 200 and "unread" not in usage.said
     assert sum("+0x" in frame.name for frame in frames) < len(frames) / 100
     assert any(frame.name.startswith("BlueStore::") for frame in frames)

@@ -27,6 +27,11 @@ struct pp_cgroups {
 	struct pp_cgroup_slot *slots; /* NULL until cgroups are first tracked */
 };
 
+static inline size_t pp_cgroups_memory(const struct pp_cgroups *cgroups)
+{
+	return cgroups->slots ? PYROPROF_TRACKED_CGROUPS * sizeof(*cgroups->slots) : 0;
+}
+
 /* What the sample path knows about a task's cgroup. It is valid until rcu_read_unlock(). */
 struct pp_task_cgroup {
 	struct cgroup *cgroup; /* NULL unless cgroups are tracked */

@@ -68,7 +68,7 @@ static int reply(struct genl_info *info, filler *fill, struct pp_session *sessio
 static int fill_info(struct sk_buff *message, struct pp_session *session, struct genl_info *info)
 {
 	u32 features = PYROPROF_FEATURE_WALKERS | PYROPROF_FEATURE_CPU_MASK |
-		       PYROPROF_FEATURE_SET_PERIOD |
+		       PYROPROF_FEATURE_SET_PERIOD | PYROPROF_FEATURE_COST |
 		       (IS_ENABLED(CONFIG_TRACEPOINTS) ? PYROPROF_FEATURE_TREE_TARGETS : 0) |
 		       (PP_HAS_CGROUPS ? PYROPROF_FEATURE_CGROUPS : 0) | pp_arch_features() |
 		       pp_sessions_trigger_features();

@@ -37,14 +37,17 @@ static void on_notified(struct irq_work *work)
 {
 	struct pp_readers *readers = container_of(work, struct pp_ring, wakeup)->readers;
 
+	pp_cost_begin(readers->costs);
 	if (!PP_PREEMPT_RT)
 		wake_up_interruptible(&readers->queue);
 	else if (!atomic_xchg(&readers->notified, 1))
 		wake_up_process(readers->waker);
+	pp_cost_end(readers->costs);
 }
 
-int pp_readers_init(struct pp_readers *readers)
+int pp_readers_init(struct pp_readers *readers, struct pp_cost __percpu *costs)
 {
+	readers->costs = costs;
 	init_waitqueue_head(&readers->queue);
 	if (PP_PREEMPT_RT)
 		readers->waker = kthread_run(run_waker, readers, KBUILD_MODNAME "-wake");

@@ -11,11 +11,14 @@
 #include <linux/mm_types.h>
 #include <linux/wait.h>
 
+#include "cost.h"
+
 /* The tasks that are polling a session's rings. */
 struct pp_readers {
 	wait_queue_head_t queue;
 	struct task_struct *waker; /* this thread and @notified are used only with PREEMPT_RT */
 	atomic_t notified;
+	struct pp_cost __percpu *costs; /* charged for waking the readers */
 };
 
 struct pp_ring {
@@ -30,7 +33,7 @@ struct pp_ring {
 	struct pp_readers *readers;
 };
 
-int pp_readers_init(struct pp_readers *readers);
+int pp_readers_init(struct pp_readers *readers, struct pp_cost __percpu *costs);
 
 /* Call after pp_ring_uninit() of every ring. */
 void pp_readers_uninit(struct pp_readers *readers);

@@ -219,6 +219,7 @@ bool pp_sample_take(struct pp_cpu *cpu, const struct pp_event *event)
 	struct pp_task_cgroup member;
 	bool written = false;
 
+	pp_cost_begin(cpu->sampler->costs);
 	rcu_read_lock();
 	if (pp_cgroups_admit(&cpu->sampler->cgroups, event->task, event->type, &cpu->rng,
 			     &member)) {
@@ -234,6 +235,7 @@ bool pp_sample_take(struct pp_cpu *cpu, const struct pp_event *event)
 		local_dec(&cpu->sampling);
 	}
 	rcu_read_unlock();
+	pp_cost_end(cpu->sampler->costs);
 	return written;
 }
 

@@ -19,6 +19,7 @@
 #include "capture.h"
 #include "cgroups.h"
 #include "compat/compat.h"
+#include "cost.h"
 #include "ring.h"
 #include "target.h"
 #include "walkers.h"
@@ -56,6 +57,7 @@ struct pp_sampler {
 	struct pid_namespace *pid_namespace;
 	const struct cred *credentials;
 	u64 __percpu *table_misses;
+	struct pp_cost __percpu *costs;
 
 	/* These three change while the session runs, so they have a cache line to themselves. */
 	atomic64_t drops ____cacheline_aligned; /* CPU samples dropped, on all CPUs */

@@ -56,6 +56,7 @@ static void free_session(struct pp_session *session)
 		kfree(session->triggers[i]);
 	kfree(session->triggers);
 	free_percpu(session->sampler.table_misses);
+	free_percpu(session->sampler.costs);
 	kfree(session);
 }
 
@@ -70,8 +71,9 @@ struct pp_session *pp_session_create(void)
 	if (!session)
 		goto err_count;
 	session->sampler.table_misses = alloc_percpu(u64);
-	if (!session->sampler.table_misses || create_triggers(session) ||
-	    pp_readers_init(&session->readers))
+	session->sampler.costs = alloc_percpu(struct pp_cost);
+	if (!session->sampler.table_misses || !session->sampler.costs || create_triggers(session) ||
+	    pp_readers_init(&session->readers, session->sampler.costs))
 		goto err_session;
 	mutex_init(&session->lock);
 	session->memcg = pp_compat_memcg_get();
@@ -479,6 +481,28 @@ bool pp_session_readable(struct pp_session *session)
 	return false;
 }
 
+/* Leaves out perf's events and the allocators' uprobes, which take a few kilobytes each. */
+static size_t memory_of(struct pp_session *session)
+{
+	struct pp_sampler *sampler = &session->sampler;
+	size_t bytes = ksize(session) + pp_targets_memory(&sampler->targets) +
+		       pp_cgroups_memory(&sampler->cgroups) + sampler->walkers.memory;
+	unsigned int number, i;
+
+	for_each_possible_cpu(number) {
+		struct pp_cpu *cpu = pp_sampler_cpu(sampler, number);
+
+		if (cpu)
+			bytes += ksize(cpu) + PAGE_SIZE + cpu->ring.size +
+				 (cpu->walk_space ? pp_walk_space_memory() : 0);
+	}
+	for (i = 0; i < TRIGGER_COUNT; i++) {
+		if (trigger_table[i]->memory)
+			bytes += trigger_table[i]->memory(session->triggers[i]);
+	}
+	return bytes;
+}
+
 void pp_session_read_counters(struct pp_session *session, u64 totals[__PYROPROF_COUNT_MAX])
 {
 	unsigned int cpu, i;
@@ -494,6 +518,8 @@ void pp_session_read_counters(struct pp_session *session, u64 totals[__PYROPROF_
 			totals[i] += local64_read(&state->counters[i]);
 	}
 	totals[PYROPROF_COUNT_CPU_FAILURES] = atomic_read(&session->sampler.cpu_failures);
+	totals[PYROPROF_COUNT_MEMORY] = memory_of(session);
+	pp_cost_read(session->sampler.costs, totals);
 }
 
 u32 pp_sessions_trigger_features(void)

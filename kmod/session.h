@@ -45,10 +45,10 @@ int pp_session_start(struct pp_session *session, struct netlink_ext_ack *extack)
 int pp_session_set_period(struct pp_session *session, u64 period_ns,
 			  struct netlink_ext_ack *extack);
 void pp_session_stop(struct pp_session *session);
+void pp_session_read_counters(struct pp_session *session, u64 totals[__PYROPROF_COUNT_MAX]);
 
 /* These need no lock. @ops must be in trigger_table. */
 struct pp_trigger *pp_session_trigger(struct pp_session *session, const struct pp_trigger_ops *ops);
 bool pp_session_readable(struct pp_session *session);
-void pp_session_read_counters(struct pp_session *session, u64 totals[__PYROPROF_COUNT_MAX]);
 
 #endif

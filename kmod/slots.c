@@ -28,6 +28,11 @@ void pp_slots_uninit(struct pp_slots *slots)
 	slots->keys = NULL;
 }
 
+size_t pp_slots_memory(const struct pp_slots *slots)
+{
+	return slots->keys ? size_of(slots) : 0;
+}
+
 /* Returns the first slot of @key's bucket. hash_64() spread aligned addresses badly before 4.7. */
 static unsigned int first_of(const struct pp_slots *slots, u64 key)
 {

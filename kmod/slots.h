@@ -21,6 +21,9 @@ struct pp_slots {
 int pp_slots_init(struct pp_slots *slots, unsigned int bucket_bits, unsigned int value_size);
 void pp_slots_uninit(struct pp_slots *slots);
 
+/* The table's size in bytes, or 0 while there is none. */
+size_t pp_slots_memory(const struct pp_slots *slots);
+
 static inline unsigned int pp_slots_count(const struct pp_slots *slots)
 {
 	return PP_BUCKET_SIZE << slots->bucket_bits;

@@ -8,6 +8,7 @@
 #include "compat/tracepoint.h"
 
 #define FORK_TRACEPOINT "sched_process_fork"
+#define BITMAP_BYTES (BITS_TO_LONGS(PID_MAX_LIMIT) * sizeof(long))
 
 /*
  * Every new process passes through here before it first runs, and inherits its parent's bit. So an
@@ -34,7 +35,7 @@ int pp_targets_follow_forks(struct pp_targets *targets)
 	int err;
 
 	check_trace_callback_type_sched_process_fork(on_fork);
-	targets->processes = vzalloc(BITS_TO_LONGS(PID_MAX_LIMIT) * sizeof(long));
+	targets->processes = vzalloc(BITMAP_BYTES);
 	if (!targets->processes)
 		return -ENOMEM;
 	err = pp_compat_tracepoint_attach(FORK_TRACEPOINT, on_fork, targets);
@@ -115,6 +116,11 @@ int pp_targets_add_cgroup(struct pp_targets *targets, unsigned int fd)
 		return PTR_ERR(cgroup);
 	targets->cgroups[targets->cgroup_count++] = cgroup;
 	return 0;
+}
+
+size_t pp_targets_memory(const struct pp_targets *targets)
+{
+	return targets->processes ? BITMAP_BYTES : 0;
 }
 
 bool pp_targets_match(const struct pp_targets *targets, struct task_struct *task)

@@ -27,6 +27,8 @@ int pp_targets_follow_forks(struct pp_targets *targets);
 int pp_targets_set_process(struct pp_targets *targets, pid_t pid, struct pid_namespace *namespace,
 			   bool wanted);
 
+size_t pp_targets_memory(const struct pp_targets *targets);
+
 /* Sample path. */
 bool pp_targets_match(const struct pp_targets *targets, struct task_struct *task);
 

@@ -33,6 +33,7 @@ int pp_walkers_init(struct pp_walkers *walkers)
 {
 	get_random_bytes(&walkers->seed, sizeof(walkers->seed));
 	walkers->buckets = kcalloc(1 << BUCKET_BITS, sizeof(*walkers->buckets), GFP_KERNEL);
+	walkers->memory = walkers->buckets ? sizeof(*walkers->buckets) << BUCKET_BITS : 0;
 	return walkers->buckets ? 0 : -ENOMEM;
 }
 
@@ -62,6 +63,7 @@ int pp_walkers_remove(struct pp_walkers *walkers, u64 mm_hash, u64 id)
 		if (walker->mm_hash != mm_hash || walker->id != id)
 			continue;
 		hlist_del_rcu(&walker->node);
+		walkers->memory -= ksize(walker);
 		kfree_rcu(walker, rcu);
 		walkers->count--;
 		return 0;
@@ -108,6 +110,7 @@ int pp_walkers_add(struct pp_walkers *walkers, u64 mm_hash, u64 id, bool parks, 
 	/* Insert at the head, so that a search in progress never sees it, and stays bounded. */
 	hlist_add_head_rcu(&walker->node, bucket_of(walkers, mm_hash));
 	walkers->count++;
+	walkers->memory += ksize(walker);
 	return 0;
 }
 
@@ -168,6 +171,11 @@ struct pp_walk_space *pp_walk_space_create(int node)
 void pp_walk_space_destroy(struct pp_walk_space *space)
 {
 	pp_memory_free(space, sizeof(*space));
+}
+
+size_t pp_walk_space_memory(void)
+{
+	return PAGE_ALIGN(sizeof(struct pp_walk_space));
 }
 
 void pp_walk_space_forget_keys(struct pp_walk_space *space)

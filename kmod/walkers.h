@@ -19,6 +19,7 @@ struct pp_walkers {
 	struct hlist_head *buckets; /* NULL unless the session was configured for walkers */
 	unsigned int count;
 	u64 seed;
+	size_t memory; /* the bytes of the buckets and the walkers */
 };
 
 int pp_walkers_init(struct pp_walkers *walkers);
@@ -34,6 +35,7 @@ int pp_walkers_get_mm_hash(pid_t pid, struct pid_namespace *namespace, u64 *mm_h
 /* One CPU's output buffer and its cache of reported keys. The destructor accepts NULL. */
 struct pp_walk_space *pp_walk_space_create(int node);
 void pp_walk_space_destroy(struct pp_walk_space *space);
+size_t pp_walk_space_memory(void);
 
 /* The rest are for the sample path. */
 

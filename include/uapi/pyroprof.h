@@ -61,6 +61,14 @@
  * can change it, so the reader must check that a walker suits the process. The walkers for one hash
  * run newest first, and stop after any that runs out of fuel, time or room.
  *
+ * Cost
+ * ----
+ * A session times its own handlers, from their first instruction to their last. So the counters
+ * leave out what the kernel does to reach a handler: the entry and exit of an interrupt, perf's and
+ * a tracepoint's dispatch, and a uprobe's trap and single step. They also leave out the insertion
+ * and removal of uprobes, and the few instructions that a process tree adds to a fork. Requests,
+ * LIST_WAITS among them, are in their sender's CPU time, and count only towards LONGEST_NS.
+ *
  * Versions
  * --------
  * A reader must know the major version. Within one, things are only added, and the minor version
@@ -75,7 +83,7 @@
 #include <linux/types.h>
 
 #define PYROPROF_ABI_MAJOR 1
-#define PYROPROF_ABI_MINOR 4
+#define PYROPROF_ABI_MINOR 5
 
 #define PYROPROF_DEVICE "/dev/pyroprof"
 #define PYROPROF_GENL_NAME "pyroprof"
@@ -351,6 +359,7 @@ struct pyroprof_absence {
 #define PYROPROF_FEATURE_WALKERS (1U << 8)
 #define PYROPROF_FEATURE_CPU_MASK (1U << 9)
 #define PYROPROF_FEATURE_SET_PERIOD (1U << 10)
+#define PYROPROF_FEATURE_COST (1U << 11) /* the counters from TIMED_NS to MEMORY */
 
 enum pyroprof_tracking {
 	PYROPROF_TRACK_NONE,
@@ -381,7 +390,13 @@ enum pyroprof_counter {
 	PYROPROF_COUNT_CGROUP_MISSES, /* samples whose cgroup could not be tracked */
 	PYROPROF_COUNT_TABLE_MISSES, /* waits and heap blocks missed because a table was full */
 	PYROPROF_COUNT_LOST, /* see below */
-	__PYROPROF_COUNT_MAX = PYROPROF_COUNT_LOST + 14,
+	/* The next four are from 1.5. The handlers' whole time is the sum of the first two. */
+	PYROPROF_COUNT_TIMED_NS = PYROPROF_COUNT_LOST + 14, /* in ticks, captures and wake-ups */
+	PYROPROF_COUNT_ESTIMATED_NS, /* in the rest of the probes, from timing some of their calls
+				      */
+	PYROPROF_COUNT_LONGEST_NS, /* not a sum: the longest that a handler kept interrupts off */
+	PYROPROF_COUNT_MEMORY, /* the bytes that the session's rings and tables take now */
+	__PYROPROF_COUNT_MAX,
 };
 
 /*

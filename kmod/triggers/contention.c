@@ -97,6 +97,7 @@ static bool defer(struct pp_waits_cpu *state, struct pp_thread *thread,
  */
 static void on_begin(void *data, void *lock, unsigned int flags)
 {
+	bool timed = pp_cost_probe_begin(pp_waits_costs(data));
 	struct pp_thread *thread = pp_compat_in_task() ? pp_waits_thread(data, current) : NULL;
 
 	if (thread && !thread->lock) {
@@ -105,6 +106,7 @@ static void on_begin(void *data, void *lock, unsigned int flags)
 	} else if (thread && thread->lock == lock && flags == LCB_F_SPIN) {
 		thread->in_spinlock = true;
 	}
+	pp_cost_probe_end(pp_waits_costs(data), timed);
 }
 
 static void sample_wait(struct pp_waits *waits, struct pp_thread *thread)
@@ -122,18 +124,19 @@ static void sample_wait(struct pp_waits *waits, struct pp_thread *thread)
 	state = pp_trigger_cpu(&waits->trigger, cpu);
 	if (!pp_sample_choose(cpu, &event, &state->mutex.budget, PP_WAIT_MIN_THRESHOLD_BITS))
 		return;
-	if (pp_user_regs(current)) {
-		if (defer(state, thread, &event))
-			return;
+	pp_cost_begin(sampler->costs);
+	if (!pp_user_regs(current)) {
+		pp_sample_take(cpu, &event);
+	} else if (!defer(state, thread, &event)) {
 		event.flags = PYROPROF_SAMPLE_LATE;
+		pp_sample_take(cpu, &event);
 	}
-	pp_sample_take(cpu, &event);
+	pp_cost_end(sampler->costs);
 }
 
 /* A wait may end on an excluded CPU, so the thread's slot is cleared there too. */
-static void on_end(void *data, void *lock, int result)
+static void end_wait(struct pp_waits *waits, void *lock)
 {
-	struct pp_waits *waits = data;
 	struct pp_thread *thread = NULL;
 	unsigned long flags;
 
@@ -151,6 +154,14 @@ static void on_end(void *data, void *lock, int result)
 		sample_wait(waits, thread);
 	thread->lock = NULL;
 	local_irq_restore(flags);
+}
+
+static void on_end(void *data, void *lock, int result)
+{
+	bool timed = pp_cost_probe_begin(pp_waits_costs(data));
+
+	end_wait(data, lock);
+	pp_cost_probe_end(pp_waits_costs(data), timed);
 }
 
 void pp_contention_record(struct pp_waits_cpu *state, struct task_struct *task,
@@ -196,10 +207,12 @@ static void on_user_return(struct user_return_notifier *notifier)
 	unsigned long flags;
 
 	local_irq_save(flags);
+	pp_cost_begin(pp_waits_costs(state->waits));
 	thread = pp_waits_thread(state->waits, current);
 	if (thread)
 		pp_contention_record(state, current, thread);
 	pp_contention_switch_out(&state->contention);
+	pp_cost_end(pp_waits_costs(state->waits));
 	local_irq_restore(flags);
 }
 
@@ -216,12 +229,14 @@ static void on_interrupt(struct irq_work *work)
 
 	if (!thread || !thread->deferred)
 		return;
+	pp_cost_begin(pp_waits_costs(state->waits));
 	if (!pp_compat_can_notify_return() || signal_pending(current) || !pp_user_regs(current)) {
 		pp_contention_record(state, current, thread);
 	} else if (!state->contention.registered) {
 		user_return_notifier_register(&state->contention.notifier);
 		WRITE_ONCE(state->contention.registered, true);
 	}
+	pp_cost_end(pp_waits_costs(state->waits));
 }
 
 void pp_contention_init_cpu(struct pp_contention_cpu *cpu)

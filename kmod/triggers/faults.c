@@ -31,13 +31,11 @@ static struct faults *faults_of(struct pp_trigger *trigger)
 	return container_of(trigger, struct faults, trigger);
 }
 
-static void on_fault(struct perf_event *event, struct perf_sample_data *data, struct pt_regs *regs)
+static void handle_fault(struct faults_cpu *state, struct pt_regs *regs)
 {
 	struct pp_event fault = {
 		.type = PYROPROF_RECORD_FAULT, .task = current, .regs = regs, .size = 1
 	};
-	struct faults_cpu *state =
-		container_of(event->overflow_handler_context, struct faults_cpu, counter);
 	struct pp_cpu *cpu = state->counter.cpu;
 	unsigned long flags;
 
@@ -49,6 +47,17 @@ static void on_fault(struct perf_event *event, struct perf_sample_data *data, st
 	if (pp_sample_choose(cpu, &fault, &state->budget, 0))
 		pp_sample_take(cpu, &fault);
 	local_irq_restore(flags);
+}
+
+static void on_fault(struct perf_event *event, struct perf_sample_data *data, struct pt_regs *regs)
+{
+	struct faults_cpu *state =
+		container_of(event->overflow_handler_context, struct faults_cpu, counter);
+	struct pp_cost __percpu *costs = state->counter.cpu->sampler->costs;
+	bool timed = pp_cost_probe_begin(costs);
+
+	handle_fault(state, regs);
+	pp_cost_probe_end(costs, timed);
 }
 
 /* perf permanently detaches the events of a CPU that goes offline, so the CPU needs a new one. */

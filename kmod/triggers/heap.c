@@ -191,6 +191,8 @@ static void hit(struct pp_heap *heap, struct pp_cpu *cpu, enum pyroprof_role rol
 
 void pp_heap_hit(struct pp_heap *heap, enum pyroprof_role role, struct pt_regs *regs)
 {
+	struct pp_cost __percpu *costs = heap->trigger.sampler->costs;
+	bool timed = pp_cost_probe_begin(costs);
 	unsigned long flags;
 	struct pp_cpu *cpu;
 
@@ -199,16 +201,19 @@ void pp_heap_hit(struct pp_heap *heap, enum pyroprof_role role, struct pt_regs *
 	if (cpu)
 		hit(heap, cpu, role, regs);
 	local_irq_restore(flags);
+	pp_cost_probe_end(costs, timed);
 }
 
 /* Releases the slot of a thread that was killed, or lost its uprobes, inside an allocator call. */
 static void on_exit(void *data, PP_EXIT_PARAMETERS)
 {
 	struct pp_heap *heap = data;
+	bool timed = pp_cost_probe_begin(heap->trigger.sampler->costs);
 	struct call *call = pp_slots_find(&heap->calls, (unsigned long)task);
 
 	if (call)
 		pp_slots_release(&heap->calls, call);
+	pp_cost_probe_end(heap->trigger.sampler->costs, timed);
 }
 
 int pp_heap_watch(struct pp_heap *heap, pid_t pid, bool wanted)
@@ -309,6 +314,14 @@ static void heap_stop(struct pp_trigger *trigger)
 	pp_allocator_queue_stop(heap->queue);
 }
 
+static size_t heap_memory(struct pp_trigger *trigger)
+{
+	struct pp_heap *heap = pp_heap_of(trigger);
+
+	return pp_targets_memory(&heap->watched) + pp_slots_memory(&heap->calls) +
+	       pp_slots_memory(&heap->blocks);
+}
+
 const struct pp_trigger_ops pp_heap_ops = {
 	.types = PYROPROF_TYPE(PYROPROF_RECORD_ALLOCATION),
 	.features = PP_HAS_UPROBES ? PYROPROF_FEATURE_HEAP : 0,
@@ -320,4 +333,5 @@ const struct pp_trigger_ops pp_heap_ops = {
 	.uninit = heap_uninit,
 	.start = heap_start,
 	.stop = heap_stop,
+	.memory = heap_memory,
 };

@@ -69,9 +69,11 @@ static int list_thread(struct pp_waits *waits, struct task_struct *task, u64 unt
 	    !pp_targets_match(&waits->trigger.sampler->targets, task))
 		return 0;
 	raw_spin_lock_irqsave(&task->pi_lock, flags);
+	pp_cost_begin(pp_waits_costs(waits));
 	if (pp_compat_task_is_asleep(task) && is_long(thread, until) &&
 	    pp_thread_is_up_to_date(thread, task))
 		result = record(waits, task, thread, until);
+	pp_cost_end_request(pp_waits_costs(waits));
 	raw_spin_unlock_irqrestore(&task->pi_lock, flags);
 	return result;
 }

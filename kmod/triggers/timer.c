@@ -25,12 +25,11 @@ static void on_tick(struct perf_event *event, struct perf_sample_data *data, str
 	struct pp_cpu *cpu = state->counter.cpu;
 	bool idle = is_idle_task(current);
 
+	pp_cost_begin_at(cpu->sampler->costs, now);
 	state->last_tick = idle || pp_compat_throttled(event) ? 0 : now;
 
 	/* A softirq that runs on top of the idle task is real work, and is sampled. */
-	if (idle && !in_serving_softirq())
-		return;
-	if (pp_targets_match(&cpu->sampler->targets, current)) {
+	if ((!idle || in_serving_softirq()) && pp_targets_match(&cpu->sampler->targets, current)) {
 		struct pp_event tick = {
 			.type = PYROPROF_RECORD_CPU_SAMPLE,
 			.task = current,
@@ -41,6 +40,7 @@ static void on_tick(struct perf_event *event, struct perf_sample_data *data, str
 
 		pp_sample_take(cpu, &tick);
 	}
+	pp_cost_end(cpu->sampler->costs);
 }
 
 static void timer_init_cpu(struct pp_trigger *trigger, struct pp_cpu *cpu)

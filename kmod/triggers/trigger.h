@@ -4,6 +4,8 @@
  * its events to a sampler. It never sees the session, which drives it through the operations below,
  * always in process context.
  *
+ * Each handler that the kernel calls must time itself, as cost.h describes.
+ *
  * To add a trigger, define its operations in a file in this directory, declare them at the end of
  * this header, add a row to trigger_table in session.c, and list the file in Kbuild.
  */
@@ -62,6 +64,9 @@ struct pp_trigger_ops {
 	 */
 	int (*start)(struct pp_trigger *trigger, struct netlink_ext_ack *extack);
 	void (*stop)(struct pp_trigger *trigger);
+
+	/* Under the session's lock, for every session. The bytes of the trigger's own tables. */
+	size_t (*memory)(struct pp_trigger *trigger);
 };
 
 /* Returns @trigger's own state for @cpu, which lives as long as @cpu does. Any context. */

@@ -119,7 +119,9 @@ static void on_resumed(struct irq_work *work)
 {
 	struct pp_waits_cpu *state = container_of(work, struct pp_waits_cpu, work);
 
+	pp_cost_begin(pp_waits_costs(state->waits));
 	finish_chosen(state, state->chosen_task == current);
+	pp_cost_end(pp_waits_costs(state->waits));
 }
 
 static void choose(struct pp_waits_cpu *state, struct pp_event *event,
@@ -164,10 +166,9 @@ static void forget_thread(struct pp_waits *waits, struct pp_waits_cpu *state,
 	pp_slots_release(&waits->threads, thread);
 }
 
-/* Interrupts are off, and the run queue is locked. */
-static void on_switch(void *data, PP_SWITCH_PARAMETERS)
+static void handle_switch(struct pp_waits *waits, struct task_struct *prev,
+			  struct task_struct *next, bool prev_is_runnable)
 {
-	struct pp_waits *waits = data;
 	struct pp_waits_cpu *state = pp_trigger_find_cpu(&waits->trigger, smp_processor_id());
 	bool dead = pp_compat_task_state(prev) == TASK_DEAD;
 	struct pp_thread *thread;
@@ -182,7 +183,7 @@ static void on_switch(void *data, PP_SWITCH_PARAMETERS)
 	now = ktime_get_mono_fast_ns();
 	thread = dead ? NULL : find_or_add(waits, prev);
 	if (thread)
-		begin_wait(thread, prev, PP_SWITCH_LEAVES_RUNNABLE, now);
+		begin_wait(thread, prev, prev_is_runnable, now);
 
 	if (state && state->chosen_task)
 		finish_chosen(state, false);
@@ -196,9 +197,19 @@ static void on_switch(void *data, PP_SWITCH_PARAMETERS)
 	thread->blocked_at = thread->runnable_at = thread->blocked_for = 0;
 }
 
+/* Interrupts are off, and the run queue is locked. */
+static void on_switch(void *data, PP_SWITCH_PARAMETERS)
+{
+	bool timed = pp_cost_probe_begin(pp_waits_costs(data));
+
+	handle_switch(data, prev, next, PP_SWITCH_LEAVES_RUNNABLE);
+	pp_cost_probe_end(pp_waits_costs(data), timed);
+}
+
 /* A thread can be woken before it has switched out. It has then not waited, and is skipped. */
 static void on_wakeup(void *data, PP_WAKEUP_PARAMETERS)
 {
+	bool timed = pp_cost_probe_begin(pp_waits_costs(data));
 	struct pp_thread *thread = pp_waits_thread(data, task);
 
 	if (thread && thread->blocked_at) {
@@ -206,15 +217,18 @@ static void on_wakeup(void *data, PP_WAKEUP_PARAMETERS)
 		thread->blocked_for = pp_time_since(thread->blocked_at, thread->runnable_at);
 		thread->blocked_at = 0;
 	}
+	pp_cost_probe_end(pp_waits_costs(data), timed);
 }
 
 static void on_wakeup_new(void *data, PP_WAKEUP_PARAMETERS)
 {
+	bool timed = pp_cost_probe_begin(pp_waits_costs(data));
 	struct pp_thread *thread =
 		is_armed_on(data, task_cpu(task)) ? find_or_add(data, task) : NULL;
 
 	if (thread)
 		begin_wait(thread, task, true, ktime_get_mono_fast_ns());
+	pp_cost_probe_end(pp_waits_costs(data), timed);
 }
 
 /* sched_wakeup is attached first, so that no wait begins before its end can be seen. */
@@ -368,6 +382,13 @@ static void waits_stop(struct pp_trigger *trigger)
 	pp_slots_uninit(&waits->threads);
 }
 
+static size_t waits_memory(struct pp_trigger *trigger)
+{
+	struct pp_waits *waits = pp_waits_of(trigger);
+
+	return pp_slots_memory(&waits->threads) + pp_slots_memory(&waits->contention.deferred);
+}
+
 const struct pp_trigger_ops pp_waits_ops = {
 	.types = PYROPROF_TYPE(PYROPROF_RECORD_BLOCK) | PYROPROF_TYPE(PYROPROF_RECORD_MUTEX) |
 		 PYROPROF_TYPE(PYROPROF_RECORD_RUNQUEUE),
@@ -378,4 +399,5 @@ const struct pp_trigger_ops pp_waits_ops = {
 	.init_cpu = waits_init_cpu,
 	.start = waits_start,
 	.stop = waits_stop,
+	.memory = waits_memory,
 };

@@ -84,6 +84,11 @@ static inline struct pp_waits *pp_waits_of(struct pp_trigger *trigger)
 	return container_of(trigger, struct pp_waits, trigger);
 }
 
+static inline struct pp_cost __percpu *pp_waits_costs(const struct pp_waits *waits)
+{
+	return waits->trigger.sampler->costs;
+}
+
 /* Returns @task's slot; or NULL if it has none, its CPU is excluded, or @waits is not armed. */
 struct pp_thread *pp_waits_thread(struct pp_waits *waits, struct task_struct *task);
 

@@ -6,14 +6,21 @@ VERSION := $(shell sed -n 's/^PACKAGE_VERSION="\(.*\)"/\1/p' dkms.conf)
 
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g -fstack-protector-strong -D_FORTIFY_SOURCE=2
-PACKAGES := libdw libelf liblzma libnl-genl-3.0 libprotobuf-c jansson zlib libcurl libpcre2-8 yaml-0.1
+PACKAGES := libdw libelf liblzma libnl-genl-3.0 libprotobuf-c jansson zlib libpcre2-8 yaml-0.1
+
+# pyroprof loads these on first use (daemon/base/library.h). $2 serves if the library is not found.
+soname = $(or $(shell readelf -d "$$($(PKG_CONFIG) --variable=libdir $1 2>/dev/null)/$1.so" 2>/dev/null | \
+	sed -n 's/.*(SONAME).*\[\(.*\)\]/\1/p'),$2)
+LOADED_PACKAGES := libcurl
+CURL_SONAME := $(call soname,libcurl,libcurl.so.4)
 
 # PULL=0 builds without the pull endpoint, and without libmicrohttpd.
 PULL ?= 1
 ifeq ($(PULL),0)
 LEFT_OUT := $(patsubst %,daemon/pull/%.c,access connections exchanges listener metrics routes)
 else
-PACKAGES += libmicrohttpd
+LOADED_PACKAGES += libmicrohttpd
+MHD_SONAME := $(call soname,libmicrohttpd,libmicrohttpd.so.12)
 LEFT_OUT := daemon/pull/no_listener.c
 endif
 
@@ -24,13 +31,24 @@ PACKAGES += libzstd
 FEATURES := -DWITH_ZSTD
 endif
 
+# ISAL=0 builds without ISA-L, which inflates DWARF faster than zlib. It is used if it is installed.
+ISAL ?= $(shell $(PKG_CONFIG) --exists libisal && echo 1 || echo 0)
+ifneq ($(ISAL),0)
+PACKAGES += libisal
+FEATURES += -DWITH_ISAL
+endif
+
+# For the scripts that copy libraries into the bundle and the image.
+export LOADED_LIBRARIES = $(CURL_SONAME) $(MHD_SONAME)
+
 # Debian keeps libiberty's headers in a directory of their own, and RHEL does not.
 DEMANGLE ?= -idirafter /usr/include/libiberty
 
 COMPILE_FLAGS = -std=gnu11 -Wall -Wextra $(WERROR) -D_GNU_SOURCE $(FEATURES) \
+	-DCURL_SONAME='"$(CURL_SONAME)"' -DMHD_SONAME='"$(MHD_SONAME)"' \
 	-DPYROPROF_VERSION='"$(VERSION)"' -Idaemon -Iinclude -isystem $(BUILD)/gen $(DEMANGLE) \
-	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES))) $(CPPFLAGS)
-LIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -lunistring -lresolv -pthread $(LDLIBS)
+	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) $(LOADED_PACKAGES))) $(CPPFLAGS)
+LIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -lunistring -lresolv -ldl -pthread $(LDLIBS)
 
 SOURCES := $(filter-out $(LEFT_OUT),$(wildcard daemon/*/*.c daemon/*/*/*.c))
 GENERATED := $(patsubst daemon/%.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard daemon/*/*.proto daemon/*/*/*.proto))
@@ -52,6 +70,7 @@ all: $(PROGRAMS) ## build build/pyroprof and its sidecar
 
 $(BUILD)/pyroprof: $(OBJECTS)
 $(BUILD)/pyroprof-sidecar: $(SIDECAR_OBJECTS) $(BUILD)/libpyroprof.a
+$(BUILD)/pyroprof-sidecar: LIBS += $(shell $(PKG_CONFIG) --libs libcurl)
 $(PROGRAMS):
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -Wl,--as-needed $(LIBS)
 
@@ -74,7 +93,8 @@ $(BUILD)/gen/%.pb-c.c: daemon/%.proto | check-libraries
 $(BUILD)/obj/daemon/report/flamegraph.o: $(wildcard daemon/report/flamegraph/*)
 
 check-libraries:
-	@$(PKG_CONFIG) --print-errors --exists $(PACKAGES) && command -v protoc-c >/dev/null && \
+	@$(PKG_CONFIG) --print-errors --exists $(PACKAGES) $(LOADED_PACKAGES) && \
+		command -v protoc-c >/dev/null && \
 		printf '#include <%s>\n' unistr.h demangle.h | $(CC) $(COMPILE_FLAGS) -E - >/dev/null || \
 		{ echo "A library or protoc-c is missing (on Debian or Ubuntu, run: make deps)" >&2; exit 1; }
 

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "sandbox/sandbox.h"
+#include "sink/libcurl.h"
 
 #define STEP (100 * KIB) /* this much must arrive in each timeout, as in libdebuginfod */
 #define MEMORY_MAX (256 * MIB)
@@ -36,6 +37,7 @@ static void run_child(const char *url, int pipe_fd, uint64_t size_max, struct cu
 	const int kept[] = { pipe_fd, STDOUT_FILENO, STDERR_FILENO };
 	CURL *curl;
 
+	libcurl_load();
 	if (chdir("/") || sandbox_keep_only(kept, ARRAY_SIZE(kept)) || privileges_drop())
 		_exit(EXIT_FAILURE);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);

@@ -6,10 +6,10 @@
  */
 #pragma once
 
-#include <microhttpd.h>
 #include <sys/types.h>
 
 #include "base/vec.h"
+#include "pull/libmicrohttpd.h"
 
 #define CONNECTIONS_MAX 1280
 #define CONNECTIONS_AT_ONCE 16 /* accepted per call, and so the most that can exceed the limit */

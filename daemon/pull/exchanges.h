@@ -6,12 +6,11 @@
  */
 #pragma once
 
-#include <microhttpd.h>
-
 #include "base/bytes.h"
 #include "base/thread.h"
 #include "export/history.h"
 #include "service/service.h"
+#include "pull/libmicrohttpd.h"
 
 /* Steps are divided by what they may block on, so that one kind cannot delay another. */
 enum pull_worker {

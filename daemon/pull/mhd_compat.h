@@ -2,7 +2,7 @@
 /* Every test of libmicrohttpd's version. RHEL 7 has one that needs both of these. */
 #pragma once
 
-#include <microhttpd.h>
+#include "pull/libmicrohttpd.h"
 
 #if MHD_VERSION < 0x00097002
 typedef int mhd_result;

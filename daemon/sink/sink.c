@@ -33,7 +33,6 @@ struct sink {
 void sinks_prepare(void)
 {
 	signal(SIGPIPE, SIG_IGN);
-	curl_global_init(CURL_GLOBAL_DEFAULT);
 }
 
 int sink_check(const struct sink_config *config, struct error *error)

@@ -56,9 +56,10 @@ def disagreements(found, reference):
     return wrong
 
 
-def write_unnamed(shell, program, output, step=1):
+def write_unnamed(shell, program, output, step=1, only=""):
     """Writes a profile with an unnamed sample at every `step`th instruction of each function."""
-    listing = shell.here(f"objdump -d -j .text --no-show-raw-insn {program}")
+    which = f"--disassemble={only}" if only else "-d"
+    listing = shell.here(f"objdump {which} -j .text --no-show-raw-insn {program}")
     addresses = re.findall(r"(?m)^ *([0-9a-f]+):\t(?!nop|int3|cs nop|data16|xchg +%ax)", listing)
     builder = pprof.Builder()
     mapping = builder.message.mapping.add(id=1, memory_limit=1 << 40)

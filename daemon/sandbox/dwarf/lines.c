@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/vec.h"
+#include "sandbox/dwarf/partial.h"
 #include "sandbox/dwarf/shared.h"
 #include "sandbox/dwarf/split.h"
 
@@ -26,6 +27,8 @@ struct line_search {
 	query_list queries;
 	const struct dwarf_files *files;
 	struct dwarf_sections sections;
+	struct partial_dwarf partial;
+	VEC(Dwarf_Die) units; /* those that cover a query */
 	struct split_files split_files;
 	FILE *out;
 	struct split_unit *split; /* the split unit that is being searched, or NULL */
@@ -194,7 +197,7 @@ static bool search_units(struct line_search *search, Dwarf *dwarf)
 		if (!dwarf_offdie(dwarf, at + size, &unit) ||
 		    !match_queries(search, &unit, DW_TAG_compile_unit))
 			continue;
-		move_discarded_lines(&unit, &search->sections);
+		vec_push(&search->units, unit);
 		if (!skeleton_read(&unit, &skeleton)) {
 			search_under(search, &unit, false, 0);
 		} else if (search->files->splits_sought) {
@@ -334,31 +337,81 @@ static void warn(const struct line_search *search, const char *lost_shared_file,
 		     lost_shared_file);
 }
 
-static int answer_from(Elf *elf, struct line_search *search, enum lines_need *need,
-		       struct error *error)
+static void choose_units(Elf *elf, struct line_search *search)
 {
-	struct shared_link link;
-	bool has_link = shared_dwarf_link(elf, &link);
-	Dwarf *dwarf, *shared;
+	u64_list addresses = { 0 };
 
-	if (has_link && !search->files->shared_sought) {
-		fprintf(search->out, "%s%c%s%c", link.id, 0, link.name, 0);
-		*need = NEED_SHARED_FILE;
-		return 0;
-	}
+	vec_for_each(query, &search->queries)
+		vec_push(&addresses, query->address);
+	partial_dwarf_begin(&search->partial, elf, &addresses, &search->sections);
+	vec_free(&addresses);
+}
+
+/* Finds each query's unit and functions; or else lists the split units that this needs. */
+static int find_functions(Elf *elf, Dwarf *shared, struct line_search *search,
+			  enum lines_need *need, struct error *error)
+{
+	Dwarf *dwarf;
+
 	if (dwarf_sections_read(elf, false, &search->sections, error))
 		return -1;
 	dwarf = dwarf_sections_open(&search->sections);
 	if (!dwarf && search->sections.at[DWARF_INFO].left)
 		return fail(error, "libdw refuses its DWARF: %s (use --no-lines)",
 			    dwarf_errmsg(-1));
-	shared = shared_dwarf_open(search->files->shared_fd);
 	if (dwarf && shared)
 		dwarf_setalt(dwarf, shared);
-	if (search_units(search, dwarf)) {
+	if (search_units(search, dwarf))
 		*need = NEED_SPLIT_UNITS;
+	return 0;
+}
+
+/* Inflates the chosen units' lines. Returns false if those units turn out not to be enough. */
+static bool complete_units(struct line_search *search)
+{
+	vec_for_each(query, &search->queries) {
+		vec_for_each(function, &query->functions) {
+			if (shared_dwarf_dangles(*function))
+				return false;
+		}
+	}
+	return partial_dwarf_add_lines(&search->partial, search->units.at, search->units.len);
+}
+
+static void forget_units(struct line_search *search)
+{
+	partial_dwarf_end(&search->partial, &search->sections);
+	vec_for_each(query, &search->queries) {
+		query->unit = (Dwarf_Die){ 0 };
+		query->functions.len = 0;
+	}
+	search->units.len = search->refused = 0;
+}
+
+static int answer_from(Elf *elf, struct line_search *search, enum lines_need *need,
+		       struct error *error)
+{
+	struct shared_link link;
+	bool has_link = shared_dwarf_link(elf, &link);
+	Dwarf *shared;
+	int result;
+
+	if (has_link && !search->files->shared_sought) {
+		fprintf(search->out, "%s%c%s%c", link.id, 0, link.name, 0);
+		*need = NEED_SHARED_FILE;
 		return 0;
 	}
+	shared = shared_dwarf_open(search->files->shared_fd);
+	choose_units(elf, search);
+	result = find_functions(elf, shared, search, need, error);
+	if (!result && *need == NEED_NOTHING && search->partial.info && !complete_units(search)) {
+		forget_units(search);
+		result = find_functions(elf, shared, search, need, error);
+	}
+	if (result || *need != NEED_NOTHING)
+		return result;
+	vec_for_each(unit, &search->units)
+		move_discarded_lines(unit, &search->sections);
 	vec_for_each(query, &search->queries)
 		write_query(search->out, query);
 	warn(search, has_link && !shared ? link.name : NULL, error);
@@ -383,6 +436,7 @@ int lines_answer(Elf *elf, const struct dwarf_files *files, int query_fd, int an
 	*need = NEED_NOTHING;
 	result = search.out ? answer_from(elf, &search, need, error) : 0;
 	vec_free(&search.queries);
+	vec_free(&search.units);
 	if (!search.out || fflush(search.out) || ferror(search.out))
 		return fail(error,
 			    "cannot write its names: %m (free space in /var/tmp, or set TMPDIR)");

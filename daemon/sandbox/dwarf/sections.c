@@ -31,8 +31,9 @@ int dwarf_sections_read(Elf *elf, bool is_split, struct dwarf_sections *sections
 	size_t count = is_split ? DWARF_RNGLISTS + 1 : DWARF_SECTIONS;
 	char name[sizeof(*names) + 8];
 
-	memset(sections, 0, sizeof(*sections));
 	for (size_t i = 0; i < count; i++) {
+		if (sections->at[i].at)
+			continue;
 		snprintf(name, sizeof(name), "%.23s%s", names[i], is_split ? ".dwo" : "");
 		if (dwarf_section_read(elf, elf_file_section(elf, name), &sections->at[i], error))
 			return -1;

@@ -30,7 +30,7 @@ struct dwarf_sections {
 /* The inflated bytes of @section, which may be NULL. */
 int dwarf_section_read(Elf *elf, Elf_Scn *section, struct reader *bytes, struct error *error);
 
-/* With @is_split, reads the sections whose names end in .dwo. */
+/* Reads those of @sections that are not yet set. With @is_split, their names end in .dwo. */
 int dwarf_sections_read(Elf *elf, bool is_split, struct dwarf_sections *sections,
 			struct error *error);
 

@@ -58,7 +58,7 @@ bool shared_dwarf_is(Elf *elf, const char *id)
 
 Dwarf *shared_dwarf_open(int fd)
 {
-	struct dwarf_sections sections;
+	struct dwarf_sections sections = { 0 };
 	struct error ignored;
 	Elf *elf = fd < 0 ? NULL : elf_file_unpack(fd, &ignored);
 
@@ -81,6 +81,24 @@ static Dwarf_Die *follow(Dwarf_Attribute *reference, Dwarf_Die *result)
 			    reader_uint(&offset, size), result);
 }
 
+/* Returns false if @die has no reference to the entry that describes it further. */
+static bool find_reference(Dwarf_Die *die, Dwarf_Attribute *reference)
+{
+	return dwarf_attr(die, DW_AT_abstract_origin, reference) ||
+	       dwarf_attr(die, DW_AT_specification, reference);
+}
+
+bool shared_dwarf_dangles(Dwarf_Die die)
+{
+	Dwarf_Attribute reference;
+
+	for (int i = 0; i < REFERENCES_MAX && find_reference(&die, &reference); i++) {
+		if (!follow(&reference, &die) || dwarf_tag(&die) <= 0)
+			return true;
+	}
+	return false;
+}
+
 Dwarf_Attribute *shared_dwarf_attribute(Dwarf_Die *die, unsigned int name, Dwarf_Attribute *result)
 {
 	Dwarf_Die referenced;
@@ -88,8 +106,7 @@ Dwarf_Attribute *shared_dwarf_attribute(Dwarf_Die *die, unsigned int name, Dwarf
 	for (int i = 0; die && i < REFERENCES_MAX; i++) {
 		if (dwarf_attr(die, name, result))
 			return result;
-		if (!dwarf_attr(die, DW_AT_abstract_origin, result) &&
-		    !dwarf_attr(die, DW_AT_specification, result))
+		if (!find_reference(die, result))
 			break;
 		die = follow(result, &referenced);
 	}

@@ -18,5 +18,8 @@ bool shared_dwarf_is(Elf *elf, const char *id);
 /* Returns NULL if @fd is -1, or cannot be read. */
 Dwarf *shared_dwarf_open(int fd);
 
+/* Whether one of the references that shared_dwarf_attribute() follows leads to no entry. */
+bool shared_dwarf_dangles(Dwarf_Die die);
+
 /* Replaces dwarf_attr_integrate(), which follows DWARF 5's references into the wrong file. */
 Dwarf_Attribute *shared_dwarf_attribute(Dwarf_Die *die, unsigned int name, Dwarf_Attribute *result);

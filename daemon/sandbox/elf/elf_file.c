@@ -11,6 +11,8 @@
 #include <zstd.h>
 #endif
 
+#include "sandbox/elf/inflater.h"
+
 #define COMPRESSED_BY_ZSTD 2 /* ELFCOMPRESS_ZSTD, which older headers lack */
 #define GNU_PREFIX ".zdebug_"
 
@@ -134,25 +136,60 @@ Elf_Scn *elf_file_section(Elf *elf, const char *name)
 	return elf_file_next_section(elf, NULL, name);
 }
 
+static struct reader packed_bytes(Elf *elf, Elf_Scn *section)
+{
+	const Elf_Data *data = elf_getdata(section, NULL);
+
+	return reader_from(data ? reader_of(data->d_buf, data->d_size) : reader_of(NULL, 0),
+			   gelf_fsize(elf, ELF_T_CHDR, 1, EV_CURRENT));
+}
+
+struct inflater *elf_file_inflater(Elf *elf, Elf_Scn *section)
+{
+	GElf_Chdr compression;
+
+	if (!gelf_getchdr(section, &compression) || compression.ch_type != ELFCOMPRESS_ZLIB)
+		return NULL;
+	return inflater_new(packed_bytes(elf, section), compression.ch_size);
+}
+
+static const char *set_inflated(Elf_Scn *section, GElf_Shdr *header, struct reader plain)
+{
+	Elf_Data *data = elf_getdata(section, NULL);
+
+	data->d_buf = (void *)plain.at;
+	data->d_size = plain.left;
+	header->sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
+	return gelf_update_shdr(section, header) ? NULL : elf_errmsg(-1);
+}
+
+static const char *inflate_zlib(Elf *elf, Elf_Scn *section, GElf_Shdr *header)
+{
+	struct inflater *inflater = elf_file_inflater(elf, section);
+
+	if (inflater && inflater_fill(inflater, 0, UINT64_MAX))
+		return set_inflated(section, header, inflater_bytes(inflater));
+	/* libelf says what is wrong, and also reads several streams in a row. */
+	inflater_free(inflater);
+	return elf_compress(section, 0, 0) < 0 ? elf_errmsg(-1) : NULL;
+}
+
 #ifdef WITH_ZSTD
 /* libelf can do this itself only from 0.189, and only if it was built to. */
 static const char *inflate_zstd(Elf *elf, Elf_Scn *section, GElf_Shdr *header, size_t size)
 {
-	size_t skipped = gelf_fsize(elf, ELF_T_CHDR, 1, EV_CURRENT), got;
-	Elf_Data *data = elf_getdata(section, NULL);
+	struct reader packed = packed_bytes(elf, section);
 	void *plain = malloc(size ?: 1);
+	size_t got;
 
 	if (!plain)
 		return "out of memory";
-	got = ZSTD_decompress(plain, size, (char *)data->d_buf + skipped, data->d_size - skipped);
+	got = ZSTD_decompress(plain, size, packed.at, packed.left);
 	if (got != size) {
 		free(plain);
 		return ZSTD_isError(got) ? ZSTD_getErrorName(got) : "it is cut short";
 	}
-	data->d_buf = plain;
-	data->d_size = size;
-	header->sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
-	return gelf_update_shdr(section, header) ? NULL : elf_errmsg(-1);
+	return set_inflated(section, header, reader_of(plain, size));
 }
 #else
 static const char *inflate_zstd(Elf *elf, Elf_Scn *section, GElf_Shdr *header, size_t size)
@@ -174,7 +211,7 @@ const char *elf_file_inflate(Elf *elf, Elf_Scn *section)
 		if (gelf_getchdr(section, &compression) &&
 		    compression.ch_type == COMPRESSED_BY_ZSTD)
 			return inflate_zstd(elf, section, &header, compression.ch_size);
-		return elf_compress(section, 0, 0) < 0 ? elf_errmsg(-1) : NULL;
+		return inflate_zlib(elf, section, &header);
 	}
 	if (!starts_with(elf_file_section_name(elf, &header), GNU_PREFIX))
 		return NULL;

@@ -39,6 +39,9 @@ Elf_Scn *elf_file_next_section(Elf *elf, Elf_Scn *section, const char *name);
 /* Decompresses @section, which may be NULL, and never frees it. Returns NULL, or why it failed. */
 const char *elf_file_inflate(Elf *elf, Elf_Scn *section);
 
+/* Begins to inflate @section. Returns NULL unless it has SHF_COMPRESSED, and zlib's format. */
+struct inflater *elf_file_inflater(Elf *elf, Elf_Scn *section);
+
 /* A section's bytes and its address. It inflates only zlib. Empty if it is absent or corrupt. */
 struct reader elf_file_contents(Elf_Scn *section, uint64_t *address);
 

@@ -105,6 +105,35 @@ def test_each_form_gives_llvms_frames(native, form):
     assert_as_llvm(native, profile)
 
 
+@pytest.mark.parametrize(
+    "link",
+    [
+        "gcc -g -O2 u?.c -o app",
+        "gcc -g -O2 -flto -flto-partition=1to1 u?.c -o app",
+        "gcc -g -O2 u?.c -o app; dwz app",
+        "clang -g -O2 -c u2.c; gcc -g -O2 u[01].c u2.o u[34].c -o app",
+    ],
+    ids=["plain", "lto", "dwz", "no-aranges"],
+)
+def test_one_unit_of_compressed_dwarf_gives_llvms_frames(native, link):
+    """Only that unit is inflated at first. With LTO or dwz its names are in other units."""
+    (native.directory / "step.h").write_text(
+        "extern volatile int v;\nstatic inline void step(int n) {\nv *= n;\nv ^= n;\n}\n"
+    )
+    for n in range(5):
+        main = "" if n else "volatile int v; void f1(), f2(), f3(), f4();\n"
+        main += "" if n else "int main() { f0(); f1(); f2(); f3(); f4(); }\n"
+        body = f"__attribute__((noinline)) void f{n}(void) {{\nstep({n + 3});\nstep(v);\n}}\n"
+        (native.directory / f"u{n}.c").write_text('#include "step.h"\n' + "\n" * n + body + main)
+    native.here(f"{link}; cp app plain; objcopy --compress-debug-sections=zlib app")
+    assert re.search(r"\.debug_info .* C ", native.here("readelf -SW app"))
+    for function in "f0", "f2", "f4":
+        write_unnamed(native, "app", "unnamed.pb.gz", only=function)
+        found = chains(symbolize(native, "-d app")[0], "app")
+        assert [function, "step"] in [[frame.name for frame in chain] for chain in found.values()]
+        assert not disagreements(found, native.directory / "plain")
+
+
 @pytest.mark.full
 def test_inlined_calls_in_a_skeleton_need_no_dwo_file(native):
     build(native, "clang++", f"{SPLIT} -fsplit-dwarf-inlining", "rm *.dwo")

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "sandbox/elf/readers.h"
 
-#include <ctype.h>
 #include <stdio.h>
+#include <unistd.h>
 
 /*
  * kallsyms gives no sizes, so a symbol ends at the next one. These limits bound the last symbol of
@@ -40,45 +40,76 @@ static void track_module(struct tables_builder *builder, struct kernel_module *m
 	}
 }
 
+/* strtoull() would take longer than all the rest of a line does. */
+static uint64_t read_address(char **at)
+{
+	uint64_t address = 0;
+
+	for (; **at > ' '; ++*at)
+		address = address << 4 | ((**at & 0xf) + 9 * (**at >> 6));
+	return address;
+}
+
+/* Whether a text symbol is no function. __pfx_ symbols, for padding, would double the table. */
+static bool is_marker(const char *name)
+{
+	/* On arm64, "$x" only marks code. */
+	return *name == '$' ||
+	       (*name == '_' &&
+		(starts_with(name, "__pfx_") || !strcmp(name, "_stext") || !strcmp(name, "_text")));
+}
+
+/* A line is the address, a space, the type, a space, the name, and perhaps a tab and a module. */
 static void read_line(char *line, struct tables_builder *builder, struct kernel_module *module)
 {
 	struct segment *text = &builder->info.segments[0];
-	char *rest, *name;
-	uint64_t address = strtoull(line, &rest, 16);
-	int type = *rest ? (unsigned char)rest[1] : 0;
+	uint64_t address = read_address(&line);
+	char type = *line ? line[1] : 0, *name, *tab;
 
-	if (!address || !type || !rest[2])
+	if (!address || !type || !line[2])
 		return;
-	rest += 3;
-	name = strsep(&rest, "\t\n");
-	if (!strcmp(name, "_stext"))
-		text->address = address;
-	else if (!strcmp(name, "_etext"))
-		text->size = address;
+	name = line + 3;
+	tab = strchr(name, '\t');
+	if (tab)
+		*tab = '\0';
 	/* On arm64, _etext itself counts as data. */
-	if (tolower(type) != 't' && tolower(type) != 'w')
-		return;
-	/* __pfx_ symbols, for padding, would double the table. On arm64, "$x" only marks code. */
-	if (starts_with(name, "__pfx_") || *name == '$' || !strcmp(name, "_stext") ||
-	    !strcmp(name, "_text"))
+	if (*name == '_' && !strcmp(name, "_stext"))
+		text->address = address;
+	else if (*name == '_' && !strcmp(name, "_etext"))
+		text->size = address;
+	if ((type != 't' && type != 'T' && type != 'w' && type != 'W') || is_marker(name))
 		return;
 	builder_add_symbol(builder, address, 0, address + LONGEST_FUNCTION, name,
-			   isupper(type) ? RANK_GLOBAL : RANK_LOCAL);
-	track_module(builder, module, rest ?: "");
+			   type == 'T' || type == 'W' ? RANK_GLOBAL : RANK_LOCAL);
+	if (tab || module->name[0])
+		track_module(builder, module, tab ? tab + 1 : "");
+}
+
+static void read_lines(int fd, struct tables_builder *builder)
+{
+	struct kernel_module module = { 0 };
+	char buffer[16 * KIB];
+	size_t held = 0;
+
+	for (ssize_t got; (got = read(fd, buffer + held, sizeof(buffer) - held)) > 0;) {
+		char *line = buffer, *end = buffer + held + got;
+
+		for (char *newline; (newline = memchr(line, '\n', end - line));
+		     line = newline + 1) {
+			*newline = '\0';
+			read_line(line, builder, &module);
+		}
+		held = end - line;
+		memmove(buffer, line, held);
+	}
+	close_module(builder, &module);
 }
 
 int kallsyms_read(int fd, struct tables_builder *builder, struct error *error)
 {
 	struct segment *text = &builder->info.segments[0];
-	FILE *file = fdopen(fd, "r");
-	struct kernel_module module = { 0 };
-	char line[1024];
 
-	while (file && fgets(line, sizeof(line), file))
-		read_line(line, builder, &module);
-	close_module(builder, &module);
-	if (file)
-		fclose(file);
+	read_lines(fd, builder);
 	if (!text->address || text->size <= text->address)
 		return fail(
 			error, KALLSYMS_PATH

@@ -16,7 +16,8 @@ void builder_add_symbol(struct tables_builder *builder, uint64_t start, uint64_t
 	if (*name) {
 		symbol.name = builder->names.len;
 		vec_append(&builder->names, name,
-			   rank == RANK_DERIVED ? strlen(name) : strcspn(name, "@"));
+			   rank == RANK_DERIVED ? strlen(name)
+						: (size_t)(strchrnul(name, '@') - name));
 		vec_push(&builder->names, '\0');
 	}
 	vec_push(&builder->symbols, { symbol, rank });

@@ -115,6 +115,7 @@ static void submit(struct binary *binary, enum job_type type, int fd, job_done *
 		.kind = binary->kind,
 		.locator = binary->locator,
 		.signature = binary->signature,
+		.without_allocator = binary->registry->without_heaps,
 	};
 
 	snprintf(request.path, sizeof(request.path), "%s", binary->path);
@@ -150,6 +151,11 @@ static void on_opened(void *context, const struct helper_reply *reply, int fd)
 
 	if (reply->outcome != OUTCOME_DONE) {
 		on_loaded(binary, reply, -1);
+		return;
+	}
+	if (reply->is_installed && !binary->needed && binary->registry->without_walkers) {
+		binary->postponed = true;
+		binary->busy = false;
 		return;
 	}
 	/* Dated now, because a file time in the future may have passed when parsing ends. */
@@ -311,7 +317,7 @@ static void on_loaded(void *context, const struct helper_reply *reply, int fd)
 	binary->pause = 0;
 }
 
-bool binaries_pending(const struct mapping *mapping, uint32_t task)
+static bool check_file(const struct mapping *mapping, uint32_t task)
 {
 	struct binary *binary = mapping->binary;
 
@@ -330,6 +336,12 @@ bool binaries_pending(const struct mapping *mapping, uint32_t task)
 	return binary->busy;
 }
 
+bool binaries_pending(const struct mapping *mapping, uint32_t task)
+{
+	mapping->binary->needed = true;
+	return check_file(mapping, task);
+}
+
 void binary_hurry(struct binary *binary)
 {
 	if (!binary->hurried) {
@@ -341,8 +353,12 @@ void binary_hurry(struct binary *binary)
 
 void binaries_prefetch(const struct mapping *mapping, uint32_t task)
 {
-	if (!mapping->binary->checked_at)
-		binaries_pending(mapping, task);
+	const struct binary *binary = mapping->binary;
+	/* A helper has the same vDSO as every 64-bit process. */
+	bool can_wait = binary->postponed || (binary->kind == BINARY_VDSO && !binary->id.inode);
+
+	if (!binary->checked_at && !can_wait)
+		check_file(mapping, task);
 }
 
 const struct file_version *binaries_version(const struct mapping *mapping)

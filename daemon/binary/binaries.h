@@ -46,6 +46,8 @@ struct binary {
 	uint64_t sampled_at,
 		sampled_mapping; /* when it was last sampled, and in a mapping of when */
 	bool hurried;
+	bool needed; /* by more than a prefetch */
+	bool postponed; /* a prefetch has found that it can still be read when it is needed */
 	size_t key_size;
 	struct file_id id; /* the key is this and the path */
 	char path[];
@@ -56,6 +58,8 @@ struct binaries {
 	struct binary *kernel, *anonymous;
 	struct binary *unknown; /* its one frame stands for any that could not be read */
 	uint64_t loads; /* how many file versions have been added */
+	bool without_walkers; /* so a library matters only once a sample has a frame in it */
+	bool without_heaps; /* none will ever be watched, so allocators are not analysed */
 
 	/* Private. */
 	struct table by_key, known_tables;
@@ -72,7 +76,10 @@ void binaries_free(struct binaries *binaries);
 
 struct binary *binaries_intern(struct binaries *binaries, const struct map_entry *mapped);
 
-/* Starts loading a file that was never read, while it can still be opened through @task. */
+/*
+ * Starts loading a file that was never read, while it can still be opened through @task. Without
+ * walkers, the host's own libraries are left until they are needed.
+ */
 void binaries_prefetch(const struct mapping *mapping, uint32_t task);
 
 /* Moves the file's job ahead of the prefetches, because a sample is waiting for it. */

@@ -54,6 +54,7 @@ static void start_walkers(struct collector *collector)
 
 	collector->jit_unwinder.off = config->native_only;
 	collector->walkers.chosen = config->scope == SCOPE_TREE ? config->pid : 0;
+	collector->binaries.without_walkers = !control || !control->walking;
 	walkers_restart(&collector->walkers, control && control->walking ? control : NULL);
 }
 
@@ -113,6 +114,8 @@ struct collector *collector_open(const struct source_config *config,
 	collector->rules = rules_new();
 	workers_init(&collector->workers);
 	binaries_init(&collector->binaries, collector->pool, collector->quick);
+	collector->binaries.without_heaps =
+		config->one_off && !(config->types & TYPE_BIT(TYPE_HEAP));
 	processes_init(&collector->processes, &collector->binaries, &collector->workers, config);
 	collector->page_ins = (struct work_queue){ &page_in_work, .workers = &collector->workers };
 	collector->walkers.processes = &collector->processes;

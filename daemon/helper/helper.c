@@ -130,6 +130,8 @@ static enum job_outcome open_handle(struct work *work)
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", work->located.fd);
 	if (found == OUTCOME_DONE)
 		work->job.output = open(path, O_PATH | O_CLOEXEC);
+	work->reply.is_installed = found == OUTCOME_DONE &&
+				   locate_is_installed(work->job.request->path, &work->located);
 	return found;
 }
 

@@ -15,6 +15,7 @@
 #include "base/procfs.h"
 
 #define DELETED " (deleted)"
+#define INSTALLED_AFTER_SECONDS 3600
 
 /* Linux 5.6 added openat2(), and older headers lack these. */
 #define OPENAT2 437
@@ -133,6 +134,18 @@ int locate_file(const struct helper_request *request, int handle, struct located
 		error, "%s",
 		denied ? "permission denied (run as root)"
 		       : "it was deleted, replaced or unmounted before it could be opened (keep it in place while profiling)");
+}
+
+bool locate_is_installed(const char *path, const struct located *located)
+{
+	struct stat opened, root, ours;
+
+	/* The device is compared first, so that no other file system, which may hang, is asked. */
+	return starts_with(path, "/usr/lib") && strstr(path, ".so") &&
+	       !fstat(located->fd, &opened) && !opened.st_uid &&
+	       opened.st_ctime < time(NULL) - INSTALLED_AFTER_SECONDS && !stat("/", &root) &&
+	       root.st_dev == opened.st_dev && !stat(path, &ours) && ours.st_dev == opened.st_dev &&
+	       ours.st_ino == opened.st_ino;
 }
 
 /* Different search paths often lead to the same debug file. */

@@ -29,6 +29,9 @@ int locate_under(const char *root, const char *path, struct stat *status);
 int locate_file(const struct helper_request *request, int handle, struct located *located,
 		struct error *error);
 
+/* Whether the file is an old library at @path under our own /usr/lib, and so unlikely to go. */
+bool locate_is_installed(const char *path, const struct located *located);
+
 /* Opens the candidates for the debug file of @path, even if that file itself was not found. */
 void locate_debug_files(const char *path, const struct debug_id *debug_id,
 			const text_list *directories, struct located *located);

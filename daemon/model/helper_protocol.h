@@ -64,6 +64,7 @@ struct helper_request {
 	struct file_locator locator;
 	struct stat_signature signature; /* of the daemon's version of the file, or zeros */
 	struct debug_id debug_id; /* for JOB_SYMBOLIZE */
+	bool without_allocator; /* for JOB_LOAD: no heap will be watched */
 	bool with_dwarf; /* for JOB_SYMBOLIZE */
 	union {
 		char path[PATH_MAX];
@@ -83,6 +84,7 @@ enum job_outcome {
 struct helper_reply {
 	enum job_outcome outcome;
 	bool killed; /* with OUTCOME_MISSING: the sandbox or the helper was killed */
+	bool is_installed; /* for JOB_OPEN: a library of the host's own, which is there to stay */
 	uint64_t took_ns; /* without its time in the queue; the pool fills this in */
 	struct stat_signature signature;
 	uint32_t checksum; /* of the extracted tables */

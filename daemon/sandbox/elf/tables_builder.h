@@ -23,6 +23,7 @@ struct builder_symbol {
 };
 
 struct tables_builder {
+	bool without_allocator;
 	struct tables_info info;
 	struct builder_part {
 		const void *bytes;

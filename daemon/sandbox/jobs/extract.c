@@ -118,7 +118,8 @@ static void extract_tables(Elf *elf, Elf *debug, const GElf_Phdr *eh_frame_hdr,
 		copy_section(builder, PART_DEBUG_FRAME, debug, ".debug_frame");
 	if (!builder->info.is_32bit) {
 		stubs_name(elf, builder);
-		allocator_find_probes(elf, builder);
+		if (!builder->without_allocator)
+			allocator_find_probes(elf, builder);
 		runtimes_inspect(elf, builder);
 	}
 	derive_rules(elf, &covered, builder);

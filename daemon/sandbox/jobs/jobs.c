@@ -45,7 +45,7 @@ int job_match_debug_file(void *state, struct error *error)
 int job_extract_tables(void *state, struct error *error)
 {
 	struct helper_job *job = state;
-	struct tables_builder builder = { 0 };
+	struct tables_builder builder = { .without_allocator = job->request->without_allocator };
 	Elf *elf, *debug = open_debug_file(job);
 
 	if (job->request->kind == BINARY_KERNEL) {

@@ -11,7 +11,8 @@
 
 #define QUIET_TICK_MS 2000 /* a filling ring or any side-band record wakes the loop sooner */
 #define TICK_MS 100
-#define JIT_TICK_MS 20 /* JIT code must be read before much of it can change */
+#define RECORD_TICK_MS 300
+#define SNAPSHOTS_MAX_NS (4 * NS_PER_MS) /* the longest that a drain is put off for them */
 #define HURRY_TICK_MS 2 /* while probes or walkers go in, or open waits are listed */
 #define AFTER_SPAWN_NS (2 * NS_PER_SEC) /* a new process may be gone before a quiet tick */
 #define CLOSING_MAX_NS (3 * NS_PER_SEC)
@@ -138,10 +139,10 @@ void collector_retarget(struct collector *collector, const struct targeting *tar
 	targets_configure(&collector->targets, targeting, collector->source);
 }
 
-static void drain(struct collector *collector)
+static void drain_until(struct collector *collector, uint64_t until)
 {
 	collector->drained_at = now_ns();
-	source_drain(collector->source, pipeline_on_event, collector);
+	source_drain_until(collector->source, until, pipeline_on_event, collector);
 	if (collector->drained_at - collector->swept_at > NS_PER_SEC) {
 		processes_sweep(&collector->processes, collector->drained_at);
 		threads_sweep(&collector->clocks, collector->drained_at);
@@ -149,6 +150,33 @@ static void drain(struct collector *collector)
 		targets_tick(&collector->targets, collector->drained_at);
 		collector->swept_at = collector->drained_at;
 	}
+}
+
+static void drain(struct collector *collector)
+{
+	drain_until(collector, UINT64_MAX);
+}
+
+/*
+ * Gives the JIT worker a moment to take its snapshots, so that known code can be unwound in the
+ * ring. Rings that fill fast get less time, and side-band none. Returns the time to drain until.
+ */
+static uint64_t await_snapshots(struct collector *collector)
+{
+	struct pollfd wake = { .fd = collector->workers.wake, .events = POLLIN };
+	uint64_t began = now_ns();
+	uint64_t deadline = began + MIN(SNAPSHOTS_MAX_NS, (began - collector->drained_at) / 4);
+
+	if (source_has_sideband(collector->source) ||
+	    !jit_unwinder_refresh(&collector->jit_unwinder))
+		return UINT64_MAX;
+	for (uint64_t now = began; collector->jit_unwinder.reads && now < deadline;
+	     now = now_ns()) {
+		ppoll(&wake, 1, &(struct timespec){ 0, (long)(deadline - now) }, NULL);
+		workers_sweep(&collector->workers, wake.revents);
+		jit_unwinder_receive(&collector->jit_unwinder);
+	}
+	return began;
 }
 
 /* A sample that resumes may ask for another file, so the pool runs after it as well as before. */
@@ -175,24 +203,21 @@ static void run_helpers(struct collector *collector, bool is_woken)
 		pool_run(collector->pool, 0);
 }
 
-/* How long samples may lie in the rings. */
+/* How long samples may lie in the rings, unless JIT code needs them sooner. */
 static uint64_t tick_ms(const struct collector *collector)
 {
-	uint64_t now = now_ns();
-
-	if (now - collector->jit_unwinder.active_at < NS_PER_SEC)
-		return JIT_TICK_MS;
-	if (source_configuration(collector->source)->one_off ||
-	    now < collector->last_spawn_at + AFTER_SPAWN_NS || collector->deferred.first ||
+	if (now_ns() < collector->last_spawn_at + AFTER_SPAWN_NS || collector->deferred.first ||
 	    collector->workers.pending || pool_busy(collector->pool) || pool_busy(collector->quick))
 		return TICK_MS;
-	return QUIET_TICK_MS;
+	return source_configuration(collector->source)->one_off ? RECORD_TICK_MS : QUIET_TICK_MS;
 }
 
 bool collector_poll(struct collector *collector, int fd, uint64_t most_ns)
 {
 	bool hurry = open_waits_busy(&collector->open_waits) || collector_is_attaching(collector);
-	uint64_t tick = tick_ms(collector) * NS_PER_MS, rest = now_ns() - collector->drained_at;
+	uint64_t tick =
+		MIN(tick_ms(collector) * NS_PER_MS, jit_unwinder_tick_ns(&collector->jit_unwinder));
+	uint64_t rest = now_ns() - collector->drained_at;
 	uint64_t pause = MIN(hurry ? HURRY_TICK_MS * NS_PER_MS : tick - MIN(rest, tick), most_ns);
 	struct timespec wait = { (time_t)(pause / NS_PER_SEC), (long)(pause % NS_PER_SEC) };
 	struct pollfd fds[] = {
@@ -211,7 +236,7 @@ bool collector_poll(struct collector *collector, int fd, uint64_t most_ns)
 		rings->revents = ppoll(fds, rings - fds, &wait, NULL) ? 0 : POLLIN;
 	}
 	if (rings->revents || rest >= tick)
-		drain(collector);
+		drain_until(collector, await_snapshots(collector));
 	run_helpers(collector, fds[3].revents);
 	return fds[0].revents;
 }

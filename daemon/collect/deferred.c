@@ -17,6 +17,7 @@ struct deferred_sample {
 	frame_list frames;
 	size_t kept, size; /* @size adds the frames, and an unwind request's copy */
 	struct sample sample; /* unpack() sets its stack before each resumption */
+	struct unwind_request *lender; /* held; if set, it has the arrays, and none is packed */
 	uint8_t *packed;
 	uint64_t packed_address;
 	size_t packed_size; /* when unpacked */
@@ -71,30 +72,54 @@ static struct sample trimmed(const struct deferred_queue *queue, struct sample s
 
 static void charge(struct deferred_queue *queue, struct deferred_sample *deferred)
 {
+	const struct unwind_request *request = deferred->walk.request;
+
 	queue->size -= deferred->size;
-	deferred->size = deferred->kept + deferred->frames.len * sizeof(struct frame) +
-			 (deferred->walk.request ? walk_size(&deferred->sample) : 0);
+	deferred->size =
+		deferred->kept + deferred->frames.len * sizeof(struct frame) +
+		(request && request != deferred->lender ? walk_size(&deferred->sample) : 0);
 	queue->size += deferred->size;
+}
+
+static struct deferred_sample *copy_sample(const struct sample *rest)
+{
+	size_t size = size_of(rest);
+	struct deferred_sample *deferred = xzalloc(size);
+
+	deferred->kept = size;
+	deferred->sample = *rest;
+	deferred->packed = sample_copy_arrays(&deferred->sample, deferred->data);
+	packed_stack_pack(deferred->packed, rest->stack, rest->stack_size);
+	deferred->packed_address = rest->stack_address;
+	deferred->packed_size = rest->stack_size;
+	return deferred;
+}
+
+static struct deferred_sample *borrow_sample(struct unwind_request *request)
+{
+	struct deferred_sample *deferred = xzalloc(sizeof(*deferred));
+
+	deferred->kept = sizeof(*deferred) + walk_size(&request->sample);
+	deferred->sample = request->sample;
+	deferred->lender = request;
+	request->holders++;
+	return deferred;
 }
 
 void deferred_add(struct deferred_queue *queue, const struct attribution *attribution,
 		  const struct walk *walk)
 {
-	struct sample rest =
-		trimmed(queue, walk->awaited || walk->request ? walk->rest : *walk->sample);
-	size_t size = size_of(&rest);
-	struct deferred_sample *deferred = xzalloc(size);
-	struct sample *sample = &deferred->sample;
+	const struct sample rest = trimmed(queue, walk->awaited ? walk->rest : *walk->sample);
+	struct deferred_sample *deferred =
+		walk->request ? borrow_sample(walk->request) : copy_sample(&rest);
 
-	*deferred = (struct deferred_sample){ queue->first, *attribution, *walk, .sample = rest };
-	deferred->packed = sample_copy_arrays(sample, deferred->data);
-	packed_stack_pack(deferred->packed, sample->stack, sample->stack_size);
-	deferred->packed_address = sample->stack_address;
-	deferred->packed_size = sample->stack_size;
+	deferred->next = queue->first;
+	deferred->attribution = *attribution;
+	deferred->walk = *walk;
 	vec_append(&deferred->frames, walk->frames->at, walk->frames->len);
-	deferred->walk.sample = sample;
+	deferred->walk.sample = &deferred->sample;
 	deferred->walk.frames = &deferred->frames;
-	deferred->kept = size + (attribution->page_in ? page_in_size(attribution->page_in) : 0);
+	deferred->kept += attribution->page_in ? page_in_size(attribution->page_in) : 0;
 	if (!queue->first || queue->first->walk.space != walk->space)
 		deferred->kept += space_size(walk->space) * sizeof(struct mapping);
 	space_hold(walk->space);
@@ -122,9 +147,11 @@ static void unpack(struct deferred_sample *deferred, byte_vec *buffer)
 {
 	const struct page_in *page_in = deferred->attribution.page_in;
 	size_t size = deferred->packed_size;
-	const uint8_t *stack =
-		page_in && size ? NULL : packed_stack_in_place(deferred->packed, size);
+	const uint8_t *stack;
 
+	if (deferred->lender)
+		return;
+	stack = page_in && size ? NULL : packed_stack_in_place(deferred->packed, size);
 	if (!stack) {
 		vec_reserve(buffer, size);
 		packed_stack_unpack(buffer->at, deferred->packed, size);
@@ -163,6 +190,7 @@ void deferred_resume(struct deferred_queue *queue, bool may_wait, walk_resumer *
 			deferred->attribution.target->holders--;
 			task_release((struct task *)deferred->attribution.page_in);
 			unwind_request_release(walk->request);
+			unwind_request_release(deferred->lender);
 			space_release(walk->space);
 			vec_free(&deferred->frames);
 			free(deferred);

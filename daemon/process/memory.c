@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "process/memory.h"
 
-#include <sys/uio.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "base/procfs.h"
@@ -93,4 +94,38 @@ size_t process_memory_read(const struct process_memory *memory, void *to, uint64
 		done += length;
 	}
 	return done;
+}
+
+static bool is_numa_balancing(void)
+{
+	static uint64_t checked_at;
+	static bool is_on = true;
+	uint64_t now = now_ns();
+
+	if (now - __atomic_load_n(&checked_at, __ATOMIC_RELAXED) > NS_PER_SEC) {
+		int fd = open("/proc/sys/kernel/numa_balancing", O_RDONLY | O_CLOEXEC);
+		char mode = fd < 0 && errno == ENOENT ? '0' : '1';
+
+		if (fd >= 0)
+			(void)!read(fd, &mode, 1);
+		close_fd(&fd);
+		__atomic_store_n(&is_on, mode != '0', __ATOMIC_RELAXED);
+		__atomic_store_n(&checked_at, now, __ATOMIC_RELAXED);
+	}
+	return __atomic_load_n(&is_on, __ATOMIC_RELAXED);
+}
+
+size_t process_memory_read_again(const struct process_memory *memory, const struct iovec *ours,
+				 const struct iovec *theirs, size_t count)
+{
+	ssize_t size;
+	uint64_t entry;
+
+	if (!count || !memory->is_open || is_numa_balancing())
+		return 0;
+	size = process_vm_readv((pid_t)memory->pid, ours, count, theirs, count, 0);
+	/* If the address space has gone, the bytes may be another program's. */
+	if (size <= 0 || pread(memory->pagemap, &entry, sizeof(entry), 0) <= 0)
+		return 0;
+	return size / getpagesize();
 }

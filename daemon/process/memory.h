@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <sys/uio.h>
+
 #include "base/util.h"
 
 /* A zeroed one is closed, and every read of it fails. */
@@ -24,3 +26,10 @@ void process_memory_close(struct process_memory *memory);
  */
 size_t process_memory_read(const struct process_memory *memory, void *to, uint64_t from,
 			   size_t size, bool *was_swapped);
+
+/*
+ * Reads @count pages in one call, and returns how many before the first failure. It returns 0 under
+ * NUMA balancing. Swap-ins are not limited, so it is only for pages that were read a moment ago.
+ */
+size_t process_memory_read_again(const struct process_memory *memory, const struct iovec *ours,
+				 const struct iovec *theirs, size_t count);

@@ -262,7 +262,13 @@ static void filter_event(void *context, const struct event *event)
 		to->handler(to->context, &copy);
 }
 
-void source_drain(struct source *source, event_handler *handler, void *context)
+bool source_has_sideband(const struct source *source)
+{
+	return streams_have_sideband(&source->streams);
+}
+
+void source_drain_until(struct source *source, uint64_t until, event_handler *handler,
+			void *context)
 {
 	struct filtered filtered = { source, handler, context };
 	struct epoll_event ready[64];
@@ -279,9 +285,17 @@ void source_drain(struct source *source, event_handler *handler, void *context)
 		restart_cpus(source, 0, cpu_count());
 		gap = true;
 	}
-	streams_drain(&source->streams, source->stopped ? UINT64_MAX : now_ns(), handler, context);
+	/* Side-band's wake-up has been used, so side-band that was left would wait for a tick. */
+	if (gap || until == UINT64_MAX || source_has_sideband(source))
+		until = now_ns();
+	streams_drain(&source->streams, source->stopped ? UINT64_MAX : until, handler, context);
 	if (gap)
 		announce(EVENT_GAP, handler, context);
+}
+
+void source_drain(struct source *source, event_handler *handler, void *context)
+{
+	source_drain_until(source, UINT64_MAX, handler, context);
 }
 
 void source_stop(struct source *source)

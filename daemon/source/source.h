@@ -99,6 +99,11 @@ int source_fd(const struct source *source);
 /* Calls @handler for every event up to now, oldest first. */
 void source_drain(struct source *source, event_handler *handler, void *context);
 
+/* The same, but leaves the events after @until for the next drain, unless there is side-band. */
+void source_drain_until(struct source *source, uint64_t until, event_handler *handler,
+			void *context);
+bool source_has_sideband(const struct source *source);
+
 /* Stops sampling. The samples already taken stay in the rings for a last drain. */
 void source_stop(struct source *source);
 

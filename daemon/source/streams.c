@@ -44,6 +44,18 @@ void streams_watch(struct streams *streams, int fd)
 	epoll_ctl(streams->epoll_fd, EPOLL_CTL_ADD, fd, &event);
 }
 
+bool streams_have_sideband(const struct streams *streams)
+{
+	vec_for_each(at, &streams->all) {
+		const struct stream *stream = *at;
+
+		if (stream->gap_below &&
+		    __atomic_load_n(stream->shared_head, __ATOMIC_RELAXED) != stream->tail)
+			return true;
+	}
+	return false;
+}
+
 static void consume(struct stream *stream)
 {
 	stream->tail += stream->event_size;

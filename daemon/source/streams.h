@@ -38,6 +38,9 @@ struct stream *streams_map(struct streams *streams, int fd, size_t size, off_t o
 /* Makes @epoll_fd readable each time that @fd is signalled. */
 void streams_watch(struct streams *streams, int fd);
 
+/* Whether a ring of side-band has a record. */
+bool streams_have_sideband(const struct streams *streams);
+
 /* Calls @handler for the events up to @until, oldest first. */
 void streams_drain(struct streams *streams, uint64_t until, event_handler *handler, void *context);
 

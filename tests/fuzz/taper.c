@@ -76,7 +76,8 @@ struct jit_read *wrap_jit_read_new(struct jit *jit, uint64_t serial)
 {
 	static unsigned int count;
 
-	if (jit->code_map.runtime != &perf_map_runtime && ++count % ONE_IN == 0)
+	if (jit->requests.len && jit->code_map.runtime != &perf_map_runtime &&
+	    ++count % ONE_IN == 0)
 		save(jit, count / ONE_IN);
 	return real_jit_read_new(jit, serial);
 }

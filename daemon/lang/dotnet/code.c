@@ -294,7 +294,7 @@ struct code_found dotnet_find(struct jit *jit, const struct dotnet_offsets *at,
 
 	if (!code ||
 	    ((code->is_collectible || code->is_provisional) && code->validity.last != jit->now))
-		code = read_code(jit, at, pc, code);
+		code = jit_may_learn(jit) ? read_code(jit, at, pc, code) : NULL;
 	if (!code || (code->is_collectible && code->validity.first > request->time))
 		return (struct code_found){ 0 };
 	return code->found;

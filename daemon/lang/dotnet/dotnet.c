@@ -60,10 +60,19 @@ static struct code_found find_code(struct jit *jit, const struct unwind_request 
 	return found;
 }
 
+static void refresh(struct jit *jit)
+{
+	const struct dotnet *dotnet = jit->state;
+
+	if (dotnet->maps)
+		perf_maps_catch_up(jit, dotnet->maps);
+}
+
 const struct runtime dotnet_runtime = {
 	.name = ".NET",
 	.file = "[dotnet]",
 	.frame_type = "dotnet",
 	.hints = (const char *const[]){ "coreclr.so", NULL },
-	.jit = &(const struct jit_ops){ open_dotnet, NULL, frame_pointer_unwind, find_code },
+	.jit = &(const struct jit_ops){ open_dotnet, NULL, frame_pointer_unwind, find_code,
+					refresh },
 };

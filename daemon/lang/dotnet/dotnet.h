@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What the files of lang/dotnet/ and sandbox/lang/dotnet.c share. JIT worker thread. */
+/* What the files of lang/dotnet/ and sandbox/lang/dotnet.c share. Threads are as in jit.h. */
 #pragma once
 
 #include "lang/jit/jit.h"

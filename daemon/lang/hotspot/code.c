@@ -63,11 +63,15 @@ static struct blob *look_up_blob(struct jit *jit, uint64_t pc)
 				       : jit_word(jit, address + at->code_begin);
 	blob.frame_size = (uint64_t)jit_int(jit, address + at->frame_size) * WORD_SIZE;
 	blob.frame_size *= blob.frame_size < FRAME_SIZE_MAX;
+	if (jit_missed(jit))
+		return NULL;
 	if (known && known->code == blob.code && known->frame_size == blob.frame_size &&
 	    !memcmp(known->identity, blob.identity, sizeof(blob.identity))) {
 		known->validity.last = jit->now;
 		return known;
 	}
+	if (!jit_may_learn(jit))
+		return NULL;
 	if (known)
 		known->kind = BLOB_GONE;
 	blob.validity = jit_validity_now(jit);
@@ -309,5 +313,7 @@ const struct hotspot_site *hotspot_site(struct jit *jit, const struct unwind_req
 	    (fast ? blob->validity.first > request->time
 		  : !jit_existed_at_sample(jit, request, &blob->validity)))
 		return NULL;
-	return site && site->blob == blob ? site : add_site(jit, request, blob, pc, exact);
+	if (site && site->blob == blob)
+		return site;
+	return jit_may_learn(jit) ? add_site(jit, request, blob, pc, exact) : NULL;
 }

@@ -362,5 +362,7 @@ const struct runtime hotspot_runtime = {
 	.frame_type = "jvm",
 	.hints = (const char *const[]){ "jvm.so", NULL },
 	.parks = true,
-	.jit = &(const struct jit_ops){ hotspot_open, hotspot_epoch, unwind_frames, NULL },
+	.jit = &(const struct jit_ops){ .open = hotspot_open,
+					.epoch = hotspot_epoch,
+					.unwind_frames = unwind_frames },
 };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What the files of lang/hotspot/ and sandbox/lang/hotspot.c share. JIT worker thread. */
+/* What the files of lang/hotspot/ and sandbox/lang/hotspot.c share. Threads are as in jit.h. */
 #pragma once
 
 #include "lang/jit/frame_rule.h"

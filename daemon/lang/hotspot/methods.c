@@ -119,8 +119,12 @@ const struct java_method *hotspot_method(struct jit *jit, const struct unwind_re
 		return NULL;
 	bytecode.start = body + at->const_size;
 	bytecode.end = bytecode.start + jit_short(jit, body + at->code_size);
+	if (jit_missed(jit))
+		return NULL;
 	if (!method || memcmp(&method->bytecode, &bytecode, sizeof(bytecode)) != 0 ||
 	    strcmp(method->method->text, name) != 0) {
+		if (!jit_may_learn(jit))
+			return NULL;
 		method = add_method(jit, body, bytecode, name, file);
 		method->address = address;
 		jit_keep(jit, HOTSPOT_METHODS, method);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
-/* Unwinds JIT code of which only the names and start addresses are known. JIT worker thread. */
+/* Unwinds JIT code of which only the names and start addresses are known. Threads are as in jit.h.
+ */
 #include "lang/jit/jit.h"
 
 #define PROLOGUE_MAX 48

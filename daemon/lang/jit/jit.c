@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "lang/jit/jit.h"
 
-/* Within one epoch, no runtime frees and reuses code that was running this recently. */
-#define FRESH_NS (250 * NS_PER_MS)
 /* For this long after an epoch changes, freed code may still look intact to earlier samples. */
 #define SETTLED_NS NS_PER_SEC
 #define FIRST_BLOCK (64 * KIB)
@@ -15,8 +13,9 @@ struct validity jit_validity_now(const struct jit *jit)
 bool jit_is_fresh(const struct jit *jit, const struct unwind_request *request,
 		  const struct validity *validity)
 {
-	return validity->last == jit->now || (validity->last >= jit->stable_since + SETTLED_NS &&
-					      validity->last + FRESH_NS >= request->time);
+	return validity->last == jit->now ||
+	       (validity->last >= jit->stable_since + SETTLED_NS &&
+		validity->last + JIT_FRESH_NS >= request->time + jit->lag);
 }
 
 bool jit_existed_at_sample(const struct jit *jit, const struct unwind_request *request,
@@ -64,12 +63,13 @@ void jit_forget(struct jit *jit)
 		table_free(&jit->tables[i]);
 	arena_free(&jit->arena);
 	jit->state = NULL;
-	jit->size = 0;
+	jit->size = jit->covers_until = 0;
 }
 
 bool jit_is_over_budget(const struct jit *jit)
 {
-	return jit->size > JIT_CACHES_MAX + JIT_CACHES_MAX / 4 || now_ns() > jit->deadline;
+	return jit_missed(jit) || jit->size > JIT_CACHES_MAX + JIT_CACHES_MAX / 4 ||
+	       now_ns() > jit->deadline;
 }
 
 static int compare_range(const void *key, const void *entry)
@@ -105,6 +105,7 @@ void jit_free(struct jit *jit)
 	jit_forget(jit);
 	code_map_free(&jit->code_map);
 	remote_close(&jit->remote);
+	remote_forget(&jit->epoch_pages);
 	vec_for_each(request, &jit->requests)
 		unwind_request_release(*request);
 	vec_free(&jit->requests);
@@ -126,14 +127,6 @@ enum walk_end jit_return_to_native(struct unwind_request *request, struct frame_
 	register_write(&request->caller, REGISTER_SP, regs.sp);
 	register_write(&request->caller, REGISTER_FP, regs.fp);
 	return END_ONWARD;
-}
-
-uint64_t jit_stack_word(const struct unwind_request *request, uint64_t address)
-{
-	uint64_t value = 0;
-
-	stack_read(&request->sample, address, &value);
-	return value;
 }
 
 bool jit_step_by_frame_pointer(const struct unwind_request *request, struct frame_state *regs)

@@ -4,21 +4,28 @@
  * has the JIT frames, but their sizes and names are in the process. These steps name a frame:
  *
  * 1. unwind() reaches JIT code, and stops with END_JIT. On the drain thread, unwinder.c makes an
- *    unwind_request from the rest of the sample, and the sample is deferred.
+ *    unwind_request from the rest of the sample.
  * 2. code_map_of() picks the runtime from the process's mappings. If it finds none, the process's
  *    perf map or jitdump file is used.
- * 3. On the JIT worker thread, reader.c calls the runtime's open() unless it has state already,
- *    then epoch(), and then unwind_frames() for each request. If the epoch has changed by the end,
- *    it unwinds the requests once more.
- * 4. unwind_frames() reads the stack with jit_stack_word(), and the process with jit_word() and the
+ * 3. Just before each drain, the JIT worker takes a snapshot of each busy process: its epoch(), and
+ *    the pages that its recent requests read (reader.c). If the snapshot is newer than the sample,
+ *    the drain thread calls unwind_frames() itself, on the stack in the ring and the snapshot.
+ * 4. If there is no such snapshot, if it lacks a page, or if the code is new, the sample is copied
+ *    and deferred. The worker calls the runtime's open() unless it has state already, and then
+ *    unwind_frames() for each request. If the epoch has changed by the end, it does so once more.
+ * 5. unwind_frames() reads the stack with jit_stack_word(), and the process with jit_word() and the
  *    other readers. It makes each name with jit_method(), caches it with jit_keep(), adds frames
  *    with jit_add_frame(), and ends with jit_return_to_native().
- * 5. Back on the drain thread, functions_jit_frame() stores each name, and unwind() resumes at the
+ * 6. On the drain thread, functions_jit_frame() stores each name, and unwind() resumes at the
  *    native caller. The next run of JIT frames makes another request.
  *
  * The process is read later than it was sampled, and may have reused the code's memory since. A
  * struct validity guards against that: a frame gets no name rather than a wrong one. Nothing that
- * is read is trusted. Everything here is for the worker thread, unless it says otherwise.
+ * is read is trusted.
+ *
+ * A struct jit belongs to the worker while a read is under way, and otherwise to the drain thread.
+ * Since unwind_frames() runs on both, it must ask jit_may_learn() before it reads new code or opens
+ * a file, and jit_missed() before it changes a cache for any other reason.
  */
 #pragma once
 
@@ -30,7 +37,10 @@
 #include "unwind/unwind.h"
 
 #define JIT_TABLES 6
+#define JIT_STEPS_PER_CLOCK 16
 #define JIT_CACHES_MAX (12 * MIB) /* of all processes together */
+/* Within one epoch, no runtime frees and reuses code that was running this recently. */
+#define JIT_FRESH_NS (270 * NS_PER_MS)
 
 /* A frame: @at is a line in @method, or else a native address. With neither, it is unknown. */
 struct jit_frame {
@@ -40,7 +50,6 @@ struct jit_frame {
 
 struct unwind_request {
 	uint64_t time;
-	uint32_t task;
 	struct sample sample; /* its arrays are allocated with the request */
 	bool exact; /* the pc is an interrupted instruction, not a return address */
 
@@ -48,6 +57,7 @@ struct unwind_request {
 	VEC(struct jit_frame) jit_frames;
 	struct registers caller;
 	enum walk_end end;
+	unsigned int steps;
 
 	/* Only the drain thread uses the rest. */
 	frame_list frames; /* a native frame has no version here, and its address as the offset */
@@ -74,7 +84,8 @@ struct code_map {
 struct jit {
 	uint32_t pid;
 	struct code_map code_map;
-	struct remote remote;
+	struct remote remote; /* the snapshot */
+	struct remote epoch_pages; /* borrows the descriptors of @remote */
 	unwind_requests requests;
 	struct error problem; /* logged once */
 
@@ -84,9 +95,12 @@ struct jit {
 	struct arena arena;
 	size_t size;
 
-	uint64_t now; /* when this read of the process began */
+	uint64_t now; /* when the snapshot was taken */
+	uint64_t covers_until; /* the snapshot serves the samples up to this time */
+	uint64_t lag; /* how long after its sample a snapshot may be planned for */
 	uint64_t epoch, stable_since;
-	uint64_t deadline; /* of this read */
+	uint64_t deadline; /* of this read, or of this request on the drain thread */
+	uint32_t task; /* a thread that was sampled lately */
 	bool observed; /* its epoch has been read once */
 	bool is_deferred; /* its requests are left for a later read */
 	bool was_over_budget;
@@ -109,6 +123,9 @@ struct jit_ops {
 	/* Names the code at @pc. Only frame_pointer_unwind() needs it. */
 	struct code_found (*find_code)(struct jit *jit, const struct unwind_request *request,
 				       uint64_t pc);
+
+	/* Optional. Reads what a snapshot needs besides the process's memory. */
+	void (*refresh)(struct jit *jit);
 };
 
 /* An unwind_frames() that follows frame pointers, except where a prologue has set none. */
@@ -142,6 +159,20 @@ void jit_forget(struct jit *jit);
 
 /* Whether this read has used up its time or its memory. Every long loop must check. */
 bool jit_is_over_budget(const struct jit *jit);
+
+/* Whether a read gave zeros for a page that the snapshot lacks. The worker redoes the request. */
+static inline bool jit_missed(const struct jit *jit)
+{
+	return jit->remote.missed;
+}
+
+/* True on the worker. On the drain thread it is false, and counts as a miss. */
+static inline bool jit_may_learn(struct jit *jit)
+{
+	jit->remote.missed = jit->remote.is_frozen;
+	jit->remote.is_one_time = true;
+	return !jit->remote.is_frozen;
+}
 
 bool jit_has_code(const struct jit *jit, uint64_t pc);
 
@@ -185,7 +216,13 @@ struct frame_state jit_first_frame_state(const struct unwind_request *request);
 enum walk_end jit_return_to_native(struct unwind_request *request, struct frame_state regs);
 
 /* A word of the copied stack, or 0. */
-uint64_t jit_stack_word(const struct unwind_request *request, uint64_t address);
+static inline uint64_t jit_stack_word(const struct unwind_request *request, uint64_t address)
+{
+	uint64_t value = 0;
+
+	stack_read(&request->sample, address, &value);
+	return value;
+}
 
 /* Moves @regs to the caller by the frame pointer. Returns false if there is no frame record. */
 bool jit_step_by_frame_pointer(const struct unwind_request *request, struct frame_state *regs);
@@ -196,9 +233,10 @@ static inline void jit_add_frame(struct unwind_request *request, const struct me
 	vec_push(&request->jit_frames, { method, at });
 }
 
-static inline bool jit_request_is_full(const struct jit *jit, const struct unwind_request *request)
+static inline bool jit_request_is_full(const struct jit *jit, struct unwind_request *request)
 {
-	return request->jit_frames.len >= MAX_USER_FRAMES || jit_is_over_budget(jit);
+	return request->jit_frames.len >= MAX_USER_FRAMES || jit_missed(jit) ||
+	       (++request->steps % JIT_STEPS_PER_CLOCK == 0 && jit_is_over_budget(jit));
 }
 
 /* Returns a mapped file that may hold a runtime and is still being read, or NULL. Drain thread. */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The task that reads a process to serve its unwind requests. This is where a runtime's jit_ops are
- * called, on a worker thread, since a read of the process can hang.
+ * Where a runtime's jit_ops are called. The task that reads a process, to take a snapshot or to
+ * serve unwind requests, runs on a worker thread, since a read of the process can hang.
  */
 #pragma once
 
@@ -15,5 +15,8 @@ struct jit_read {
 
 extern const struct work_type jit_read_work;
 
-/* Returns a task for a queue of that type. It takes @jit, which has at least one request. */
+/* Returns a task for a queue of that type. It takes @jit, and its requests if it has any. */
 struct jit_read *jit_read_new(struct jit *jit, uint64_t serial);
+
+/* Serves @request with no system call. Returns false if the worker must. Drain thread. */
+bool jit_unwind_from_snapshot(struct jit *jit, struct unwind_request *request);

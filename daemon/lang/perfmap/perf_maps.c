@@ -202,7 +202,7 @@ static void start_again(struct perf_maps *maps)
 }
 
 /* If the file is removed, code that was sampled before keeps its name. */
-static void catch_up(struct jit *jit, struct perf_maps *maps)
+void perf_maps_catch_up(struct jit *jit, struct perf_maps *maps)
 {
 	uint64_t began_at = now_ns();
 	struct stat status;
@@ -229,7 +229,8 @@ static const struct method *method_of(struct jit *jit, struct perf_maps *maps,
 	char line[TEXT_MAX] = "", *name;
 	struct address_range code = entry->code;
 	struct stat status;
-	int fd = entry->method ? -1 : namespace_open(jit, maps->path, &status);
+	int fd = entry->method || !jit_may_learn(jit) ? -1
+						      : namespace_open(jit, maps->path, &status);
 
 	if (fd >= 0 && is_same_file(maps, &status) &&
 	    pread(fd, line, sizeof(line) - 1, (off_t)entry->name_at) > 0) {
@@ -256,8 +257,8 @@ struct code_found perf_maps_find(struct jit *jit, struct perf_maps *maps,
 {
 	struct perf_map_entry *entry, *older;
 
-	if (maps->is_behind || maps->read_at < request->time)
-		catch_up(jit, maps);
+	if ((maps->is_behind || maps->read_at < request->time) && jit_may_learn(jit))
+		perf_maps_catch_up(jit, maps);
 	entry = maps->is_behind ? NULL : find_newest(maps, pc, request->time);
 	if (!entry)
 		return (struct code_found){ { NULL, pc }, 0 };
@@ -302,7 +303,12 @@ static struct code_found find_code(struct jit *jit, const struct unwind_request 
 	return perf_maps_find(jit, jit->state, request, pc);
 }
 
+static void refresh(struct jit *jit)
+{
+	perf_maps_catch_up(jit, jit->state);
+}
+
 const struct runtime perf_map_runtime = {
 	.file = "[jit]",
-	.jit = &(const struct jit_ops){ open_any, NULL, frame_pointer_unwind, find_code },
+	.jit = &(const struct jit_ops){ open_any, NULL, frame_pointer_unwind, find_code, refresh },
 };

@@ -56,7 +56,7 @@ uint64_t v8_original(struct jit *jit, uint64_t pc)
 {
 	const struct v8 *v8 = jit->state;
 
-	for (size_t i = 0; i < V8_COPIES_MAX; i++) {
+	for (size_t i = 0; i < MIN(v8->copy_count, V8_COPIES_MAX); i++) {
 		if (is_copy(jit, pc, v8->copies[i]))
 			return pc - v8->copies[i];
 	}
@@ -68,6 +68,8 @@ void v8_seek_copy(struct jit *jit, uint64_t pc)
 	uint64_t start = pc - pc % BUILTIN_ALIGNMENT - FINGERPRINT_SPACING;
 	struct v8 *v8 = jit->state;
 
+	if (!jit_may_learn(jit))
+		return;
 	if (!jit->tables[V8_FINGERPRINTS].count)
 		take_fingerprints(jit);
 	for (size_t offset = 0; offset < 2 * (size_t)FINGERPRINT_SPACING;

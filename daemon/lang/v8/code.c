@@ -16,6 +16,8 @@
 #define FIRST_WITH_TWO_FLAGS 1400 /* flag bits in each step of a position table */
 #define LAST_PREFIX 1 /* of the bytecodes that widen the next one's operands */
 
+const struct v8_site v8_no_site;
+
 struct v8_code {
 	uint64_t holder, object, start;
 };
@@ -236,12 +238,15 @@ const struct v8_site *v8_site(struct jit *jit, uint64_t pc, bool exact)
 	size_t size;
 
 	pc -= !exact;
-	if (site && (site->validity.last == jit->now || is_unchanged(jit, site, pc))) {
+	if (site && (site->validity.last == jit->now ||
+		     (is_unchanged(jit, site, pc) && !jit_missed(jit)))) {
 		site->validity.last = jit->now;
 		return site;
 	}
 	if (site && !site->tier && site->validity.last + NO_CODE_NS > jit->now)
 		return site;
+	if (!jit_may_learn(jit))
+		return &v8_no_site;
 	builder.site = (struct v8_site){ .key = pc };
 	read_site(jit, &builder.site, pc);
 	builder.site.validity = jit_validity_now(jit);

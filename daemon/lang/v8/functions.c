@@ -225,10 +225,13 @@ const struct v8_function *v8_function(struct jit *jit, struct v8_identity identi
 	if (function && !memcmp(&function->identity, &identity, sizeof(identity)))
 		return function;
 	present = v8_identify(jit, identity.shared);
+	if (jit_missed(jit))
+		return NULL;
 	/* The process is reusing functions' addresses, so distrust late reads for a while. */
 	if (function || (present.shared && memcmp(&present, &identity, sizeof(identity)) != 0))
 		jit->stable_since = jit->now + DISTRUST_NS;
-	if (!present.shared || memcmp(&present, &identity, sizeof(identity)) != 0)
+	if (!present.shared || memcmp(&present, &identity, sizeof(identity)) != 0 ||
+	    !jit_may_learn(jit))
 		return NULL;
 	function = add_function(jit, identity);
 	if (function)

@@ -89,7 +89,7 @@ static const struct v8_function *owner_of_bytecode(struct jit *jit, uint64_t add
 				 ? v8_function(jit,
 					       v8_identify(jit, known->function->identity.shared))
 				 : NULL;
-	if (!likely || bytecode_of(jit, likely->identity.shared) != address)
+	if (!likely || bytecode_of(jit, likely->identity.shared) != address || jit_missed(jit))
 		return NULL;
 	if (!known) {
 		known = jit_alloc(jit, sizeof(*known));
@@ -111,10 +111,8 @@ static bool is_builtin(const struct jit *jit, uint64_t pc)
 
 static const struct v8_site *site_at(struct jit *jit, uint64_t pc, bool exact)
 {
-	static const struct v8_site none;
-
 	if (is_builtin(jit, pc) || !jit_has_code(jit, pc) || v8_original(jit, pc) != pc)
-		return &none;
+		return &v8_no_site;
 	return v8_site(jit, pc, exact);
 }
 
@@ -159,21 +157,32 @@ static const struct v8_function *confirm(const struct v8_cursor *cursor,
 	return owner ?: likely && find_return(cursor, likely) ? likely : NULL;
 }
 
+static const struct v8_function *function_of_closure(struct jit *jit, uint64_t closure)
+{
+	const struct v8_offsets *at = v8_at(jit);
+	struct v8_closure *known = &((struct v8 *)jit->state)->closures[closure % V8_CLOSURES];
+	struct v8_closure found = { closure, jit->now, NULL };
+
+	if (known->address == closure && known->snapshot == jit->now)
+		return known->function;
+	/* A closure that the GC moved leaves an untagged forwarding address. */
+	if (v8_type(jit, closure) < 0)
+		closure = v8_field(jit, closure, 0) + 1;
+	if ((uint32_t)(v8_type(jit, closure) - at->type_function) < FUNCTION_TYPES)
+		found.function = v8_function(
+			jit, v8_identify(jit, v8_field(jit, closure, at->function_shared)));
+	if (!jit_missed(jit))
+		*known = found;
+	return found.function;
+}
+
 /* For a frame that the walker missed. The closure may be stale, so the code must confirm it. */
 static const struct v8_function *infer_function(const struct v8_cursor *cursor,
 						const struct v8_site *site)
 {
 	struct jit *jit = cursor->jit;
-	const struct v8_offsets *at = v8_at(jit);
-	uint64_t closure = slot(cursor, FUNCTION_AT);
-	const struct v8_function *function = NULL;
+	const struct v8_function *function = function_of_closure(jit, slot(cursor, FUNCTION_AT));
 
-	/* A closure that the GC moved leaves an untagged forwarding address. */
-	if (v8_type(jit, closure) < 0)
-		closure = v8_field(jit, closure, 0) + 1;
-	if ((uint32_t)(v8_type(jit, closure) - at->type_function) < FUNCTION_TYPES)
-		function = v8_function(
-			jit, v8_identify(jit, v8_field(jit, closure, at->function_shared)));
 	if (site->function && site->function != function && !cursor->regs.exact)
 		function = (function ? site->validity.first <= cursor->request->time
 				     : jit_existed_at_sample(jit, cursor->request, &site->validity))
@@ -202,6 +211,8 @@ static int64_t interpreted_position(const struct v8_cursor *cursor,
 	cached = jit_find(jit, V8_POSITIONS, bytecode + live);
 	if (cached && cached->function == function)
 		return cached->position;
+	if (!jit_may_learn(jit))
+		return -1;
 	cached = cached ?: jit_alloc(jit, sizeof(*cached));
 	*cached =
 		(struct bytecode_position){ bytecode + live, function,
@@ -307,5 +318,5 @@ const struct runtime v8_runtime = {
 	.file = "[javascript]",
 	.frame_type = "v8js",
 	.hints = (const char *const[]){ "node", NULL },
-	.jit = &(const struct jit_ops){ open_v8, NULL, unwind_frames, NULL },
+	.jit = &(const struct jit_ops){ .open = open_v8, .unwind_frames = unwind_frames },
 };

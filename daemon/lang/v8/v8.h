@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What the files of lang/v8/ and sandbox/lang/v8.c share. JIT worker thread. */
+/* What the files of lang/v8/ and sandbox/lang/v8.c share. Threads are as in jit.h. */
 #pragma once
 
 #include "lang/jit/jit.h"
 
 #define V8_COPIES_MAX 16
+#define V8_CLOSURES 127
 
 /* From the file's post-mortem metadata, or from its version where the metadata has gaps. */
 struct v8_offsets {
@@ -22,12 +23,19 @@ struct v8_offsets {
 	struct address_range builtins; /* by their addresses in the file */
 };
 
+/* What a closure's address led to in one snapshot. */
+struct v8_closure {
+	uint64_t address, snapshot;
+	const struct v8_function *function;
+};
+
 struct v8 {
 	struct v8_offsets at;
 	uint64_t holder_map; /* the Map of objects that hold instructions, or 0 until seen */
 	const struct method *regexp, *wasm, *stub;
 	uint64_t copies[V8_COPIES_MAX]; /* how far above the builtins each known copy lies */
 	size_t copy_count;
+	struct v8_closure closures[V8_CLOSURES];
 };
 
 enum v8_table {
@@ -104,6 +112,8 @@ struct v8_site {
 	size_t depth;
 	struct jit_frame jit_frames[];
 };
+
+extern const struct v8_site v8_no_site;
 
 const struct v8_site *v8_site(struct jit *jit, uint64_t pc, bool exact) NEVER_NULL;
 

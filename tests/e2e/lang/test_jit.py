@@ -3,6 +3,7 @@
 
 import json
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -159,6 +160,24 @@ def test_oldest_and_newest_java_give_no_wrong_name(vm, version, record_property)
 @pytest.mark.parametrize("version", [NODES[0], NODES[-1]])
 def test_oldest_and_newest_node_give_no_wrong_name(vm, version, record_property):
     check_churn(node_churn(vm, from_conda("node", version)), record_property, 0.8)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("runtime", ["java", "node"])
+def test_code_that_is_freed_after_a_long_calm_gets_no_wrong_name(native, runtime, record_property):
+    """By then the process is read only four times a second, and no side-band announces a change."""
+    command = f"{NODE} {SMALL_HEAP} {SOURCES}/sudden.js"
+    if runtime == "java":
+        command = f"{build_java(native, JAVA, 'Churn', 'Sudden')} -XX:+UseSerialGC Sudden"
+    native.run(f"{native.recorder('--no-lines -F 499')} -- {command} 18")
+    named = Counter()
+    for sample in native.load().samples:
+        text = " ".join(sample.names)
+        made, via = ({*map(int, re.findall(rf"\b{word}(\d+)", text))} for word in ("Made", "via"))
+        assert not via or {number % 4 for number in made} <= via, sample.names
+        named.update(dict.fromkeys(made if via else (), sample.count))
+    record_property("samples", f"{named.total()} in {len(named)} functions")
+    assert named[10000] > 500 and len(named) > 4
 
 
 def check_contention(profile, kind, record_property):

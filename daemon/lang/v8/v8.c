@@ -28,6 +28,7 @@ struct v8_cursor {
 
 struct bytecode {
 	uint64_t address;
+	uint64_t snapshot; /* the last in which @function pointed to it */
 	const struct v8_function *function;
 };
 
@@ -84,6 +85,8 @@ static const struct v8_function *owner_of_bytecode(struct jit *jit, uint64_t add
 {
 	struct bytecode *known = jit_find(jit, V8_BYTECODES, address);
 
+	if (known && known->function == likely && known->snapshot == jit->now)
+		return likely;
 	if (!likely || bytecode_of(jit, likely->identity.shared) != address)
 		likely = known && jit->stable_since < jit->now
 				 ? v8_function(jit,
@@ -97,6 +100,7 @@ static const struct v8_function *owner_of_bytecode(struct jit *jit, uint64_t add
 		jit_keep(jit, V8_BYTECODES, known);
 	}
 	known->function = likely;
+	known->snapshot = jit->now;
 	return likely;
 }
 

@@ -262,14 +262,15 @@ struct code_found perf_maps_find(struct jit *jit, struct perf_maps *maps,
 	entry = maps->is_behind ? NULL : find_newest(maps, pc, request->time);
 	if (!entry)
 		return (struct code_found){ { NULL, pc }, 0 };
-	/* If the entry may be newer than the sample, the code that it replaced may have run. */
-	older = entry->written.end > request->time
-			? find_entry(maps, entry->older, pc, request->time)
-			: NULL;
-	if (!method_of(jit, maps, entry) ||
-	    (older && (!method_of(jit, maps, older) ||
-		       strcmp(older->method->text, entry->method->text) != 0)))
+	if (!method_of(jit, maps, entry))
 		return (struct code_found){ 0 };
+	/* If an entry may be newer than the sample, the code that it replaced may have run. */
+	for (older = entry; older->written.end > request->time &&
+			    (older = find_entry(maps, older->older, pc, request->time));) {
+		if (!method_of(jit, maps, older) || jit_is_over_budget(jit) ||
+		    strcmp(older->method->text, entry->method->text) != 0)
+			return (struct code_found){ 0 };
+	}
 	return (struct code_found){ { entry->method, 0 }, entry->code.start };
 }
 

@@ -39,6 +39,7 @@
 #define JIT_TABLES 6
 #define JIT_STEPS_PER_CLOCK 16
 #define JIT_CACHES_MAX (12 * MIB) /* of all processes together */
+#define JIT_PROMPT_NS (20 * NS_PER_MS) /* how soon a process that is not calm is read */
 /* Within one epoch, no runtime frees and reuses code that was running this recently. */
 #define JIT_FRESH_NS (270 * NS_PER_MS)
 
@@ -98,6 +99,7 @@ struct jit {
 	uint64_t now; /* when the snapshot was taken */
 	uint64_t covers_until; /* the snapshot serves the samples up to this time */
 	uint64_t lag; /* how long after its sample a snapshot may be planned for */
+	uint64_t lagged_until; /* up to this time, @lag was above JIT_PROMPT_NS */
 	uint64_t epoch, stable_since;
 	uint64_t deadline; /* of this read, or of this request on the drain thread */
 	uint32_t task; /* a thread that was sampled lately */
@@ -145,6 +147,12 @@ bool jit_is_fresh(const struct jit *jit, const struct unwind_request *request,
 /* Whether a fresh object already existed when the sample was taken. */
 bool jit_existed_at_sample(const struct jit *jit, const struct unwind_request *request,
 			   const struct validity *validity);
+
+/* Whether @request was not read promptly, since its process had been calm. */
+static inline bool jit_has_lagged(const struct jit *jit, const struct unwind_request *request)
+{
+	return request->time <= jit->lagged_until && request->time + JIT_PROMPT_NS < jit->now;
+}
 
 /* Zeroed memory that lasts as long as the state. */
 void *jit_alloc(struct jit *jit, size_t size) NEVER_NULL;

@@ -3,7 +3,6 @@
 
 #include "lang/jit/jit.h"
 
-#define SHORTEST_TICK_NS (20 * NS_PER_MS)
 /* A sudden exit or change can cost the names of one tick, which is this part of the calm time. */
 #define CALM_PER_TICK 64
 /* At 99 Hz a busy CPU wakes the drain thread every 257 ms, so a shorter limit doubles the drains.
@@ -27,5 +26,5 @@ void jit_pace_update(struct jit_pace *pace, uint64_t now, uint64_t stable_since)
 
 uint64_t jit_pace_tick_ns(const struct jit_pace *pace)
 {
-	return MAX(pace->calm_ns / CALM_PER_TICK, SHORTEST_TICK_NS);
+	return MAX(pace->calm_ns / CALM_PER_TICK, JIT_PROMPT_NS);
 }

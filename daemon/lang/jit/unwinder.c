@@ -372,6 +372,8 @@ static void dispatch(struct jit_unwinder *unwinder, struct jit_client *client)
 	apply_code_map(client);
 	jit->task = client->task;
 	jit->lag = jit_pace_tick_ns(&client->pace);
+	if (jit->lag > JIT_PROMPT_NS)
+		jit->lagged_until = now_ns();
 	vec_append(&jit->requests, client->requests.at, client->requests.len);
 	client->requests.len = 0;
 	client->read = jit_read_new(jit, client->process);

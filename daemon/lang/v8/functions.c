@@ -31,6 +31,7 @@ struct v8_script {
 	uint32_t id;
 	const char *name;
 	int32_t first_line;
+	uint64_t seen_at;
 	size_t line_count; /* 0 if they are not known */
 	uint32_t line_ends[];
 };
@@ -141,8 +142,12 @@ static const struct v8_script *script_at(struct jit *jit, uint64_t address)
 	ends = find_line_ends(jit, v8_field(jit, address, at->script_source));
 	script = jit_alloc(jit, sizeof(*script) + ends.len * sizeof(*ends.at));
 	*script = (struct v8_script){
-		address, id, memcpy(jit_alloc(jit, strlen(name) + 1), name, strlen(name) + 1),
-		v8_small(v8_field(jit, address, at->script_name + WORD_SIZE)) + 1, ends.len
+		address,
+		id,
+		memcpy(jit_alloc(jit, strlen(name) + 1), name, strlen(name) + 1),
+		v8_small(v8_field(jit, address, at->script_name + WORD_SIZE)) + 1,
+		now_ns(),
+		ends.len
 	};
 	memcpy(script->line_ends, ends.at, ends.len * sizeof(*ends.at));
 	vec_free(&ends);
@@ -211,6 +216,7 @@ static struct v8_function *add_function(struct jit *jit, struct v8_identity iden
 		    ? !read_text(jit, named, name)
 		    : identity.literal && !read_scope(jit, named, name, &start))
 		return NULL;
+	function.script_seen_at = function.script ? function.script->seen_at : 0;
 	function.method = jit_method(jit, *name ? name : "(anonymous)",
 				     function.script ? function.script->name : "",
 				     line_of(function.script, start));

@@ -161,6 +161,18 @@ static const struct v8_function *confirm(const struct v8_cursor *cursor,
 	return owner ?: likely && find_return(cursor, likely) ? likely : NULL;
 }
 
+/*
+ * @validity is that of @function or of its code. V8 has no epoch, and generated scripts can take
+ * each other's addresses several times before a late read, so that trusts only a known script.
+ */
+static bool existed_at_sample(const struct v8_cursor *cursor, const struct v8_function *function,
+			      const struct validity *validity)
+{
+	return jit_existed_at_sample(cursor->jit, cursor->request, validity) &&
+	       (function->script_seen_at <= cursor->request->time ||
+		!jit_has_lagged(cursor->jit, cursor->request));
+}
+
 static const struct v8_function *function_of_closure(struct jit *jit, uint64_t closure)
 {
 	const struct v8_offsets *at = v8_at(jit);
@@ -189,14 +201,13 @@ static const struct v8_function *infer_function(const struct v8_cursor *cursor,
 
 	if (site->function && site->function != function && !cursor->regs.exact)
 		function = (function ? site->validity.first <= cursor->request->time
-				     : jit_existed_at_sample(jit, cursor->request, &site->validity))
+				     : existed_at_sample(cursor, site->function, &site->validity))
 				   ? site->function
 				   : NULL;
 	else if (!function || (function->script && function != site->function))
 		function = confirm(cursor, function);
-	return function && jit_existed_at_sample(jit, cursor->request, &function->validity)
-		       ? function
-		       : NULL;
+	return function && existed_at_sample(cursor, function, &function->validity) ? function
+										    : NULL;
 }
 
 static int64_t interpreted_position(const struct v8_cursor *cursor,
@@ -247,7 +258,7 @@ static void add_function(struct v8_cursor *cursor, const struct v8_site *site)
 		add_builtin(cursor);
 	/* In a prologue or an epilogue, the frame pointer is the caller's, so add both. */
 	if (site->function && cursor->regs.exact && function != site->function && function &&
-	    jit_existed_at_sample(jit, cursor->request, &site->validity) &&
+	    existed_at_sample(cursor, site->function, &site->validity) &&
 	    find_return(cursor, function))
 		vec_append(&cursor->request->jit_frames, site->jit_frames, site->depth);
 	if (function && function->script && !interpreted && !is_code_of(cursor, site, function))
@@ -280,7 +291,7 @@ static void add_frame(struct v8_cursor *cursor)
 		jit_add_frame(cursor->request, v8->regexp, 0);
 	else if (context % 2 && slot(cursor, FUNCTION_AT))
 		add_function(cursor, site);
-	else if (site->function && jit_existed_at_sample(jit, cursor->request, &site->validity))
+	else if (site->function && existed_at_sample(cursor, site->function, &site->validity))
 		vec_append(&cursor->request->jit_frames, site->jit_frames, site->depth);
 	else if (site->tier == V8_STUB)
 		jit_add_frame(cursor->request, v8->stub, 0);

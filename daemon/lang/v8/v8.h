@@ -58,6 +58,7 @@ struct v8_function {
 	struct validity validity;
 	const struct method *method;
 	const struct v8_script *script; /* NULL for a builtin */
+	uint64_t script_seen_at; /* when its script was first read, or 0 */
 };
 
 static inline const struct v8_offsets *v8_at(const struct jit *jit)

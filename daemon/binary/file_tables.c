@@ -39,6 +39,17 @@ static bool read_info(struct file_tables *tables)
 	return tables->info.segment_count <= MAX_SEGMENTS;
 }
 
+static void find_symbols(struct file_tables *tables)
+{
+	const struct tables_info *info = &tables->info;
+	struct reader rest = reader_from(reader_of(tables->bytes, tables->size), info->symbols_at);
+	const void *symbols = reader_array(&rest, info->symbol_count, sizeof(struct symbol));
+
+	tables->symbols =
+		reader_of(symbols, symbols ? info->symbol_count * sizeof(struct symbol) : 0);
+	tables->symbol_names = rest;
+}
+
 struct file_tables *tables_open(int fd)
 {
 	struct file_tables *tables = tables_hold(xzalloc(sizeof(*tables)));
@@ -50,8 +61,7 @@ struct file_tables *tables_open(int fd)
 		tables_release(tables);
 		return NULL;
 	}
-	tables->symbols = find_part(tables, PART_SYMBOLS);
-	tables->symbol_names = find_part(tables, PART_NAMES);
+	find_symbols(tables);
 	tables->probes = find_part(tables, PART_PROBES);
 	tables->walker = find_part(tables, PART_WALKER);
 	tables->offsets = find_part(tables, PART_OFFSETS);

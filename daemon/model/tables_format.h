@@ -2,7 +2,8 @@
 /*
  * The format of extracted tables: what unwinding and symbolizing need of a file, copied so that the
  * file can be closed. A sandbox writes them, and any thread reads them. They form a small ELF file,
- * because libdw reads unwind tables from nothing else. They are never kept between runs.
+ * because libdw reads unwind tables from nothing else. The symbols follow that file, and their
+ * names follow them. Tables are never kept between runs.
  */
 #pragma once
 
@@ -13,8 +14,6 @@
 
 enum tables_part {
 	PART_INFO, /* struct tables_info */
-	PART_SYMBOLS, /* struct symbol, ascending and disjoint */
-	PART_NAMES,
 	PART_EH_FRAME_HDR,
 	PART_EH_FRAME,
 	PART_DEBUG_FRAME,
@@ -28,8 +27,8 @@ enum tables_part {
 };
 
 static const char *const part_names[PART_COUNT] = {
-	".info",    ".symbols",	  ".names",  ".eh_frame_hdr", ".eh_frame", ".debug_frame",
-	".derived", ".gopclntab", ".gofunc", ".probes",	      ".walker",   ".offsets",
+	".info",      ".eh_frame_hdr", ".eh_frame", ".debug_frame", ".derived",
+	".gopclntab", ".gofunc",       ".probes",   ".walker",	    ".offsets",
 };
 
 struct segment {
@@ -55,6 +54,7 @@ struct allocator_info {
 struct tables_info {
 	struct debug_id debug_id;
 	struct runtime_info runtime;
+	uint64_t symbols_at, symbol_count; /* struct symbol, ascending and disjoint */
 	uint64_t entry;
 	uint64_t go_text; /* what the addresses in pclntab count from */
 	uint8_t has_dwarf;

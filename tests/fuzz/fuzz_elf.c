@@ -40,7 +40,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	    !extract(elf, NULL, &builder, &error))
 		check(&builder);
 	vec_free(&builder.symbols);
-	vec_free(&builder.names);
+	arena_free(&builder.names);
 	elf_end(elf);
 	return 0;
 }

@@ -49,12 +49,6 @@ static PRINTF_LIKE(2) bool refuse(struct probe_search *search, const char *forma
 	return false;
 }
 
-static const char *name_of(const struct tables_builder *builder,
-			   const struct builder_symbol *symbol)
-{
-	return builder->names.at + symbol->symbol.name;
-}
-
 /* The role of a function that the file defines. */
 static enum pyroprof_role role_of(const struct probe_search *search, const char *name)
 {
@@ -74,7 +68,7 @@ static bool find_families(struct probe_search *search)
 	enum family family;
 
 	vec_for_each(symbol, &search->builder->symbols) {
-		enum pyroprof_role role = allocator_role(name_of(search->builder, symbol), &family);
+		enum pyroprof_role role = allocator_role(symbol->name, &family);
 
 		allocates[family] |= role == PYROPROF_ROLE_MALLOC;
 		frees[family] |= role == PYROPROF_ROLE_FREE;
@@ -150,8 +144,7 @@ static bool is_named(const struct probe_search *search, struct binding function,
 	if (function.name)
 		return test(function.name);
 	vec_for_each(symbol, &search->builder->symbols) {
-		if (symbol->symbol.start == function.address &&
-		    test(name_of(search->builder, symbol)))
+		if (symbol->start == function.address && test(symbol->name))
 			return true;
 	}
 	return false;
@@ -305,10 +298,10 @@ static bool find_probes(struct probe_search *search)
 	search->has_idle_hooks = elf_file_symbol(search->elf, "__malloc_hook", NULL) ||
 				 search->families[FAMILY_TCMALLOC];
 	vec_for_each(symbol, &search->builder->symbols) {
-		enum pyroprof_role role = role_of(search, name_of(search->builder, symbol));
+		enum pyroprof_role role = role_of(search, symbol->name);
 
 		if (role != NO_ROLE && search->probes.len <= PYROPROF_MAX_PROBES)
-			add_entry(search, symbol->symbol.start, role);
+			add_entry(search, symbol->start, role);
 	}
 	while (clear && search->pending.len) {
 		clear = follow(search, search->pending.at[--search->pending.len]);
@@ -358,7 +351,7 @@ static uint32_t bit_of_callee(uint64_t address, struct instruction one, const st
 }
 
 /* Returns the bits of the functions that @caller calls, of those in @unseen (names by address). */
-static uint32_t find_calls(const struct probe_search *search, const struct symbol *caller,
+static uint32_t find_calls(const struct probe_search *search, const struct builder_symbol *caller,
 			   const struct table *unseen)
 {
 	struct reader code = elf_file_at(search->elf, caller->start);
@@ -386,9 +379,9 @@ static void find_unseen(struct probe_search *search)
 	struct table unseen = { 0 };
 
 	vec_for_each(entry, &builder->symbols) {
-		const char *name = name_of(builder, entry);
+		const char *name = entry->name;
 		uint32_t bit = allocator_roleless_bit(name);
-		const uint64_t *start = &entry->symbol.start;
+		const uint64_t *start = &entry->start;
 
 		if (!bit || (bit & STANDARD_ROLELESS && reaches_entry(search, *start, CALL_DEPTH)))
 			continue;
@@ -396,13 +389,12 @@ static void find_unseen(struct probe_search *search)
 		table_put(&unseen, start, sizeof(*start), (char *)name);
 	}
 	vec_for_each(entry, &builder->symbols) {
-		const char *name = name_of(builder, entry);
+		const char *name = entry->name;
 
-		if (unseen.count && entry->rank <= RANK_LOCAL && !(entry->symbol.size & UNSIZED) &&
+		if (unseen.count && entry->rank <= RANK_LOCAL && !(entry->size & UNSIZED) &&
 		    !allocator_owns(name) && !allocator_roleless_bit(name) &&
 		    role_of(search, name) == NO_ROLE)
-			builder->info.allocator.called |=
-				find_calls(search, &entry->symbol, &unseen);
+			builder->info.allocator.called |= find_calls(search, entry, &unseen);
 	}
 	table_free(&unseen);
 }
@@ -450,8 +442,7 @@ static void find_stripped(struct probe_search *search)
 	    (!is_static && !has_text(imports, "madvise", "")))
 		return;
 	vec_for_each(symbol, &search->builder->symbols) {
-		if (symbol->rank == RANK_LOCAL ||
-		    !strcmp(name_of(search->builder, symbol), "PyObject_Malloc"))
+		if (symbol->rank == RANK_LOCAL || !strcmp(symbol->name, "PyObject_Malloc"))
 			return;
 	}
 	texts = elf_file_contents(elf_file_section(elf, ".rodata"), &address);

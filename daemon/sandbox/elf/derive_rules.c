@@ -13,12 +13,14 @@
 
 #include "base/arena.h"
 #include "base/table.h"
+#include "sandbox/elf/address_sort.h"
 #include "sandbox/elf/stack_frame.h"
 
 #define SMALLEST_GAP 32 /* a smaller gap holds padding, or a stub that needs no rule */
 #define CODE_MAX (32 * MIB)
 #define STEPS_PER_BYTE 4
 #define PROLOGUE_MAX 128
+#define PAGE_OUT_EVERY (4 * MIB) /* of code */
 
 /* The marks on each byte of a gap, which is a range of code that no unwind table covers. */
 #define MARK_ENTRY 1 /* it has a symbol, or is called */
@@ -299,10 +301,9 @@ static void trace(struct tracer *tracer, uint64_t address, struct stack_frame fr
 static void mark_symbols(struct tracer *tracer, const struct tables_builder *builder)
 {
 	vec_for_each(entry, &builder->symbols) {
-		if ((!(entry->symbol.size & UNSIZED) || entry->rank < RANK_LOCAL) &&
-		    gap_at(tracer, entry->symbol.start) &&
-		    !strstr(builder->names.at + entry->symbol.name, ".cold"))
-			mark(tracer, entry->symbol.start, MARK_ENTRY);
+		if ((!(entry->size & UNSIZED) || entry->rank < RANK_LOCAL) &&
+		    gap_at(tracer, entry->start) && !strstr(entry->name, ".cold"))
+			mark(tracer, entry->start, MARK_ENTRY);
 	}
 }
 
@@ -452,7 +453,13 @@ static void add_gap(struct tracer *tracer, Elf *elf, uint64_t start, uint64_t en
 static void add_gaps(struct tracer *tracer, Elf *elf, const covered_list *covered, uint64_t start,
 		     uint64_t end)
 {
+	uint64_t paged_out_at = start;
+
 	vec_for_each(code, covered) {
+		if (start >= paged_out_at + PAGE_OUT_EVERY) {
+			elf_file_page_out();
+			paged_out_at = start;
+		}
 		if (code->end <= start || code->start >= end ||
 		    (code->is_blank && grows_stack(tracer, elf, code)))
 			continue;
@@ -460,12 +467,6 @@ static void add_gaps(struct tracer *tracer, Elf *elf, const covered_list *covere
 		start = code->end;
 	}
 	add_gap(tracer, elf, start, end);
-}
-
-static int compare_ranges(const void *a, const void *b)
-{
-	return compare_u64(((const struct covered_range *)a)->start,
-			   ((const struct covered_range *)b)->start);
 }
 
 static void find_gaps(struct tracer *tracer, Elf *elf, covered_list *covered,
@@ -482,7 +483,7 @@ static void find_gaps(struct tracer *tracer, Elf *elf, covered_list *covered,
 					    in->address + offset + info->runtime.builtins.size,
 					    .is_blank = false });
 	}
-	vec_sort(covered, compare_ranges);
+	vec_sort_by_start(covered);
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
 		if (gelf_getshdr(section, &header) && header.sh_flags & SHF_EXECINSTR &&
 		    !starts_with(elf_file_section_name(elf, &header), ".plt"))

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
 #include <unistd.h>
 #include <zlib.h>
 #ifdef WITH_ZSTD
@@ -15,6 +17,9 @@
 
 #define COMPRESSED_BY_ZSTD 2 /* ELFCOMPRESS_ZSTD, which older headers lack */
 #define GNU_PREFIX ".zdebug_"
+#define PAGE_OUT_FROM (8 * MIB) /* for a smaller file, it saves less than it costs */
+
+static VEC(struct iovec) pageable;
 
 static Elf *checked(Elf *elf, struct error *error)
 {
@@ -35,15 +40,42 @@ Elf *elf_file_open(int fd, struct error *error)
 	return checked(elf_begin(fd, ELF_C_READ_MMAP, NULL), error);
 }
 
-Elf *elf_file_unpack(int fd, struct error *error)
+static bool is_packed(int fd)
 {
 	char magic[SELFMAG];
 
-	if (pread(fd, magic, SELFMAG, 0) != SELFMAG || !memcmp(magic, ELFMAG, SELFMAG))
+	return pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) != 0;
+}
+
+Elf *elf_file_unpack(int fd, struct error *error)
+{
+	if (!is_packed(fd))
 		return elf_file_open(fd, error);
 	/* zlib reads from the descriptor's offset, which an earlier sandbox has moved. */
 	lseek(fd, 0, SEEK_SET);
 	return checked(dwelf_elf_begin(fd), error);
+}
+
+void elf_file_allow_page_out(Elf *elf, int fd)
+{
+	size_t size = 0;
+	char *bytes = elf ? elf_rawfile(elf, &size) : NULL;
+	void *page;
+
+	/* A file that is packed, or cannot be mapped, is in the heap, where it would be lost. */
+	if (size < PAGE_OUT_FROM || is_packed(fd))
+		return;
+	page = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fd, 0);
+	if (page == MAP_FAILED)
+		return;
+	munmap(page, 1);
+	vec_push(&pageable, { bytes, size });
+}
+
+void elf_file_page_out(void)
+{
+	vec_for_each(file, &pageable)
+		madvise(file->iov_base, file->iov_len, MADV_DONTNEED);
 }
 
 Elf *elf_file_vdso(struct error *error)
@@ -270,6 +302,7 @@ bool elf_file_each_symbol(Elf *elf, symbol_visitor *visit, void *context)
 	for (size_t t = 0; t < ARRAY_SIZE(tables); t++) {
 		Elf_Data *data = elf_file_table(elf, tables[t], &header);
 
+		elf_file_page_out();
 		for (int i = 0; gelf_getsym(data, i, &found); i++) {
 			/* Functions are most of a table, and builder_function() finds them. */
 			if (found.st_shndx && GELF_ST_TYPE(found.st_info) != STT_FUNC &&

@@ -16,6 +16,12 @@ Elf *elf_file_open(int fd, struct error *error);
 /* The same for a debug file, which may be compressed as a whole by gzip, bzip2, xz or zstd. */
 Elf *elf_file_unpack(int fd, struct error *error);
 
+/* Lets elf_file_page_out() act on @elf, which must then never be changed or closed. */
+void elf_file_allow_page_out(Elf *elf, int fd);
+
+/* Drops large files' pages from our resident set, so that those of each step do not add up. */
+void elf_file_page_out(void);
+
 /* Opens our own vDSO, which is also that of every 64-bit process. */
 Elf *elf_file_vdso(struct error *error);
 

@@ -19,7 +19,7 @@ struct kernel_module {
 static void close_module(struct tables_builder *builder, const struct kernel_module *module)
 {
 	if (module->last && module->name[0])
-		builder->symbols.at[module->last - 1].symbol.size -=
+		builder->symbols.at[module->last - 1].size -=
 			LONGEST_FUNCTION - LONGEST_LAST_FUNCTION;
 }
 
@@ -34,8 +34,7 @@ static void track_module(struct tables_builder *builder, struct kernel_module *m
 		close_module(builder, module);
 		snprintf(module->name, sizeof(module->name), "%s", name);
 		module->last = added;
-	} else if (!module->last ||
-		   symbols[added - 1].symbol.start > symbols[module->last - 1].symbol.start) {
+	} else if (!module->last || symbols[added - 1].start > symbols[module->last - 1].start) {
 		module->last = added;
 	}
 }
@@ -79,7 +78,8 @@ static void read_line(char *line, struct tables_builder *builder, struct kernel_
 		text->size = address;
 	if ((type != 't' && type != 'T' && type != 'w' && type != 'W') || is_marker(name))
 		return;
-	builder_add_symbol(builder, address, 0, address + LONGEST_FUNCTION, name,
+	builder_add_symbol(builder, address, 0, address + LONGEST_FUNCTION,
+			   arena_text(&builder->names, name),
 			   type == 'T' || type == 'W' ? RANK_GLOBAL : RANK_LOCAL);
 	if (tab || module->name[0])
 		track_module(builder, module, tab ? tab + 1 : "");

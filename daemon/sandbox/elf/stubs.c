@@ -214,32 +214,28 @@ static void name_stubs(Elf_Scn *section, const struct table *slots, struct table
 		char *name = target ? xasprintf("%s@plt", target) : NULL;
 
 		if (name)
-			builder_add_symbol(builder, address, before - code.left, 0, name,
-					   RANK_DERIVED);
+			builder_add_symbol(builder, address, before - code.left, 0,
+					   arena_adopt(&builder->names, name), RANK_DERIVED);
 		address += before - code.left;
-		free(name);
 	}
 }
 
 static void follow_vdso_entries(Elf *elf, struct tables_builder *builder)
 {
 	for (size_t i = 0, count = builder->symbols.len; i < count; i++) {
-		struct symbol entry = builder->symbols.at[i].symbol;
-		const char *name = builder->names.at + entry.name;
+		const struct builder_symbol entry = builder->symbols.at[i];
 		struct reader code;
 		uint64_t body;
-		char *copy;
 
-		if (!starts_with(name, VDSO_PREFIX))
+		if (!starts_with(entry.name, VDSO_PREFIX))
 			continue;
 		code = elf_file_at(elf, entry.start);
 		code.left = MIN(code.left, entry.size);
 		body = jump_target(code, entry.start);
 		if (!body)
 			continue;
-		copy = xasprintf("%s", name + strlen(VDSO_PREFIX));
-		builder_add_symbol(builder, body, 0, body + 1, copy, RANK_DERIVED);
-		free(copy);
+		builder_add_symbol(builder, body, 0, body + 1, entry.name + strlen(VDSO_PREFIX),
+				   RANK_DERIVED);
 	}
 }
 

@@ -15,44 +15,91 @@ static enum rank rank_of(const GElf_Sym *symbol)
 	return GELF_ST_BIND(symbol->st_info) == STB_WEAK ? RANK_WEAK : RANK_GLOBAL;
 }
 
-static void read_table(Elf *elf, Elf_Scn *section, const GElf_Shdr *table,
+/* Tells one set of exported functions from another, without reading their names. */
+struct exports {
+	uint64_t count, sum;
+};
+
+static bool is_exported(const GElf_Sym *symbol)
+{
+	return symbol->st_size && rank_of(symbol) != RANK_LOCAL;
+}
+
+/* Assembly symbols often have no type or size, and only a full symbol table shows where they end.
+ */
+static bool is_code(Elf *elf, const GElf_Shdr *table, const GElf_Sym *symbol, GElf_Shdr *owner)
+{
+	int type = GELF_ST_TYPE(symbol->st_info);
+
+	return (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE) &&
+	       (symbol->st_size || table->sh_type == SHT_SYMTAB) &&
+	       gelf_getshdr(elf_getscn(elf, symbol->st_shndx), owner) &&
+	       owner->sh_flags & SHF_EXECINSTR &&
+	       symbol->st_value - owner->sh_addr < owner->sh_size;
+}
+
+static void add_export(struct exports *exports, uint64_t start, uint64_t size)
+{
+	exports->count++;
+	exports->sum += start * (2 * size + 1);
+}
+
+/* Whether the table's exported functions are those that .dynsym has given, as is usual. */
+static bool repeats_exports(Elf *elf, Elf_Data *data, const GElf_Shdr *table,
+			    const struct tables_builder *builder)
+{
+	struct exports known = { 0 }, listed = { 0 };
+	GElf_Shdr owner;
+	GElf_Sym symbol;
+
+	vec_for_each(entry, &builder->symbols) {
+		if (entry->rank < RANK_LOCAL)
+			add_export(&known, entry->start, entry->size);
+	}
+	for (int i = (int)table->sh_info; known.count && gelf_getsym(data, i, &symbol); i++) {
+		if (is_exported(&symbol) && is_code(elf, table, &symbol, &owner))
+			add_export(&listed, symbol.st_value, symbol.st_size);
+	}
+	return known.count && known.count == listed.count && known.sum == listed.sum;
+}
+
+/* Returns whether the table has any function. */
+static bool read_table(Elf *elf, Elf_Scn *section, const GElf_Shdr *table,
 		       struct tables_builder *builder)
 {
 	Elf_Data *data = elf_getdata(section, NULL);
+	bool skips_exports = repeats_exports(elf, data, table, builder);
+	size_t before = builder->symbols.len;
 	GElf_Shdr owner;
 	GElf_Sym symbol;
 
 	for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
-		const char *name = elf_strptr(elf, table->sh_link, symbol.st_name);
-		int type = GELF_ST_TYPE(symbol.st_info);
+		const char *name;
 
-		/*
-		 * Assembly symbols often have no type or size, and only a full symbol table shows
-		 * where they end. On arm64, a name like $x only separates code from data.
-		 */
-		if (!name || !*name || (*name == '$' && type == STT_NOTYPE) ||
-		    (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) ||
-		    (!symbol.st_size && table->sh_type != SHT_SYMTAB) ||
-		    !gelf_getshdr(elf_getscn(elf, symbol.st_shndx), &owner) ||
-		    !(owner.sh_flags & SHF_EXECINSTR) ||
-		    symbol.st_value - owner.sh_addr >= owner.sh_size)
+		if ((skips_exports && is_exported(&symbol)) ||
+		    !is_code(elf, table, &symbol, &owner))
 			continue;
-		builder_add_symbol(builder, symbol.st_value, symbol.st_size,
-				   owner.sh_addr + owner.sh_size, name, rank_of(&symbol));
+		name = elf_strptr(elf, table->sh_link, symbol.st_name);
+		/* On arm64, a name like $x only separates code from data. */
+		if (name && *name && (*name != '$' || GELF_ST_TYPE(symbol.st_info) != STT_NOTYPE))
+			builder_add_symbol(builder, symbol.st_value, symbol.st_size,
+					   owner.sh_addr + owner.sh_size, name, rank_of(&symbol));
 	}
+	elf_file_page_out();
+	return skips_exports || builder->symbols.len > before;
 }
 
 static bool read_tables(Elf *elf, Elf64_Word type, struct tables_builder *builder)
 {
-	size_t before = builder->symbols.len;
 	Elf_Scn *section = NULL;
 	GElf_Shdr header;
+	bool any = false;
 
 	while ((section = elf_nextscn(elf, section))) {
 		if (gelf_getshdr(section, &header) && header.sh_type == type)
-			read_table(elf, section, &header, builder);
+			any |= read_table(elf, section, &header, builder);
 	}
-	return builder->symbols.len > before;
+	return any;
 }
 
 static Elf *open_mini_debug_info(Elf *elf, struct error *error)

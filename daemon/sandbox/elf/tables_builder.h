@@ -2,6 +2,7 @@
 /* Collects a file's extracted tables, and writes them. Sandbox only, so nothing is ever freed. */
 #pragma once
 
+#include "base/arena.h"
 #include "base/vec.h"
 #include "model/tables_format.h"
 
@@ -18,8 +19,10 @@ enum rank {
 #define UNSIZED (UINT32_C(1) << 31)
 
 struct builder_symbol {
-	struct symbol symbol;
+	uint64_t start;
+	uint32_t size;
 	enum rank rank;
+	const char *name;
 };
 
 struct tables_builder {
@@ -31,12 +34,12 @@ struct tables_builder {
 		uint64_t address;
 	} parts[PART_COUNT];
 	VEC(struct builder_symbol) symbols;
-	VEC(char) names;
+	struct arena names; /* those that are not in the file */
 };
 
 /*
  * A symbol with no @size takes that of another at its address, or else ends at the next one or at
- * @limit. Any version is dropped from @name.
+ * @limit. @name is borrowed, and any version is dropped from it.
  */
 void builder_add_symbol(struct tables_builder *builder, uint64_t start, uint64_t size,
 			uint64_t limit, const char *name, enum rank rank);

@@ -112,6 +112,7 @@ static void extract_tables(Elf *elf, Elf *debug, const GElf_Phdr *eh_frame_hdr,
 
 	copy_eh_frame(elf, eh_frame_hdr, builder);
 	add_extents(elf, builder, &covered);
+	elf_file_page_out();
 	if (!builder->info.is_32bit && go_module_read(elf, builder, &go, error))
 		cover_go_code(&go, &covered);
 	else if (!copy_section(builder, PART_DEBUG_FRAME, elf, ".debug_frame"))
@@ -120,10 +121,13 @@ static void extract_tables(Elf *elf, Elf *debug, const GElf_Phdr *eh_frame_hdr,
 		stubs_name(elf, builder);
 		if (!builder->without_allocator)
 			allocator_find_probes(elf, builder);
+		elf_file_page_out();
 		runtimes_inspect(elf, builder);
+		elf_file_page_out();
 	}
 	derive_rules(elf, &covered, builder);
 	vec_free(&covered);
+	elf_file_page_out();
 }
 
 int extract(Elf *elf, Elf *debug, struct tables_builder *builder, struct error *error)

@@ -55,6 +55,8 @@ int job_extract_tables(void *state, struct error *error)
 		elf = job->binary_fd < 0 ? elf_file_vdso(error) : open_binary(job, error);
 		elf_file_inflate(elf, elf_file_section(elf, ".debug_frame"));
 		elf_file_inflate(debug, elf_file_section(debug, ".debug_frame"));
+		elf_file_allow_page_out(elf, job->binary_fd);
+		elf_file_allow_page_out(debug, job->debug_fd);
 		if (!elf || extract(elf, debug, &builder, error))
 			return -1;
 	}

@@ -274,13 +274,13 @@ static uint64_t find_evaluator(struct walker_program *steps)
 	vec_for_each(entry, &steps->builder->symbols) {
 		size_t count = 0;
 
-		if (entry->rank != RANK_NAMELESS || entry->symbol.size < EVALUATOR_SIZE_MIN)
+		if (entry->rank != RANK_NAMELESS || entry->size < EVALUATOR_SIZE_MIN)
 			continue;
 		vec_for_each(one, &all)
-			count += one->r_addend - entry->symbol.start < entry->symbol.size;
+			count += one->r_addend - entry->start < entry->size;
 		if (count > most) {
 			most = count;
-			best = entry->symbol.start;
+			best = entry->start;
 		}
 	}
 	vec_free(&all);

@@ -20,6 +20,7 @@ void runtimes_inspect(Elf *elf, struct tables_builder *builder)
 			continue;
 		in_group(&steps)
 			inspectors[i](&steps);
+		elf_file_page_out();
 		if (runtime_of(i) && (steps.all.len > before || builder->parts[PART_OFFSETS].size))
 			info->language = i;
 	}

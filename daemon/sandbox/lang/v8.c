@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include "lang/v8/v8.h"
+#include "sandbox/elf/address_sort.h"
 #include "sandbox/lang/walker_program.h"
 
 #define OLDEST 1002 /* Node.js 18's */
@@ -102,24 +103,18 @@ static void fill_gaps(struct v8_offsets *at)
 		at->bytecode_data = 54;
 }
 
-static int compare_starts(const void *left, const void *right)
-{
-	return compare_u64(((const struct symbol *)left)->start,
-			   ((const struct symbol *)right)->start);
-}
-
 /* A stripped file does not name the builtins, but they are its one long range with no FDE. */
 static struct extent find_builtins(const struct tables_builder *builder,
 				   struct address_range *addresses)
 {
-	VEC(struct symbol) covered = { 0 };
+	VEC(struct builder_symbol) covered = { 0 };
 	struct extent best = { 0, BUILTINS_LEAST };
 
 	vec_for_each(entry, &builder->symbols) {
 		if (entry->rank == RANK_NAMELESS)
-			vec_push(&covered, entry->symbol);
+			vec_push(&covered, *entry);
 	}
-	vec_sort(&covered, compare_starts);
+	vec_sort_by_start(&covered);
 	for (size_t i = 1; i < covered.len; i++) {
 		uint64_t from = covered.at[i - 1].start + covered.at[i - 1].size;
 		const struct segment *segment = builder_segment(builder, from);

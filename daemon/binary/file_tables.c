@@ -110,6 +110,7 @@ void tables_release(struct file_tables *tables)
 		munmap(tables->bytes, tables->size);
 	tables_release(tables->fetched);
 	table_free(&tables->lines);
+	table_free(&tables->demangled);
 	table_free(&tables->texts);
 	arena_free(&tables->names);
 	free(tables);

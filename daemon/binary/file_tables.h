@@ -24,7 +24,7 @@ struct file_tables {
 	bool runtime_warned; /* of info.runtime.problem */
 
 	/* Only for the thread that symbolizes: the cache of symbolize/address_lines.c. */
-	struct table lines, texts;
+	struct table lines, demangled, texts;
 	struct arena names;
 	struct file_tables *fetched; /* from debuginfod's debug file, with a reference; or NULL */
 	bool dwarf_failed;

@@ -10,7 +10,7 @@
 #define MAX_INLINED 256
 #define MAX_GO_INLINED 64
 
-/* Even one address inflates all the DWARF, so the next read waits this many times as long. */
+/* Even one address may inflate all the DWARF, so the next read waits this many times as long. */
 #define PAUSE_FOR_MOST 20 /* if most of the addresses are new */
 #define PAUSE_FOR_FEW 1000
 #define LONGEST_TOOK_NS (15 * NS_PER_SEC)
@@ -22,11 +22,6 @@ struct lines_query {
 	bool permanent; /* the file is to blame, so another try would fail too */
 	struct error problem;
 };
-
-const struct address_lines *address_lines_of(const struct file_tables *tables, uint64_t address)
-{
-	return table_get(&tables->lines, &address, sizeof(address));
-}
 
 const char *symbol_of(const struct file_tables *tables, uint64_t address, uint64_t *start)
 {
@@ -59,23 +54,42 @@ static int compare_addresses(const void *a, const void *b)
 	return compare_u64(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-static bool has_lines(const struct file_tables *tables, uint64_t address)
+static const struct address_lines *demangled(const struct file_tables *tables, const char *symbol)
 {
-	const struct address_lines *entry = address_lines_of(tables, address);
-
-	return entry && entry->from_dwarf;
+	return table_get(&tables->demangled, &(uint64_t){ (uintptr_t)symbol }, sizeof(uint64_t));
 }
 
+const struct address_lines *address_lines_of(const struct file_tables *tables, uint64_t address)
+{
+	const struct address_lines *entry = table_get(&tables->lines, &address, sizeof(address));
+
+	return entry || !tables->demangled.count ? entry
+						 : demangled(tables, symbol_at(tables, address));
+}
+
+static bool has_lines(const struct file_tables *tables, uint64_t address)
+{
+	return table_get(&tables->lines, &address, sizeof(address));
+}
+
+/* Without DWARF, one address stands for its whole function. */
 static void keep_uncached(const struct file_tables *tables, address_list *addresses,
 			  bool with_dwarf)
 {
+	const char *last = NULL;
 	size_t kept = 0;
 
 	vec_for_each(address, addresses) {
-		if (with_dwarf ? !has_lines(tables, *address)
-			       : !address_lines_of(tables, *address) &&
-					 is_mangled(symbol_at(tables, *address)))
-			addresses->at[kept++] = *address;
+		if (has_lines(tables, *address))
+			continue;
+		if (!with_dwarf) {
+			const char *symbol = symbol_at(tables, *address);
+
+			if (symbol == last || !is_mangled(symbol) || demangled(tables, symbol))
+				continue;
+			last = symbol;
+		}
+		addresses->at[kept++] = *address;
 	}
 	addresses->len = kept;
 	vec_sort(addresses, compare_addresses);
@@ -114,15 +128,12 @@ static const char *read_text(struct file_tables *tables, struct reader *answer)
 	return kept;
 }
 
-static struct address_lines *lines_new(struct file_tables *tables, uint64_t address, uint32_t count,
-				       bool from_dwarf)
+static struct address_lines *lines_new(struct file_tables *tables, uint64_t key, uint32_t count)
 {
 	struct address_lines *entry =
 		arena_alloc(&tables->names, sizeof(*entry) + count * sizeof(*entry->lines));
 
-	*entry = (struct address_lines){ .address = address,
-					 .count = count,
-					 .from_dwarf = from_dwarf };
+	*entry = (struct address_lines){ .key = key, .count = count };
 	return entry;
 }
 
@@ -135,7 +146,8 @@ static void read_lines(const struct lines_query *query, uint64_t address, struct
 	answer->failed |= !count || count > MAX_INLINED;
 	if (answer->failed)
 		return;
-	entry = lines_new(tables, address, count, query->with_dwarf);
+	entry = lines_new(
+		tables, query->with_dwarf ? address : (uintptr_t)symbol_at(tables, address), count);
 	for (struct profile_line *line = entry->lines; count--; line++) {
 		line->line = reader_u32(answer);
 		line->start_line = reader_u32(answer);
@@ -144,7 +156,8 @@ static void read_lines(const struct lines_query *query, uint64_t address, struct
 		line->file = read_text(tables, answer);
 	}
 	if (!answer->failed)
-		table_put(&tables->lines, &entry->address, sizeof(address), entry);
+		table_put(query->with_dwarf ? &tables->lines : &tables->demangled, &entry->key,
+			  sizeof(entry->key), entry);
 }
 
 static void on_reply(void *context, const struct helper_reply *reply, int fd)
@@ -239,14 +252,14 @@ static bool add_go_lines(struct file_tables *tables, uint64_t address)
 
 	if (!count)
 		return false;
-	entry = lines_new(tables, address, count, true);
+	entry = lines_new(tables, address, count);
 	for (size_t i = 0; i < count; i++)
 		entry->lines[i] = (struct profile_line){ .name = lines[i].name,
 							 .system_name = lines[i].name,
 							 .file = lines[i].file,
 							 .line = lines[i].line,
 							 .start_line = lines[i].start_line };
-	table_put(&tables->lines, &entry->address, sizeof(address), entry);
+	table_put(&tables->lines, &entry->key, sizeof(entry->key), entry);
 	return true;
 }
 

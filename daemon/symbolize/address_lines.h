@@ -18,9 +18,8 @@ enum lines_wanted {
 };
 
 struct address_lines {
-	uint64_t address;
+	uint64_t key; /* the address; or without DWARF, where the function's symbol is in memory */
 	uint32_t count;
-	bool from_dwarf;
 	struct profile_line lines[]; /* the innermost first; a name may be empty */
 };
 

@@ -22,9 +22,10 @@ static bool location_is_unnamed(const struct interval_location *location)
 	if (location->mapping->kind != BINARY_FILE || !segment)
 		return false;
 	address = segment_address(segment, location->frame.offset);
+	if (*(symbol_of(tables, address, &start) ?: ""))
+		return false;
 	known = address_lines_of(tables, address);
-	return !*(symbol_of(tables, address, &start) ?: "") &&
-	       !(known && *known->lines[known->count - 1].name);
+	return !known || !*known->lines[known->count - 1].name;
 }
 
 /* A debug file has its program's segments, though not at the same offsets. */

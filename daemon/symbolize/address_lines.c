@@ -13,6 +13,8 @@
 /* Even one address may inflate all the DWARF, so the next read waits this many times as long. */
 #define PAUSE_FOR_MOST 20 /* if most of the addresses are new */
 #define PAUSE_FOR_FEW 1000
+#define PAUSE_FOR_FEW_IF_QUICK 3000 /* but no more than QUICK_PAUSE_MAX_NS */
+#define QUICK_PAUSE_MAX_NS (60 * NS_PER_SEC)
 #define LONGEST_TOOK_NS (15 * NS_PER_SEC)
 
 struct lines_query {
@@ -277,13 +279,16 @@ static void find_go_lines(struct file_tables *tables, address_list *addresses)
 
 static bool dwarf_is_due(const struct file_tables *tables, const address_list *addresses)
 {
+	uint64_t took = tables->dwarf_took;
+	uint64_t pause =
+		MAX(took * PAUSE_FOR_FEW, MIN(took * PAUSE_FOR_FEW_IF_QUICK, QUICK_PAUSE_MAX_NS));
 	size_t fresh = 0;
 
 	vec_for_each(address, addresses)
 		fresh += !has_lines(tables, *address);
-	return fresh && now_ns() - tables->dwarf_read_at >=
-				tables->dwarf_took * (2 * fresh > addresses->len ? PAUSE_FOR_MOST
-										 : PAUSE_FOR_FEW);
+	if (2 * fresh > addresses->len)
+		pause = took * PAUSE_FOR_MOST;
+	return fresh && now_ns() - tables->dwarf_read_at >= pause;
 }
 
 void address_lines_find(struct pool *pool, const struct interval_mapping *mapping,

@@ -51,12 +51,16 @@ def our_stacks(path: str) -> list[tuple[list[str], int]]:
     return [(stack.split(";")[1:], int(weight)) for stack, weight in rows]
 
 
+def script_stacks(path: str) -> list[tuple[list[str], int]]:
+    return [
+        (re.findall(r"^\t *\w+ (.*)", text, re.MULTILINE)[::-1], 1)
+        for text in Path(path).read_text().strip().split("\n\n")
+    ]
+
+
 def perf_cost(record: Usage, path: str) -> Cost:
     script = Watched(["perf", "script", "--no-inline", "-i", path], "script").finish()
-    stacks = [
-        (re.findall(r"^\t *\w+ (.*)", text, re.MULTILINE)[::-1], 1)
-        for text in Path("script").read_text().strip().split("\n\n")
-    ]
+    stacks = script_stacks("script")
     os.unlink(path)
     microseconds = (record.seconds + script.seconds) / len(stacks) * 1e6
     return Cost(microseconds, max(record.megabytes, script.megabytes), whole_share(stacks))

@@ -1,13 +1,24 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "aggregate/interval.h"
+#include "model/labels.h"
+#include "pprof/pprof.h"
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #define MAX_WARNINGS 10
 #define MAX_NOTES 20
+
+/* The profile that is made of an interval takes about as much again, and so may the next one. */
+#define FULL_SIZE (24 * MIB)
+
+/* These leave room for the tables, and for an estimate that is a fifth too low. */
+#define FULL_ENCODED_SIZE (PPROF_UNZIPPED_MAX / 100 * 62)
+#define ENCODED_SIZE_MAX (PPROF_UNZIPPED_MAX / 100 * 70)
+
+#define ENTRY_SIZE 256 /* of a location or the like, with its names in the profile */
+#define OWNER_LABELS 3 /* pid, comm and thread_name */
+#define CUT_DEPTH 4
 
 static uint32_t intern_labels(struct interval *interval, const packed_pairs *labels)
 {
@@ -18,6 +29,10 @@ static uint32_t intern_labels(struct interval *interval, const packed_pairs *lab
 		set->packed.at = arena_copy(&interval->arena, labels->at, labels->len);
 		set->packed.len = labels->len;
 		set->index = interval->label_sets.len;
+		vec_for_each(byte, labels)
+			set->count += !*byte;
+		set->count /= 2;
+		interval->entries_size += ENTRY_SIZE + 2 * labels->len;
 		vec_push(&interval->label_sets, set);
 		table_put(&interval->label_index, set->packed.at, labels->len, set);
 	}
@@ -34,31 +49,43 @@ static struct interval_mapping *intern_mapping(struct interval *interval,
 		mapping = arena_alloc(&interval->arena, sizeof(*mapping));
 		mapping->version = version;
 		mapping->index = interval->mappings.len;
+		interval->entries_size += ENTRY_SIZE;
 		vec_push(&interval->mappings, mapping);
 		table_put(&interval->mapping_index, &mapping->version, sizeof(void *), mapping);
 	}
 	return mapping;
 }
 
-static uint32_t intern_location(struct interval *interval, const struct frame *frame)
+static uint32_t add_location(struct interval *interval, const struct frame *frame)
 {
-	struct interval_location *location =
-		table_get(&interval->location_index, frame, sizeof(*frame));
+	struct interval_location *location = arena_alloc(&interval->arena, sizeof(*location));
 
-	if (!location) {
-		location = arena_alloc(&interval->arena, sizeof(*location));
-		*location = (struct interval_location){ *frame,
-							intern_mapping(interval, frame->version),
-							interval->locations.len };
-		vec_push(&interval->locations, location);
-		table_put(&interval->location_index, &location->frame, sizeof(*frame), location);
-	}
-	return location->index;
+	*location = (struct interval_location){ *frame, intern_mapping(interval, frame->version),
+						interval->locations.len };
+	vec_push(&interval->locations, location);
+	interval->entries_size += ENTRY_SIZE;
+	return interner_add_fixed(&interval->location_index, frame, sizeof(*frame));
 }
 
-static size_t stack_size(size_t depth)
+/* Returns the stack's index. Without @may_add, that of a new stack is INTERNER_NONE. */
+static uint32_t intern_stack(struct interval *interval, const struct trace *trace, bool may_add)
 {
-	return roundup(sizeof(struct stack) + depth * sizeof(uint32_t), sizeof(uint64_t));
+	size_t size = sizeof(struct stack) + trace->key.depth * sizeof(uint32_t);
+	struct stack *stack = (struct stack *)vec_reserve(&interval->key, size / sizeof(uint32_t));
+
+	stack->key = trace->key;
+	for (size_t i = 0; i < trace->key.depth; i++) {
+		const struct frame *frame = &trace->frames[i];
+		uint32_t index =
+			interner_find_fixed(&interval->location_index, frame, sizeof(*frame));
+
+		if (index == INTERNER_NONE && !may_add)
+			return index;
+		stack->locations[i] =
+			index == INTERNER_NONE ? add_location(interval, frame) : index;
+	}
+	return may_add ? intern(&interval->stacks, stack, size)
+		       : interner_find(&interval->stacks, stack, size);
 }
 
 struct interval *interval_of(struct interval *first, enum profile_type type)
@@ -72,7 +99,6 @@ struct trace trace_of(const struct owner *owner, const packed_pairs *labels,
 		      const struct walk *walk, enum walk_end end)
 {
 	const struct stack_key key = {
-		.owner = *owner,
 		.depth = walk->frames->len,
 		.kernel_depth = walk->sample->kernel_depth,
 		.kernel_cut = walk->sample->kernel_cut,
@@ -80,32 +106,88 @@ struct trace trace_of(const struct owner *owner, const packed_pairs *labels,
 		.hints = walk->sample->hints,
 	};
 
-	return (struct trace){ key, labels, walk->frames->at, walk->unnamed };
+	return (struct trace){ key, *owner, labels, walk->frames->at, walk->unnamed };
 }
 
 void interval_add(struct interval *interval, const struct trace *trace, struct amount amount)
 {
-	struct stack_key key = trace->key;
-	struct stack *stack;
-	size_t size;
+	const struct labeled_owner owner = { trace->owner, intern_labels(interval, trace->labels) };
+	const struct interval_sample sample = {
+		intern_stack(interval, trace, true),
+		intern_fixed(&interval->owners, &owner, sizeof(owner)),
+	};
+	uint32_t index = intern_fixed(&interval->samples, &sample, sizeof(sample));
 
-	key.labels = intern_labels(interval, trace->labels);
-	interval->key.len = 0;
-	vec_append(&interval->key, &key, sizeof(key) / sizeof(uint32_t));
-	for (size_t i = 0; i < key.depth; i++)
-		vec_push(&interval->key, intern_location(interval, &trace->frames[i]));
-	size = interval->key.len * sizeof(uint32_t);
-	stack = table_get(&interval->stack_index, interval->key.at, size);
-	if (!stack) {
-		stack = arena_alloc(&interval->stack_arena, stack_size(key.depth));
-		table_put(
-			&interval->stack_index,
-			memcpy((char *)stack + offsetof(struct stack, key), interval->key.at, size),
-			size, stack);
-		vec_push(&interval->stacks, stack);
+	if (index < interval->amounts.len) {
+		interval->amounts.at[index].count += amount.count;
+		interval->amounts.at[index].weight += amount.weight;
+		return;
 	}
-	stack->amount.count += amount.count;
-	stack->amount.weight += amount.weight;
+	vec_push(&interval->amounts, amount);
+	interval->encoded_size += 16 + trace->key.depth * 5 / 2 +
+				  8 * (interval->label_sets.at[owner.labels]->count + OWNER_LABELS);
+}
+
+size_t interval_size(const struct interval *interval)
+{
+	return interner_size(&interval->stacks) + interner_size(&interval->owners) +
+	       interner_size(&interval->samples) + interval->amounts.len * sizeof(struct amount) +
+	       interval->entries_size;
+}
+
+bool interval_is_full(const struct interval *first)
+{
+	size_t size = 0;
+
+	for (const struct interval *interval = first; interval; interval = interval->next) {
+		size += interval_size(interval);
+		if (size >= FULL_SIZE || interval->encoded_size >= FULL_ENCODED_SIZE)
+			return true;
+	}
+	return false;
+}
+
+static bool is_past(const struct interval *interval, size_t limit, size_t tenths)
+{
+	return interval_size(interval) / tenths >= limit / 10 ||
+	       interval->encoded_size / tenths >= ENCODED_SIZE_MAX / 10;
+}
+
+static bool has_sample(struct interval *interval, const struct trace *trace, uint32_t stack)
+{
+	const struct label_set *set =
+		table_get(&interval->label_index, trace->labels->at, trace->labels->len);
+	const struct labeled_owner owner = { trace->owner, set ? set->index : INTERNER_NONE };
+	const struct interval_sample sample = { stack, interner_find_fixed(&interval->owners,
+									   &owner, sizeof(owner)) };
+
+	return interner_find_fixed(&interval->samples, &sample, sizeof(sample)) != INTERNER_NONE;
+}
+
+bool interval_add_within(struct interval *interval, const struct trace *trace, struct amount amount,
+			 size_t limit)
+{
+	static const packed_pairs no_labels = { "", 0, 0 };
+	bool is_over = is_past(interval, limit, 10), is_far_over = is_past(interval, limit, 11);
+	uint32_t stack = is_over ? intern_stack(interval, trace, false) : 0;
+	struct trace cut;
+
+	if (stack != INTERNER_NONE && (!is_far_over || has_sample(interval, trace, stack))) {
+		interval_add(interval, trace, amount);
+		return true;
+	}
+	cut = *trace;
+	cut.key.depth = MIN(cut.key.depth, is_far_over ? 0 : cut.key.kernel_depth + CUT_DEPTH);
+	cut.key.user_cut |= cut.key.depth < trace->key.depth;
+	if (is_far_over) {
+		cut.key = (struct stack_key){ .user_cut = true, .in_use = cut.key.in_use };
+		cut.owner =
+			(struct owner){ 0, PROFILE_OVERFLOW_NAME, PROFILE_OVERFLOW_NAME, false };
+		if (!table_get(&interval->label_index, cut.labels->at, cut.labels->len))
+			cut.labels = &no_labels;
+	}
+	interval_add(interval, &cut, amount);
+	return !is_far_over && cut.key.depth == trace->key.depth;
 }
 
 void interval_add_note(struct interval *interval, const char *format, ...)
@@ -144,8 +226,10 @@ static void free_indexes(struct interval *interval)
 {
 	table_free(&interval->label_index);
 	table_free(&interval->mapping_index);
-	table_free(&interval->location_index);
-	table_free(&interval->stack_index);
+	interner_free(&interval->location_index);
+	interner_seal(&interval->stacks);
+	interner_seal(&interval->owners);
+	interner_seal(&interval->samples);
 	vec_free(&interval->key);
 }
 
@@ -184,42 +268,6 @@ void interval_seal(struct interval *interval, const packed_pairs *lost_labels)
 	free_indexes(interval);
 }
 
-void interval_set_aside(struct interval *interval)
-{
-	struct error ignored;
-	int fd = scratch_open(&ignored);
-	FILE *out = fd < 0 ? NULL : fdopen(fd, "w+");
-
-	if (!out) {
-		close_fd(&fd);
-		return;
-	}
-	vec_for_each(stack, &interval->stacks)
-		fwrite(*stack, stack_size((*stack)->key.depth), 1, out);
-	if (!fflush(out) && !ferror(out))
-		interval->aside = map_file(fd, &interval->aside_size);
-	fclose(out);
-	if (interval->aside) {
-		vec_free(&interval->stacks);
-		arena_free(&interval->stack_arena);
-	}
-}
-
-void interval_each_stack(const struct interval *interval,
-			 void (*visit)(void *context, const struct stack *stack), void *context)
-{
-	for (size_t at = 0, dropped = 0; interval->aside && at < interval->aside_size;) {
-		const struct stack *stack = (const void *)((char *)interval->aside + at);
-
-		visit(context, stack);
-		at += stack_size(stack->key.depth);
-		if (at - dropped > MIB)
-			madvise(interval->aside, dropped += MIB, MADV_DONTNEED);
-	}
-	vec_for_each(stack, &interval->stacks)
-		visit(context, *stack);
-}
-
 void interval_free(struct interval *interval)
 {
 	for (struct interval *next; interval; interval = next) {
@@ -232,11 +280,11 @@ void interval_free(struct interval *interval)
 		vec_free(&interval->label_sets);
 		vec_free(&interval->mappings);
 		vec_free(&interval->locations);
-		vec_free(&interval->stacks);
+		interner_free(&interval->stacks);
+		interner_free(&interval->owners);
+		interner_free(&interval->samples);
+		vec_free(&interval->amounts);
 		arena_free(&interval->arena);
-		arena_free(&interval->stack_arena);
-		if (interval->aside)
-			munmap(interval->aside, interval->aside_size);
 		free(interval);
 	}
 }

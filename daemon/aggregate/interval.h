@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/interner.h"
 #include "base/pairs.h"
 #include "source/source.h"
 #include "unwind/unwind.h"
@@ -32,32 +33,43 @@ struct amount {
 	uint64_t weight;
 };
 
+/* What a stack has besides its frames. */
 struct stack_key {
-	struct owner owner;
-	uint32_t labels; /* an index */
 	uint16_t depth, kernel_depth;
 	uint8_t kernel_cut, user_cut;
 	uint8_t hints;
 	uint8_t in_use; /* it counts live heap blocks, and not all allocations */
 };
 
-/* A stack that is about to be added, with its frames and labels not yet interned. */
+/* A sample that is about to be added, with its frames and labels not yet interned. */
 struct trace {
-	struct stack_key key; /* interval_add() sets its labels */
+	struct stack_key key;
+	struct owner owner;
 	const packed_pairs *labels;
 	const struct frame *frames;
 	bool unnamed;
 };
 
 struct stack {
-	struct amount amount;
 	struct stack_key key;
-	uint32_t locations[]; /* indexes, the leaf first; part of the key */
+	uint32_t locations[]; /* indexes, the leaf first */
 };
 
 struct label_set {
 	packed_pairs packed; /* in the interval's arena */
 	uint32_t index;
+	uint32_t count; /* of labels */
+	bool replaced; /* a scraped profile takes the place of its samples */
+};
+
+struct labeled_owner {
+	struct owner owner;
+	uint32_t labels; /* an index */
+};
+
+/* Processes of one program share their stacks, so a sample is only a pair of indexes. */
+struct interval_sample {
+	uint32_t stack, owner;
 };
 
 struct sample_stats {
@@ -90,19 +102,37 @@ struct interval {
 	struct sample_stats stats;
 	VEC(struct interval_mapping *) mappings;
 	VEC(struct interval_location *) locations;
-	VEC(struct stack *) stacks; /* empty once they are set aside */
+	struct interner stacks, owners, samples;
+	VEC(struct amount) amounts; /* by sample */
 	VEC(struct label_set *) label_sets;
 	uint32_t lost_labels; /* an index, once sealed */
 	struct arena arena;
 
 	/* Private. */
-	struct arena stack_arena;
 	size_t notes_left_out;
-	void *aside; /* a mapped scratch file of stacks, or NULL */
-	size_t aside_size;
-	struct table label_index, mapping_index, location_index, stack_index;
+	size_t entries_size; /* an estimate of the memory for mappings, locations and labels */
+	size_t encoded_size; /* an estimate of the samples' size in pprof, before compression */
+	struct table label_index, mapping_index;
+	struct interner location_index;
 	VEC(uint32_t) key;
 };
+
+static inline const struct stack *interval_stack(const struct interval *interval, uint32_t index)
+{
+	return interned(&interval->stacks, index, &(size_t){ 0 });
+}
+
+static inline const struct labeled_owner *interval_owner(const struct interval *interval,
+							 uint32_t index)
+{
+	return interned_fixed(&interval->owners, index, sizeof(struct labeled_owner));
+}
+
+static inline const struct interval_sample *interval_sample(const struct interval *interval,
+							    uint32_t index)
+{
+	return interned_fixed(&interval->samples, index, sizeof(struct interval_sample));
+}
 
 /* The interval of @type in the list that starts at @first, or NULL. */
 struct interval *interval_of(struct interval *first, enum profile_type type);
@@ -114,18 +144,25 @@ struct trace trace_of(const struct owner *owner, const packed_pairs *labels,
 /* The caller updates the interval's stats. */
 void interval_add(struct interval *interval, const struct trace *trace, struct amount amount);
 
+/*
+ * Likewise, but once the interval takes @limit bytes, or its file would be too large to read back,
+ * a new stack keeps only its last few calls. A tenth further on, it keeps neither those nor its
+ * process. Returns false if the sample was so cut. Its amount counts in any case.
+ */
+bool interval_add_within(struct interval *interval, const struct trace *trace, struct amount amount,
+			 size_t limit);
+
+/* An estimate of the memory that one type's samples take, in bytes. */
+size_t interval_size(const struct interval *interval);
+
+/* Whether the list of intervals is so large that the daemon should end it early. */
+bool interval_is_full(const struct interval *first);
+
 /* Past the first few, notes are only counted. */
 void interval_add_note(struct interval *interval, const char *format, ...) PRINTF_LIKE(2);
 
 /* Copies what symbolization needs of each mapping, and warns of files that could not be read. */
 void interval_seal(struct interval *interval, const packed_pairs *lost_labels);
-
-/* Moves a sealed interval's stacks to a scratch file, if it can, to make room for symbols. */
-void interval_set_aside(struct interval *interval);
-
-/* Visits the stacks, whether they are in memory or in the scratch file. */
-void interval_each_stack(const struct interval *interval,
-			 void (*visit)(void *context, const struct stack *stack), void *context);
 
 /* Frees the whole list. */
 void interval_free(struct interval *interval);

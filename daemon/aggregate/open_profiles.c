@@ -3,8 +3,9 @@
 
 #include "model/labels.h"
 
-#define ENTRY_SIZE 96 /* an entry's overhead in a table and a vector */
-#define FIRST_BLOCKS_SIZE (128 * KIB) /* of an interval's two arenas */
+#define FIRST_BLOCK_SIZE (64 * KIB) /* of an interval's arena */
+#define MAIN_SIZE_LIMIT (128 * MIB) /* the daemon gets this far only while its exporter is stuck \
+				     */
 
 static struct losses losses_so_far(struct open_profiles *profiles, enum profile_type type)
 {
@@ -16,7 +17,7 @@ static struct losses losses_so_far(struct open_profiles *profiles, enum profile_
 
 void open_profiles_init(struct open_profiles *profiles, struct source *source)
 {
-	*profiles = (struct open_profiles){ .source = source };
+	*profiles = (struct open_profiles){ .size_limit = MAIN_SIZE_LIMIT, .source = source };
 	vec_push(&profiles->all, xzalloc(sizeof(struct open_profile)));
 	open_profiles_begin(profiles, profiles->all.at[0]);
 }
@@ -117,15 +118,10 @@ static void add_and_measure(struct open_profiles *profiles, struct open_profile 
 			    const struct trace *trace, struct amount amount)
 {
 	struct interval *interval = open_profile->interval;
-	size_t stacks = interval->stacks.len, locations = interval->locations.len;
-	size_t label_sets = interval->label_sets.len, grown = stacks ? 0 : FIRST_BLOCKS_SIZE;
+	size_t grown;
 
 	interval_add(interval, trace, amount);
-	grown += (interval->stacks.len - stacks) *
-		 (ENTRY_SIZE + sizeof(struct stack) + trace->key.depth * sizeof(uint32_t));
-	grown += (interval->locations.len - locations) *
-		 (ENTRY_SIZE + sizeof(struct interval_location));
-	grown += (interval->label_sets.len - label_sets) * (ENTRY_SIZE + trace->labels->len);
+	grown = FIRST_BLOCK_SIZE + interval_size(interval) - open_profile->size;
 	__atomic_add_fetch(&open_profile->size, grown, __ATOMIC_RELAXED);
 	profiles->size += grown;
 }
@@ -153,16 +149,18 @@ void open_profiles_add(struct open_profiles *profiles, enum profile_type type,
 
 	vec_for_each(open_profile, &profiles->all) {
 		struct interval *interval = interval_of((*open_profile)->interval, type);
+		bool is_cut = false;
 
 		if (!interval || (*open_profile)->overflowed ||
 		    ((*open_profile)->service && strcmp((*open_profile)->service, service) != 0))
 			continue;
-		if (open_profile == profiles->all.at)
-			interval_add(interval, trace, amount);
-		else
+		if (open_profile != profiles->all.at)
 			add_and_measure(profiles, *open_profile, trace, amount);
+		else
+			is_cut =
+				!interval_add_within(interval, trace, amount, profiles->size_limit);
 		interval->stats.samples++;
-		interval->stats.ends[end]++;
+		interval->stats.ends[is_cut ? END_MEMORY : end]++;
 		interval->stats.overflowed += overflowed;
 		interval->stats.unnamed += trace->unnamed;
 		if (trace->key.hints & HINT_STALLED)

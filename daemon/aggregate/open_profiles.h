@@ -20,6 +20,7 @@ struct open_profile {
 
 struct open_profiles {
 	VEC(struct open_profile *) all; /* the main one, then CPU-only ones */
+	size_t size_limit; /* of each of the main one's intervals, for interval_add_within() */
 
 	/* Private. */
 	size_t size;

@@ -59,8 +59,9 @@ void bytes_gunzip(byte_vec *out, const uint8_t *bytes, size_t size, size_t limit
 	stream.next_out = out->at + out->len;
 	stream.avail_out = limit;
 	inflateInit2(&stream, GZIP_WINDOW_BITS);
-	inflate(&stream, Z_FINISH);
-	out->len += stream.total_out;
+	while (inflate(&stream, Z_FINISH) == Z_STREAM_END && stream.avail_in)
+		inflateReset(&stream);
+	out->len += limit - stream.avail_out;
 	inflateEnd(&stream);
 }
 

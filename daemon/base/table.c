@@ -4,26 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/util.h"
-
-static uint64_t mix(uint64_t hash, uint64_t word)
-{
-	hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
-	return hash ^ (hash >> 32);
-}
-
-static uint32_t hash_bytes(const char *bytes, size_t size)
-{
-	uint64_t hash = size, word;
-
-	for (; size >= sizeof(word); bytes += sizeof(word), size -= sizeof(word)) {
-		memcpy(&word, bytes, sizeof(word));
-		hash = mix(hash, word);
-	}
-	for (word = 0; size; size--)
-		word = word << 8 | (uint8_t)bytes[size - 1];
-	return (uint32_t)mix(mix(hash, word), 0);
-}
+#include "base/hash.h"
 
 /* Returns the key's slot, or the empty one where it belongs. The table is never full. */
 static struct table_slot *probe(const struct table *table, const void *key, size_t size,

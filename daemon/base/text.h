@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define TEXT_REPLACEMENT_SIZE 3 /* U+FFFD in UTF-8, the most that one invalid byte becomes */
+
 /* Copies @bytes as UTF-8, with U+FFFD for invalid sequences, cut at a character to fit @size. */
 void text_valid(char *text, size_t size, const char *bytes);
 

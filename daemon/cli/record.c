@@ -207,8 +207,6 @@ static struct interval *collect(struct record *record, int *status)
 		collector_stop(collector, record->signals);
 		interval = collector_take(collector);
 		count_unsampled(record, interval);
-		if (interval_of(interval, record->type)->stacks.len > SYMBOLIZE_MANY_STACKS)
-			interval_set_aside(interval_of(interval, record->type));
 	} else {
 		*status = record->launch.status;
 	}
@@ -261,8 +259,7 @@ static struct profile *symbolize(struct record *record, const struct interval *i
 	text_list *directories = &record->config->debug_directories;
 	const struct symbolizer symbolizer = { pool_new(directories),
 					       record->config->with_lines ? LINES_NOW : LINES_NONE,
-					       true, output_is_pprof(record->output_path),
-					       &record->config->lock_functions };
+					       true, &record->config->lock_functions };
 	struct debuginfod *client = debuginfod_new(&record->servers);
 	struct profile *profile;
 

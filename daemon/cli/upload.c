@@ -208,21 +208,24 @@ static int send_batch(struct sink_upload *transfer, const struct batch *batch, u
 
 static int send_file(struct sink_upload *transfer, const struct input *input, struct error *error)
 {
-	struct batch batch = { 0 };
-	Pprof__Profile *message = pprof_read(input->path, &batch.arena, error);
+	struct arena arena = { 0 };
+	Pprof__Profile *message = pprof_read(input->path, &arena, error);
 	int result = 0;
 
 	if (message && is_wanted(transfer->upload, message)) {
 		uint64_t key = journal_key(message);
+		struct batch *batch;
 
 		shift(transfer->upload, message);
-		batch_init(&batch, message);
-		result = send_batch(transfer, &batch, key, input->path, error);
+		batch = batch_import(message);
+		arena_free(&arena);
+		result = send_batch(transfer, batch, key, input->path, error);
+		batch_release(batch);
 	} else if (!message && !input_vanished(input)) {
 		log_error("%s", error->text);
 		transfer->failed++;
 	}
-	batch_uninit(&batch);
+	arena_free(&arena);
 	return result;
 }
 

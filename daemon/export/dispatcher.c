@@ -10,6 +10,7 @@
 #include "export/cursor.h"
 #include "sink/sink.h"
 #include "store/spool.h"
+#include "sink/slice_profile.h"
 
 #define ABORT_NS (2 * NS_PER_SEC)
 #define STALLED_AFTER_NS (5 * NS_PER_SEC)
@@ -31,6 +32,12 @@ struct dispatcher {
 	bool closing; /* also read atomically outside the monitor, to abort requests */
 };
 
+/* A batch that is still in memory since it was stored. */
+struct fresh_batch {
+	uint64_t sequence;
+	struct batch *batch; /* held, or NULL */
+};
+
 /* One sink's thread. It holds the monitor except while it uses the disk or the network. */
 struct sink_worker {
 	struct dispatcher *dispatcher;
@@ -41,6 +48,7 @@ struct sink_worker {
 	const struct sink_config *wanted; /* the assigned sink, or NULL to idle */
 	uint64_t wanted_from; /* the first interval to send, if the sink has no cursor */
 	struct consumer consumer; /* listed in the spool while @wanted is set */
+	struct fresh_batch fresh[TYPE_COUNT]; /* by type, until the thread comes to them */
 	bool configured;
 	uint64_t retry_at;
 	uint64_t intervals, requests, failures, refusals;
@@ -53,7 +61,7 @@ struct sink_worker {
 	const struct sink_config *settings;
 	struct sink *sink;
 	struct sink_cursor cursor; /* open while there are @settings */
-	struct batch batch; /* the cursor's interval, once that is loaded */
+	struct batch *batch; /* the cursor's interval, once that is loaded */
 	unsigned int failed_reads; /* of that interval */
 	uint64_t logged_at[TOPIC_COUNT];
 };
@@ -70,6 +78,12 @@ static size_t backlog(const struct sink_worker *worker)
 	return worker->wanted && consumer->sequence
 		       ? spool_backlog(&worker->dispatcher->spool, consumer->sequence)
 		       : 0;
+}
+
+static void drop_batch(struct batch **batch)
+{
+	batch_release(*batch);
+	*batch = NULL;
 }
 
 /* Takes effect between requests. Until its cursor is read, a sink holds on to every interval. */
@@ -89,6 +103,8 @@ static void sink_worker_configure(struct sink_worker *worker, struct config *con
 		worker->delivered_at = worker->failed_at = worker->failing = 0;
 		worker->last_error.text[0] = '\0';
 	}
+	for (size_t i = 0; !sink && i < TYPE_COUNT; i++)
+		drop_batch(&worker->fresh[i].batch);
 	if (sink)
 		vec_push(&spool->consumers, &worker->consumer);
 	worker->consumer.name = sink ? sink->name : NULL;
@@ -158,7 +174,7 @@ static void adopt_settings(struct sink_worker *worker)
 	if (goes_on) {
 		worker->cursor.destination = sink_destination_key(new);
 	} else {
-		batch_uninit(&worker->batch);
+		drop_batch(&worker->batch);
 		if (old)
 			cursor_close(&worker->cursor);
 		if (new)
@@ -218,12 +234,11 @@ static bool set_aside(struct sink_worker *worker, const struct receipt *receipt)
 	struct spool *spool = &worker->dispatcher->spool;
 	const char *name = worker->settings->name, *reason = receipt->reason.text;
 	char *comment = xasprintf("refused by sink %s: %s", name, reason);
-	struct profile *profile = slice_copy(&receipt->slice, &(pair_list){ 0 });
+	struct slice_profile *profile = slice_copy(&receipt->slice, &(pair_list){ 0 }, comment);
 	struct error cause, error;
 	bool kept;
 
-	profile_add_comment(profile, comment);
-	kept = !spool_set_aside(spool, name, profile_message(profile), &cause);
+	kept = !spool_set_aside(spool, name, &profile->compact, receipt->slice.batch->type, &cause);
 	if (!kept) {
 		fail(&error, "%s; it cannot be set aside: %s", reason, cause.text);
 		note_loss(worker, &error);
@@ -232,7 +247,7 @@ static bool set_aside(struct sink_worker *worker, const struct receipt *receipt)
 			"sink %s: %s; the profile is set aside (resend it with: pyroprof upload --sink %s %s/%s)",
 			name, reason, name, spool->refused_path, name);
 	}
-	profile_free(profile);
+	slice_profile_free(profile);
 	free(comment);
 	return kept;
 }
@@ -259,7 +274,7 @@ static void note_receipt(struct sink_worker *worker, const struct receipt *recei
 /* Returns whether the whole interval has been delivered or set aside. */
 static bool send_some(struct sink_worker *worker)
 {
-	struct send_step step = sink_step(worker->sink, &worker->batch, &worker->cursor.done);
+	struct send_step step = sink_step(worker->sink, worker->batch, &worker->cursor.done);
 
 	if (!step.wait_ns && step.receipts.len && worker->logged_at[TOPIC_RETRY]) {
 		log_info("sink %s answers again", worker->settings->name);
@@ -270,7 +285,7 @@ static bool send_some(struct sink_worker *worker)
 	if (step.wait_ns)
 		note_wait(worker, &step.reason, step.wait_ns);
 	vec_free(&step.receipts);
-	return batch_is_done(&worker->batch, &worker->cursor.done);
+	return batch_is_done(worker->batch, &worker->cursor.done);
 }
 
 /* Whether to retry a spool file that did not load: opening it without limit, reading it a while. */
@@ -290,28 +305,58 @@ static bool may_be_read_later(struct sink_worker *worker, const char *path)
 	return ++worker->failed_reads < (readable ? 2 : READ_ATTEMPTS);
 }
 
-/* Loads the interval into the batch. Returns true if nothing of it is left to send. */
+static struct batch *read_batch(const struct spooled *spooled, struct error *error)
+{
+	const Pprof__Profile *message;
+	struct arena arena = { 0 };
+	struct batch *batch = NULL;
+	byte_vec packed = { 0 };
+
+	if (spooled->path) {
+		message = pprof_read(spooled->path, &arena, error);
+	} else {
+		bytes_gunzip(&packed, spooled->zipped.at, spooled->zipped.len, spooled->size);
+		message = pprof_decode(&packed, &arena, error);
+		vec_free(&packed);
+	}
+	if (message) {
+		batch = batch_import(message);
+		batch->path = spooled->path ? xasprintf("%s", spooled->path) : NULL;
+	}
+	arena_free(&arena);
+	return batch;
+}
+
+/* Reads the interval from the spool. Returns true if nothing of it is left to send. */
 static bool load(struct sink_worker *worker, const struct spooled *spooled)
 {
-	struct batch *batch = &worker->batch;
 	struct error error;
-	Pprof__Profile *message = spooled->path
-					  ? pprof_read(spooled->path, &batch->arena, &error)
-					  : pprof_decode(&spooled->packed, &batch->arena, &error);
 	bool passing;
 
-	if (message) {
-		batch_init(batch, message);
-		batch->path = spooled->path ? arena_text(&batch->arena, spooled->path) : NULL;
-		return batch_is_done(batch, &worker->cursor.done);
-	}
-	batch_uninit(batch);
+	worker->batch = read_batch(spooled, &error);
+	if (worker->batch)
+		return batch_is_done(worker->batch, &worker->cursor.done);
 	passing = spooled->path && may_be_read_later(worker, spooled->path);
 	if (passing && worker->failed_reads != 1)
 		note_wait(worker, &error, NS_PER_SEC);
 	else if (!passing)
 		note_loss(worker, &error);
 	return !passing;
+}
+
+/* Returns the batch of @sequence if it is in memory, or else NULL. */
+static struct batch *take_fresh(struct sink_worker *worker, uint64_t sequence)
+{
+	struct batch *batch = NULL;
+
+	for (struct fresh_batch *fresh = worker->fresh; fresh < worker->fresh + TYPE_COUNT;
+	     fresh++) {
+		if (fresh->batch && fresh->sequence == sequence)
+			batch = batch_hold(fresh->batch);
+		if (fresh->sequence <= sequence)
+			drop_batch(&fresh->batch);
+	}
+	return batch;
 }
 
 /* Loads or sends some of the next interval. The spool may have dropped the cursor's own. */
@@ -321,16 +366,17 @@ static void take_step(struct sink_worker *worker)
 	struct spooled spooled = { .sequence = cursor->sequence };
 	bool finished;
 
-	if (!worker->batch.message)
+	if (!worker->batch)
 		spooled = spool_get(&worker->dispatcher->spool, cursor->sequence);
 	if (spooled.sequence != cursor->sequence)
 		cursor->done.len = 0;
 	worker->consumer.sequence = cursor->sequence = spooled.sequence;
 	worker->retry_at = 0;
+	worker->batch = worker->batch ?: take_fresh(worker, spooled.sequence);
 	monitor_leave(monitor_of(worker));
-	finished = worker->batch.message ? send_some(worker) : load(worker, &spooled);
+	finished = worker->batch ? send_some(worker) : load(worker, &spooled);
 	if (finished) {
-		batch_uninit(&worker->batch);
+		drop_batch(&worker->batch);
 		worker->failed_reads = 0;
 		cursor->sequence++;
 		cursor->done.len = 0;
@@ -397,7 +443,7 @@ static bool sink_worker_free(struct sink_worker *worker, uint64_t deadline)
 	sink_worker_configure(worker, NULL, NULL);
 	monitor_leave(monitor_of(worker));
 	config_release(worker->config);
-	batch_uninit(&worker->batch);
+	drop_batch(&worker->batch);
 	free(worker);
 	return true;
 }
@@ -502,9 +548,25 @@ void dispatcher_configure(struct dispatcher *dispatcher, struct config *config)
 	free(taken);
 }
 
-void dispatcher_add(struct dispatcher *dispatcher, const Pprof__Profile *message)
+/* A sink that is failing, or a whole interval behind, is not given the batch and reads the file. */
+void dispatcher_add(struct dispatcher *dispatcher, struct profile *profile)
 {
-	spool_add(&dispatcher->spool, message);
+	struct spool *spool = &dispatcher->spool;
+	struct batch *batch = batch_new(profile);
+	struct stored file;
+
+	monitor_enter(&spool->monitor);
+	file = store_next_file(&spool->store, batch->tables, batch->type);
+	batch->path = store_path(&spool->store, &file);
+	vec_for_each(worker, &dispatcher->workers) {
+		struct fresh_batch *fresh = &(*worker)->fresh[batch->type];
+
+		if ((*worker)->wanted && !fresh->batch && !(*worker)->retry_at)
+			*fresh = (struct fresh_batch){ file.sequence, batch_hold(batch) };
+	}
+	monitor_leave(&spool->monitor);
+	spool_add(spool, file, batch->profile);
+	batch_release(batch);
 }
 
 void dispatcher_status(struct dispatcher *dispatcher, json_t *status)

@@ -8,7 +8,7 @@
 #include <jansson.h>
 
 #include "config/config.h"
-#include "pprof/pprof.pb-c.h"
+#include "pprof/profile.h"
 
 struct dispatcher;
 
@@ -22,7 +22,9 @@ int dispatcher_prepare(struct dispatcher *dispatcher, const struct config *confi
 /* A sink keeps its backlog if its URL or its name changes. This never waits for the disk. */
 void dispatcher_configure(struct dispatcher *dispatcher, struct config *config);
 
-void dispatcher_add(struct dispatcher *dispatcher, const Pprof__Profile *message);
+/* Stores @profile and takes it over. A sink that is up to date sends it without reading the file.
+ */
+void dispatcher_add(struct dispatcher *dispatcher, struct profile *profile);
 
 /* Sets the keys "spool" and "sinks" of @status. */
 void dispatcher_status(struct dispatcher *dispatcher, json_t *status);

@@ -90,9 +90,11 @@ static void note_services(struct exporter *exporter, const struct interval *inte
 	vec_for_each(scrape, &interval->scrapes)
 		note_service(services, &scrape->labels, now);
 	for (; interval; interval = interval->next) {
-		vec_for_each(stack, &interval->stacks)
-			note_service(services,
-				     &interval->label_sets.at[(*stack)->key.labels]->packed, now);
+		for (uint32_t i = 0; i < interval->owners.count; i++) {
+			uint32_t labels = interval_owner(interval, i)->labels;
+
+			note_service(services, &interval->label_sets.at[labels]->packed, now);
+		}
 	}
 	monitor_enter(&exporter->monitor);
 	json_object_foreach(exporter->services, name, seen) {
@@ -113,27 +115,29 @@ static void note_services(struct exporter *exporter, const struct interval *inte
 }
 
 /* A CPU profile is stored even if it is empty, and another type only if it has samples or notes. */
-static void export_type(struct exporter *exporter, struct interval *first, enum profile_type type,
-			bool with_history)
+static struct profile *make_profile(struct exporter *exporter, struct interval *first,
+				    enum profile_type type, bool with_history)
 {
 	const struct interval *interval = interval_of(first, type);
 	struct profile *profile =
 		interval ? exporter_symbolize(exporter, interval, true) : profile_new_of(type, 1);
-	const Pprof__Profile *message;
 
 	profile_set_time(profile, (int64_t)first->start_ns, (int64_t)first->duration_ns);
 	scraper_add_results(exporter->scraper, type, profile);
-	message = profile_message(profile);
-	if (type == TYPE_CPU || message->n_sample || (interval && interval->notes.len))
-		dispatcher_add(exporter->dispatcher, message);
 	if (type != TYPE_CPU && with_history)
-		history_add(&exporter->history, type, message);
+		history_add(&exporter->history, type, profile_message(profile));
+	if (type == TYPE_CPU || profile_compact(profile)->samples.len ||
+	    (interval && interval->notes.len))
+		return profile;
 	profile_free(profile);
+	return NULL;
 }
 
 static void export(struct exporter *exporter, struct interval *interval)
 {
-	uint64_t before;
+	struct profile *profiles[TYPE_COUNT];
+	struct sample_stats stats = { 0 };
+	uint64_t duration_ns = interval->duration_ns;
 	bool with_history;
 
 	monitor_enter(&exporter->monitor);
@@ -142,18 +146,22 @@ static void export(struct exporter *exporter, struct interval *interval)
 	scraper_run(exporter->scraper, interval);
 	note_services(exporter, interval);
 	for_each_type(type)
-		export_type(exporter, interval, type, with_history);
-	monitor_enter(&exporter->monitor);
-	before = exporter->totals.samples;
+		profiles[type] = make_profile(exporter, interval, type, with_history);
 	for (const struct interval *typed = interval; typed; typed = typed->next)
-		stats_add(&exporter->totals, &typed->stats);
+		stats_add(&stats, &typed->stats);
+	interval_free(interval);
+	for_each_type(type) {
+		if (profiles[type])
+			dispatcher_add(exporter->dispatcher, profiles[type]);
+	}
+	monitor_enter(&exporter->monitor);
+	stats_add(&exporter->totals, &stats);
 	exporter->intervals++;
-	exporter->samples_per_second = (double)(exporter->totals.samples - before) * NS_PER_SEC /
-				       (double)MAX(interval->duration_ns, 1);
+	exporter->samples_per_second =
+		(double)stats.samples * NS_PER_SEC / (double)MAX(duration_ns, 1);
 	json_decref(exporter->scrapes);
 	exporter->scrapes = scraper_status(exporter->scraper);
 	monitor_leave(&exporter->monitor);
-	interval_free(interval);
 	malloc_trim(0);
 }
 

@@ -249,26 +249,13 @@ static bool is_replaced(struct scraper *scraper, enum profile_type type, const p
 	return !job->sampled_instead && !job->only_baseline;
 }
 
-static void remove_replaced(struct scraper *scraper, struct interval *interval)
-{
-	bool *replaced = xzalloc(interval->label_sets.len + 1);
-	size_t kept = 0;
-
-	vec_for_each(set, &interval->label_sets)
-		replaced[(*set)->index] = is_replaced(scraper, interval->type, &(*set)->packed);
-	vec_for_each(stack, &interval->stacks) {
-		if (!replaced[(*stack)->key.labels])
-			interval->stacks.at[kept++] = *stack;
-	}
-	interval->stacks.len = kept;
-	free(replaced);
-}
-
 /* Keeps either samples or scraped results. The first result after a failure overlaps samples. */
 static void choose_between(struct scraper *scraper, struct interval *interval)
 {
-	for (; interval; interval = interval->next)
-		remove_replaced(scraper, interval);
+	for (; interval; interval = interval->next) {
+		vec_for_each(set, &interval->label_sets)
+			(*set)->replaced = is_replaced(scraper, interval->type, &(*set)->packed);
+	}
 	vec_for_each(job, &scraper->jobs) {
 		if (job->sampled_instead && job->result_size) {
 			job->result_size = 0;

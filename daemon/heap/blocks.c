@@ -6,6 +6,7 @@ struct allocation_site {
 	size_t blocks, size;
 	/* The key is all of the rest: after the frames come the labels. */
 	struct stack_key key;
+	struct owner owner;
 	uint32_t labels_size;
 	struct frame frames[];
 };
@@ -27,6 +28,7 @@ static struct allocation_site *intern_site(struct blocks *blocks, const struct t
 	site->size = size - KEY_OFFSET;
 	site->key = trace->key;
 	site->key.in_use = true;
+	site->owner = trace->owner;
 	site->labels_size = trace->labels->len;
 	if (frames_size)
 		memcpy(site->frames, trace->frames, frames_size);
@@ -101,8 +103,10 @@ void blocks_report(const struct blocks *blocks, struct interval *interval)
 		const packed_pairs labels = { (char *)(site->frames + site->key.depth),
 					      site->labels_size, 0 };
 
-		interval_add(interval, &(struct trace){ site->key, &labels, site->frames, false },
-			     site->amount);
+		interval_add(
+			interval,
+			&(struct trace){ site->key, site->owner, &labels, site->frames, false },
+			site->amount);
 	}
 }
 

@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "pprof/pprof.h"
+#include "pprof/decoder.h"
 
 #include <errno.h>
 #include <zlib.h>
 
-#define UNZIPPED_MAX (128 * MIB)
-#define DECODED_MAX (1024 * MIB) /* two bytes on the wire can take a hundred in memory */
 #define CHUNK_SIZE (64 * KIB)
 
 size_t pprof_encode(byte_vec *out, const Pprof__Profile *message)
@@ -30,8 +29,12 @@ static int explain_end(gzFile file, struct error *error)
 	}
 }
 
-/* zlib passes a file that is not gzipped through as it is. */
-int pprof_unzip(const char *path, byte_vec *bytes, struct error *error)
+/*
+ * Appends the file to @bytes, less what @decoder takes of it, if that is not NULL. zlib passes a
+ * file that is not gzipped through as it is.
+ */
+static int unzip(const char *path, byte_vec *bytes, struct decoder *decoder, size_t *size,
+		 struct error *error)
 {
 	gzFile file = gzopen(path, "rbe");
 	int got, result;
@@ -39,64 +42,68 @@ int pprof_unzip(const char *path, byte_vec *bytes, struct error *error)
 	if (!file)
 		return fail(error, "%s (check the path and its permissions)", strerror(errno));
 	do {
+		size_t taken;
+
 		vec_reserve(bytes, CHUNK_SIZE);
 		got = gzread(file, bytes->at + bytes->len, CHUNK_SIZE);
 		bytes->len += MAX(got, 0);
-	} while (got > 0 && bytes->len <= UNZIPPED_MAX);
+		*size += MAX(got, 0);
+		taken = decoder ? decoder_feed(decoder, bytes->at, bytes->len) : 0;
+		bytes->len -= taken;
+		if (taken)
+			memmove(bytes->at, bytes->at + taken, bytes->len);
+	} while (got > 0 && *size <= PPROF_UNZIPPED_MAX);
 	if (got > 0)
 		result = fail(error, "it is over the limit of %zu MiB uncompressed (%s)",
-			      UNZIPPED_MAX / MIB, "record shorter profiles");
+			      PPROF_UNZIPPED_MAX / MIB, "record shorter profiles");
 	else
 		result = explain_end(file, error);
 	gzclose(file);
 	return result;
 }
 
-struct budget {
-	struct arena *arena;
-	size_t used;
-};
-
-static void *budget_alloc(void *data, size_t size)
+int pprof_unzip(const char *path, byte_vec *bytes, struct error *error)
 {
-	struct budget *budget = data;
-
-	budget->used += MIN(size, DECODED_MAX) + sizeof(uint64_t);
-	return budget->used > DECODED_MAX ? NULL : arena_alloc(budget->arena, size);
+	return unzip(path, bytes, NULL, &(size_t){ 0 }, error);
 }
 
-/* The arena frees everything at once. */
-static void budget_free(void *data, void *memory)
+/* Of the @size bytes of the input, the decoder has not taken the last @left. */
+static Pprof__Profile *finish(struct decoder *decoder, size_t size, size_t left,
+			      struct error *error)
 {
-	(void)data;
-	(void)memory;
-}
+	Pprof__Profile *message = decoder_finish(decoder);
 
-Pprof__Profile *pprof_decode(const byte_vec *bytes, struct arena *arena, struct error *error)
-{
-	struct budget budget = { .arena = arena };
-	ProtobufCAllocator allocator = { budget_alloc, budget_free, &budget };
-	Pprof__Profile *message = pprof__profile__unpack(&allocator, bytes->len, bytes->at);
-
-	if (message && message->n_sample_type)
+	if (message && message->n_sample_type && !left)
 		return pprof_validate(message, error) ? NULL : message;
-	if (budget.used > DECODED_MAX)
+	if (decoder->over_budget)
 		fail(error, "it is over the limit of %zu MiB in memory (record shorter profiles)",
 		     DECODED_MAX / MIB);
 	else
 		fail(error, "it is %s (give a file from: pyroprof record -o FILE.pb.gz)",
-		     bytes->len ? "not a pprof profile, or only part of one" : "empty");
+		     size ? "not a pprof profile, or only part of one" : "empty");
 	return NULL;
+}
+
+Pprof__Profile *pprof_decode(const byte_vec *bytes, struct arena *arena, struct error *error)
+{
+	struct decoder decoder = { .kept.arena = arena };
+	size_t taken = decoder_feed(&decoder, bytes->at, bytes->len);
+
+	return finish(&decoder, bytes->len, bytes->len - taken, error);
 }
 
 Pprof__Profile *pprof_read(const char *path, struct arena *arena, struct error *error)
 {
+	struct decoder decoder = { .kept.arena = arena };
 	Pprof__Profile *message = NULL;
 	byte_vec bytes = { 0 };
 	struct error cause;
+	size_t size = 0;
 
-	if (!pprof_unzip(path, &bytes, &cause))
-		message = pprof_decode(&bytes, arena, &cause);
+	if (unzip(path, &bytes, &decoder, &size, &cause))
+		decoder_finish(&decoder);
+	else
+		message = finish(&decoder, size, bytes.len, &cause);
 	vec_free(&bytes);
 	if (!message)
 		fail(error, "cannot read %s: %s", path, cause.text);

@@ -12,62 +12,47 @@
 #include "base/text.h"
 #include "base/vec.h"
 #include "pprof/pprof.h"
-
-#define REPLACEMENT_SIZE 3 /* U+FFFD in UTF-8 */
+#include "pprof/expansion.h"
 
 struct profile {
-	Pprof__Profile message;
+	struct compact_profile compact;
 	Pprof__ValueType period_type;
-	struct arena arena, sample_arena; /* these hold all entries and keys */
-	byte_vec packed_samples;
-
+	struct arena arena; /* holds the entries of the tables */
 	VEC(char *) strings;
 	VEC(int64_t) comments;
 	VEC(Pprof__ValueType *) types;
 	VEC(Pprof__Mapping *) mappings;
 	VEC(Pprof__Function *) functions;
 	VEC(Pprof__Location *) locations;
-	VEC(Pprof__Sample *) samples;
-
-	struct table string_index, comment_index;
-	struct table mapping_index, function_index, location_index, sample_index;
-	struct table lines_index, labels_index; /* equal lists are shared */
-	VEC(uint64_t) key; /* of the location or sample being added */
+	VEC(Pprof__Line **) line_lists; /* equal lists are shared */
+	struct table string_index;
+	struct interner comment_index, mapping_index, function_index, location_index, lines_index;
+	VEC(int64_t) lines_key;
+	VEC(uint32_t) list; /* the stack or the labels being added */
+	struct expansion expansion;
 };
 
-/* Finds or adds the entry for @key. *@stored is the kept copy of a new key, and otherwise NULL. */
-static void *intern(struct profile *profile, struct table *index, const void *key, size_t key_size,
-		    size_t entry_size, void **stored)
-{
-	struct arena *arena =
-		index == &profile->sample_index ? &profile->sample_arena : &profile->arena;
-	void *entry = table_get(index, key, key_size);
-
-	*stored = NULL;
-	if (entry)
-		return entry;
-	entry = arena_alloc(arena, entry_size);
-	*stored = arena_copy(arena, key, key_size);
-	table_put(index, *stored, key_size, entry);
-	return entry;
-}
+struct string {
+	int64_t index;
+	char text[];
+};
 
 static int64_t add_valid_string(struct profile *profile, const char *text, size_t size)
 {
-	void *stored;
-	int64_t *index =
-		intern(profile, &profile->string_index, text, size, sizeof(*index), &stored);
+	struct string *string = table_get(&profile->string_index, text, size);
 
-	if (stored) {
-		*index = (int64_t)profile->strings.len;
-		vec_push(&profile->strings, stored);
+	if (!string) {
+		string = arena_alloc(&profile->arena, sizeof(*string) + size);
+		string->index = (int64_t)profile->strings.len;
+		table_put(&profile->string_index, memcpy(string->text, text, size), size, string);
+		vec_push(&profile->strings, string->text);
 	}
-	return *index;
+	return string->index;
 }
 
 static int64_t add_string(struct profile *profile, const char *bytes)
 {
-	const int64_t *known;
+	const struct string *known;
 	int64_t index;
 	size_t size;
 	char *text;
@@ -77,11 +62,11 @@ static int64_t add_string(struct profile *profile, const char *bytes)
 	size = strlen(bytes) + 1;
 	known = table_get(&profile->string_index, bytes, size);
 	if (known)
-		return *known;
+		return known->index;
 	if (!u8_check((const uint8_t *)bytes, size))
 		return add_valid_string(profile, bytes, size);
-	text = xreallocarray(NULL, size, REPLACEMENT_SIZE);
-	text_valid(text, size * REPLACEMENT_SIZE, bytes);
+	text = xreallocarray(NULL, size, TEXT_REPLACEMENT_SIZE);
+	text_valid(text, size * TEXT_REPLACEMENT_SIZE, bytes);
 	index = add_valid_string(profile, text, strlen(text) + 1);
 	free(text);
 	return index;
@@ -91,7 +76,7 @@ struct profile *profile_new(void)
 {
 	struct profile *profile = xzalloc(sizeof(*profile));
 
-	pprof__profile__init(&profile->message);
+	compact_init(&profile->compact);
 	add_valid_string(profile, "", 1);
 	return profile;
 }
@@ -109,15 +94,39 @@ struct profile *profile_new_of(enum profile_type type, int64_t period)
 }
 
 /* A user may give CPU samples any series name, so the sample types must match too. */
+static enum profile_type type_by_label(const Pprof__Profile *tables, int64_t key, int64_t text)
+{
+	const char *series = tables->string_table[text];
+	enum profile_type type = type_named(series, strlen(series));
+	bool is_named =
+		!strcmp(tables->string_table[key], PROFILE_LABEL_TYPE) && type != TYPE_COUNT;
+
+	return is_named && profile_has_columns(tables, type) ? type : TYPE_COUNT;
+}
+
 enum profile_type profile_type_of(const Pprof__Profile *message)
 {
 	for (size_t i = 0; message->n_sample && i < message->sample[0]->n_label; i++) {
 		const Pprof__Label *label = message->sample[0]->label[i];
-		const char *series = message->string_table[label->str];
-		enum profile_type type = type_named(series, strlen(series));
+		enum profile_type type = type_by_label(message, label->key, label->str);
 
-		if (!strcmp(message->string_table[label->key], PROFILE_LABEL_TYPE) &&
-		    type != TYPE_COUNT && profile_has_columns(message, type))
+		if (type != TYPE_COUNT)
+			return type;
+	}
+	return TYPE_CPU;
+}
+
+enum profile_type profile_type(struct profile *profile)
+{
+	const struct compact_profile *compact = profile_compact(profile);
+	struct index_list labels = compact_list(
+		&compact->label_lists, compact->samples.len ? compact->samples.at->labels : 0);
+
+	for (size_t i = 0; i < labels.len; i++) {
+		const struct compact_label *label = compact_label(compact, labels.at[i]);
+		enum profile_type type = type_by_label(&compact->tables, label->key, label->str);
+
+		if (type != TYPE_COUNT)
 			return type;
 	}
 	return TYPE_CPU;
@@ -143,29 +152,33 @@ bool profile_is_gauge(const Pprof__Profile *message, size_t column)
 	       profile_types[profile_type_of(message)].columns[column].is_gauge;
 }
 
+void profile_seal(struct profile *profile)
+{
+	table_free(&profile->string_index);
+	interner_free(&profile->comment_index);
+	interner_free(&profile->mapping_index);
+	interner_free(&profile->function_index);
+	interner_free(&profile->location_index);
+	interner_free(&profile->lines_index);
+	vec_free(&profile->line_lists);
+	vec_free(&profile->lines_key);
+	vec_free(&profile->list);
+	expansion_free(&profile->expansion);
+}
+
 void profile_free(struct profile *profile)
 {
 	if (!profile)
 		return;
+	profile_seal(profile);
 	vec_free(&profile->strings);
 	vec_free(&profile->comments);
 	vec_free(&profile->types);
 	vec_free(&profile->mappings);
 	vec_free(&profile->functions);
 	vec_free(&profile->locations);
-	vec_free(&profile->samples);
-	vec_free(&profile->key);
-	table_free(&profile->string_index);
-	table_free(&profile->comment_index);
-	table_free(&profile->mapping_index);
-	table_free(&profile->function_index);
-	table_free(&profile->location_index);
-	table_free(&profile->sample_index);
-	table_free(&profile->lines_index);
-	table_free(&profile->labels_index);
+	compact_uninit(&profile->compact);
 	arena_free(&profile->arena);
-	arena_free(&profile->sample_arena);
-	vec_free(&profile->packed_samples);
 	free(profile);
 }
 
@@ -183,32 +196,31 @@ void profile_add_type(struct profile *profile, const char *type, const char *uni
 	Pprof__ValueType *entry = arena_alloc(&profile->arena, sizeof(*entry));
 
 	vec_push(&profile->types, fill_type(profile, entry, type, unit));
+	profile->compact.tables.n_sample_type = profile->types.len;
 }
 
 void profile_set_default_type(struct profile *profile, const char *type)
 {
-	PPROF_SET(&profile->message, default_sample_type, add_string(profile, type));
+	PPROF_SET(&profile->compact.tables, default_sample_type, add_string(profile, type));
 }
 
 void profile_set_period(struct profile *profile, const char *type, const char *unit, int64_t period)
 {
-	profile->message.period_type = fill_type(profile, &profile->period_type, type, unit);
-	PPROF_SET(&profile->message, period, period);
+	profile->compact.tables.period_type = fill_type(profile, &profile->period_type, type, unit);
+	PPROF_SET(&profile->compact.tables, period, period);
 }
 
 void profile_set_time(struct profile *profile, int64_t start_ns, int64_t duration_ns)
 {
-	PPROF_SET(&profile->message, time_nanos, start_ns);
-	PPROF_SET(&profile->message, duration_nanos, duration_ns);
+	PPROF_SET(&profile->compact.tables, time_nanos, start_ns);
+	PPROF_SET(&profile->compact.tables, duration_nanos, duration_ns);
 }
 
 void profile_add_comment(struct profile *profile, const char *comment)
 {
 	int64_t text = add_string(profile, comment);
-	void *stored;
 
-	intern(profile, &profile->comment_index, &text, sizeof(text), 0, &stored);
-	if (stored)
+	if (intern_fixed(&profile->comment_index, &text, sizeof(text)) == profile->comments.len)
 		vec_push(&profile->comments, text);
 }
 
@@ -228,11 +240,11 @@ uint64_t profile_add_mapping(struct profile *profile, const struct profile_mappi
 	int64_t file = add_string(profile, mapping->file);
 	int64_t build_id = add_string(profile, mapping->build_id);
 	uint64_t key[] = { file, build_id, mapping->start, mapping->limit, mapping->file_offset };
-	void *stored;
-	Pprof__Mapping *entry =
-		intern(profile, &profile->mapping_index, key, sizeof(key), sizeof(*entry), &stored);
+	uint64_t id = intern_fixed(&profile->mapping_index, key, sizeof(key)) + 1;
 
-	if (stored) {
+	if (id > profile->mappings.len) {
+		Pprof__Mapping *entry = arena_alloc(&profile->arena, sizeof(*entry));
+
 		pprof__mapping__init(entry);
 		vec_push(&profile->mappings, entry);
 		PPROF_SET(entry, id, profile->mappings.len);
@@ -244,8 +256,8 @@ uint64_t profile_add_mapping(struct profile *profile, const struct profile_mappi
 		PPROF_SET(entry, has_functions, true);
 	}
 	if (mapping->has_lines)
-		profile_mark_lines(profile, entry->id);
-	return entry->id;
+		profile_mark_lines(profile, id);
+	return id;
 }
 
 void profile_mark_lines(struct profile *profile, uint64_t mapping_id)
@@ -263,11 +275,11 @@ static uint64_t add_function(struct profile *profile, const struct profile_line 
 	int64_t system_name = add_string(profile, line->system_name);
 	int64_t file = add_string(profile, line->file);
 	int64_t key[] = { name, system_name, file, line->start_line };
-	void *stored;
-	Pprof__Function *entry = intern(profile, &profile->function_index, key, sizeof(key),
-					sizeof(*entry), &stored);
+	uint64_t id = intern_fixed(&profile->function_index, key, sizeof(key)) + 1;
 
-	if (stored) {
+	if (id > profile->functions.len) {
+		Pprof__Function *entry = arena_alloc(&profile->arena, sizeof(*entry));
+
 		pprof__function__init(entry);
 		vec_push(&profile->functions, entry);
 		PPROF_SET(entry, id, profile->functions.len);
@@ -276,7 +288,7 @@ static uint64_t add_function(struct profile *profile, const struct profile_line 
 		PPROF_SET(entry, filename, file);
 		PPROF_SET(entry, start_line, line->start_line);
 	}
-	return entry->id;
+	return id;
 }
 
 static void name_address(const struct profile *profile, uint64_t mapping_id, uint64_t address,
@@ -292,26 +304,29 @@ static void name_address(const struct profile *profile, uint64_t mapping_id, uin
 		snprintf(name, size, "0x%" PRIx64, address);
 }
 
-static Pprof__Line **add_lines(struct profile *profile, const struct profile_line *lines,
-			       size_t count)
+/* Returns the index of the list. */
+static uint32_t add_lines(struct profile *profile, const struct profile_line *lines, size_t count)
 {
-	const uint64_t *words;
 	Pprof__Line **list;
+	uint32_t index;
 
-	profile->key.len = 0;
+	profile->lines_key.len = 0;
 	for (size_t i = 0; i < count; i++) {
-		vec_push(&profile->key, add_function(profile, &lines[i]));
-		vec_push(&profile->key, lines[i].line);
+		vec_push(&profile->lines_key, (int64_t)add_function(profile, &lines[i]));
+		vec_push(&profile->lines_key, lines[i].line);
 	}
-	list = intern(profile, &profile->lines_index, profile->key.at,
-		      profile->key.len * sizeof(uint64_t), count * sizeof(void *), (void **)&words);
-	for (size_t i = 0; words && i < count; i++) {
+	index = intern(&profile->lines_index, profile->lines_key.at, 2 * count * sizeof(int64_t));
+	if (index < profile->line_lists.len)
+		return index;
+	list = arena_alloc(&profile->arena, count * sizeof(void *));
+	for (size_t i = 0; i < count; i++) {
 		list[i] = arena_alloc(&profile->arena, sizeof(Pprof__Line));
 		pprof__line__init(list[i]);
-		PPROF_SET(list[i], function_id, *words++);
-		PPROF_SET(list[i], line, (int64_t)*words++);
+		PPROF_SET(list[i], function_id, (uint64_t)profile->lines_key.at[2 * i]);
+		PPROF_SET(list[i], line, lines[i].line);
 	}
-	return list;
+	vec_push(&profile->line_lists, list);
+	return index;
 }
 
 uint64_t profile_add_location(struct profile *profile, uint64_t mapping_id, uint64_t address,
@@ -319,9 +334,8 @@ uint64_t profile_add_location(struct profile *profile, uint64_t mapping_id, uint
 {
 	char name[NAME_MAX + sizeof("+0x0123456789abcdef")];
 	struct profile_line unnamed = { .name = name };
-	Pprof__Location *entry;
-	Pprof__Line **list;
-	void *stored;
+	uint64_t id;
+	uint32_t list;
 
 	if (!line_count) {
 		name_address(profile, mapping_id, address, name, sizeof(name));
@@ -329,106 +343,77 @@ uint64_t profile_add_location(struct profile *profile, uint64_t mapping_id, uint
 		line_count = 1;
 	}
 	list = add_lines(profile, lines, line_count);
-	entry = intern(profile, &profile->location_index,
-		       (uint64_t[]){ mapping_id, address, (uintptr_t)list }, 3 * sizeof(uint64_t),
-		       sizeof(*entry), &stored);
-	if (stored) {
+	id = intern_fixed(&profile->location_index,
+			  (uint64_t[]){ mapping_id << 32 | list, address }, 2 * sizeof(uint64_t)) +
+	     1;
+	if (id > profile->locations.len) {
+		Pprof__Location *entry = arena_alloc(&profile->arena, sizeof(*entry));
+
 		pprof__location__init(entry);
 		vec_push(&profile->locations, entry);
 		PPROF_SET(entry, id, profile->locations.len);
 		PPROF_SET(entry, mapping_id, mapping_id);
 		PPROF_SET(entry, address, address);
 		entry->n_line = line_count;
-		entry->line = list;
+		entry->line = profile->line_lists.at[list];
 	}
-	return entry->id;
+	return id;
 }
 
 struct profile_labels profile_add_labels(struct profile *profile,
 					 const struct profile_label *labels, size_t count)
 {
-	const uint64_t *words;
-	Pprof__Label **list;
+	profile->list.len = 0;
+	for (const struct profile_label *label = labels; count--; label++) {
+		struct compact_label ours = { .key = add_string(profile, label->key) };
 
-	profile->key.len = 0;
-	vec_reserve(&profile->key, 1);
-	for (size_t i = 0; i < count; i++) {
-		const struct profile_label *label = &labels[i];
+		ours.str = add_string(profile, label->text);
+		ours.num = label->text ? 0 : label->number;
+		ours.num_unit = label->text ? 0 : add_string(profile, label->unit);
+		vec_push(&profile->list, compact_add_label(&profile->compact, ours));
+	}
+	return (struct profile_labels){ compact_add_list(&profile->compact.label_lists,
+							 profile->list.at, profile->list.len) };
+}
 
-		vec_push(&profile->key, add_string(profile, label->key));
-		vec_push(&profile->key, add_string(profile, label->text));
-		vec_push(&profile->key, label->text ? 0 : label->number);
-		vec_push(&profile->key, label->text ? 0 : add_string(profile, label->unit));
-	}
-	list = intern(profile, &profile->labels_index, profile->key.at,
-		      profile->key.len * sizeof(uint64_t), count * sizeof(void *), (void **)&words);
-	for (size_t i = 0; words && i < count; i++) {
-		list[i] = arena_alloc(&profile->arena, sizeof(Pprof__Label));
-		pprof__label__init(list[i]);
-		PPROF_SET(list[i], key, (int64_t)*words++);
-		PPROF_SET(list[i], str, (int64_t)*words++);
-		PPROF_SET(list[i], num, (int64_t)*words++);
-		PPROF_SET(list[i], num_unit, (int64_t)*words++);
-	}
-	return (struct profile_labels){ list, count };
+uint32_t profile_add_stack(struct profile *profile, const uint64_t *location_ids, size_t depth)
+{
+	profile->list.len = 0;
+	vec_reserve(&profile->list, depth);
+	for (size_t i = 0; i < depth; i++)
+		profile->list.at[i] = (uint32_t)location_ids[i];
+	return compact_add_list(&profile->compact.stacks, profile->list.at, depth);
 }
 
 void profile_add_sample(struct profile *profile, const uint64_t *location_ids, size_t depth,
 			const int64_t *values, struct profile_labels labels)
 {
-	Pprof__Sample *entry;
-	void *stored;
+	uint32_t stack = profile_add_stack(profile, location_ids, depth);
 
-	/* The key starts with the stack, so that the entry needs no copy of its own. */
-	profile->key.len = 0;
-	vec_append(&profile->key, location_ids, depth);
-	vec_push(&profile->key, (uintptr_t)labels.list);
-	entry = intern(profile, &profile->sample_index, profile->key.at,
-		       profile->key.len * sizeof(uint64_t), sizeof(*entry), &stored);
-	if (stored) {
-		pprof__sample__init(entry);
-		vec_push(&profile->samples, entry);
-		entry->n_location_id = depth;
-		entry->location_id = stored;
-		entry->n_value = profile->types.len;
-		entry->value =
-			arena_alloc(&profile->sample_arena, entry->n_value * sizeof(int64_t));
-		entry->n_label = labels.count;
-		entry->label = labels.list;
-	}
-	for (size_t i = 0; i < entry->n_value; i++)
-		entry->value[i] = (int64_t)((uint64_t)entry->value[i] + (uint64_t)values[i]);
+	compact_add_sample(&profile->compact, (struct compact_sample){ stack, labels.index },
+			   values);
 }
 
-void profile_pack_samples(struct profile *profile)
+struct compact_profile *profile_compact(struct profile *profile)
 {
-	Pprof__Profile chunk = PPROF__PROFILE__INIT;
+	Pprof__Profile *tables = &profile->compact.tables;
 
-	chunk.sample = profile->samples.at;
-	chunk.n_sample = profile->samples.len;
-	pprof_encode(&profile->packed_samples, &chunk);
-	profile->samples.len = 0;
-	table_free(&profile->sample_index);
-	arena_free(&profile->sample_arena);
+	PPROF_LEND(tables, string_table, profile->strings);
+	PPROF_LEND(tables, comment, profile->comments);
+	PPROF_LEND(tables, sample_type, profile->types);
+	PPROF_LEND(tables, mapping, profile->mappings);
+	PPROF_LEND(tables, function, profile->functions);
+	PPROF_LEND(tables, location, profile->locations);
+	return &profile->compact;
 }
 
-const byte_vec *profile_packed_samples(const struct profile *profile)
+const Pprof__Profile *profile_tables(struct profile *profile)
 {
-	return &profile->packed_samples;
+	return &profile_compact(profile)->tables;
 }
 
 const Pprof__Profile *profile_message(struct profile *profile)
 {
-	Pprof__Profile *message = &profile->message;
-
-#define LEND(field, vec) (message->field = (vec).at, message->n_##field = (vec).len)
-	LEND(string_table, profile->strings);
-	LEND(comment, profile->comments);
-	LEND(sample_type, profile->types);
-	LEND(mapping, profile->mappings);
-	LEND(function, profile->functions);
-	LEND(location, profile->locations);
-	LEND(sample, profile->samples);
-#undef LEND
-	return message;
+	expansion_update(&profile->expansion, profile_compact(profile));
+	return &profile->compact.tables;
 }

@@ -9,7 +9,7 @@
 #include "base/bytes.h"
 #include "model/labels.h"
 #include "model/types.h"
-#include "pprof/pprof.pb-c.h"
+#include "pprof/compact.h"
 
 /* Names that have a special meaning in our profiles. */
 #define PROFILE_KERNEL_FILE "[kernel.kallsyms]" /* the mapping of every kernel frame */
@@ -39,9 +39,9 @@ struct profile_label {
 	const char *unit;
 };
 
+/* A list of labels in one profile. A zeroed one is the empty list. */
 struct profile_labels {
-	Pprof__Label **list;
-	size_t count;
+	uint32_t index;
 };
 
 struct profile *profile_new(void);
@@ -51,6 +51,7 @@ struct profile *profile_new_of(enum profile_type type, int64_t period);
 
 /* Returns the type that the first sample's labels name, or else TYPE_CPU. */
 enum profile_type profile_type_of(const Pprof__Profile *message);
+enum profile_type profile_type(struct profile *profile);
 
 bool profile_has_columns(const Pprof__Profile *message, enum profile_type type);
 
@@ -88,12 +89,15 @@ struct profile_labels profile_add_labels(struct profile *profile,
 void profile_add_sample(struct profile *profile, const uint64_t *location_ids, size_t depth,
 			const int64_t *values, struct profile_labels labels);
 
-/*
- * Saves memory by moving the samples so far out of the message, into gzipped bytes. Write those
- * before the message's own: both gzip and protobuf read concatenated pieces as one.
- */
-void profile_pack_samples(struct profile *profile);
-const byte_vec *profile_packed_samples(const struct profile *profile);
+/* Interns a stack, for a caller that adds many samples of it by compact_add_sample(). */
+uint32_t profile_add_stack(struct profile *profile, const uint64_t *location_ids, size_t depth);
 
-/* Returns the profile as a message, which is valid until the profile changes. */
+/* The profile in its own form, and that form's tables. Both are valid until it changes. */
+struct compact_profile *profile_compact(struct profile *profile);
+const Pprof__Profile *profile_tables(struct profile *profile);
+
+/* Likewise as a whole message, which takes far more memory. Its values may be changed. */
 const Pprof__Profile *profile_message(struct profile *profile);
+
+/* Frees what only adding to the profile needs. Nothing may be added afterwards. */
+void profile_seal(struct profile *profile);

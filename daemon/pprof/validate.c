@@ -4,6 +4,7 @@
 #include "base/table.h"
 #include "base/vec.h"
 #include "pprof/pprof.h"
+#include "base/interner.h"
 
 #define TYPES_MAX 64
 
@@ -28,6 +29,8 @@ struct validator {
 	struct arena arena;
 	size_t *string_sizes;
 	struct ids mappings, functions, locations;
+	struct interner stacks; /* by address, since samples that share one must renumber it once */
+	VEC(uint64_t) stack_costs;
 	uint64_t expanded;
 	const char *fault; /* the first found; later checks are safe all the same */
 };
@@ -134,13 +137,26 @@ static void check_location(struct validator *check, Pprof__Location *location, u
 	       (struct referent){ id, MAX(location->n_line, 1) * FRAME_COST });
 }
 
+static void check_stack(struct validator *check, Pprof__Sample *sample)
+{
+	uint32_t index = intern_fixed(&check->stacks, &sample->location_id, sizeof(void *));
+	uint64_t before = check->expanded;
+
+	if (index < check->stack_costs.len) {
+		check->expanded += check->stack_costs.at[index];
+		return;
+	}
+	for (size_t i = 0; i < sample->n_location_id; i++)
+		require(check, follow(check, &check->locations, &sample->location_id[i]),
+			"a sample refers to a missing location");
+	vec_push(&check->stack_costs, check->expanded - before);
+}
+
 static void check_sample(struct validator *check, Pprof__Sample *sample)
 {
 	require(check, sample->n_value == check->message->n_sample_type,
 		"a sample does not have one value for each type");
-	for (size_t i = 0; i < sample->n_location_id; i++)
-		require(check, follow(check, &check->locations, &sample->location_id[i]),
-			"a sample refers to a missing location");
+	check_stack(check, sample);
 	for (size_t i = 0; i < sample->n_label; i++) {
 		check_string(check, sample->label[i]->key);
 		check_string(check, sample->label[i]->str);
@@ -167,6 +183,8 @@ int pprof_validate(Pprof__Profile *message, struct error *error)
 	ids_free(&check.mappings);
 	ids_free(&check.functions);
 	ids_free(&check.locations);
+	interner_free(&check.stacks);
+	vec_free(&check.stack_costs);
 	arena_free(&check.arena);
 	if (check.fault)
 		return fail(error, "it is not a valid pprof profile: %s (copy or record it again)",

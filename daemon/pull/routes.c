@@ -4,7 +4,6 @@
 #include "aggregate/open_profiles.h"
 #include "base/parse.h"
 #include "base/text.h"
-#include "pprof/pprof.h"
 
 #define PPROF_ROUTES "/debug/pprof/"
 #define PROFILE_ROUTE PPROF_ROUTES "profile"
@@ -61,7 +60,7 @@ static bool keep_waiting(struct exchange *exchange, exchange_step *step, enum pu
 /* Frees @profile. */
 static void reply_profile(struct exchange *exchange, struct profile *profile)
 {
-	pprof_encode(&exchange->body, profile_message(profile));
+	compact_encode(&exchange->body, profile_compact(profile));
 	profile_free(profile);
 	exchange->status = MHD_HTTP_OK;
 	exchange->type = "application/octet-stream";

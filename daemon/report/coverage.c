@@ -136,7 +136,7 @@ const char *coverage_format(const struct coverage *coverage, char text[COVERAGE_
 
 void coverage_mark(struct profile *profile, const struct coverage *coverage)
 {
-	const Pprof__Profile *message = profile_message(profile);
+	const Pprof__Profile *message = profile_tables(profile);
 	char text[COVERAGE_TEXT_SIZE];
 
 	/* If the files had gaps or overlaps, start plus duration is not the end, so record it. */

@@ -35,7 +35,7 @@ int merge_check_types(const Pprof__Profile *to, const Pprof__Profile *from, stru
 /* Values are already scaled, so any period is correct. The shortest loses no detail. */
 static void merge_period(struct merge *merge, const Pprof__Profile *from)
 {
-	int64_t period = profile_message(merge->profile)->period;
+	int64_t period = profile_tables(merge->profile)->period;
 
 	if (!from->period_type)
 		return;
@@ -48,7 +48,7 @@ static void merge_period(struct merge *merge, const Pprof__Profile *from)
 
 void merge_add_time(struct merge *merge, int64_t duration_ns)
 {
-	const Pprof__Profile *sum = profile_message(merge->profile);
+	const Pprof__Profile *sum = profile_tables(merge->profile);
 
 	profile_set_time(merge->profile, sum->time_nanos,
 			 sum->duration_nanos + MIN(duration_ns, INT64_MAX - sum->duration_nanos));
@@ -56,7 +56,7 @@ void merge_add_time(struct merge *merge, int64_t duration_ns)
 
 static void merge_time(struct merge *merge, const Pprof__Profile *from)
 {
-	const Pprof__Profile *sum = profile_message(merge->profile);
+	const Pprof__Profile *sum = profile_tables(merge->profile);
 
 	if (!sum->time_nanos || (from->time_nanos && from->time_nanos < sum->time_nanos))
 		profile_set_time(merge->profile, from->time_nanos, sum->duration_nanos);
@@ -165,7 +165,7 @@ static void merge_coverage(struct merge *merge, const struct merge_input *input,
 static int merge_message(struct merge *merge, const struct merge_input *input,
 			 const Pprof__Profile *from, struct error *error)
 {
-	const Pprof__Profile *sum = profile_message(merge->profile);
+	const Pprof__Profile *sum = profile_tables(merge->profile);
 	const char *path = input->path;
 	struct import import;
 	struct error cause;
@@ -258,6 +258,6 @@ void merge_finish(struct merge *merge)
 	for (size_t at = 0; at < merge->notes.len; at += strlen(merge->notes.at + at) + 1)
 		profile_add_comment(merge->profile, merge->notes.at + at);
 	profile_set_time(merge->profile, (int64_t)merge->coverage.start_ns,
-			 profile_message(merge->profile)->duration_nanos);
+			 profile_tables(merge->profile)->duration_nanos);
 	coverage_mark(merge->profile, &merge->coverage);
 }

@@ -8,15 +8,14 @@
 #include "pprof/value.h"
 #include "report/view.h"
 
-static int write_message(FILE *out, struct view *view, struct error *error)
+static int write_pprof(FILE *out, struct compact_profile profile, int64_t default_type,
+		       struct error *error)
 {
-	Pprof__Profile message = *view->message;
 	byte_vec zipped = { 0 };
 	bool fits;
 
-	if (view->options->sample_type)
-		PPROF_SET(&message, default_sample_type, message.sample_type[view->type]->type);
-	fits = pprof_encode(&zipped, &message) <= INT32_MAX;
+	PPROF_SET(&profile.tables, default_sample_type, default_type);
+	fits = compact_encode(&zipped, &profile) <= INT32_MAX;
 	if (fits)
 		fwrite(zipped.at, 1, zipped.len, out);
 	vec_free(&zipped);
@@ -26,12 +25,11 @@ static int write_message(FILE *out, struct view *view, struct error *error)
 
 static const struct format {
 	const char *extension;
-	int (*write)(FILE *out, struct view *view, struct error *error);
-	bool keeps_negatives;
+	int (*write)(FILE *out, struct view *view, struct error *error); /* NULL for pprof */
 } formats[] = {
-	{ ".pb.gz", write_message, true },   { ".pprof", write_message, true },
-	{ ".folded", folded_write, false },  { ".html", flamegraph_write, false },
-	{ ".htm", flamegraph_write, false },
+	{ ".pb.gz", NULL },	      { ".pprof", NULL },
+	{ ".folded", folded_write },  { ".html", flamegraph_write },
+	{ ".htm", flamegraph_write },
 };
 
 struct output {
@@ -72,7 +70,7 @@ bool output_is_pprof(const char *path)
 	struct error ignored;
 	const struct format *format = path ? find_format(path, &ignored) : NULL;
 
-	return format && format->write == write_message;
+	return format && !format->write;
 }
 
 struct output *output_open(const char *path, struct error *error)
@@ -115,37 +113,50 @@ static int write_table(struct view *view, struct error *error)
 	return 0;
 }
 
-static int write_file(struct output *output, const byte_vec *lead, struct view *view,
-		      struct error *error)
+/* Writes to @out, or else a table to standard output. */
+static int write_view(const struct output *output, FILE *out, struct profile *profile, int type,
+		      const struct view_options *options, struct error *error)
 {
-	struct atomic_file *atomic = &output->atomic;
-	struct error cause;
-	int result = atomic_file_begin(atomic, &cause);
+	struct view view;
+	int result;
 
-	if (!result && lead->len)
-		fwrite(lead->at, 1, lead->len, atomic->stream);
-	if (result || output->format->write(atomic->stream, view, &cause) ||
-	    atomic_file_commit(atomic, &cause))
-		return fail(error, "cannot write %s: %s", output->path, cause.text);
-	return 0;
+	view_init(&view, profile_message(profile), type, options);
+	warn_of_negatives(&view);
+	result = out ? output->format->write(out, &view, error) : write_table(&view, error);
+	view_uninit(&view);
+	return result;
+}
+
+static int write_file(struct output *output, struct profile *profile, int type,
+		      const struct view_options *options, struct error *error)
+{
+	const Pprof__Profile *tables = profile_tables(profile);
+	struct atomic_file *atomic = &output->atomic;
+	int64_t default_type = options->sample_type ? tables->sample_type[type]->type
+						    : tables->default_sample_type;
+
+	if (atomic_file_begin(atomic, error))
+		return -1;
+	if (output->format->write
+		    ? write_view(output, atomic->stream, profile, type, options, error)
+		    : write_pprof(atomic->stream, *profile_compact(profile), default_type, error))
+		return -1;
+	return atomic_file_commit(atomic, error);
 }
 
 int output_write(struct output *output, struct profile *profile, const struct view_options *view,
 		 struct error *error)
 {
-	const Pprof__Profile *message = profile_message(profile);
-	int type = value_find_type(message, view->sample_type, error), result;
-	struct view shown;
+	int type = value_find_type(profile_tables(profile), view->sample_type, error);
+	struct error cause;
 
 	if (type < 0)
 		return -1;
-	view_init(&shown, message, type, view);
-	if (!output->path || !output->format->keeps_negatives)
-		warn_of_negatives(&shown);
-	result = output->path ? write_file(output, profile_packed_samples(profile), &shown, error)
-			      : write_table(&shown, error);
-	view_uninit(&shown);
-	return result;
+	if (!output->path)
+		return write_view(output, NULL, profile, type, view, error);
+	if (write_file(output, profile, type, view, &cause))
+		return fail(error, "cannot write %s: %s", output->path, cause.text);
+	return 0;
 }
 
 void output_close(struct output *output)

@@ -16,7 +16,6 @@
 #define STRETCH_NS (100 * NS_PER_MS)
 #define STOP_WAIT_SECONDS 5
 #define LONGEST_STRETCH 20 /* intervals, while the exporter is behind */
-#define STACKS_MAX 32768 /* an interval ends early here, which bounds every later stage */
 
 struct sampler {
 	struct exporter *exporter;
@@ -153,15 +152,6 @@ static bool govern(struct sampler *sampler)
 	return true;
 }
 
-static bool is_full(const struct interval *interval)
-{
-	size_t stacks = 0;
-
-	for (; interval; interval = interval->next)
-		stacks += interval->stacks.len;
-	return stacks >= STACKS_MAX;
-}
-
 static void *run(void *context)
 {
 	struct sampler *sampler = context;
@@ -171,7 +161,7 @@ static void *run(void *context)
 		uint64_t now = now_ns(), due = sampler->cut_at + sampler->interval_ns;
 
 		__atomic_store_n(&sampler->heartbeat, now, __ATOMIC_RELAXED);
-		if (now < due && is_full(collector_peek(sampler->collector))) {
+		if (now < due && interval_is_full(collector_peek(sampler->collector))) {
 			sampler->cut_at -= due - now;
 			due = now;
 		}

@@ -1,286 +1,169 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "sink/batch.h"
 
-#include "base/table.h"
-#include "model/labels.h"
-#include "model/meta_labels.h"
 #include "pprof/import.h"
-#include "sink/kind.h"
 
-#define LEAST_SPREAD_MS 1000
+struct grouping {
+	const struct compact_profile *profile;
+	struct interner series_keys, services;
+	VEC(struct series) series; /* by first appearance; @end counts its samples */
+	pair_list labels;
+	packed_pairs key;
+};
 
-static bool is_per_sample(const char *key)
+bool label_is_per_sample(const char *name)
 {
-	return !strcmp(key, PROFILE_LABEL_PROCESS) || !strcmp(key, PROFILE_LABEL_THREAD) ||
-	       !strcmp(key, PROFILE_LABEL_SPAN) || !strcmp(key, PROFILE_LABEL_TRACE) ||
-	       !strcmp(key, PROFILE_LABEL_EXECUTABLE);
+	return !strcmp(name, PROFILE_LABEL_PROCESS) || !strcmp(name, PROFILE_LABEL_THREAD) ||
+	       !strcmp(name, PROFILE_LABEL_SPAN) || !strcmp(name, PROFILE_LABEL_TRACE) ||
+	       !strcmp(name, PROFILE_LABEL_EXECUTABLE);
 }
 
-static void read_series(const Pprof__Profile *message, const Pprof__Sample *sample,
-			pair_list *labels, packed_pairs *key)
+static uint32_t find_series(struct grouping *grouping, uint32_t label_list)
 {
-	labels->len = key->len = 0;
-	for (size_t i = 0; i < sample->n_label; i++) {
-		const char *name = message->string_table[sample->label[i]->key];
+	const struct compact_profile *profile = grouping->profile;
+	struct index_list indexes = compact_list(&profile->label_lists, label_list);
+	char *const *text = profile->tables.string_table;
+	pair_list *labels = &grouping->labels;
+	packed_pairs *key = &grouping->key;
+	struct series series = { 0 };
+	uint32_t index;
 
-		if (*name && !is_per_sample(name))
-			pairs_set(labels, name, message->string_table[sample->label[i]->str]);
+	labels->len = key->len = 0;
+	for (size_t i = 0; i < indexes.len; i++) {
+		const struct compact_label *label = compact_label(profile, indexes.at[i]);
+
+		if (*text[label->key] && !label_is_per_sample(text[label->key]))
+			pairs_set(labels, text[label->key], text[label->str]);
 	}
 	vec_for_each(label, labels) {
 		vec_append(key, label->name, strlen(label->name) + 1);
 		vec_append(key, label->value, strlen(label->value) + 1);
 	}
-	vec_push(key, '\0');
+	index = intern(&grouping->series_keys, key->at, key->len);
+	if (index == grouping->series.len) {
+		vec_append(&series.labels, labels->at, labels->len);
+		vec_push(&grouping->series, series);
+	}
+	return index;
 }
 
-/* Leaves each series' number of samples in its @end. */
-static void find_series(struct batch *batch, struct series **series_of)
+static int compare_ranks(const void *left, const void *right)
 {
-	struct table index = { 0 };
-	pair_list labels = { 0 };
-	packed_pairs key = { 0 };
-
-	for (size_t i = 0; i < batch->message->n_sample; i++) {
-		struct series *series;
-
-		read_series(batch->message, batch->message->sample[i], &labels, &key);
-		series = table_get(&index, key.at, key.len);
-		if (!series) {
-			series = arena_alloc(&batch->arena, sizeof(*series));
-			vec_append(&series->labels, labels.at, labels.len);
-			table_put(&index, arena_copy(&batch->arena, key.at, key.len), key.len,
-				  series);
-			vec_push(&batch->series, series);
-		}
-		series->end++;
-		series_of[i] = series;
-	}
-	table_free(&index);
-	vec_free(&labels);
-	vec_free(&key);
+	return compare_u64(*(const uint64_t *)left, *(const uint64_t *)right);
 }
 
-void batch_init(struct batch *batch, Pprof__Profile *message)
+/* Moves the series to @batch, and leaves the offset of each in the grouping's copy of its @first.
+ */
+static void lay_out(struct batch *batch, struct grouping *grouping, bool by_service)
 {
-	struct series **series_of = xreallocarray(NULL, message->n_sample, sizeof(void *));
-	Pprof__Sample **ordered = arena_alloc(&batch->arena, message->n_sample * sizeof(void *));
-	size_t start = 0;
+	VEC(uint64_t) ranks = { 0 };
+	size_t offset = 0;
 
-	batch->message = message;
-	find_series(batch, series_of);
-	vec_for_each(series, &batch->series) {
-		size_t count = (*series)->end;
+	for (size_t i = 0; i < grouping->series.len; i++) {
+		const char *name = pairs_get(&grouping->series.at[i].labels, PROFILE_LABEL_SERVICE);
+		uint64_t service =
+			intern(&grouping->services, name, name && by_service ? strlen(name) : 0);
 
-		(*series)->first = (*series)->end = start;
-		start += count;
+		vec_push(&ranks, service << 32 | i);
 	}
-	for (size_t i = 0; i < message->n_sample; i++)
-		ordered[series_of[i]->end++] = message->sample[i];
-	message->sample = ordered;
+	vec_sort(&ranks, compare_ranks);
+	vec_for_each(rank, &ranks) {
+		struct series *series = &grouping->series.at[(uint32_t)*rank];
+
+		series->first = offset;
+		offset += series->end;
+		vec_push(&batch->series, { series->labels, series->first, offset });
+	}
+	vec_free(&ranks);
+}
+
+static struct batch *make_batch(struct profile *profile, bool by_service)
+{
+	struct batch *batch = xzalloc(sizeof(*batch));
+	struct compact_profile *compact = profile_compact(profile);
+	uint32_t *places = xreallocarray(NULL, compact->samples.len + 1, sizeof(*places));
+	uint32_t *series_of = xzalloc(compact->label_lists.count * sizeof(*series_of));
+	struct grouping grouping = { .profile = compact };
+
+	*batch = (struct batch){ .profile = compact,
+				 .tables = &compact->tables,
+				 .sample_count = compact->samples.len,
+				 .type = profile_type(profile),
+				 .owned = profile,
+				 .references = 1 };
+	profile_seal(profile);
+	compact_stop_merging(compact);
+	for (size_t i = 0; i < compact->samples.len; i++) {
+		uint32_t labels = compact->samples.at[i].labels;
+
+		/* A list has its series' index plus one, once that is known. */
+		series_of[labels] = series_of[labels] ?: find_series(&grouping, labels) + 1;
+		places[i] = series_of[labels] - 1;
+		grouping.series.at[places[i]].end++;
+	}
+	lay_out(batch, &grouping, by_service);
+	for (size_t i = 0; i < compact->samples.len; i++)
+		places[i] = grouping.series.at[places[i]].first++;
+	compact_seal(compact, places);
+	interner_free(&grouping.series_keys);
+	interner_free(&grouping.services);
+	vec_free(&grouping.series);
+	vec_free(&grouping.labels);
+	vec_free(&grouping.key);
 	free(series_of);
+	free(places);
+	return batch;
 }
 
-void batch_uninit(struct batch *batch)
+struct batch *batch_new(struct profile *profile)
 {
+	return make_batch(profile, true);
+}
+
+/* Equal samples are not merged, since each has an offset. */
+struct batch *batch_import(const Pprof__Profile *message)
+{
+	struct profile *profile = profile_new();
+	struct compact_sample copy = { 0 };
+	struct import import;
+
+	import_init(&import, profile, message);
+	import_header(&import);
+	import_comments(&import);
+	import_mappings(&import);
+	for (size_t i = 0; i < message->n_sample; i++) {
+		const Pprof__Sample *sample = message->sample[i];
+
+		import_labels(&import, sample);
+		import_stack(&import, sample);
+		copy.labels =
+			profile_add_labels(profile, import.labels.at, import.labels.len).index;
+		copy.stack = profile_add_stack(profile, import.stack.at, import.stack.len);
+		compact_append_sample(profile_compact(profile), copy, sample->value);
+	}
+	import_uninit(&import);
+	return make_batch(profile, false);
+}
+
+struct batch *batch_hold(struct batch *batch)
+{
+	__atomic_add_fetch(&batch->references, 1, __ATOMIC_RELAXED);
+	return batch;
+}
+
+void batch_release(struct batch *batch)
+{
+	if (!batch || __atomic_sub_fetch(&batch->references, 1, __ATOMIC_ACQ_REL))
+		return;
 	vec_for_each(series, &batch->series)
-		vec_free(&(*series)->labels);
+		vec_free(&series->labels);
 	vec_free(&batch->series);
-	arena_free(&batch->arena);
-	batch->message = NULL;
-	batch->path = NULL;
+	profile_free(batch->owned);
+	free(batch->path);
+	free(batch);
 }
 
 const struct series *batch_series(const struct batch *batch, size_t offset)
 {
-	struct series *const *series = batch->series.at;
-
-	while ((*series)->end <= offset)
-		series++;
-	return *series;
-}
-
-static pair_list all_labels(const struct slice *slice, const struct sink_config *sink)
-{
-	enum profile_type type = profile_type_of(slice->batch->message);
-	pair_list labels = { 0 };
-
-	pairs_set(&labels, PROFILE_LABEL_SERVICE, sink->fallback_service ?: PROFILE_NO_SERVICE);
-	pairs_merge(&labels, &batch_series(slice->batch, slice->first)->labels);
-	pairs_merge(&labels, &sink->labels);
-	if (type != TYPE_CPU)
-		pairs_set(&labels, PROFILE_LABEL_TYPE, profile_types[type].series);
-	return labels;
-}
-
-static bool is_essential(const struct sink_config *sink, const char *name)
-{
-	static const char *const names[] = { PROFILE_LABEL_SERVICE, PROFILE_LABEL_TYPE,
-					     PROFILE_LABEL_CAUSE,   PROFILE_LABEL_HOST,
-					     LABEL_CLUSTER,	    LABEL_NODE,
-					     LABEL_NAMESPACE,	    LABEL_POD,
-					     LABEL_CONTAINER };
-
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		if (!strcmp(name, names[i]))
-			return true;
-	}
-	return pairs_get(&sink->labels, name);
-}
-
-/* Over the limit, our optional labels are dropped first, then the rest from Z to A. */
-pair_list slice_labels(const struct slice *slice, const struct sink_config *sink)
-{
-	static const char *const optional[] = { "replicaset",	      LABEL_POD_UID,
-						LABEL_CONTAINER_ID,   LABEL_IMAGE,
-						PROFILE_LABEL_SOURCE, LABEL_UNIT };
-	size_t limit = slice->label_limit ?: SIZE_MAX;
-	pair_list labels = all_labels(slice, sink);
-
-	for (size_t i = 0; i < ARRAY_SIZE(optional) && labels.len > limit; i++) {
-		if (!is_essential(sink, optional[i]))
-			pairs_set(&labels, optional[i], NULL);
-	}
-	for (size_t i = labels.len; labels.len > limit && i--;) {
-		if (!is_essential(sink, labels.at[i].name))
-			vec_remove(&labels, i);
-	}
-	return labels;
-}
-
-void slice_explain_dropped_labels(const struct slice *slice, const struct sink_config *sink,
-				  struct error *text)
-{
-	pair_list all = all_labels(slice, sink), kept = slice_labels(slice, sink);
-	struct error names = { "" };
-
-	vec_for_each(label, &all) {
-		struct error before = names;
-
-		if (!pairs_get(&kept, label->name))
-			fail(&names, "%s %s", before.text, label->name);
-	}
-	if (names.text[0])
-		fail(text,
-		     "%s has more labels than the server takes (drop some by a rule), so it goes without:%s",
-		     pairs_get(&all, PROFILE_LABEL_SERVICE), names.text);
-	vec_free(&all);
-	vec_free(&kept);
-}
-
-/* Whether another series of the batch may reach the server with the same labels as this slice. */
-static bool may_merge(const struct slice *slice, const pair_list *overrides)
-{
-	const pair_list *own = &batch_series(slice->batch, slice->first)->labels;
-
-	vec_for_each(label, overrides) {
-		if (pairs_get(own, label->name))
-			return true;
-	}
-	return slice->label_limit;
-}
-
-static uint64_t delay_of(const struct slice *slice, const pair_list *overrides)
-{
-	const Pprof__Profile *message = slice->batch->message;
-	uint64_t spread = MAX(message->duration_nanos / (int64_t)NS_PER_MS, LEAST_SPREAD_MS);
-	struct series among = { .end = message->n_sample };
-	size_t rank, count;
-
-	if (!slice->first || slice->first == message->n_sample)
-		return 0;
-	if (!may_merge(slice, overrides))
-		among = *batch_series(slice->batch, slice->first);
-	rank = slice->first - among.first;
-	count = among.end - among.first;
-	/* The nanoseconds tell apart slices that have to share a millisecond. */
-	return (count > spread ? howmany(rank * spread, count) : rank) * NS_PER_MS +
-	       slice->first % NS_PER_MS;
-}
-
-static void add_values(struct import *import, const struct slice *slice, const int64_t *values)
-{
-	int64_t *chosen;
-
-	if (!slice->column) {
-		import_add(import, values);
-		return;
-	}
-	chosen = xzalloc(import->from->n_sample_type * sizeof(*values));
-	chosen[slice->column - 1] = values[slice->column - 1];
-	import_add(import, chosen);
-	free(chosen);
-}
-
-static void begin(struct import *import, const struct slice *slice, const pair_list *overrides)
-{
-	const Pprof__Profile *message = slice->batch->message;
-	uint64_t start = (uint64_t)message->time_nanos ?: clock_ns(CLOCK_REALTIME);
-
-	import_init(import, profile_new(), message);
-	import_header(import);
-	profile_set_time(import->to, (int64_t)(start + delay_of(slice, overrides)),
-			 message->duration_nanos);
-}
-
-static void set_labels(struct import *import, const pair_list *labels)
-{
-	vec_for_each(label, labels)
-		import_set_label(import, label->name, label->value);
-}
-
-struct profile *slice_copy(const struct slice *slice, const pair_list *labels)
-{
-	struct import import;
-
-	begin(&import, slice, labels);
-	import_comments(&import);
-	if (!slice->first && slice->end == import.from->n_sample)
-		import_mappings(&import);
-	for (size_t i = slice->first; i < slice->end; i++) {
-		import_labels(&import, import.from->sample[i]);
-		import_stack(&import, import.from->sample[i]);
-		set_labels(&import, labels);
-		add_values(&import, slice, import.from->sample[i]->value);
-	}
-	import_uninit(&import);
-	return import.to;
-}
-
-static void keep_names(struct import *import, const struct sink_config *sink)
-{
-	for (size_t i = import->labels.len; i--;) {
-		const char *key = import->labels.at[i].key;
-
-		if (!is_per_sample(key) ||
-		    (!sink->thread_names && !strcmp(key, PROFILE_LABEL_THREAD)) ||
-		    (!sink->kind->takes_executable && !strcmp(key, PROFILE_LABEL_EXECUTABLE)) ||
-		    (sink->no_trace_ids && !strcmp(key, PROFILE_LABEL_TRACE)))
-			vec_remove(&import->labels, i);
-	}
-}
-
-struct profile *slice_for_server(const struct slice *slice, const struct sink_config *sink,
-				 const pair_list *labels)
-{
-	const struct profile_line marker = { .name = PROFILE_FRAME_TRUNCATED };
-	struct import import;
-
-	begin(&import, slice, &sink->labels);
-	for (size_t i = slice->first; i < slice->end; i++) {
-		Pprof__Sample sample = *import.from->sample[i];
-		bool cut = sample.n_location_id > sink->max_depth;
-
-		/* Drop the root end here, because the server would drop the leaf end. */
-		if (cut)
-			sample.n_location_id = sink->max_depth - 1;
-		import_stack(&import, &sample);
-		if (cut)
-			vec_push(&import.stack, profile_add_location(import.to, 0, 0, &marker, 1));
-		import_labels(&import, &sample);
-		keep_names(&import, sink);
-		set_labels(&import, labels);
-		add_values(&import, slice, sample.value);
-	}
-	import_uninit(&import);
-	return import.to;
+	return &batch->series.at[bisect(i, batch->series.len, batch->series.at[i].end <= offset)];
 }

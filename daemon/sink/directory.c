@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "pprof/pprof.h"
 #include "sink/kind.h"
 #include "store/store.h"
+#include "sink/slice_profile.h"
 
 struct directory_config {
 	struct sink_config sink;
@@ -62,15 +62,15 @@ static void directory_encode(const struct sink_config *config, struct request *r
 {
 	const char *unchanged =
 		config->labels.len || request->slice.first ? NULL : request->slice.batch->path;
-	struct profile *profile;
+	struct slice_profile *profile;
 	struct error ignored;
 
 	if (unchanged && !bytes_read(&request->body, unchanged, INT32_MAX, &ignored))
 		return;
 	request->body.len = 0;
-	profile = slice_copy(&request->slice, &config->labels);
-	pprof_encode(&request->body, profile_message(profile));
-	profile_free(profile);
+	profile = slice_copy(&request->slice, &config->labels, NULL);
+	compact_encode(&request->body, &profile->compact);
+	slice_profile_free(profile);
 }
 
 /* Detects a repeat, as after a kill between writing a file and saving the sink's cursor. */
@@ -96,12 +96,12 @@ static bool is_newest(const struct store *store, const struct stored *file, cons
 static int add(struct store *store, const struct directory_config *config,
 	       const struct request *request, struct error *error)
 {
-	const Pprof__Profile *message = request->slice.batch->message;
+	const struct batch *batch = request->slice.batch;
 	struct stored file;
 
 	if (store_keep_open(store, config->sink.destination, error))
 		return -1;
-	file = store_next_file(store, message);
+	file = store_next_file(store, batch->tables, batch->type);
 	if (is_newest(store, &file, &request->body))
 		return 0;
 	while (store->files.len && store_would_exceed(store, request->body.len, config->max_size))

@@ -31,6 +31,7 @@ const struct key http_keys[] = {
 	{ KEY("max_depth", sink.max_depth, NUMBER), .range = { 2, INT_MAX } },
 	{ KEY("max_attempts", sink.retry.max_attempts, NUMBER), .range = { 1, INT_MAX } },
 	{ KEY("max_connections", sink.max_connections, NUMBER), .range = { 1, 256 } },
+	{ KEY("series_per_request", sink.series_per_request, NUMBER), .range = { 1, INT_MAX } },
 	{ KEYS_EXTEND(sink_keys) },
 };
 #undef OWNER

@@ -10,7 +10,7 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "sink/batch.h"
+#include "sink/slice.h"
 
 enum send_status {
 	SEND_OK,
@@ -33,6 +33,7 @@ struct send_result {
 
 struct request {
 	struct slice slice;
+	size_t size_limit; /* a request that turns out larger is discarded, and needs no body */
 
 	/* Set by @encode. */
 	byte_vec body; /* empty if there is nothing worth sending */
@@ -55,6 +56,8 @@ struct sink_kind {
 	bool is_local; /* its destination is a path, and `upload` uses it only if a flag names it */
 	bool takes_whole; /* it has no size limits, so one request holds a whole profile */
 	bool takes_executable; /* a sample keeps the label that names its executable */
+	bool refuses_whole; /* its server stores nothing of a request that it refuses */
+	size_t series_per_request; /* the default */
 	struct retry_policy retry;
 
 	/* Settings. */
@@ -74,8 +77,10 @@ struct sink_kind {
 	void (*encode)(const struct sink_config *config, struct request *request);
 	/* Optional. Makes a request with no profile, with which `doctor` tests the server. */
 	void (*encode_nothing)(const struct sink_config *config, struct request *request);
+	/* Optional. Whether two series may share a request. Without it, any two may. */
+	bool (*may_join)(const pair_list *one, const pair_list *other);
 	/* Optional. Returns the requests per slice, if each sample type needs its own. */
-	size_t (*count_columns)(const Pprof__Profile *message);
+	size_t (*count_columns)(const Pprof__Profile *tables);
 	/* Sends the requests, concurrently if it can, and sets the result of each. */
 	void (*send)(struct sink_session *session, struct request *const *requests, size_t count);
 	/* Optional. Frees a session's state, which is not NULL. */

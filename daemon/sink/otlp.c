@@ -45,17 +45,13 @@ static void wrap(const struct sink_config *sink, const byte_vec *packed, struct 
 
 static void otlp_encode_body(const struct sink_config *config, struct request *request)
 {
-	struct profile *profile = slice_for_server(&request->slice, config, &(pair_list){ 0 });
-	pair_list labels = slice_labels(&request->slice, config);
 	byte_vec packed = { 0 };
 
-	otlp_encode(&packed, profile_message(profile), &labels);
+	otlp_encode(&packed, &request->slice, config);
 	request->size = packed.len;
-	if (packed.len)
+	if (packed.len && request->size <= request->size_limit)
 		wrap(config, &packed, request);
 	vec_free(&packed);
-	vec_free(&labels);
-	profile_free(profile);
 }
 
 static void otlp_encode_nothing(const struct sink_config *config, struct request *request)
@@ -206,6 +202,8 @@ static void otlp_send(struct sink_session *session, struct request *const *reque
 const struct sink_kind otlp_sink = {
 	.name = "otlp",
 	.takes_executable = true,
+	/* Pyroscope's own OTLP route may store part of a request, and does not say which. */
+	.series_per_request = 1,
 	/* OTLP forbids a retry after a 500: another exporter may have taken the data. */
 	.retry = { .backoff = { 500 * NS_PER_MS, 15 * NS_PER_SEC },
 		   .max_attempts = 10,

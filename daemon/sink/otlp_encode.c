@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "sink/otlp_encode.h"
 
-#include "base/table.h"
 #include "lang/runtime.h"
 #include "pprof/pprof.h"
-#include "pprof/profile.h"
 #include "sink/otlp.pb-c.h"
+#include "sink/slice_profile.h"
 
 #define IMAGE_NAME "container.image.name"
 #define IMAGE_PARTS 2 /* attributes that split_image() may add */
@@ -40,16 +39,17 @@ struct link {
 	uint8_t trace[16], span[8];
 };
 
-/* Mappings, locations and functions keep their pprof ids, which also count from 1. */
+/* Mappings, locations, functions and stacks keep their numbers, which leave 0 for none too. */
 struct encoder {
-	const Pprof__Profile *from;
+	const struct compact_profile *profile;
+	const Pprof__Profile *from; /* its tables */
 	const char *period_name; /* in place of the profile's own; or NULL */
 	struct arena arena;
 	VEC(char *) strings;
 	VEC(Otlp__Attribute *) attributes;
-	VEC(Otlp__Stack *) stacks;
 	VEC(Otlp__Link *) links;
-	struct table link_index, string_index, attribute_index, stack_index;
+	VEC(Otlp__Sample) by_labels; /* for each label list, a sample with nothing else set */
+	struct interner link_index, string_index, attribute_index;
 };
 
 static void *new_message(struct encoder *encoder, const ProtobufCMessageDescriptor *descriptor)
@@ -79,23 +79,9 @@ static const char *attribute_name(const char *label, const pair_list *others)
 	return label;
 }
 
-/* Returns the index of @key, which is @next if the key is new. */
-static int32_t intern(struct encoder *encoder, struct table *index, const void *key, size_t size,
-		      size_t next)
-{
-	int32_t *known = table_get(index, key, size);
-
-	if (!known) {
-		known = arena_copy(&encoder->arena, &(int32_t){ (int32_t)next }, sizeof(*known));
-		table_put(index, arena_copy(&encoder->arena, key, size), size, known);
-	}
-	return *known;
-}
-
 static int32_t add_string(struct encoder *encoder, const char *text)
 {
-	int32_t index =
-		intern(encoder, &encoder->string_index, text, strlen(text), encoder->strings.len);
+	int32_t index = (int32_t)intern(&encoder->string_index, text, strlen(text));
 
 	if ((size_t)index == encoder->strings.len)
 		vec_push(&encoder->strings, (char *)text);
@@ -120,8 +106,7 @@ static Otlp__Value *new_value(struct encoder *encoder, const char *text)
 static int32_t add_attribute(struct encoder *encoder, const char *name, const char *text)
 {
 	uintptr_t key[] = { add_string(encoder, name), (uintptr_t)text };
-	int32_t index = intern(encoder, &encoder->attribute_index, key, sizeof(key),
-			       encoder->attributes.len);
+	int32_t index = (int32_t)intern_fixed(&encoder->attribute_index, key, sizeof(key)) + 1;
 
 	if ((size_t)index == encoder->attributes.len) {
 		Otlp__Attribute *attribute = NEW(encoder, attribute);
@@ -133,26 +118,19 @@ static int32_t add_attribute(struct encoder *encoder, const char *name, const ch
 	return index;
 }
 
-static int32_t add_stack(struct encoder *encoder, const uint64_t *ids, size_t depth)
+static Otlp__Stack *convert_stack(struct encoder *encoder, uint32_t index)
 {
-	int32_t index = intern(encoder, &encoder->stack_index, depth ? ids : &(uint64_t){ 0 },
-			       depth * sizeof(*ids), encoder->stacks.len);
+	struct index_list ids = compact_list(&encoder->profile->stacks, index);
+	Otlp__Stack *stack = NEW(encoder, stack);
 
-	if ((size_t)index == encoder->stacks.len) {
-		Otlp__Stack *stack = NEW(encoder, stack);
-
-		LIST(encoder, stack, locations, depth);
-		for (size_t i = 0; i < depth; i++)
-			stack->locations[i] = (int32_t)ids[i];
-		vec_push(&encoder->stacks, stack);
-	}
-	return index;
+	stack->locations = (int32_t *)ids.at;
+	stack->n_locations = ids.len;
+	return stack;
 }
 
 static int32_t add_link(struct encoder *encoder, const struct link *ids)
 {
-	int32_t index =
-		intern(encoder, &encoder->link_index, ids, sizeof(*ids), encoder->links.len);
+	int32_t index = (int32_t)intern_fixed(&encoder->link_index, ids, sizeof(*ids));
 
 	if ((size_t)index == encoder->links.len) {
 		struct link *kept = arena_copy(&encoder->arena, ids, sizeof(*ids));
@@ -242,34 +220,48 @@ static Otlp__Location *convert_location(struct encoder *encoder, const Pprof__Lo
 	return location;
 }
 
-static Otlp__Sample *convert_sample(struct encoder *encoder, const Pprof__Sample *from,
-				    int64_t value)
+/* Returns a sample with only the attributes and the link that a label list becomes. */
+static Otlp__Sample convert_label_list(struct encoder *encoder, uint32_t index)
 {
+	struct index_list list = compact_list(&encoder->profile->label_lists, index);
 	char **text = encoder->from->string_table;
-	Otlp__Sample *sample = NEW(encoder, sample);
+	Otlp__Sample sample = OTLP__SAMPLE__INIT;
 	struct link ids = { { 0 }, { 0 } };
 	pair_list labels = { 0 };
 
-	for (size_t i = 0; i < from->n_label; i++)
-		pairs_set(&labels, text[from->label[i]->key], text[from->label[i]->str]);
-	PPROF_SET(sample, stack, add_stack(encoder, from->location_id, from->n_location_id));
-	LIST(encoder, sample, values, 1);
-	sample->values[0] = value;
-	LIST(encoder, sample, attributes, from->n_label);
-	sample->n_attributes = 0;
-	for (size_t i = 0; i < from->n_label; i++) {
-		const char *name = text[from->label[i]->key], *label = text[from->label[i]->str];
+	for (size_t i = 0; i < list.len; i++) {
+		const struct compact_label *label = compact_label(encoder->profile, list.at[i]);
+
+		pairs_set(&labels, text[label->key], text[label->str]);
+	}
+	LIST(encoder, &sample, attributes, list.len);
+	sample.n_attributes = 0;
+	for (size_t i = 0; i < list.len; i++) {
+		const struct compact_label *label = compact_label(encoder->profile, list.at[i]);
+		const char *name = text[label->key], *value = text[label->str];
 
 		if ((!strcmp(name, PROFILE_LABEL_TRACE) &&
-		     parse_id(label, ids.trace, sizeof(ids.trace))) ||
+		     parse_id(value, ids.trace, sizeof(ids.trace))) ||
 		    (!strcmp(name, PROFILE_LABEL_SPAN) &&
-		     parse_id(label, ids.span, sizeof(ids.span))))
+		     parse_id(value, ids.span, sizeof(ids.span))))
 			continue;
-		sample->attributes[sample->n_attributes++] =
-			add_attribute(encoder, attribute_name(name, &labels), label);
+		sample.attributes[sample.n_attributes++] =
+			add_attribute(encoder, attribute_name(name, &labels), value);
 	}
 	vec_free(&labels);
-	PPROF_SET(sample, link, add_link(encoder, &ids));
+	PPROF_SET(&sample, link, add_link(encoder, &ids));
+	return sample;
+}
+
+static Otlp__Sample *convert_sample(struct encoder *encoder, struct compact_sample from,
+				    int64_t value)
+{
+	Otlp__Sample *sample =
+		arena_copy(&encoder->arena, &encoder->by_labels.at[from.labels], sizeof(*sample));
+
+	PPROF_SET(sample, stack, (int32_t)from.stack);
+	LIST(encoder, sample, values, 1);
+	sample->values[0] = value;
 	return sample;
 }
 
@@ -286,7 +278,8 @@ static Otlp__ValueType *new_type(struct encoder *encoder, const char *name, cons
  * With @in_periods, times become counts of periods, which is the one form of CPU profile that
  * Pyroscope files under process_cpu. Rounding the running sum keeps the total.
  */
-static Otlp__Profile *convert_profile(struct encoder *encoder, size_t column, bool in_periods)
+static Otlp__Profile *convert_profile(struct encoder *encoder, size_t first, size_t end,
+				      size_t column, bool in_periods)
 {
 	const Pprof__Profile *from = encoder->from;
 	const Pprof__ValueType *type = from->sample_type[column], *period = from->period_type;
@@ -302,13 +295,14 @@ static Otlp__Profile *convert_profile(struct encoder *encoder, size_t column, bo
 	PPROF_SET(profile, period, from->period);
 	PPROF_SET(profile, time_unix_nano, from->time_nanos);
 	PPROF_SET(profile, duration_nano, from->duration_nanos);
-	LIST(encoder, profile, samples, from->n_sample);
+	LIST(encoder, profile, samples, end - first);
 	profile->n_samples = 0;
-	for (size_t i = 0; i < from->n_sample; i++) {
-		carried += MAX(from->sample[i]->value[column], 0);
+	for (size_t i = first; i < end; i++) {
+		carried += MAX(compact_values(encoder->profile, i)[column], 0);
 		if (carried >= unit)
 			profile->samples[profile->n_samples++] =
-				convert_sample(encoder, from->sample[i], (int64_t)(carried / unit));
+				convert_sample(encoder, encoder->profile->samples.at[i],
+					       (int64_t)(carried / unit));
 		carried %= unit;
 	}
 	return profile;
@@ -333,7 +327,7 @@ size_t otlp_count_columns(const Pprof__Profile *message)
 }
 
 /* An OTLP profile has one sample type, so each column becomes a profile. */
-static Otlp__ScopeProfiles *convert_scope(struct encoder *encoder)
+static Otlp__ScopeProfiles *convert_scope(struct encoder *encoder, size_t first, size_t end)
 {
 	const Pprof__Profile *from = encoder->from;
 	Otlp__ScopeProfiles *scope = NEW(encoder, scope_profiles);
@@ -345,7 +339,7 @@ static Otlp__ScopeProfiles *convert_scope(struct encoder *encoder)
 	LIST(encoder, scope, profiles, from->n_sample_type);
 	scope->n_profiles = 0;
 	for (size_t i = cpu ? from->n_sample_type - 1 : 0; i < from->n_sample_type; i++) {
-		Otlp__Profile *profile = convert_profile(encoder, i, cpu);
+		Otlp__Profile *profile = convert_profile(encoder, first, end, i, cpu);
 
 		if (profile->n_samples)
 			scope->profiles[scope->n_profiles++] = profile;
@@ -428,47 +422,67 @@ static Otlp__Dictionary *convert_tables(struct encoder *encoder)
 	CONVERT(functions, function);
 	CONVERT(locations, location);
 #undef CONVERT
+	LIST(encoder, dictionary, stacks, encoder->profile->stacks.count);
+	for (uint32_t i = 0; i < dictionary->n_stacks; i++)
+		dictionary->stacks[i] = convert_stack(encoder, i);
 	dictionary->links = encoder->links.at;
 	dictionary->n_links = encoder->links.len;
 	dictionary->strings = encoder->strings.at;
 	dictionary->n_strings = encoder->strings.len;
 	dictionary->attributes = encoder->attributes.at;
 	dictionary->n_attributes = encoder->attributes.len;
-	dictionary->stacks = encoder->stacks.at;
-	dictionary->n_stacks = encoder->stacks.len;
 	return dictionary;
 }
 
-void otlp_encode(byte_vec *out, const Pprof__Profile *message, const pair_list *labels)
+/* Adds the samples from @first to @end as a resource, unless none of them has a value. */
+static void add_resource(struct encoder *encoder, Otlp__Request *request, const pair_list *labels,
+			 size_t first, size_t end)
 {
-	struct encoder encoder = { .from = message };
-	Otlp__ResourceProfiles *resource = NEW(&encoder, resource_profiles);
-	Otlp__Request request = OTLP__REQUEST__INIT;
-	Otlp__ScopeProfiles *scope;
+	const char *mutex = profile_types[TYPE_MUTEX].series;
+	Otlp__ResourceProfiles *resource = NEW(encoder, resource_profiles);
 
 	/* Pyroscope names a series after its period type, and would file mutex under `block`. */
-	if (!strcmp(pairs_get(labels, PROFILE_LABEL_TYPE) ?: "", profile_types[TYPE_MUTEX].series))
-		encoder.period_name = profile_types[TYPE_MUTEX].series;
+	encoder->period_name =
+		strcmp(pairs_get(labels, PROFILE_LABEL_TYPE) ?: "", mutex) ? NULL : mutex;
+	LIST(encoder, resource, scope_profiles, 1);
+	resource->scope_profiles[0] = convert_scope(encoder, first, end);
+	resource->resource = convert_labels(encoder, labels);
+	if (resource->scope_profiles[0]->n_profiles)
+		request->resource_profiles[request->n_resource_profiles++] = resource;
+}
+
+void otlp_encode(byte_vec *out, const struct slice *slice, const struct sink_config *sink)
+{
+	struct slice_profile *profile = slice_for_server(slice, sink, NULL);
+	struct encoder encoder = { .profile = &profile->compact, .from = &profile->compact.tables };
+	const struct series *series = batch_series(slice->batch, slice->first);
+	Otlp__Request request = OTLP__REQUEST__INIT;
+	size_t first = 0;
+
 	add_string(&encoder, "");
-	add_stack(&encoder, NULL, 0);
 	add_link(&encoder, &(struct link){ { 0 }, { 0 } });
 	vec_push(&encoder.attributes, NEW(&encoder, attribute));
-	scope = convert_scope(&encoder);
-	resource->resource = convert_labels(&encoder, labels);
-	resource->scope_profiles = &scope;
-	request.resource_profiles = &resource;
-	resource->n_scope_profiles = request.n_resource_profiles = 1;
-	request.dictionary = convert_tables(&encoder);
-	if (scope->n_profiles)
-		bytes_pack(out, &request.base);
+	for (uint32_t i = 0; i < profile->compact.label_lists.count; i++)
+		vec_push(&encoder.by_labels, convert_label_list(&encoder, i));
+	LIST(&encoder, &request, resource_profiles, profile->series_ends.len);
+	request.n_resource_profiles = 0;
+	vec_for_each(end, &profile->series_ends) {
+		pair_list labels = slice_labels(slice, series++->first, sink);
 
+		add_resource(&encoder, &request, &labels, first, *end);
+		first = *end;
+		vec_free(&labels);
+	}
+	request.dictionary = convert_tables(&encoder);
+	if (request.n_resource_profiles)
+		bytes_pack(out, &request.base);
 	vec_free(&encoder.strings);
 	vec_free(&encoder.attributes);
-	vec_free(&encoder.stacks);
 	vec_free(&encoder.links);
-	table_free(&encoder.link_index);
-	table_free(&encoder.string_index);
-	table_free(&encoder.attribute_index);
-	table_free(&encoder.stack_index);
+	vec_free(&encoder.by_labels);
+	interner_free(&encoder.link_index);
+	interner_free(&encoder.string_index);
+	interner_free(&encoder.attribute_index);
 	arena_free(&encoder.arena);
+	slice_profile_free(profile);
 }

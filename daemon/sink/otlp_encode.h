@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Turns a pprof message into an OTLP export request. Any thread. */
+/* Turns a slice into an OTLP export request. Any thread. */
 #pragma once
 
 #include "base/bytes.h"
-#include "base/pairs.h"
-#include "pprof/pprof.pb-c.h"
+#include "sink/slice.h"
 
-/* @message is from profile_message(). Appends nothing if no sample has a value. */
-void otlp_encode(byte_vec *out, const Pprof__Profile *message, const pair_list *labels);
+/* Each series becomes a resource. Appends nothing if no sample has a value. */
+void otlp_encode(byte_vec *out, const struct slice *slice, const struct sink_config *sink);
 
 /*
  * Returns how many OTLP profiles @message becomes. Each needs its own request, because Pyroscope

@@ -5,9 +5,9 @@
 #include <jansson.h>
 
 #include "model/labels.h"
-#include "pprof/pprof.h"
 #include "sink/http.h"
 #include "sink/push.pb-c.h"
+#include "sink/slice_profile.h"
 
 #define BOUNDARY "pyroprof-5f0d7a1c93b84e62a7c1d0e8f3b69a24"
 #define AS_PPROF "&format=pprof"
@@ -69,13 +69,19 @@ static const char *type_name(const Pprof__Profile *message)
 	return name;
 }
 
+/* The series' labels go on their samples, but for those that the request carries @elsewhere. */
 static void encode_profile(const struct sink_config *config, struct request *request,
-			   const pair_list *sample_labels, byte_vec *out)
+			   const pair_list *elsewhere, byte_vec *out)
 {
-	struct profile *profile = slice_for_server(&request->slice, config, sample_labels);
+	struct slice_profile *profile = slice_for_server(&request->slice, config, elsewhere);
+	byte_vec packed = { 0 };
 
-	request->size = pprof_encode(out, profile_message(profile));
-	profile_free(profile);
+	compact_pack(&packed, &profile->compact);
+	slice_profile_free(profile);
+	request->size = packed.len;
+	if (request->size <= request->size_limit)
+		bytes_gzip(out, &packed);
+	vec_free(&packed);
 }
 
 static void encode_push(const struct sink_config *config, struct request *request,
@@ -87,8 +93,9 @@ static void encode_push(const struct sink_config *config, struct request *reques
 	struct arena arena = { 0 };
 	byte_vec profile = { 0 };
 
+	encode_profile(config, request, labels, &profile);
 	if (!pairs_get(labels, PROFILE_LABEL_TYPE))
-		pairs_set(labels, PROFILE_LABEL_TYPE, type_name(request->slice.batch->message));
+		pairs_set(labels, PROFILE_LABEL_TYPE, type_name(request->slice.batch->tables));
 	pairs_set(labels, "__delta__", "false");
 	series.labels = arena_alloc(&arena, labels->len * sizeof(void *));
 	vec_for_each(pair, labels) {
@@ -98,7 +105,6 @@ static void encode_push(const struct sink_config *config, struct request *reques
 		label.value = (char *)pair->value;
 		series.labels[series.n_labels++] = arena_copy(&arena, &label, sizeof(label));
 	}
-	encode_profile(config, request, &(pair_list){ 0 }, &profile);
 	sample.raw_profile = (ProtobufCBinaryData){ profile.len, profile.at };
 	series.samples = (Push__Sample *[]){ &sample };
 	push.series = (Push__Series *[]){ &series };
@@ -120,7 +126,7 @@ static void add_text(byte_vec *out, const char *text)
 
 /* Pyroscope would take a block profile for a mutex profile, so a form renames its sample types. */
 static void encode_block_form(const struct sink_config *config, struct request *request,
-			      const pair_list *labels)
+			      const pair_list *elsewhere)
 {
 	add_text(
 		&request->body,
@@ -128,7 +134,7 @@ static void encode_block_form(const struct sink_config *config, struct request *
 			"sample_type_config") "{\"contentions\":{\"display-name\":\"block_count\"},"
 					      "\"delay\":{\"display-name\":\"block_duration\"}}\r\n" FORM_PART(
 						      "profile"));
-	encode_profile(config, request, labels, &request->body);
+	encode_profile(config, request, elsewhere, &request->body);
 	add_text(&request->body, "\r\n--" BOUNDARY "--\r\n");
 }
 
@@ -137,12 +143,14 @@ static void encode_block_form(const struct sink_config *config, struct request *
  * has to be in the query, and characters that would end it there become '_'.
  */
 static void encode_ingest(const struct sink_config *config, struct request *request,
-			  pair_list *labels)
+			  const pair_list *labels)
 {
-	const Pprof__Profile *message = request->slice.batch->message;
+	struct pair names[] = { { PROFILE_LABEL_TYPE, "" }, { PROFILE_LABEL_SERVICE, "" } };
+	const pair_list in_query = { names, ARRAY_SIZE(names), 0 };
+	const Pprof__Profile *message = request->slice.batch->tables;
 	uint64_t start = (uint64_t)message->time_nanos ?: clock_ns(CLOCK_REALTIME);
 	char *service = xasprintf("%s", pairs_get(labels, PROFILE_LABEL_SERVICE)), *name, *escaped;
-	bool as_form = profile_type_of(message) == TYPE_BLOCK ||
+	bool as_form = request->slice.batch->type == TYPE_BLOCK ||
 		       !strcmp(pairs_get(labels, PROFILE_LABEL_TYPE) ?: "", "block");
 
 	for (char *at = service; (at = strpbrk(at, ",{}"));)
@@ -156,12 +164,10 @@ static void encode_ingest(const struct sink_config *config, struct request *requ
 			  start / NS_PER_SEC, (start + message->duration_nanos) / NS_PER_SEC,
 			  as_form ? "" : AS_PPROF);
 	request->headers = as_form ? form_headers : ingest_headers;
-	pairs_set(labels, PROFILE_LABEL_SERVICE, NULL);
-	pairs_set(labels, PROFILE_LABEL_TYPE, NULL);
 	if (as_form)
-		encode_block_form(config, request, labels);
+		encode_block_form(config, request, &in_query);
 	else
-		encode_profile(config, request, labels, &request->body);
+		encode_profile(config, request, &in_query, &request->body);
 	curl_free(escaped);
 	free(service);
 	free(name);
@@ -169,7 +175,7 @@ static void encode_ingest(const struct sink_config *config, struct request *requ
 
 static void pyroscope_encode(const struct sink_config *config, struct request *request)
 {
-	pair_list labels = slice_labels(&request->slice, config);
+	pair_list labels = slice_shared_labels(&request->slice, config);
 
 	if (uses_ingest(config))
 		encode_ingest(config, request, &labels);
@@ -182,6 +188,32 @@ static void pyroscope_encode_nothing(const struct sink_config *config, struct re
 {
 	request->headers = uses_ingest(config) ? ingest_headers : push_headers;
 	request->query = uses_ingest(config) ? xasprintf("format=pprof") : NULL;
+}
+
+/*
+ * Pyroscope splits a profile into series by its samples' labels. But it reads these labels only
+ * from the request, or treats them differently on a sample, and its usage groups match on them.
+ */
+static bool must_be_shared(const char *name)
+{
+	return starts_with(name, "__") || starts_with(name, "service_") ||
+	       !strcmp(name, LABEL_NAMESPACE) || !strcmp(name, LABEL_CLUSTER) ||
+	       !strcmp(name, "profile_id");
+}
+
+static bool has_labels_to_share(const pair_list *labels, const pair_list *of)
+{
+	vec_for_each(label, of) {
+		if (must_be_shared(label->name) &&
+		    strcmp(pairs_get(labels, label->name) ?: "", label->value) != 0)
+			return false;
+	}
+	return true;
+}
+
+static bool pyroscope_may_join(const pair_list *one, const pair_list *other)
+{
+	return has_labels_to_share(one, other) && has_labels_to_share(other, one);
 }
 
 static void classify(const struct http_reply *reply, struct send_result *result)
@@ -201,6 +233,8 @@ static void pyroscope_send(struct sink_session *session, struct request *const *
 
 const struct sink_kind pyroscope_sink = {
 	.name = "pyroscope",
+	.refuses_whole = true,
+	.series_per_request = INT_MAX,
 	/* Pyroscope also answers 422 or 500 for transient faults of its own. */
 	.retry = { .backoff = { 500 * NS_PER_MS, 15 * NS_PER_SEC },
 		   .max_attempts = 10,
@@ -211,6 +245,7 @@ const struct sink_kind pyroscope_sink = {
 	.before_flag = http_config_before_flag,
 	.encode = pyroscope_encode,
 	.encode_nothing = pyroscope_encode_nothing,
+	.may_join = pyroscope_may_join,
 	.send = pyroscope_send,
 	.close = http_close,
 };

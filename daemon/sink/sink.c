@@ -14,7 +14,7 @@
 enum next_step {
 	DELIVERED,
 	GIVE_UP,
-	RETRY_NOW, /* with a smaller slice, or with fewer labels */
+	RETRY_NOW, /* with a smaller slice, fewer series or fewer labels */
 	RETRY_LATER,
 };
 
@@ -24,6 +24,7 @@ struct sink {
 	VEC(struct request) requests; /* of the step that is under way */
 	uint64_t latency_ns; /* of the last step's requests; 0 if any had no final result */
 	size_t size_limit, label_limit; /* learnt from the server's refusals */
+	struct offset_range singly; /* a refused slice, whose series now get a request each */
 	uint64_t backoff_ns;
 	unsigned int attempts; /* failures of this slice that count towards max_attempts */
 	unsigned int successes;
@@ -108,21 +109,27 @@ void sink_free(struct sink *sink)
 
 static struct request encode(struct sink *sink, struct slice slice)
 {
-	bool whole = sink->config->kind->takes_whole;
+	const struct sink_config *config = sink->config;
+	bool whole = config->kind->takes_whole;
+	bool singly = slice.first >= sink->singly.first && slice.first < sink->singly.end;
+	size_t count = config->max_samples;
 
 	slice.label_limit = sink->label_limit;
-	if (!whole)
-		slice.end = MIN(MIN(slice.end, slice.first + sink->config->max_samples),
-				batch_series(slice.batch, slice.first)->end);
+	slice.split_from = singly ? sink->singly.first + 1 : 0;
 	for (;;) {
-		struct request request = { .slice = slice };
-		size_t count = slice.end - slice.first;
+		struct request request = { .size_limit = SIZE_MAX };
 
-		sink->config->kind->encode(sink->config, &request);
-		if (whole || request.size <= sink->size_limit || count == 1)
+		if (!whole)
+			slice_cut(&slice, config, count, singly ? 1 : config->series_per_request);
+		request.slice = slice;
+		count = slice.end - slice.first;
+		if (!whole && count > 1)
+			request.size_limit = sink->size_limit;
+		config->kind->encode(config, &request);
+		if (request.size <= request.size_limit)
 			return request;
 		/* Samples share frames, so half of them take more than half the room. */
-		slice.end = slice.first + MAX(count * sink->size_limit / request.size * 3 / 4, 1);
+		count = MAX(count * sink->size_limit / request.size * 3 / 4, 1);
 		request_free(&request);
 	}
 }
@@ -148,7 +155,7 @@ static bool shrink(struct sink *sink, const struct request *request, size_t floo
 
 static size_t count_labels(const struct sink *sink, const struct slice *slice)
 {
-	pair_list labels = slice_labels(slice, sink->config);
+	pair_list labels = slice_labels(slice, slice->first, sink->config);
 	size_t count = labels.len;
 
 	vec_free(&labels);
@@ -169,12 +176,25 @@ static bool lower_label_limit(struct sink *sink, struct slice slice, size_t exce
 	return true;
 }
 
+/* One bad series has its whole request refused, so the others have to be sent again without it. */
+static bool is_to_be_split(const struct sink *sink, const struct request *request)
+{
+	enum send_status status = request->result.status;
+
+	return (status == SEND_REFUSED || status == SEND_TOO_MANY_LABELS) &&
+	       sink->config->kind->refuses_whole && slice_has_several_series(&request->slice);
+}
+
 static enum next_step choose_next_step(struct sink *sink, const struct request *request)
 {
 	const struct send_result *result = &request->result;
 	bool again = sink->throttled;
 
 	sink->throttled = result->status == SEND_THROTTLED;
+	if (is_to_be_split(sink, request)) {
+		sink->singly = (struct offset_range){ request->slice.first, request->slice.end };
+		return RETRY_NOW;
+	}
 	switch (result->status) {
 	case SEND_OK:
 		if (++sink->successes % SUCCESSES_TO_GROW == 0)
@@ -184,6 +204,9 @@ static enum next_step choose_next_step(struct sink *sink, const struct request *
 	case SEND_TOO_LARGE:
 		return shrink(sink, request, 0) ? RETRY_NOW : GIVE_UP;
 	case SEND_TOO_MANY_LABELS:
+		/* Other series of the request may have been stored. */
+		if (slice_has_several_series(&request->slice))
+			return GIVE_UP;
 		return lower_label_limit(sink, request->slice, result->excess_labels) ? RETRY_NOW
 										      : GIVE_UP;
 	case SEND_THROTTLED:
@@ -208,11 +231,11 @@ static enum next_step choose_next_step(struct sink *sink, const struct request *
  */
 static size_t requests_at_once(const struct sink *sink, const struct batch *batch)
 {
-	uint64_t allowed_ns = MAX(batch->message->duration_nanos / 3, (int64_t)PACE_NS);
+	uint64_t allowed_ns = MAX(batch->tables->duration_nanos / 3, (int64_t)PACE_NS);
 
 	if (sink->config->kind->takes_whole)
 		return 1;
-	if (profile_type_of(batch->message) != TYPE_CPU)
+	if (batch->type != TYPE_CPU)
 		allowed_ns /= OTHER_PASSES;
 	return MIN(1 + batch->series.len * sink->latency_ns / allowed_ns,
 		   sink->config->max_connections);
@@ -221,13 +244,14 @@ static size_t requests_at_once(const struct sink *sink, const struct batch *batc
 /* Concurrent requests together stay within size_limit, and so within the server's burst limit. */
 static void send_some(struct sink *sink, struct slice rest)
 {
-	size_t wanted = requests_at_once(sink, rest.batch), size = 0;
+	size_t wanted = requests_at_once(sink, rest.batch), size = 0, last_size;
 	VEC(struct request *) sending = { 0 };
 	uint64_t began_at;
 
 	do {
 		struct request request = encode(sink, rest);
 
+		last_size = request.size;
 		size += request.size;
 		if (sink->requests.len && size > sink->size_limit) {
 			request_free(&request);
@@ -235,7 +259,9 @@ static void send_some(struct sink *sink, struct slice rest)
 		}
 		vec_push(&sink->requests, request);
 		rest.first = request.slice.end;
-	} while (sink->requests.len < wanted && rest.first < rest.end);
+		/* Do not encode a request that is unlikely to fit. */
+	} while (sink->requests.len < wanted && rest.first < rest.end &&
+		 size + last_size <= sink->size_limit);
 	vec_for_each(request, &sink->requests) {
 		if (request->body.len)
 			vec_push(&sending, request);
@@ -248,7 +274,7 @@ static void send_some(struct sink *sink, struct slice rest)
 
 static struct offset_range all_offsets(const struct batch *batch)
 {
-	return (struct offset_range){ 0, MAX(batch->message->n_sample, 1) };
+	return (struct offset_range){ 0, MAX(batch->sample_count, 1) };
 }
 
 bool batch_is_done(const struct batch *batch, const range_set *done)
@@ -260,13 +286,13 @@ bool batch_is_done(const struct batch *batch, const range_set *done)
 
 static size_t count_columns(const struct sink *sink, const struct batch *batch)
 {
-	return sink->config->kind->count_columns ? sink->config->kind->count_columns(batch->message)
+	return sink->config->kind->count_columns ? sink->config->kind->count_columns(batch->tables)
 						 : 1;
 }
 
 static struct offset_range offsets_of(const struct sink *sink, const struct slice *slice)
 {
-	size_t samples = slice->batch->message->n_sample;
+	size_t samples = slice->batch->sample_count;
 	size_t offset = slice->column % count_columns(sink, slice->batch) * samples;
 
 	return (struct offset_range){ offset + slice->first, offset + MAX(slice->end, 1) };
@@ -277,8 +303,9 @@ static struct slice next_slice(const struct sink *sink, const struct batch *batc
 			       const range_set *done)
 {
 	struct offset_range samples = ranges_first_gap(done, all_offsets(batch));
-	struct slice slice = { batch, samples.first, MIN(samples.end, batch->message->n_sample), 0,
-			       0 };
+	struct slice slice = { .batch = batch,
+			       .first = samples.first,
+			       .end = MIN(samples.end, batch->sample_count) };
 	size_t columns = count_columns(sink, batch);
 
 	while (columns > 1 && slice.end && ++slice.column < columns) {
@@ -294,7 +321,7 @@ static struct slice next_slice(const struct sink *sink, const struct batch *batc
 	return slice;
 }
 
-static void add_receipt(const struct sink *sink, struct send_step *step, const struct slice *slice,
+static void add_receipt(struct sink *sink, struct send_step *step, const struct slice *slice,
 			const struct send_result *result)
 {
 	struct receipt receipt = { *slice, offsets_of(sink, slice), result->status != SEND_OK,
@@ -302,6 +329,8 @@ static void add_receipt(const struct sink *sink, struct send_step *step, const s
 
 	if (!receipt.refused && !receipt.reason.text[0] && slice->label_limit)
 		slice_explain_dropped_labels(slice, sink->config, &receipt.reason);
+	if (slice->split_from && slice->end >= sink->singly.end)
+		sink->singly = (struct offset_range){ 0 };
 	vec_push(&step->receipts, receipt);
 }
 
@@ -314,7 +343,7 @@ static void note_later_results(struct sink *sink, struct send_step *step)
 
 		if (status != SEND_OK && status != SEND_REFUSED)
 			sink->latency_ns = 0;
-		else if (i)
+		else if (i && !is_to_be_split(sink, request))
 			add_receipt(sink, step, &request->slice, &request->result);
 	}
 }

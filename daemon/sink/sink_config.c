@@ -25,6 +25,7 @@ struct sink_config *sink_config_new(const struct sink_kind *kind, struct arena *
 		.max_request_size = MIB,
 		.max_depth = 1000,
 		.max_connections = 64,
+		.series_per_request = kind->series_per_request,
 		.retry = kind->retry,
 	};
 	return config;

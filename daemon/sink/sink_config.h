@@ -29,7 +29,7 @@ struct sink_config {
 	const char *fallback_service; /* for samples that have no service_name */
 	bool thread_names, no_trace_ids;
 
-	uint64_t max_samples, max_request_size, max_depth, max_connections;
+	uint64_t max_samples, max_request_size, max_depth, max_connections, series_per_request;
 	struct retry_policy retry;
 };
 

@@ -101,8 +101,8 @@ static void log_losses(struct spool *spool, bool at_once)
 
 static void drop_unwritten(struct spool *spool, size_t index)
 {
-	spool->unwritten_size -= spool->unwritten.at[index].packed.len;
-	vec_free(&spool->unwritten.at[index].packed);
+	spool->unwritten_size -= spool->unwritten.at[index].zipped.len;
+	vec_free(&spool->unwritten.at[index].zipped);
 	vec_remove(&spool->unwritten, index);
 }
 
@@ -158,7 +158,8 @@ struct spooled spool_get(const struct spool *spool, uint64_t sequence)
 		    unwritten->file.sequence > spooled.sequence)
 			continue;
 		spooled.sequence = unwritten->file.sequence;
-		vec_append(&spooled.packed, unwritten->packed.at, unwritten->packed.len);
+		spooled.size = unwritten->size;
+		vec_append(&spooled.zipped, unwritten->zipped.at, unwritten->zipped.len);
 		return spooled;
 	}
 	spooled.path = store_path(&spool->store, file);
@@ -168,7 +169,7 @@ struct spooled spool_get(const struct spool *spool, uint64_t sequence)
 void spooled_free(struct spooled *spooled)
 {
 	free(spooled->path);
-	vec_free(&spooled->packed);
+	vec_free(&spooled->zipped);
 }
 
 static bool is_delivered(struct spool *spool, const struct stored *file)
@@ -294,22 +295,15 @@ static void end_write(struct spool *spool)
 /* Returns the file's size, or 0 if it was not written. The caller adds it to the store's list. */
 static size_t write_interval(struct spool *spool, struct unwritten *interval, struct error *error)
 {
-	byte_vec zipped = { 0 };
-	size_t size;
+	const byte_vec *zipped = &interval->zipped;
 
-	bytes_gzip(&zipped, &interval->packed);
-	interval->oversized = is_oversized(spool, zipped.len);
+	interval->oversized = is_oversized(spool, zipped->len);
 	if (interval->oversized) {
-		size = 0;
 		fail(error, "an interval is over the spool's quota (raise spool.max_size)");
-	} else {
-		make_room(spool, zipped.len);
-		size = store_write_file(&spool->store, &interval->file, &zipped, error)
-			       ? 0
-			       : zipped.len;
+		return 0;
 	}
-	vec_free(&zipped);
-	return size;
+	make_room(spool, zipped->len);
+	return store_write_file(&spool->store, &interval->file, zipped, error) ? 0 : zipped->len;
 }
 
 /* Files must appear in order, so this stops at the first failure, and then returns false. */
@@ -358,17 +352,16 @@ static void drop_expired(struct spool *spool, uint64_t keep_ns)
 }
 
 /* No sink sees an interval until its write to the disk has succeeded or failed. */
-void spool_add(struct spool *spool, const Pprof__Profile *message)
+void spool_add(struct spool *spool, struct stored file, const struct compact_profile *profile)
 {
-	struct unwritten fresh = { 0 };
+	struct unwritten fresh = { .file = file };
 	struct error error = { "" };
 	uint64_t keep_ns;
 	size_t size;
 
-	bytes_pack(&fresh.packed, &message->base);
+	fresh.size = compact_encode(&fresh.zipped, profile);
 	begin_write(spool);
 	monitor_enter(&spool->monitor);
-	fresh.file = store_next_file(&spool->store, message);
 	keep_ns = spool->keep_ns;
 	monitor_leave(&spool->monitor);
 	size = write_earlier_intervals(spool, &error) ? write_interval(spool, &fresh, &error) : 0;
@@ -377,10 +370,10 @@ void spool_add(struct spool *spool, const Pprof__Profile *message)
 	monitor_enter(&spool->monitor);
 	if (size) {
 		store_list_add(&spool->store, fresh.file, size);
-		vec_free(&fresh.packed);
+		vec_free(&fresh.zipped);
 	} else {
 		vec_push(&spool->unwritten, fresh);
-		spool->unwritten_size += fresh.packed.len;
+		spool->unwritten_size += fresh.zipped.len;
 		spool->problem = error;
 	}
 	monitor_publish(&spool->monitor);
@@ -406,15 +399,16 @@ static int add_refused(struct spool *spool, const char *name, struct stored file
 	return result;
 }
 
-int spool_set_aside(struct spool *spool, const char *name, const Pprof__Profile *message,
-		    struct error *error)
+int spool_set_aside(struct spool *spool, const char *name, const struct compact_profile *profile,
+		    enum profile_type type, struct error *error)
 {
 	byte_vec bytes = { 0 };
 	int result;
 
-	pprof_encode(&bytes, message);
+	compact_encode(&bytes, profile);
 	begin_write(spool);
-	result = add_refused(spool, name, store_next_file(&(struct store){ 0 }, message), &bytes,
+	result = add_refused(spool, name,
+			     store_next_file(&(struct store){ 0 }, &profile->tables, type), &bytes,
 			     error);
 	end_write(spool);
 	vec_free(&bytes);

@@ -21,7 +21,8 @@ struct consumer {
 
 struct unwritten {
 	struct stored file;
-	byte_vec packed;
+	byte_vec zipped;
+	size_t size; /* before compression */
 	bool oversized; /* larger than the whole quota */
 };
 
@@ -51,18 +52,21 @@ struct spool {
 /* A copy of an interval's path or bytes, which can be used with no lock. */
 struct spooled {
 	uint64_t sequence;
-	char *path; /* or NULL, if it is in @packed */
-	byte_vec packed;
+	char *path; /* or NULL, if it is in @zipped */
+	byte_vec zipped;
+	size_t size; /* before compression */
 };
 
 /* The next five use the disk, so the caller must not hold the monitor. */
 int spool_open(struct spool *spool, const char *state_directory, struct error *error);
 void spool_close(struct spool *spool);
-void spool_add(struct spool *spool, const Pprof__Profile *message);
+
+/* @file is from store_next_file() on the spool's store, which needs the monitor. */
+void spool_add(struct spool *spool, struct stored file, const struct compact_profile *profile);
 
 /* Keeps a profile that the sink @name has refused. */
-int spool_set_aside(struct spool *spool, const char *name, const Pprof__Profile *message,
-		    struct error *error);
+int spool_set_aside(struct spool *spool, const char *name, const struct compact_profile *profile,
+		    enum profile_type type, struct error *error);
 
 /* Likewise for each interval before @sequence, which also stays in the spool. Returns how many. */
 size_t spool_set_all_aside(struct spool *spool, const char *name, uint64_t sequence);

@@ -241,11 +241,11 @@ void store_close(struct store *store)
 	memset(store, 0, sizeof(*store));
 }
 
-struct stored store_next_file(struct store *store, const Pprof__Profile *message)
+struct stored store_next_file(struct store *store, const Pprof__Profile *tables,
+			      enum profile_type type)
 {
-	return (struct stored){ store->next_sequence++, (uint64_t)message->time_nanos / NS_PER_MS,
-				(message->duration_nanos + NS_PER_MS / 2) / NS_PER_MS,
-				profile_type_of(message), 0 };
+	return (struct stored){ store->next_sequence++, (uint64_t)tables->time_nanos / NS_PER_MS,
+				(tables->duration_nanos + NS_PER_MS / 2) / NS_PER_MS, type, 0 };
 }
 
 int store_write_file(const struct store *store, const struct stored *file, const byte_vec *bytes,

@@ -39,8 +39,9 @@ void store_close(struct store *store);
 /* Opens a closed store, or reopens one whose newest file has been moved, deleted or unmounted. */
 int store_keep_open(struct store *store, const char *path, struct error *error);
 
-/* Returns the file for @message, with the next sequence number. It writes nothing. */
-struct stored store_next_file(struct store *store, const Pprof__Profile *message);
+/* Returns the file for a profile, with the next sequence number. It writes nothing. */
+struct stored store_next_file(struct store *store, const Pprof__Profile *tables,
+			      enum profile_type type);
 
 /* The file appears whole or not at all. */
 int store_write(struct store *store, struct stored file, const byte_vec *bytes,

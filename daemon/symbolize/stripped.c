@@ -87,13 +87,12 @@ void stripped_fetch(struct debuginfod *client, const struct interval *interval,
 }
 
 /* Blames the file of the user leaf if that is unnamed, or else the unnamed file that called in. */
-static void count_stack(void *context, const struct stack *stack)
+static void count_stack(struct unnamed_totals *totals, const struct stack *stack, uint64_t weight)
 {
-	struct unnamed_totals *totals = context;
 	struct interval_location *const *locations = totals->interval->locations.at;
 	size_t leaf = stack->key.kernel_depth, depth = stack->key.depth, at = leaf;
 
-	totals->total += (double)stack->amount.weight;
+	totals->total += (double)weight;
 	if (leaf >= depth)
 		return;
 	if (!totals->unnamed[stack->locations[leaf]]) {
@@ -103,8 +102,7 @@ static void count_stack(void *context, const struct stack *stack)
 		if (at + STARTUP_FRAMES >= depth || !totals->unnamed[stack->locations[at]])
 			return;
 	}
-	totals->weights[locations[stack->locations[at]]->mapping->index] +=
-		(double)stack->amount.weight;
+	totals->weights[locations[stack->locations[at]]->mapping->index] += (double)weight;
 }
 
 static void log_file(const struct interval_mapping *mapping, double percent,
@@ -135,7 +133,9 @@ void stripped_log(const struct interval *interval, bool servers_were_asked)
 
 	vec_for_each(location, &interval->locations)
 		totals.unnamed[(*location)->index] = location_is_unnamed(*location);
-	interval_each_stack(interval, count_stack, &totals);
+	for (uint32_t i = 0; i < interval->samples.count; i++)
+		count_stack(&totals, interval_stack(interval, interval_sample(interval, i)->stack),
+			    interval->amounts.at[i].weight);
 	vec_for_each(mapping, &interval->mappings) {
 		double percent = 100 * totals.weights[(*mapping)->index] / MAX(totals.total, 1);
 

@@ -8,29 +8,33 @@
 
 #define DELETED " (deleted)"
 #define UNKNOWN_EXTENT (UINT64_C(1) << 40)
-#define RECENT_MAX 8192
 
-/* A cache entry for a stack's labels, which the same thread's next stack is likely to share. */
-struct recent_labels {
-	struct owner owner;
-	uint32_t set;
-	const char *cause; /* NULL in an unused entry */
+/* The labels of an owner's latest sample. Only its cause can make those of the next one differ. */
+struct owner_labels {
+	const char *cause; /* NULL before the first sample */
 	struct profile_labels labels;
+};
+
+/* What one of the interval's stacks became in the profile. */
+struct named_stack {
+	const char *cause; /* NULL until the stack is named */
+	uint32_t index; /* INTERNER_NONE if its samples are left out */
 };
 
 struct symbolize_state {
 	const struct interval *interval;
 	struct profile *profile;
+	struct compact_profile *compact; /* the same profile */
 	const struct symbolizer *symbolizer;
 	pair_list texts;
 	VEC(struct profile_label) labels;
-	struct recent_labels *recent;
+	struct owner_labels *owners; /* by the index of the interval's owner */
+	struct named_stack *stacks; /* by the index of the interval's stack */
 	uint64_t *location_ids; /* by the index of the interval's location */
 	uint8_t *classes; /* likewise; NULL unless the samples are waits */
 	double carried[2]; /* the rounding remainder of event counts; [1] is for in-use values */
 	VEC(struct profile_line) lines;
 	VEC(uint64_t) stack;
-	size_t stack_count;
 };
 
 static uint64_t add_marker(struct profile *profile, uint64_t mapping, const char *name)
@@ -243,25 +247,20 @@ static struct profile_labels add_labels(struct symbolize_state *state, const str
 	return profile_add_labels(state->profile, state->labels.at, state->labels.len);
 }
 
-static struct profile_labels labels_of(struct symbolize_state *state, const struct stack *stack)
+static struct profile_labels labels_of(struct symbolize_state *state, uint32_t index,
+				       const char *cause)
 {
-	const struct stack_key *key = &stack->key;
-	struct recent_labels *recent =
-		&state->recent[(key->owner.pid + key->labels * 31) % RECENT_MAX];
-	const char *cause =
-		state->interval->type == TYPE_BLOCK ? causes_name(stack, state->classes) : "";
+	const struct labeled_owner *owner = interval_owner(state->interval, index);
+	struct owner_labels *known = &state->owners[index];
 
-	if (recent->cause != cause || recent->set != key->labels ||
-	    memcmp(&recent->owner, &key->owner, sizeof(key->owner)) != 0)
-		*recent = (struct recent_labels){ key->owner, key->labels, cause,
-						  add_labels(state, &key->owner, key->labels,
-							     cause) };
-	return recent->labels;
+	if (known->cause != cause)
+		*known = (struct owner_labels){ cause, add_labels(state, &owner->owner,
+								  owner->labels, cause) };
+	return known->labels;
 }
 
-/* Adds a sample whose stack is @state->stack. */
-static void add_sample(struct symbolize_state *state, struct amount amount, bool in_use,
-		       struct profile_labels labels)
+static void add_values(struct symbolize_state *state, struct compact_sample sample,
+		       struct amount amount, bool in_use)
 {
 	int64_t values[TYPE_COLUMNS_MAX] = { 0 }, *pair = values + (in_use ? 2 : 0);
 	double *carried = &state->carried[in_use];
@@ -273,17 +272,15 @@ static void add_sample(struct symbolize_state *state, struct amount amount, bool
 		pair[1] = (int64_t)amount.weight;
 		*carried += amount.count - (double)pair[0];
 	}
-	profile_add_sample(state->profile, state->stack.at, state->stack.len, values, labels);
+	compact_add_sample(state->compact, sample, values);
 }
 
-static void add_stack(void *context, const struct stack *stack)
+/* @root names a stack that has no user frames. Returns the stack's index in the profile. */
+static uint32_t add_stack(struct symbolize_state *state, const struct stack *stack,
+			  const char *root)
 {
-	struct symbolize_state *state = context;
 	const struct stack_key *key = &stack->key;
-	const struct owner *owner = &key->owner;
 
-	if (state->interval->type == TYPE_MUTEX && causes_is_idle(stack, state->classes))
-		return;
 	state->stack.len = 0;
 	for (size_t i = state->classes ? causes_own_frames(stack, state->classes) : 0;
 	     i < key->depth; i++) {
@@ -302,23 +299,62 @@ static void add_stack(void *context, const struct stack *stack)
 		push_marker(state, PROFILE_FRAME_TRUNCATED);
 	if (key->hints & HINT_STALLED)
 		push_marker(state, PROFILE_FRAME_STALLED);
-	else if (owner->kernel_thread || !state->stack.len)
-		push_marker(state, or_unknown(owner->thread));
-	add_sample(state, stack->amount, key->in_use, labels_of(state, stack));
-	if (state->symbolizer->only_for_pprof && ++state->stack_count % SYMBOLIZE_MANY_STACKS == 0)
-		profile_pack_samples(state->profile);
+	else if (root)
+		push_marker(state, root);
+	return profile_add_stack(state->profile, state->stack.at, state->stack.len);
+}
+
+static const struct named_stack *name_stack(struct symbolize_state *state, uint32_t index)
+{
+	const struct stack *stack = interval_stack(state->interval, index);
+	struct named_stack *named = &state->stacks[index];
+	enum profile_type type = state->interval->type;
+
+	if (named->cause)
+		return named;
+	named->cause = type == TYPE_BLOCK ? causes_name(stack, state->classes) : "";
+	named->index = type == TYPE_MUTEX && causes_is_idle(stack, state->classes)
+			       ? INTERNER_NONE
+			       : add_stack(state, stack, NULL);
+	return named;
+}
+
+static void add_sample(struct symbolize_state *state, const struct interval_sample *sample,
+		       struct amount amount)
+{
+	const struct labeled_owner *owner = interval_owner(state->interval, sample->owner);
+	const struct stack *stack = interval_stack(state->interval, sample->stack);
+	const struct named_stack *named;
+	uint32_t index;
+
+	if (state->interval->label_sets.at[owner->labels]->replaced)
+		return;
+	named = name_stack(state, sample->stack);
+	index = named->index;
+	if (index == INTERNER_NONE)
+		return;
+	/* A kernel thread's name is its root frame. It also stands for an empty stack, index 0. */
+	if (owner->owner.kernel_thread || !index)
+		index = add_stack(state, stack, or_unknown(owner->owner.thread));
+	add_values(state,
+		   (struct compact_sample){ index,
+					    labels_of(state, sample->owner, named->cause).index },
+		   amount, stack->key.in_use);
 }
 
 static void add_losses(struct symbolize_state *state)
 {
 	const struct losses *losses = &state->interval->stats.losses;
+	struct compact_sample sample;
+	uint64_t marker;
 
 	if (!losses_total(losses))
 		return;
-	state->stack.len = 0;
-	push_marker(state, PROFILE_FRAME_LOST);
-	add_sample(state, (struct amount){ (double)losses_total(losses), losses->weight }, false,
-		   add_labels(state, NULL, state->interval->lost_labels, "other"));
+	marker = add_marker(state->profile, 0, PROFILE_FRAME_LOST);
+	sample.stack = profile_add_stack(state->profile, &marker, 1);
+	sample.labels = add_labels(state, NULL, state->interval->lost_labels, "other").index;
+	add_values(state, sample, (struct amount){ (double)losses_total(losses), losses->weight },
+		   false);
 }
 
 static void add_comment(struct symbolize_state *state, char *text)
@@ -334,11 +370,13 @@ struct profile *symbolize_interval(const struct interval *interval,
 		.interval = interval,
 		.profile = profile_new_of(interval->type, (int64_t)interval->period_ns),
 		.symbolizer = symbolizer,
-		.recent = xzalloc(RECENT_MAX * sizeof(struct recent_labels)),
+		.owners = xzalloc((interval->owners.count + 1) * sizeof(struct owner_labels)),
+		.stacks = xzalloc((interval->stacks.count + 1) * sizeof(struct named_stack)),
 		.location_ids = xreallocarray(NULL, interval->locations.len + 1, sizeof(uint64_t)),
 	};
 	char *stats = stats_format(&interval->stats);
 
+	state.compact = profile_compact(state.profile);
 	profile_set_time(state.profile, (int64_t)interval->start_ns,
 			 (int64_t)interval->duration_ns);
 	add_comment(&state, xasprintf("pyroprof %s, %s source: %s", PYROPROF_VERSION,
@@ -349,13 +387,15 @@ struct profile *symbolize_interval(const struct interval *interval,
 		add_comment(&state, xasprintf(PROFILE_NOTE "%s", *note));
 	add_locations(&state);
 	if (interval->type >= TYPE_BLOCK && interval->type <= TYPE_RUNQUEUE)
-		state.classes = causes_classify(interval, profile_message(state.profile),
+		state.classes = causes_classify(interval, profile_tables(state.profile),
 						state.location_ids, symbolizer->lock_functions);
-	interval_each_stack(interval, add_stack, &state);
+	for (uint32_t i = 0; i < interval->samples.count; i++)
+		add_sample(&state, interval_sample(interval, i), interval->amounts.at[i]);
 	add_losses(&state);
 
 	free(stats);
-	free(state.recent);
+	free(state.owners);
+	free(state.stacks);
 	free(state.location_ids);
 	free(state.classes);
 	vec_free(&state.texts);

@@ -4,13 +4,10 @@
 
 #include "symbolize/address_lines.h"
 
-#define SYMBOLIZE_MANY_STACKS 4096
-
 struct symbolizer {
 	struct pool *pool; /* no other thread may be using it */
 	enum lines_wanted lines;
 	bool with_threads;
-	bool only_for_pprof; /* the profile is only written as pprof, so samples are packed early */
 	const text_list *lock_functions; /* the user's patterns, or NULL */
 };
 

@@ -298,6 +298,7 @@ const char *const walk_end_causes[END_COUNT] = {
 	[END_SWAPPED] = "at a page in swap",
 	[END_LATE] = "by the module's time limit",
 	[END_STACK_SWITCH] = "at a switch to a stack that was not read",
+	[END_MEMORY] = "by the limit on memory",
 };
 
 const char *const walk_end_names[END_COUNT] = {
@@ -307,5 +308,5 @@ const char *const walk_end_names[END_COUNT] = {
 	[END_INTERPRETER] = "interpreter",   [END_RUNTIME] = "compiled_code",
 	[END_UNNAMED] = "language_frames",   [END_SWAPPED] = "swapped",
 	[END_LATE] = "time_limit",	     [END_STUCK] = "stuck_process",
-	[END_STACK_SWITCH] = "stack_switch",
+	[END_STACK_SWITCH] = "stack_switch", [END_MEMORY] = "memory_limit",
 };

@@ -3,8 +3,8 @@
 #include "fuzz.h"
 #include "pprof/pprof.h"
 #include "report/view.h"
-#include "sink/batch.h"
 #include "sink/otlp_encode.h"
+#include "sink/slice_profile.h"
 #include "store/store.h"
 #include "sink/kind.h"
 
@@ -31,45 +31,58 @@ static void show(const Pprof__Profile *message)
 	view_uninit(&view);
 }
 
-static void convey(struct batch *batch)
+/* Returns the profile as a reader would see it. */
+static const Pprof__Profile *read_back(struct slice_profile *profile, struct arena *arena)
+{
+	const Pprof__Profile *message;
+	byte_vec bytes = { 0 };
+	struct error error;
+
+	compact_pack(&bytes, &profile->compact);
+	message = pprof_decode(&bytes, arena, &error);
+	assert(message);
+	slice_profile_free(profile);
+	vec_free(&bytes);
+	return message;
+}
+
+static void convey(const Pprof__Profile *message, struct arena *arena)
 {
 	const struct sink_config sink = { .kind = &directory_sink, .max_depth = 8 };
+	struct batch *batch = batch_import(message);
 	struct slice slice = { .batch = batch };
-	struct profile *profile;
 	uint64_t total = 0;
 
-	vec_for_each(series, &batch->series) {
+	while (slice.end < batch->sample_count) {
 		byte_vec bytes = { 0 };
 
-		slice = (struct slice){ .batch = batch, .first = slice.end, .end = (*series)->end };
-		profile = slice_for_server(&slice, &sink, &(pair_list){ 0 });
-		total += total_of(profile_message(profile));
-		otlp_encode(&bytes, profile_message(profile), &(*series)->labels);
+		slice.first = slice.end;
+		slice.end = batch->sample_count;
+		slice_cut(&slice, &sink, 100, 3);
+		total += total_of(
+			read_back(slice_for_server(&slice, &sink, &(pair_list){ 0 }), arena));
+		otlp_encode(&bytes, &slice, &sink);
 		vec_free(&bytes);
-		profile_free(profile);
 	}
-	assert(total == total_of(batch->message));
-	profile =
-		slice_copy(&(struct slice){ .batch = batch, .end = slice.end }, &(pair_list){ 0 });
-	show(profile_message(profile));
-	profile_free(profile);
+	assert(total == total_of(message));
+	slice.first = 0;
+	show(read_back(slice_copy(&slice, &(pair_list){ 0 }, NULL), arena));
+	batch_release(batch);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	char *name = fuzz_text(reader_of(data, size));
-	struct batch batch = { 0 };
+	struct arena arena = { 0 };
 	struct error error = { "" };
 	Pprof__Profile *message =
-		pprof_decode(&(byte_vec){ (uint8_t *)data, size, size }, &batch.arena, &error);
+		pprof_decode(&(byte_vec){ (uint8_t *)data, size, size }, &arena, &error);
 	struct stored file;
 
 	assert(message || *error.text);
-	if (message) {
-		batch_init(&batch, message);
-		convey(&batch);
-	}
-	batch_uninit(&batch);
+	if (message)
+		convey(message, &arena);
+	arena_free(&arena);
 	assert(!store_read_name(name, &file) || file.type < TYPE_COUNT);
 	free(name);
 	return 0;

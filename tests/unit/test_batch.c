@@ -6,6 +6,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 
+#include "pprof/pprof.h"
 #include "sink/batch.h"
 
 /* Last, because it has a macro called fail(). */
@@ -19,7 +20,7 @@
 	}
 
 static struct profile *profile;
-static struct batch batch;
+static struct batch *batch;
 static char next_letter;
 
 /* Samples are known by letters, from 'a' on, which they carry as their values. */
@@ -33,21 +34,24 @@ static void add(const struct profile_label *labels, size_t count)
 }
 
 /* Returns the samples' letters by offset, with a blank between one series and the next. */
-static const char *order(void)
+static const char *letters(const struct batch *of)
 {
-	static Pprof__Profile message;
 	static char text[64];
 	char *end = text;
 
-	message = *profile_message(profile);
-	batch_init(&batch, &message);
-	for (size_t offset = 0; offset < message.n_sample; offset++) {
-		if (offset && batch_series(&batch, offset)->first == offset)
+	for (size_t offset = 0; offset < of->sample_count; offset++) {
+		if (offset && batch_series(of, offset)->first == offset)
 			*end++ = ' ';
-		*end++ = (char)message.sample[offset]->value[0];
+		*end++ = (char)compact_values(of->profile, offset)[0];
 	}
 	*end = '\0';
 	return text;
+}
+
+static const char *order(void)
+{
+	batch = batch_import(profile_message(profile));
+	return letters(batch);
 }
 
 static int set_up(void **state)
@@ -55,7 +59,7 @@ static int set_up(void **state)
 	(void)state;
 	profile = profile_new();
 	profile_add_type(profile, "cpu", "nanoseconds");
-	batch = (struct batch){ 0 };
+	batch = NULL;
 	next_letter = 'a';
 	return 0;
 }
@@ -63,7 +67,7 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
 	(void)state;
-	batch_uninit(&batch);
+	batch_release(batch);
 	profile_free(profile);
 	return 0;
 }
@@ -78,7 +82,7 @@ static void test_series_and_their_samples_keep_the_order_of_first_appearance(voi
 	ADD(TEXT("service_name", "web"));
 	ADD(TEXT("service_name", "api"));
 	assert_string_equal(order(), "ae bdf c");
-	assert_string_equal(pairs_get(&batch_series(&batch, 4)->labels, "service_name"), "api");
+	assert_string_equal(pairs_get(&batch_series(batch, 4)->labels, "service_name"), "api");
 }
 
 static void test_five_labels_of_a_sample_make_no_series(void **state)
@@ -130,6 +134,40 @@ static void test_labels_that_read_alike_when_joined_are_different_series(void **
 	assert_string_equal(order(), "a b");
 }
 
+static void test_equal_samples_of_a_stored_profile_keep_an_offset_each(void **state)
+{
+	struct compact_profile *compact = profile_compact(profile);
+
+	(void)state;
+	ADD(TEXT("pod", "1"));
+	compact_append_sample(compact, compact->samples.at[0], &(int64_t){ 'b' });
+	assert_string_equal(order(), "ab");
+}
+
+/* A cursor that a sink saves while it sends from memory must hold for the file too. */
+static void test_new_batch_is_by_service_and_its_file_has_the_same_offsets(void **state)
+{
+	struct arena arena = { 0 };
+	byte_vec bytes = { 0 };
+	struct batch *fresh;
+	struct error error;
+
+	(void)state;
+	ADD(TEXT("service_name", "web"), TEXT("pod", "1"));
+	ADD(TEXT("service_name", "api"), TEXT("pod", "2"));
+	ADD(TEXT("service_name", "web"), TEXT("pod", "3"));
+	ADD(TEXT("service_name", "web"), TEXT("pod", "1"), TEXT("comm", "x"));
+	fresh = batch_new(profile);
+	profile = NULL;
+	assert_string_equal(letters(fresh), "ad c b");
+	compact_pack(&bytes, fresh->profile);
+	batch = batch_import(pprof_decode(&bytes, &arena, &error));
+	assert_string_equal(letters(batch), "ad c b");
+	batch_release(fresh);
+	arena_free(&arena);
+	vec_free(&bytes);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -141,6 +179,8 @@ int main(void)
 		TEST(test_numeric_label_makes_no_series),
 		TEST(test_order_of_a_samples_labels_does_not_matter),
 		TEST(test_labels_that_read_alike_when_joined_are_different_series),
+		TEST(test_equal_samples_of_a_stored_profile_keep_an_offset_each),
+		TEST(test_new_batch_is_by_service_and_its_file_has_the_same_offsets),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

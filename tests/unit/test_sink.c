@@ -7,6 +7,7 @@
 #include "model/labels.h"
 #include "sink/http.h"
 #include "sink/sink.h"
+#include "sink/slice_profile.h"
 
 #include <cmocka.h>
 
@@ -25,7 +26,7 @@ static struct server {
 	uint64_t times[SAMPLES]; /* of the request that began at each sample */
 } server;
 
-static struct batch batch;
+static struct batch *batch;
 static struct profile *profile;
 static struct sink_config config = { .max_samples = SAMPLES,
 				     .max_request_size = MIB,
@@ -52,16 +53,16 @@ static void fake_send(struct sink_session *session, struct request *const *reque
 {
 	for (size_t i = 0; i < count; i++) {
 		const struct slice *slice = &requests[i]->slice;
-		struct profile *sent = slice_for_server(slice, session->config, &(pair_list){ 0 });
+		struct slice_profile *sent = slice_for_server(slice, session->config, NULL);
 		struct send_result *result = &requests[i]->result;
 
 		server.requests++;
 		result->status = server.decide(slice, result);
 		if (result->status == SEND_OK) {
 			mark(server.stored, slice);
-			server.times[slice->first] = profile_message(sent)->time_nanos;
+			server.times[slice->first] = sent->compact.tables.time_nanos;
 		}
-		profile_free(sent);
+		slice_profile_free(sent);
 	}
 	/* A server this slow gets several requests at a time. */
 	if (server.is_slow)
@@ -75,9 +76,12 @@ static size_t fake_count_columns(const Pprof__Profile *message)
 
 static const struct sink_kind whole_rows = { .encode = fake_encode, .send = fake_send };
 static const struct sink_kind by_column = { .count_columns = fake_count_columns,
-
 					    .encode = fake_encode,
 					    .send = fake_send };
+
+static const struct sink_kind refusing_whole = { .refuses_whole = true,
+						 .encode = fake_encode,
+						 .send = fake_send };
 
 static int set_up(void **state)
 {
@@ -87,6 +91,8 @@ static int set_up(void **state)
 	(void)state;
 	server = (struct server){ 0 };
 	config.kind = &whole_rows;
+	config.series_per_request = 1;
+	config.max_samples = SAMPLES;
 	profile = profile_new_of(TYPE_BLOCK, 1);
 	profile_set_time(profile, START_NS, 300 * NS_PER_MS);
 	for (size_t i = 0; i < SAMPLES; i++) {
@@ -106,16 +112,14 @@ static int set_up(void **state)
 		profile_add_sample(profile, &location, 1, (int64_t[]){ 1, 5 },
 				   profile_add_labels(profile, labels, ARRAY_SIZE(labels)));
 	}
-	batch = (struct batch){ 0 };
-	batch_init(&batch,
-		   arena_copy(&batch.arena, profile_message(profile), sizeof(Pprof__Profile)));
+	batch = batch_import(profile_message(profile));
 	return 0;
 }
 
 static int tear_down(void **state)
 {
 	(void)state;
-	batch_uninit(&batch);
+	batch_release(batch);
 	profile_free(profile);
 	return 0;
 }
@@ -131,8 +135,8 @@ static unsigned int deliver(const struct sink_kind *kind, bool forgets)
 
 	config.kind = kind;
 	sink = sink_new(&config, &never);
-	while (!batch_is_done(&batch, &done)) {
-		struct send_step step = sink_step(sink, &batch, &done);
+	while (!batch_is_done(batch, &done)) {
+		struct send_step step = sink_step(sink, batch, &done);
 
 		vec_for_each(receipt, &step.receipts) {
 			ranges_add(&done, receipt->offsets);
@@ -256,7 +260,7 @@ static void test_parts_of_a_series_have_their_own_milliseconds(void **state)
 /* It adds two labels of its own. */
 static enum send_status limit_labels(const struct slice *slice, struct send_result *result)
 {
-	pair_list labels = slice_labels(slice, &config);
+	pair_list labels = slice_labels(slice, slice->first, &config);
 	size_t count = labels.len + 2;
 	char message[80];
 
@@ -293,6 +297,67 @@ static void test_a_limit_that_no_shedding_meets_is_a_refusal(void **state)
 	assert_each_once(0, SAMPLES);
 }
 
+static enum send_status take_all(const struct slice *slice, struct send_result *result)
+{
+	(void)result;
+	assert_true(!slice_has_several_series(slice) ||
+		    (slice->first % PER_SERIES == 0 && slice->end % PER_SERIES == 0));
+	return SEND_OK;
+}
+
+static void test_only_whole_series_share_a_request(void **state)
+{
+	(void)state;
+	server.decide = take_all;
+	config.series_per_request = SERIES;
+	config.max_samples = 2 * PER_SERIES + PER_SERIES / 2;
+	deliver(&refusing_whole, false);
+	assert_int_equal(server.requests, SERIES / 2);
+	assert_each_once(0, 0);
+}
+
+static enum send_status refuse_fifth_series(const struct slice *slice, struct send_result *result)
+{
+	size_t bad = 4 * (size_t)PER_SERIES;
+
+	(void)result;
+	return slice->first <= bad && bad < slice->end ? SEND_REFUSED : SEND_OK;
+}
+
+static void test_a_refused_series_takes_no_other_with_it(void **state)
+{
+	size_t group = 3 * (size_t)PER_SERIES;
+
+	(void)state;
+	server.decide = refuse_fifth_series;
+	config.series_per_request = 3;
+	assert_int_equal(deliver(&refusing_whole, false), 0);
+	assert_int_equal(server.requests, 2 + 3);
+	assert_each_once(4 * (size_t)PER_SERIES, 5 * (size_t)PER_SERIES);
+	/* With the refused request's time, a server that kept a part of that drops the repeat. */
+	assert_int_equal(server.times[group + 2 * (size_t)PER_SERIES], server.times[group]);
+}
+
+static void test_a_refusal_that_may_be_partial_is_not_sent_again(void **state)
+{
+	(void)state;
+	server.decide = refuse_fifth_series;
+	config.series_per_request = 3;
+	deliver(&whole_rows, false);
+	assert_int_equal(server.requests, 2);
+	assert_each_once(3 * (size_t)PER_SERIES, SAMPLES);
+}
+
+static void test_joined_series_survive_failures_of_concurrent_requests(void **state)
+{
+	(void)state;
+	server.decide = fail_every_fourth;
+	server.is_slow = true;
+	config.series_per_request = 2;
+	assert_true(deliver(&by_column, true) > 0);
+	assert_each_once(0, 0);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -305,6 +370,10 @@ int main(void)
 		TEST(test_parts_of_a_series_have_their_own_milliseconds),
 		TEST(test_our_optional_labels_go_first),
 		TEST(test_a_limit_that_no_shedding_meets_is_a_refusal),
+		TEST(test_only_whole_series_share_a_request),
+		TEST(test_a_refused_series_takes_no_other_with_it),
+		TEST(test_a_refusal_that_may_be_partial_is_not_sent_again),
+		TEST(test_joined_series_survive_failures_of_concurrent_requests),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

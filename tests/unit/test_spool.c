@@ -86,7 +86,8 @@ static void add(size_t count, size_t noise)
 	while (count--) {
 		struct profile *profile = make_profile(noise);
 
-		spool_add(&spool, profile_message(profile));
+		spool_add(&spool, store_next_file(&spool.store, profile_tables(profile), TYPE_CPU),
+			  profile_compact(profile));
 		profile_free(profile);
 	}
 }
@@ -97,8 +98,9 @@ static void refuse(size_t count)
 		struct profile *profile = make_profile(0);
 		struct error error;
 
-		assert_int_equal(spool_set_aside(&spool, "one", profile_message(profile), &error),
-				 0);
+		assert_int_equal(
+			spool_set_aside(&spool, "one", profile_compact(profile), TYPE_CPU, &error),
+			0);
 		profile_free(profile);
 		consumer.sequence++;
 	}

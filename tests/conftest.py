@@ -20,7 +20,7 @@ import shutil
 import pytest
 from daemons import Daemons
 from machines import ROOT, Guest, Shell, execute_here
-from servers import MockServer, build_receiver
+from servers import MockServer, Receiver, build_receiver
 from shapes import SHAPES
 
 DEFAULT_KERNELS = ["6.1", "6.12"]
@@ -144,6 +144,12 @@ def mock():
 @pytest.fixture(scope="session")
 def receiver_program():
     return build_receiver()
+
+
+@pytest.fixture
+def receiver(receiver_program, directory):
+    with Receiver(receiver_program, directory) as started:
+        yield started
 
 
 @pytest.fixture(autouse=True)

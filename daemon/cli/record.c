@@ -18,6 +18,7 @@
 #define PROGRESS_NS (250 * NS_PER_MS)
 #define ATTACH_MAX_NS (30 * NS_PER_SEC)
 #define TITLE_MAX 200
+#define MEMORY_PER_INTERVAL_BYTE 4 /* the profile and its output are made beside the interval */
 
 static int choose_target(struct record *record)
 {
@@ -184,6 +185,7 @@ static struct interval *collect(struct record *record, int *status)
 		log_error("%s", error.text);
 		return NULL;
 	}
+	collector_limit_size(collector, record->memory_limit / MEMORY_PER_INTERVAL_BYTE);
 	record->signals = open_signals();
 	watch_sigchld(record->signals, false);
 	/* A signal ends this wait, and stays pending for sample_until_done(). */
@@ -226,6 +228,9 @@ static void sum_up(const struct record *record, struct interval *first)
 		log_warning(
 			"samples came faster than they were read, and show as " PROFILE_FRAME_LOST
 			" (lower -F, or raise --ring-size)");
+	if (interval->stats.ends[END_MEMORY])
+		log_warning(
+			"there were too many distinct stacks for the limit on memory, so later ones are cut short (raise --memory-limit, lower -F, or record for less time)");
 	if (first->stats.losses.table_misses)
 		log_warning(
 			"the module had no room for some threads, blocks or frees, so totals are off (profile fewer processes, or raise --ring-size)");

@@ -18,7 +18,7 @@ struct record {
 	bool has_budget;
 	const char *output_path, *cgroup;
 	struct view_options view;
-	uint64_t duration_ns, pid;
+	uint64_t duration_ns, pid, memory_limit;
 	bool all;
 	struct debuginfod_settings servers;
 	struct arena arena; /* for the strings in @servers */

@@ -22,6 +22,12 @@ static int take_heap_budget(const struct option_use *use, struct error *error)
 	return take_setting(use, error);
 }
 
+static int take_memory_limit(const struct option_use *use, struct error *error)
+{
+	return parse_size(use->flag, use->value, (struct range){ 8 * MIB, 64 * KIB * MIB },
+			  &((struct record *)use->object)->memory_limit, error);
+}
+
 /* clang-format off */
 #define OWNER struct record
 static const struct option_row options[] = {
@@ -41,6 +47,9 @@ static const struct option_row options[] = {
 	{ "heap-budget", 0, "N", "leave a process alone once it makes N calls a second to its "
 	  "allocator (default: 20000; for a COMMAND, 0, which is never)",
 	  .take = take_heap_budget, .key = "heap_budget" },
+	{ "memory-limit", 0, "SIZE", "for the samples (default: 512M); past it, new stacks are cut "
+	  "short, and totals stay true",
+	  .take = take_memory_limit },
 	{ "top", 0, "N", "rows in the table (default: 20)", SETS(view.top, COUNT) },
 	{ "threads", 0, NULL, "show each thread under its process", SETS(view.threads, FLAG) },
 	{ 0 },
@@ -91,6 +100,7 @@ int record_parse(struct record *record, int argc, char **argv)
 		return status;
 	record->source = config_sampling(record->config);
 	record->source.one_off = true;
+	record->memory_limit = record->memory_limit ?: 512 * MIB;
 	record->command = optind < argc ? argv + optind : NULL;
 	if (optind >= argc && !strcmp(argv[argc - 1], "--"))
 		return usage_error(&usage, "no command follows --");

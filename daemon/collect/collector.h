@@ -27,6 +27,9 @@ bool collector_poll(struct collector *collector, int fd, uint64_t most_ns);
 /* Whether a process may still lack its heap's probes or its interpreter's walker. */
 bool collector_is_attaching(const struct collector *collector);
 
+/* Sets the size past which an interval's new stacks are cut, as in interval_add_within(). */
+void collector_limit_size(struct collector *collector, size_t size);
+
 /* Discards the open interval, and begins another. */
 void collector_begin_again(struct collector *collector);
 

@@ -245,13 +245,13 @@ void heaps_apply(struct heaps *heaps, const struct event *event)
 void heaps_set_stack(struct heaps *heaps, uint64_t address, uint64_t time,
 		     const struct trace *trace, struct amount amount)
 {
-	struct heap *heap = find(heaps, trace->key.owner.pid);
+	struct heap *heap = find(heaps, trace->owner.pid);
 	bool found = heap && blocks_set_stack(&heap->blocks, address, time, trace, amount);
 
 	for (size_t i = heaps->ended.len; !found && i--;) {
 		struct ended_watch *watch = &heaps->ended.at[i];
 
-		found = watch->pid == trace->key.owner.pid &&
+		found = watch->pid == trace->owner.pid &&
 			blocks_set_stack(&watch->blocks, address, time, trace, amount);
 	}
 }

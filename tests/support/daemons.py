@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """Runs the daemon: here, on a command that the test starts, or in the guest, on the whole host."""
 
+import itertools
 import json
 import os
 import re
@@ -49,6 +50,17 @@ def make_profile(path, stacks=3, services=("api",), age=60, **fields):
             labels = {"service_name": service, "comm": "app", "thread_name": "t", "pid": 7}
             builder.add(["main", f"function_{number:08}"], 1, 10_000_000, **labels)
     path.parent.mkdir(exist_ok=True)
+    return builder.write(path)
+
+
+def make_replicas(path, pods=5, stacks=3, **labels):
+    """Two services, whose pod N has N times 10 ms in each stack. `labels` go on web's pod 2."""
+    builder = pprof.Builder(time_nanos=time.time_ns() - 60 * 10**9, duration_nanos=15 * 10**9)
+    for service in "web", "api":
+        for pod, number in itertools.product(range(1, pods + 1), range(stacks)):
+            own = {"service_name": service, "namespace": "shop", "pod": f"{service}-{pod}"}
+            own |= labels if own["pod"] == "web-2" else {}
+            builder.add(["main", f"function_{number}"], pod, pod * 10**7, comm="app", **own)
     return builder.write(path)
 
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-/* branches MS: works at the end of a random path of calls, so that few stacks come twice. */
+/* branches MS [DEPTH]: works at the end of a random path of calls, so few stacks come twice. */
 #include "spin.h"
 
 /* NOLINTNEXTLINE(misc-no-recursion): the path is the point */
@@ -20,6 +20,6 @@ static FRAME void branch(long path, int depth)
 int main(int argc, char **argv)
 {
 	while (argc > 1 && cpu_ms() < number(argv[1]))
-		branch(random(), 24);
+		branch(random(), argc > 2 ? (int)number(argv[2]) : 24);
 	return 0;
 }

@@ -11,6 +11,7 @@ import time
 import pytest
 from machines import PYROPROF, WORKLOADS
 from stacks import assert_path, count, ms, under, whole_share
+from usage import Watched, megabytes
 
 
 def test_table_and_closing_line(native):
@@ -138,3 +139,29 @@ def test_report_refuses_a_recording_of_another_type_than_it_was_asked_for(native
     refused = native.run("pyroprof report -t heap out.pb.gz", 1).err
     assert "out.pb.gz is not a heap profile" in refused
     assert "Total cpu" in native.run("pyroprof report -t cpu out.pb.gz").out
+
+
+@pytest.mark.parametrize("output", ["-o out.pb.gz", "-o out.html", ""])
+def test_memory_stays_within_its_limit_and_the_total_stays_true(native, monkeypatch, output):
+    """Whole, these stacks would take over 15 MB in each of their forms."""
+    native.build("branches", "branches.c")
+
+    def record(milliseconds):
+        options = f"--source perf --no-lines -F 8000 --stack-size 8K --memory-limit 16M {output}"
+        argv = [PYROPROF, "record", *options.split(), "--", "./branches", str(milliseconds), "250"]
+        watched, peak = Watched(argv), 0
+        while watched.runs():
+            peak = max(peak, megabytes(watched.process.pid, alone=True))
+            time.sleep(0.005)
+        return watched.usage.said, peak * 1e6
+
+    monkeypatch.chdir(native.directory)
+    (_, least), (said, peak) = record(50), record(2000)
+    assert peak - least < 16 * 2**20
+    assert "raise --memory-limit" in said
+    cut = int(re.search(r"(\d+) by the limit on memory", said)[1])
+    if output.endswith(".pb.gz"):
+        samples = native.load().samples
+        assert ms(samples) == pytest.approx(2000, rel=0.05)
+        assert count([s for s in samples if len(s.frames) < 250]) >= cut > 1000
+        assert count(under(samples, "main")) > 1000

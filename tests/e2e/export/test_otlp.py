@@ -19,12 +19,6 @@ Response = pprof.message_class({"R": "partial:P", "P": "rejected message:string"
 FRAME_TYPES = {KERNEL: "kernel", "[python]": "cpython"}
 
 
-@pytest.fixture
-def receiver(receiver_program, directory):
-    with Receiver(receiver_program, directory) as started:
-        yield started
-
-
 def assert_same_profiles(received, originals):
     """Compares every frame, attribute and value. Values are rounded to whole periods."""
     ours, theirs, entries = Counter(), Counter(), Counter()

@@ -338,10 +338,11 @@ def test_sink_that_was_served_from_memory_gets_nothing_twice(daemons, mock):
 def test_interval_with_many_stacks_ends_early_and_loses_nothing(native):
     native.build("branches", "branches.c")
     options = "--source perf --no-lines --state-dir state --interval 1h -F 8000 --stack-size 4K"
-    native.run(f"""(await 'grep "sampling at" log'; exec ./branches 6000) &
+    native.run(f"""(await 'grep "sampling at" log'; exec ./branches 6000 200) &
         pyroprof daemon {options} -p $! 2>log""")
     intervals = stored(native.directory / "state/archive")
-    assert len(intervals) == 2 and 32768 <= len(intervals[0].samples) < 36000
+    frames = sum(len(sample.frames) for sample in intervals[0].samples)
+    assert len(intervals) == 2 and 20 * 2**20 < 4 * frames < 25 * 2**20
     assert total_ms(intervals, "branches") == pytest.approx(6000, rel=0.1)
     assert_no_gaps(intervals)
 

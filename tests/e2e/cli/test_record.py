@@ -164,4 +164,4 @@ def test_memory_stays_within_its_limit_and_the_total_stays_true(native, monkeypa
         samples = native.load().samples
         assert ms(samples) == pytest.approx(2000, rel=0.05)
         assert count([s for s in samples if len(s.frames) < 250]) >= cut > 1000
-        assert count(under(samples, "main")) > 1000
+        assert count([s for s in samples if "main" in s.names]) > 1000

@@ -31,7 +31,7 @@ PACKAGES += libzstd
 FEATURES := -DWITH_ZSTD
 endif
 
-# ISAL=0 builds without ISA-L, which inflates DWARF faster than zlib. It is used if it is installed.
+# ISAL=0 builds without ISA-L, which deflates and inflates faster than zlib. It is used if present.
 ISAL ?= $(shell $(PKG_CONFIG) --exists libisal && echo 1 || echo 0)
 ifneq ($(ISAL),0)
 PACKAGES += libisal

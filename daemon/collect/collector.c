@@ -446,6 +446,6 @@ void collector_close(struct collector *collector)
 	threads_forget_all(&collector->clocks);
 	binaries_free(&collector->binaries);
 	vec_free(&collector->frames);
-	free(collector->rules);
+	rules_free(collector->rules);
 	free(collector);
 }

@@ -9,7 +9,7 @@
 
 /* Fills in @rule for its address in @function, and returns its kind. */
 enum rule_kind go_rule(const struct pclntab *table, const struct go_function *function,
-		       struct rule *rule);
+		       uint64_t address, struct rule *rule);
 
 /* As step_to_caller(), for the kinds of rule that are Go's own. */
 enum walk_end go_step(struct cursor *cursor);

@@ -48,9 +48,9 @@ static enum rule_kind kind_of(const struct go_function *function, struct rule *r
 }
 
 enum rule_kind go_rule(const struct pclntab *table, const struct go_function *function,
-		       struct rule *rule)
+		       uint64_t address, struct rule *rule)
 {
-	int32_t size = pclntab_frame_size(table, function, rule->address), return_at;
+	int32_t size = pclntab_frame_size(table, function, address), return_at;
 	enum rule_kind kind;
 
 	rule->framed = size > 0;
@@ -58,7 +58,7 @@ enum rule_kind go_rule(const struct pclntab *table, const struct go_function *fu
 	if (kind == RULE_ROOT)
 		return kind;
 	/* Nothing has been switched yet, and the frame pointer may still be the caller's. */
-	if (rule->address - function->start < PROLOGUE_SIZE && kind != RULE_GO_MORESTACK)
+	if (address - function->start < PROLOGUE_SIZE && kind != RULE_GO_MORESTACK)
 		kind = RULE_OFFSETS;
 	if (size < 0 || size > INT32_MAX - WORD_SIZE)
 		return RULE_NONE;
@@ -68,8 +68,7 @@ enum rule_kind go_rule(const struct pclntab *table, const struct go_function *fu
 		return_at = -WORD_SIZE;
 	if (return_at - WORD_SIZE < INT16_MIN)
 		return RULE_FRAME_POINTER;
-	rule->is_wrapper =
-		kind == RULE_OFFSETS && pclntab_is_wrapper(table, function, rule->address);
+	rule->is_wrapper = kind == RULE_OFFSETS && pclntab_is_wrapper(table, function, address);
 	rule->cfa_register = REGISTER_SP;
 	rule->cfa_offset = HAS_LINK_REGISTER ? size : size + WORD_SIZE;
 	rule->saved[SAVED_PC] = (int16_t)return_at;

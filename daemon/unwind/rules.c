@@ -5,19 +5,43 @@
 #include <stdlib.h>
 
 #include "unwind/go.h"
+#include "base/interner.h"
 
-#define CACHE_BITS 15
+#define SET_BITS 14
+#define WAYS 4
+#define DISTINCT_MAX 32768
 
 /* Start-up code often has no table. glibc's ld.so makes its last call about 60 bytes in. */
 #define ENTRY_CODE_SIZE 96
 
+struct cache_entry {
+	uint64_t address;
+	uint32_t tables; /* their serial */
+	uint32_t rule; /* an index plus one, or 0 in an empty entry */
+};
+
+/*
+ * Most addresses share a few hundred rules, which so stay in the CPU's cache. The entries for an
+ * address then fit in one cache line.
+ */
 struct rules {
-	struct rule cache[1 << CACHE_BITS];
+	struct interner distinct;
+	struct cache_entry (*sets)[WAYS];
+	char memory[CACHE_LINE + (sizeof(struct cache_entry[WAYS]) << SET_BITS)];
 };
 
 struct rules *rules_new(void)
 {
-	return xzalloc(sizeof(struct rules));
+	struct rules *rules = xzalloc(sizeof(*rules));
+
+	rules->sets = (void *)(rules->memory + -(uintptr_t)rules->memory % CACHE_LINE);
+	return rules;
+}
+
+void rules_free(struct rules *rules)
+{
+	interner_free(&rules->distinct);
+	free(rules);
 }
 
 Dwarf_Frame *rules_frame(const struct file_tables *tables, uint64_t address)
@@ -102,10 +126,10 @@ static struct derived_rule derived_rule_at(const struct file_tables *tables, uin
 }
 
 /* Prefers a rule derived from instructions if the table's rule, of @kind, is absent or blank. */
-static enum rule_kind from_instructions(const struct file_tables *tables, struct rule *rule,
-					enum rule_kind kind)
+static enum rule_kind from_instructions(const struct file_tables *tables, uint64_t address,
+					struct rule *rule, enum rule_kind kind)
 {
-	struct derived_rule derived = derived_rule_at(tables, rule->address);
+	struct derived_rule derived = derived_rule_at(tables, address);
 	bool is_blank = kind == RULE_OFFSETS && rule->cfa_register == REGISTER_SP &&
 			rule->cfa_offset == -rule->saved[SAVED_PC];
 
@@ -161,52 +185,65 @@ static bool precedes_signal_frame(const struct file_tables *tables, uint64_t add
 	return is_signal;
 }
 
-static enum rule_kind compute_rule(const struct file_tables *tables, struct rule *rule)
+static enum rule_kind compute_rule(const struct file_tables *tables, uint64_t address,
+				   struct rule *rule)
 {
 	struct go_function function;
 	enum rule_kind kind = RULE_NONE;
 	Dwarf_Frame *frame;
 
 	/* A trampoline's start is a return address, so it is looked up one byte early. */
-	if (is_signal_trampoline(tables, rule->address + 1)) {
+	if (is_signal_trampoline(tables, address + 1)) {
 		rule->interrupted_caller = true;
 		return RULE_SIGNAL;
 	}
-	if (is_start_function(tables, rule->address))
+	if (is_start_function(tables, address))
 		return RULE_ROOT;
-	if (pclntab_find(&tables->go, rule->address, &function))
-		kind = go_rule(&tables->go, &function, rule);
-	if (kind == RULE_NONE && (frame = rules_frame(tables, rule->address))) {
+	if (pclntab_find(&tables->go, address, &function))
+		kind = go_rule(&tables->go, &function, address, rule);
+	if (kind == RULE_NONE && (frame = rules_frame(tables, address))) {
 		kind = from_cfi(frame, tables->info.is_32bit, rule);
 		free(frame);
 	}
-	if (kind == RULE_NONE && precedes_signal_frame(tables, rule->address)) {
+	if (kind == RULE_NONE && precedes_signal_frame(tables, address)) {
 		rule->interrupted_caller = true;
 		return RULE_GENERAL;
 	}
-	if (kind == RULE_NONE && is_entry_code(tables, rule->address))
+	if (kind == RULE_NONE && is_entry_code(tables, address))
 		return RULE_ROOT;
-	return from_instructions(tables, rule, kind);
+	return from_instructions(tables, address, rule, kind);
 }
 
-static bool is_for(const struct rule *rule, const struct file_tables *tables, uint64_t address)
+/* Evicts the oldest entry of @set. */
+static __attribute__((noinline)) void add_entry(struct rules *rules, struct cache_entry *set,
+						const struct file_tables *tables, uint64_t address)
 {
-	return rule->address == address && rule->tables == tables->serial;
+	struct rule rule;
+
+	if (rules->distinct.count == DISTINCT_MAX) {
+		interner_free(&rules->distinct);
+		memset(rules->memory, 0, sizeof(rules->memory));
+	}
+	memset(&rule, 0, sizeof(rule));
+	rule.kind = compute_rule(tables, address, &rule);
+	memmove(set + 1, set, (WAYS - 1) * sizeof(*set));
+	*set = (struct cache_entry){ address, tables->serial,
+				     intern_fixed(&rules->distinct, &rule, sizeof(rule)) + 1 };
 }
 
-/* The cache is two-way set-associative, and evicts the older rule. */
 const struct rule *rules_find(struct rules *rules, const struct file_tables *tables,
 			      uint64_t address)
 {
 	uint64_t hash = (address ^ (uint64_t)tables->serial << 32) * UINT64_C(0x9e3779b97f4a7c15);
-	struct rule *rule = &rules->cache[hash >> (64 - CACHE_BITS) & ~UINT64_C(1)];
+	struct cache_entry *set = rules->sets[hash >> (64 - SET_BITS)];
+	uint32_t rule = 0;
 
-	if (is_for(rule + 1, tables, address))
-		return rule + 1;
-	if (!is_for(rule, tables, address)) {
-		rule[1] = *rule;
-		*rule = (struct rule){ .address = address, .tables = tables->serial };
-		rule->kind = compute_rule(tables, rule);
+	for (const struct cache_entry *entry = set; entry < set + WAYS && !rule; entry++)
+		rule = entry->address == address && entry->tables == tables->serial ? entry->rule
+										    : 0;
+	if (!rule) {
+		add_entry(rules, set, tables, address);
+		rule = set->rule;
 	}
-	return rule;
+	return interned_fixed(&rules->distinct, rule - 1, sizeof(struct rule));
 }

@@ -8,6 +8,8 @@
 #include "binary/file_tables.h"
 #include "model/arch.h"
 
+#define CACHE_LINE 64
+
 enum rule_kind {
 	RULE_NONE, /* the file has no table for this address */
 	RULE_ROOT,
@@ -25,9 +27,8 @@ enum rule_kind {
 	RULE_GENERAL, /* needs rules_frame() */
 };
 
+/* Rules are compared as bytes, so a new one starts as all zeros. */
 struct rule {
-	uint64_t address;
-	uint32_t tables;
 	uint8_t kind;
 	uint8_t cfa_register;
 	bool framed : 1; /* the frame pointer is known to be this function's own */
@@ -43,6 +44,7 @@ struct rule {
 struct rules;
 
 struct rules *rules_new(void);
+void rules_free(struct rules *rules);
 
 /* The result lasts until the next call. */
 const struct rule *rules_find(struct rules *rules, const struct file_tables *tables,

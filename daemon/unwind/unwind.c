@@ -5,6 +5,8 @@
 #include "unwind/go.h"
 #include "unwind/stack_memory.h"
 
+#define PREFETCH_SIZE 512
+
 static const struct rule no_rule;
 
 static uint64_t offset_in(const struct mapping *mapping, uint64_t address)
@@ -158,14 +160,29 @@ static enum walk_end leave_copy(struct cursor *cursor)
 	return follow_chain(cursor, link);
 }
 
+/* Another CPU wrote the stack copy, so each frame would otherwise wait for memory in turn. */
+static void prefetch_stack(const struct cursor *cursor, size_t *fetched)
+{
+	const struct sample *sample = cursor->walk->sample;
+	size_t at = cursor->registers.value[REGISTER_SP] - sample->stack_address;
+
+	if (at >= sample->stack_size)
+		return;
+	for (*fetched = MAX(*fetched, at); *fetched < MIN(at + PREFETCH_SIZE, sample->stack_size);
+	     *fetched += CACHE_LINE)
+		__builtin_prefetch(sample->stack + *fetched);
+}
+
 static enum walk_end walk_frames(struct cursor *cursor)
 {
 	const struct sample *sample = cursor->walk->sample;
 	enum walk_end guess = END_ONWARD; /* why the last step had to be a guess, if it was one */
 
-	for (;;) {
-		enum walk_end end = visit(cursor, cursor->registers.value[REGISTER_PC]);
+	for (size_t fetched = 0;;) {
+		enum walk_end end;
 
+		prefetch_stack(cursor, &fetched);
+		end = visit(cursor, cursor->registers.value[REGISTER_PC]);
 		if (end != END_ONWARD)
 			return end == END_UNMAPPED && guess != END_ONWARD ? guess : end;
 		if (HAS_LINK_REGISTER && sample->is_32bit)

@@ -127,7 +127,7 @@ static int load_program(void **state)
 static int unload_program(void **state)
 {
 	(void)state;
-	free(rules);
+	rules_free(rules);
 	space_release(space);
 	vec_free(&frames);
 	dwarf_cfi_end(tables.eh_frame);

@@ -19,6 +19,12 @@
 #define ENTRY_SIZE 256 /* of a location or the like, with its names in the profile */
 #define OWNER_LABELS 3 /* pid, comm and thread_name */
 #define CUT_DEPTH 4
+#define RECENT_LABELS 2048
+
+struct recent_labels {
+	uint64_t id;
+	uint32_t index;
+};
 
 static uint32_t intern_labels(struct interval *interval, const packed_pairs *labels)
 {
@@ -37,6 +43,22 @@ static uint32_t intern_labels(struct interval *interval, const packed_pairs *lab
 		table_put(&interval->label_index, set->packed.at, labels->len, set);
 	}
 	return set->index;
+}
+
+/* Most samples so skip hashing their labels. */
+static uint32_t labels_of(struct interval *interval, const struct trace *trace)
+{
+	struct recent_labels *recent;
+
+	if (!trace->labels_id)
+		return intern_labels(interval, trace->labels);
+	if (!interval->recent_labels)
+		interval->recent_labels = xzalloc(RECENT_LABELS * sizeof(*recent));
+	recent = &interval->recent_labels[trace->labels_id % RECENT_LABELS];
+	if (recent->id != trace->labels_id)
+		*recent = (struct recent_labels){ trace->labels_id,
+						  intern_labels(interval, trace->labels) };
+	return recent->index;
 }
 
 static struct interval_mapping *intern_mapping(struct interval *interval,
@@ -106,12 +128,12 @@ struct trace trace_of(const struct owner *owner, const packed_pairs *labels,
 		.hints = walk->sample->hints,
 	};
 
-	return (struct trace){ key, *owner, labels, walk->frames->at, walk->unnamed };
+	return (struct trace){ key, *owner, labels, walk->frames->at, walk->unnamed, 0 };
 }
 
 void interval_add(struct interval *interval, const struct trace *trace, struct amount amount)
 {
-	const struct labeled_owner owner = { trace->owner, intern_labels(interval, trace->labels) };
+	const struct labeled_owner owner = { trace->owner, labels_of(interval, trace) };
 	const struct interval_sample sample = {
 		intern_stack(interval, trace, true),
 		intern_fixed(&interval->owners, &owner, sizeof(owner)),
@@ -183,6 +205,7 @@ bool interval_add_within(struct interval *interval, const struct trace *trace, s
 		cut.key = (struct stack_key){ .user_cut = true, .in_use = cut.key.in_use };
 		cut.owner =
 			(struct owner){ 0, PROFILE_OVERFLOW_NAME, PROFILE_OVERFLOW_NAME, false };
+		cut.labels_id = 0;
 		if (!table_get(&interval->label_index, cut.labels->at, cut.labels->len))
 			cut.labels = &no_labels;
 	}
@@ -231,6 +254,8 @@ static void free_indexes(struct interval *interval)
 	interner_seal(&interval->owners);
 	interner_seal(&interval->samples);
 	vec_free(&interval->key);
+	free(interval->recent_labels);
+	interval->recent_labels = NULL;
 }
 
 void interval_seal(struct interval *interval, const packed_pairs *lost_labels)

@@ -48,6 +48,7 @@ struct trace {
 	const packed_pairs *labels;
 	const struct frame *frames;
 	bool unnamed;
+	uint64_t labels_id; /* if not 0, any trace with this id has the same labels */
 };
 
 struct stack {
@@ -114,6 +115,7 @@ struct interval {
 	size_t encoded_size; /* an estimate of the samples' size in pprof, before compression */
 	struct table label_index, mapping_index;
 	struct interner location_index;
+	struct recent_labels *recent_labels;
 	VEC(uint32_t) key;
 };
 

@@ -74,28 +74,32 @@ static const packed_pairs *labels_of(struct collector *collector, struct attribu
 }
 
 /* Adds the labels that make no series. A rule that sets the process label hides the executable. */
-static const packed_pairs *add_sample_labels(struct collector *collector,
-					     const struct attribution *attribution,
-					     enum profile_type type, const packed_pairs *labels)
+static void add_sample_labels(struct collector *collector, const struct attribution *attribution,
+			      enum profile_type type, struct trace *trace)
 {
-	const struct target *target = attribution->target;
-	bool with_executable = *attribution->executable &&
-			       strcmp(attribution->executable, attribution->owner.process) != 0 &&
-			       strcmp(attribution->owner.process, PROFILE_OVERFLOW_NAME) != 0 &&
-			       !packed_get(labels, PROFILE_LABEL_PROCESS);
+	struct target *target = attribution->target;
+	bool is_renamed = strcmp(attribution->executable, attribution->owner.process) != 0 &&
+			  strcmp(attribution->owner.process, PROFILE_OVERFLOW_NAME) != 0;
+	const char *executable = is_renamed ? attribution->executable : "";
 	const char *endpoint = packed_get(&target->relabeled.replaced_by, profile_types[type].name);
 	packed_pairs *all = &collector->labels;
 
-	if (!endpoint && !with_executable)
-		return labels;
-	if (labels != all) {
-		all->len = 0;
-		vec_append(all, labels->at, labels->len);
+	if (trace->labels == &target->relabeled.labels && !endpoint) {
+		const struct usual_labels *usual =
+			targets_usual_labels(&collector->targets, target, executable);
+
+		trace->labels = &usual->labels;
+		trace->labels_id = usual->id;
+		return;
 	}
+	if (trace->labels != all) {
+		all->len = 0;
+		vec_append(all, trace->labels->at, trace->labels->len);
+	}
+	trace->labels = all;
 	packed_add(all, PROFILE_LABEL_ENDPOINT, endpoint);
-	if (with_executable)
-		packed_add(all, PROFILE_LABEL_EXECUTABLE, attribution->executable);
-	return all;
+	if (!packed_get(all, PROFILE_LABEL_PROCESS))
+		packed_add(all, PROFILE_LABEL_EXECUTABLE, executable);
 }
 
 static void add_sample(struct collector *collector, struct attribution *attribution,
@@ -103,12 +107,11 @@ static void add_sample(struct collector *collector, struct attribution *attribut
 {
 	bool overflowed;
 	const struct sample *sample = walk->sample;
-	const packed_pairs *labels =
-		add_sample_labels(collector, attribution, sample->type,
-				  labels_of(collector, attribution, walk, &overflowed));
-	const struct trace trace = trace_of(&attribution->owner, labels, walk, end);
+	const packed_pairs *labels = labels_of(collector, attribution, walk, &overflowed);
+	struct trace trace = trace_of(&attribution->owner, labels, walk, end);
 	struct amount amount = amount_of(attribution, sample);
 
+	add_sample_labels(collector, attribution, sample->type, &trace);
 	open_profiles_add(&collector->profiles, sample->type, &trace, amount, end, overflowed);
 	if (sample->block)
 		heaps_set_stack(&collector->heaps, sample->block, attribution->time, &trace,

@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
+#include <stdio.h>
+
 #include "target/targets.h"
 
 #include "model/labels.h"
@@ -29,6 +31,7 @@ static void target_free(struct target *target)
 	set_cgroup(target, NULL);
 	process_meta_free(target->unread);
 	vec_free(&target->meta);
+	vec_free(&target->usual.labels);
 	relabel_result_free(&target->relabeled);
 	free(target);
 }
@@ -238,6 +241,7 @@ void targets_relabel(struct targets *targets, struct target *target)
 	process = target_meta_labels(target, &meta);
 	relabel_target(&targets->relabel_context, &meta, process, &target->relabeled);
 	target->relabeled_version = version;
+	target->usual.id = target->admitted_until = 0;
 	vec_free(&meta);
 }
 
@@ -259,8 +263,15 @@ const packed_pairs *targets_label(struct targets *targets, struct target *target
 				  struct owner *owner, bool *overflowed)
 {
 	const struct targeting *settings = targets->relabel_context.settings;
-	enum overflow overflow = series_admit(&targets->series, settings, &target->relabeled.labels,
-					      owner, target->used_at);
+	enum overflow overflow = OVERFLOW_NONE;
+
+	/* Unless threads are series, all of a target's samples are of one series. */
+	if (target->used_at >= target->admitted_until) {
+		overflow = series_admit(&targets->series, settings, &target->relabeled.labels,
+					owner, target->used_at);
+		if (!overflow && !settings->threads_are_series)
+			target->admitted_until = target->used_at + SWEEP_EVERY_NS;
+	}
 
 	target->overflowed = overflow == OVERFLOW_ALL;
 	*overflowed = overflow;
@@ -272,6 +283,23 @@ const packed_pairs *targets_label(struct targets *targets, struct target *target
 			(size_t)settings->max_series);
 	targets->warned_of_overflow |= *overflowed;
 	return target->overflowed ? &targets->overflow_labels : &target->relabeled.labels;
+}
+
+const struct usual_labels *targets_usual_labels(struct targets *targets, struct target *target,
+						const char *executable)
+{
+	const packed_pairs *own = &target->relabeled.labels;
+	struct usual_labels *usual = &target->usual;
+
+	if (usual->id && !strcmp(usual->executable, executable))
+		return usual;
+	usual->id = ++targets->last_labels_id;
+	snprintf(usual->executable, sizeof(usual->executable), "%s", executable);
+	usual->labels.len = 0;
+	vec_append(&usual->labels, own->at, own->len);
+	if (!packed_get(own, PROFILE_LABEL_PROCESS))
+		packed_add(&usual->labels, PROFILE_LABEL_EXECUTABLE, executable);
+	return usual;
 }
 
 bool targets_admit_request(struct targets *targets, packed_pairs *labels, const struct owner *owner,

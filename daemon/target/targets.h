@@ -14,6 +14,13 @@
 #include "target/relabel_result.h"
 #include "target/series.h"
 
+/* The labels that most of a target's samples have, so that they are not put together each time. */
+struct usual_labels {
+	uint64_t id; /* never used for other labels; 0 until they are first needed */
+	char executable[EXECUTABLE_SIZE];
+	packed_pairs labels;
+};
+
 struct target {
 	struct target_key {
 		uint64_t cgroup;
@@ -27,6 +34,8 @@ struct target {
 	packed_pairs meta; /* its process's meta labels */
 	struct meta_read *unread; /* the pending read of @meta, or NULL */
 	struct relabel_result relabeled;
+	struct usual_labels usual;
+	uint64_t admitted_until; /* until then, its series need not be looked up under the cap */
 	uint64_t relabeled_version, located_at, used_at, samples;
 	unsigned int holders; /* deferred samples and watched heaps that point to it */
 	bool overflowed;
@@ -43,7 +52,7 @@ struct targets {
 	struct series_cap series;
 	struct table by_key;
 	unsigned int process_meta, random_seed;
-	uint64_t swept_at;
+	uint64_t swept_at, last_labels_id;
 	bool by_thread, warned_of_overflow, warned_of_requests;
 };
 
@@ -79,6 +88,11 @@ uint64_t targets_admit(struct targets *targets, struct target *target, const str
 /* The labels for an admitted sample. Past the cap on series, @owner's names are replaced. */
 const packed_pairs *targets_label(struct targets *targets, struct target *target,
 				  struct owner *owner, bool *overflowed);
+
+/* Returns the target's own labels, with that of @executable unless it is empty or a rule hides it.
+ */
+const struct usual_labels *targets_usual_labels(struct targets *targets, struct target *target,
+						const char *executable);
 
 /* Whether the cap has room for @labels, which include request labels. They end up unchanged. */
 bool targets_admit_request(struct targets *targets, packed_pairs *labels, const struct owner *owner,

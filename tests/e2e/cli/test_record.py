@@ -122,7 +122,7 @@ def test_unusable_scratch_directory_is_found_before_recording(native):
 
 
 def test_recording_with_very_many_stacks_is_whole(native):
-    """`record` sets so many samples aside to save memory, and writes them in several pieces."""
+    """So many samples are written as several gzip members."""
     compiler = f"g++ -O2 -DHEAVY -S -o /dev/null {WORKLOADS}/templates.cc"
     profile = native.record(f"bash -c 'while ((SECONDS < 7)); do {compiler}; done'", "-F 1999")
     assert len(profile.samples) > 2 * 4096 and whole_share(profile.samples) > 0.98

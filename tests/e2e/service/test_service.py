@@ -337,7 +337,7 @@ def test_sink_that_was_served_from_memory_gets_nothing_twice(daemons, mock):
 
 def test_interval_with_many_stacks_ends_early_and_loses_nothing(native):
     native.build("branches", "branches.c")
-    options = "--source perf --no-lines --state-dir state --interval 1h -F 8000 --stack-size 4K"
+    options = "--source perf --no-lines --state-dir state --interval 1h -F 8000 --stack-size 8K"
     native.run(f"""(await 'grep "sampling at" log'; exec ./branches 6000 200) &
         pyroprof daemon {options} -p $! 2>log""")
     intervals = stored(native.directory / "state/archive")

@@ -91,10 +91,12 @@ def replay(name: str, host: Host, directory: Path) -> None:
     state = json.loads(subprocess.check_output(status))
     taken, lost = map(int, re.findall(r"\d+", daemon.communicate()[0]))
     cores = (used[1][1] - used[0][1]) / (used[1][0] - used[0][0])
+    # The recording has no walker's output, so Python's stacks have only their native frames.
+    whole = state["whole_stacks"] + state["cut_stacks"]["language_frames"]
     print(
         f"{name:9}{cores:7.1%} of a core,{cores / host.cpus / HZ * 1e6:5.1f} µs a sample,"
         f"{peak:6.1f} MB; {lost} of {taken + lost} lost, "
-        f"{state['whole_stacks'] / state['samples']:.2%} whole, {state['intervals']} intervals, "
+        f"{whole / state['samples']:.2%} reach their root, {state['intervals']} intervals, "
         f"{state['dropped_intervals']} dropped, {state['sinks'][0]['backlog_intervals']} unsent",
         flush=True,
     )

@@ -94,8 +94,8 @@ def test_otlp_joins_resources_only_when_asked(native, mock, settings, requests):
 @pytest.mark.outside("PYROSCOPE_BIN")
 @pytest.mark.parametrize("storage", ["v1", "v2"])
 def test_pyroscope_stores_the_same_series_either_way(native, storage):
-    """One pod has a label that the server refuses."""
-    make_replicas(native.directory / "a.pb.gz", **{"bad label!": "x"})
+    """One pod has a label that is too long for the server."""
+    make_replicas(native.directory / "a.pb.gz", note="x" * 3000)
     with pyroscope(native.directory, storage=storage) as server:
         for api in "push", "ingest":
             found = []
@@ -107,7 +107,11 @@ def test_pyroscope_stores_the_same_series_either_way(native, storage):
                 series = server.ask("Series", matchers=[f'{{r="{route}"}}'])["labelsSet"]
                 found.append(
                     sorted(
-                        [(pair["name"], pair["value"]) for pair in one["labels"] if pair["name"] != "r"]
+                        [
+                            (pair["name"], pair["value"])
+                            for pair in one["labels"]
+                            if pair["name"] != "r"
+                        ]
                         for one in series
                     )
                 )

@@ -146,6 +146,47 @@ void procfs_threads(pid_t pid, pid_list *tids)
 	list_numbers(path, tids);
 }
 
+void procfs_children(pid_t pid, pid_list *children)
+{
+	char name[32], text[1024], *rest = text;
+	pid_t child;
+
+	snprintf(name, sizeof(name), "task/%d/children", pid);
+	procfs_read(pid, name, text, sizeof(text));
+	while ((child = (pid_t)strtol(rest, &rest, 10)) > 0 && *rest == ' ')
+		vec_push(children, child);
+}
+
+uint64_t procfs_cpu_ns(pid_t pid)
+{
+	uint64_t user, system;
+	char text[1024], *rest;
+	struct timespec own;
+	clockid_t clock;
+
+	if (clock_getcpuclockid(pid, &clock) || clock_gettime(clock, &own))
+		return 0;
+	procfs_read(pid, "stat", text, sizeof(text));
+	rest = strrchr(text, ')');
+	if (!rest ||
+	    sscanf(rest,
+		   ") %*c %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %" SCNu64 " %" SCNu64,
+		   &user, &system) != 2)
+		return 0;
+	return timespec_ns(own) + (user + system) * (NS_PER_SEC / sysconf(_SC_CLK_TCK));
+}
+
+uint64_t procfs_anonymous_memory(pid_t pid)
+{
+	uint64_t resident, shared;
+	char text[256];
+
+	procfs_read(pid, "statm", text, sizeof(text));
+	if (sscanf(text, "%*s %" SCNu64 " %" SCNu64, &resident, &shared) != 2)
+		return 0;
+	return (resident - shared) * getpagesize();
+}
+
 /* The kernel escapes a newline in a path, and nothing else. */
 static void unescape_path(char *path)
 {

@@ -76,6 +76,15 @@ bool procfs_birth(pid_t task, struct procfs_birth *birth);
 void procfs_processes(pid_list *pids);
 void procfs_threads(pid_t pid, pid_list *tids);
 
+/* Appends the children of the process's main thread; none without CONFIG_PROC_CHILDREN. */
+void procfs_children(pid_t pid, pid_list *children);
+
+/* The process's CPU time, with that of the children that it has reaped. Can hang in an exec. */
+uint64_t procfs_cpu_ns(pid_t pid);
+
+/* The bytes of the process's resident memory that are neither a file's nor shared. */
+uint64_t procfs_anonymous_memory(pid_t pid);
+
 /* Calls @visit for each mapping, from the lowest address up. Can hang. */
 typedef void procfs_visitor(void *context, const struct map_entry *mapped, bool executable);
 void procfs_maps(pid_t pid, procfs_visitor *visit, void *context);

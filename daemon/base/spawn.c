@@ -6,8 +6,9 @@
 #include <signal.h>
 #include <spawn.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
+
+#include "base/child_usage.h"
 
 #define OWN_PROGRAM "/proc/self/exe"
 #define GRACE_MS 500
@@ -83,6 +84,8 @@ int child_start(struct child *child, const struct child_command *command, struct
 		     command->program ? "cannot start %s: %s (install it there)"
 				      : "cannot start a helper from %s: %s",
 		     path, strerror(result));
+	} else {
+		child_usage_add(child->pid);
 	}
 	vec_free(&argv);
 	vec_free(&environment);
@@ -103,7 +106,7 @@ void child_end(struct child *child, int signal, ending_children *ending)
 void children_reap(ending_children *ending)
 {
 	for (size_t i = ending->len; i--;) {
-		if (waitpid(ending->at[i], NULL, WNOHANG))
+		if (child_usage_reap(ending->at[i]))
 			vec_remove(ending, i);
 	}
 }

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/epoll.h>
 
+#include "base/child_usage.h"
 #include "base/spawn.h"
 
 #define MAX_HELPERS 8
@@ -172,6 +173,7 @@ static void collect(struct pool *pool, struct helper *helper)
 		helper->deadline = MIN(now_ns() + SILENCE_MAX_NS, helper->started + JOB_MAX_NS);
 		return;
 	}
+	child_usage_note_sandbox(reply.sandbox_peak);
 	reply.problem.text[sizeof(reply.problem.text) - 1] = '\0';
 	finish(pool, helper, &reply, fd);
 }

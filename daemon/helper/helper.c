@@ -6,6 +6,7 @@
 #include <libelf.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "helper/dwarf_search.h"
@@ -251,6 +252,18 @@ static enum job_outcome serve(struct work *work)
 	}
 }
 
+/* The kernel keeps only the peak of the largest child. Returns 0 unless that has risen. */
+static uint64_t new_sandbox_peak(void)
+{
+	static long reported;
+	struct rusage usage;
+
+	if (getrusage(RUSAGE_CHILDREN, &usage) || usage.ru_maxrss <= reported)
+		return 0;
+	reported = usage.ru_maxrss;
+	return reported * KIB;
+}
+
 int helper_main(int argc, char **argv)
 {
 	const text_list directories = { (const char **)argv + 1, argc - 1, 0 };
@@ -270,6 +283,7 @@ int helper_main(int argc, char **argv)
 		};
 
 		work.reply.outcome = serve(&work);
+		work.reply.sandbox_peak = new_sandbox_peak();
 		located_close(&work.located);
 		close_fd(&work.job.input);
 		message_send(STDIN_FILENO, &work.reply, sizeof(work.reply),

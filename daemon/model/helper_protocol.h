@@ -86,6 +86,8 @@ struct helper_reply {
 	bool killed; /* with OUTCOME_MISSING: the sandbox or the helper was killed */
 	bool is_installed; /* for JOB_OPEN: a library of the host's own, which is there to stay */
 	uint64_t took_ns; /* without its time in the queue; the pool fills this in */
+	uint64_t sandbox_peak; /* in resident bytes, if the job's sandbox was the helper's largest
+				  yet */
 	struct stat_signature signature;
 	uint32_t checksum; /* of the extracted tables */
 	struct error problem; /* with OUTCOME_DONE, a warning of what could not be read */

@@ -2,27 +2,24 @@
 /* pyroprof doctor: checks the host, the config and the service, and takes real samples. */
 #include <stdarg.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/cost_text.h"
 #include "cli/doctor.h"
 #include "cli/settings.h"
 #include "collect/collector.h"
 #include "service/status_socket.h"
 #include "sink/sink.h"
-#include "source/affinity.h"
-
-#define TRIAL_CPU_NS (500 * NS_PER_MS)
-#define TRIAL_HZ 199
 
 static const struct usage usage = {
 	.command = "pyroprof doctor",
 	.synopsis = "[OPTION...]",
 	.about =
 		"Checks headers, DKMS, the module and its signature, lockdown, versions, kallsyms,\n"
-		"cgroups, each sink and the running daemon, and profiles itself for a moment. A sink\n"
-		"gets an empty request. It changes nothing, and prints a fix for each problem. The\n"
-		"exit status is 1 if a check fails, as one does when perf stands in for the module.\n",
+		"cgroups, each sink and the running daemon, and profiles itself for a moment. It\n"
+		"gives the daemon's cost, or else that of its own sampling. A sink gets an empty\n"
+		"request. It changes nothing, and prints a fix for each problem. The exit status is\n"
+		"1 if a check fails, as one does when perf stands in for the module.\n",
 	.tables = { state_options, sink_options },
 	.no_operands = "it takes options only",
 };
@@ -74,55 +71,29 @@ static void check_sinks(const struct config *config, struct findings *findings)
 	}
 }
 
-static void report_trial(const struct interval *interval, struct findings *findings)
+static void report_cost(const json_t *cost, const char *of_trial, struct findings *findings)
 {
-	const struct sample_stats *stats = &interval->stats;
-	char *text = stats_format(stats);
-	bool whole = 2 * stats->ends[END_ROOT] > stats->samples;
-	bool module = !strcmp(interval->source, "module");
+	char *rate, *memory, *interrupts;
 
-	finding(findings, whole && module ? GRADE_OK : GRADE_FAILURE, "from the %s source%s: %s",
-		interval->source, module ? "" : ", which is the fallback", text);
-	if (!module)
-		finding_fix("fix what failed above, and leave source at auto in the config");
-	else if (!whole)
-		finding_fix("see why stacks are missing or cut, with: pyroprof record -a -d 5s");
-	free(text);
-}
-
-static void take_samples(const struct config *config, struct findings *findings)
-{
-	struct source_config sampling = config_sampling(config);
-	const struct targeting everything = { .max_series = config->targeting.max_series };
-	uint64_t until = clock_ns(CLOCK_THREAD_CPUTIME_ID) + TRIAL_CPU_NS;
-	struct collector *collector;
-	struct interval *interval;
-	struct error error;
-
-	sampling.scope = SCOPE_TREE;
-	sampling.pid = getpid();
-	sampling.period_ns = NS_PER_SEC / TRIAL_HZ;
-	sampling.selective = false;
-	sampling.types = TYPE_BIT(TYPE_CPU);
-	/* Keep this thread off the isolated CPUs, and sample all the others. */
-	sampling.left_out = cpus_isolated();
-	affinity_avoid(&(struct affinity){ 0 }, &sampling.left_out, false);
-	findings->check = "sample";
-	collector = collector_open(&sampling, &everything, &config->debug_directories, &error);
-	if (!collector) {
-		finding(findings, GRADE_FAILURE, "%s", error.text);
+	findings->check = "cost";
+	if (!cost) {
+		if (of_trial)
+			finding(findings, GRADE_OK, "of the sampling above, with its start-up: %s",
+				of_trial);
 		return;
 	}
-	while (clock_ns(CLOCK_THREAD_CPUTIME_ID) < until)
-		collector_poll(collector, -1, 0);
-	collector_stop(collector, -1);
-	interval = collector_take(collector);
-	report_trial(interval, findings);
-	interval_free(interval);
-	collector_close(collector);
+	rate = cost_text_rate(cost);
+	memory = cost_text_memory(cost);
+	interrupts = cost_text_interrupts(cost);
+	finding(findings, GRADE_OK, "of the daemon: %s; %s%s%s", rate, memory,
+		interrupts ? "; " : "", interrupts ?: "");
+	free(rate);
+	free(memory);
+	free(interrupts);
 }
 
-static void check_daemon(const struct config *config, struct findings *findings)
+static void check_daemon(const struct config *config, const char *trial_cost,
+			 struct findings *findings)
 {
 	struct error error;
 	json_t *status = status_socket_ask(config->state_directory, SOCKET_STATUS, &error);
@@ -138,6 +109,7 @@ static void check_daemon(const struct config *config, struct findings *findings)
 			source);
 		finding_fix("once the module is loaded: systemctl reload pyroprof");
 	}
+	report_cost(json_object_get(status, "cost"), trial_cost, findings);
 	json_decref(status);
 }
 
@@ -155,9 +127,12 @@ static int examine(const struct config_source *source)
 	finding(&findings, config ? GRADE_OK : GRADE_FAILURE, "%s",
 		config ? config->path ?: "no file" : error.text);
 	if (config) {
+		char *trial_cost;
+
 		check_sinks(config, &findings);
-		take_samples(config, &findings);
-		check_daemon(config, &findings);
+		trial_cost = doctor_take_samples(config, &findings);
+		check_daemon(config, trial_cost, &findings);
+		free(trial_cost);
 	} else {
 		finding_fix(
 			"fix it, with the variables that the service has; the other checks need it");

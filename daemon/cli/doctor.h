@@ -2,7 +2,7 @@
 /* What `doctor` prints: a line for each finding, and a fix under each problem. Main thread. */
 #pragma once
 
-#include "base/util.h"
+#include "config/config.h"
 
 enum grade {
 	GRADE_OK,
@@ -21,3 +21,6 @@ void finding_fix(const char *format, ...) PRINTF_LIKE(1);
 
 /* In doctor_host.c. Checks whether this host can build, load and use the module. */
 void doctor_examine_host(struct findings *findings);
+
+/* In doctor_trial.c. Returns what the sampling cost, in words that the caller frees; or NULL. */
+char *doctor_take_samples(const struct config *config, struct findings *findings);

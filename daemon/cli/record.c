@@ -9,8 +9,10 @@
 
 #include "base/procfs.h"
 #include "cli/commands.h"
+#include "cli/cost_text.h"
 #include "cli/debuginfod_options.h"
 #include "report/coverage.h"
+#include "service/cost.h"
 #include "source/affinity.h"
 #include "symbolize/stripped.h"
 #include "symbolize/symbolize.h"
@@ -209,6 +211,7 @@ static struct interval *collect(struct record *record, int *status)
 		collector_stop(collector, record->signals);
 		interval = collector_take(collector);
 		count_unsampled(record, interval);
+		cost_now(); /* notes the peak of memory, before the rings and tables go */
 	} else {
 		*status = record->launch.status;
 	}
@@ -218,11 +221,21 @@ static struct interval *collect(struct record *record, int *status)
 	return interval;
 }
 
+static char *describe_cost(void)
+{
+	const struct cost cost = cost_now();
+	json_t *figures = cost_json(&cost, NULL);
+	char *text = cost_text_summary(figures, "record");
+
+	json_decref(figures);
+	return text;
+}
+
 static void sum_up(const struct record *record, struct interval *first)
 {
 	const struct interval *interval = interval_of(first, record->type);
 	const struct losses *losses = &interval->stats.losses;
-	char *stats = stats_format(&interval->stats);
+	char *stats = stats_format(&interval->stats), *cost = describe_cost();
 
 	if (losses->samples[LOSS_RING_FULL])
 		log_warning(
@@ -253,10 +266,11 @@ static void sum_up(const struct record *record, struct interval *first)
 			record->type == TYPE_CPU
 				? "the target was never found on a CPU (record for longer, or raise -F)"
 				: "the target had no event of this type (record for longer)");
-	log_info("%s%s%s%s; %s source", record->output_path ? "wrote " : "",
+	log_info("%s%s%s%s; %s source; cost %s", record->output_path ? "wrote " : "",
 		 record->output_path ?: "", record->output_path ? ": " : "", stats,
-		 interval->source);
+		 interval->source, cost);
 	free(stats);
+	free(cost);
 }
 
 static struct profile *symbolize(struct record *record, const struct interval *interval)

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/cost_text.h"
 #include "cli/settings.h"
 #include "pprof/value.h"
 #include "service/status_socket.h"
@@ -97,6 +98,22 @@ static void print_sampling(const json_t *status)
 	}
 }
 
+static void print_cost(const json_t *cost)
+{
+	char *rate = cost_text_rate(cost), *cpu = cost_text_cpu(cost, "daemon");
+	char *interrupts = cost_text_interrupts(cost), *memory = cost_text_memory(cost);
+
+	printf("Cost:     lately %s\n          in all %s\n", rate, cpu);
+	if (interrupts)
+		printf("          %s; the kernel's part omits interrupt entry and traps\n",
+		       interrupts);
+	printf("Memory:   %s\n", memory);
+	free(rate);
+	free(cpu);
+	free(interrupts);
+	free(memory);
+}
+
 static void print_spool(const json_t *spool)
 {
 	char used[VALUE_TEXT_SIZE], quota[VALUE_TEXT_SIZE];
@@ -139,6 +156,8 @@ static void print_status(const json_t *status)
 	if (text(config, "error"))
 		printf("          the last reload failed: %s\n", text(config, "error"));
 	print_sampling(status);
+	if (json_object_get(status, "cost"))
+		print_cost(json_object_get(status, "cost"));
 	print_spool(json_object_get(status, "spool"));
 	for (size_t i = 0; i < json_array_size(sinks); i++)
 		print_sink(json_array_get(sinks, i));
@@ -226,8 +245,8 @@ static const struct option_row options[] = {
 static const struct usage usage = {
 	.command = "pyroprof status",
 	.synopsis = "[OPTION...]",
-	.about = "Shows the running daemon's source, rates, losses, backlog and errors. The exit\n"
-		 "status is 1 if no daemon answers.\n",
+	.about = "Shows the running daemon's source, rates, losses, cost, backlog and errors. The\n"
+		 "exit status is 1 if no daemon answers.\n",
 	.tables = { state_options, options },
 	.no_operands = "it takes options only",
 };

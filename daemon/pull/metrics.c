@@ -33,6 +33,15 @@ static const struct metric {
 	  "Waits, blocks and frees that the module had no room for." },
 	{ "detached_heaps_total", NULL, "detached_heaps",
 	  "Heaps left alone for passing their budget." },
+	{ "cpu_seconds_total", "cost", "cpu_seconds",
+	  "CPU time of the module's handlers, the daemon and its helpers." },
+	{ "estimated_kernel_cpu_seconds_total", "cost", "estimated_kernel_seconds",
+	  "The part of the handlers' time that is estimated from some of their calls." },
+	{ "longest_interrupts_off_seconds", "cost", "longest_interrupts_off_seconds",
+	  "The longest that one handler has kept interrupts off." },
+	{ "memory_bytes", "cost", "memory_bytes",
+	  "Rings and tables in the kernel, and the processes' anonymous memory." },
+	{ "peak_memory_bytes", "cost", "peak_memory_bytes", "The highest seen of each part." },
 	{ "config_reloads_total", "config", "reloads", "Reloads that took effect." },
 	{ "config_failed_reloads_total", "config", "failed_reloads", "Reloads that were refused." },
 	{ "spool_bytes", "spool", "bytes", "Size of the spool on disk." },
@@ -53,18 +62,25 @@ static const struct metric {
 static void print_value(FILE *out, const struct metric *metric, const char *label, const char *text,
 			const json_t *value)
 {
+	/* A figure that is not measured has no series. */
+	if (json_is_null(value))
+		return;
 	fprintf(out, "pyroprof_%s", metric->name);
 	if (label)
 		fprintf(out, "{%s=\"%s\"}", label, text);
-	fprintf(out, " %" JSON_INTEGER_FORMAT "\n",
-		json_integer_value(value) + json_is_true(value));
+	if (json_is_real(value))
+		fprintf(out, " %.9f\n", json_real_value(value));
+	else
+		fprintf(out, " %" JSON_INTEGER_FORMAT "\n",
+			json_integer_value(value) + json_is_true(value));
 }
 
 static void print_metric(FILE *out, const struct metric *metric, const json_t *status)
 {
 	const json_t *section = metric->section ? json_object_get(status, metric->section) : status;
 	json_t *value = json_object_get(section, metric->key), *count;
-	const char *cause;
+	const char *label = metric->section && !strcmp(metric->section, "cost") ? "part" : "cause";
+	const char *text;
 
 	fprintf(out, "# HELP pyroprof_%s %s\n# TYPE pyroprof_%s %s\n", metric->name, metric->help,
 		metric->name, ends_with(metric->name, "_total") ? "counter" : "gauge");
@@ -74,9 +90,9 @@ static void print_metric(FILE *out, const struct metric *metric, const json_t *s
 		print_value(out, metric, "sink", json_string_value(json_object_get(sink, "name")),
 			    json_object_get(sink, metric->key));
 	}
-	json_object_foreach(value, cause, count)
-		print_value(out, metric, "cause", cause, count);
-	if (json_is_integer(value))
+	json_object_foreach(value, text, count)
+		print_value(out, metric, label, text, count);
+	if (json_is_number(value))
 		print_value(out, metric, NULL, NULL, value);
 }
 

@@ -2,8 +2,6 @@
 #include "service/governor.h"
 
 #include <inttypes.h>
-#include <stdio.h>
-#include <unistd.h>
 
 /* One costly interval is usually spent on a new program's files, which no lower rate avoids. */
 #define OVER_INTERVALS 2
@@ -13,19 +11,6 @@
 #define AIM 80
 #define CPU_ROOM 40
 #define MEMORY_ROOM 70
-
-struct resource_usage usage_now(void)
-{
-	FILE *file = fopen("/proc/self/statm", "re");
-	uint64_t resident = 0, shared = 0;
-
-	if (file && fscanf(file, "%*s %" SCNu64 " %" SCNu64, &resident, &shared) != 2)
-		resident = shared;
-	if (file)
-		fclose(file);
-	return (struct resource_usage){ now_ns(), clock_ns(CLOCK_PROCESS_CPUTIME_ID),
-					(resident - shared) * sysconf(_SC_PAGESIZE) };
-}
 
 struct governor governor_new(const struct config *config, struct resource_usage usage)
 {

@@ -4,10 +4,11 @@
 
 #include "config/config.h"
 
-/* What the daemon's own process has used, as of the time @at. */
+/* What the budgets count, as of the time @at. */
 struct resource_usage {
-	uint64_t at, cpu_ns;
-	uint64_t memory; /* in bytes, without the rings and mapped files */
+	uint64_t at;
+	uint64_t cpu_ns; /* of the kernel's handlers, the daemon and its helpers */
+	uint64_t memory; /* the anonymous memory of the daemon's own process, in bytes */
 };
 
 struct governor {
@@ -17,8 +18,6 @@ struct governor {
 	struct resource_usage last;
 	unsigned int over, under; /* consecutive intervals over, and well under, budget */
 };
-
-struct resource_usage usage_now(void);
 
 /* Starts at the configured rate. */
 struct governor governor_new(const struct config *config, struct resource_usage usage);

@@ -28,6 +28,11 @@ struct sampler {
 	type_set types;
 	uint64_t frequency, heartbeat;
 
+	pthread_mutex_t cost_lock; /* guards the next three */
+	struct cost cost; /* at the start of the open interval */
+	struct cost_rates rates; /* in the interval before it */
+	bool has_rates;
+
 	/* One call at a time waits here for the drain thread. */
 	struct monitor monitor;
 	struct drain_call {
@@ -122,20 +127,52 @@ static int switch_source(struct sampler *sampler, const struct source_config *sa
 	return 0;
 }
 
+static struct resource_usage usage_of(struct cost cost)
+{
+	return (struct resource_usage){ cost.at, cost_cpu_ns(&cost), cost.memory[COST_DAEMON] };
+}
+
+/* For the end of an interval. */
+static struct resource_usage measure(struct sampler *sampler)
+{
+	struct cost cost = cost_now();
+
+	pthread_mutex_lock(&sampler->cost_lock);
+	sampler->rates = cost_rates(&sampler->cost, &cost);
+	sampler->has_rates = true;
+	sampler->cost = cost;
+	pthread_mutex_unlock(&sampler->cost_lock);
+	return usage_of(cost);
+}
+
+/* Until the first interval has ended, the rates are those since the start. */
+json_t *sampler_cost(struct sampler *sampler)
+{
+	struct cost_rates rates;
+	struct cost cost = cost_now();
+
+	pthread_mutex_lock(&sampler->cost_lock);
+	rates = sampler->has_rates ? sampler->rates : cost_rates(&sampler->cost, &cost);
+	pthread_mutex_unlock(&sampler->cost_lock);
+	return cost_json(&cost, &rates);
+}
+
 /* Applies the budgets. Returns true if it changed the rate, which also ends the interval. */
 static bool govern(struct sampler *sampler)
 {
 	struct source_config sampling = sampler->sampling;
 	const struct config *config = sampler->config;
 	uint64_t frequency, former = sampler->governor.frequency;
+	struct resource_usage usage;
 	struct error reason, error;
 	struct governor governor;
 
-	if (!config->cpu_budget && !config->memory_budget)
-		return false;
 	if (config->memory_budget)
 		malloc_trim(0);
-	frequency = governor_review(&sampler->governor, config, usage_now(), &reason);
+	usage = measure(sampler);
+	if (!config->cpu_budget && !config->memory_budget)
+		return false;
+	frequency = governor_review(&sampler->governor, config, usage, &reason);
 	if (frequency == former)
 		return false;
 	governor = sampler->governor;
@@ -197,7 +234,9 @@ struct sampler *sampler_start(struct config *config, const struct source_config 
 	sampler->collector = collector;
 	sampler->sampling = *sampling;
 	sampler->interval_ns = config->interval_ns;
-	sampler->governor = governor_new(config, usage_now());
+	pthread_mutex_init(&sampler->cost_lock, NULL);
+	sampler->cost = cost_now();
+	sampler->governor = governor_new(config, usage_of(sampler->cost));
 	note_source(sampler);
 	monitor_init(&sampler->monitor);
 	sampler->thread = thread_start("pyroprof-drain", run, sampler);
@@ -219,8 +258,9 @@ static void reconfigure(struct collector *collector, void *argument)
 
 	if (new->sampling->period_ns != sampler->sampling.period_ns ||
 	    differs_beyond_rate(sampler, new->sampling)) {
-		new->result = switch_source(sampler, new->sampling, new->config,
-					    governor_new(new->config, usage_now()), new->error);
+		new->result =
+			switch_source(sampler, new->sampling, new->config,
+				      governor_new(new->config, usage_of(cost_now())), new->error);
 		if (new->result)
 			return;
 	} else {

@@ -7,6 +7,7 @@
 
 #include "collect/collector.h"
 #include "export/exporter.h"
+#include "service/cost.h"
 
 struct sampler;
 
@@ -35,3 +36,6 @@ void sampler_call(struct sampler *sampler, drain_function *function, void *argum
 
 /* Never waits for the drain thread. */
 struct sampler_state sampler_state(const struct sampler *sampler);
+
+/* The cost so far, with the rates of the last interval. Never waits for the drain thread. */
+json_t *sampler_cost(struct sampler *sampler);

@@ -38,6 +38,7 @@ json_t *service_status(struct service *service)
 			    service->cpus_left_out ? json_string(service->cpus_left_out)
 						   : json_null());
 	pthread_mutex_unlock(&service->lock);
+	json_object_set_new(status, "cost", sampler_cost(service->sampler));
 	exporter_status(service->exporter, status);
 	dispatcher_status(service->dispatcher, status);
 	return status;

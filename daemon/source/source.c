@@ -11,6 +11,7 @@
 #include "base/work_queue.h"
 #include "source/backend.h"
 #include "source/control.h"
+#include "source/kernel_cost.h"
 #include "source/sideband.h"
 #include "source/suspend.h"
 
@@ -29,6 +30,7 @@ struct source {
 	struct source_config config;
 	struct streams streams;
 	struct suspend_watch suspend;
+	struct kernel_account account;
 	char *left_out;
 	int uevent_fd, task_hooks_fd;
 	bool stopped;
@@ -92,6 +94,16 @@ static int open_backend(struct source *source, struct error *error)
 	return -1;
 }
 
+/* Only perf's rings have an owner. The module counts its own. */
+static void count_perf_rings(struct source *source)
+{
+	size_t bytes = 0;
+
+	vec_for_each(stream, &source->streams.all)
+		bytes += (*stream)->owner ? (*stream)->map_size : 0;
+	__atomic_store_n(&source->account.perf_rings, bytes, __ATOMIC_RELAXED);
+}
+
 struct source *source_open(const struct source_config *config, struct error *error)
 {
 	const struct cpus sampled = cpus_without(cpus_present(), &config->left_out);
@@ -117,6 +129,9 @@ struct source *source_open(const struct source_config *config, struct error *err
 	}
 	streams_watch(&source->streams, source->uevent_fd);
 	streams_watch(&source->streams, source->suspend.timer_fd);
+	source->account.control = source_control(source);
+	count_perf_rings(source);
+	kernel_account_open(&source->account);
 	return source;
 }
 
@@ -159,8 +174,10 @@ void source_close(struct source *source)
 		return;
 	if (source->state && source->config.types & TYPE_BIT(TYPE_HEAP))
 		device = fcntl(source_control(source)->device, F_DUPFD_CLOEXEC, 0);
-	if (source->state)
+	if (source->state) {
+		kernel_account_close(&source->account);
 		source->backend->close(source->state);
+	}
 	streams_clear(&source->streams);
 	if (device >= 0)
 		close_in_background(device);
@@ -289,6 +306,7 @@ void source_drain_until(struct source *source, uint64_t until, event_handler *ha
 	if (gap || until == UINT64_MAX || source_has_sideband(source))
 		until = now_ns();
 	streams_drain(&source->streams, source->stopped ? UINT64_MAX : until, handler, context);
+	count_perf_rings(source);
 	if (gap)
 		announce(EVENT_GAP, handler, context);
 }

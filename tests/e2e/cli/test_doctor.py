@@ -23,9 +23,11 @@ def test_doctor_passes_with_the_module_and_fails_on_the_fallback(vm):
     assert found["features"] == ("ok", "none is missing")
     assert {found[check][0] for check in ("module", "versions", "kallsyms", "cgroups")} == {"ok"}
     assert int(re.search(r"module source: (\d+) samples", found["sample"][1])[1]) > 50
+    assert float(re.search(r"the kernel took ([\d.]+) us a sample", found["cost"][1])[1]) > 0
     found = findings(vm.run(f"trap 'modprobe pyroprof' EXIT; rmmod pyroprof; {DOCTOR}", status=1))
     assert found["module"][0] == "FAIL" and found["module"][1].endswith("fix: modprobe pyroprof")
     assert found["sample"][0] == "FAIL" and "fallback" in found["sample"][1]
+    assert "kernel not measured" in found["cost"][1]
     assert not (vm.directory / "state").exists()
 
 

@@ -121,14 +121,22 @@ def test_metrics_agree_with_status(daemons, mock):
     for line in text.splitlines():
         if not line.startswith("#"):
             name, labels, value = re.fullmatch(
-                r'(\w+)(\{(?:\w+="[^"]*",?)+\})? (\d+)', line
+                r'(\w+)(\{(?:\w+="[^"]*",?)+\})? ([\d.]+)', line
             ).groups()
             assert f"# TYPE {name} " in text
-            metrics[name + (labels or "")] = int(value)
+            metrics[name + (labels or "")] = float(value)
     assert 0 < before["samples"] <= metrics["pyroprof_samples_total"] <= after["samples"]
     assert metrics['pyroprof_sink_up{sink="pyroscope"}'] == 0
     assert metrics['pyroprof_sink_backlog_intervals{sink="pyroscope"}'] >= 3
     assert metrics['pyroprof_lost_samples_total{cause="ring_full"}'] == 0
+    for part in "daemon", "helpers":
+        low, high = (status["cost"]["cpu_seconds"][part] for status in (before, after))
+        seconds = metrics[f'pyroprof_cpu_seconds_total{{part="{part}"}}']
+        assert 0 < 0.9999 * low <= seconds <= 1.0001 * high  # the status is rounded
+    rings = after["cost"]["memory_bytes"]["kernel"]
+    assert metrics['pyroprof_memory_bytes{part="kernel"}'] == rings > 0
+    assert 'pyroprof_cpu_seconds_total{part="kernel"}' not in metrics
+    assert "pyroprof_longest_interrupts_off_seconds" not in metrics
     assert get(daemon.url, "/healthz").status == 200
 
 

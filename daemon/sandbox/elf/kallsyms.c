@@ -63,7 +63,8 @@ static void read_line(char *line, struct tables_builder *builder, struct kernel_
 {
 	struct segment *text = &builder->info.segments[0];
 	uint64_t address = read_address(&line);
-	char type = *line ? line[1] : 0, *name, *tab;
+	int type = *line ? (unsigned char)line[1] : 0;
+	char *name, *tab;
 
 	if (!address || !type || !line[2])
 		return;

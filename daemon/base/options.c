@@ -79,7 +79,7 @@ static int print_completions(const row_list *rows, const char *previous)
 			continue;
 		for (const char *const *choice = row->choices; choice && *choice; choice++)
 			puts(*choice);
-		puts(row->suggestions ?: "");
+		puts(row->suggest ? row->suggest() : row->suggestions ?: "");
 		return EXIT_SUCCESS;
 	}
 	vec_for_each(row, rows)

@@ -49,6 +49,7 @@ struct option_row {
 	const char *implied; /* the default value; if set, giving a value is optional */
 	const char *const *choices;
 	const char *suggestions; /* for completion, with blanks between them */
+	const char *(*suggest)(void); /* returns the same, where it is not a constant */
 	int (*take)(const struct option_use *use, struct error *error);
 	const char *key; /* for @take's own use */
 };

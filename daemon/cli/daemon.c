@@ -7,6 +7,7 @@
 #include "lifecycle/lifecycle.h"
 #include "lifecycle/main_loop.h"
 #include "sink/sink.h"
+#include "source/backend.h"
 
 struct daemon {
 	struct config_source source;
@@ -27,7 +28,7 @@ static const struct option_row options[] = {
 	{ "spool-size", 0, "SIZE", "the most disk for what awaits delivery (default: 512M)",
 	  SETTING("spool.max_size") },
 	{ "type", 't', "TYPES", "any of cpu (default), block, mutex, runqueue, faults and heap",
-	  SETTING("profile_types"), .suggestions = SAMPLED_TYPE_NAMES },
+	  SETTING("profile_types"), .suggest = suggest_sampled_types },
 	{ "heap-budget", 0, "N", "stop watching a heap at N calls a second (default: 20000)",
 	  SETTING("heap_budget") },
 	{ "pid", 'p', "PID", "profile only this process and its children, until it ends",
@@ -54,10 +55,12 @@ static int check(struct config *config)
 {
 	struct error error;
 	int status = exit_status(lifecycle_check(config, &error), &error);
+	char types[TYPES_TEXT_SIZE];
 
-	if (config->types & ~TYPE_BIT(TYPE_CPU) && !strcmp(config_sampling(config).name, "perf"))
-		log_warning(
-			"the perf source samples only cpu (for the other types, use the module)");
+	if (config->types & ~perf_backend.types &&
+	    !strcmp(config_sampling(config).name, perf_backend.name))
+		log_warning("the perf source samples only %s (for the other types, use the module)",
+			    types_list(perf_backend.types, types));
 	if (status == EXIT_SUCCESS) {
 		printf("%s is valid\n", config->path ?: "the config");
 		vec_for_each(sink, &config->sinks)

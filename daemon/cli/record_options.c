@@ -41,7 +41,7 @@ static const struct option_row options[] = {
 	  SETS(cgroup, TEXT) },
 	{ "all", 'a', NULL, "profile the whole host", SETS(all, FLAG) },
 	{ "type", 't', "TYPE", "cpu (default), block, mutex, runqueue, faults or heap",
-	  SETS_TYPE(type), .suggestions = SAMPLED_TYPE_NAMES },
+	  SETS_TYPE(type), .suggest = suggest_sampled_types },
 	{ "sample-type", 0, "T", "the value to show, such as contentions or alloc_space",
 	  SETS(view.sample_type, TEXT) },
 	{ "heap-budget", 0, "N", "leave a process alone once it makes N calls a second to its "

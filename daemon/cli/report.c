@@ -38,7 +38,7 @@ static const struct option_row options[] = {
 	  ".pb.gz or .pprof (pprof)", SETS(output, PATH) },
 	{ "type", 't', "TYPE", "which of a daemon's profiles to read: cpu (default), block, mutex, "
 	  "runqueue, faults, heap or goroutine",
-	  SETS_TYPE(type), .suggestions = SAMPLED_TYPE_NAMES " goroutine" },
+	  SETS_TYPE(type), .suggest = suggest_all_types },
 	{ "since", 0, "WHEN", "only profiles from then on: 10m (ago), 14:30, yesterday, 2026-03-01 "
 	  "or 2026-03-01T14:30:00Z", SETS(main.range.since, MOMENT) },
 	{ "until", 0, "WHEN", "only profiles up to then", SETS(main.range.until, MOMENT) },

@@ -75,13 +75,33 @@ int take_setting(const struct option_use *use, struct error *error)
 	return 0;
 }
 
+static const char *suggest_types(type_set set)
+{
+	static char names[TYPES_TEXT_SIZE];
+
+	types_list(set, names);
+	for (char *comma = names; (comma = strchr(comma, ','));)
+		memmove(comma, comma + 1, strlen(comma));
+	return names;
+}
+
+const char *suggest_sampled_types(void)
+{
+	return suggest_types(TYPES_SAMPLED);
+}
+
+const char *suggest_all_types(void)
+{
+	return suggest_types(TYPES_ALL);
+}
+
 int take_type(const struct option_use *use, struct error *error)
 {
 	enum profile_type *type = use->field;
 	char known[TYPES_TEXT_SIZE];
 	type_set allowed = 0;
 
-	types_read(use->flag, use->row->suggestions, TYPES_ALL, &allowed, error);
+	types_read(use->flag, use->row->suggest(), TYPES_ALL, &allowed, error);
 	*type = type_named(use->value, strlen(use->value));
 	if (TYPE_BIT(*type) & allowed)
 		return 0;

@@ -18,7 +18,11 @@ extern const struct option_row state_options[], sink_options[], sampling_options
 
 int take_setting(const struct option_use *use, struct error *error);
 
-/* Accepts only the types in the row's suggestions. */
+/* For a row's @suggest. Each result lasts until the next call of either. */
+const char *suggest_sampled_types(void);
+const char *suggest_all_types(void);
+
+/* Accepts only the types that the row's @suggest gives. */
 int take_type(const struct option_use *use, struct error *error);
 
 /* Like config_load(), but a failure is logged, and sets *@status to the exit status. */
@@ -29,5 +33,3 @@ struct config *settings_load(const struct config_source *source, int *status);
  * Logs an error, and returns false, if there is no such target.
  */
 bool target_select(struct source_config *source, uint64_t pid, const char *cgroup);
-
-#define SAMPLED_TYPE_NAMES "cpu block mutex runqueue faults heap"

@@ -13,8 +13,14 @@
 struct atomic_file {
 	char *path; /* with symbolic links resolved */
 	char *temporary; /* NULL for a pipe or a device */
-	bool exists; /* the temporary file is on disk */
+	bool exists; /* the temporary file is on disk under that name */
 	mode_t mode; /* of a new file, less the umask; may be set before atomic_file_begin() */
+	/*
+	 * May be set likewise, for a directory that nothing else clears of temporary files. The
+	 * file then has no name until it is complete, if the file system allows, and the temporary
+	 * files that killed processes left there over an hour ago are removed. Main thread only.
+	 */
+	bool leaves_nothing;
 	FILE *stream;
 };
 
@@ -33,7 +39,7 @@ int atomic_file_begin(struct atomic_file *atomic, struct error *error);
 /* Closes the stream and, if every write to it succeeded, renames the file to its path. */
 int atomic_file_commit(struct atomic_file *atomic, struct error *error);
 
-/* Writes a whole file in one call. */
+/* Writes a whole file in one call, with @leaves_nothing. */
 int atomic_file_write(const char *path, const void *bytes, size_t size, struct error *error);
 
 /* Whether @name is that of a temporary file, which a killed process can leave behind. */

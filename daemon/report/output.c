@@ -83,8 +83,10 @@ struct output *output_open(const char *path, struct error *error)
 	output->path = xasprintf("%s", path);
 	output->format = find_format(path, error);
 	if (output->format) {
-		if (!atomic_file_init(&output->atomic, path, &cause) &&
-		    !atomic_file_try(&output->atomic, &cause))
+		int result = atomic_file_init(&output->atomic, path, &cause);
+
+		output->atomic.leaves_nothing = true;
+		if (!result && !atomic_file_try(&output->atomic, &cause))
 			return output;
 		fail(error, "cannot write %s: %s", path, cause.text);
 	}

@@ -85,7 +85,7 @@ static const struct v8_function *owner_of_bytecode(struct jit *jit, uint64_t add
 {
 	struct bytecode *known = jit_find(jit, V8_BYTECODES, address);
 
-	if (known && known->function == likely && known->snapshot == jit->now)
+	if (likely && known && known->function == likely && known->snapshot == jit->now)
 		return likely;
 	if (!likely || bytecode_of(jit, likely->identity.shared) != address)
 		likely = known && jit->stable_since < jit->now

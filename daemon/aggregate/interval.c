@@ -12,12 +12,14 @@
 /* The profile that is made of an interval takes about as much again, and so may the next one. */
 #define FULL_SIZE (24 * MIB)
 
-/* These leave room for the tables, and for an estimate that is a fifth too low. */
-#define FULL_ENCODED_SIZE (PPROF_UNZIPPED_MAX / 100 * 62)
-#define ENCODED_SIZE_MAX (PPROF_UNZIPPED_MAX / 100 * 70)
+/* These leave room for the tables and the times, and for an estimate that is a fifth too low. */
+#define FULL_ENCODED_SIZE (PPROF_UNZIPPED_MAX / 100 * 60)
+#define ENCODED_SIZE_MAX (PPROF_UNZIPPED_MAX / 100 * 65)
 
 #define ENTRY_SIZE 256 /* of a location or the like, with its names in the profile */
 #define OWNER_LABELS 3 /* pid, comm and thread_name */
+#define SAMPLE_ENCODED_SIZE 28 /* of its values and one time label */
+#define BYTES_PER_TIME_ENTRY 256 /* of the limit; an entry takes a quarter of that in all its forms */
 #define CUT_DEPTH 4
 #define RECENT_LABELS 2048
 
@@ -120,6 +122,7 @@ struct interval *interval_of(struct interval *first, enum profile_type type)
 struct trace trace_of(const struct owner *owner, const packed_pairs *labels,
 		      const struct walk *walk, enum walk_end end)
 {
+	bool is_wait = walk->sample->type >= TYPE_BLOCK && walk->sample->type <= TYPE_RUNQUEUE;
 	const struct stack_key key = {
 		.depth = walk->frames->len,
 		.kernel_depth = walk->sample->kernel_depth,
@@ -128,7 +131,25 @@ struct trace trace_of(const struct owner *owner, const packed_pairs *labels,
 		.hints = walk->sample->hints,
 	};
 
-	return (struct trace){ key, *owner, labels, walk->frames->at, walk->unnamed, 0 };
+	return (struct trace){ .key = key,
+			       .owner = *owner,
+			       .labels = labels,
+			       .frames = walk->frames->at,
+			       .unnamed = walk->unnamed,
+			       .time = walk->time,
+			       .span_ns = is_wait ? walk->sample->size : 0 };
+}
+
+/* What came before the interval, as a deferred sample may have, counts at its start. */
+static void add_time(struct interval *interval, uint32_t sample, const struct trace *trace,
+		     uint64_t weight)
+{
+	uint64_t end = trace->time - MIN(trace->time, interval->began_at);
+	uint64_t offset = interval->start_ns % NS_PER_SEC;
+
+	sample_times_add(&interval->times, sample, interval->amounts.at[sample].weight,
+			 (struct timed_weight){ offset + end - MIN(end, trace->span_ns), offset + end,
+						weight });
 }
 
 void interval_add(struct interval *interval, const struct trace *trace, struct amount amount)
@@ -140,21 +161,23 @@ void interval_add(struct interval *interval, const struct trace *trace, struct a
 	};
 	uint32_t index = intern_fixed(&interval->samples, &sample, sizeof(sample));
 
-	if (index < interval->amounts.len) {
-		interval->amounts.at[index].count += amount.count;
-		interval->amounts.at[index].weight += amount.weight;
-		return;
+	if (index == interval->amounts.len) {
+		size_t labels = interval->label_sets.at[owner.labels]->count + OWNER_LABELS;
+
+		vec_push(&interval->amounts, { 0 });
+		interval->encoded_size += SAMPLE_ENCODED_SIZE + trace->key.depth * 5 / 2 + 8 * labels;
 	}
-	vec_push(&interval->amounts, amount);
-	interval->encoded_size += 16 + trace->key.depth * 5 / 2 +
-				  8 * (interval->label_sets.at[owner.labels]->count + OWNER_LABELS);
+	if (trace->time)
+		add_time(interval, index, trace, amount.weight);
+	interval->amounts.at[index].count += amount.count;
+	interval->amounts.at[index].weight += amount.weight;
 }
 
 size_t interval_size(const struct interval *interval)
 {
 	return interner_size(&interval->stacks) + interner_size(&interval->owners) +
 	       interner_size(&interval->samples) + interval->amounts.len * sizeof(struct amount) +
-	       interval->entries_size;
+	       sample_times_size(&interval->times) + interval->entries_size;
 }
 
 bool interval_is_full(const struct interval *first)
@@ -194,6 +217,7 @@ bool interval_add_within(struct interval *interval, const struct trace *trace, s
 	uint32_t stack = is_over ? intern_stack(interval, trace, false) : 0;
 	struct trace cut;
 
+	interval->times.limit = limit / BYTES_PER_TIME_ENTRY;
 	if (stack != INTERNER_NONE && (!is_far_over || has_sample(interval, trace, stack))) {
 		interval_add(interval, trace, amount);
 		return true;
@@ -309,6 +333,7 @@ void interval_free(struct interval *interval)
 		interner_free(&interval->owners);
 		interner_free(&interval->samples);
 		vec_free(&interval->amounts);
+		sample_times_free(&interval->times);
 		arena_free(&interval->arena);
 		free(interval);
 	}

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "aggregate/sample_times.h"
 #include "base/interner.h"
 #include "base/pairs.h"
 #include "source/source.h"
@@ -49,6 +50,8 @@ struct trace {
 	const struct frame *frames;
 	bool unnamed;
 	uint64_t labels_id; /* if not 0, any trace with this id has the same labels */
+	uint64_t time; /* when it ended, by now_ns(); 0 for a gauge, which has no time */
+	uint64_t span_ns; /* how long it had lasted, if it is a wait */
 };
 
 struct stack {
@@ -100,11 +103,13 @@ struct interval {
 	const char *cpus_left_out; /* a list in the arena, or NULL */
 	uint64_t period_ns;
 	uint64_t start_ns, duration_ns; /* the start is by the wall clock */
+	uint64_t began_at; /* the start, by now_ns() */
 	struct sample_stats stats;
 	VEC(struct interval_mapping *) mappings;
 	VEC(struct interval_location *) locations;
 	struct interner stacks, owners, samples;
 	VEC(struct amount) amounts; /* by sample */
+	struct sample_times times;
 	VEC(struct label_set *) label_sets;
 	uint32_t lost_labels; /* an index, once sealed */
 	struct arena arena;

@@ -74,6 +74,7 @@ void open_profiles_begin(struct open_profiles *profiles, struct open_profile *op
 			.source = source_name(profiles->source),
 			.period_ns = source_configuration(profiles->source)->period_ns,
 			.start_ns = start,
+			.began_at = open_profile->began_at,
 		};
 
 		if (type != TYPE_CPU && !(types & TYPE_BIT(type)))
@@ -118,9 +119,11 @@ static void add_and_measure(struct open_profiles *profiles, struct open_profile 
 			    const struct trace *trace, struct amount amount)
 {
 	struct interval *interval = open_profile->interval;
+	struct trace untimed = *trace;
 	size_t grown;
 
-	interval_add(interval, trace, amount);
+	untimed.time = 0;
+	interval_add(interval, &untimed, amount);
 	grown = FIRST_BLOCK_SIZE + interval_size(interval) - open_profile->size;
 	__atomic_add_fetch(&open_profile->size, grown, __ATOMIC_RELAXED);
 	profiles->size += grown;

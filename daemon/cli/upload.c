@@ -217,7 +217,7 @@ static int send_file(struct sink_upload *transfer, const struct input *input, st
 		struct batch *batch;
 
 		shift(transfer->upload, message);
-		batch = batch_import(message);
+		batch = batch_import(message, !transfer->upload->last);
 		arena_free(&arena);
 		result = send_batch(transfer, batch, key, input->path, error);
 		batch_release(batch);

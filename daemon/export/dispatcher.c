@@ -320,7 +320,7 @@ static struct batch *read_batch(const struct spooled *spooled, struct error *err
 		vec_free(&packed);
 	}
 	if (message) {
-		batch = batch_import(message);
+		batch = batch_import(message, true);
 		batch->path = spooled->path ? xasprintf("%s", spooled->path) : NULL;
 	}
 	arena_free(&arena);

@@ -105,7 +105,7 @@ void blocks_report(const struct blocks *blocks, struct interval *interval)
 
 		interval_add(
 			interval,
-			&(struct trace){ site->key, site->owner, &labels, site->frames, false, 0 },
+			&(struct trace){ .key = site->key, .owner = site->owner, .labels = &labels, .frames = site->frames },
 			site->amount);
 	}
 }

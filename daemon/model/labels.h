@@ -15,6 +15,7 @@
 #define PROFILE_LABEL_TRACE "trace_id"
 /* The endpoint whose scraped profile replaces the sample, if it answers. Never stored. */
 #define PROFILE_LABEL_ENDPOINT "__endpoint__"
+#define PROFILE_LABEL_TIME "pyroprof::time" /* numeric; pprof/times.h has its meaning */
 #define PROFILE_LABEL_BASE "pprof::base" /* on the negated samples of a difference */
 
 #define LABEL_UNIT "systemd_unit"

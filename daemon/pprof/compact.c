@@ -122,28 +122,34 @@ static struct packer packer_new(const struct compact_profile *profile)
 	return packer;
 }
 
+static void add_labels(struct packer *packer, uint32_t list)
+{
+	struct index_list labels = compact_list(&packer->profile->label_lists, list);
+
+	for (size_t i = 0; i < labels.len; i++)
+		vec_push(&packer->list, packer->labels[labels.at[i]]);
+}
+
 static void pack_sample(struct packer *packer, size_t index, byte_vec *out)
 {
 	const struct compact_profile *profile = packer->profile;
 	struct index_list stack = compact_list(&profile->stacks, profile->samples.at[index].stack);
-	struct index_list labels =
-		compact_list(&profile->label_lists, profile->samples.at[index].labels);
 	Pprof__SampleToWrite sample = PPROF__SAMPLE_TO_WRITE__INIT;
 	Pprof__OneSample field = PPROF__ONE_SAMPLE__INIT;
 
 	packer->list.len = 0;
-	for (size_t i = 0; i < labels.len; i++)
-		vec_push(&packer->list, packer->labels[labels.at[i]]);
+	add_labels(packer, profile->samples.at[index].labels);
+	add_labels(packer, profile->samples.at[index].times);
 	sample.location_id = (uint32_t *)stack.at;
 	sample.n_location_id = stack.len;
 	sample.value = compact_values(profile, index);
 	sample.n_value = profile->tables.n_sample_type;
 	sample.label = packer->list.at;
-	sample.n_label = labels.len;
+	sample.n_label = packer->list.len;
 	field.sample = &sample;
 	/* An upper bound saves the pass that finds the exact size. The 6 are tags and lengths. */
 	vec_reserve(out, (stack.len + sample.n_value + 6) * VARINT_SIZE_MAX +
-				 labels.len * (2 + LABEL_SIZE_MAX));
+				 sample.n_label * (2 + LABEL_SIZE_MAX));
 	out->len += pprof__one_sample__pack(&field, out->at + out->len);
 }
 

@@ -18,6 +18,7 @@ struct compact_label {
 
 struct compact_sample {
 	uint32_t stack, labels; /* indexes into the stacks and the label lists */
+	uint32_t times; /* another label list: its time labels, which few samples have in common */
 };
 
 struct index_list {

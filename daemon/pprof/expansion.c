@@ -31,6 +31,18 @@ static void add_labels(struct expansion *expansion, const struct compact_profile
 	}
 }
 
+static void append_labels(struct expansion *expansion, Pprof__Sample *sample, uint32_t list,
+			  size_t count)
+{
+	Pprof__Label **all =
+		arena_alloc(&expansion->arena, (sample->n_label + count) * sizeof(void *));
+
+	memcpy(all, sample->label, sample->n_label * sizeof(void *));
+	memcpy(all + sample->n_label, expansion->label_lists.at[list], count * sizeof(void *));
+	sample->label = all;
+	sample->n_label += count;
+}
+
 void expansion_update(struct expansion *expansion, struct compact_profile *profile)
 {
 	bool have_moved = expansion->values != (uintptr_t)profile->values.at;
@@ -51,6 +63,9 @@ void expansion_update(struct expansion *expansion, struct compact_profile *profi
 		sample->n_value = profile->tables.n_sample_type;
 		sample->label = expansion->label_lists.at[from.labels];
 		sample->n_label = compact_list(&profile->label_lists, from.labels).len;
+		if (from.times)
+			append_labels(expansion, sample, from.times,
+				      compact_list(&profile->label_lists, from.times).len);
 		vec_push(&expansion->samples, sample);
 	}
 	profile->tables.sample = expansion->samples.at;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "pprof/import.h"
+#include "pprof/times.h"
 
 void import_init(struct import *import, struct profile *to, const Pprof__Profile *from)
 {
@@ -94,6 +95,7 @@ void import_labels(struct import *import, const Pprof__Sample *sample)
 	char **text = import->from->string_table;
 
 	import->labels.len = 0;
+	import->times.index = 0;
 	for (size_t i = 0; i < sample->n_label; i++) {
 		const Pprof__Label *label = sample->label[i];
 		struct profile_label ours = {
@@ -103,8 +105,24 @@ void import_labels(struct import *import, const Pprof__Sample *sample)
 			.unit = text[label->num_unit],
 		};
 
-		vec_push(&import->labels, ours);
+		if (!label_is_time(import->from, label))
+			vec_push(&import->labels, ours);
 	}
+}
+
+void import_times(struct import *import, const Pprof__Sample *sample)
+{
+	size_t others = import->labels.len;
+
+	for (size_t i = 0; i < sample->n_label; i++) {
+		if (label_is_time(import->from, sample->label[i]))
+			vec_push(&import->labels,
+				 { .key = PROFILE_LABEL_TIME, .number = sample->label[i]->num });
+	}
+	if (import->labels.len > others)
+		import->times = profile_add_labels(import->to, import->labels.at + others,
+						   import->labels.len - others);
+	import->labels.len = others;
 }
 
 void import_stack(struct import *import, const Pprof__Sample *sample)
@@ -120,10 +138,23 @@ void import_stack(struct import *import, const Pprof__Sample *sample)
 	}
 }
 
+static struct compact_sample intern_sample(struct import *import)
+{
+	return (struct compact_sample){
+		profile_add_stack(import->to, import->stack.at, import->stack.len),
+		profile_add_labels(import->to, import->labels.at, import->labels.len).index,
+		import->times.index,
+	};
+}
+
 void import_add(struct import *import, const int64_t *values)
 {
-	profile_add_sample(import->to, import->stack.at, import->stack.len, values,
-			   profile_add_labels(import->to, import->labels.at, import->labels.len));
+	compact_add_sample(profile_compact(import->to), intern_sample(import), values);
+}
+
+void import_append(struct import *import, const int64_t *values)
+{
+	compact_append_sample(profile_compact(import->to), intern_sample(import), values);
 }
 
 void import_set_label(struct import *import, const char *key, const char *text)

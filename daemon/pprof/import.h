@@ -11,7 +11,8 @@ struct import {
 
 	/* The sample being copied. The caller may change these two before import_add(). */
 	VEC(uint64_t) stack;
-	VEC(struct profile_label) labels;
+	VEC(struct profile_label) labels; /* without the time labels */
+	struct profile_labels times; /* none, unless import_times() follows import_labels() */
 
 	/* The ids in @to, indexed by those in @from; 0 until first used. A caller may set them. */
 	uint64_t *mapping_ids, *location_ids;
@@ -30,8 +31,14 @@ void import_mappings(struct import *import);
 uint64_t import_mapping(struct import *import, uint64_t id);
 
 void import_labels(struct import *import, const Pprof__Sample *sample);
+
+/* Keeps the sample's time labels, so that it merges only with samples of the same times. */
+void import_times(struct import *import, const Pprof__Sample *sample);
 void import_stack(struct import *import, const Pprof__Sample *sample);
 void import_add(struct import *import, const int64_t *values);
+
+/* Likewise, but the sample never merges with an equal one. */
+void import_append(struct import *import, const int64_t *values);
 
 /* Replaces the label @key. A NULL @text removes it. */
 void import_set_label(struct import *import, const char *key, const char *text);

@@ -390,7 +390,7 @@ void profile_add_sample(struct profile *profile, const uint64_t *location_ids, s
 {
 	uint32_t stack = profile_add_stack(profile, location_ids, depth);
 
-	compact_add_sample(&profile->compact, (struct compact_sample){ stack, labels.index },
+	compact_add_sample(&profile->compact, (struct compact_sample){ stack, labels.index, 0 },
 			   values);
 }
 

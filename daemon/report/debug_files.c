@@ -262,6 +262,7 @@ struct profile *debug_files_apply(struct debug_files *files, const Pprof__Profil
 		changed |= symbolize_mapping(files, &import, message->mapping[i]);
 	for (size_t i = 0; changed && i < message->n_sample; i++) {
 		import_labels(&import, message->sample[i]);
+		import_times(&import, message->sample[i]);
 		import_stack(&import, message->sample[i]);
 		import_add(&import, message->sample[i]->value);
 	}

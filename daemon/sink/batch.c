@@ -121,10 +121,9 @@ struct batch *batch_new(struct profile *profile)
 }
 
 /* Equal samples are not merged, since each has an offset. */
-struct batch *batch_import(const Pprof__Profile *message)
+struct batch *batch_import(const Pprof__Profile *message, bool with_times)
 {
 	struct profile *profile = profile_new();
-	struct compact_sample copy = { 0 };
 	struct import import;
 
 	import_init(&import, profile, message);
@@ -135,11 +134,10 @@ struct batch *batch_import(const Pprof__Profile *message)
 		const Pprof__Sample *sample = message->sample[i];
 
 		import_labels(&import, sample);
+		if (with_times)
+			import_times(&import, sample);
 		import_stack(&import, sample);
-		copy.labels =
-			profile_add_labels(profile, import.labels.at, import.labels.len).index;
-		copy.stack = profile_add_stack(profile, import.stack.at, import.stack.len);
-		compact_append_sample(profile_compact(profile), copy, sample->value);
+		import_append(&import, sample->value);
 	}
 	import_uninit(&import);
 	return make_batch(profile, false);

@@ -35,7 +35,7 @@ struct batch {
 struct batch *batch_new(struct profile *profile);
 
 /* Makes the batch of a stored profile, which may come from anywhere. */
-struct batch *batch_import(const Pprof__Profile *message);
+struct batch *batch_import(const Pprof__Profile *message, bool with_times);
 
 struct batch *batch_hold(struct batch *batch);
 void batch_release(struct batch *batch);

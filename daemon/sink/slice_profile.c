@@ -22,7 +22,7 @@ struct slicer {
 	struct interner texts; /* of labels, which may come from the config too */
 	VEC(int64_t) text_indexes;
 	struct interner mappings, functions, locations; /* a key's index is its new id less one */
-	struct index_map stacks, label_lists;
+	struct index_map stacks, label_lists, time_lists;
 	VEC(uint32_t) added; /* the labels that each sample of the current series gains */
 	pair_list overrides; /* the same, as text */
 	VEC(uint32_t) list;
@@ -162,7 +162,8 @@ static bool is_wanted(const struct slicer *slicer, const char *name)
 		(!sink->no_trace_ids || strcmp(name, PROFILE_LABEL_TRACE) != 0));
 }
 
-static uint32_t copy_labels(struct slicer *slicer, uint32_t index)
+/* Sets @slicer->list to the wanted labels of a list. */
+static void list_labels(struct slicer *slicer, uint32_t index)
 {
 	struct index_list labels = compact_list(&slicer->from->label_lists, index);
 	char *const *text = slicer->from->tables.string_table;
@@ -178,6 +179,18 @@ static uint32_t copy_labels(struct slicer *slicer, uint32_t index)
 		label.num_unit = add_text(slicer, text[label.num_unit]);
 		vec_push(&slicer->list, compact_add_label(&slicer->to->compact, label));
 	}
+}
+
+static uint32_t copy_times(struct slicer *slicer, uint32_t index)
+{
+	list_labels(slicer, index);
+	return compact_add_list(&slicer->to->compact.label_lists, slicer->list.at,
+				slicer->list.len);
+}
+
+static uint32_t copy_labels(struct slicer *slicer, uint32_t index)
+{
+	list_labels(slicer, index);
 	vec_append(&slicer->list, slicer->added.at, slicer->added.len);
 	return compact_add_list(&slicer->to->compact.label_lists, slicer->list.at,
 				slicer->list.len);
@@ -216,6 +229,7 @@ static void copy_samples(struct slicer *slicer, size_t first, size_t end)
 		}
 		sample.stack = copy_once(slicer, &slicer->stacks, sample.stack, copy_stack);
 		sample.labels = copy_once(slicer, &slicer->label_lists, sample.labels, copy_labels);
+		sample.times = slicer->server ? 0 : copy_once(slicer, &slicer->time_lists, sample.times, copy_times);
 		compact_add_sample(to, sample, values);
 	}
 	compact_stop_merging(to);
@@ -252,7 +266,7 @@ static struct slice_profile *finish(struct slicer *slicer)
 	struct interner *interners[] = { &slicer->strings,	   &slicer->texts,
 					 &slicer->mappings,	   &slicer->functions,
 					 &slicer->locations,	   &slicer->stacks.keys,
-					 &slicer->label_lists.keys };
+					 &slicer->label_lists.keys, &slicer->time_lists.keys };
 
 	PPROF_LEND(tables, string_table, profile->strings);
 	PPROF_LEND(tables, comment, profile->comments);
@@ -264,6 +278,7 @@ static struct slice_profile *finish(struct slicer *slicer)
 	vec_free(&slicer->text_indexes);
 	vec_free(&slicer->stacks.values);
 	vec_free(&slicer->label_lists.values);
+	vec_free(&slicer->time_lists.values);
 	vec_free(&slicer->added);
 	vec_free(&slicer->overrides);
 	vec_free(&slicer->list);

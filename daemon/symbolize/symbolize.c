@@ -35,6 +35,7 @@ struct symbolize_state {
 	double carried[2]; /* the rounding remainder of event counts; [1] is for in-use values */
 	VEC(struct profile_line) lines;
 	VEC(uint64_t) stack;
+	struct time_runs times;
 };
 
 static uint64_t add_marker(struct profile *profile, uint64_t mapping, const char *name)
@@ -319,33 +320,48 @@ static const struct named_stack *name_stack(struct symbolize_state *state, uint3
 	return named;
 }
 
-static void add_sample(struct symbolize_state *state, const struct interval_sample *sample,
-		       struct amount amount)
+static struct profile_labels times_of(struct symbolize_state *state, uint32_t sample)
 {
+	const struct interval *interval = state->interval;
+	struct amount amount = interval->amounts.at[sample];
+	uint64_t end = (interval->start_ns % NS_PER_SEC + interval->duration_ns) / NS_PER_SEC + 1;
+	double tick = interval->type == TYPE_CPU ? (double)amount.weight / MAX(amount.count, 1) : 0;
+
+	sample_times_get(&interval->times, sample, end, tick, &state->times);
+	state->labels.len = 0;
+	vec_for_each(run, &state->times.runs) {
+		run->second += (int64_t)(interval->start_ns / NS_PER_SEC);
+		vec_push(&state->labels, { .key = PROFILE_LABEL_TIME, .number = time_run_label(*run) });
+	}
+	return profile_add_labels(state->profile, state->labels.at, state->labels.len);
+}
+
+static void add_sample(struct symbolize_state *state, uint32_t number)
+{
+	const struct interval_sample *sample = interval_sample(state->interval, number);
 	const struct labeled_owner *owner = interval_owner(state->interval, sample->owner);
 	const struct stack *stack = interval_stack(state->interval, sample->stack);
 	const struct named_stack *named;
-	uint32_t index;
+	struct compact_sample added;
 
 	if (state->interval->label_sets.at[owner->labels]->replaced)
 		return;
 	named = name_stack(state, sample->stack);
-	index = named->index;
-	if (index == INTERNER_NONE)
+	added.stack = named->index;
+	if (added.stack == INTERNER_NONE)
 		return;
 	/* A kernel thread's name is its root frame. It also stands for an empty stack, index 0. */
-	if (owner->owner.kernel_thread || !index)
-		index = add_stack(state, stack, or_unknown(owner->owner.thread));
-	add_values(state,
-		   (struct compact_sample){ index,
-					    labels_of(state, sample->owner, named->cause).index },
-		   amount, stack->key.in_use);
+	if (owner->owner.kernel_thread || !added.stack)
+		added.stack = add_stack(state, stack, or_unknown(owner->owner.thread));
+	added.labels = labels_of(state, sample->owner, named->cause).index;
+	added.times = times_of(state, number).index;
+	add_values(state, added, state->interval->amounts.at[number], stack->key.in_use);
 }
 
 static void add_losses(struct symbolize_state *state)
 {
 	const struct losses *losses = &state->interval->stats.losses;
-	struct compact_sample sample;
+	struct compact_sample sample = { 0 };
 	uint64_t marker;
 
 	if (!losses_total(losses))
@@ -390,7 +406,7 @@ struct profile *symbolize_interval(const struct interval *interval,
 		state.classes = causes_classify(interval, profile_tables(state.profile),
 						state.location_ids, symbolizer->lock_functions);
 	for (uint32_t i = 0; i < interval->samples.count; i++)
-		add_sample(&state, interval_sample(interval, i), interval->amounts.at[i]);
+		add_sample(&state, i);
 	add_losses(&state);
 
 	free(stats);
@@ -402,5 +418,6 @@ struct profile *symbolize_interval(const struct interval *interval,
 	vec_free(&state.labels);
 	vec_free(&state.lines);
 	vec_free(&state.stack);
+	time_runs_free(&state.times);
 	return state.profile;
 }

@@ -49,7 +49,7 @@ static const Pprof__Profile *read_back(struct slice_profile *profile, struct are
 static void convey(const Pprof__Profile *message, struct arena *arena)
 {
 	const struct sink_config sink = { .kind = &directory_sink, .max_depth = 8 };
-	struct batch *batch = batch_import(message);
+	struct batch *batch = batch_import(message, true);
 	struct slice slice = { .batch = batch };
 	uint64_t total = 0;
 

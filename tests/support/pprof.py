@@ -8,11 +8,14 @@ import gzip
 import os
 import re
 import subprocess
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+TIME_LABEL = "pyroprof::time"
 
 # Fields are numbered from 1, in order. A field is an int64 unless it names a type; * repeats it.
 SCHEMA = {
@@ -73,6 +76,7 @@ class Sample:
     frames: list  # root first
     values: dict  # by the name of the sample type
     labels: dict  # str or int values
+    seconds: dict = field(default_factory=dict)  # the fraction of its values in each second
 
     @property
     def names(self):
@@ -124,11 +128,19 @@ class Profile:
         return frames
 
     def _sample(self, sample):
-        text = self.strings
+        text, labels, shares = self.strings, {}, Counter()
+        for one in sample.label:
+            if text[one.key] == TIME_LABEL:
+                first, length, share = one.num // 10**6, one.num // 1000 % 1000 + 1, one.num % 1000
+                shares.update(dict.fromkeys(range(first, first + length), share))
+            else:
+                labels[text[one.key]] = text[one.str] if one.str else one.num
+        total = shares.total()
         return Sample(
             [frame for at in reversed(sample.location_id) for frame in self._frames[at]],
             {name: value for (name, _), value in zip(self.types, sample.value, strict=True)},
-            {text[one.key]: text[one.str] if one.str else one.num for one in sample.label},
+            labels,
+            {second: share / total for second, share in shares.items()},
         )
 
     def total(self, type_name):

@@ -50,7 +50,7 @@ static const char *letters(const struct batch *of)
 
 static const char *order(void)
 {
-	batch = batch_import(profile_message(profile));
+	batch = batch_import(profile_message(profile), true);
 	return letters(batch);
 }
 
@@ -161,7 +161,7 @@ static void test_new_batch_is_by_service_and_its_file_has_the_same_offsets(void 
 	profile = NULL;
 	assert_string_equal(letters(fresh), "ad c b");
 	compact_pack(&bytes, fresh->profile);
-	batch = batch_import(pprof_decode(&bytes, &arena, &error));
+	batch = batch_import(pprof_decode(&bytes, &arena, &error), true);
 	assert_string_equal(letters(batch), "ad c b");
 	batch_release(fresh);
 	arena_free(&arena);

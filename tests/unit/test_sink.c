@@ -112,7 +112,7 @@ static int set_up(void **state)
 		profile_add_sample(profile, &location, 1, (int64_t[]){ 1, 5 },
 				   profile_add_labels(profile, labels, ARRAY_SIZE(labels)));
 	}
-	batch = batch_import(profile_message(profile));
+	batch = batch_import(profile_message(profile), true);
 	return 0;
 }
 

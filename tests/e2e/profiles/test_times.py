@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Each sample says in which seconds it arose, by the profiled program's own clocks."""
+
+from collections import Counter
+
+import pytest
+from daemons import stored
+from machines import WORKLOADS
+from stacks import MS, under
+
+
+def ms_by_second(profiles, function, column="cpu"):
+    totals = Counter()
+    for sample in (sample for profile in profiles for sample in under(profile, function)):
+        for second, fraction in sample.seconds.items():
+            totals[second] += fraction * sample.values[column] / MS
+    return totals
+
+
+def assert_work_is_in_its_seconds(profiles, printed):
+    first, *used = map(float, printed.split())
+    for function, expected in ("early", {0: used[0], 1: used[1]}), ("late", {3: used[2]}):
+        found = ms_by_second(profiles, function)
+        for offset in range(-1, 5):
+            assert found[first + offset] == pytest.approx(expected.get(offset, 0), rel=0.1, abs=30)
+
+
+def test_recording_places_work_in_its_seconds(native):
+    profile = native.record(native.build("bursts", "bursts.c"), "-F 499")
+    assert_work_is_in_its_seconds([profile], profile.result.out)
+    native.run("pyroprof upload --state-dir state --dir copy --label a=b out.pb.gz")
+    assert_work_is_in_its_seconds(stored(native.directory / "copy"), profile.result.out)
+
+
+def test_daemon_places_work_in_its_seconds_and_servers_get_no_times(native, mock):
+    server = mock()
+    native.build("bursts", "bursts.c")
+    options = f"--source perf --state-dir state -F 499 --interval 2500ms --pyroscope {server.url}"
+    result = native.run(f"""(await 'grep "sampling at" log' >/dev/null; exec ./bursts) &
+        pyroprof daemon {options} -p $! 2>log""")
+    assert_work_is_in_its_seconds(stored(native.directory / "state/spool"), result.out)
+    sent = [sample for request in server.accepted for sample in request.profile.samples]
+    assert sent and not any(sample.seconds for sample in sent)
+
+
+def test_wait_is_spread_over_the_seconds_that_it_lasted(vm):
+    profile = vm.record(vm.build("bursts", "bursts.c"), "-t block")
+    first = int(profile.result.out.split()[0])
+    found = ms_by_second([profile], "rest", "delay")
+    assert found.pop(first + 2) == pytest.approx(1000, abs=60) and found.total() < 60
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("command", ["/usr/bin/python3 {}/mixed.py 15", "./service 15000"])
+def test_times_add_at_most_a_third_to_a_file(native, command, record_property):
+    """`report` merges the samples' times away."""
+    native.here(f"go build -o service {WORKLOADS}/service.go")
+    native.record(command.format(WORKLOADS), "-F 99")
+    native.run("pyroprof report -o plain.pb.gz out.pb.gz")
+    assert not any(sample.seconds for sample in native.load("plain.pb.gz").samples)
+    timed, plain = ((native.directory / f"{n}.pb.gz").stat().st_size for n in ("out", "plain"))
+    record_property("growth", f"{timed / plain - 1:.1%} of {plain} bytes")
+    assert timed < plain * 4 / 3

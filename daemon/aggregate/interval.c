@@ -12,15 +12,22 @@
 /* The profile that is made of an interval takes about as much again, and so may the next one. */
 #define FULL_SIZE (24 * MIB)
 
-/* These leave room for the tables and the times, and for an estimate that is a fifth too low. */
-#define FULL_ENCODED_SIZE (PPROF_UNZIPPED_MAX / 100 * 60)
-#define ENCODED_SIZE_MAX (PPROF_UNZIPPED_MAX / 100 * 65)
+/* The second leaves room for a tenth more, and for the time labels. */
+#define FULL_ENCODED_SIZE (PPROF_UNZIPPED_MAX / 100 * 75)
+#define ENCODED_SIZE_MAX (PPROF_UNZIPPED_MAX / 100 * 80)
+
+/* Bounds on sizes in pprof; that of a location, with its function and its names, is generous. */
+#define FRAME_ENCODED_SIZE 3
+#define LABEL_ENCODED_SIZE 10
+#define LOCATION_ENCODED_SIZE 128
 
 #define ENTRY_SIZE 256 /* of a location or the like, with its names in the profile */
 #define OWNER_LABELS 3 /* pid, comm and thread_name */
 #define SAMPLE_ENCODED_SIZE 28 /* of its values and one time label */
-#define BYTES_PER_TIME_ENTRY 256 /* of the limit; an entry takes a quarter of that in all its forms */
+#define BYTES_PER_TIME_ENTRY \
+	256 /* of the limit; an entry takes a quarter of that in all its forms */
 #define CUT_DEPTH 4
+#define CUT_WAIT_DEPTH 16 /* these frames tell a lock from an idle wait */
 #define RECENT_LABELS 2048
 
 struct recent_labels {
@@ -88,6 +95,7 @@ static uint32_t add_location(struct interval *interval, const struct frame *fram
 						interval->locations.len };
 	vec_push(&interval->locations, location);
 	interval->entries_size += ENTRY_SIZE;
+	interval->encoded_size += LOCATION_ENCODED_SIZE;
 	return interner_add_fixed(&interval->location_index, frame, sizeof(*frame));
 }
 
@@ -148,8 +156,8 @@ static void add_time(struct interval *interval, uint32_t sample, const struct tr
 	uint64_t offset = interval->start_ns % NS_PER_SEC;
 
 	sample_times_add(&interval->times, sample, interval->amounts.at[sample].weight,
-			 (struct timed_weight){ offset + end - MIN(end, trace->span_ns), offset + end,
-						weight });
+			 (struct timed_weight){ offset + end - MIN(end, trace->span_ns),
+						offset + end, weight });
 }
 
 void interval_add(struct interval *interval, const struct trace *trace, struct amount amount)
@@ -165,7 +173,9 @@ void interval_add(struct interval *interval, const struct trace *trace, struct a
 		size_t labels = interval->label_sets.at[owner.labels]->count + OWNER_LABELS;
 
 		vec_push(&interval->amounts, { 0 });
-		interval->encoded_size += SAMPLE_ENCODED_SIZE + trace->key.depth * 5 / 2 + 8 * labels;
+		interval->encoded_size += SAMPLE_ENCODED_SIZE +
+					  FRAME_ENCODED_SIZE * (size_t)trace->key.depth +
+					  LABEL_ENCODED_SIZE * labels;
 	}
 	if (trace->time)
 		add_time(interval, index, trace, amount.weight);
@@ -209,12 +219,26 @@ static bool has_sample(struct interval *interval, const struct trace *trace, uin
 	return interner_find_fixed(&interval->samples, &sample, sizeof(sample)) != INTERNER_NONE;
 }
 
+static void remove_span_ids(const packed_pairs *labels, packed_pairs *rest)
+{
+	pair_list pairs = { 0 };
+
+	pairs_unpack(&pairs, labels);
+	pairs_set(&pairs, PROFILE_LABEL_SPAN, NULL);
+	pairs_set(&pairs, PROFILE_LABEL_TRACE, NULL);
+	vec_reserve(rest, 1);
+	vec_for_each(pair, &pairs)
+		packed_add(rest, pair->name, pair->value);
+	vec_free(&pairs);
+}
+
 bool interval_add_within(struct interval *interval, const struct trace *trace, struct amount amount,
 			 size_t limit)
 {
-	static const packed_pairs no_labels = { "", 0, 0 };
 	bool is_over = is_past(interval, limit, 10), is_far_over = is_past(interval, limit, 11);
+	bool has_cause = interval->type == TYPE_BLOCK || interval->type == TYPE_MUTEX;
 	uint32_t stack = is_over ? intern_stack(interval, trace, false) : 0;
+	packed_pairs labels = { 0 };
 	struct trace cut;
 
 	interval->times.limit = limit / BYTES_PER_TIME_ENTRY;
@@ -223,18 +247,21 @@ bool interval_add_within(struct interval *interval, const struct trace *trace, s
 		return true;
 	}
 	cut = *trace;
-	cut.key.depth = MIN(cut.key.depth, is_far_over ? 0 : cut.key.kernel_depth + CUT_DEPTH);
+	cut.key.depth =
+		MIN(cut.key.depth, cut.key.kernel_depth + (has_cause ? CUT_WAIT_DEPTH : CUT_DEPTH));
+	if (is_far_over && !has_cause)
+		cut.key.depth = cut.key.kernel_depth = 0;
 	cut.key.user_cut |= cut.key.depth < trace->key.depth;
 	if (is_far_over) {
-		cut.key = (struct stack_key){ .user_cut = true, .in_use = cut.key.in_use };
 		cut.owner =
 			(struct owner){ 0, PROFILE_OVERFLOW_NAME, PROFILE_OVERFLOW_NAME, false };
+		remove_span_ids(trace->labels, &labels);
+		cut.labels = &labels;
 		cut.labels_id = 0;
-		if (!table_get(&interval->label_index, cut.labels->at, cut.labels->len))
-			cut.labels = &no_labels;
 	}
 	interval_add(interval, &cut, amount);
-	return !is_far_over && cut.key.depth == trace->key.depth;
+	vec_free(&labels);
+	return cut.key.depth == trace->key.depth;
 }
 
 void interval_add_note(struct interval *interval, const char *format, ...)

@@ -153,8 +153,8 @@ void interval_add(struct interval *interval, const struct trace *trace, struct a
 
 /*
  * Likewise, but once the interval takes @limit bytes, or its file would be too large to read back,
- * a new stack keeps only its last few calls. A tenth further on, it keeps neither those nor its
- * process. Returns false if the sample was so cut. Its amount counts in any case.
+ * a new stack keeps only its last few calls. A tenth further on, a new sample loses its process,
+ * its span and, unless it is a wait, all its frames. Returns false if the stack was cut.
  */
 bool interval_add_within(struct interval *interval, const struct trace *trace, struct amount amount,
 			 size_t limit);

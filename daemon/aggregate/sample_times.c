@@ -3,7 +3,7 @@
 
 #define ONE_SECOND (UINT32_C(1) << 31)
 #define ENTRIES_MAX 800000 /* their labels take 10 MB of a file, before compression */
-#define COARSE_SHARE_MAX 99 /* for weights that are not whole ticks, to keep files small */
+#define LEVELS 99 /* of a share; more would only make files larger */
 
 /* Once half of the room that is left has been used, entries span eight times as long. */
 static uint32_t step_of(const struct sample_times *times)
@@ -134,11 +134,10 @@ void sample_times_get(const struct sample_times *times, uint32_t sample, uint32_
 	}
 	highest = sum_changes(out);
 	/* A coarse entry may have less than a tick in each second. */
-	unit = unit > 0 && step_of(times) == 1 ? MAX(unit, highest / TIME_SHARE_MAX)
-					       : highest / COARSE_SHARE_MAX;
+	unit = MAX(step_of(times) == 1 ? unit : 0, highest / LEVELS);
 	for (size_t i = 0; unit > 0 && i + 1 < out->changes.len; i++) {
 		const struct rate_change *change = &out->changes.at[i];
-		int64_t share = (int64_t)MIN(change->rate / unit + 0.5, TIME_SHARE_MAX);
+		int64_t share = (int64_t)MIN(change->rate / unit + 0.5, LEVELS);
 
 		if (change->entries && change[1].second > change->second)
 			add_run(out, (struct time_run){ change->second,

@@ -12,6 +12,7 @@
 #define CHUNK_SIZE (16 * KIB)
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
 #define DEFLATE_MEMORY_LEVEL 8
+#define LAZY_MATCHING_LEVEL 4
 
 void bytes_pack(byte_vec *out, const ProtobufCMessage *message)
 {
@@ -23,6 +24,28 @@ static void *zlib_alloc(void *context, uInt count, uInt size)
 {
 	(void)context;
 	return xreallocarray(NULL, count, size);
+}
+
+/* zlib cannot fail here, because zlib_alloc() never returns NULL. */
+static void zlib_gzip(byte_vec *out, const byte_vec *bytes, int level)
+{
+	z_stream stream = { .next_in = bytes->at, .avail_in = bytes->len, .zalloc = zlib_alloc };
+
+	deflateInit2(&stream, level, Z_DEFLATED, GZIP_WINDOW_BITS, DEFLATE_MEMORY_LEVEL,
+		     Z_DEFAULT_STRATEGY);
+	do {
+		vec_reserve(out, CHUNK_SIZE);
+		stream.next_out = out->at + out->len;
+		stream.avail_out = CHUNK_SIZE;
+		deflate(&stream, Z_FINISH);
+		out->len += CHUNK_SIZE - stream.avail_out;
+	} while (!stream.avail_out);
+	deflateEnd(&stream);
+}
+
+void bytes_gzip_smaller(byte_vec *out, const byte_vec *bytes)
+{
+	zlib_gzip(out, bytes, LAZY_MATCHING_LEVEL);
 }
 
 #ifdef WITH_ISAL
@@ -50,21 +73,9 @@ void bytes_gzip(byte_vec *out, const byte_vec *bytes)
 	free(stream);
 }
 #else
-/* zlib cannot fail here, because zlib_alloc() never returns NULL. */
 void bytes_gzip(byte_vec *out, const byte_vec *bytes)
 {
-	z_stream stream = { .next_in = bytes->at, .avail_in = bytes->len, .zalloc = zlib_alloc };
-
-	deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, DEFLATE_MEMORY_LEVEL,
-		     Z_DEFAULT_STRATEGY);
-	do {
-		vec_reserve(out, CHUNK_SIZE);
-		stream.next_out = out->at + out->len;
-		stream.avail_out = CHUNK_SIZE;
-		deflate(&stream, Z_FINISH);
-		out->len += CHUNK_SIZE - stream.avail_out;
-	} while (!stream.avail_out);
-	deflateEnd(&stream);
+	zlib_gzip(out, bytes, Z_BEST_SPEED);
 }
 #endif
 

@@ -12,6 +12,9 @@ typedef VEC(uint8_t) byte_vec;
 void bytes_pack(byte_vec *out, const ProtobufCMessage *message);
 void bytes_gzip(byte_vec *out, const byte_vec *bytes);
 
+/* Saves about an eighth of the size, and takes several times as long. */
+void bytes_gzip_smaller(byte_vec *out, const byte_vec *bytes);
+
 /* Packs @message and compresses it. Returns the size before compression. */
 size_t bytes_pack_gzip(byte_vec *out, const ProtobufCMessage *message);
 

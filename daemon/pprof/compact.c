@@ -153,11 +153,25 @@ static void pack_sample(struct packer *packer, size_t index, byte_vec *out)
 	out->len += pprof__one_sample__pack(&field, out->at + out->len);
 }
 
+/*
+ * Where stacks recur from second to second, their times would add a third or more to the file. Such
+ * a profile is small for the ticks behind it, so it can afford a better compression.
+ */
+static bool has_many_times(const struct compact_profile *profile)
+{
+	size_t count = 0;
+
+	vec_for_each(sample, &profile->samples)
+		count += compact_list(&profile->label_lists, sample->times).len;
+	return 4 * count > 7 * profile->samples.len;
+}
+
 /* Returns the size before compression. With @zipped, @out is only a buffer. */
 static size_t pack(const struct compact_profile *profile, byte_vec *out, byte_vec *zipped)
 {
 	struct packer packer = packer_new(profile);
 	Pprof__Profile tables = profile->tables;
+	bool is_smaller = zipped && has_many_times(profile);
 	size_t size = 0;
 
 	tables.n_sample = 0;
@@ -166,7 +180,7 @@ static size_t pack(const struct compact_profile *profile, byte_vec *out, byte_ve
 		bool is_end = i == profile->samples.len;
 
 		if (zipped && (is_end || out->len >= GZIP_MEMBER_SIZE)) {
-			bytes_gzip(zipped, out);
+			(is_smaller ? bytes_gzip_smaller : bytes_gzip)(zipped, out);
 			size += out->len;
 			out->len = 0;
 		}

@@ -94,7 +94,10 @@ static void take_sample(struct decoder *decoder, const uint8_t *bytes, size_t si
 	const Pprof__SampleToRead *sample =
 		unpack(decoder, &scratch, &pprof__sample_to_read__descriptor, bytes, size);
 
-	if (sample)
+	/* What is kept of the sample may take as much again. */
+	decoder->over_budget |= 2 * scratch.used - before > DECODED_MAX;
+	decoder->failed |= decoder->over_budget;
+	if (!decoder->failed)
 		add_sample(decoder, sample);
 	decoder->scratch_used += scratch.used - before;
 	if (decoder->scratch_used > SCRATCH_KEPT_MAX) {

@@ -164,6 +164,8 @@ void profile_seal(struct profile *profile)
 	vec_free(&profile->lines_key);
 	vec_free(&profile->list);
 	expansion_free(&profile->expansion);
+	profile->compact.tables.sample = NULL;
+	profile->compact.tables.n_sample = 0;
 }
 
 void profile_free(struct profile *profile)

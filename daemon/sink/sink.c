@@ -24,7 +24,9 @@ struct sink {
 	VEC(struct request) requests; /* of the step that is under way */
 	uint64_t latency_ns; /* of the last step's requests; 0 if any had no final result */
 	size_t size_limit, label_limit; /* learnt from the server's refusals */
-	struct offset_range singly; /* a refused slice, whose series now get a request each */
+	range_set singly; /* slices that were refused, whose series now get a request each */
+	int64_t singly_time; /* of the batch that those are in */
+	enum profile_type singly_type;
 	uint64_t backoff_ns;
 	unsigned int attempts; /* failures of this slice that count towards max_attempts */
 	unsigned int successes;
@@ -104,6 +106,7 @@ void sink_free(struct sink *sink)
 		return;
 	close_session(&sink->session);
 	vec_free(&sink->requests);
+	vec_free(&sink->singly);
 	free(sink);
 }
 
@@ -111,16 +114,16 @@ static struct request encode(struct sink *sink, struct slice slice)
 {
 	const struct sink_config *config = sink->config;
 	bool whole = config->kind->takes_whole;
-	bool singly = slice.first >= sink->singly.first && slice.first < sink->singly.end;
+	struct offset_range start = { slice.first, slice.first + 1 };
+	bool singly = ranges_first_gap(&sink->singly, start).first > start.first;
 	size_t count = config->max_samples;
 
 	slice.label_limit = sink->label_limit;
-	slice.split_from = singly ? sink->singly.first + 1 : 0;
 	for (;;) {
 		struct request request = { .size_limit = SIZE_MAX };
 
 		if (!whole)
-			slice_cut(&slice, config, count, singly ? 1 : config->series_per_request);
+			slice_cut(&slice, config, count, singly);
 		request.slice = slice;
 		count = slice.end - slice.first;
 		if (!whole && count > 1)
@@ -191,10 +194,8 @@ static enum next_step choose_next_step(struct sink *sink, const struct request *
 	bool again = sink->throttled;
 
 	sink->throttled = result->status == SEND_THROTTLED;
-	if (is_to_be_split(sink, request)) {
-		sink->singly = (struct offset_range){ request->slice.first, request->slice.end };
+	if (is_to_be_split(sink, request))
 		return RETRY_NOW;
-	}
 	switch (result->status) {
 	case SEND_OK:
 		if (++sink->successes % SUCCESSES_TO_GROW == 0)
@@ -321,7 +322,7 @@ static struct slice next_slice(const struct sink *sink, const struct batch *batc
 	return slice;
 }
 
-static void add_receipt(struct sink *sink, struct send_step *step, const struct slice *slice,
+static void add_receipt(const struct sink *sink, struct send_step *step, const struct slice *slice,
 			const struct send_result *result)
 {
 	struct receipt receipt = { *slice, offsets_of(sink, slice), result->status != SEND_OK,
@@ -329,8 +330,6 @@ static void add_receipt(struct sink *sink, struct send_step *step, const struct 
 
 	if (!receipt.refused && !receipt.reason.text[0] && slice->label_limit)
 		slice_explain_dropped_labels(slice, sink->config, &receipt.reason);
-	if (slice->split_from && slice->end >= sink->singly.end)
-		sink->singly = (struct offset_range){ 0 };
 	vec_push(&step->receipts, receipt);
 }
 
@@ -340,10 +339,13 @@ static void note_later_results(struct sink *sink, struct send_step *step)
 	for (size_t i = 0; i < sink->requests.len; i++) {
 		const struct request *request = &sink->requests.at[i];
 		enum send_status status = request->result.status;
+		bool is_split = is_to_be_split(sink, request);
 
+		if (is_split)
+			ranges_add(&sink->singly, offsets_of(sink, &request->slice));
 		if (status != SEND_OK && status != SEND_REFUSED)
 			sink->latency_ns = 0;
-		else if (i && !is_to_be_split(sink, request))
+		else if (i && !is_split)
 			add_receipt(sink, step, &request->slice, &request->result);
 	}
 }
@@ -359,6 +361,10 @@ struct send_step sink_step(struct sink *sink, const struct batch *batch, const r
 		add_receipt(sink, &step, &rest, &(struct send_result){ .status = SEND_OK });
 		return step;
 	}
+	if (sink->singly_time != batch->tables->time_nanos || sink->singly_type != batch->type)
+		sink->singly.len = 0;
+	sink->singly_time = batch->tables->time_nanos;
+	sink->singly_type = batch->type;
 	send_some(sink, rest);
 	first = &sink->requests.at[0];
 	next = choose_next_step(sink, first);

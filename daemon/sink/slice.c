@@ -6,6 +6,8 @@
 #include "sink/kind.h"
 
 #define LEAST_SPREAD_MS 1000
+#define SAMPLE_SIZE 384 /* in a request, with its part of the tables; few average more than half \
+			 */
 
 static pair_list all_labels(const struct batch *batch, size_t offset,
 			    const struct sink_config *sink)
@@ -106,23 +108,48 @@ static bool may_merge(const struct slice *slice, const struct series *series,
 	return slice->label_limit;
 }
 
-/* Only whole series are joined, since a part of one needs a millisecond of its own. */
-void slice_cut(struct slice *slice, const struct sink_config *sink, size_t max_samples,
-	       size_t max_series)
+/*
+ * Whether @series and the next one may share a request. That depends on the batch and the config
+ * alone, and not on what has been sent. So they must begin in the same block of offsets, and a
+ * block is small enough that its series seldom need a second request.
+ */
+static bool joins_next(const struct slice *slice, const struct sink_config *sink,
+		       const struct series *series)
 {
-	const struct series *first = batch_series(slice->batch, slice->first), *last = first;
+	size_t block = MAX(MIN(sink->max_samples / 2, sink->max_request_size / SAMPLE_SIZE), 1);
+	size_t index = series - slice->batch->series.at + 1;
+	const struct series *next = series + 1;
+
+	return index < slice->batch->series.len && index % MAX(sink->series_per_request, 1) &&
+	       series->first / block == next->first / block && next->end - next->first <= block &&
+	       !may_merge(slice, series, &sink->labels) && !may_merge(slice, next, &sink->labels) &&
+	       (!sink->kind->may_join || sink->kind->may_join(&series->labels, &next->labels));
+}
+
+/* Only whole series are joined, since a part of one needs a millisecond of its own. */
+void slice_cut(struct slice *slice, const struct sink_config *sink, size_t max_samples, bool singly)
+{
+	const struct series *last = batch_series(slice->batch, slice->first);
 	size_t end = MIN(slice->end, slice->first + max_samples);
 
-	if (slice->first != first->first || may_merge(slice, first, &sink->labels))
-		max_series = 1;
-	while ((size_t)(last - first) + 1 < max_series && last->end < end && last[1].end <= end &&
-	       !may_merge(slice, last + 1, &sink->labels) &&
-	       (!sink->kind->may_join || sink->kind->may_join(&first->labels, &last[1].labels)))
+	singly |= slice->first != last->first;
+	while (!singly && joins_next(slice, sink, last) && last[1].end <= end)
 		last++;
 	slice->end = MIN(end, last->end);
 }
 
-static uint64_t delay_of(const struct slice *slice, const pair_list *overrides)
+/* The offset of the first series that may share a request with the slice's first. */
+static size_t first_joined(const struct slice *slice, const struct sink_config *sink)
+{
+	const struct series *series = batch_series(slice->batch, slice->first);
+
+	while (series->first && joins_next(slice, sink, series - 1))
+		series--;
+	return series->first;
+}
+
+static uint64_t delay_of(const struct slice *slice, const pair_list *overrides,
+			 const struct sink_config *server)
 {
 	const struct batch *batch = slice->batch;
 	uint64_t spread = MAX(batch->tables->duration_nanos / (int64_t)NS_PER_MS, LEAST_SPREAD_MS);
@@ -135,17 +162,17 @@ static uint64_t delay_of(const struct slice *slice, const pair_list *overrides)
 		among = *batch_series(batch, slice->first);
 	rank = slice->first - among.first;
 	count = among.end - among.first;
-	/* A server that stored this series before it refused another can so drop the repeat. */
-	if (!rank && slice->split_from)
-		return (slice->split_from - 1) % NS_PER_MS;
+	if (!rank && server)
+		return first_joined(slice, server) % NS_PER_MS;
 	/* The nanoseconds tell apart slices that have to share a millisecond. */
 	return (count > spread ? howmany(rank * spread, count) : rank) * NS_PER_MS +
 	       slice->first % NS_PER_MS;
 }
 
-int64_t slice_time(const struct slice *slice, const pair_list *overrides)
+int64_t slice_time(const struct slice *slice, const pair_list *overrides,
+		   const struct sink_config *server)
 {
 	uint64_t start = (uint64_t)slice->batch->tables->time_nanos ?: clock_ns(CLOCK_REALTIME);
 
-	return (int64_t)(start + delay_of(slice, overrides));
+	return (int64_t)(start + delay_of(slice, overrides, server));
 }

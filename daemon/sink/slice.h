@@ -14,12 +14,12 @@ struct slice {
 	size_t first, end;
 	size_t column; /* if not 0, the only sample type to send, counted from 1 */
 	size_t label_limit; /* if not 0, the most labels that its series may have */
-	size_t split_from; /* if not 0, one more than the offset of a refused slice that held it */
 };
 
-/* Shortens @slice to what one request of @sink may hold, within the two limits. */
+/* Shortens @slice to what one request may hold: at most @max_samples, and with @singly one series.
+ */
 void slice_cut(struct slice *slice, const struct sink_config *sink, size_t max_samples,
-	       size_t max_series);
+	       bool singly);
 
 static inline bool slice_has_several_series(const struct slice *slice)
 {
@@ -29,9 +29,12 @@ static inline bool slice_has_several_series(const struct slice *slice)
 
 /*
  * Pyroscope keeps one profile per series and millisecond, so each slice of a series gets its own
- * time, which depends only on the slice's first offset. @overrides replace the series' labels.
+ * time. A series that is sent again gets the same time, whichever others share its request, so that
+ * the server can drop the repeat. @overrides replace the series' labels. @server is NULL for a
+ * copy.
  */
-int64_t slice_time(const struct slice *slice, const pair_list *overrides);
+int64_t slice_time(const struct slice *slice, const pair_list *overrides,
+		   const struct sink_config *server);
 
 /* The labels of the series at @offset, overridden by @sink's. The caller frees the list. */
 pair_list slice_labels(const struct slice *slice, size_t offset, const struct sink_config *sink);

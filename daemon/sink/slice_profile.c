@@ -18,9 +18,8 @@ struct slicer {
 	const struct compact_profile *from;
 	const struct sink_config *server; /* NULL for a copy */
 	struct slice_profile *to;
-	struct interner strings; /* by address */
-	struct interner texts; /* of labels, which may come from the config too */
-	VEC(int64_t) text_indexes;
+	struct interner
+		strings; /* Pyroscope needs each to have one index, as it looks keys up by text */
 	struct interner mappings, functions, locations; /* a key's index is its new id less one */
 	struct index_map stacks, label_lists, time_lists;
 	VEC(uint32_t) added; /* the labels that each sample of the current series gains */
@@ -31,7 +30,7 @@ struct slicer {
 
 static int64_t add_string(struct slicer *slicer, const char *text)
 {
-	uint32_t index = *text ? intern_fixed(&slicer->strings, &text, sizeof(text)) + 1 : 0;
+	uint32_t index = intern(&slicer->strings, text, strlen(text));
 
 	if (index == slicer->to->strings.len)
 		vec_push(&slicer->to->strings, (char *)text);
@@ -43,19 +42,14 @@ static int64_t copy_string(struct slicer *slicer, int64_t index)
 	return index ? add_string(slicer, slicer->from->tables.string_table[index]) : 0;
 }
 
-/* Like add_string(), for text that is not known to be UTF-8 or to have only one address. */
+/* Like add_string(), for text that is not the batch's, and so may not be UTF-8 or last as long. */
 static int64_t add_text(struct slicer *slicer, const char *text)
 {
-	size_t length = strlen(text), size = length * TEXT_REPLACEMENT_SIZE + 1;
-	uint32_t index = intern(&slicer->texts, text, length);
+	size_t size = strlen(text) * TEXT_REPLACEMENT_SIZE + 1;
+	char *valid = arena_alloc(&slicer->to->arena, size);
 
-	if (index == slicer->text_indexes.len) {
-		char *valid = arena_alloc(&slicer->to->arena, size);
-
-		text_valid(valid, size, text);
-		vec_push(&slicer->text_indexes, add_string(slicer, valid));
-	}
-	return slicer->text_indexes.at[index];
+	text_valid(valid, size, text);
+	return add_string(slicer, valid);
 }
 
 #define COPY(slicer, entry) arena_copy(&(slicer)->to->arena, entry, sizeof(*(entry)))
@@ -174,9 +168,9 @@ static void list_labels(struct slicer *slicer, uint32_t index)
 
 		if (!is_wanted(slicer, text[label.key]))
 			continue;
-		label.key = add_text(slicer, text[label.key]);
-		label.str = add_text(slicer, text[label.str]);
-		label.num_unit = add_text(slicer, text[label.num_unit]);
+		label.key = copy_string(slicer, label.key);
+		label.str = copy_string(slicer, label.str);
+		label.num_unit = copy_string(slicer, label.num_unit);
 		vec_push(&slicer->list, compact_add_label(&slicer->to->compact, label));
 	}
 }
@@ -229,22 +223,25 @@ static void copy_samples(struct slicer *slicer, size_t first, size_t end)
 		}
 		sample.stack = copy_once(slicer, &slicer->stacks, sample.stack, copy_stack);
 		sample.labels = copy_once(slicer, &slicer->label_lists, sample.labels, copy_labels);
-		sample.times = slicer->server ? 0 : copy_once(slicer, &slicer->time_lists, sample.times, copy_times);
+		sample.times = slicer->server ? 0
+					      : copy_once(slicer, &slicer->time_lists, sample.times,
+							  copy_times);
 		compact_add_sample(to, sample, values);
 	}
 	compact_stop_merging(to);
 	vec_push(&slicer->to->series_ends, to->samples.len);
 }
 
-static void begin(struct slicer *slicer, const struct slice *slice, const pair_list *overrides)
+static void begin(struct slicer *slicer, const struct slice *slice, const pair_list *overrides,
+		  const struct sink_config *server)
 {
 	const Pprof__Profile *from = slice->batch->tables;
 	Pprof__Profile *to;
 
-	*slicer =
-		(struct slicer){ slice, slice->batch->profile, .to = xzalloc(sizeof(*slicer->to)) };
+	*slicer = (struct slicer){ slice, slice->batch->profile, server,
+				   .to = xzalloc(sizeof(*slicer->to)) };
 	compact_init(&slicer->to->compact);
-	vec_push(&slicer->to->strings, "");
+	add_string(slicer, "");
 	to = &slicer->to->compact.tables;
 	to->n_sample_type = from->n_sample_type;
 	to->sample_type = arena_alloc(&slicer->to->arena, from->n_sample_type * sizeof(void *));
@@ -255,7 +252,7 @@ static void begin(struct slicer *slicer, const struct slice *slice, const pair_l
 	to->period_type = from->period_type ? copy_type(slicer, from->period_type) : NULL;
 	PPROF_SET(to, default_sample_type, copy_string(slicer, from->default_sample_type));
 	PPROF_SET(to, period, from->period);
-	PPROF_SET(to, time_nanos, slice_time(slice, overrides));
+	PPROF_SET(to, time_nanos, slice_time(slice, overrides, server));
 	PPROF_SET(to, duration_nanos, from->duration_nanos);
 }
 
@@ -263,10 +260,10 @@ static struct slice_profile *finish(struct slicer *slicer)
 {
 	struct slice_profile *profile = slicer->to;
 	Pprof__Profile *tables = &profile->compact.tables;
-	struct interner *interners[] = { &slicer->strings,	   &slicer->texts,
-					 &slicer->mappings,	   &slicer->functions,
-					 &slicer->locations,	   &slicer->stacks.keys,
-					 &slicer->label_lists.keys, &slicer->time_lists.keys };
+	struct interner *interners[] = { &slicer->strings,	  &slicer->mappings,
+					 &slicer->functions,	  &slicer->locations,
+					 &slicer->stacks.keys,	  &slicer->label_lists.keys,
+					 &slicer->time_lists.keys };
 
 	PPROF_LEND(tables, string_table, profile->strings);
 	PPROF_LEND(tables, comment, profile->comments);
@@ -275,7 +272,6 @@ static struct slice_profile *finish(struct slicer *slicer)
 	PPROF_LEND(tables, location, profile->locations);
 	for (size_t i = 0; i < ARRAY_SIZE(interners); i++)
 		interner_free(interners[i]);
-	vec_free(&slicer->text_indexes);
 	vec_free(&slicer->stacks.values);
 	vec_free(&slicer->label_lists.values);
 	vec_free(&slicer->time_lists.values);
@@ -293,7 +289,7 @@ struct slice_profile *slice_copy(const struct slice *slice, const pair_list *lab
 	bool is_whole = !slice->first && slice->end == slice->batch->sample_count;
 	struct slicer slicer;
 
-	begin(&slicer, slice, labels);
+	begin(&slicer, slice, labels, NULL);
 	for (size_t i = 0; i < from->n_comment; i++)
 		vec_push(&slicer.to->comments, copy_string(&slicer, from->comment[i]));
 	if (comment)
@@ -311,8 +307,7 @@ struct slice_profile *slice_for_server(const struct slice *slice, const struct s
 {
 	struct slicer slicer;
 
-	begin(&slicer, slice, &sink->labels);
-	slicer.server = sink;
+	begin(&slicer, slice, &sink->labels, sink);
 	for (size_t first = slice->first, end; first < slice->end; first = end) {
 		end = MIN(batch_series(slice->batch, first)->end, slice->end);
 		if (elsewhere) {

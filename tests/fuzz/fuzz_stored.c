@@ -48,7 +48,11 @@ static const Pprof__Profile *read_back(struct slice_profile *profile, struct are
 
 static void convey(const Pprof__Profile *message, struct arena *arena)
 {
-	const struct sink_config sink = { .kind = &directory_sink, .max_depth = 8 };
+	const struct sink_config sink = { .kind = &directory_sink,
+					  .max_samples = 100,
+					  .max_request_size = MIB,
+					  .max_depth = 8,
+					  .series_per_request = 3 };
 	struct batch *batch = batch_import(message, true);
 	struct slice slice = { .batch = batch };
 	uint64_t total = 0;
@@ -58,7 +62,7 @@ static void convey(const Pprof__Profile *message, struct arena *arena)
 
 		slice.first = slice.end;
 		slice.end = batch->sample_count;
-		slice_cut(&slice, &sink, 100, 3);
+		slice_cut(&slice, &sink, 100, false);
 		total += total_of(
 			read_back(slice_for_server(&slice, &sink, &(pair_list){ 0 }), arena));
 		otlp_encode(&bytes, &slice, &sink);

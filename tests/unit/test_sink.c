@@ -310,7 +310,7 @@ static void test_only_whole_series_share_a_request(void **state)
 	(void)state;
 	server.decide = take_all;
 	config.series_per_request = SERIES;
-	config.max_samples = 2 * PER_SERIES + PER_SERIES / 2;
+	config.max_samples = 4 * (size_t)PER_SERIES;
 	deliver(&refusing_whole, false);
 	assert_int_equal(server.requests, SERIES / 2);
 	assert_each_once(0, 0);
@@ -348,13 +348,57 @@ static void test_a_refusal_that_may_be_partial_is_not_sent_again(void **state)
 	assert_each_once(3 * (size_t)PER_SERIES, SAMPLES);
 }
 
+static enum send_status take_two_series(const struct slice *slice, struct send_result *result)
+{
+	(void)result;
+	return slice->end - slice->first > 2 * (size_t)PER_SERIES ? SEND_TOO_LARGE : SEND_OK;
+}
+
+/* The server drops a repeat only if its nanosecond is the same. */
+static void test_a_series_has_one_time_however_its_request_is_cut(void **state)
+{
+	uint64_t joined[2];
+
+	(void)state;
+	config.series_per_request = 3;
+	server.decide = take_all;
+	deliver(&refusing_whole, false);
+	joined[0] = server.times[0];
+	joined[1] = server.times[SAMPLES / 2];
+	assert_int_not_equal(joined[0], joined[1]);
+	server = (struct server){ .decide = take_two_series };
+	deliver(&refusing_whole, false);
+	for (size_t i = 0; i < SAMPLES; i += PER_SERIES)
+		assert_int_equal(server.times[i], joined[i >= SAMPLES / 2]);
+}
+
+static enum send_status refuse_joined(const struct slice *slice, struct send_result *result)
+{
+	(void)result;
+	return slice_has_several_series(slice) ? SEND_REFUSED : SEND_OK;
+}
+
+static void test_concurrent_refusals_are_each_split_at_once(void **state)
+{
+	(void)state;
+	server.decide = refuse_joined;
+	server.is_slow = true;
+	config.series_per_request = 2;
+	config.max_samples = 2 * SAMPLES;
+	deliver(&refusing_whole, false);
+	assert_int_equal(server.requests, SERIES / 2 + SERIES);
+	assert_each_once(0, 0);
+}
+
 static void test_joined_series_survive_failures_of_concurrent_requests(void **state)
 {
 	(void)state;
 	server.decide = fail_every_fourth;
 	server.is_slow = true;
 	config.series_per_request = 2;
-	assert_true(deliver(&by_column, true) > 0);
+	config.max_samples = 2 * SAMPLES;
+	deliver(&by_column, true);
+	assert_true(server.requests > SERIES / 2 * COLUMNS);
 	assert_each_once(0, 0);
 }
 
@@ -373,6 +417,8 @@ int main(void)
 		TEST(test_only_whole_series_share_a_request),
 		TEST(test_a_refused_series_takes_no_other_with_it),
 		TEST(test_a_refusal_that_may_be_partial_is_not_sent_again),
+		TEST(test_a_series_has_one_time_however_its_request_is_cut),
+		TEST(test_concurrent_refusals_are_each_split_at_once),
 		TEST(test_joined_series_survive_failures_of_concurrent_requests),
 	};
 

@@ -3,6 +3,7 @@
 
 from collections import Counter
 
+import pprof
 import pytest
 from daemons import make_replicas, upload
 from grafana import pyroscope
@@ -41,6 +42,15 @@ def test_label_that_pyroscope_reads_from_the_request_stays_there(native, mock, l
     upload(native, f"--pyroscope {server.url} a.pb.gz")
     (canary,) = [r for r in server.accepted if r.labels.get(label) == "canary"]
     assert canary.labels["pod"] == "web-2" and by_pod(server.accepted) == PODS
+
+
+def test_function_and_label_of_one_name_share_a_string(native, mock):
+    """Pyroscope finds span_id by its text, and would otherwise make a series of each span."""
+    server = mock()
+    builder = pprof.Builder().add(["span_id"], 1, 10**7, span_id="00000000000000a1")
+    builder.write(native.directory / "a.pb.gz")
+    upload(native, f"--pyroscope {server.url} a.pb.gz")
+    assert server.accepted[0].profile.strings.count("span_id") == 1
 
 
 def test_setting_gives_each_series_a_push(native, mock):

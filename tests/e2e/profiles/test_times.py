@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: Apache-2.0
 """Each sample says in which seconds it arose, by the profiled program's own clocks."""
 
+import gzip
 from collections import Counter
 
 import pytest
 from daemons import stored
 from machines import WORKLOADS
+from pprof import TIME_LABEL
 from stacks import MS, under
 
 
@@ -51,13 +53,21 @@ def test_wait_is_spread_over_the_seconds_that_it_lasted(vm):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("command", ["/usr/bin/python3 {}/mixed.py 15", "./service 15000"])
+@pytest.mark.parametrize(
+    "command", ["/usr/bin/python3 {}/mixed.py 15", "./service 15000", "./timed shares 15000"]
+)
 def test_times_add_at_most_a_third_to_a_file(native, command, record_property):
-    """`report` merges the samples' times away."""
+    """At 999 Hz, stacks repeat as they do on ten busy CPUs at the default rate.
+
+    Release 0.1.0 wrote the same samples with no times, at zlib's first level.
+    """
     native.here(f"go build -o service {WORKLOADS}/service.go")
-    native.record(command.format(WORKLOADS), "-F 99")
-    native.run("pyroprof report -o plain.pb.gz out.pb.gz")
-    assert not any(sample.seconds for sample in native.load("plain.pb.gz").samples)
-    timed, plain = ((native.directory / f"{n}.pb.gz").stat().st_size for n in ("out", "plain"))
+    native.build("timed", "timed.c")
+    profile = native.record(command.format(WORKLOADS), "-F 999")
+    timed = (native.directory / "out.pb.gz").stat().st_size
+    for sample in profile.message.sample:
+        while sample.label and profile.strings[sample.label[-1].key] == TIME_LABEL:
+            del sample.label[-1]
+    plain = len(gzip.compress(profile.message.SerializeToString(), 1))
     record_property("growth", f"{timed / plain - 1:.1%} of {plain} bytes")
     assert timed < plain * 4 / 3

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""agents.py: whole agents in a guest, each sending OTLP to the Collector's receiver, at 99 Hz.
+"""agents.py [HZ...]: whole agents in a guest, each sending OTLP to the Collector's receiver.
 
 OTEL_PROFILER names the OpenTelemetry eBPF profiler, if it is to be compared. The guest is emulated,
 so its times compare only with each other.
@@ -27,6 +27,7 @@ from usage import (
     wakeups,
 )
 
+RATES = ["19", "99"]  # the eBPF agents' default, and ours
 BRIEF_RUNS, STEP_MS, SECONDS = 200, 25, 30
 NATIVE = f"""
     GOMAXPROCS=1 ./service {SECONDS}000 &
@@ -71,7 +72,7 @@ def idle(pid: int) -> None:
     print(f"  idle   {(wakeups(pid) - before) / SECONDS:.1f} wake-ups a second", flush=True)
 
 
-def inside(argv: list[str]) -> None:
+def inside(hertz: str, *argv: str) -> None:
     """The eBPF profiler's start-up races with itself on two emulated CPUs, so each gets one."""
     agent = subprocess.Popen(["taskset", "-c", "0", *argv])
     time.sleep(SECONDS)
@@ -79,9 +80,10 @@ def inside(argv: list[str]) -> None:
         sys.exit("the agent did not start")
     phase("native", agent.pid, NATIVE)
     phase("mixed", agent.pid, MIXED)
-    subprocess.run(["bash", "-ec", NEWCOMERS], check=True)
-    time.sleep(20)
-    idle(agent.pid)
+    if hertz == RATES[-1]:
+        subprocess.run(["bash", "-ec", NEWCOMERS], check=True)
+        time.sleep(20)
+        idle(agent.pid)
     agent.terminate()
     agent.wait()
 
@@ -108,7 +110,7 @@ def judge(path: Path) -> None:
     print(f"  {len(named)} of {BRIEF_RUNS} processes of 20 ms have a whole stack", flush=True)
 
 
-def compare(name: str, command: str) -> None:
+def compare(name: str, hertz: str, command: str) -> None:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     received = BUILD / f"{name}.json"
@@ -117,11 +119,12 @@ def compare(name: str, command: str) -> None:
         receiver = subprocess.Popen([BUILD / "receiver", *addresses], stdout=output)
     try:
         script = f"""mount -t tracefs none /sys/kernel/tracing; mount -t bpf none /sys/fs/bpf
-            /usr/bin/python3 {__file__} {command.format(f"10.0.2.100:{port}")}"""
-        print(name, in_guest(script, f"--port-out={port}"), sep="\n", end="")
+            /usr/bin/python3 {__file__} --inside {hertz} {command.format(f"10.0.2.100:{port}")}"""
+        print(f"{name}, {hertz} Hz", in_guest(script, f"--port-out={port}"), sep="\n", end="")
     finally:
         receiver.kill()
-    judge(received)
+    if hertz == RATES[-1]:
+        judge(received)
 
 
 def main() -> None:
@@ -130,11 +133,13 @@ def main() -> None:
     compile_workload("service", WORKLOADS / "service.go")
     subprocess.run(["go", "build", "-o", BUILD / "receiver"], cwd=ROOT / "tests/otlp", check=True)
     sink = "--otlp http://{} --otlp-protocol grpc"
-    compare("pyroprof", f"{PYROPROF} daemon --source module --state-dir /tmp/state {sink}")
-    if theirs := os.environ.get("OTEL_PROFILER"):
-        flags = "-samples-per-second 99 -disable-tls -collection-agent {}"
-        compare("OpenTelemetry", f"{theirs} {flags}")
+    for hertz in sys.argv[1:] or RATES:
+        ours = f"{PYROPROF} daemon --source module -F {hertz} --state-dir /tmp/state {sink}"
+        compare("pyroprof", hertz, ours)
+        if theirs := os.environ.get("OTEL_PROFILER"):
+            flags = f"-samples-per-second {hertz} -disable-tls -collection-agent {{}}"
+            compare("OpenTelemetry", hertz, f"{theirs} {flags}")
 
 
 if __name__ == "__main__":
-    inside(sys.argv[1:]) if sys.argv[1:] else main()
+    inside(*sys.argv[2:]) if "--inside" in sys.argv else main()

@@ -7,7 +7,8 @@
 #include "unwind/go.h"
 #include "base/interner.h"
 
-#define SET_BITS 14
+#define SET_BITS_MIN 8
+#define SET_BITS_MAX 15
 #define WAYS 4
 #define DISTINCT_MAX 32768
 
@@ -27,20 +28,32 @@ struct cache_entry {
 struct rules {
 	struct interner distinct;
 	struct cache_entry (*sets)[WAYS];
-	char memory[CACHE_LINE + (sizeof(struct cache_entry[WAYS]) << SET_BITS)];
+	unsigned int set_bits; /* the cache grows with use, since a sparse one misses the TLB */
+	size_t added;
+	char *memory; /* holds @sets, which are aligned */
 };
+
+static void make_sets(struct rules *rules, unsigned int set_bits)
+{
+	size_t size = sizeof(*rules->sets) << set_bits;
+
+	rules->memory = xzalloc(size + CACHE_LINE);
+	rules->sets = (void *)(rules->memory + -(uintptr_t)rules->memory % CACHE_LINE);
+	rules->set_bits = set_bits;
+}
 
 struct rules *rules_new(void)
 {
 	struct rules *rules = xzalloc(sizeof(*rules));
 
-	rules->sets = (void *)(rules->memory + -(uintptr_t)rules->memory % CACHE_LINE);
+	make_sets(rules, SET_BITS_MIN);
 	return rules;
 }
 
 void rules_free(struct rules *rules)
 {
 	interner_free(&rules->distinct);
+	free(rules->memory);
 	free(rules);
 }
 
@@ -214,36 +227,65 @@ static enum rule_kind compute_rule(const struct file_tables *tables, uint64_t ad
 	return from_instructions(tables, address, rule, kind);
 }
 
-/* Evicts the oldest entry of @set. */
-static __attribute__((noinline)) void add_entry(struct rules *rules, struct cache_entry *set,
-						const struct file_tables *tables, uint64_t address)
+static struct cache_entry *set_of(const struct rules *rules, uint32_t tables, uint64_t address)
 {
+	uint64_t hash = (address ^ (uint64_t)tables << 32) * UINT64_C(0x9e3779b97f4a7c15);
+
+	return rules->sets[hash >> (64 - rules->set_bits)];
+}
+
+/* Evicts the oldest entry of its set. */
+static void put_entry(struct rules *rules, struct cache_entry entry)
+{
+	struct cache_entry *set = set_of(rules, entry.tables, entry.address);
+
+	memmove(set + 1, set, (WAYS - 1) * sizeof(*set));
+	*set = entry;
+}
+
+static void grow(struct rules *rules)
+{
+	struct rules old = *rules;
+
+	make_sets(rules, old.set_bits + 1);
+	for (size_t i = 0; i < (size_t)1 << old.set_bits; i++) {
+		for (size_t way = WAYS; way--;) {
+			if (old.sets[i][way].rule)
+				put_entry(rules, old.sets[i][way]);
+		}
+	}
+	free(old.memory);
+}
+
+static __attribute__((noinline)) uint32_t
+add_rule(struct rules *rules, const struct file_tables *tables, uint64_t address)
+{
+	struct cache_entry entry = { address, tables->serial, 0 };
 	struct rule rule;
 
 	if (rules->distinct.count == DISTINCT_MAX) {
 		interner_free(&rules->distinct);
-		memset(rules->memory, 0, sizeof(rules->memory));
+		memset(rules->sets, 0, sizeof(*rules->sets) << rules->set_bits);
 	}
+	if (++rules->added > (size_t)WAYS / 2 << rules->set_bits && rules->set_bits < SET_BITS_MAX)
+		grow(rules);
 	memset(&rule, 0, sizeof(rule));
 	rule.kind = compute_rule(tables, address, &rule);
-	memmove(set + 1, set, (WAYS - 1) * sizeof(*set));
-	*set = (struct cache_entry){ address, tables->serial,
-				     intern_fixed(&rules->distinct, &rule, sizeof(rule)) + 1 };
+	entry.rule = intern_fixed(&rules->distinct, &rule, sizeof(rule)) + 1;
+	put_entry(rules, entry);
+	return entry.rule;
 }
 
 const struct rule *rules_find(struct rules *rules, const struct file_tables *tables,
 			      uint64_t address)
 {
-	uint64_t hash = (address ^ (uint64_t)tables->serial << 32) * UINT64_C(0x9e3779b97f4a7c15);
-	struct cache_entry *set = rules->sets[hash >> (64 - SET_BITS)];
+	const struct cache_entry *set = set_of(rules, tables->serial, address);
 	uint32_t rule = 0;
 
-	for (const struct cache_entry *entry = set; entry < set + WAYS && !rule; entry++)
-		rule = entry->address == address && entry->tables == tables->serial ? entry->rule
-										    : 0;
-	if (!rule) {
-		add_entry(rules, set, tables, address);
-		rule = set->rule;
-	}
+	/* No branch depends on the way, which the CPU could not predict. */
+	for (size_t i = 0; i < WAYS; i++)
+		rule |= set[i].rule & -(uint32_t)((set[i].address == address) &
+						  (set[i].tables == tables->serial));
+	rule = rule ?: add_rule(rules, tables, address);
 	return interned_fixed(&rules->distinct, rule - 1, sizeof(struct rule));
 }

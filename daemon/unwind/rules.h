@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * Unwind rules, which lead from a frame to its caller. An address's rule is computed when a sample
- * first needs it, and is kept in a small cache of fixed size. Drain thread.
+ * first needs it, and is kept in a cache of bounded size. Drain thread.
  */
 #pragma once
 

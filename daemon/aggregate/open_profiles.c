@@ -4,8 +4,9 @@
 #include "model/labels.h"
 
 #define FIRST_BLOCK_SIZE (64 * KIB) /* of an interval's arena */
-#define MAIN_SIZE_LIMIT (128 * MIB) /* the daemon gets this far only while its exporter is stuck \
-				     */
+#define MAIN_SIZE_LIMIT                                                          \
+	(128 * MIB) /* the daemon gets this far only while its exporter is stuck \
+		     */
 
 static struct losses losses_so_far(struct open_profiles *profiles, enum profile_type type)
 {
@@ -36,12 +37,15 @@ void open_profiles_switch(struct open_profiles *profiles, struct source *source)
 	profiles->source = source;
 }
 
-struct open_profile *open_profiles_open(struct open_profiles *profiles, const char *service)
+struct open_profile *open_profiles_open(struct open_profiles *profiles, const char *service,
+					bool all_types)
 {
 	struct open_profile *open_profile = xzalloc(sizeof(*open_profile));
 
 	open_profile->service = service ? xasprintf("%s", service) : NULL;
-	open_profile->losses[TYPE_CPU] = losses_so_far(profiles, TYPE_CPU);
+	open_profile->has_all_types = all_types;
+	for_each_type(type)
+		open_profile->losses[type] = losses_so_far(profiles, type);
 	vec_push(&profiles->all, open_profile);
 	open_profiles_begin(profiles, open_profile);
 	return open_profile;
@@ -60,7 +64,7 @@ void open_profiles_close(struct open_profiles *profiles, struct open_profile *op
 
 void open_profiles_begin(struct open_profiles *profiles, struct open_profile *open_profile)
 {
-	type_set types = open_profile == profiles->all.at[0]
+	type_set types = open_profile == profiles->all.at[0] || open_profile->has_all_types
 				 ? source_configuration(profiles->source)->types
 				 : 0;
 	struct interval **link = &open_profile->interval;
@@ -116,15 +120,15 @@ struct interval *open_profiles_end(struct open_profiles *profiles,
 }
 
 static void add_and_measure(struct open_profiles *profiles, struct open_profile *open_profile,
-			    const struct trace *trace, struct amount amount)
+			    struct interval *interval, const struct trace *trace,
+			    struct amount amount)
 {
-	struct interval *interval = open_profile->interval;
+	size_t before = interval_size(interval), grown;
 	struct trace untimed = *trace;
-	size_t grown;
 
 	untimed.time = 0;
 	interval_add(interval, &untimed, amount);
-	grown = FIRST_BLOCK_SIZE + interval_size(interval) - open_profile->size;
+	grown = (open_profile->size ? 0 : FIRST_BLOCK_SIZE) + interval_size(interval) - before;
 	__atomic_add_fetch(&open_profile->size, grown, __ATOMIC_RELAXED);
 	profiles->size += grown;
 }
@@ -158,7 +162,7 @@ void open_profiles_add(struct open_profiles *profiles, enum profile_type type,
 		    ((*open_profile)->service && strcmp((*open_profile)->service, service) != 0))
 			continue;
 		if (open_profile != profiles->all.at)
-			add_and_measure(profiles, *open_profile, trace, amount);
+			add_and_measure(profiles, *open_profile, interval, trace, amount);
 		else
 			is_cut =
 				!interval_add_within(interval, trace, amount, profiles->size_limit);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The profiles being filled: the main one, and those of the pull endpoint. Drain thread. */
+/* The profiles being filled: the main one, the pull endpoint's and the live one. Drain thread. */
 #pragma once
 
 #include "aggregate/interval.h"
@@ -15,11 +15,12 @@ struct open_profile {
 
 	/* Private. */
 	char *service; /* or NULL, for all */
+	bool has_all_types; /* that the source delivers; otherwise only CPU */
 	struct losses losses[TYPE_COUNT]; /* the totals when it began */
 };
 
 struct open_profiles {
-	VEC(struct open_profile *) all; /* the main one, then CPU-only ones */
+	VEC(struct open_profile *) all; /* the main one first */
 	size_t size_limit; /* of each of the main one's intervals, for interval_add_within() */
 
 	/* Private. */
@@ -34,8 +35,9 @@ void open_profiles_free(struct open_profiles *profiles);
 /* Call it after the old source has stopped, and before that is closed. */
 void open_profiles_switch(struct open_profiles *profiles, struct source *source);
 
-/* Opens and begins a CPU profile. It must be ended before it is closed. */
-struct open_profile *open_profiles_open(struct open_profiles *profiles, const char *service);
+/* Opens and begins a profile, of CPU or of all types. It must be ended before it is closed. */
+struct open_profile *open_profiles_open(struct open_profiles *profiles, const char *service,
+					bool all_types);
 void open_profiles_close(struct open_profiles *profiles, struct open_profile *open_profile);
 
 /* Starts new intervals, from the time at which the previous ones ended. */

@@ -385,7 +385,7 @@ struct interval *collector_change_rate(struct collector *collector,
 struct open_profile *collector_begin_profile(struct collector *collector, const char *service)
 {
 	drain(collector);
-	return open_profiles_open(&collector->profiles, service);
+	return open_profiles_open(&collector->profiles, service, false);
 }
 
 struct interval *collector_end_profile(struct collector *collector,
@@ -398,6 +398,23 @@ struct interval *collector_end_profile(struct collector *collector,
 				     &collector->targets.lost_labels);
 	open_profiles_close(&collector->profiles, open_profile);
 	return interval;
+}
+
+struct interval *collector_renew_profile(struct collector *collector,
+					 struct open_profile **open_profile, bool with_heaps)
+{
+	struct interval *ended = NULL, *heap;
+
+	if (*open_profile) {
+		heap = interval_of((*open_profile)->interval, TYPE_HEAP);
+		if (heap && with_heaps)
+			heaps_report(&collector->heaps, heap);
+		ended = collector_end_profile(collector, *open_profile);
+	} else {
+		drain(collector);
+	}
+	*open_profile = open_profiles_open(&collector->profiles, NULL, true);
+	return ended;
 }
 
 json_t *collector_targets(struct collector *collector)

@@ -69,6 +69,14 @@ struct open_profile *collector_begin_profile(struct collector *collector, const 
 struct interval *collector_end_profile(struct collector *collector,
 				       struct open_profile *open_profile);
 
+/*
+ * Ends *@open_profile unless it is NULL, and at the same moment begins one of all types in its
+ * place.
+ * @with_heaps adds the heap blocks that are in use to the one that ends.
+ */
+struct interval *collector_renew_profile(struct collector *collector,
+					 struct open_profile **open_profile, bool with_heaps);
+
 /* The open interval. Its losses are filled in only when it is taken. */
 struct interval *collector_peek(const struct collector *collector);
 uint64_t collector_began_at(const struct collector *collector);

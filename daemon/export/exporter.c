@@ -51,8 +51,8 @@ static void use_servers(struct exporter *exporter, struct config *config,
 		stripped_fetch(exporter->debuginfod, interval, symbolizer);
 }
 
-struct profile *exporter_symbolize(struct exporter *exporter, const struct interval *interval,
-				   bool with_threads)
+static struct profile *symbolize(struct exporter *exporter, const struct interval *interval,
+				 bool with_threads, bool with_lines)
 {
 	struct symbolizer symbolizer = { .pool = exporter->pool, .with_threads = with_threads };
 	struct profile *profile;
@@ -60,7 +60,8 @@ struct profile *exporter_symbolize(struct exporter *exporter, const struct inter
 
 	pthread_mutex_lock(&exporter->symbolizer);
 	monitor_enter(&exporter->monitor);
-	if (exporter->config->with_lines && !exporter->stopping && exporter->queue.len < 2)
+	if (with_lines && exporter->config->with_lines && !exporter->stopping &&
+	    exporter->queue.len < 2)
 		symbolizer.lines = LINES_WHEN_DUE;
 	config = config_hold(exporter->config);
 	monitor_leave(&exporter->monitor);
@@ -71,6 +72,18 @@ struct profile *exporter_symbolize(struct exporter *exporter, const struct inter
 	pool_rest(exporter->pool);
 	pthread_mutex_unlock(&exporter->symbolizer);
 	return profile;
+}
+
+struct profile *exporter_symbolize(struct exporter *exporter, const struct interval *interval,
+				   bool with_threads)
+{
+	return symbolize(exporter, interval, with_threads, true);
+}
+
+struct profile *exporter_symbolize_quickly(struct exporter *exporter,
+					   const struct interval *interval)
+{
+	return symbolize(exporter, interval, true, false);
 }
 
 static void note_service(json_t *services, const packed_pairs *labels, json_int_t now)

@@ -27,6 +27,10 @@ void exporter_submit(struct exporter *exporter, struct interval *interval);
 struct profile *exporter_symbolize(struct exporter *exporter, const struct interval *interval,
 				   bool with_threads);
 
+/* Likewise, but reads no DWARF, which may take seconds. Only some addresses then have lines. */
+struct profile *exporter_symbolize_quickly(struct exporter *exporter,
+					   const struct interval *interval);
+
 /* Adds the totals to @status. */
 void exporter_status(struct exporter *exporter, json_t *status);
 

@@ -10,6 +10,7 @@
 
 #include "base/procfs.h"
 #include "lifecycle/lifecycle.h"
+#include "service/live.h"
 #include "service/notify.h"
 #include "service/status_socket.h"
 
@@ -60,13 +61,13 @@ static void list_targets(struct collector *collector, void *list)
 	*(json_t **)list = collector_targets(collector);
 }
 
-static int open_socket(const char *state_directory, const char *name)
+static int open_socket(const char *state_directory, const char *name, const char *command)
 {
 	struct error error;
 	int socket = status_socket_listen(state_directory, name, &error);
 
 	if (socket < 0)
-		log_warning("%s; pyroprof status will not work", error.text);
+		log_warning("%s; pyroprof %s will not work", error.text, command);
 	return socket;
 }
 
@@ -75,9 +76,11 @@ static void serve(struct main_loop *loop, int signals, const char *state_directo
 {
 	struct pollfd fds[] = {
 		{ signals, POLLIN, 0 },
-		{ open_socket(state_directory, SOCKET_STATUS), POLLIN, 0 },
-		{ open_socket(state_directory, SOCKET_TARGETS), POLLIN, 0 },
+		{ open_socket(state_directory, SOCKET_STATUS, "status"), POLLIN, 0 },
+		{ open_socket(state_directory, SOCKET_TARGETS, "status"), POLLIN, 0 },
 	};
+	struct live *live =
+		live_start(&loop->service, open_socket(state_directory, SOCKET_LIVE, "top"));
 	uint64_t watchdog = notify_watchdog_ns(), fed_at = 0;
 	uint64_t longest_ms = loop->target->pid ? 1000 : INT_MAX;
 	int pause_ms = (int)MIN(watchdog ? watchdog / 4 / NS_PER_MS + 1 : INT_MAX, longest_ms);
@@ -102,6 +105,7 @@ static void serve(struct main_loop *loop, int signals, const char *state_directo
 		}
 	}
 	notify("STOPPING=1");
+	live_stop(live);
 	close_fd(&fds[1].fd);
 	close_fd(&fds[2].fd);
 }

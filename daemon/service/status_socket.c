@@ -14,11 +14,11 @@
 #define ASK_SECONDS 20
 
 /* sun_path is short, so the directory is reached through /proc/self/fd. */
-static int open_socket(const char *directory, const char *name, bool listening)
+static int open_socket(const char *directory, const char *name, bool listening, int flags)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	int handle = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC), cause;
-	int fd = handle < 0 ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	int fd = handle < 0 ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0);
 	bool failed = fd < 0;
 
 	snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/%s", handle, name);
@@ -26,7 +26,7 @@ static int open_socket(const char *directory, const char *name, bool listening)
 		unlink(address.sun_path);
 		failed = bind(fd, (struct sockaddr *)&address, sizeof(address));
 		access_restrict(handle, name, access_group(directory), ACCESS_SOCKET);
-		failed = failed || listen(fd, SOMAXCONN) || fcntl(fd, F_SETFL, O_NONBLOCK);
+		failed = failed || listen(fd, SOMAXCONN);
 	} else if (!failed) {
 		failed = connect(fd, (struct sockaddr *)&address, sizeof(address));
 	}
@@ -40,7 +40,7 @@ static int open_socket(const char *directory, const char *name, bool listening)
 
 int status_socket_listen(const char *state_directory, const char *name, struct error *error)
 {
-	int fd = open_socket(state_directory, name, true);
+	int fd = open_socket(state_directory, name, true, SOCK_NONBLOCK);
 
 	return fd < 0 ? fail(error, "cannot make %s/%s: %m", state_directory, name) : fd;
 }
@@ -64,9 +64,14 @@ void status_socket_answer(int socket, json_t *status)
 	free(text);
 }
 
+int status_socket_connect(const char *state_directory, const char *name)
+{
+	return open_socket(state_directory, name, false, SOCK_NONBLOCK);
+}
+
 json_t *status_socket_ask(const char *state_directory, const char *name, struct error *error)
 {
-	int fd = open_socket(state_directory, name, false);
+	int fd = open_socket(state_directory, name, false, 0);
 	byte_vec text = { 0 };
 	json_t *status = NULL;
 

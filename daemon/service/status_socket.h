@@ -15,5 +15,8 @@ int status_socket_listen(const char *state_directory, const char *name, struct e
 /* Accepts one connection, sends it @status, and releases @status. */
 void status_socket_answer(int socket, json_t *status);
 
+/* Returns a client's socket, which never blocks; or -1, with errno set. */
+int status_socket_connect(const char *state_directory, const char *name);
+
 /* The client's side. Returns NULL on failure. */
 json_t *status_socket_ask(const char *state_directory, const char *name, struct error *error);

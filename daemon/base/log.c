@@ -48,6 +48,12 @@ void log_progress(const char *format, ...)
 		EMIT("", "\r", format);
 }
 
+void log_progress_end(void)
+{
+	if (isatty(STDERR_FILENO))
+		fputs("\r\033[K", stderr);
+}
+
 int fail(struct error *error, const char *format, ...)
 {
 	va_list args;

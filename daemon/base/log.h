@@ -13,6 +13,7 @@ void log_error(const char *format, ...) PRINTF_LIKE(1);
 
 /* A line that the next message overwrites. Shown only on a terminal. */
 void log_progress(const char *format, ...) PRINTF_LIKE(1);
+void log_progress_end(void); /* erases that line */
 
 /* A failure that the caller may report, or recover from. */
 struct error {

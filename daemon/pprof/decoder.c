@@ -4,6 +4,8 @@
 #include "base/reader.h"
 
 #define SAMPLE_FIELD 2
+#define MAPPING_FIELD 3
+#define FUNCTION_FIELD 5 /* locations come between */
 #define SCRATCH_KEPT_MAX (48 * KIB) /* less than an arena's block */
 #define TABLE_ENTRY_COST (4 * sizeof(struct table_slot))
 
@@ -76,9 +78,9 @@ static void add_sample(struct decoder *decoder, const Pprof__SampleToRead *from)
 	sample.n_label = decoder->list.len;
 	sample.label = share(decoder, &decoder->label_lists, decoder->list.at,
 			     decoder->list.len * sizeof(void *));
-	sample.n_location_id = from->n_location_id;
+	sample.n_location_id = decoder->without_stacks ? 0 : from->n_location_id;
 	sample.location_id = share(decoder, &decoder->stacks, from->location_id,
-				   from->n_location_id * sizeof(uint64_t));
+				   sample.n_location_id * sizeof(uint64_t));
 	sample.n_value = from->n_value;
 	sample.value = keep(decoder, from->value, from->n_value * sizeof(int64_t));
 	vec_push(&decoder->samples, keep(decoder, &sample, sizeof(sample)));
@@ -149,7 +151,8 @@ size_t decoder_feed(struct decoder *decoder, const uint8_t *bytes, size_t size)
 			return taken;
 		if (tag == (SAMPLE_FIELD << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED))
 			take_sample(decoder, value, length);
-		else
+		else if (!decoder->without_stacks || tag >> 3 < MAPPING_FIELD ||
+			 tag >> 3 > FUNCTION_FIELD)
 			vec_append(&decoder->others, bytes + taken, size - reader.left - taken);
 		taken = size - reader.left;
 	}

@@ -22,6 +22,8 @@ struct budget {
 /* To begin, zero it and set @kept.arena, which will hold the message. */
 struct decoder {
 	struct budget kept;
+	bool without_stacks; /* may be set too, to leave out the stacks and all that they refer to
+			      */
 	bool over_budget;
 
 	/* Private. */

@@ -92,9 +92,8 @@ Pprof__Profile *pprof_decode(const byte_vec *bytes, struct arena *arena, struct 
 	return finish(&decoder, bytes->len, bytes->len - taken, error);
 }
 
-Pprof__Profile *pprof_read(const char *path, struct arena *arena, struct error *error)
+static Pprof__Profile *read_with(struct decoder decoder, const char *path, struct error *error)
 {
-	struct decoder decoder = { .kept.arena = arena };
 	Pprof__Profile *message = NULL;
 	byte_vec bytes = { 0 };
 	struct error cause;
@@ -108,4 +107,15 @@ Pprof__Profile *pprof_read(const char *path, struct arena *arena, struct error *
 	if (!message)
 		fail(error, "cannot read %s: %s", path, cause.text);
 	return message;
+}
+
+Pprof__Profile *pprof_read(const char *path, struct arena *arena, struct error *error)
+{
+	return read_with((struct decoder){ .kept.arena = arena }, path, error);
+}
+
+Pprof__Profile *pprof_read_labels(const char *path, struct arena *arena, struct error *error)
+{
+	return read_with((struct decoder){ .kept.arena = arena, .without_stacks = true }, path,
+			 error);
 }

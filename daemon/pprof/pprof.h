@@ -25,6 +25,9 @@ size_t pprof_encode(byte_vec *out, const Pprof__Profile *message);
  */
 Pprof__Profile *pprof_read(const char *path, struct arena *arena, struct error *error);
 
+/* Likewise, and faster, but with empty stacks and no mappings, locations or functions. */
+Pprof__Profile *pprof_read_labels(const char *path, struct arena *arena, struct error *error);
+
 /* The two steps of pprof_read(). Their errors do not name the file. */
 int pprof_unzip(const char *path, byte_vec *bytes, struct error *error);
 Pprof__Profile *pprof_decode(const byte_vec *bytes, struct arena *arena, struct error *error);

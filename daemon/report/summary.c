@@ -1,0 +1,366 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "report/summary_files.h"
+
+#include <inttypes.h>
+
+#include "pprof/pprof.h"
+
+/* Raise the number whenever an entry's layout or meaning changes. */
+#define CACHE_VERSION "pyroprof summary 1, " PYROPROF_VERSION
+#define SHARD_NS (3600 * NS_PER_SEC)
+#define PROGRESS_NS (200 * NS_PER_MS)
+
+static void add_to_title(struct summary *summary, const char *text)
+{
+	vec_append(&summary->title, text ?: "", strlen(text ?: "") + 1);
+}
+
+struct summary *summary_new(const struct summary_options *options)
+{
+	static const char *by_service[] = { PROFILE_LABEL_SERVICE };
+	struct summary *summary = xzalloc(sizeof(*summary));
+
+	summary->options = *options;
+	if (!options->by.len)
+		summary->options.by = (text_list){ by_service, 1, 1 };
+	summary->state.keys = summary->options.by.len;
+	add_to_title(summary, CACHE_VERSION);
+	add_to_title(summary, options->sample_type);
+	vec_for_each(key, &summary->options.by) {
+		add_to_title(summary, "by");
+		add_to_title(summary, *key);
+	}
+	summary->options_size = summary->title.len;
+	return summary;
+}
+
+static void free_file(struct summary_file *file)
+{
+	free(file->entry);
+	free(file->path);
+	free(file);
+}
+
+void summary_free(struct summary *summary)
+{
+	struct summary_file *file;
+
+	if (!summary)
+		return;
+	summary_cache_close(&summary->cache);
+	table_for_each(file, &summary->files)
+		free_file(file);
+	table_free(&summary->files);
+	vec_free(&summary->queue);
+	interner_free(&summary->group_index);
+	vec_free(&summary->groups);
+	arena_free(&summary->arena);
+	vec_free(&summary->entries);
+	vec_free(&summary->title);
+	free(summary->directory);
+	free(summary->real_directory);
+	free(summary);
+}
+
+const struct summary_state *summary_state(const struct summary *summary)
+{
+	return &summary->state;
+}
+
+const char *summary_key(const struct summary *summary, size_t key)
+{
+	return summary->options.by.at[key];
+}
+
+static const char *skip_texts(const char *text, size_t count)
+{
+	while (count--)
+		text += strlen(text) + 1;
+	return text;
+}
+
+const char *summary_label(const struct summary *summary, uint32_t group, size_t key)
+{
+	return skip_texts(summary->groups.at[group], key);
+}
+
+static void count_file(struct summary *summary, const struct summary_file *file)
+{
+	const struct summary_entry *entry = file->entry;
+	struct summary_state *state = &summary->state;
+
+	state->files += !file->is_quiet;
+	state->files_cached += file->is_cached;
+	state->files_undated += !file->is_quiet && !entry->end;
+	if (!entry->end)
+		return;
+	state->time.since = MIN(state->time.since ?: UINT64_MAX, entry->first * NS_PER_SEC);
+	state->time.until = MAX(state->time.until, entry->end * NS_PER_SEC);
+	state->sample_weight = MAX(state->sample_weight, entry->sample_weight);
+	vec_push(&summary->entries, entry);
+	summary->is_sorted = false;
+}
+
+/* Takes @identity. */
+static struct summary_file *find_file(struct summary *summary, char *identity)
+{
+	size_t size = strlen(identity);
+	struct summary_file *file = table_get(&summary->files, identity, size);
+
+	if (!file) {
+		file = xzalloc(sizeof(*file) + size + 1);
+		memcpy(file->identity, identity, size + 1);
+		table_put(&summary->files, file->identity, size, file);
+	}
+	free(identity);
+	return file;
+}
+
+/* An interval is the same in the spool and in the archive. Any other file may be rewritten. */
+static char *identity_of(const struct input *input, bool is_quiet)
+{
+	const char *name = basename(input->path);
+	int length = (int)(name - input->path);
+	struct stat status = { 0 };
+
+	if (!input->may_vanish) {
+		stat(input->path, &status);
+		return xasprintf("file %" PRIx64 " %" PRIx64 " %s", timespec_ns(status.st_ctim),
+				 (uint64_t)status.st_size, input->path);
+	}
+	for (size_t i = 0; i < 2; i++) {
+		const char *part = i ? "/archive/" : "/spool/";
+		int size = (int)strlen(part);
+
+		/* The two number their files apart. */
+		if (length >= size && !strncmp(name - size, part, size))
+			return xasprintf("%d %.*s/%s", is_quiet, length - size, input->path,
+					 strchr(name, '-') ?: name);
+	}
+	return xasprintf("%d %s", is_quiet, input->path);
+}
+
+static void list_quiet_time(struct summary *summary, const struct input *input)
+{
+	struct summary_file *file = find_file(summary, identity_of(input, true));
+	uint64_t end_ns = input->start_ns + input->duration_ns;
+
+	file->is_listed = file->is_quiet = true;
+	if (file->entry)
+		return;
+	file->entry = xzalloc(sizeof(*file->entry));
+	/* No daemon has such an interval, and a scan would take as long as the name claims. */
+	if (!input->start_ns || input->duration_ns > 24 * SHARD_NS || end_ns > INT64_MAX)
+		return;
+	file->entry->start_ns = input->start_ns;
+	file->entry->end_ns = end_ns;
+	file->entry->first = input->start_ns / NS_PER_SEC;
+	file->entry->end = howmany(end_ns, NS_PER_SEC);
+}
+
+static void list_file(struct summary *summary, const struct input *input)
+{
+	struct summary_file *file = find_file(summary, identity_of(input, false));
+
+	file->is_listed = true;
+	if (file->entry || file->has_failed)
+		return;
+	free(file->path);
+	file->path = xasprintf("%s", input->path);
+	file->start_ns = input->start_ns;
+	file->is_stored = input->may_vanish;
+}
+
+/* A shard's files come together: by hour, and then by path. */
+static int compare_queued(const void *left, const void *right)
+{
+	const struct summary_file *a = *(struct summary_file *const *)left;
+	const struct summary_file *b = *(struct summary_file *const *)right;
+
+	return compare_u64(a->start_ns / SHARD_NS, b->start_ns / SHARD_NS)
+		       ?: strcmp(a->path, b->path);
+}
+
+void summary_set_inputs(struct summary *summary, const struct inputs *inputs)
+{
+	struct summary_state *state = &summary->state;
+	struct summary_file *file;
+
+	vec_for_each(input, &inputs->files)
+		list_file(summary, input);
+	vec_for_each(input, &inputs->cpu_files)
+		list_quiet_time(summary, input);
+	summary->queue.len = summary->entries.len = 0;
+	state->files = state->files_cached = state->files_undated = 0;
+	state->time = (struct time_range){ 0 };
+	table_for_each(file, &summary->files) {
+		if (!file->is_listed) {
+			table_remove(&summary->files, file->identity, strlen(file->identity));
+			free_file(file);
+			continue;
+		}
+		file->is_listed = false;
+		if (file->entry)
+			count_file(summary, file);
+		else if (file->path)
+			vec_push(&summary->queue, file);
+	}
+	vec_sort(&summary->queue, compare_queued);
+	state->files_left = summary->queue.len;
+}
+
+static int check_type(struct summary *summary, const struct summary_entry *entry,
+		      struct error *error)
+{
+	const char *name = summary_entry_texts(entry), *unit = skip_texts(name, 1);
+	struct summary_state *state = &summary->state;
+
+	if (!state->sample_type) {
+		state->sample_type = arena_text(&summary->arena, name);
+		state->unit = arena_text(&summary->arena, unit);
+		state->is_gauge = entry->is_gauge;
+		state->types = entry->types;
+	}
+	if (!strcmp(name, state->sample_type) && !strcmp(unit, state->unit) &&
+	    state->is_gauge == entry->is_gauge)
+		return 0;
+	return fail(error, "it has %.40s/%.40s, but the other files have %.40s/%.40s (%s)", name,
+		    unit, state->sample_type, state->unit, "report each kind by itself");
+}
+
+static int keep_entry(struct summary *summary, struct summary_file *file,
+		      const struct summary_entry *entry, struct error *error)
+{
+	const char *texts = summary_entry_texts(entry), *labels = skip_texts(texts, 2);
+
+	if (check_type(summary, entry, error))
+		return -1;
+	file->entry = xduplicate(entry, texts - (const char *)entry);
+	for (size_t i = 0; i < entry->row_count; i++) {
+		size_t size = skip_texts(labels, summary->state.keys) - labels;
+		uint32_t group = intern(&summary->group_index, labels, size);
+
+		if (group == summary->groups.len)
+			vec_push(&summary->groups, arena_copy(&summary->arena, labels, size));
+		file->entry->rows[i].group = group;
+		labels += size;
+	}
+	summary->state.groups = summary->groups.len;
+	count_file(summary, file);
+	return 0;
+}
+
+static void select_shard(struct summary *summary, const struct summary_file *file)
+{
+	char *directory = xasprintf("%.*s.", (int)(basename(file->path) - file->path), file->path);
+	uint64_t hour = file->start_ns / SHARD_NS;
+
+	if (!summary->directory || strcmp(directory, summary->directory) != 0) {
+		free(summary->real_directory);
+		summary->real_directory = realpath(directory, NULL);
+	}
+	free(summary->directory);
+	summary->directory = directory;
+	summary->title.len = summary->options_size;
+	add_to_title(summary, "in");
+	add_to_title(summary, summary->real_directory);
+	vec_append(&summary->title, &hour, sizeof(hour));
+	summary_cache_select(&summary->cache, &summary->title);
+}
+
+static int make_entry(struct summary *summary, const char *path, byte_vec *bytes,
+		      struct error *error)
+{
+	struct arena arena = { 0 };
+	const Pprof__Profile *message = pprof_read_labels(path, &arena, error);
+	int result = message ? 0 : -1;
+	struct error cause;
+
+	if (message && summary_entry_make(bytes, message, &summary->options, &cause))
+		result = fail(error, "cannot use %s: %s", path, cause.text);
+	arena_free(&arena);
+	return result;
+}
+
+static int read_file(struct summary *summary, struct summary_file *file, byte_vec *bytes,
+		     struct error *error)
+{
+	struct cache_key key;
+	bool has_key = file->is_stored && cache_key_of(file->path, &key);
+	const void *entry = NULL;
+	struct error cause;
+	size_t size = 0;
+
+	if (has_key) {
+		select_shard(summary, file);
+		entry = summary_cache_get(&summary->cache, &key, &size);
+	}
+	file->is_cached = entry && summary_entry_is_valid(entry, size, summary->state.keys);
+	if (!file->is_cached) {
+		if (make_entry(summary, file->path, bytes, error))
+			return -1;
+		if (has_key)
+			summary_cache_put(&summary->cache, &key, bytes);
+		entry = bytes->at;
+	}
+	if (keep_entry(summary, file, entry, &cause))
+		return fail(error, "cannot use %s: %s", file->path, cause.text);
+	return 0;
+}
+
+int summary_read(struct summary *summary, uint64_t budget_ns, struct error *error)
+{
+	uint64_t start = now_ns();
+	byte_vec bytes = { 0 };
+	int result = 0;
+
+	while (summary->queue.len && !result) {
+		struct summary_file *file = summary->queue.at[--summary->queue.len];
+		const struct input input = { .path = file->path, .may_vanish = file->is_stored };
+
+		bytes.len = 0;
+		if (read_file(summary, file, &bytes, error) && !input_vanished(&input))
+			result = -1;
+		file->has_failed = result != 0;
+		free(file->path);
+		file->path = NULL;
+		if (now_ns() - start >= budget_ns)
+			break;
+	}
+	vec_free(&bytes);
+	summary->state.files_left = summary->queue.len;
+	if (!summary->queue.len)
+		summary_cache_close(&summary->cache);
+	return result;
+}
+
+int summary_read_all(struct summary *summary, struct error *error)
+{
+	size_t count = summary->queue.len;
+	bool has_shown = false;
+
+	while (!summary_read(summary, PROGRESS_NS, error)) {
+		size_t done = count - summary->queue.len;
+
+		if (!summary->queue.len) {
+			if (has_shown)
+				log_progress_end();
+			return 0;
+		}
+		log_progress("reading %zu files: %zu%%", count, done * 100 / count);
+		has_shown = true;
+	}
+	return -1;
+}
+
+int summary_add_message(struct summary *summary, const Pprof__Profile *message, struct error *error)
+{
+	char *identity = xasprintf("message %zu", summary->files.count);
+	byte_vec bytes = { 0 };
+	struct summary_file *file = find_file(summary, identity);
+	int result = summary_entry_make(&bytes, message, &summary->options, error)
+			     ?: keep_entry(summary, file, (const void *)bytes.at, error);
+
+	vec_free(&bytes);
+	return result;
+}

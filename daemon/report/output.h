@@ -15,6 +15,7 @@ struct view_options {
 	const char *title;
 	const char *sample_type;
 	bool threads; /* a frame for the thread under its process's */
+	bool leaf; /* tables name each stack's last frame, whoever's code it is */
 	uint64_t top; /* rows in the table */
 };
 

@@ -9,6 +9,7 @@
 /* The key of a frame. Texts are interned, so their addresses can be compared. */
 struct frame_key {
 	const char *name, *file;
+	const char *script; /* the source of interpreted or JIT code, which has no file */
 	uint64_t kind;
 };
 
@@ -65,14 +66,17 @@ const char *view_text(struct view *view, int64_t index)
 static uint32_t add_frame(struct view *view, enum frame_kind kind, const char *name, int64_t file,
 			  int64_t source)
 {
-	struct frame_key key = { name, view_text(view, file), kind };
-	struct frame_entry *entry = table_get(&view->frame_index, &key, sizeof(key));
+	struct frame_key key = { name, view_text(view, file), NULL, kind };
+	struct frame_entry *entry;
 
+	if (role_is_language(key.file))
+		key.script = view_text(view, source);
+	entry = table_get(&view->frame_index, &key, sizeof(key));
 	if (!entry) {
 		entry = arena_alloc(&view->arena, sizeof(*entry));
 		*entry = (struct frame_entry){ key, (uint32_t)view->frames.len };
 		table_put(&view->frame_index, &entry->key, sizeof(key), entry);
-		vec_push(&view->frames, (struct view_frame){ name, key.file, "", kind });
+		vec_push(&view->frames, { name, key.file, "", kind, ROLE_UNSET });
 	}
 	if (!*view->frames.at[entry->index].source)
 		view->frames.at[entry->index].source = view_text(view, source);
@@ -118,10 +122,12 @@ static const struct view_call *expand(struct view *view, const Pprof__Location *
 		return *calls;
 	*calls = arena_alloc(&view->arena, location->n_line * sizeof(**calls));
 	for (size_t i = 0; i < location->n_line; i++) {
-		uint64_t id = location->line[location->n_line - 1 - i]->function_id;
+		const Pprof__Line *line = location->line[location->n_line - 1 - i];
 
-		(*calls)[i].frame = function_frame(view, view->message->function[id - 1],
-						   file_of(view, location));
+		(*calls)[i].frame =
+			function_frame(view, view->message->function[line->function_id - 1],
+				       file_of(view, location));
+		(*calls)[i].line = line->line > 0 && line->line <= UINT32_MAX ? line->line : 0;
 		(*calls)[i].inlined = i > 0;
 	}
 	return *calls;

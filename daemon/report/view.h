@@ -10,6 +10,7 @@
 #include "base/table.h"
 #include "base/vec.h"
 #include "report/output.h"
+#include "report/roles.h"
 
 enum frame_kind {
 	FRAME_USER,
@@ -23,10 +24,12 @@ struct view_frame {
 	const char *name; /* never empty */
 	const char *file, *source; /* "" if unknown */
 	enum frame_kind kind;
+	enum frame_role role; /* unset until attribute_role() is asked for it */
 };
 
 struct view_call {
 	uint32_t frame; /* an index into view.frames */
+	uint32_t line; /* in the frame's source; 0 if unknown */
 	bool inlined;
 };
 

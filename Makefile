@@ -48,7 +48,7 @@ COMPILE_FLAGS = -std=gnu11 -Wall -Wextra $(WERROR) -D_GNU_SOURCE $(FEATURES) \
 	-DCURL_SONAME='"$(CURL_SONAME)"' -DMHD_SONAME='"$(MHD_SONAME)"' \
 	-DPYROPROF_VERSION='"$(VERSION)"' -Idaemon -Iinclude -isystem $(BUILD)/gen $(DEMANGLE) \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) $(LOADED_PACKAGES))) $(CPPFLAGS)
-LIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -lunistring -lresolv -ldl -pthread $(LDLIBS)
+LIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -lunistring -lresolv -ldl -lm -pthread $(LDLIBS)
 
 SOURCES := $(filter-out $(LEFT_OUT),$(wildcard daemon/*/*.c daemon/*/*/*.c))
 GENERATED := $(patsubst daemon/%.proto,$(BUILD)/gen/%.pb-c.c,$(wildcard daemon/*/*.proto daemon/*/*/*.proto))

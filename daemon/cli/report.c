@@ -14,21 +14,14 @@ struct report_command {
 	enum profile_type type; /* TYPE_COUNT until -t or the default sets it */
 	bool has_type;
 	struct view_options view;
-	VEC(struct label_filter) filters;
+	struct filter filter;
 	struct side main, base;
 	uint64_t normalize;
 };
 
 static int add_filter(const struct option_use *use, struct error *error)
 {
-	const char *text = use->value, *equals = strchr(text, '=');
-	int length = equals ? (int)(equals - text) : 0;
-	struct report_command *report = use->object;
-
-	if (!length)
-		return fail(error, "--label takes KEY=VALUE, not '%s'", text);
-	vec_push(&report->filters, { xasprintf("%.*s", length, text), equals + 1 });
-	return 0;
+	return filter_add_label(&((struct report_command *)use->object)->filter, use->value, error);
 }
 
 /* clang-format off */
@@ -132,8 +125,8 @@ static int sum_up(struct report_command *report, struct error *error)
 			return -1;
 	}
 	for (size_t i = 0; i < count; i++) {
-		sides[i]->merge.filters = report->filters.at;
-		sides[i]->merge.filter_count = report->filters.len;
+		sides[i]->merge.filter = &report->filter;
+		sides[i]->merge.sample_type = report->view.sample_type;
 		if (side_sum(sides[i], sides[!i], report->type, now, error) ||
 		    (report->has_type && check_type(sides[i], report->type, error)))
 			return -1;
@@ -233,9 +226,7 @@ int report_main(int argc, char **argv)
 
 	if (status == PROCEED)
 		status = report.main.paths.len ? run(&report) : run_on_state(&report);
-	vec_for_each(filter, &report.filters)
-		free((char *)filter->key);
-	vec_free(&report.filters);
+	filter_free(&report.filter);
 	side_free(&report.main);
 	side_free(&report.base);
 	vec_free(&report.source.overrides);

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "report/merge.h"
 
-#include <inttypes.h>
-#include <stdio.h>
+#include <math.h>
 
 #include "pprof/import.h"
 #include "pprof/pprof.h"
+#include "pprof/times.h"
 #include "pprof/value.h"
 #include "report/folded_read.h"
 
@@ -54,56 +54,89 @@ void merge_add_time(struct merge *merge, int64_t duration_ns)
 			 sum->duration_nanos + MIN(duration_ns, INT64_MAX - sum->duration_nanos));
 }
 
-static void merge_time(struct merge *merge, const Pprof__Profile *from)
+/* The part of a file that is merged. */
+struct selection {
+	struct time_parts parts;
+	uint64_t start_ns, duration_ns; /* of the file */
+	bool is_whole;
+};
+
+/* A file's first and last seconds reach beyond it, but all that they hold is the file's. */
+static double selected_fraction(const struct selection *selection, const time_span_list *spans)
 {
-	const Pprof__Profile *sum = profile_tables(merge->profile);
+	uint64_t end_ns = selection->start_ns + selection->duration_ns;
+	double fraction = 0;
 
-	if (!sum->time_nanos || (from->time_nanos && from->time_nanos < sum->time_nanos))
-		profile_set_time(merge->profile, from->time_nanos, sum->duration_nanos);
-	merge_add_time(merge, from->duration_nanos);
-}
+	for (size_t i = 0; i < selection->parts.count; i++) {
+		struct time_range part = selection->parts.at[i];
 
-static bool has_label(struct import *import, const struct label_filter *filter)
-{
-	char number[sizeof("-9223372036854775808")];
-
-	vec_for_each(label, &import->labels) {
-		if (strcmp(label->key, filter->key) != 0)
-			continue;
-		snprintf(number, sizeof(number), "%" PRId64, label->number);
-		if (!strcmp(label->text ? label->text : number, filter->value))
-			return true;
+		fraction += spans_fraction(
+			spans, part.since == selection->start_ns ? 0 : MIN(part.since, INT64_MAX),
+			part.until == end_ns ? INT64_MAX : MIN(part.until, INT64_MAX));
 	}
-	return false;
+	return MIN(fraction, 1);
 }
 
-static bool passes_filters(const struct merge *merge, struct import *import)
-{
-	for (size_t i = 0; i < merge->filter_count; i++) {
-		bool found = false;
+/* Rounding errors are carried from sample to sample, which keeps the totals. */
+struct clipping {
+	time_span_list spans;
+	int64_t *values;
+	long double *carried;
+};
 
-		for (size_t j = 0; j < merge->filter_count && !found; j++)
-			found = !strcmp(merge->filters[i].key, merge->filters[j].key) &&
-				has_label(import, &merge->filters[j]);
-		if (!found)
-			return false;
+/* Returns the values that @sample has within @selection, or NULL if it has none there. */
+static const int64_t *clip(struct clipping *clipping, const struct selection *selection,
+			   const Pprof__Profile *from, const Pprof__Sample *sample)
+{
+	bool has_value = false;
+	double fraction;
+
+	if (selection->is_whole)
+		return sample->value;
+	sample_spans(from, sample, &clipping->spans);
+	fraction = selected_fraction(selection, &clipping->spans);
+	for (size_t i = 0; i < from->n_sample_type; i++) {
+		long double part =
+			(long double)sample->value[i] * (profile_is_gauge(from, i) ? 1 : fraction);
+
+		clipping->carried[i] += part;
+		clipping->values[i] = part != 0 ? llroundl(clipping->carried[i]) : 0;
+		clipping->carried[i] -= (long double)clipping->values[i];
+		has_value |= clipping->values[i] != 0;
 	}
-	return true;
+	return has_value ? clipping->values : NULL;
 }
 
-static void merge_samples(struct merge *merge, struct import *import)
+static void merge_samples(struct merge *merge, struct import *import,
+			  const struct selection *selection)
 {
-	for (size_t i = 0; i < import->from->n_sample; i++) {
-		const Pprof__Sample *sample = import->from->sample[i];
+	const Pprof__Profile *from = import->from;
+	struct clipping clipping = {
+		.values = xzalloc(from->n_sample_type * sizeof(*clipping.values)),
+		.carried = xzalloc(from->n_sample_type * sizeof(*clipping.carried)),
+	};
+	struct filter_pass pass;
 
-		import_labels(import, sample);
-		if (!passes_filters(merge, import)) {
+	filter_begin(&pass, merge->filter, from);
+	for (size_t i = 0; i < from->n_sample; i++) {
+		const Pprof__Sample *sample = from->sample[i];
+		const int64_t *values;
+
+		if (!filter_keeps(&pass, sample)) {
 			merge->filtered_out++;
 			continue;
 		}
+		values = clip(&clipping, selection, from, sample);
+		if (!values)
+			continue;
+		import_labels(import, sample);
 		import_stack(import, sample);
-		import_add(import, sample->value);
+		import_add(import, values);
 	}
+	filter_end(&pass);
+	vec_free(&clipping.spans);
+	free(clipping.values);
+	free(clipping.carried);
 }
 
 static bool sums_fit(struct merge *merge, const Pprof__Profile *from)
@@ -148,10 +181,15 @@ static void merge_comments(struct merge *merge, const Pprof__Profile *from)
 }
 
 static void merge_coverage(struct merge *merge, const struct merge_input *input,
-			   const Pprof__Profile *from)
+			   const Pprof__Profile *from, const struct selection *selection)
 {
+	const struct time_parts *parts = &selection->parts;
 	struct coverage coverage = coverage_of(from);
 
+	if (!selection->is_whole)
+		coverage = (struct coverage){ .start_ns = parts->at[0].since,
+					      .end_ns = parts->at[parts->count - 1].until,
+					      .one_tree = coverage.one_tree };
 	if (input->is_interval && coverage.assumed) {
 		coverage.runs = 0;
 		coverage.assumed = false;
@@ -163,7 +201,8 @@ static void merge_coverage(struct merge *merge, const struct merge_input *input,
 }
 
 static int merge_message(struct merge *merge, const struct merge_input *input,
-			 const Pprof__Profile *from, struct error *error)
+			 const Pprof__Profile *from, const struct selection *selection,
+			 struct error *error)
 {
 	const Pprof__Profile *sum = profile_tables(merge->profile);
 	const char *path = input->path;
@@ -176,20 +215,21 @@ static int merge_message(struct merge *merge, const struct merge_input *input,
 	if (!sums_fit(merge, from))
 		return fail(error, "cannot merge %s: the values overflow 64 bits (%s)", path,
 			    "leave it out, or give fewer files");
-	merge_coverage(merge, input, from);
+	merge_coverage(merge, input, from, selection);
 	import_init(&import, merge->profile, from);
 	if (merge->files++) {
 		merge_period(merge, from);
-		merge_time(merge, from);
 	} else {
 		import_header(&import);
+		profile_set_time(merge->profile, 0, 0);
 	}
+	merge_add_time(merge, (int64_t)time_parts_length(&selection->parts));
 	if (merge->with_comments)
 		merge_comments(merge, from);
 	else
 		keep_notes(merge, from);
 	import_mappings(&import);
-	merge_samples(merge, &import);
+	merge_samples(merge, &import, selection);
 	import_uninit(&import);
 	return 0;
 }
@@ -214,20 +254,61 @@ static const Pprof__Profile *read_file(const char *path, struct arena *arena,
 	return *folded ? profile_message(*folded) : message;
 }
 
+/* A gauge has no times: it is the value at the end of its file. */
+static bool can_split(const struct merge *merge, const Pprof__Profile *from)
+{
+	struct error ignored;
+	int column = value_find_type(from, merge->sample_type, &ignored);
+
+	if (!from->duration_nanos || column < 0 || profile_is_gauge(from, column))
+		return false;
+	for (size_t i = 0; i < from->n_sample; i++) {
+		for (size_t j = 0; j < from->sample[i]->n_label; j++) {
+			if (label_is_time(from, from->sample[i]->label[j]))
+				return true;
+		}
+	}
+	return !from->n_sample;
+}
+
+static struct selection select_time(const struct merge *merge, const struct merge_input *input,
+				    const Pprof__Profile *from)
+{
+	uint64_t start = from->time_nanos, duration = from->duration_nanos;
+	struct selection selection = { .start_ns = start, .duration_ns = duration };
+
+	if (can_split(merge, from))
+		selection.parts =
+			time_range_split(merge->range, input->shared_with, start, duration);
+	else if (time_range_takes(merge->range, input->shared_with, start, duration))
+		selection.parts.at[selection.parts.count++] =
+			(struct time_range){ start, start + duration };
+	selection.is_whole = time_parts_length(&selection.parts) == duration;
+	return selection;
+}
+
+static int merge_selected(struct merge *merge, const struct merge_input *input,
+			  const Pprof__Profile *from, struct error *error)
+{
+	const struct selection selection = select_time(merge, input, from);
+	uint64_t start = selection.start_ns, duration = selection.duration_ns;
+
+	if (selection.parts.count)
+		return merge_message(merge, input, from, &selection, error);
+	if (input->shared_with && time_range_overlaps(merge->range, start, duration)) {
+		merge->left_to_other++;
+		coverage_extend(&merge->left_to_other_time, start, start + duration);
+	}
+	return 0;
+}
+
 int merge_file(struct merge *merge, const struct merge_input *input, struct error *error)
 {
 	struct arena arena = { 0 };
 	struct profile *folded = NULL;
 	const Pprof__Profile *from = read_file(input->path, &arena, &folded, error);
-	uint64_t start = from ? from->time_nanos : 0, duration = from ? from->duration_nanos : 0;
-	int result = from ? 0 : -1;
+	int result = from ? merge_selected(merge, input, from, error) : -1;
 
-	if (from && time_range_takes(merge->range, input->shared_with, start, duration)) {
-		result = merge_message(merge, input, from, error);
-	} else if (from && time_range_overlaps(merge->range, start, duration)) {
-		merge->left_to_other++;
-		coverage_extend(&merge->left_to_other_time, start, start + duration);
-	}
 	profile_free(folded);
 	arena_free(&arena);
 	return result;

@@ -4,12 +4,8 @@
 
 #include "base/log.h"
 #include "report/coverage.h"
+#include "report/filter.h"
 #include "report/time_range.h"
-
-/* A sample is kept if, for each key among the filters, it has one of that key's values. */
-struct label_filter {
-	const char *key, *value;
-};
 
 struct merge_input {
 	const char *path;
@@ -20,14 +16,14 @@ struct merge_input {
 /* The caller sets the first group of fields, zeroes the rest, and owns @profile. */
 struct merge {
 	struct profile *profile;
-	const struct label_filter *filters;
-	size_t filter_count;
-	struct time_range range; /* a file that is wholly outside it is skipped */
+	const struct filter *filter; /* or NULL */
+	struct time_range range; /* to the second in a file that has times; others are not split */
+	const char *sample_type; /* that will be shown, or NULL; a gauge's files are not split */
 	bool with_comments; /* if not, only the notes of the last file that has any are kept */
 	VEC(char) notes; /* those, each with its NUL */
 
 	size_t files; /* merged so far */
-	struct coverage coverage; /* of those files */
+	struct coverage coverage; /* of what was taken from those files */
 	size_t left_to_other; /* files in @range that went to the other side of a comparison */
 	struct coverage left_to_other_time;
 	size_t filtered_out; /* samples */

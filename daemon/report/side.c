@@ -56,20 +56,24 @@ static bool wins_ties(const struct side *side, const struct side *other)
 
 /* Adds the time of intervals with no event of the chosen type, which have only a CPU file. */
 static void add_quiet_time(struct side *side, const struct side *other,
-			   const struct other_side *shared_with, uint64_t stored_ns)
+			   const struct other_side *shared_with)
 {
-	uint64_t all_ns = 0;
+	struct table stored = { 0 };
 
+	vec_for_each(input, &side->inputs.files)
+		table_put(&stored, &input->start_ns, sizeof(input->start_ns), input);
 	vec_for_each(input, &side->inputs.cpu_files) {
-		if (!time_range_takes(side->range, has_file(other, input) ? shared_with : NULL,
-				      input->start_ns, input->duration_ns))
+		const struct time_parts parts =
+			time_range_split(side->range, has_file(other, input) ? shared_with : NULL,
+					 input->start_ns, input->duration_ns);
+
+		if (!parts.count || table_get(&stored, &input->start_ns, sizeof(input->start_ns)))
 			continue;
-		all_ns += input->duration_ns;
-		coverage_extend(&side->merge.coverage, input->start_ns,
-				input->start_ns + input->duration_ns);
+		merge_add_time(&side->merge, (int64_t)MIN(time_parts_length(&parts), INT64_MAX));
+		coverage_extend(&side->merge.coverage, parts.at[0].since,
+				parts.at[parts.count - 1].until);
 	}
-	if (all_ns > stored_ns)
-		merge_add_time(&side->merge, (int64_t)MIN(all_ns - stored_ns, INT64_MAX));
+	table_free(&stored);
 }
 
 static int explain_empty(const struct side *side, enum profile_type type, struct error *error)
@@ -111,7 +115,6 @@ int side_sum(struct side *side, const struct side *other, enum profile_type type
 {
 	const struct other_side shared_with = { other->range, now_ns, wins_ties(side, other) };
 	struct merge *merge = &side->merge;
-	uint64_t stored_ns = 0;
 
 	merge->profile = profile_new();
 	merge->range = side->range;
@@ -119,15 +122,13 @@ int side_sum(struct side *side, const struct side *other, enum profile_type type
 	vec_for_each(input, &side->inputs.files) {
 		const struct merge_input file = { input->path, input->may_vanish,
 						  has_file(other, input) ? &shared_with : NULL };
-		size_t before = merge->files;
 
 		if (merge_file(merge, &file, error) && !input_vanished(input))
 			return -1;
-		stored_ns += merge->files > before ? input->duration_ns : 0;
 	}
 	if (!merge->files)
 		return explain_empty(side, type, error);
-	add_quiet_time(side, other, &shared_with, stored_ns);
+	add_quiet_time(side, other, &shared_with);
 	merge_finish(merge);
 	explain_sum(merge);
 	return 0;

@@ -21,8 +21,8 @@ struct side {
 int side_find_files(struct side *side, enum profile_type type, struct error *error);
 
 /*
- * Adds up the samples that pass the filters in side.merge. A file that @other has found too goes to
- * just one of the two, as time_range_takes() decides, so that no time is on both sides.
+ * Adds up the samples that pass the filter in side.merge. Each second of a file that @other has
+ * found too goes to just one of the two, so that no time is on both sides.
  */
 int side_sum(struct side *side, const struct side *other, enum profile_type type, uint64_t now_ns,
 	     struct error *error);

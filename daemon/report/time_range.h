@@ -24,3 +24,18 @@ struct other_side {
  */
 bool time_range_takes(struct time_range range, const struct other_side *other, uint64_t start_ns,
 		      uint64_t duration_ns);
+
+/* Stretches of one profile's time, in order. Neither end of one is open. */
+struct time_parts {
+	struct time_range at[2];
+	size_t count;
+};
+
+/*
+ * Like time_range_takes(), for a profile that can be split at whole seconds: returns the parts that
+ * go to @range. An end of a range moves to the nearest place where the profile can be split.
+ */
+struct time_parts time_range_split(struct time_range range, const struct other_side *other,
+				   uint64_t start_ns, uint64_t duration_ns);
+
+uint64_t time_parts_length(const struct time_parts *parts);

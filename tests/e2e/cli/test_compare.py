@@ -151,8 +151,8 @@ def covered(table):
         (at(base_until=29), [30, 60, 0, 30], "12.00 s in 30.00 s, against 3.00 s"),
         (
             ["-tmutex", *at(base_until=35, since=35)],
-            [30, 60, 0, 30],
-            "8.00 s in 30.00 s, against 2.00 s",
+            [35, 60, 0, 35],  # an interval with no waits has none in any of its seconds
+            "8.00 s in 25.00 s, against 1.43 s",
         ),
     ],
 )

@@ -12,11 +12,28 @@ import sys
 from usage import BUILD, PYROPROF, WORKLOADS, compile_workload, in_guest, spread
 
 HZ = 999
+# The first samples make the profiler read the interpreter, and the sleep lets it load the walker.
+WARM_UP = "import time; sum(range(10**6)); time.sleep(2)"
 FIBONACCI = """
-import time
 def f(n): return 1 if n < 2 else f(n - 1) + f(n - 2)
 for _ in range(3):
     start = time.thread_time(); f(28); print("took", (time.thread_time() - start) * 1e3)
+"""
+# Recursion is the cheap case. Here 28 frames each have a function, and a file, of their own.
+# The loop allocates nothing, since the cost of that varies from one process to the next.
+LAYERS = """
+import itertools
+def call():
+    for _ in range(3):
+        start = time.thread_time()
+        for _ in itertools.repeat(None, 8_000_000): pass
+        print("took", (time.thread_time() - start) * 1e3)
+for n in range(26):
+    scope = {"inner": call}
+    file = f"/usr/lib/python3/dist-packages/shop/layer_{n}.py"
+    exec(compile(f"def handle_request_{n}(): inner()", file, "exec"), scope)
+    call = scope[f"handle_request_{n}"]
+call()
 """
 
 # Each is followed by its command.
@@ -40,13 +57,15 @@ CASES = {
     "4 KB, framed": ("./framed 14", 4096, ["pyroprof", "perf, pointers", "bpftrace"]),
     "32 KB, framed": ("./framed 126", 32768, ["pyroprof"]),
     "Python": ("/usr/bin/python3 fibonacci.py", 0, ["pyroprof"]),
+    "Python, layers": ("/usr/bin/python3 layers.py", 0, ["pyroprof"]),
 }
 
 
 def main() -> None:
     compile_workload("steady", WORKLOADS / "steady.c")
     compile_workload("framed", WORKLOADS / "steady.c", "-fno-omit-frame-pointer")
-    (BUILD / "fibonacci.py").write_text(FIBONACCI)
+    (BUILD / "fibonacci.py").write_text(WARM_UP + FIBONACCI)
+    (BUILD / "layers.py").write_text(WARM_UP + LAYERS)
     script = "mount -t debugfs none /sys/kernel/debug; sleep 1d & other=$!\n"
     for command, size, profilers in CASES.values():
         script += f"bytes={size}; {command}\n"

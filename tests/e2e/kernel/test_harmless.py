@@ -105,10 +105,13 @@ def test_paused_machine_shows_as_stalled(vm, guest):
     assert re.search(r" 2\.\d s stalled", profile.result.err)
 
 
-LONGEST_GAP = """import os, time
+LONGEST_GAP = """import os, sys, time
+sys.setrecursionlimit(3000)
+def alternate(depth):
+    return descend(depth - 1)
 def descend(depth):
     if depth:
-        return descend(depth - 1)
+        return alternate(depth - 1)
     os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
     last = begin = time.monotonic_ns()
     longest = 0
@@ -120,7 +123,7 @@ def descend(depth):
 def shallow(depth):
     return shallow(depth - 1) if depth else sum(range(10**7))
 for _ in range(2):
-    input(); print(descend(900), flush=True)
+    input(); print(descend(1800), flush=True)
     if not _:
         time.sleep(0.1); shallow(60)
 """
@@ -128,7 +131,7 @@ for _ in range(2):
 
 @pytest.mark.full
 def test_interrupts_are_off_for_at_most_the_limit(native, record_property):
-    """A thread that is 900 frames deep measures the longest pause that three sessions cause.
+    """A thread that is 1,800 frames deep measures the longest pause that three sessions cause.
 
     The emulator's clock counts 1 ns for each instruction.
     """

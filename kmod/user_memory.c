@@ -6,8 +6,8 @@
 
 /* What the page tables say of one address. */
 struct translation {
-	enum pp_page_state state;
 	struct page *page; /* set if the page is readable; no reference is held */
+	enum pp_page_state state;
 	bool hidden; /* by a NUMA hint, or for migration */
 	bool old; /* not marked as accessed, on a CPU where touching it may then fault */
 };
@@ -26,7 +26,8 @@ static unsigned long pfn_within(unsigned long first, unsigned long address, unsi
 }
 
 /* Anonymous and file pages have a ->mapping. A driver's pages have none, or have a special PTE. */
-static struct translation translate_present(pte_t pte, unsigned long address, unsigned long span)
+static __always_inline struct translation translate_present(pte_t pte, unsigned long address,
+							    unsigned long span)
 {
 	unsigned long pfn = pfn_within(pte_pfn(pte), address, span);
 	struct page *page;
@@ -37,7 +38,7 @@ static struct translation translate_present(pte_t pte, unsigned long address, un
 	/* Truncation may clear the mapping meanwhile, which only refuses the page. */
 	if (pp_compat_is_device_page(page) || !data_race(READ_ONCE(compound_head(page)->mapping)))
 		return unreadable(PP_PAGE_REFUSED);
-	return (struct translation){ PP_PAGE_READABLE, page, pp_compat_is_numa_hint(pte),
+	return (struct translation){ page, PP_PAGE_READABLE, pp_compat_is_numa_hint(pte),
 				     pp_compat_may_fault_for_age(pte) };
 }
 
@@ -53,12 +54,29 @@ static struct translation translate_absent(softleaf_t entry, unsigned long addre
 	pfn = pfn_within(softleaf_to_pfn(entry), address, span);
 	if (!pfn_valid(pfn))
 		return unreadable(PP_PAGE_REFUSED);
-	return (struct translation){ PP_PAGE_READABLE, pfn_to_page(pfn), true };
+	return (struct translation){ pfn_to_page(pfn), PP_PAGE_READABLE, true };
 }
 
-static struct translation translate_pmd(pmd_t pmd, unsigned long address)
+static __always_inline struct translation translate_pte(const pte_t *table, unsigned long address)
 {
-	pte_t pte;
+	pte_t pte = READ_ONCE(table[(address >> PAGE_SHIFT) % PTRS_PER_PTE]);
+
+	if (likely(pte_present(pte)))
+		return translate_present(pte, address, PAGE_SIZE);
+	if (pp_compat_is_empty(pte))
+		return unreadable(PP_PAGE_EMPTY);
+	return translate_absent(softleaf_from_pte(pte), address, PAGE_SIZE);
+}
+
+static unsigned int table_index(unsigned long address)
+{
+	return (address >> PMD_SHIFT) % PP_RECENT_TABLES;
+}
+
+static struct translation translate_pmd(struct pp_user_memory *memory, pmd_t pmd,
+					unsigned long address)
+{
+	unsigned int index = table_index(address);
 
 	if (pmd_none(pmd))
 		return unreadable(PP_PAGE_REFUSED);
@@ -66,15 +84,13 @@ static struct translation translate_pmd(pmd_t pmd, unsigned long address)
 		return translate_absent(softleaf_from_pmd(pmd), address, PMD_SIZE);
 	if (pp_compat_is_huge(pmd_val(pmd)))
 		return translate_present(__pte(pmd_val(pmd)), address, PMD_SIZE);
-	pte = READ_ONCE(*pte_offset_kernel(&pmd, address));
-	if (pp_compat_is_empty(pte))
-		return unreadable(PP_PAGE_EMPTY);
-	return pte_present(pte) ? translate_present(pte, address, PAGE_SIZE)
-				: translate_absent(softleaf_from_pte(pte), address, PAGE_SIZE);
+	memory->tables[index] = pte_offset_kernel(&pmd, 0);
+	memory->table_tags[index] = address | ~PMD_MASK;
+	return translate_pte(memory->tables[index], address);
 }
 
 /* Each entry is read once, since another CPU may be changing it. */
-static struct translation translate(unsigned long address)
+static struct translation translate(struct pp_user_memory *memory, unsigned long address)
 {
 	pgd_t *pgdp, pgd;
 	p4d_t *p4dp, p4d;
@@ -96,7 +112,22 @@ static struct translation translate(unsigned long address)
 		return unreadable(PP_PAGE_REFUSED);
 	if (pp_compat_is_huge_pud(pud))
 		return translate_present(__pte(pud_val(pud)), address, PUD_SIZE);
-	return translate_pmd(READ_ONCE(*pmd_offset_lockless(pudp, pud, address)), address);
+	return translate_pmd(memory, READ_ONCE(*pmd_offset_lockless(pudp, pud, address)), address);
+}
+
+/*
+ * Skips the upper levels if a neighbour of @address has been looked up. The table that was found
+ * then cannot be freed while interrupts stay off. It may have been unlinked, so a check for a
+ * change needs translate().
+ */
+static __always_inline struct translation translate_nearby(struct pp_user_memory *memory,
+							   unsigned long address)
+{
+	unsigned int index = table_index(address);
+
+	if (memory->table_tags[index] == (address | ~PMD_MASK))
+		return translate_pte(memory->tables[index], address);
+	return translate(memory, address);
 }
 
 /*
@@ -105,7 +136,8 @@ static struct translation translate(unsigned long address)
  * takes locks. Instead, the bytes are kept only if the address still maps to the same page
  * afterwards.
  */
-static bool read_hidden(struct page *page, void *to, unsigned long from, unsigned long size)
+static bool read_hidden(struct pp_user_memory *memory, struct page *page, void *to,
+			unsigned long from, unsigned long size)
 {
 	bool copied =
 		!pp_compat_is_device_page(page) &&
@@ -113,20 +145,21 @@ static bool read_hidden(struct page *page, void *to, unsigned long from, unsigne
 
 	/* Read the bytes before rechecking the tables, which change before a page is freed. */
 	smp_rmb();
-	if (copied && translate(from).page == page)
+	if (copied && translate(memory, from).page == page)
 		return true;
 	memset(to, 0, size);
 	return false;
 }
 
 /* Retries once, since a page can become hidden, or finish migrating, between look-up and read. */
-static enum pp_page_state read_again(void *to, unsigned long from, unsigned long size)
+static enum pp_page_state read_again(struct pp_user_memory *memory, void *to, unsigned long from,
+				     unsigned long size)
 {
-	struct translation found = translate(from);
+	struct translation found = translate(memory, from);
 
 	if (found.state != PP_PAGE_READABLE)
 		return found.state;
-	if (found.hidden || found.old ? read_hidden(found.page, to, from, size)
+	if (found.hidden || found.old ? read_hidden(memory, found.page, to, from, size)
 				      : pp_arch_read_user(to, from, size))
 		return PP_PAGE_READABLE;
 	return PP_PAGE_REFUSED;
@@ -135,21 +168,52 @@ static enum pp_page_state read_again(void *to, unsigned long from, unsigned long
 enum pp_page_state pp_user_memory_read(struct pp_user_memory *memory, void *to, unsigned long from,
 				       unsigned long size)
 {
-	unsigned int index = (from >> PAGE_SHIFT) % PP_RECENT_PAGES;
-	struct pp_recent_page *recent = &memory->recent[index];
+	const unsigned long in_place = from | ~PAGE_MASK, hidden = (from & PAGE_MASK) + 1;
+	unsigned int index = pp_recent_index(from);
+	unsigned long tag = memory->tags[index];
 
-	if (!(memory->known & BIT(index)) || recent->address != (from & PAGE_MASK)) {
-		struct translation found = translate(from);
+	if (tag != in_place && tag != hidden) {
+		struct translation found = translate_nearby(memory, from);
 
 		if (found.state != PP_PAGE_READABLE)
 			return found.state;
-		recent->address = from & PAGE_MASK;
-		recent->hidden = found.hidden ? found.page : NULL;
-		memory->known |= BIT(index);
+		tag = found.hidden ? hidden : in_place;
+		memory->hidden[index] = found.page;
 	}
-	if (recent->hidden ? read_hidden(recent->hidden, to, from, size)
-			   : pp_arch_read_user(to, from, size))
+	if (tag == hidden ? read_hidden(memory, memory->hidden[index], to, from, size)
+			  : pp_arch_read_user(to, from, size)) {
+		memory->tags[index] = tag;
+		memory->is_active |= tag == in_place;
 		return PP_PAGE_READABLE;
-	memory->known &= ~BIT(index);
-	return read_again(to, from, size);
+	}
+	memory->tags[index] = 0;
+	return read_again(memory, to, from, size);
+}
+
+bool pp_user_memory_prepare(struct pp_user_memory *memory, unsigned long from, unsigned long size)
+{
+	unsigned long *tag = &memory->tags[pp_recent_index(from)];
+	struct translation found;
+
+	if (!memory->is_active || from < PAGE_SIZE || offset_in_page(from) + size > PAGE_SIZE ||
+	    *tag == (from & PAGE_MASK) + 1)
+		return false;
+	found = translate_nearby(memory, from);
+	if (found.state != PP_PAGE_READABLE || found.hidden || found.old)
+		return false;
+	*tag = from | ~PAGE_MASK;
+	return true;
+}
+
+unsigned long pp_user_memory_read_pages(struct pp_user_memory *memory, void *to, unsigned long from,
+					unsigned long size)
+{
+	unsigned long done = 0;
+
+	while (done < size &&
+	       (memory->tags[pp_recent_index(from + done)] == ((from + done) | ~PAGE_MASK) ||
+		pp_user_memory_prepare(memory, from + done, 1)))
+		done += PAGE_SIZE - offset_in_page(from + done);
+	done = min(done, size);
+	return done && pp_arch_read_user(to, from, done) ? done : 0;
 }

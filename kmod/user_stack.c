@@ -21,7 +21,8 @@
 #define OUTERMOST_BLOCKS 16U
 
 /* How much work is done between two checks of the deadline. */
-#define LINKS_PER_CLOCK 32
+#define LINKS_PER_CLOCK 512
+#define LINKS_PER_READ 16 /* how many a separate read counts as, since it may need a look-up */
 #define BYTES_PER_CLOCK SZ_16K
 #define LOOKUPS_PER_CLOCK 64
 
@@ -152,6 +153,10 @@ u32 pp_user_stack_copy(struct pp_capture *capture, const struct pp_user_stack *s
 				break;
 			}
 		}
+		step = min_t(u32, stack->size, checked_at + BYTES_PER_CLOCK) - done;
+		step = pp_user_memory_read_pages(&capture->memory, to + done, from, step);
+		if (step)
+			continue;
 		step = min_t(u32, stack->size - done, PAGE_SIZE - offset_in_page(from));
 		state = pp_user_memory_read(&capture->memory, to + done, from, step);
 		if (state == PP_PAGE_READABLE)
@@ -242,21 +247,60 @@ static bool read_frame(struct pp_capture *capture, unsigned long fp, u64 frame[2
 	       read_link(capture, &frame[1], fp + word, word);
 }
 
+/*
+ * Follows the links from @start for as long as they rise within its page, with one opening of that
+ * page. Stores their return addresses from @to, and returns the end of those. Leaves in @start the
+ * first link that it did not follow, for read_frame() to decide on.
+ */
+static u64 *follow_in_page(struct pp_capture *capture, unsigned long *start, u64 *to)
+{
+	const u64 *end = capture->chain + ARRAY_SIZE(capture->chain);
+	unsigned long fp = *start, last = (fp & PAGE_MASK) + PAGE_SIZE - 2 * sizeof(u64);
+	u64 next, address;
+
+	if (fp < SZ_64K ||
+	    !pp_user_memory_open(&capture->memory, fp, PAGE_SIZE - offset_in_page(fp)))
+		return to;
+	while (to < end && fp <= last && IS_ALIGNED(fp, sizeof(u64)) &&
+	       pp_user_memory_read_word(&next, fp) && next > fp &&
+	       pp_user_memory_read_word(&address, fp + sizeof(u64)) && address >= SZ_64K) {
+		*to++ = address;
+		fp = next;
+	}
+	pp_user_memory_close();
+	*start = fp;
+	return to;
+}
+
 unsigned int pp_user_stack_chain(struct pp_capture *capture)
 {
+	const u64 *end = capture->chain + ARRAY_SIZE(capture->chain);
 	unsigned long fp = capture->user.registers[PP_ARCH_FP];
-	unsigned int count = 0, switches = 0;
-	u64 frame[2];
+	unsigned int switches = 0, work = 0;
+	u64 *to = capture->chain, frame[2];
 
-	while (count < ARRAY_SIZE(capture->chain) && switches <= MAX_STACK_SWITCHES &&
-	       read_frame(capture, fp, frame) && frame[1] >= SZ_64K) {
-		capture->chain[count++] = frame[1];
-		switches += frame[0] <= fp;
-		fp = frame[0];
-		if (count % LINKS_PER_CLOCK == 0 && pp_is_past(capture->deadline.for_walks)) {
+	pagefault_disable();
+	while (to < end && switches <= MAX_STACK_SWITCHES) {
+		u64 *before = to;
+
+		if (!capture->user.is_32bit)
+			to = follow_in_page(capture, &fp, to);
+		if (to == before) {
+			if (!read_frame(capture, fp, frame) || frame[1] < SZ_64K)
+				break;
+			*to++ = frame[1];
+			switches += frame[0] <= fp;
+			fp = frame[0];
+		}
+		work += to - before + LINKS_PER_READ;
+		if (work < LINKS_PER_CLOCK)
+			continue;
+		work = 0;
+		if (pp_is_past(capture->deadline.for_walks)) {
 			capture->flags |= PYROPROF_SAMPLE_LATE;
 			break;
 		}
 	}
-	return count;
+	pagefault_enable();
+	return to - capture->chain;
 }

@@ -18,9 +18,8 @@ struct pp_walker {
 	struct hlist_node node;
 	struct rcu_head rcu;
 	u64 mm_hash, id;
-	u32 count;
 	bool parks;
-	struct pyroprof_step steps[];
+	struct pp_op ops[];
 };
 
 struct pp_walk_space {
@@ -87,26 +86,41 @@ static int check_room(const struct pp_walkers *walkers, u64 mm_hash, u64 id)
 	return with_hash == PYROPROF_LAYOUT_WALKERS ? -ENOSPC : 0;
 }
 
+static struct pp_walker *translate(const struct pyroprof_step *steps, size_t size)
+{
+	u32 count = size / sizeof(*steps);
+	struct pp_walker *walker;
+
+	if (size % sizeof(*steps) || !pp_walk_check(steps, count))
+		return ERR_PTR(-EINVAL);
+	walker = kmalloc(sizeof(*walker) + pp_walk_max_ops(steps, count) * sizeof(*walker->ops),
+			 GFP_KERNEL);
+	if (!walker)
+		return ERR_PTR(-ENOMEM);
+	pp_walk_translate(steps, count, walker->ops);
+	return walker;
+}
+
 int pp_walkers_add(struct pp_walkers *walkers, u64 mm_hash, u64 id, bool parks, const void *steps,
 		   size_t size)
 {
 	int err = check_room(walkers, mm_hash, id);
+	struct pyroprof_step *aligned;
 	struct pp_walker *walker;
 
 	if (err)
 		return err;
-	walker = kmalloc(sizeof(*walker) + size, GFP_KERNEL);
-	if (!walker)
+	/* A netlink attribute is aligned to only 4 bytes. */
+	aligned = kmemdup(steps, size, GFP_KERNEL);
+	if (!aligned)
 		return -ENOMEM;
+	walker = translate(aligned, size);
+	kfree(aligned);
+	if (IS_ERR(walker))
+		return PTR_ERR(walker);
 	walker->mm_hash = mm_hash;
 	walker->id = id;
 	walker->parks = parks;
-	walker->count = size / sizeof(*walker->steps);
-	memcpy(walker->steps, steps, size);
-	if (size % sizeof(*walker->steps) || !pp_walk_check(walker->steps, walker->count)) {
-		kfree(walker);
-		return -EINVAL;
-	}
 	/* Insert at the head, so that a search in progress never sees it, and stays bounded. */
 	hlist_add_head_rcu(&walker->node, bucket_of(walkers, mm_hash));
 	walkers->count++;
@@ -214,6 +228,23 @@ static bool pp_walk_read(struct pp_walk *walk, void *to, u64 from, u32 size)
 	return true;
 }
 
+static __always_inline bool pp_walk_open(struct pp_walk *walk, u64 from, u32 size)
+{
+	struct pp_capture *capture = walk->context;
+
+	return pp_user_memory_open(&capture->memory, from, size);
+}
+
+static __always_inline bool pp_walk_read_word(u64 *to, u64 from)
+{
+	return pp_user_memory_read_word(to, from);
+}
+
+static __always_inline void pp_walk_close(void)
+{
+	pp_user_memory_close();
+}
+
 const void *pp_walkers_run(const struct pp_walkers *walkers, struct pp_walk_space *space,
 			   const struct pyroprof_sample *sample, struct pp_capture *capture,
 			   u32 *size)
@@ -233,14 +264,16 @@ const void *pp_walkers_run(const struct pp_walkers *walkers, struct pp_walk_spac
 	};
 	struct pp_walker *walker;
 
+	pagefault_disable();
 	hlist_for_each_entry_rcu(walker, bucket_of(walkers, sample->layout), node) {
 		if (walker->mm_hash != sample->layout)
 			continue;
 		/* Check between walkers, since each may end before it first checks the deadline. */
 		if (walk.used && walk.fuel > 0 && pp_walk_is_late(&walk))
 			walk.fuel = 0;
-		pp_walk_run(&walk, walker->id, walker->steps, walker->count);
+		pp_walk_run(&walk, walker->id, walker->ops);
 	}
+	pagefault_enable();
 	*size = walk.used;
 	return space->items;
 }

@@ -30,6 +30,24 @@ static bool pp_walk_is_late(struct pp_walk *walk)
 	return now_ns() > walk->time + WALK_MAX_NS;
 }
 
+/* Another process's memory has no faster way in. */
+static __always_inline bool pp_walk_open(struct pp_walk *walk, __u64 from, __u32 size)
+{
+	(void)walk, (void)from, (void)size;
+	return false;
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): walk.h declares it */
+static __always_inline bool pp_walk_read_word(__u64 *to, __u64 from)
+{
+	(void)to, (void)from;
+	return false;
+}
+
+static __always_inline void pp_walk_close(void)
+{
+}
+
 static struct pp_walk begin_walk(struct remote *remote)
 {
 	struct pp_walk walk = {
@@ -55,6 +73,7 @@ static void end_walk(struct pp_walk *walk, byte_vec *items)
 byte_vec remote_walk(const byte_vec *walkers, struct remote *remote, const struct sample *sample)
 {
 	const struct walker *all = (const void *)walkers->at;
+	struct pp_op ops[PP_WALK_MAX_OPS];
 	byte_vec items = { 0 };
 	struct pp_walk walk;
 
@@ -66,8 +85,10 @@ byte_vec remote_walk(const byte_vec *walkers, struct remote *remote, const struc
 	walk.thread_pointer = sample->thread_pointer;
 	/* With this table, a recursive function's names are copied only once. */
 	walk.seen = xzalloc(PP_WALK_SEEN * sizeof(*walk.seen));
-	for (size_t i = 0; i < walkers->len / sizeof(*all); i++)
-		pp_walk_run(&walk, all[i].id, all[i].steps, all[i].count);
+	for (size_t i = 0; i < walkers->len / sizeof(*all); i++) {
+		pp_walk_translate(all[i].steps, all[i].count, ops);
+		pp_walk_run(&walk, all[i].id, ops);
+	}
 	end_walk(&walk, &items);
 	return items;
 }
@@ -77,12 +98,15 @@ void remote_walk_repeat(const byte_vec *walkers, struct remote *remote, uint64_t
 {
 	const struct walker *all = (const void *)walkers->at;
 	struct pp_walk walk = begin_walk(remote);
+	struct pp_op ops[PP_WALK_MAX_OPS];
 
 	memcpy(walk.slots, slots, sizeof(walk.slots));
 	for (size_t i = 0; i < walkers->len / sizeof(*all); i++) {
-		if (all[i].id == id && step < all[i].count &&
-		    all[i].steps[step].action == PYROPROF_STEP_GROUP)
-			pp_walk_steps(&walk, &all[i].steps[step + 1], all[i].steps[step].size);
+		if (all[i].id != id || step >= all[i].count ||
+		    all[i].steps[step].action != PYROPROF_STEP_GROUP)
+			continue;
+		pp_walk_translate(&all[i].steps[step + 1], all[i].steps[step].size, ops);
+		pp_walk_ops(&walk, ops);
 	}
 	end_walk(&walk, items);
 }

@@ -276,9 +276,9 @@ struct pyroprof_probe {
  * step can fail, as a read of missing memory does. That ends the current iteration of the innermost
  * body, or the whole walker if there is no body.
  *
- * Fuel limits the work in one sample. A step or an iteration costs 1, as does every 64 bytes copied
- * or hashed. A read that faults costs 64 more, while a read below address 4096 simply fails. A
- * walker that runs out of fuel, time or room for its output ends with a CUT item.
+ * Fuel limits the work in one sample. A step or an iteration costs at most 1, and every 64 bytes
+ * copied or hashed cost 1. A read that faults costs 64 more, while a read below address 4096 simply
+ * fails. A walker that runs out of fuel, time or room for its output ends with a CUT item.
  */
 enum pyroprof_action {
 	PYROPROF_STEP_SET, /* @slot gets the address */

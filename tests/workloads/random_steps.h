@@ -53,6 +53,15 @@ static inline size_t random_steps(unsigned int *seed, struct pyroprof_step *step
 		steps[i] = i < 3 ? (struct pyroprof_step){ .slot = 2 + i,
 							   .offset = random_value(seed) }
 				 : random_step(seed, count - i - 1);
+	/* Some neighbours load from one object, since those are read together. */
+	for (size_t i = 4; i < count; i++) {
+		if (steps[i - 1].action != PYROPROF_STEP_LOAD || rand_r(seed) % 4 == 0)
+			continue;
+		steps[i] = steps[i - 1];
+		steps[i].slot = 2 + rand_r(seed) % 6;
+		steps[i].size = 1 + rand_r(seed) % 8;
+		steps[i].offset += rand_r(seed) % 600 - 300;
+	}
 	for (int spoilt = rand_r(seed) % 6 - 3; spoilt > 0; spoilt--)
 		((uint8_t *)steps)[rand_r(seed) % (count * sizeof(*steps))] = rand_r(seed);
 	return count;

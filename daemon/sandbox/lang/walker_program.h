@@ -47,6 +47,8 @@ void step_add(struct walker_program *steps, enum pyroprof_action action, uint8_t
 	      struct address address, uint16_t size, uint64_t limit);
 
 void step_set(struct walker_program *steps, uint8_t slot, struct address value);
+
+/* Adjacent loads from one slot, with no index, are read together at little more cost than one. */
 void step_load(struct walker_program *steps, uint8_t slot, struct address from);
 void step_load_bits(struct walker_program *steps, uint8_t slot, struct address from, uint64_t mask);
 void step_load_register(struct walker_program *steps, uint8_t slot, uint16_t number);

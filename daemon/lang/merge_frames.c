@@ -23,6 +23,7 @@ static enum walk_end read_frames(struct merge_scratch *scratch, struct functions
 {
 	struct reader items = walked->items;
 	enum walk_end end = END_ROOT;
+	uint64_t key = 0, key_before = 0;
 	int32_t position = 0;
 	struct item item;
 
@@ -32,12 +33,16 @@ static enum walk_end read_frames(struct merge_scratch *scratch, struct functions
 	while (end <= END_UNNAMED && items_next(&items, &item)) {
 		if (item.tag == TAG_FRAME && scratch->interpreted.len < MAX_USER_FRAMES) {
 			position = (int32_t)item.value;
-			vec_push(&scratch->interpreted, functions_frame(functions, runtime, 0, 0));
+			key_before = key;
+			key = 0;
+			vec_push(&scratch->interpreted, functions_unknown(functions, runtime));
 		} else if (item.tag == TAG_POSITION) {
 			position = (int32_t)item.value;
-		} else if (item.tag == PYROPROF_ITEM_KEY && scratch->interpreted.len) {
-			scratch->interpreted.at[scratch->interpreted.len - 1] = functions_frame(
-				functions, runtime, reader_u64(&item.bytes), position);
+		} else if ((item.tag == PYROPROF_ITEM_KEY || item.tag == TAG_SAME_FUNCTION) &&
+			   scratch->interpreted.len) {
+			key = item.tag == TAG_SAME_FUNCTION ? key_before : reader_u64(&item.bytes);
+			scratch->interpreted.at[scratch->interpreted.len - 1] =
+				functions_frame(functions, runtime, key, position);
 		} else if (item.tag == TAG_PRESUMED) {
 			scratch->presumed = true;
 		} else if (item.tag == TAG_ENTRY) {

@@ -60,6 +60,9 @@ enum tag {
 	TAG_CHAIN_LINK, /* a frame pointer and a return address */
 
 	TAG_PRESUMED, /* the frames are valid only if the thread is in the evaluator */
+
+	TAG_SAME_FUNCTION, /* in place of a KEY item: the frame has the function of the one before
+			    */
 };
 
 #define TEXT_MAX 1024 /* the most bytes that are copied of a function's name or file */

@@ -13,6 +13,16 @@
 #define VARS_LEVELS 3 /* two variables share 15 bits of hash once in 32,768 */
 #define VARS_FANOUT 32
 
+/* For frames, in slots that the searches for the state and its labels have finished with. */
+enum {
+	LAST_CODE = FIRST_LEVEL,
+	INSTRUCTION,
+	OWNER,
+	NAME,
+	FILE_NAME,
+	LINES,
+};
+
 static const struct python_row {
 	uint16_t version, free_threaded;
 	struct python_offsets at;
@@ -90,83 +100,91 @@ static uint64_t find_old_head(struct walker_program *steps)
 }
 
 static void copy_bytes(struct walker_program *steps, const struct python_offsets *of, uint16_t tag,
-		       uint64_t most)
+		       uint8_t object, uint64_t most)
 {
-	step_load(steps, SIZE, at(OBJECT, of->object_size));
-	step_copy(steps, tag, at(OBJECT, of->bytes_data), SIZE, most);
+	step_load(steps, SIZE, at(object, of->object_size));
+	step_copy(steps, tag, at(object, of->bytes_data), SIZE, most);
 }
 
 static void copy_text(struct walker_program *steps, const struct python_offsets *of, uint16_t tag,
-		      uint16_t field)
+		      uint8_t object)
 {
 	uint32_t form = of->compact_bit | of->ascii_bit;
 
-	step_load(steps, OBJECT, at(CODE, field));
 	if (!form) {
-		copy_bytes(steps, of, tag, TEXT_MAX);
+		copy_bytes(steps, of, tag, object, TEXT_MAX);
 		return;
 	}
-	step_load(steps, SIZE, at(OBJECT, of->object_size));
-	step_load_bits(steps, SLOT_SCRATCH, at(OBJECT, of->text_state), form);
+	step_load(steps, SIZE, at(object, of->object_size));
+	step_load_bits(steps, SLOT_SCRATCH, at(object, of->text_state), form);
 	in_group(steps) {
 		step_require_at_most(steps, at(SLOT_SCRATCH, -(int64_t)form), 0);
-		step_copy(steps, tag, at(OBJECT, of->ascii_data), SIZE, TEXT_MAX);
+		step_copy(steps, tag, at(object, of->ascii_data), SIZE, TEXT_MAX);
 	}
 	in_group(steps) {
 		step_require_at_most(steps, at(SLOT_SCRATCH, -(int64_t)of->compact_bit), 0);
 		for (int power = 0; power < 3; power++) {
 			in_group(steps) {
-				step_require_bits(steps, at(OBJECT, of->text_state),
+				step_require_bits(steps, at(object, of->text_state),
 						  7ULL * of->kind_bit, of->kind_bit << power);
 				step_set(steps, SIZE, indexed(0, SIZE, (int16_t)(1 << power), 0));
 				step_copy(steps, tag + ENCODING_LATIN1 + power,
-					  at(OBJECT, of->wide_data), SIZE, TEXT_MAX);
+					  at(object, of->wide_data), SIZE, TEXT_MAX);
 			}
 		}
 	}
 }
 
 static void require_type(struct walker_program *steps, const struct python_offsets *of,
-			 uint16_t field, uint32_t flag)
+			 uint8_t object, uint32_t flag)
 {
-	step_load(steps, OBJECT, at(CODE, field));
-	step_load(steps, SLOT_SCRATCH, at(OBJECT, of->object_type));
+	step_load(steps, SLOT_SCRATCH, at(object, of->object_type));
 	step_require_bits(steps, at(SLOT_SCRATCH, of->type_flags), flag, flag);
 }
 
-/* The names are hashed at every sample, since a freed code object's address is soon reused. */
+/*
+ * The names are hashed at every sample, since nothing cheaper identifies them. A freed code
+ * object's address is soon reused, as are its strings'. Most of those have no cached hash, and
+ * co_version repeats in a forked child and in a new interpreter.
+ */
 static void emit_code(struct walker_program *steps, const struct python_offsets *of)
 {
-	step_load(steps, SLOT_SCRATCH, at(CODE, of->code_lines));
-	step_note(steps, TAG_IDENTITY, at(SLOT_SCRATCH, 0));
+	step_load(steps, NAME, at(CODE, of->code_name));
+	step_load(steps, FILE_NAME, at(CODE, of->code_file));
+	step_load(steps, LINES, at(CODE, of->code_lines));
 	step_note_int(steps, TAG_FIRST_LINE, at(CODE, of->code_first_line));
-	copy_text(steps, of, TAG_NAME, of->code_name);
-	copy_text(steps, of, TAG_FILE, of->code_file);
+	step_note(steps, TAG_IDENTITY, at(LINES, 0));
+	copy_text(steps, of, TAG_NAME, NAME);
+	copy_text(steps, of, TAG_FILE, FILE_NAME);
 	step_once(steps);
-	require_type(steps, of, of->code_name, of->compact_bit ? FLAG_TEXT : FLAG_BYTES);
-	require_type(steps, of, of->code_lines, FLAG_BYTES);
+	require_type(steps, of, NAME, of->compact_bit ? FLAG_TEXT : FLAG_BYTES);
+	require_type(steps, of, LINES, FLAG_BYTES);
 	step_note(steps, TAG_VALIDATED, at(0, 0));
-	in_repeatable_group(steps) copy_bytes(steps, of, TAG_LINES, PYROPROF_MAX_COPY_SIZE);
+	in_repeatable_group(steps) copy_bytes(steps, of, TAG_LINES, LINES, PYROPROF_MAX_COPY_SIZE);
 }
 
 static void emit_frame(struct walker_program *steps, const struct python_offsets *of)
 {
-	step_load_bits(steps, CODE, at(FRAME, of->frame_code), ~(uint64_t)REFERENCE_TAGS);
 	if (!of->code_bytecode) {
-		step_note_int(steps, TAG_FRAME, at(FRAME, of->frame_instr));
+		step_note(steps, TAG_FRAME, at(INSTRUCTION, 0));
+	} else if (!of->frame_copy) {
+		step_note(steps, TAG_FRAME, indexed(INSTRUCTION, CODE, -1, -of->code_bytecode));
 	} else {
 		step_set(steps, OBJECT, at(CODE, of->code_bytecode));
-		if (of->frame_copy) {
-			in_group(steps) {
-				step_load_bits(steps, SIZE, at(FRAME, of->frame_copy), UINT32_MAX);
-				step_load(steps, OBJECT, at(CODE, of->code_copies));
-				step_load(steps, OBJECT,
-					  indexed(OBJECT, SIZE, 8, of->copies_array));
-			}
+		in_group(steps) {
+			step_load_bits(steps, SIZE, at(FRAME, of->frame_copy), UINT32_MAX);
+			step_load(steps, OBJECT, at(CODE, of->code_copies));
+			step_load(steps, OBJECT, indexed(OBJECT, SIZE, 8, of->copies_array));
 		}
-		step_load(steps, SLOT_SCRATCH, at(FRAME, of->frame_instr));
-		step_note(steps, TAG_FRAME, difference(SLOT_SCRATCH, OBJECT));
+		step_note(steps, TAG_FRAME, difference(INSTRUCTION, OBJECT));
 	}
+	/* Both frames hold their code, so within one sample an address is exact. */
+	in_group(steps) {
+		step_require_equal(steps, CODE, LAST_CODE);
+		step_note(steps, TAG_SAME_FUNCTION, at(0, 0));
+	}
+	step_require_at_most(steps, indexed(CODE, LAST_CODE, -1, -1), UINT64_MAX - 1);
+	step_set(steps, LAST_CODE, at(CODE, 0));
 	in_repeatable_group(steps) emit_code(steps, of);
 }
 
@@ -175,17 +193,19 @@ static void emit_frames(struct walker_program *steps, const struct python_row *r
 {
 	const struct python_offsets *of = &row->at;
 
+	step_set(steps, LAST_CODE, at(0, REFERENCE_TAGS)); /* which no CODE equals */
 	in_list(steps, FRAME, of->frame_previous) {
+		step_load_bits(steps, CODE, at(FRAME, of->frame_code), ~(uint64_t)REFERENCE_TAGS);
+		step_load_bits(steps, INSTRUCTION, at(FRAME, of->frame_instr), UINT32_MAX);
+		if (of->frame_owner)
+			step_load_bits(steps, OWNER, at(FRAME, of->frame_owner), UINT8_MAX);
 		in_group(steps) {
-			if (of->entry_owner) {
-				step_load_bits(steps, SIZE, at(FRAME, of->frame_owner), UINT8_MAX);
-				step_require_at_most(steps, at(SIZE, 0), of->entry_owner - 1);
-			}
+			if (of->entry_owner)
+				step_require_at_most(steps, at(OWNER, 0), of->entry_owner - 1);
 			emit_frame(steps, of);
 		}
 		if (of->frame_owner)
-			step_require_bits(steps, at(FRAME, of->frame_owner), UINT8_MAX,
-					  of->entry_owner ?: 1);
+			step_require_at_most(steps, at(OWNER, -(of->entry_owner ?: 1)), 0);
 		/* From 3.15, every stack ends in one more dummy frame. */
 		if (row->version >= 315) {
 			step_load(steps, SLOT_SCRATCH, at(FRAME, of->frame_previous));
@@ -212,7 +232,7 @@ static void search_vars(struct walker_program *steps, const struct python_offset
 		in_group(steps) {
 			step_require_bits(steps, at(OBJECT, of->bytes_data), UINT64_MAX,
 					  reader_u64(&magic));
-			copy_bytes(steps, of, TAG_LABELS, LABELS_MAX);
+			copy_bytes(steps, of, TAG_LABELS, OBJECT, LABELS_MAX);
 		}
 		if (level + 1 < VARS_LEVELS) {
 			step_require_bits(steps, at(pair, 0), UINT64_MAX, 0);

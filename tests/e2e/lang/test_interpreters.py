@@ -167,6 +167,51 @@ def test_ruby_is_named_under_yjit(vm, record_property):
     assert most(in_jit, lambda one: all(frame.line for frame in scripted(one)[:-1]))
 
 
+REUSE = """
+import sys, time
+clock = getattr(time, "process_time", None) or time.clock
+def work():
+    end = clock() + 0.004
+    while clock() < end:
+        sum(range(300))
+spinners = [eval(compile("lambda: work()", str(n), "eval")) for n in range(4)]
+def make(kind):
+    name, file, line = "ab"[kind == 1], "xy"[kind == 2], 1 + (kind == 3)
+    text = "\\n" * (line - 1) + "def long_name_%s(f, n):\\n f(f, n - 1) if n else spinner()"
+    scope = {"spinner": spinners[kind]}
+    exec(compile(text % name, "/a/long/path/" + file, "exec"), scope)
+    return scope.pop("long_name_" + name)
+print("ready"); sys.stdout.flush(); sys.stdin.readline()
+kinds = {}
+for turn in range(400):
+    function = make(turn % 4)
+    kinds.setdefault(id(function.__code__), set()).add(turn % 4)
+    function(function, 2)
+    del function
+print(max(map(len, kinds.values())))
+"""
+
+
+@pytest.mark.parametrize(
+    "version", [None, *(pytest.param(one, marks=pytest.mark.full) for one in PYTHONS)]
+)
+def test_code_at_a_reused_address_has_its_own_name_file_and_line(vm, version):
+    """Each kind differs from the first in one respect, and calls a function that tells its kind."""
+    (vm.directory / "reuse.py").write_text(REUSE)
+    program = from_conda("python", version) if version else PYTHON
+    profile = record_service(vm, f"{program} reuse.py")
+    assert int(profile.said) > 1, "no address was reused"
+    found = set()
+    for sample in inside(profile, "work", 800):
+        *callers, spinner, _ = scripted(sample)[1:]
+        found.add((spinner.file, *((frame.name, frame.file, frame.line) for frame in callers)))
+    kinds = [("a", "x", 2), ("b", "x", 2), ("a", "y", 2), ("a", "x", 3)]
+    assert found == {
+        (str(kind), *[(f"long_name_{name}", f"/a/long/path/{file}", line)] * 3)
+        for kind, (name, file, line) in enumerate(kinds)
+    }
+
+
 GREENLET = """
 import greenlet
 def work():

@@ -42,7 +42,7 @@ BENCHES ?= start cost runtimes scale handler events agents
 bench: ## measure our cost beside other profilers', natively and in guests; BENCHES picks some
 	@test "$$(id -u)" = 0 || { echo "Only root may read a profiler's memory map" >&2; exit 1; }
 	tools/install-deps build vm bench
-	$(MAKE) -s -j$(JOBS) all $(BUILD)/bench/capture $(BUILD)/bench/replay
+	$(MAKE) -s -j$(JOBS) all $(addprefix $(BUILD)/bench/,capture history replay)
 	set -e; export DEBUGINFOD_URLS= LC_ALL=C.UTF-8; \
 		for bench in $(BENCHES); do /usr/bin/python3 tests/bench/$$bench.py; done
 
@@ -57,9 +57,10 @@ $(BUILD)/unit/%: tests/unit/%.c $(filter-out %/main.o,$(OBJECTS))
 	$(CC) $(COMPILE_FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
 
 $(BUILD)/bench/capture: tests/bench/capture.c $(filter-out %/main.o,$(OBJECTS))
+$(BUILD)/bench/history: tests/bench/history.c $(filter-out %/main.o,$(OBJECTS))
 $(BUILD)/bench/replay: tests/bench/replay.c tests/bench/fleet.c $(OBJECTS)
 $(BUILD)/mutate/taper: tests/fuzz/taper.c $(OBJECTS)
-$(BUILD)/bench/capture $(BUILD)/bench/replay $(BUILD)/mutate/taper:
+$(addprefix $(BUILD)/bench/,capture history replay) $(BUILD)/mutate/taper:
 	@mkdir -p $(@D)
 	$(CC) $(COMPILE_FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ -Wl,--as-needed $(LIBS) \
 		$$(sed -n 's/^WRAPPER(\(.*\));/-Wl,--wrap=\1/p' $<)

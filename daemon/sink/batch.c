@@ -93,6 +93,7 @@ static struct batch *make_batch(struct profile *profile, bool by_service)
 				 .references = 1 };
 	profile_seal(profile);
 	compact_stop_merging(compact);
+	vec_reserve(&grouping.series, 1);
 	for (size_t i = 0; i < compact->samples.len; i++) {
 		uint32_t labels = compact->samples.at[i].labels;
 

@@ -36,7 +36,8 @@ int filter_add_label(struct filter *filter, const char *text, struct error *erro
 }
 
 /* The regex is first compiled as given, so that an error points into what the user typed. */
-static int add_search(pattern_list *list, const char *flag, const char *regex, struct error *error)
+static int add_search(struct filter *filter, pattern_list *list, const char *flag,
+		      const char *regex, struct error *error)
 {
 	char *anywhere = xasprintf(".*?(?:%s).*", regex);
 	struct error cause;
@@ -48,17 +49,19 @@ static int add_search(pattern_list *list, const char *flag, const char *regex, s
 	if (!search)
 		return fail(error, "%s %s: %s", flag, regex, cause.text);
 	vec_push(list, search);
+	vec_push(&filter->searches, xasprintf("%s", flag));
+	vec_push(&filter->searches, xasprintf("%s", regex));
 	return 0;
 }
 
 int filter_add_focus(struct filter *filter, const char *regex, struct error *error)
 {
-	return add_search(&filter->focus, "--focus", regex, error);
+	return add_search(filter, &filter->focus, "--focus", regex, error);
 }
 
 int filter_add_ignore(struct filter *filter, const char *regex, struct error *error)
 {
-	return add_search(&filter->ignore, "--ignore", regex, error);
+	return add_search(filter, &filter->ignore, "--ignore", regex, error);
 }
 
 static void free_patterns(pattern_list *list)
@@ -76,6 +79,9 @@ void filter_free(struct filter *filter)
 		pattern_free(label->pattern);
 	}
 	vec_free(&filter->labels);
+	vec_for_each(text, &filter->searches)
+		free(*text);
+	vec_free(&filter->searches);
 	free_patterns(&filter->focus);
 	free_patterns(&filter->ignore);
 }

@@ -21,6 +21,7 @@ typedef VEC(struct pattern *) pattern_list;
 struct filter {
 	VEC(struct label_filter) labels;
 	pattern_list focus, ignore;
+	VEC(char *) searches; /* those two as given: a flag, its regex, and so on */
 };
 
 /*

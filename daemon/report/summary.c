@@ -4,15 +4,29 @@
 #include <inttypes.h>
 
 #include "pprof/pprof.h"
+#include "report/parallel.h"
 
 /* Raise the number whenever an entry's layout or meaning changes. */
 #define CACHE_VERSION "pyroprof summary 1, " PYROPROF_VERSION
+#define READS_PER_THREAD 4 /* in a batch */
 #define SHARD_NS (3600 * NS_PER_SEC)
 #define PROGRESS_NS (200 * NS_PER_MS)
 
 static void add_to_title(struct summary *summary, const char *text)
 {
 	vec_append(&summary->title, text ?: "", strlen(text ?: "") + 1);
+}
+
+static void add_filter_to_title(struct summary *summary, const struct filter *filter)
+{
+	vec_for_each(label, &filter->labels) {
+		add_to_title(summary, label->negated ? "unless" : "if");
+		add_to_title(summary, label->key);
+		add_to_title(summary, label->pattern ? "~" : "=");
+		add_to_title(summary, label->value);
+	}
+	vec_for_each(text, &filter->searches)
+		add_to_title(summary, *text);
 }
 
 struct summary *summary_new(const struct summary_options *options)
@@ -30,6 +44,8 @@ struct summary *summary_new(const struct summary_options *options)
 		add_to_title(summary, "by");
 		add_to_title(summary, *key);
 	}
+	if (options->filter)
+		add_filter_to_title(summary, options->filter);
 	summary->options_size = summary->title.len;
 	return summary;
 }
@@ -82,6 +98,19 @@ static const char *skip_texts(const char *text, size_t count)
 const char *summary_label(const struct summary *summary, uint32_t group, size_t key)
 {
 	return skip_texts(summary->groups.at[group], key);
+}
+
+bool summary_group_has(const struct summary *summary, uint32_t group, const Pprof__Profile *message,
+		       const Pprof__Sample *sample)
+{
+	char number[VALUE_TEXT_SIZE];
+
+	for (size_t key = 0; key < summary->state.keys; key++) {
+		if (strcmp(sample_label_text(message, sample, summary_key(summary, key), number),
+			   summary_label(summary, group, key)) != 0)
+			return false;
+	}
+	return true;
 }
 
 static void count_file(struct summary *summary, const struct summary_file *file)
@@ -268,66 +297,122 @@ static void select_shard(struct summary *summary, const struct summary_file *fil
 	summary_cache_select(&summary->cache, &summary->title);
 }
 
-static int make_entry(struct summary *summary, const char *path, byte_vec *bytes,
-		      struct error *error)
+/* A file that the cache does not have. */
+struct reading {
+	const struct summary_options *options;
+	struct summary_file *file;
+	struct cache_key key;
+	bool has_key;
+	byte_vec entry;
+	int result;
+	struct error error;
+};
+
+static void make_entry(size_t index, void *readings)
 {
+	struct reading *reading = (struct reading *)readings + index;
+	const struct filter *filter = reading->options->filter;
+	const char *path = reading->file->path;
 	struct arena arena = { 0 };
-	const Pprof__Profile *message = pprof_read_labels(path, &arena, error);
-	int result = message ? 0 : -1;
+	const Pprof__Profile *message = filter && filter->searches.len
+						? pprof_read(path, &arena, &reading->error)
+						: pprof_read_labels(path, &arena, &reading->error);
 	struct error cause;
 
-	if (message && summary_entry_make(bytes, message, &summary->options, &cause))
-		result = fail(error, "cannot use %s: %s", path, cause.text);
+	reading->result = message ? 0 : -1;
+	if (message && summary_entry_make(&reading->entry, message, reading->options, &cause))
+		reading->result = fail(&reading->error, "cannot use %s: %s", path, cause.text);
 	arena_free(&arena);
+}
+
+/* Takes the file off the queue, with @entry or, if that is NULL, with @error already set. */
+static int finish_file(struct summary *summary, struct summary_file *file, const void *entry,
+		       struct error *error)
+{
+	const struct input input = { .path = file->path, .may_vanish = file->is_stored };
+	struct error cause;
+
+	if (!entry)
+		file->has_failed = !input_vanished(&input);
+	else if (keep_entry(summary, file, entry, &cause))
+		file->has_failed = fail(error, "cannot use %s: %s", file->path, cause.text) != 0;
+	free(file->path);
+	file->path = NULL;
+	return file->has_failed ? -1 : 0;
+}
+
+static const void *look_up(struct summary *summary, struct reading *reading)
+{
+	const void *entry;
+	size_t size;
+
+	reading->has_key =
+		reading->file->is_stored && cache_key_of(reading->file->path, &reading->key);
+	if (!reading->has_key)
+		return NULL;
+	select_shard(summary, reading->file);
+	entry = summary_cache_get(&summary->cache, &reading->key, &size);
+	return entry && summary_entry_is_valid(entry, size, summary->state.keys) ? entry : NULL;
+}
+
+/* After a failure, the rest go back on the queue, so that each failure is told. */
+static int finish_readings(struct summary *summary, struct reading *readings, size_t count,
+			   int result, struct error *error)
+{
+	for (struct reading *reading = readings; reading < readings + count; reading++) {
+		if (reading->has_key && !reading->result) {
+			select_shard(summary, reading->file);
+			summary_cache_put(&summary->cache, &reading->key, &reading->entry);
+		}
+		if (result) {
+			vec_push(&summary->queue, reading->file);
+		} else {
+			*error = reading->error;
+			result = finish_file(summary, reading->file,
+					     reading->result ? NULL : reading->entry.at, error);
+		}
+		vec_free(&reading->entry);
+	}
 	return result;
 }
 
-static int read_file(struct summary *summary, struct summary_file *file, byte_vec *bytes,
-		     struct error *error)
+/* Takes files of one hour from the cache until enough are missing to keep the threads busy. */
+static int read_batch(struct summary *summary, struct error *error)
 {
-	struct cache_key key;
-	bool has_key = file->is_stored && cache_key_of(file->path, &key);
-	const void *entry = NULL;
-	struct error cause;
-	size_t size = 0;
+	uint64_t hour = summary->queue.at[summary->queue.len - 1]->start_ns / SHARD_NS;
+	struct reading readings[READS_PER_THREAD * PARALLEL_MAX];
+	size_t count = 0, room = READS_PER_THREAD * parallel_width();
+	int result = 0;
 
-	if (has_key) {
-		select_shard(summary, file);
-		entry = summary_cache_get(&summary->cache, &key, &size);
+	while (summary->queue.len && count < room && !result) {
+		struct summary_file *file = summary->queue.at[summary->queue.len - 1];
+		const void *entry;
+
+		if (file->start_ns / SHARD_NS != hour)
+			break;
+		summary->queue.len--;
+		readings[count] = (struct reading){ .options = &summary->options, .file = file };
+		entry = look_up(summary, &readings[count]);
+		file->is_cached = entry;
+		if (entry)
+			result = finish_file(summary, file, entry, error);
+		else
+			count++;
 	}
-	file->is_cached = entry && summary_entry_is_valid(entry, size, summary->state.keys);
-	if (!file->is_cached) {
-		if (make_entry(summary, file->path, bytes, error))
-			return -1;
-		if (has_key)
-			summary_cache_put(&summary->cache, &key, bytes);
-		entry = bytes->at;
-	}
-	if (keep_entry(summary, file, entry, &cause))
-		return fail(error, "cannot use %s: %s", file->path, cause.text);
-	return 0;
+	parallel_for(count, make_entry, readings);
+	return finish_readings(summary, readings, count, result, error);
 }
 
 int summary_read(struct summary *summary, uint64_t budget_ns, struct error *error)
 {
 	uint64_t start = now_ns();
-	byte_vec bytes = { 0 };
 	int result = 0;
 
 	while (summary->queue.len && !result) {
-		struct summary_file *file = summary->queue.at[--summary->queue.len];
-		const struct input input = { .path = file->path, .may_vanish = file->is_stored };
-
-		bytes.len = 0;
-		if (read_file(summary, file, &bytes, error) && !input_vanished(&input))
-			result = -1;
-		file->has_failed = result != 0;
-		free(file->path);
-		file->path = NULL;
+		result = read_batch(summary, error);
 		if (now_ns() - start >= budget_ns)
 			break;
 	}
-	vec_free(&bytes);
 	summary->state.files_left = summary->queue.len;
 	if (!summary->queue.len)
 		summary_cache_close(&summary->cache);

@@ -15,6 +15,7 @@
 struct summary_options {
 	const char *sample_type;
 	text_list by; /* the labels that make a group; by default, the service */
+	const struct filter *filter;
 };
 
 struct summary_state {
@@ -63,6 +64,10 @@ const char *summary_key(const struct summary *summary, size_t key);
 /* The group's value of that label, or "" if it has none. It is as in the file, so not printable. */
 const char *summary_label(const struct summary *summary, uint32_t group, size_t key);
 
+/* Whether @sample, of any profile, has the group's labels. */
+bool summary_group_has(const struct summary *summary, uint32_t group, const Pprof__Profile *message,
+		       const Pprof__Sample *sample);
+
 /* For a gauge, each number is a level: the mean over the time that has a file, or the highest. */
 struct summary_series {
 	uint32_t group; /* except in a table's @rest and @all */
@@ -89,7 +94,10 @@ struct summary_table {
 struct summary_query {
 	struct time_range range; /* widened to whole seconds; an open end is that of the files */
 	size_t buckets; /* at most; there are fewer if that makes each a whole number of seconds */
-	size_t series; /* at most */
+	size_t series; /* at most, besides @pinned */
+	uint64_t step; /* the least seconds in a bucket, or 0 */
+	const uint32_t *pinned; /* groups that get a series however small they are */
+	size_t pinned_count;
 };
 
 /* The table has no buckets if the range is empty. */

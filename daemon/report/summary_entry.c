@@ -6,7 +6,6 @@
 
 #include "base/interner.h"
 #include "pprof/times.h"
-#include "pprof/value.h"
 
 #define LEVEL_MAX (LEVEL_REPEAT - 1)
 #define DAY_SECONDS 86400
@@ -40,7 +39,7 @@ struct builder {
 	time_span_list spans;
 };
 
-static const char *label_text(const Pprof__Profile *message, const Pprof__Sample *sample,
+const char *sample_label_text(const Pprof__Profile *message, const Pprof__Sample *sample,
 			      const char *key, char number[VALUE_TEXT_SIZE])
 {
 	for (size_t i = 0; i < sample->n_label; i++) {
@@ -63,7 +62,7 @@ static uint32_t group_of(struct builder *builder, const Pprof__Sample *sample)
 
 	builder->key.len = 0;
 	vec_for_each(key, &builder->options->by) {
-		const char *text = label_text(builder->message, sample, *key, number);
+		const char *text = sample_label_text(builder->message, sample, *key, number);
 
 		vec_append(&builder->key, text, strlen(text) + 1);
 	}
@@ -253,14 +252,17 @@ static void read_header(struct summary_entry *header, const Pprof__Profile *mess
 static int build(struct builder *builder, size_t column, struct error *error)
 {
 	const Pprof__Profile *message = builder->message;
+	struct filter_pass pass;
 
 	read_header(&builder->header, message, column);
+	filter_begin(&pass, builder->options->filter, message);
 	for (size_t i = 0; builder->header.end && i < message->n_sample; i++) {
 		const Pprof__Sample *sample = message->sample[i];
 
-		if (sample->value[column] > 0)
+		if (sample->value[column] > 0 && filter_keeps(&pass, sample))
 			add_sample(builder, sample, (double)sample->value[column]);
 	}
+	filter_end(&pass);
 	if (builder->header.end - builder->header.first > SECONDS_MAX ||
 	    builder->header.end_ns < builder->header.start_ns || builder->header.end_ns > INT64_MAX)
 		return fail(error, "its times span over %d days (leave it out)", DAYS_MAX);

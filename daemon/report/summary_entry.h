@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "pprof/value.h"
 #include "report/summary.h"
 
 /*
@@ -33,7 +34,11 @@ struct summary_entry {
 	struct summary_row rows[];
 };
 
-/* Appends the entry of @message to @out. It needs no locations. */
+/* Returns the value of the label @key, which is in @number if it is one; or "". */
+const char *sample_label_text(const Pprof__Profile *message, const Pprof__Sample *sample,
+			      const char *key, char number[VALUE_TEXT_SIZE]);
+
+/* Appends the entry of @message to @out. It needs no stacks, unless the filter does. */
 int summary_entry_make(byte_vec *out, const Pprof__Profile *message,
 		       const struct summary_options *options, struct error *error);
 

@@ -207,6 +207,22 @@ static void rank_groups(struct summary *summary, struct summary_table *table)
 	free(totals);
 }
 
+static void keep_series(struct summary_table *table, const struct summary_query *query)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < table->series.len; i++) {
+		bool is_kept = i < query->series;
+
+		for (size_t j = 0; j < query->pinned_count; j++)
+			is_kept |= query->pinned[j] == table->series.at[i].group;
+		if (is_kept)
+			table->series.at[kept++] = table->series.at[i];
+	}
+	table->rest_groups = table->series.len - kept;
+	table->series.len = kept;
+}
+
 static void add_seconds(const struct filling *filling, struct summary_series *series,
 			const struct summary_window *window, const double *values)
 {
@@ -282,12 +298,11 @@ void summary_table(struct summary *summary, struct summary_query query, struct s
 	if (!range.start || range.start >= range.end || !query.buckets)
 		return;
 	table->end = range.end;
-	table->step = (range.end - range.start - 1) / query.buckets + 1;
+	table->step = MAX((range.end - range.start - 1) / query.buckets + 1, query.step);
 	table->buckets = howmany(range.end - range.start, table->step);
 	table->covered = arena_alloc(&table->arena, table->buckets * sizeof(double));
 	rank_groups(summary, table);
-	table->rest_groups = table->series.len - MIN(table->series.len, query.series);
-	table->series.len -= table->rest_groups;
+	keep_series(table, &query);
 	filling.places = xreallocarray(NULL, summary->groups.len + 1, sizeof(uint32_t));
 	memset(filling.places, 0xff, summary->groups.len * sizeof(uint32_t));
 	for (uint32_t i = 0; i < table->series.len; i++) {

@@ -121,7 +121,8 @@ static void buckets_keep_totals_and_peaks_and_tell_gaps(void **state)
 	assert_about(table.coarse_share * 3200, 1200);
 
 	read_table((struct summary_query){
-		{ (START + 128) * NS_PER_SEC, (START + 131) * NS_PER_SEC }, 100, 2 });
+		.range = { (START + 128) * NS_PER_SEC, (START + 131) * NS_PER_SEC },
+		.buckets = 100 });
 	assert_int_equal(table.buckets, 3);
 	assert_about(table.all.values[0], 510);
 	assert_about(table.all.total, 530);

@@ -11,8 +11,12 @@ PACKAGES := libdw libelf liblzma libnl-genl-3.0 libprotobuf-c jansson zlib libpc
 # pyroprof loads these on first use (daemon/base/library.h). $2 serves if the library is not found.
 soname = $(or $(shell readelf -d "$$($(PKG_CONFIG) --variable=libdir $1 2>/dev/null)/$1.so" 2>/dev/null | \
 	sed -n 's/.*(SONAME).*\[\(.*\)\]/\1/p'),$2)
-LOADED_PACKAGES := libcurl
+LOADED_PACKAGES := libcurl ncursesw
 CURL_SONAME := $(call soname,libcurl,libcurl.so.4)
+
+# libncursesw.so is often a linker script. That names the soname first, as the library itself does.
+NCURSES_SONAME := $(or $(shell grep -aos 'libncursesw\.so\.[0-9][0-9]*' \
+	"$$($(CC) $(LDFLAGS) -print-file-name=libncursesw.so)" | head -n 1),libncursesw.so.6)
 
 # PULL=0 builds without the pull endpoint, and without libmicrohttpd.
 PULL ?= 1
@@ -39,15 +43,17 @@ FEATURES += -DWITH_ISAL
 endif
 
 # For the scripts that copy libraries into the bundle and the image.
-export LOADED_LIBRARIES = $(CURL_SONAME) $(MHD_SONAME)
+export LOADED_LIBRARIES = $(CURL_SONAME) $(MHD_SONAME) $(NCURSES_SONAME)
 
 # Debian keeps libiberty's headers in a directory of their own, and RHEL does not.
 DEMANGLE ?= -idirafter /usr/include/libiberty
 
 COMPILE_FLAGS = -std=gnu11 -Wall -Wextra $(WERROR) -D_GNU_SOURCE $(FEATURES) \
 	-DCURL_SONAME='"$(CURL_SONAME)"' -DMHD_SONAME='"$(MHD_SONAME)"' \
+	-DNCURSES_SONAME='"$(NCURSES_SONAME)"' \
 	-DPYROPROF_VERSION='"$(VERSION)"' -Idaemon -Iinclude -isystem $(BUILD)/gen $(DEMANGLE) \
-	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) $(LOADED_PACKAGES))) $(CPPFLAGS)
+	$(patsubst -I%,-isystem %,$(filter-out -D%_SOURCE -D_XOPEN_SOURCE=%, \
+		$(shell $(PKG_CONFIG) --cflags $(PACKAGES) $(LOADED_PACKAGES)))) $(CPPFLAGS)
 LIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -lunistring -lresolv -ldl -lm -pthread $(LDLIBS)
 
 SOURCES := $(filter-out $(LEFT_OUT),$(wildcard daemon/*/*.c daemon/*/*/*.c))

@@ -12,9 +12,9 @@ Packager:       @MAINTAINER@
 Source0:        %{name}-%{version}.tar.gz
 BuildRequires:  gcc make help2man pkgconfig binutils-devel elfutils-devel jansson-devel
 BuildRequires:  libcurl-devel libmicrohttpd-devel libnl3-devel libunistring-devel libyaml-devel
-BuildRequires:  pcre2-devel protobuf-c-compiler protobuf-c-devel xz-devel zlib-devel
-# pyroprof loads this on first use, so rpm does not see the need.
-Requires:       libmicrohttpd
+BuildRequires:  ncurses-devel pcre2-devel protobuf-c-compiler protobuf-c-devel xz-devel zlib-devel
+# pyroprof loads these on first use, so rpm does not see the need.
+Requires:       libmicrohttpd ncurses-libs
 # RHEL 7 has no libzstd.
 %if 0%{?rhel} == 7
 %global zstd 0

@@ -16,7 +16,7 @@ from guest import KERNEL_TROUBLE
 
 BARE = "kmod,procps,systemd-sysv,tiny-initramfs,udev"
 LIBRARIES = """libcurl4,libdw1,libjansson4,libmicrohttpd12,libnl-genl-3-200,libprotobuf-c1,\
-libunistring2,libyaml-0-2"""
+libncursesw6,libunistring2,libyaml-0-2"""
 NOT_UNPACKED = ["/lib/modules/*/kernel/*", "/usr/lib/modules/*/kernel/*", "/etc/kernel/*/tiny-*"]
 UNIT = """[Service]
 ExecStart=/bin/sh -c 'systemctl is-system-running --wait >/dev/null; \\

@@ -23,6 +23,7 @@ The kernel module's device.
 .BR pyroprof-report (1),
 .BR pyroprof-status (1),
 .BR pyroprof-symbolize (1),
+.BR pyroprof-top (1),
 .BR pyroprof-upload (1),
 .BR pyroprof-sidecar (1),
 and the manual in

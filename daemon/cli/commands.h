@@ -8,4 +8,5 @@ int record_main(int argc, char **argv);
 int report_main(int argc, char **argv);
 int status_main(int argc, char **argv);
 int symbolize_main(int argc, char **argv);
+int top_main(int argc, char **argv);
 int upload_main(int argc, char **argv);

@@ -15,6 +15,7 @@ static const struct command {
 } commands[] = {
 	{ "record", record_main, "profile a command, a process, a cgroup or the host" },
 	{ "daemon", daemon_main, "profile the host continuously, and ship the profiles" },
+	{ "top", top_main, "watch the busiest services and their hottest functions, live" },
 	{ "status", status_main, "show what the daemon is doing" },
 	{ "doctor", doctor_main, "check this host, and say how to fix each problem" },
 	{ "helper", helper_main, NULL },

@@ -17,6 +17,7 @@ def test_record_loads_no_http_library(native):
     maps = native.run(f"{native.recorder()} -- sh -c 'cat /proc/$PPID/maps'").out
     assert os.path.realpath(PYROPROF) in maps and "libelf" in maps
     assert "libcurl" not in maps and "libmicrohttpd" not in maps and "libgnutls" not in maps
+    assert "libncurses" not in maps and "libtinfo" not in maps
 
 
 @pytest.mark.parametrize("sampled", [False, True])

@@ -14,7 +14,6 @@
 #define MARK_TIME "covers "
 #define TIME_SEPARATOR " to "
 
-#define STATS_PREFIX "pyroprof " /* begins one comment in each recording and interval */
 #define KERNEL_SERVICE "kernel"
 #define TIMER_SLACK_NS (2 * NS_PER_MS)
 #define RUNS_MAX UINT32_MAX
@@ -69,7 +68,7 @@ static uint64_t infer_runs(const Pprof__Profile *message)
 	if (duration >= NS_PER_SEC && duration % NS_PER_SEC < TIMER_SLACK_NS)
 		return 0;
 	for (size_t i = 0; i < message->n_comment; i++)
-		runs += starts_with(message->string_table[message->comment[i]], STATS_PREFIX);
+		runs += starts_with(message->string_table[message->comment[i]], COVERAGE_STATS);
 	return runs;
 }
 
@@ -115,7 +114,7 @@ void coverage_add(struct coverage *sum, const struct coverage *more)
 	sum->assumed |= more->assumed;
 }
 
-static int format_moment(char *text, size_t size, uint64_t ns)
+int coverage_format_moment(char *text, size_t size, uint64_t ns)
 {
 	uint64_t ms = (ns + NS_PER_MS / 2) / NS_PER_MS;
 	time_t seconds = (time_t)(ms / 1000);
@@ -127,10 +126,10 @@ static int format_moment(char *text, size_t size, uint64_t ns)
 
 const char *coverage_format(const struct coverage *coverage, char text[COVERAGE_TEXT_SIZE])
 {
-	size_t used = format_moment(text, COVERAGE_TEXT_SIZE, coverage->start_ns);
+	size_t used = coverage_format_moment(text, COVERAGE_TEXT_SIZE, coverage->start_ns);
 
 	used += snprintf(text + used, COVERAGE_TEXT_SIZE - used, TIME_SEPARATOR);
-	format_moment(text + used, COVERAGE_TEXT_SIZE - used, coverage->end_ns);
+	coverage_format_moment(text + used, COVERAGE_TEXT_SIZE - used, coverage->end_ns);
 	return text;
 }
 

@@ -13,6 +13,8 @@
 #define COVERAGE_BASE "base covers "
 #define COVERAGE_COMPARED "compared "
 
+#define COVERAGE_STATS "pyroprof " /* begins one comment in each recording and interval */
+
 struct coverage {
 	uint64_t start_ns, end_ns; /* by the wall clock; 0 if unknown */
 	uint64_t runs; /* of a command to its end; 0 for a window of time */
@@ -33,6 +35,9 @@ bool coverage_is_mark(const char *comment);
 
 /* Whether any sample's service differs from its process's name, so that views should show it. */
 bool coverage_has_services(const Pprof__Profile *message);
+
+/* Writes a time such as "2026-03-01T14:30:00.000Z", and returns its length. */
+int coverage_format_moment(char *text, size_t size, uint64_t ns);
 
 /* Returns @text, which then reads like "2026-03-01T14:30:00.000Z to 2026-03-01T14:30:15.000Z". */
 const char *coverage_format(const struct coverage *coverage, char text[COVERAGE_TEXT_SIZE]);

@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "report/difference.h"
 
+#include <math.h>
 #include <stdio.h>
 
 #include "pprof/import.h"
 #include "pprof/value.h"
+#include "report/noise.h"
+#include "report/roles.h"
 
 #define SCALED_MAX 4e18
 
@@ -12,6 +15,8 @@ const char *const normalize_names[] = { "auto", "none", "time", "total", NULL };
 
 /* Releases may differ in name, so if each side has one value of these labels, the two match. */
 static const char *const matched_labels[] = { PROFILE_LABEL_PROCESS, PROFILE_LABEL_SERVICE };
+
+typedef VEC(uint64_t) id_list;
 
 struct comparison {
 	const struct merge *after, *base;
@@ -41,27 +46,46 @@ static const char *only_value(const Pprof__Profile *message, const char *key)
 	return name ? message->string_table[name] : NULL;
 }
 
-/* Keeps only function names, since paths, addresses, lines and inlining change between releases. */
-static void push_names(struct import *import, const Pprof__Location *location)
+/*
+ * Keeps only the function's name, since paths, addresses, lines and inlining change between
+ * releases. The mapping says only whose code it is, which tables need to know.
+ */
+static uint64_t add_name(struct import *import, const Pprof__Location *location, size_t index,
+			 bool with_line)
 {
 	const Pprof__Profile *from = import->from;
+	const Pprof__Function *function = from->function[location->line[index]->function_id - 1];
+	const char *source = from->string_table[function->filename];
+	struct profile_line line = { .name = from->string_table[function->name] };
 	struct profile_mapping mapping = { .limit = 1 };
-	uint64_t id = 0;
+	uint64_t id = location->mapping_id;
 
-	if (location->mapping_id) {
-		const char *file =
-			from->string_table[from->mapping[location->mapping_id - 1]->filename];
+	if (id) {
+		const char *file = from->string_table[from->mapping[id - 1]->filename];
 
-		mapping.file = starts_with(file, PROFILE_KERNEL_FILE) ? PROFILE_KERNEL_FILE : NULL;
+		mapping.file = role_file(role_of(line.name, file, source));
 		id = profile_add_mapping(import->to, &mapping);
 	}
-	for (size_t i = 0; i < location->n_line; i++) {
-		const Pprof__Function *function =
-			from->function[location->line[i]->function_id - 1];
-		struct profile_line line = { .name = from->string_table[function->name] };
-
-		vec_push(&import->stack, profile_add_location(import->to, id, 0, &line, 1));
+	if (with_line) {
+		line.file = basename(source);
+		line.line = location->line[index]->line;
 	}
+	return profile_add_location(import->to, id, 0, &line, 1);
+}
+
+/* import.location_ids has, counted from 1, where each location's frames begin in @names. */
+static void push_names(struct import *import, const Pprof__Location *location, id_list *names,
+		       bool with_lines)
+{
+	uint64_t *first = &import->location_ids[location->id];
+
+	if (!*first) {
+		*first = names->len + 1;
+		for (size_t i = 0; i < location->n_line; i++)
+			vec_push(names, add_name(import, location, i, with_lines));
+	}
+	if (names->len)
+		vec_append(&import->stack, names->at + *first - 1, location->n_line);
 }
 
 static void rename_labels(struct import *import, const struct comparison *comparison)
@@ -81,13 +105,15 @@ static void add_side(struct import *import, const struct comparison *comparison,
 	const Pprof__Profile *from = import->from;
 	long double *carried = xzalloc(from->n_sample_type * sizeof(*carried));
 	int64_t *values = xzalloc(from->n_sample_type * sizeof(*values));
+	id_list names = { 0 };
 
 	for (size_t i = 0; i < from->n_sample; i++) {
 		const Pprof__Sample *sample = from->sample[i];
 
 		import->stack.len = 0;
 		for (size_t j = 0; j < sample->n_location_id; j++)
-			push_names(import, from->location[sample->location_id[j] - 1]);
+			push_names(import, from->location[sample->location_id[j] - 1], &names,
+				   comparison->after->with_lines);
 		import_labels(import, sample);
 		import_set_label(import, PROFILE_LABEL_BASE, is_base ? "true" : NULL);
 		if (is_base)
@@ -103,6 +129,7 @@ static void add_side(struct import *import, const struct comparison *comparison,
 	}
 	free(carried);
 	free(values);
+	vec_free(&names);
 	import_uninit(import);
 }
 
@@ -143,8 +170,8 @@ static long double scale_of(const struct comparison *comparison, size_t column)
 	const Pprof__Profile *new = comparison->new, *old = comparison->old;
 
 	if (comparison->normalize == NORMALIZE_TOTAL) {
-		long double new_total = column_total(new, column);
-		long double old_total = column_total(old, column);
+		long double new_total = comparison->after->unfocused.at[column];
+		long double old_total = comparison->base->unfocused.at[column];
 
 		return new_total > 0 && old_total > 0 ? new_total / old_total : 1;
 	}
@@ -222,13 +249,69 @@ static void explain(struct profile *result, const struct comparison *comparison)
 			     normalize_names[comparison->normalize]);
 }
 
+/* A run's total, in the terms in which the sides are compared. */
+static double run_value(const struct comparison *comparison, const struct merge_run *run)
+{
+	if (comparison->normalize == NORMALIZE_TIME)
+		return run->duration_ns > 0 ? run->total / run->duration_ns : 0;
+	if (comparison->normalize == NORMALIZE_TOTAL)
+		return run->unfocused > 0 ? run->total / run->unfocused : 0;
+	return run->total;
+}
+
+/* The sum of the squares of the runs' deviations, each as a fraction of their mean. */
+static double squared_deviations(const struct comparison *comparison, const struct merge *side)
+{
+	double mean = 0, sum = 0;
+
+	vec_for_each(run, &side->runs)
+		mean += run_value(comparison, run) / (double)side->runs.len;
+	vec_for_each(run, &side->runs)
+		sum += mean > 0 ? pow(run_value(comparison, run) / mean - 1, 2) : 0;
+	return sum;
+}
+
+/* The sides' spreads are pooled, since the question is whether they are the same program. */
+static void measure_spread(struct noise *noise, const struct comparison *comparison)
+{
+	const struct merge *after = comparison->after, *base = comparison->base;
+
+	if (after->runs.len != after->files || base->runs.len != base->files ||
+	    after->files + base->files <= SIDES)
+		return;
+	noise->runs[NEW] = after->files;
+	noise->runs[BASE] = base->files;
+	noise->spread = sqrt(
+		(squared_deviations(comparison, after) + squared_deviations(comparison, base)) /
+		(double)(after->files + base->files - SIDES));
+}
+
+static void mark_noise(struct profile *result, const struct comparison *comparison)
+{
+	struct error ignored;
+	int shown = value_find_type(comparison->new, comparison->after->sample_type, &ignored);
+	struct noise sampling = { .scale = 0 };
+
+	sampling.weights[NEW] = noise_weight(comparison->new);
+	sampling.weights[BASE] = noise_weight(comparison->old);
+	for (size_t i = 0; i < comparison->new->n_sample_type; i++) {
+		struct noise noise = sampling;
+
+		noise.scale = (double)comparison->scales[i];
+		if ((int)i == shown)
+			measure_spread(&noise, comparison);
+		noise_mark(result, i, &noise);
+	}
+}
+
 /* Copies a side's comments, which hold its caveats, except those about an earlier comparison. */
 static void copy_comments(struct profile *result, const Pprof__Profile *from, bool is_base)
 {
 	for (size_t i = 0; i < from->n_comment; i++) {
 		const char *comment = from->string_table[from->comment[i]];
 
-		if (starts_with(comment, COVERAGE_BASE) || starts_with(comment, COVERAGE_COMPARED))
+		if (starts_with(comment, COVERAGE_BASE) ||
+		    starts_with(comment, COVERAGE_COMPARED) || noise_is_mark(comment))
 			continue;
 		if (!is_base)
 			profile_add_comment(result, comment);
@@ -267,6 +350,7 @@ static struct profile *subtract(struct comparison *comparison)
 	import_init(&import, result, comparison->old);
 	add_side(&import, comparison, true);
 	explain(result, comparison);
+	mark_noise(result, comparison);
 	copy_comments(result, comparison->new, false);
 	copy_comments(result, comparison->old, true);
 	return result;

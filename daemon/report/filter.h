@@ -38,6 +38,11 @@ int filter_add_label(struct filter *filter, const char *text, struct error *erro
 int filter_add_focus(struct filter *filter, const char *regex, struct error *error);
 int filter_add_ignore(struct filter *filter, const char *regex, struct error *error);
 
+static inline bool filter_has_functions(const struct filter *filter)
+{
+	return filter->focus.len || filter->ignore.len;
+}
+
 void filter_free(struct filter *filter);
 
 /* A filter at work on one message. It matches each text once. */

@@ -8,6 +8,7 @@
 #include "pprof/times.h"
 #include "pprof/value.h"
 #include "report/folded_read.h"
+#include "report/noise.h"
 
 static bool same_type(const Pprof__Profile *a, const Pprof__ValueType *in_a,
 		      const Pprof__Profile *b, const Pprof__ValueType *in_b)
@@ -69,10 +70,11 @@ static double selected_fraction(const struct selection *selection, const time_sp
 
 	for (size_t i = 0; i < selection->parts.count; i++) {
 		struct time_range part = selection->parts.at[i];
+		uint64_t since = part.since == selection->start_ns ? 0 : part.since;
+		uint64_t until = part.until == end_ns ? UINT64_MAX : part.until;
 
-		fraction += spans_fraction(
-			spans, part.since == selection->start_ns ? 0 : MIN(part.since, INT64_MAX),
-			part.until == end_ns ? INT64_MAX : MIN(part.until, INT64_MAX));
+		fraction += spans_fraction(spans, (int64_t)MIN(since, INT64_MAX),
+					   (int64_t)MIN(until, INT64_MAX));
 	}
 	return MIN(fraction, 1);
 }
@@ -107,10 +109,12 @@ static const int64_t *clip(struct clipping *clipping, const struct selection *se
 	return has_value ? clipping->values : NULL;
 }
 
-static void merge_samples(struct merge *merge, struct import *import,
-			  const struct selection *selection)
+/* Returns the file's totals in @column. */
+static struct merge_run merge_samples(struct merge *merge, struct import *import,
+				      const struct selection *selection, int column)
 {
 	const Pprof__Profile *from = import->from;
+	struct merge_run run = { .duration_ns = (double)from->duration_nanos };
 	struct clipping clipping = {
 		.values = xzalloc(from->n_sample_type * sizeof(*clipping.values)),
 		.carried = xzalloc(from->n_sample_type * sizeof(*clipping.carried)),
@@ -120,15 +124,20 @@ static void merge_samples(struct merge *merge, struct import *import,
 	filter_begin(&pass, merge->filter, from);
 	for (size_t i = 0; i < from->n_sample; i++) {
 		const Pprof__Sample *sample = from->sample[i];
-		const int64_t *values;
+		bool has_labels = filter_keeps_labels(&pass, sample);
+		bool is_kept = has_labels && filter_keeps_stack(&pass, sample);
+		const int64_t *values =
+			has_labels ? clip(&clipping, selection, from, sample) : NULL;
 
-		if (!filter_keeps(&pass, sample)) {
-			merge->filtered_out++;
-			continue;
-		}
-		values = clip(&clipping, selection, from, sample);
+		merge->filtered_out += !is_kept;
 		if (!values)
 			continue;
+		for (size_t j = 0; j < from->n_sample_type; j++)
+			merge->unfocused.at[j] += (long double)MAX(values[j], 0);
+		run.unfocused += (double)MAX(values[column], 0);
+		if (!is_kept)
+			continue;
+		run.total += (double)MAX(values[column], 0);
 		import_labels(import, sample);
 		import_stack(import, sample);
 		import_add(import, values);
@@ -137,6 +146,29 @@ static void merge_samples(struct merge *merge, struct import *import,
 	vec_free(&clipping.spans);
 	free(clipping.values);
 	free(clipping.carried);
+	return run;
+}
+
+/* Keeps what a comparison needs to tell its noise. */
+static void merge_noise(struct merge *merge, const Pprof__Profile *from, struct merge_run run,
+			bool is_one_run)
+{
+	double weight = run.total > 0 ? noise_weight(from) : 0;
+
+	if (weight > 0) {
+		merge->weighted += weight * run.total;
+		merge->weights_total += run.total;
+	}
+	if (is_one_run)
+		vec_push(&merge->runs, run);
+}
+
+/* A sample type that the files lack is reported later, when it is to be shown. */
+static int shown_column(const struct merge *merge, const Pprof__Profile *from)
+{
+	struct error ignored;
+
+	return MAX(value_find_type(from, merge->sample_type, &ignored), 0);
 }
 
 static bool sums_fit(struct merge *merge, const Pprof__Profile *from)
@@ -175,13 +207,14 @@ static void merge_comments(struct merge *merge, const Pprof__Profile *from)
 	for (size_t i = 0; i < from->n_comment; i++) {
 		const char *comment = from->string_table[from->comment[i]];
 
-		if (!coverage_is_mark(comment))
+		if (!coverage_is_mark(comment) && !noise_is_weight(comment))
 			profile_add_comment(merge->profile, comment);
 	}
 }
 
-static void merge_coverage(struct merge *merge, const struct merge_input *input,
-			   const Pprof__Profile *from, const struct selection *selection)
+/* Returns the number of whole runs in @selection. */
+static uint64_t merge_coverage(struct merge *merge, const struct merge_input *input,
+			       const Pprof__Profile *from, const struct selection *selection)
 {
 	const struct time_parts *parts = &selection->parts;
 	struct coverage coverage = coverage_of(from);
@@ -198,6 +231,7 @@ static void merge_coverage(struct merge *merge, const struct merge_input *input,
 		coverage_add(&merge->coverage, &coverage);
 	else
 		merge->coverage = coverage;
+	return coverage.runs;
 }
 
 static int merge_message(struct merge *merge, const struct merge_input *input,
@@ -207,7 +241,9 @@ static int merge_message(struct merge *merge, const struct merge_input *input,
 	const Pprof__Profile *sum = profile_tables(merge->profile);
 	const char *path = input->path;
 	struct import import;
+	struct merge_run run;
 	struct error cause;
+	uint64_t runs;
 
 	if (merge->files && merge_check_types(sum, from, &cause))
 		return fail(error, "cannot merge %s: %s (report each kind by itself)", path,
@@ -215,13 +251,15 @@ static int merge_message(struct merge *merge, const struct merge_input *input,
 	if (!sums_fit(merge, from))
 		return fail(error, "cannot merge %s: the values overflow 64 bits (%s)", path,
 			    "leave it out, or give fewer files");
-	merge_coverage(merge, input, from, selection);
+	runs = merge_coverage(merge, input, from, selection);
 	import_init(&import, merge->profile, from);
 	if (merge->files++) {
 		merge_period(merge, from);
 	} else {
 		import_header(&import);
 		profile_set_time(merge->profile, 0, 0);
+		while (merge->unfocused.len < from->n_sample_type)
+			vec_push(&merge->unfocused, 0);
 	}
 	merge_add_time(merge, (int64_t)time_parts_length(&selection->parts));
 	if (merge->with_comments)
@@ -229,7 +267,8 @@ static int merge_message(struct merge *merge, const struct merge_input *input,
 	else
 		keep_notes(merge, from);
 	import_mappings(&import);
-	merge_samples(merge, &import, selection);
+	run = merge_samples(merge, &import, selection, shown_column(merge, from));
+	merge_noise(merge, from, run, runs == 1);
 	import_uninit(&import);
 	return 0;
 }
@@ -257,10 +296,7 @@ static const Pprof__Profile *read_file(const char *path, struct arena *arena,
 /* A gauge has no times: it is the value at the end of its file. */
 static bool can_split(const struct merge *merge, const Pprof__Profile *from)
 {
-	struct error ignored;
-	int column = value_find_type(from, merge->sample_type, &ignored);
-
-	if (!from->duration_nanos || column < 0 || profile_is_gauge(from, column))
+	if (!from->duration_nanos || profile_is_gauge(from, shown_column(merge, from)))
 		return false;
 	for (size_t i = 0; i < from->n_sample; i++) {
 		for (size_t j = 0; j < from->sample[i]->n_label; j++) {
@@ -306,9 +342,14 @@ int merge_file(struct merge *merge, const struct merge_input *input, struct erro
 {
 	struct arena arena = { 0 };
 	struct profile *folded = NULL;
-	const Pprof__Profile *from = read_file(input->path, &arena, &folded, error);
-	int result = from ? merge_selected(merge, input, from, error) : -1;
+	const Pprof__Profile *from;
+	int result;
 
+	if (merge->without_stacks && input->is_interval)
+		from = pprof_read_labels(input->path, &arena, error);
+	else
+		from = read_file(input->path, &arena, &folded, error);
+	result = from ? merge_selected(merge, input, from, error) : -1;
 	profile_free(folded);
 	arena_free(&arena);
 	return result;
@@ -325,6 +366,7 @@ static void average_gauges(struct merge *merge)
 
 		if (!profile_is_gauge(sum, column))
 			continue;
+		merge->unfocused.at[column] /= (long double)files;
 		for (size_t i = 0; i < sum->n_sample; i++) {
 			carried += sum->sample[i]->value[column];
 			sum->sample[i]->value[column] = carried / files;
@@ -341,4 +383,14 @@ void merge_finish(struct merge *merge)
 	profile_set_time(merge->profile, (int64_t)merge->coverage.start_ns,
 			 profile_tables(merge->profile)->duration_nanos);
 	coverage_mark(merge->profile, &merge->coverage);
+	if (merge->weights_total > 0)
+		noise_mark_weight(merge->profile, merge->weighted / merge->weights_total);
+}
+
+void merge_free(struct merge *merge)
+{
+	profile_free(merge->profile);
+	vec_free(&merge->notes);
+	vec_free(&merge->unfocused);
+	vec_free(&merge->runs);
 }

@@ -13,12 +13,19 @@ struct merge_input {
 	const struct other_side *shared_with; /* NULL unless that side has the file too */
 };
 
+/* What one run of a command cost, in the sample type that will be shown. */
+struct merge_run {
+	double total, unfocused, duration_ns;
+};
+
 /* The caller sets the first group of fields, zeroes the rest, and owns @profile. */
 struct merge {
 	struct profile *profile;
 	const struct filter *filter; /* or NULL */
 	struct time_range range; /* to the second in a file that has times; others are not split */
 	const char *sample_type; /* that will be shown, or NULL; a gauge's files are not split */
+	bool with_lines; /* a difference from this merge matches frames by their lines too */
+	bool without_stacks; /* they are not needed, and may be left empty */
 	bool with_comments; /* if not, only the notes of the last file that has any are kept */
 	VEC(char) notes; /* those, each with its NUL */
 
@@ -27,6 +34,9 @@ struct merge {
 	size_t left_to_other; /* files in @range that went to the other side of a comparison */
 	struct coverage left_to_other_time;
 	size_t filtered_out; /* samples */
+	VEC(long double) unfocused; /* by column, the total of the samples that pass the labels */
+	VEC(struct merge_run) runs; /* one for each file that is one whole run */
+	double weighted, weights_total; /* their ratio is the mean of the files' noise_weight() */
 	bool periods_differ; /* @profile then has the shortest */
 	uint64_t magnitude; /* bounds every sum of values, so that none can overflow */
 };
@@ -41,3 +51,6 @@ int merge_check_types(const Pprof__Profile *to, const Pprof__Profile *from, stru
 
 /* Call it after the last file. Turns gauges' sums into means, and records the coverage. */
 void merge_finish(struct merge *merge);
+
+/* Frees what the merge holds, with @profile. */
+void merge_free(struct merge *merge);

@@ -42,7 +42,7 @@ static const char *const system_files[] = {
 	"libm-[0-9]*", "libmvec[.-]*", "libdl[.-]*", "librt[.-]*", "libresolv[.-]*", "libnss_*",
 	"libgcc_s[.-]*", "libstdc++.so*", "libc++.so*", "libc++abi.so*", "libatomic.so*", "libgomp[.-]*",
 	"libuv.so*", "libjemalloc*", "libtcmalloc*", "libmimalloc*", "libtbbmalloc*", "libefence*",
-	"libdmalloc*", "libduma*", "\\[vdso]", "\\[vsyscall]", "\\[uprobes]", "\\[system]", NULL
+	"libdmalloc*", "libduma*", "\\[vdso]", "\\[vsyscall]", "\\[uprobes]", NULL
 };
 
 /* These also find the C library in a program that is linked statically. */
@@ -61,7 +61,7 @@ static const char *const interpreter_files[] = {
 	"python", "python[23]*", "platform-python*", "libpython[23]*", "ruby", "ruby[0-9]*", "libruby*",
 	"java", "libjvm.so", "libjli.so", "libjava.so", "libnio.so", "libnet.so", "libzip.so",
 	"libjimage.so", "node", "nodejs", "libnode.so*", "dotnet", "libcoreclr.so", "libclrjit.so",
-	"libhostfxr.so", "libhostpolicy.so", "libSystem.*", "\\[interpreter]", NULL
+	"libhostfxr.so", "libhostpolicy.so", "libSystem.*", NULL
 };
 
 static const char *const interpreter_names[] = {
@@ -140,19 +140,20 @@ enum frame_role role_of(const char *name, const char *file, const char *source)
 	/* A frame that could not be read may be the application's, so its caller is not blamed. */
 	if (!strcmp(name, PROFILE_FRAME_UNKNOWN))
 		return ROLE_SCRIPT;
+	if (role_of_file(file))
+		return role_of_file(file);
 	if (role_is_language(file))
 		return script_role(name, file, source);
 	if (!*file && *name == '[' && ends_with(name, "]") && strcmp(name, "[anonymous]") != 0)
 		return ROLE_MARKER;
-	if (is_in(primitive_names, name) || !strcmp(file, role_file(ROLE_PRIMITIVE)))
+	if (is_in(primitive_names, name))
 		return ROLE_PRIMITIVE;
 	if (is_in(system_files, basename(file)) || is_in(system_names, name))
 		return ROLE_SYSTEM;
 	if (is_in(interpreter_files, basename(file)) || is_in(interpreter_names, name) ||
 	    strstr(file, "/lib-dynload/"))
 		return ROLE_INTERPRETER;
-	if ((is_in(library_names, name) && !is_in(clone_names, name)) ||
-	    !strcmp(file, role_file(ROLE_LIBRARY)))
+	if (is_in(library_names, name) && !is_in(clone_names, name))
 		return ROLE_LIBRARY;
 	return ROLE_NATIVE;
 }
@@ -170,4 +171,13 @@ const char *role_file(enum frame_role role)
 	};
 
 	return files[role];
+}
+
+enum frame_role role_of_file(const char *file)
+{
+	for (enum frame_role role = ROLE_PRIMITIVE; *file == '[' && role <= ROLE_SCRIPT; role++) {
+		if (role_file(role) && !strcmp(file, role_file(role)))
+			return role;
+	}
+	return ROLE_UNSET;
 }

@@ -24,5 +24,8 @@ enum frame_role role_of(const char *name, const char *file, const char *source);
 /* A mapping's name that gives its functions @role, for a profile that keeps no paths; or NULL. */
 const char *role_file(enum frame_role role);
 
+/* The reverse of that, for code that is not the kernel's. Returns ROLE_UNSET for a real file. */
+enum frame_role role_of_file(const char *file);
+
 /* Whether @file stands for a language, as "[python]" does, so that only sources tell code apart. */
 bool role_is_language(const char *file);

@@ -98,13 +98,27 @@ static int explain_empty(const struct side *side, enum profile_type type, struct
 		    side->paths.at[0], side->paths.len > 1 ? " or the rest" : "", flag, flag);
 }
 
+static void explain_filter(const struct filter *filter)
+{
+	if (filter_has_functions(filter))
+		log_warning(
+			"no stack passes the filters (list the functions with --leaf --top 1000)");
+	else
+		log_warning("no sample has those labels (list them with --labels)");
+	vec_for_each(label, &filter->labels) {
+		if (!label->pattern && *label->value == '~')
+			log_info(
+				"the value %s is plain text (for a regex, leave out the =, as in %s%s)",
+				label->value, label->key, label->value);
+	}
+}
+
 static void explain_sum(const struct merge *merge)
 {
 	const Pprof__Profile *sum = profile_message(merge->profile);
 
 	if (merge->filtered_out && !sum->n_sample)
-		log_warning(
-			"no sample has those labels (list them with: go tool pprof -tags FILE)");
+		explain_filter(merge->filter);
 	if (merge->periods_differ)
 		log_info("the files' periods differ; the result has the shortest, %" PRId64 " %s",
 			 sum->period, sum->string_table[sum->period_type->unit]);
@@ -136,8 +150,7 @@ int side_sum(struct side *side, const struct side *other, enum profile_type type
 
 void side_free(struct side *side)
 {
-	profile_free(side->merge.profile);
-	vec_free(&side->merge.notes);
+	merge_free(&side->merge);
 	table_free(&side->file_ids);
 	inputs_free(&side->inputs);
 	vec_free(&side->paths);

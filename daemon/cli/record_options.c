@@ -51,6 +51,8 @@ static const struct option_row options[] = {
 	  "short, and totals stay true",
 	  .take = take_memory_limit },
 	{ "top", 0, "N", "rows in the table (default: 20)", SETS(view.top, COUNT) },
+	{ "leaf", 0, NULL, "in the table, name the last frame of each stack, and not the nearest "
+	  "one of the application", SETS(view.leaf, FLAG) },
 	{ "threads", 0, NULL, "show each thread under its process", SETS(view.threads, FLAG) },
 	{ 0 },
 };

@@ -5,8 +5,12 @@
 #include "cli/commands.h"
 #include "cli/settings.h"
 #include "report/difference.h"
-#include "report/output.h"
+#include "report/gate.h"
 #include "report/side.h"
+#include "report/top.h"
+
+#define EXIT_REGRESSION 3
+#define PERCENT_MAX 1e6
 
 struct report_command {
 	struct config_source source;
@@ -17,11 +21,61 @@ struct report_command {
 	struct filter filter;
 	struct side main, base;
 	uint64_t normalize;
+	struct gate gate; /* in use if view.gate points to it */
+	struct arena arena;
 };
 
-static int add_filter(const struct option_use *use, struct error *error)
+static int take_label(const struct option_use *use, struct error *error)
 {
-	return filter_add_label(&((struct report_command *)use->object)->filter, use->value, error);
+	struct report_command *report = use->object;
+
+	return filter_add_label(&report->filter, use->value, error);
+}
+
+static int take_focus(const struct option_use *use, struct error *error)
+{
+	struct report_command *report = use->object;
+
+	return filter_add_focus(&report->filter, use->value, error);
+}
+
+static int take_ignore(const struct option_use *use, struct error *error)
+{
+	struct report_command *report = use->object;
+
+	return filter_add_ignore(&report->filter, use->value, error);
+}
+
+static int take_by(const struct option_use *use, struct error *error)
+{
+	struct report_command *report = use->object;
+
+	for (char *rest = arena_text(&report->arena, use->value); rest;) {
+		const char *key = strsep(&rest, ",");
+
+		if (!*key)
+			return fail(
+				error,
+				"--by takes names of labels, such as service_name,pid, not '%s'",
+				use->value);
+		vec_push(&report->view.by, key);
+	}
+	return 0;
+}
+
+static int take_limit(const struct option_use *use, struct error *error)
+{
+	struct report_command *report = use->object;
+	char *end;
+	double percent = strtod(use->value, &end);
+
+	if (end == use->value || end != use->value + strspn(use->value, DIGITS ".") ||
+	    (*end && strcmp(end, "%") != 0) || percent > PERCENT_MAX)
+		return fail(error, "--fail-above takes a percentage, such as 10%%, not '%s'",
+			    use->value);
+	report->gate.limit = percent / 100;
+	report->view.gate = &report->gate;
+	return 0;
 }
 
 /* clang-format off */
@@ -32,11 +86,23 @@ static const struct option_row options[] = {
 	{ "type", 't', "TYPE", "which of a daemon's profiles to read: cpu (default), block, mutex, "
 	  "runqueue, faults, heap or goroutine",
 	  SETS_TYPE(type), .suggest = suggest_all_types },
-	{ "since", 0, "WHEN", "only profiles from then on: 10m (ago), 14:30, yesterday, 2026-03-01 "
-	  "or 2026-03-01T14:30:00Z", SETS(main.range.since, MOMENT) },
-	{ "until", 0, "WHEN", "only profiles up to then", SETS(main.range.until, MOMENT) },
-	{ "label", 0, "K=V", "keep only the samples with this label; repeat it to allow more values "
-	  "of one key, or to require more keys", .take = add_filter },
+	{ "since", 0, "WHEN", "only samples from then on: 10m (ago), 14:30, 14:30:07, yesterday, "
+	  "2026-03-01 or 2026-03-01T14:30:00Z", SETS(main.range.since, MOMENT) },
+	{ "until", 0, "WHEN", "only samples up to then", SETS(main.range.until, MOMENT) },
+	{ "label", 0, "K=V", "keep only the samples with this label, or give K!=V, K~REGEX or "
+	  "K!~REGEX; repeat it to allow more values of one key, or to require more keys",
+	  .take = take_label },
+	{ "focus", 0, "REGEX", "keep only the stacks with a function that matches",
+	  .take = take_focus },
+	{ "ignore", 0, "REGEX", "leave out the stacks with a function that matches",
+	  .take = take_ignore },
+	{ "by", 0, "LABEL,...", "group by these labels, such as service_name,pid,thread_name",
+	  .take = take_by, .suggestions = "service_name comm pid thread_name cause container pod" },
+	{ "labels", 0, NULL, "list the labels, with each value's total", SETS(view.labels, FLAG) },
+	{ "lines", 0, NULL, "give each source line a row", SETS(view.lines, FLAG) },
+	{ "leaf", 0, NULL, "name the last frame of each stack, and not the nearest one of the "
+	  "application", SETS(view.leaf, FLAG) },
+	{ "json", 0, NULL, "print the table as JSON", SETS(view.json, FLAG) },
 	{ "base", 0, "FILE|DIR", "show the change from these profiles; may be repeated",
 	  SETS(base.paths, TEXTS) },
 	{ "base-since", 0, "WHEN", "the start of the base's time; with no --base, in the same files",
@@ -45,6 +111,8 @@ static const struct option_row options[] = {
 	{ "normalize", 0, "HOW", "how the base is scaled: none (as measured), time (as rates), total "
 	  "(as shares), or auto (default), which is none for commands recorded to their end and "
 	  "time for anything else", SETS(normalize, CHOICE), .choices = normalize_names },
+	{ "fail-above", 0, "PERCENT", "exit with 3 if the total exceeds the base's by more than "
+	  "this, and by more than the noise", .take = take_limit },
 	{ "threads", 0, NULL, "show each thread under its process", SETS(view.threads, FLAG) },
 	{ "sample-type", 0, "T", "the value to show, such as cpu or samples",
 	  SETS(view.sample_type, TEXT) },
@@ -76,6 +144,25 @@ static bool has_base(const struct report_command *report)
 	return report->base.paths.len || report->base.range.since || report->base.range.until;
 }
 
+/* Returns why the options do not go together, or NULL. */
+static const char *find_conflict(const struct report_command *report)
+{
+	const struct view_options *view = &report->view;
+
+	if (report->output && (view->json || view->labels || view->lines || view->leaf))
+		return "--json, --labels, --lines and --leaf are for tables, so leave out -o";
+	if (view->by.len && output_is_pprof(report->output))
+		return "a pprof file keeps every label, so leave out --by";
+	if (view->labels + view->lines + !!view->by.len > 1)
+		return "--by, --labels and --lines are different tables, so give only one";
+	if (view->gate && !has_base(report))
+		return "--fail-above compares with a base, so give --base, --base-since or --base-until";
+	if (view->gate && report->normalize == NORMALIZE_TOTAL &&
+	    !filter_has_functions(&report->filter))
+		return "--normalize total makes the totals equal, so --fail-above needs --focus or --ignore";
+	return NULL;
+}
+
 static int parse(struct report_command *report, int argc, char **argv)
 {
 	int status = options_parse(&usage, report, argc, argv);
@@ -94,6 +181,8 @@ static int parse(struct report_command *report, int argc, char **argv)
 			"--normalize scales a base, so give --base, --base-since or --base-until");
 	if (output_check_name(report->output, &error))
 		return usage_error(&usage, "%s", error.text);
+	if (find_conflict(report))
+		return usage_error(&usage, "%s", find_conflict(report));
 	return PROCEED;
 }
 
@@ -127,6 +216,9 @@ static int sum_up(struct report_command *report, struct error *error)
 	for (size_t i = 0; i < count; i++) {
 		sides[i]->merge.filter = &report->filter;
 		sides[i]->merge.sample_type = report->view.sample_type;
+		sides[i]->merge.with_lines = report->view.lines;
+		sides[i]->merge.without_stacks =
+			report->view.labels && !filter_has_functions(&report->filter);
 		if (side_sum(sides[i], sides[!i], report->type, now, error) ||
 		    (report->has_type && check_type(sides[i], report->type, error)))
 			return -1;
@@ -177,23 +269,67 @@ static void repeat_warnings(struct profile *profile)
 	}
 }
 
+static bool has_key(const text_list *keys, const char *key)
+{
+	vec_for_each(known, keys) {
+		if (!strcmp(*known, key))
+			return true;
+	}
+	return false;
+}
+
+/* Takes the everyday words for our labels, unless the profile has labels of those names. */
+static void resolve_keys(text_list *by, const Pprof__Profile *message)
+{
+	static const char *const words[][2] = { { "service", PROFILE_LABEL_SERVICE },
+						{ "process", PROFILE_LABEL_PROCESS },
+						{ "thread", PROFILE_LABEL_THREAD } };
+	text_list keys = { 0 };
+
+	top_label_keys(message, &keys);
+	vec_for_each(key, by) {
+		for (size_t i = 0; i < ARRAY_SIZE(words) && !has_key(&keys, *key); i++)
+			*key = strcmp(*key, words[i][0]) != 0 ? *key : words[i][1];
+		if (message->n_sample && !has_key(&keys, *key))
+			log_warning("no sample has the label %s (list the labels with --labels)",
+				    *key);
+	}
+	vec_free(&keys);
+}
+
+static int show(struct report_command *report, struct output *output, struct profile *profile,
+		struct error *error)
+{
+	struct view_options *view = &report->view;
+
+	/* Title a page after its input, since it may be opened far from where it was made. */
+	if (!view->title && report->output && report->main.paths.len == 1)
+		view->title = basename(report->main.paths.at[0]);
+	if (view->by.len)
+		resolve_keys(&view->by, profile_message(profile));
+	if ((view->gate &&
+	     gate_judge(&report->gate, profile_message(profile), view->sample_type, error)) ||
+	    output_write(output, profile, view, error))
+		return -1;
+	repeat_warnings(profile);
+	if (report->output)
+		print_notes(profile);
+	if (view->gate)
+		gate_log(view->gate);
+	return 0;
+}
+
 static int run(struct report_command *report)
 {
 	struct error error;
 	struct output *output = output_open(report->output, &error);
 	struct profile *profile = output ? compute(report, &error) : NULL;
-	int result;
+	int result = !profile || show(report, output, profile, &error);
 
-	/* Title a page after its input, since it may be opened far from where it was made. */
-	if (!report->view.title && report->output && report->main.paths.len == 1)
-		report->view.title = basename(report->main.paths.at[0]);
-	result = !profile || output_write(output, profile, &report->view, &error);
-	if (!result)
-		repeat_warnings(profile);
-	if (!result && report->output)
-		print_notes(profile);
 	output_close(output);
 	profile_free(profile);
+	if (!result && report->gate.verdict == VERDICT_FAILED)
+		return EXIT_REGRESSION;
 	return exit_status(result, &error);
 }
 
@@ -227,6 +363,8 @@ int report_main(int argc, char **argv)
 	if (status == PROCEED)
 		status = report.main.paths.len ? run(&report) : run_on_state(&report);
 	filter_free(&report.filter);
+	vec_free(&report.view.by);
+	arena_free(&report.arena);
 	side_free(&report.main);
 	side_free(&report.base);
 	vec_free(&report.source.overrides);

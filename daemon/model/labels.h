@@ -11,6 +11,7 @@
 #define PROFILE_LABEL_SOURCE "source"
 #define PROFILE_LABEL_TYPE "__name__" /* the type's series name; CPU samples have none */
 #define PROFILE_LABEL_CAUSE "cause"
+#define PROFILE_LABEL_IDLE "idle" /* "true" or "false", on every wall sample */
 #define PROFILE_LABEL_SPAN "span_id"
 #define PROFILE_LABEL_TRACE "trace_id"
 /* The endpoint whose scraped profile replaces the sample, if it answers. Never stored. */

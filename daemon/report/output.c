@@ -108,7 +108,10 @@ static void warn_of_negatives(struct view *view)
 
 static int write_table(struct view *view, struct error *error)
 {
-	top_write(stdout, view);
+	if (view->options->json)
+		top_write_json(stdout, view);
+	else
+		top_write(stdout, view);
 	if (fflush(stdout) || ferror(stdout))
 		return fail(error, "cannot write the table to standard output: %s",
 			    strerror(errno));

@@ -8,7 +8,10 @@
 #include <stdio.h>
 
 #include "base/log.h"
+#include "base/vec.h"
 #include "pprof/profile.h"
+
+struct gate;
 
 /* Options of the table, the flame graph and folded stacks. Zero is the default for each. */
 struct view_options {
@@ -16,7 +19,12 @@ struct view_options {
 	const char *sample_type;
 	bool threads; /* a frame for the thread under its process's */
 	bool leaf; /* tables name each stack's last frame, whoever's code it is */
+	bool lines; /* tables have a row for each line of a function */
+	bool labels; /* the table lists the labels instead */
+	bool json; /* the table is written as JSON */
+	text_list by; /* labels to group by: the table's rows, or else the stacks' roots */
 	uint64_t top; /* rows in the table */
+	const struct gate *gate; /* a verdict for the JSON, or NULL */
 };
 
 struct output;

@@ -1,171 +1,341 @@
 // SPDX-License-Identifier: Apache-2.0
-/* The table of the functions that cost the most, or whose cost changed the most. */
-#include <ctype.h>
+#include "report/top.h"
 
-#include "base/text.h"
 #include "pprof/value.h"
-#include "report/coverage.h"
-#include "report/view.h"
+#include "report/attribute.h"
 
-#define DEFAULT_ROWS 20
-#define TITLE_MAX 512
-#define FILE_COLUMN_MAX 40
+/* A few stacks, from a program's start and end, lack even main(). */
+#define SHARED_FRACTION 0.99
 
-struct top_row {
-	struct view_frame frame;
-	int64_t self, total; /* less those of the base, in a difference */
-	int64_t base_self;
-	const Pprof__Sample *counted; /* the last added to @total, so recursion counts once */
+/* A row goes first if it kept a thread busy for this fraction of the time. */
+#define URGENT_FRACTION 0.01
+#define URGENT_ROWS_MAX (TOP_DEFAULT_ROWS / 2)
+
+struct part_key {
+	const char *name; /* interned by the view */
+	uint32_t row, kind;
 };
 
-struct top {
-	VEC(struct top_row) rows; /* by frame index, until they are ranked */
-	int64_t total, base_total;
-};
-
-static void add_sample(struct top *top, struct view *view, const Pprof__Sample *sample)
+static void top_init(struct top *top, struct view *view)
 {
-	int64_t base = view_base_value(view, sample, view->type);
-	int64_t value = view_value(sample, view->type) - base;
+	*top = (struct top){ .view = view, .noise = noise_of(view->message, view->type) };
+	top->has_noise = view->differential && top->noise.scale > 0;
+}
+
+void top_free(struct top *top)
+{
+	vec_free(&top->rows);
+	vec_free(&top->part_values);
+	interner_free(&top->row_index);
+	interner_free(&top->part_index);
+	arena_free(&top->arena);
+}
+
+/* Adds @sample to the table's total. Returns false if it has no value. */
+static bool take_sample(struct top *top, const Pprof__Sample *sample, struct tally *tally)
+{
+	*tally = noise_tally(&top->noise, sample,
+			     view_base_value(top->view, sample, top->view->type));
+	tally_add(&top->total, tally);
+	return tally_change(tally);
+}
+
+static void add_part(struct top *top, const struct top_row *row, enum top_part_kind kind,
+		     const char *name, const struct tally *tally)
+{
+	const struct part_key key = { name, (uint32_t)(row - top->rows.at), kind };
+	uint32_t index;
+
+	if (!name)
+		return;
+	index = intern_fixed(&top->part_index, &key, sizeof(key));
+	if (index == top->part_values.len)
+		vec_push(&top->part_values, 0);
+	top->part_values.at[index] += tally_change(tally);
+}
+
+/* Only a part that changed in the same direction as its row explains the row. */
+static void choose_parts(struct top *top)
+{
+	for (uint32_t i = 0; i < top->part_values.len; i++) {
+		const struct part_key *key = interned_fixed(&top->part_index, i, sizeof(*key));
+		struct top_row *row = &top->rows.at[key->row];
+		int64_t value = top->part_values.at[i],
+			sign = tally_change(&row->self) < 0 ? -1 : 1;
+
+		if (sign * value > sign * row->parts[key->kind].value)
+			row->parts[key->kind] = (struct top_part){ key->name, value };
+	}
+}
+
+const char *top_main_part(const struct top_row *row, enum top_part_kind kind)
+{
+	int64_t whole = llabs(tally_change(&row->self));
+
+	return llabs(row->parts[kind].value) >= whole - whole / 2 ? row->parts[kind].name : NULL;
+}
+
+static const char *name_at(const struct view *view, size_t index)
+{
+	return view->frames.at[view->stack.at[index].frame].name;
+}
+
+/* The result is valid until the next row is added. */
+static struct top_row *function_row(struct top *top, size_t index)
+{
+	const struct view_call *call = &top->view->stack.at[index];
+	const uint32_t key[] = { call->frame, top->view->options->lines ? call->line : 0 };
+	uint32_t row = intern_fixed(&top->row_index, key, sizeof(key));
+
+	if (row == top->rows.len)
+		vec_push(&top->rows, { .frame = top->view->frames.at[key[0]], .line = key[1] });
+	return &top->rows.at[row];
+}
+
+/* Whether the stack reaches its root, and so says which frames the application's stacks share. */
+static bool is_whole(const struct view *view)
+{
+	for (size_t i = 0; i < view->stack.len; i++) {
+		if (!strcmp(name_at(view, i), PROFILE_FRAME_TRUNCATED))
+			return false;
+	}
+	return true;
+}
+
+static void add_totals(struct top *top, const Pprof__Sample *sample, const struct tally *tally,
+		       size_t named)
+{
+	struct view *view = top->view;
+	enum frame_role role = attribute_role(view, view->stack.at[named].frame);
+	double whole =
+		role > ROLE_MARKER && is_whole(view) ? (double)llabs(tally_change(tally)) : 0;
+
+	top->whole_stacks += whole;
+	for (size_t i = 0; i < view->stack.len; i++) {
+		struct top_row *row = function_row(top, i);
+
+		if (i < named && !row->is_caller)
+			row->is_caller = attribute_role(view, view->stack.at[i].frame) >=
+						 MIN(role, ROLE_NATIVE) &&
+					 (role >= ROLE_LIBRARY || role == ROLE_KERNEL);
+		if (row->counted == sample)
+			continue;
+		row->counted = sample;
+		row->in_whole_stacks += whole;
+		tally_add(&row->total, tally);
+	}
+}
+
+/* A thread that waits for a lock or a disk is held up. In any other wait it may just be idle. */
+static bool is_busy(struct view *view, const Pprof__Sample *sample, const char *cause)
+{
+	const char *idle = view_label(view, sample, PROFILE_LABEL_IDLE);
+
+	if (!cause)
+		return false;
+	return idle ? !strcmp(idle, "false") : !strcmp(cause, "lock") || !strcmp(cause, "disk");
+}
+
+static void add_stack(struct top *top, const Pprof__Sample *sample, const struct tally *tally)
+{
+	struct view *view = top->view;
+	const char *cause = view_label(view, sample, PROFILE_LABEL_CAUSE);
+	struct top_row *row;
+	size_t named, callee;
 
 	view_load_stack(view, sample);
-	vec_reserve(&top->rows, view->frames.len - top->rows.len);
-	while (top->rows.len < view->frames.len)
-		vec_push(&top->rows, (struct top_row){ .frame = view->frames.at[top->rows.len] });
-	vec_for_each(call, &view->stack) {
-		struct top_row *row = &top->rows.at[call->frame];
-
-		if (row->counted != sample)
-			row->total += value;
-		row->counted = sample;
-		if (call == &view->stack.at[view->stack.len - 1]) {
-			row->self += value;
-			row->base_self += base;
-		}
-	}
-	top->total += value + base;
-	top->base_total += base;
+	named = attribute_stack(view);
+	callee = attribute_callee(view, named);
+	add_totals(top, sample, tally, named);
+	row = function_row(top, named);
+	tally_add(&row->self, tally);
+	row->busy += is_busy(view, sample, cause) ? tally->value[NEW] : 0;
+	add_part(top, row, PART_CALLEE, callee == named ? NULL : name_at(view, callee), tally);
+	add_part(top, row, PART_CAUSE, cause, tally);
 }
 
-static int compare_rows(const void *first, const void *second)
+static bool has_self(const struct top_row *row)
+{
+	return row->self.value[NEW] || row->self.value[BASE];
+}
+
+static bool is_listed(const struct top *top, const struct top_row *row)
+{
+	if (row->labels)
+		return true;
+	if (row->frame.kind == FRAME_PROCESS ||
+	    (!tally_change(&row->self) && !tally_change(&row->total)))
+		return false;
+	if (has_self(row) || top->view->options->leaf)
+		return true;
+	return row->is_caller && (top->whole_stacks <= 0 ||
+				  row->in_whole_stacks < SHARED_FRACTION * top->whole_stacks);
+}
+
+static int compare_sizes(const struct tally *a, const struct tally *b)
+{
+	return compare_u64(llabs(tally_change(b)), llabs(tally_change(a)));
+}
+
+static int compare_functions(const void *first, const void *second)
 {
 	const struct top_row *a = first, *b = second;
-	int order = compare_u64(llabs(b->self), llabs(a->self));
+	int order = b->is_urgent - a->is_urgent;
 
-	if (!order)
-		order = compare_u64(llabs(b->total), llabs(a->total));
-	if (!order)
-		order = strcmp(a->frame.name, b->frame.name);
-	return order ? order : strcmp(a->frame.file, b->frame.file);
+	order = order ?: compare_sizes(&a->self, &b->self);
+	order = order ?: compare_sizes(&a->total, &b->total);
+	order = order ?: strcmp(a->frame.name, b->frame.name);
+	order = order ?: strcmp(a->frame.file, b->frame.file);
+	order = order ?: strcmp(a->frame.source, b->frame.source);
+	return order ?: compare_u64(a->line, b->line);
 }
 
-static void rank(struct top *top)
+static int compare_labels(const void *first, const void *second, void *top)
 {
-	size_t kept = 0;
+	const struct top_row *a = first, *b = second;
+	int order = compare_sizes(&a->self, &b->self);
 
+	for (size_t i = 0; !order && i < ((struct top *)top)->key_count; i++)
+		order = strverscmp(a->labels[i] ?: "", b->labels[i] ?: "");
+	return order;
+}
+
+/* Every row with a value of its own is one more chance for noise to look like a change. */
+static void finish_rows(struct top *top)
+{
+	size_t kept = 0, comparisons = 0;
+	double critical;
+
+	choose_parts(top);
 	vec_for_each(row, &top->rows) {
-		if ((row->total || row->self) && row->frame.kind != FRAME_PROCESS)
+		comparisons += has_self(row);
+		if (is_listed(top, row))
 			top->rows.at[kept++] = *row;
 	}
 	top->rows.len = kept;
-	vec_sort(&top->rows, compare_rows);
+	critical = noise_critical_value(comparisons);
+	for (size_t i = 0; top->has_noise && i < kept; i++)
+		top->rows.at[i].noise = critical * noise_error(&top->noise, &top->rows.at[i].self);
 }
 
-static void print_heading(FILE *out, const struct view *view, const struct top *top)
+/* Most threads are idle, and by time alone they would bury those that are held up. */
+static void put_busy_first(struct top *top)
 {
-	const struct coverage_notes notes = coverage_notes(view->message);
-	int64_t total = top->total, base = top->base_total;
-	char title[TITLE_MAX], text[VALUE_TEXT_SIZE];
+	const struct view *view = top->view;
+	uint64_t unit_ns = value_unit_ns(view->unit);
+	double span = (double)top->total.value[NEW];
+	size_t count = 0;
 
-	if (view->options->title) {
-		text_printable(title, sizeof(title), view->options->title);
-		fprintf(out, "%s\n", title);
+	if (unit_ns && view->message->duration_nanos)
+		span = MIN(span, (double)view->message->duration_nanos / (double)unit_ns);
+	for (size_t i = 0; i < top->rows.len && count < URGENT_ROWS_MAX; i++) {
+		struct top_row *row = &top->rows.at[i];
+
+		row->is_urgent = row->busy > row->self.value[NEW] / 2 &&
+				 (double)row->busy >= URGENT_FRACTION * span;
+		top->is_reordered |= row->is_urgent && count < i;
+		count += row->is_urgent;
 	}
-	fprintf(out, "Total %s: %s", view->type_name, value_format(total, view->unit, text));
-	if (view->message->duration_nanos)
-		fprintf(out, " in %s",
-			value_format(view->message->duration_nanos, "nanoseconds", text));
-	if (base)
-		fprintf(out, ", against %s in the base (%+.1f%%)",
-			value_format(base, view->unit, text),
-			100.0 * (double)(total - base) / (double)base);
-	fputc('\n', out);
-	for (size_t i = 0; i < notes.count; i++)
-		fprintf(out, "%c%s\n", toupper(notes.lines[i][0]), notes.lines[i] + 1);
-	fputs(total || base ? "\n" : "The profile has no samples.\n", out);
+	if (top->is_reordered)
+		vec_sort(&top->rows, compare_functions);
 }
 
-static const char *file_column(const struct top_row *row)
+void top_of_functions(struct top *top, struct view *view)
 {
-	return row->frame.kind == FRAME_KERNEL ? "[kernel]" : basename(row->frame.file);
-}
+	struct tally tally;
 
-static void print_value(FILE *out, const struct view *view, int64_t value, int64_t total)
-{
-	char text[VALUE_TEXT_SIZE];
-
-	fprintf(out, "%5.1f%% %11s  ", 100.0 * (double)value / (double)total,
-		value_format(value, view->unit, text));
-}
-
-static void print_change(FILE *out, const struct view *view, int64_t change)
-{
-	char text[VALUE_TEXT_SIZE + 1] = { change < 0 ? '-' : '+' };
-
-	value_format(llabs(change), view->unit, text + 1);
-	fprintf(out, "%12s  ", text + !change);
-}
-
-static void print_values(FILE *out, const struct view *view, const struct top *top,
-			 const struct top_row *row)
-{
-	char before[VALUE_TEXT_SIZE], after[VALUE_TEXT_SIZE];
-
-	if (!view->differential) {
-		print_value(out, view, row->self, top->total);
-		print_value(out, view, row->total, top->total);
-		return;
+	top_init(top, view);
+	for (size_t i = 0; i < view->message->n_sample; i++) {
+		if (take_sample(top, view->message->sample[i], &tally))
+			add_stack(top, view->message->sample[i], &tally);
 	}
-	print_change(out, view, row->self);
-	fprintf(out, "%11s %11s  ", value_format(row->base_self, view->unit, before),
-		value_format(row->base_self + row->self, view->unit, after));
-	print_change(out, view, row->total);
+	finish_rows(top);
+	vec_sort(&top->rows, compare_functions);
+	if (!view->differential && !view->options->leaf)
+		put_busy_first(top);
 }
 
-/* Names come last, because they can be of any length. */
-static void print_rows(FILE *out, const struct view *view, const struct top *top)
+static struct top_row *label_row(struct top *top, const Pprof__Sample *sample, const char **values)
 {
-	size_t count = MIN(top->rows.len, view->options->top ? view->options->top : DEFAULT_ROWS);
-	size_t width = strlen("FILE");
+	size_t size = top->key_count * sizeof(*values);
+	uint32_t row;
 
-	for (size_t i = 0; i < count; i++)
-		width = MAX(width, MIN(strlen(file_column(&top->rows.at[i])), FILE_COLUMN_MAX));
-	if (view->differential)
-		fprintf(out, "%12s  %11s %11s  %12s", "SELF CHANGE", "BASE", "SELF",
-			"TOTAL CHANGE");
+	for (size_t i = 0; i < top->key_count; i++)
+		values[i] = view_label(top->view, sample, top->keys[i]);
+	row = intern_fixed(&top->row_index, values, size);
+	if (row == top->rows.len)
+		vec_push(&top->rows, { .labels = arena_copy(&top->arena, values, size) });
+	return &top->rows.at[row];
+}
+
+void top_of_labels(struct top *top, struct view *view, const char *const *keys, size_t key_count,
+		   bool functions)
+{
+	const char **values = xzalloc(key_count * sizeof(*values));
+
+	top_init(top, view);
+	top->keys = keys;
+	top->key_count = key_count;
+	for (size_t i = 0; i < view->message->n_sample; i++) {
+		const Pprof__Sample *sample = view->message->sample[i];
+		struct top_row *row;
+		struct tally tally;
+
+		if (!take_sample(top, sample, &tally))
+			continue;
+		row = label_row(top, sample, values);
+		tally_add(&row->self, &tally);
+		if (!functions)
+			continue;
+		view_load_stack(view, sample);
+		add_part(top, row, PART_FUNCTION, name_at(view, attribute_stack(view)), &tally);
+	}
+	free(values);
+	finish_rows(top);
+	if (top->rows.len)
+		qsort_r(top->rows.at, top->rows.len, sizeof(*top->rows.at), compare_labels, top);
+}
+
+void top_of_view(struct top *top, struct view *view)
+{
+	static const char *const no_key[] = { "" };
+	const text_list *by = &view->options->by;
+
+	if (view->options->labels)
+		top_of_labels(top, view, no_key, 1, false);
+	else if (by->len)
+		top_of_labels(top, view, by->at, by->len, true);
 	else
-		fprintf(out, "%6s %11s  %6s %11s", "SELF%", "SELF", "TOTAL%", "TOTAL");
-	fprintf(out, "  %-*s  FUNCTION\n", (int)width, "FILE");
-	for (size_t i = 0; i < count; i++) {
-		const struct top_row *row = &top->rows.at[i];
-
-		print_values(out, view, top, row);
-		fprintf(out, "%-*s  %s\n", (int)width, *file_column(row) ? file_column(row) : "-",
-			row->frame.name);
-	}
-	if (count < top->rows.len)
-		fprintf(out, "(%zu of %zu functions)\n", count, top->rows.len);
+		top_of_functions(top, view);
 }
 
-void top_write(FILE *out, struct view *view)
+static int compare_texts(const void *a, const void *b)
 {
-	struct top top = { 0 };
+	return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
 
-	for (size_t i = 0; i < view->message->n_sample; i++)
-		add_sample(&top, view, view->message->sample[i]);
-	rank(&top);
-	print_heading(out, view, &top);
-	if (top.total || top.base_total)
-		print_rows(out, view, &top);
-	vec_free(&top.rows);
+void top_label_keys(const Pprof__Profile *message, text_list *keys)
+{
+	bool *seen = xzalloc(message->n_string_table * sizeof(*seen));
+
+	for (size_t i = 0; i < message->n_sample; i++) {
+		for (size_t j = 0; j < message->sample[i]->n_label; j++) {
+			int64_t index = message->sample[i]->label[j]->key;
+			const char *key = message->string_table[index];
+
+			if (!seen[index] && strcmp(key, PROFILE_LABEL_BASE) != 0 &&
+			    strcmp(key, PROFILE_LABEL_TIME) != 0)
+				vec_push(keys, key);
+			seen[index] = true;
+		}
+	}
+	free(seen);
+	vec_sort(keys, compare_texts);
+}
+
+const char *top_file(const struct top_row *row)
+{
+	if (row->frame.kind == FRAME_KERNEL)
+		return "[kernel]";
+	return role_of_file(row->frame.file) ? "" : row->frame.file;
 }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "report/view.h"
 
+#include <inttypes.h>
+
 #include "base/text.h"
 #include "report/coverage.h"
 
@@ -29,6 +31,10 @@ void view_init(struct view *view, const Pprof__Profile *message, size_t type,
 	view->unit = view_text(view, message->sample_type[type]->unit);
 	for (size_t i = 0; i < message->n_string_table && !view->differential; i++)
 		view->differential = !strcmp(message->string_table[i], PROFILE_LABEL_BASE);
+	/* A base of which no sample passed the filters leaves only its comment. */
+	for (size_t i = 0; i < message->n_comment && !view->differential; i++)
+		view->differential =
+			starts_with(message->string_table[message->comment[i]], COVERAGE_COMPARED);
 }
 
 void view_uninit(struct view *view)
@@ -141,21 +147,26 @@ static const Pprof__Location *location_at(const struct view *view, const Pprof__
 	return view->message->location[id - 1];
 }
 
-/* Returns the text of the sample's label @key, or NULL. */
-static const char *find_label(struct view *view, const Pprof__Sample *sample, const char *key)
+const char *view_label(struct view *view, const Pprof__Sample *sample, const char *key)
 {
+	char number[sizeof("-9223372036854775808")];
+
 	for (size_t i = 0; i < sample->n_label; i++) {
 		const Pprof__Label *label = sample->label[i];
 
-		if (label->str && !strcmp(view->message->string_table[label->key], key))
+		if (strcmp(view->message->string_table[label->key], key) != 0)
+			continue;
+		if (label->str)
 			return view_text(view, label->str);
+		snprintf(number, sizeof(number), "%" PRId64, label->num);
+		return intern_text(view, number);
 	}
 	return NULL;
 }
 
 int64_t view_base_value(struct view *view, const Pprof__Sample *sample, size_t type)
 {
-	return sample->value[type] < 0 && find_label(view, sample, PROFILE_LABEL_BASE)
+	return sample->value[type] < 0 && view_label(view, sample, PROFILE_LABEL_BASE)
 		       ? -sample->value[type]
 		       : 0;
 }
@@ -184,17 +195,27 @@ static void push_process(struct view *view, const char *name)
 			 (struct view_call){ .frame = add_frame(view, FRAME_PROCESS, name, 0, 0) });
 }
 
+static void push_label(struct view *view, const Pprof__Sample *sample, const char *key)
+{
+	char text[TEXT_MAX];
+
+	snprintf(text, sizeof(text), "%s=%s", key, view_label(view, sample, key) ?: "");
+	push_process(view, intern_text(view, text));
+}
+
 void view_load_stack(struct view *view, const Pprof__Sample *sample)
 {
-	const char *process = find_label(view, sample, PROFILE_LABEL_PROCESS);
+	const char *process = view_label(view, sample, PROFILE_LABEL_PROCESS);
 	const char *kernel_thread = process ? NULL : find_kernel_thread(view, sample);
 
 	view->stack.len = 0;
-	if (view->has_services)
-		push_process(view, find_label(view, sample, PROFILE_LABEL_SERVICE));
+	vec_for_each(key, &view->options->by)
+		push_label(view, sample, *key);
+	if (view->has_services && !view->options->by.len)
+		push_process(view, view_label(view, sample, PROFILE_LABEL_SERVICE));
 	push_process(view, process ? process : kernel_thread);
 	if (view->options->threads && !kernel_thread)
-		push_process(view, find_label(view, sample, PROFILE_LABEL_THREAD));
+		push_process(view, view_label(view, sample, PROFILE_LABEL_THREAD));
 	for (size_t i = kernel_thread ? 1 : 0; i < sample->n_location_id; i++) {
 		const Pprof__Location *location = location_at(view, sample, i);
 

@@ -61,6 +61,9 @@ void view_load_stack(struct view *view, const Pprof__Sample *sample);
 /* Returns the profile's string @index, printable and of bounded length. */
 const char *view_text(struct view *view, int64_t index);
 
+/* Returns the value of the sample's label @key as interned, printable text; or NULL. */
+const char *view_label(struct view *view, const Pprof__Sample *sample, const char *key);
+
 /* No format can draw a negative value, so it counts as 0. */
 static inline int64_t view_value(const Pprof__Sample *sample, size_t type)
 {
@@ -72,5 +75,6 @@ int64_t view_base_value(struct view *view, const Pprof__Sample *sample, size_t t
 
 /* The output formats. A failed write shows in ferror(). */
 void top_write(FILE *out, struct view *view);
+void top_write_json(FILE *out, struct view *view);
 int folded_write(FILE *out, struct view *view, struct error *error);
 int flamegraph_write(FILE *out, struct view *view, struct error *error);

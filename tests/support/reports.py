@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """Runs `pyroprof report` on files."""
 
+import json
+import re
 import subprocess
 
 from machines import PYROPROF
@@ -26,3 +28,20 @@ def folded(source, *args):
     output = source.with_name("out.folded")
     run("-o", output, source, *args)
     return output.read_text(encoding="utf-8").splitlines()
+
+
+def document(*args, **options):
+    return json.loads(run("--json", *args, **options).stdout)
+
+
+def rows_of(table):
+    """Returns the rows of a printed table of functions, each with its cells by their headings."""
+    heading, *lines = re.search(r"(?ms)^ *SELF.*", table)[0].splitlines()
+    texts = list(re.finditer("CAUSE|FILE|FUNCTION|MOSTLY IN", heading))
+    start, rows = texts[0].start(), []
+    for line in lines:
+        if line and not line.startswith("("):
+            cells = re.split(" {2,}", line[start:])
+            row = dict(zip([text[0] for text in texts], cells, strict=False))
+            rows.append(row | {"numbers": line[:start].split()})
+    return rows

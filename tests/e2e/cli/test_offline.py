@@ -11,6 +11,7 @@ from browser import Browser
 from daemons import make_profile, stored, upload
 from machines import ROOT
 from releases import record_two_releases
+from reports import rows_of
 from stacks import calls, ms, of, under
 
 FIXTURE = ROOT / "tests/fixtures/state-v1"
@@ -26,8 +27,8 @@ def test_appliance_profiles_are_symbolized_and_compared_offline(vm, native):
     assert [one.total_ns for one in after] == [one.total_ns for one in before]
     options = "--label service_name=appliance --base carried/v1 carried/v2"
     rows = native.run(f"pyroprof report {options} -o change.html; pyroprof report {options}").out
-    first = rows.split("FUNCTION\n")[1].splitlines()[0].split()
-    assert first[0].startswith("+") and first[-1] == "parse"
+    first = rows_of(rows)[0]
+    assert first["numbers"][0].startswith("+") and first["FUNCTION"] == "parse"
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,7 @@ def go_profiles(tmp_path_factory):
 
 def test_the_table_ranks_by_self_counts_recursion_once_and_marks_the_kernel(server):
     assert run(server).stdout.startswith("Total cpu: 1.00 s in 2.00 s\n")
-    assert table(server) == [
+    assert table(server, "--leaf") == [
         ["60.0%", "600.00 ms", "60.0%", "600.00 ms", "app", "next_token"],
         ["30.0%", "300.00 ms", "30.0%", "300.00 ms", "app", "walk"],
         ["10.0%", "100.00 ms", "10.0%", "100.00 ms", "[kernel]", "vfs_read"],
@@ -240,7 +240,7 @@ def test_the_table_agrees_with_go_tool_pprof(go_profiles):
     listing = pprof.go_tool_pprof(path, "-top", "-nodefraction=0", "-sample_index=samples")
     row = r"^ *(\d+) +\S+% +\S+% +(\d+) +\S+% +(.+?)(?: \((?:partial-)?inline\))?$"
     rows = re.findall(row, listing, re.MULTILINE)
-    ours = table(path, "--top", 10_000, "--sample-type", "samples")
+    ours = table(path, "--leaf", "--top", 10_000, "--sample-type", "samples")
     assert "main.main" in [name for *_, name in rows]
     assert sorted((row[1], row[3], row[5]) for row in ours) == sorted(rows)
 

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 from daemons import IN_GUEST, stored
 from machines import ROOT
+from reports import rows_of
 from stacks import in_order, is_whole, under
 
 from kmod import PATCHED
@@ -33,6 +34,8 @@ def test_leak_stands_out_of_churn(vm, record_property):
     assert total(profile, "churn", "inuse_space") == 0
     for sample in under(profile, "leak"):
         assert is_whole(sample) and in_order(sample.names, "main", "leak", "malloc")
+    first = rows_of(vm.run("pyroprof report out.pb.gz").out)[0]
+    assert (first["FUNCTION"], first["MOSTLY IN"]) == ("leak", "malloc")
 
 
 BUILDS = {

@@ -7,6 +7,7 @@ from collections import Counter
 import pprof
 import pytest
 from daemons import IN_GUEST, stored
+from reports import rows_of
 from stacks import KERNEL, MS, calls, in_order, is_whole, under
 
 HELD = '#!/bin/sh\nread word </run/go; exec ./waits "$@"\n'
@@ -242,6 +243,23 @@ def test_postgresql_waits_for_a_lock_in_epoll(vm):
         by_cause[sample.labels["cause"]] += sample.values["delay"] / MS
     assert by_cause["lock"] == pytest.approx(float(result.out.split()[0]), rel=0.1)
     assert by_cause["poll"] > 6000 > by_cause["network"]
+
+
+@pytest.mark.full
+@pytest.mark.x86
+def test_the_block_table_of_postgresql_starts_with_the_locks_of_a_contended_row(vm):
+    """One client holds the row. The next waits for its transaction, and the rest for the tuple."""
+    result = vm.run(f"""{POSTGRES} cd /tmp; as_nobody initdb -N -D $data >/dev/null
+        as_nobody pg_ctl -s -w -D $data -o '-k /tmp -h "" -c fsync=off' -l $data/log start
+        sql -c 'create table stock as select 0 as n'
+        echo 'begin; update stock set n = n + 1; select pg_sleep(0.05); commit' >$data/sell.sql
+        pyroprof record --source module -t block -p $(head -1 $data/postmaster.pid) -- \\
+            $bin/pgbench -n -h /tmp -U nobody -c 6 -T 8 -f $data/sell.sql postgres
+        as_nobody pg_ctl -s -D $data stop; rm -r $data""")
+    (vm.directory / "table.txt").write_text(result.out)
+    first = rows_of(result.out)[:2]
+    assert {row["FUNCTION"] for row in first} == {"LockTuple", "XactLockTableWait"}, result.out
+    assert [row["CAUSE"] for row in first] == ["lock", "lock"]
 
 
 def test_a_function_can_be_named_as_one_that_waits_for_a_lock(vm):

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "cost.h"
 
+#include <linux/hardirq.h>
+
 #include "budget.h"
 #include "compat/compat.h"
 
@@ -59,6 +61,9 @@ bool pp_cost_start_timing(struct pp_cost __percpu *costs)
 	unsigned long flags;
 	u64 before;
 
+	/* A lock's probes can fire in an NMI, which would overwrite the state of a timed call. */
+	if (in_nmi())
+		return false;
 	local_irq_save(flags);
 	cost = this_cpu_ptr(costs);
 	/* Inside timed work, a probe's time is counted already. */

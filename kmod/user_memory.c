@@ -85,7 +85,8 @@ static struct translation translate_pmd(struct pp_user_memory *memory, pmd_t pmd
 	if (pp_compat_is_huge(pmd_val(pmd)))
 		return translate_present(__pte(pmd_val(pmd)), address, PMD_SIZE);
 	memory->tables[index] = pte_offset_kernel(&pmd, 0);
-	memory->table_tags[index] = address | ~PMD_MASK;
+	if (PP_COMPAT_TABLES_STAY)
+		memory->table_tags[index] = address | ~PMD_MASK;
 	return translate_pte(memory->tables[index], address);
 }
 
@@ -116,8 +117,8 @@ static struct translation translate(struct pp_user_memory *memory, unsigned long
 }
 
 /*
- * Skips the upper levels if a neighbour of @address has been looked up. The table that was found
- * then cannot be freed while interrupts stay off. It may have been unlinked, so a check for a
+ * Skips the upper levels if a neighbour of @address has been looked up. A table is remembered only
+ * where it cannot be freed while interrupts stay off. It may have been unlinked, so a check for a
  * change needs translate().
  */
 static __always_inline struct translation translate_nearby(struct pp_user_memory *memory,

@@ -255,15 +255,21 @@ static bool read_frame(struct pp_capture *capture, unsigned long fp, u64 frame[2
 static u64 *follow_in_page(struct pp_capture *capture, unsigned long *start, u64 *to)
 {
 	const u64 *end = capture->chain + ARRAY_SIZE(capture->chain);
-	unsigned long fp = *start, last = (fp & PAGE_MASK) + PAGE_SIZE - 2 * sizeof(u64);
+	unsigned long fp = *start, page = fp & PAGE_MASK, last = page + PAGE_SIZE - 2 * sizeof(u64);
 	u64 next, address;
 
 	if (fp < SZ_64K ||
 	    !pp_user_memory_open(&capture->memory, fp, PAGE_SIZE - offset_in_page(fp)))
 		return to;
-	while (to < end && fp <= last && IS_ALIGNED(fp, sizeof(u64)) &&
-	       pp_user_memory_read_word(&next, fp) && next > fp &&
-	       pp_user_memory_read_word(&address, fp + sizeof(u64)) && address >= SZ_64K) {
+	while (to < end && fp <= last && IS_ALIGNED(fp, sizeof(u64))) {
+		unsigned long link = fp;
+
+		/* The target chose @fp, so keep even a mispredicted read within the page. */
+		OPTIMIZER_HIDE_VAR(link);
+		link = page | offset_in_page(link);
+		if (!pp_user_memory_read_word(&next, link) || next <= fp ||
+		    !pp_user_memory_read_word(&address, link + sizeof(u64)) || address < SZ_64K)
+			break;
 		*to++ = address;
 		fp = next;
 	}

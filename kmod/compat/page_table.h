@@ -44,6 +44,16 @@
 #define pp_compat_is_empty(pte) pte_none(pte)
 #endif
 
+/*
+ * Whether a page table that was reached stays allocated for as long as interrupts are off. On x86,
+ * any flush of the TLB sends an interrupt. Elsewhere, old kernels' khugepaged does not wait.
+ */
+#if defined(CONFIG_X86) || defined(HAVE_TABLE_SYNC)
+#define PP_COMPAT_TABLES_STAY true
+#else
+#define PP_COMPAT_TABLES_STAY false
+#endif
+
 /* Without hardware access flags, touching an old page faults. */
 #define pp_compat_may_fault_for_age(pte) (IS_ENABLED(CONFIG_ARM64) && !pte_young(pte))
 

@@ -21,7 +21,7 @@ NCURSES_SONAME := $(or $(shell grep -aos 'libncursesw\.so\.[0-9][0-9]*' \
 # PULL=0 builds without the pull endpoint, and without libmicrohttpd.
 PULL ?= 1
 ifeq ($(PULL),0)
-LEFT_OUT := $(patsubst %,daemon/pull/%.c,access connections exchanges listener metrics routes)
+LEFT_OUT := $(patsubst %,daemon/pull/%.c,access address connections exchanges listener metrics routes)
 else
 LOADED_PACKAGES += libmicrohttpd
 MHD_SONAME := $(call soname,libmicrohttpd,libmicrohttpd.so.12)

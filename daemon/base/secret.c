@@ -53,3 +53,12 @@ int secret_check(const char *key, struct secret secret, struct error *error)
 	arena_free(&arena);
 	return result;
 }
+
+bool secret_matches(const char *offered, const char *secret)
+{
+	size_t length = strlen(secret), difference = strlen(offered) ^ length;
+
+	for (size_t i = 0; offered[i]; i++)
+		difference |= (uint8_t)(offered[i] ^ secret[i % length]);
+	return !difference;
+}

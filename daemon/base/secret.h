@@ -18,3 +18,6 @@ int secret_read(struct secret secret, struct arena *arena, const char **text, st
 
 /* Checks that the config key @key is set in only one way, and that its file can be read. */
 int secret_check(const char *key, struct secret secret, struct error *error);
+
+/* Compares in a time that does not depend on where the two differ. @secret is not empty. */
+bool secret_matches(const char *offered, const char *secret);

@@ -1,24 +1,14 @@
 // SPDX-License-Identifier: Apache-2.0
 /* Who may use the pull endpoint: whoever has the token or, with none set, all but web pages. */
-#include <arpa/inet.h>
 #include <limits.h>
 #include <unistd.h>
 
+#include "pull/address.h"
 #include "pull/routes.h"
 
 static const char *header(struct MHD_Connection *connection, const char *name)
 {
 	return MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
-}
-
-/* Compares in a time that does not depend on where the two differ. */
-static bool same_secret(const char *offered, const char *secret)
-{
-	size_t length = strlen(secret), difference = strlen(offered) ^ length;
-
-	for (size_t i = 0; offered[i]; i++)
-		difference |= (uint8_t)(offered[i] ^ secret[i % length]);
-	return !difference;
 }
 
 /* Basic authentication, with the token as the password, is all that `go tool pprof` can send. */
@@ -30,7 +20,7 @@ static bool has_token(struct MHD_Connection *connection, const char *token)
 
 	free(MHD_basic_auth_get_username_password(connection, &password));
 	offered = offered && !strncasecmp(offered, "Bearer ", 7) ? offered + 7 : password;
-	same = offered && same_secret(offered, token);
+	same = offered && secret_matches(offered, token);
 	free(password);
 	return same;
 }
@@ -50,17 +40,6 @@ static bool same_name(const char *host, const char *other)
 	return length == name_length(other) && !strncasecmp(host, other, length);
 }
 
-static bool is_ip_address(const char *host)
-{
-	bool six = *host == '[';
-	char *text = xasprintf("%.*s", (int)strcspn(host + six, six ? "%]" : ":"), host + six);
-	struct in6_addr address;
-	bool valid = inet_pton(six ? AF_INET6 : AF_INET, text, &address) == 1;
-
-	free(text);
-	return valid;
-}
-
 /*
  * Guards against DNS rebinding: whoever owns a name can point it at our address, and a browser then
  * lets that owner's pages read our replies. An IP address as the host cannot be rebound.
@@ -70,7 +49,7 @@ static bool is_own_host(const char *host, const struct listen_config *config)
 	char own[HOST_NAME_MAX + 1] = "";
 
 	gethostname(own, sizeof(own) - 1);
-	if (is_ip_address(host) || same_name(host, "localhost") || same_name(host, own) ||
+	if (address_is_numeric(host) || same_name(host, "localhost") || same_name(host, own) ||
 	    (strchr(config->address, ':') && same_name(host, config->address)))
 		return true;
 	own[strcspn(own, ".")] = '\0';

@@ -2,19 +2,18 @@
 #include "pull/listener.h"
 
 #include <fcntl.h>
-#include <netdb.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/parse.h"
+#include "pull/address.h"
 #include "pull/connections.h"
 #include "pull/mhd_compat.h"
 #include "pull/routes.h"
 
-#define SEND_BUFFER_SIZE (256 * KIB) /* by default a slow client could pin megabytes */
 #define ACCEPT_PAUSE_NS (100 * NS_PER_MS)
 
 struct listener {
@@ -30,61 +29,15 @@ struct listener {
 	bool admitted, stopping; /* atomic; the doorbell of @exchanges rings when they change */
 };
 
-/* Parses "PORT", ":PORT", "HOST:PORT" or "[IPV6]:PORT". The default host is loopback. */
-static int resolve(const char *address, struct addrinfo **found, struct error *error)
-{
-	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
-	const char *colon = strrchr(address, ':'), *port = colon ? colon + 1 : address;
-	int length = colon ? (int)(colon - address) : 0;
-	int bracket = length > 2 && *address == '[' && address[length - 1] == ']';
-	char *host = xasprintf("%.*s", length - 2 * bracket, address + bracket);
-	struct error ignored;
-	uint64_t number;
-	int result;
-
-	if (parse_number("", port, (struct range){ 0, UINT16_MAX }, &number, &ignored) ||
-	    (!bracket && strchr(host, ':'))) {
-		result = fail(
-			error,
-			"cannot listen on '%s': give PORT, HOST:PORT or [IPV6]:PORT, with a port up to 65535",
-			address);
-	} else {
-		result = getaddrinfo(*host && strcmp(host, "localhost") != 0 ? host : "127.0.0.1",
-				     port, &hints, found);
-		if (result)
-			result = fail(error, "cannot listen on %s: %s", address,
-				      gai_strerror(result));
-	}
-	free(host);
-	return result;
-}
-
 int listener_check(const struct listen_config *config, struct error *error)
 {
-	struct addrinfo *found = NULL;
-
-	if (resolve(config->address, &found, error))
-		return -1;
-	freeaddrinfo(found);
-	return 0;
+	return address_check(config->address, error);
 }
 
 static int bind_socket(struct listener *listener, struct error *error)
 {
-	struct addrinfo *found = NULL;
-	int fd;
-
-	if (resolve(listener->address, &found, error) || !found)
-		return -1;
-	fd = listener->socket =
-		socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) ||
-	    setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){ SEND_BUFFER_SIZE }, sizeof(int)) ||
-	    bind(fd, found->ai_addr, found->ai_addrlen) || listen(fd, CONNECTIONS_MAX))
-		fd = fail(error, "cannot listen on %s: %m (choose another address)",
-			  listener->address);
-	freeaddrinfo(found);
-	return MIN(fd, 0);
+	listener->socket = address_listen(listener->address, CONNECTIONS_MAX, error);
+	return MIN(listener->socket, 0);
 }
 
 static mhd_result respond(struct listener *listener, struct exchange *exchange)
@@ -314,19 +267,11 @@ static bool same_bytes(const byte_vec *a, const byte_vec *b)
 
 static void announce(const struct listener *listener, const struct listen_config *config)
 {
-	char host[NI_MAXHOST] = "", port[NI_MAXSERV] = "";
-	struct sockaddr_storage address;
-	socklen_t size = sizeof(address);
-	bool six;
+	char address[ADDRESS_TEXT_SIZE];
 
-	getsockname(listener->socket, (struct sockaddr *)&address, &size);
-	getnameinfo((struct sockaddr *)&address, size, host, sizeof(host), port, sizeof(port),
-		    NI_NUMERICHOST | NI_NUMERICSERV);
-	six = strchr(host, ':');
-	log_info("listening on http%s://%s%s%s:%s", listener->cert.len ? "s" : "", six ? "[" : "",
-		 host, six ? "]" : "", port);
-	if (!starts_with(host, "127.") && strcmp(host, "::1") != 0 && !config->token.text &&
-	    !config->token.file)
+	address_of(listener->socket, address);
+	log_info("listening on http%s://%s", listener->cert.len ? "s" : "", address);
+	if (!address_is_loopback(address) && !config->token.text && !config->token.file)
 		log_warning(
 			"anyone who reaches that address can profile this host (set listen.bearer_token_file)");
 }

@@ -33,8 +33,8 @@ static void push_sample(struct compact_profile *profile, struct compact_sample s
 }
 
 /* The index covers the last samples, one for each of its keys. */
-void compact_add_sample(struct compact_profile *profile, struct compact_sample sample,
-			const int64_t *values)
+size_t compact_add_sample(struct compact_profile *profile, struct compact_sample sample,
+			  const int64_t *values)
 {
 	size_t first = profile->samples.len - profile->sample_index.count;
 	size_t index = first + intern_fixed(&profile->sample_index, &sample, sizeof(sample));
@@ -42,11 +42,12 @@ void compact_add_sample(struct compact_profile *profile, struct compact_sample s
 
 	if (index == profile->samples.len) {
 		push_sample(profile, sample, values);
-		return;
+		return index;
 	}
 	sums = compact_values(profile, index);
 	for (size_t i = 0; i < profile->tables.n_sample_type; i++)
 		sums[i] = (int64_t)((uint64_t)sums[i] + (uint64_t)values[i]);
+	return index;
 }
 
 void compact_stop_merging(struct compact_profile *profile)

@@ -55,9 +55,9 @@ static inline uint32_t compact_add_label(struct compact_profile *profile,
 	return intern_fixed(&profile->labels, &label, sizeof(label));
 }
 
-/* Adds @values to an equal sample, if there is one since compact_stop_merging(). */
-void compact_add_sample(struct compact_profile *profile, struct compact_sample sample,
-			const int64_t *values);
+/* Adds @values to an equal sample, if there is one since compact_stop_merging(). Returns which. */
+size_t compact_add_sample(struct compact_profile *profile, struct compact_sample sample,
+			  const int64_t *values);
 void compact_stop_merging(struct compact_profile *profile);
 
 /* Adds a sample that never merges with another. */

@@ -147,9 +147,9 @@ static struct compact_sample intern_sample(struct import *import)
 	};
 }
 
-void import_add(struct import *import, const int64_t *values)
+size_t import_add(struct import *import, const int64_t *values)
 {
-	compact_add_sample(profile_compact(import->to), intern_sample(import), values);
+	return compact_add_sample(profile_compact(import->to), intern_sample(import), values);
 }
 
 void import_append(struct import *import, const int64_t *values)

@@ -35,7 +35,9 @@ void import_labels(struct import *import, const Pprof__Sample *sample);
 /* Keeps the sample's time labels, so that it merges only with samples of the same times. */
 void import_times(struct import *import, const Pprof__Sample *sample);
 void import_stack(struct import *import, const Pprof__Sample *sample);
-void import_add(struct import *import, const int64_t *values);
+
+/* Returns the index of the sample that now holds @values. */
+size_t import_add(struct import *import, const int64_t *values);
 
 /* Likewise, but the sample never merges with an equal one. */
 void import_append(struct import *import, const int64_t *values);

@@ -128,6 +128,7 @@ static struct merge_run merge_samples(struct merge *merge, struct import *import
 		bool is_kept = has_labels && filter_keeps_stack(&pass, sample);
 		const int64_t *values =
 			has_labels ? clip(&clipping, selection, from, sample) : NULL;
+		size_t index;
 
 		merge->filtered_out += !is_kept;
 		if (!values)
@@ -140,7 +141,9 @@ static struct merge_run merge_samples(struct merge *merge, struct import *import
 		run.total += (double)MAX(values[column], 0);
 		import_labels(import, sample);
 		import_stack(import, sample);
-		import_add(import, values);
+		index = import_add(import, values);
+		if (merge->times)
+			time_buckets_add(merge->times, index, from, sample, values);
 	}
 	filter_end(&pass);
 	vec_free(&clipping.spans);
@@ -266,6 +269,8 @@ static int merge_message(struct merge *merge, const struct merge_input *input,
 		merge_comments(merge, from);
 	else
 		keep_notes(merge, from);
+	if (merge->times)
+		time_buckets_begin(merge->times, from, selection->parts.at[0]);
 	import_mappings(&import);
 	run = merge_samples(merge, &import, selection, shown_column(merge, from));
 	merge_noise(merge, from, run, runs == 1);

@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "report/coverage.h"
 #include "report/filter.h"
-#include "report/time_range.h"
+#include "report/time_buckets.h"
 
 struct merge_input {
 	const char *path;
@@ -26,6 +26,7 @@ struct merge {
 	const char *sample_type; /* that will be shown, or NULL; a gauge's files are not split */
 	bool with_lines; /* a difference from this merge matches frames by their lines too */
 	bool without_stacks; /* they are not needed, and may be left empty */
+	struct time_buckets *times; /* if not NULL, gets the times; only with no other side */
 	bool with_comments; /* if not, only the notes of the last file that has any are kept */
 	VEC(char) notes; /* those, each with its NUL */
 

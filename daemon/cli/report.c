@@ -20,6 +20,7 @@ struct report_command {
 	struct view_options view;
 	struct filter filter;
 	struct side main, base;
+	struct time_buckets times;
 	uint64_t normalize;
 	struct gate gate; /* in use if view.gate points to it */
 	struct arena arena;
@@ -207,6 +208,8 @@ static int sum_up(struct report_command *report, struct error *error)
 	uint64_t now = clock_ns(CLOCK_REALTIME);
 	size_t count = 1 + has_base(report);
 
+	if (!has_base(report) && output_is_page(report->output))
+		report->view.times = report->main.merge.times = &report->times;
 	if (has_base(report) && !report->base.paths.len)
 		vec_append(&report->base.paths, report->main.paths.at, report->main.paths.len);
 	for (size_t i = 0; i < count; i++) {
@@ -365,6 +368,7 @@ int report_main(int argc, char **argv)
 	filter_free(&report.filter);
 	vec_free(&report.view.by);
 	arena_free(&report.arena);
+	time_buckets_free(&report.times);
 	side_free(&report.main);
 	side_free(&report.base);
 	vec_free(&report.source.overrides);

@@ -73,6 +73,14 @@ bool output_is_pprof(const char *path)
 	return format && !format->write;
 }
 
+bool output_is_page(const char *path)
+{
+	struct error ignored;
+	const struct format *format = path ? find_format(path, &ignored) : NULL;
+
+	return format && format->write == flamegraph_write;
+}
+
 struct output *output_open(const char *path, struct error *error)
 {
 	struct output *output = xzalloc(sizeof(*output));

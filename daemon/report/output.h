@@ -23,6 +23,7 @@ struct view_options {
 	bool labels; /* the table lists the labels instead */
 	bool json; /* the table is written as JSON */
 	text_list by; /* labels to group by: the table's rows, or else the stacks' roots */
+	struct time_buckets *times; /* from a merge, for the page; writing it changes them */
 	uint64_t top; /* rows in the table */
 	const struct gate *gate; /* a verdict for the JSON, or NULL */
 };
@@ -32,6 +33,7 @@ struct output;
 /* Fails, and lists the known extensions, if @path has none of them. A NULL @path passes. */
 int output_check_name(const char *path, struct error *error);
 bool output_is_pprof(const char *path);
+bool output_is_page(const char *path);
 
 /*
  * Checks that @path can be written, without changing an existing file. A NULL @path selects the

@@ -60,8 +60,8 @@ void time_buckets_begin(struct time_buckets *buckets, const Pprof__Profile *mess
 
 	buckets->columns = message->n_sample_type;
 	buckets->files++;
-	buckets->has_undated |= !taken.since || taken.until < taken.since ||
-				taken.until > INT64_MAX - NS_PER_SEC;
+	buckets->has_undated |=
+		!taken.since || taken.until < taken.since || taken.until > INT64_MAX - NS_PER_SEC;
 	if (buckets->has_undated)
 		return;
 	vec_push(&buckets->recorded, taken);

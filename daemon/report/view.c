@@ -209,6 +209,7 @@ void view_load_stack(struct view *view, const Pprof__Sample *sample)
 	const char *kernel_thread = process ? NULL : find_kernel_thread(view, sample);
 
 	view->stack.len = 0;
+	view->kernel_thread = kernel_thread;
 	vec_for_each(key, &view->options->by)
 		push_label(view, sample, *key);
 	if (view->has_services && !view->options->by.len)

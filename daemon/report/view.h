@@ -42,6 +42,7 @@ struct view {
 	const char *type_name, *unit;
 	VEC(struct view_frame) frames; /* grows with each view_load_stack() */
 	VEC(struct view_call) stack; /* never empty once loaded */
+	const char *kernel_thread; /* the name of the stack's, or NULL */
 
 	/* Private. */
 	struct arena arena;

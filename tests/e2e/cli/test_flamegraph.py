@@ -214,7 +214,7 @@ def test_100000_boxes_in_stacks_4100_deep_stay_quick(show):
     assert page.hover(20, 0.5)["Name"] == "recurse"
     page.press(Keys.DOWN * 20)
     assert page.tooltip()["Name"] == "leaf0"
-    page.press("i", "/", "leaf7")
+    page.press(Keys.ESCAPE, "i", "/", "leaf7")
     assert page.text("matched") == "Matched 10.00 ms (4.0%)"
     assert page.hover(1, 0.01)["Name"] == "leaf0"
     assert time.monotonic() - started < 10

@@ -18,14 +18,15 @@ CURL_SONAME := $(call soname,libcurl,libcurl.so.4)
 NCURSES_SONAME := $(or $(shell grep -aos 'libncursesw\.so\.[0-9][0-9]*' \
 	"$$($(CC) $(LDFLAGS) -print-file-name=libncursesw.so)" | head -n 1),libncursesw.so.6)
 
-# PULL=0 builds without the pull endpoint, and without libmicrohttpd.
+# PULL=0 builds without the pull endpoint and `view`, and so without libmicrohttpd.
 PULL ?= 1
 ifeq ($(PULL),0)
-LEFT_OUT := $(patsubst %,daemon/pull/%.c,access address connections exchanges listener metrics routes)
+LEFT_OUT := $(patsubst %,daemon/pull/%.c,access address connections exchanges listener metrics routes) \
+	$(filter-out %/no_server.c,$(wildcard daemon/viewer/*.c))
 else
 LOADED_PACKAGES += libmicrohttpd
 MHD_SONAME := $(call soname,libmicrohttpd,libmicrohttpd.so.12)
-LEFT_OUT := daemon/pull/no_listener.c
+LEFT_OUT := daemon/pull/no_listener.c daemon/viewer/no_server.c
 endif
 
 # ZSTD=0 builds without libzstd, which RHEL 7 lacks. DWARF that is so compressed is then refused.

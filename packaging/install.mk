@@ -10,7 +10,7 @@ MANUAL := README.md CHANGELOG.md CONTRIBUTING.md $(wildcard docs/*.png docs/*/*)
 # Earlier releases loaded the module with this.
 OLD_LOADER := lib/modules-load.d/pyroprof.conf
 
-SUBCOMMANDS := daemon doctor record report status symbolize top upload
+SUBCOMMANDS := daemon doctor record report status symbolize top upload view
 MAN_PAGES := $(patsubst %,$(BUILD)/man/%.1,pyroprof pyroprof-sidecar $(SUBCOMMANDS:%=pyroprof-%))
 HELP2MAN = help2man --no-info --version-string=$(VERSION) --source='pyroprof $(VERSION)' \
 	--include=packaging/man.inc

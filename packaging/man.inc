@@ -25,6 +25,7 @@ The kernel module's device.
 .BR pyroprof-symbolize (1),
 .BR pyroprof-top (1),
 .BR pyroprof-upload (1),
+.BR pyroprof-view (1),
 .BR pyroprof-sidecar (1),
 and the manual in
 .IR share/doc/pyroprof .

@@ -10,3 +10,4 @@ int status_main(int argc, char **argv);
 int symbolize_main(int argc, char **argv);
 int top_main(int argc, char **argv);
 int upload_main(int argc, char **argv);
+int view_main(int argc, char **argv);

@@ -21,6 +21,7 @@ static const struct command {
 	{ "helper", helper_main, NULL },
 	{ "fetcher", fetcher_main, NULL },
 	{ "report", report_main, "show profiles as a table, a flame graph or folded stacks" },
+	{ "view", view_main, "explore profiles over time in a browser" },
 	{ "upload", upload_main, "send pprof files to a server" },
 	{ "symbolize", symbolize_main, "name the frames in pprof files from debug files" },
 };

@@ -94,5 +94,6 @@ bool address_is_numeric(const char *host)
 
 bool address_is_loopback(const char *host)
 {
-	return address_is_numeric(host) && (starts_with(host, "127.") || starts_with(host, "[::1]"));
+	return address_is_numeric(host) &&
+	       (starts_with(host, "127.") || starts_with(host, "[::1]"));
 }

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * The summaries behind the page's timeline, and the thread that reads the files of the one that was
+ * last asked for. Any thread.
+ */
+#pragma once
+
+#include "viewer/history.h"
+
+#define TIMELINE_BUCKETS_MAX 2000
+
+struct timeline_query {
+	const struct history_kind *kind;
+	size_t column, buckets;
+	struct time_range range;
+};
+
+/* Borrows @history, and starts on its first kind. */
+struct timelines *timelines_start(struct history *history);
+void timelines_stop(struct timelines *timelines);
+
+/* Waits up to a second for files that are still unread. The answer counts those that are left. */
+json_t *timelines_answer(struct timelines *timelines, const struct timeline_query *query);

@@ -170,7 +170,7 @@ void interval_add(struct interval *interval, const struct trace *trace, struct a
 	uint32_t index = intern_fixed(&interval->samples, &sample, sizeof(sample));
 
 	if (index == interval->amounts.len) {
-		size_t labels = interval->label_sets.at[owner.labels]->count + OWNER_LABELS;
+		size_t labels = interval->label_sets.at[owner.labels]->count + OWNER_LABELS + !!owner.owner.tid;
 
 		vec_push(&interval->amounts, { 0 });
 		interval->encoded_size += SAMPLE_ENCODED_SIZE +
@@ -254,7 +254,7 @@ bool interval_add_within(struct interval *interval, const struct trace *trace, s
 	cut.key.user_cut |= cut.key.depth < trace->key.depth;
 	if (is_far_over) {
 		cut.owner =
-			(struct owner){ 0, PROFILE_OVERFLOW_NAME, PROFILE_OVERFLOW_NAME, false };
+			(struct owner){ 0, PROFILE_OVERFLOW_NAME, PROFILE_OVERFLOW_NAME, false, 0 };
 		remove_span_ids(trace->labels, &labels);
 		cut.labels = &labels;
 		cut.labels_id = 0;

@@ -190,6 +190,7 @@ static struct interval *collect(struct record *record, int *status)
 	collector_limit_size(collector, record->memory_limit / MEMORY_PER_INTERVAL_BYTE);
 	record->signals = open_signals();
 	watch_sigchld(record->signals, false);
+	collector_keep_tids(collector);
 	/* A signal ends this wait, and stays pending for sample_until_done(). */
 	while (attaches && collector_is_attaching(collector) && now_ns() < attach_by &&
 	       !collector_poll(collector, record->signals, UINT64_MAX))

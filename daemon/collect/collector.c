@@ -319,6 +319,11 @@ struct interval *collector_take(struct collector *collector)
 	return interval;
 }
 
+void collector_keep_tids(struct collector *collector)
+{
+	collector->keeps_tids = true;
+}
+
 void collector_limit_size(struct collector *collector, size_t size)
 {
 	collector->profiles.size_limit = size;

@@ -177,6 +177,7 @@ static struct owner owner_of(struct collector *collector, const struct process *
 	struct owner owner = {
 		.pid = event->pid,
 		.kernel_thread = sample->kernel_thread || process->kernel_thread,
+		.tid = collector->keeps_tids ? event->tid : 0,
 	};
 
 	if (!event->pid)

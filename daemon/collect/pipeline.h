@@ -39,6 +39,7 @@ struct collector {
 	packed_pairs labels; /* scratch */
 	struct open_profiles profiles;
 	uint32_t awaiting_exec; /* the command's pid, until its exec */
+	bool keeps_tids;
 	uint64_t period_ns;
 	uint64_t accept_after, accept_until; /* splits the time in which two sources overlap */
 	uint64_t drained_at, swept_at, stopped_at, last_spawn_at;

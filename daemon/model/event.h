@@ -93,4 +93,5 @@ struct owner {
 	uint32_t pid;
 	char process[COMM_SIZE], thread[COMM_SIZE]; /* padded with NULs */
 	uint32_t kernel_thread;
+	uint32_t tid; /* 0 unless the collector keeps them */
 };

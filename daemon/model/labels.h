@@ -6,6 +6,7 @@
 #define PROFILE_LABEL_EXECUTABLE "process.executable.name" /* only where comm is another name */
 #define PROFILE_LABEL_THREAD "thread_name"
 #define PROFILE_LABEL_PID "pid"
+#define PROFILE_LABEL_TID "tid" /* only in recordings */
 #define PROFILE_LABEL_SERVICE "service_name"
 #define PROFILE_LABEL_HOST "host"
 #define PROFILE_LABEL_SOURCE "source"

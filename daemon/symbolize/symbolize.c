@@ -243,6 +243,8 @@ static struct profile_labels add_labels(struct symbolize_state *state, const str
 		pairs_set(texts, PROFILE_LABEL_CAUSE, cause);
 	if (owner && owner->pid && !pairs_get(texts, PROFILE_LABEL_PID))
 		vec_push(&state->labels, { .key = PROFILE_LABEL_PID, .number = owner->pid });
+	if (owner && owner->tid && !pairs_get(texts, PROFILE_LABEL_TID))
+		vec_push(&state->labels, { .key = PROFILE_LABEL_TID, .number = owner->tid });
 	vec_for_each(text, texts)
 		vec_push(&state->labels, { .key = text->name, .text = text->value });
 	return profile_add_labels(state->profile, state->labels.at, state->labels.len);

@@ -30,7 +30,7 @@ def uid_of(name):
 
 def labels_of(sample):
     """The labels that identify the sample's service, container or pod."""
-    usual = ("host", "source", "comm", "thread_name", "pid")
+    usual = ("host", "source", "comm", "thread_name", "pid", "tid")
     return {name: value for name, value in sample.labels.items() if name not in usual}
 
 

@@ -4,9 +4,9 @@
 #include "base/parse.h"
 #include "base/text.h"
 #include "report/flamegraph.h"
+#include "viewer/labels.h"
 
 #define SECOND_MAX (INT64_MAX / NS_PER_SEC)
-#define LABELS_MAX 64
 
 struct request {
 	struct routes *routes;
@@ -56,28 +56,6 @@ static int read_range(const struct request *request, struct time_range *range)
 	return result;
 }
 
-/*
- * Each line is KEY=VALUE. The page applies them all again, so if a key would read as another
- * operator, none is applied here.
- */
-static int read_labels(const struct request *request, struct filter *filter)
-{
-	char *text = xasprintf("%s", parameter(request, "labels") ?: ""), *rest = text;
-	bool are_plain = true;
-	int result = 0;
-
-	for (char *label; are_plain && !result && (label = strsep(&rest, "\n")) && *label;) {
-		are_plain = label[strcspn(label, "=!~")] == '=' && filter->labels.len < LABELS_MAX;
-		result = are_plain ? filter_add_label(filter, label, request->error) : 0;
-	}
-	if (!are_plain) {
-		filter_free(filter);
-		*filter = (struct filter){ 0 };
-	}
-	free(text);
-	return result;
-}
-
 /* Takes @answer. */
 static unsigned int send_json(const struct request *request, json_t *answer)
 {
@@ -116,6 +94,8 @@ static unsigned int answer_timeline(const struct request *request)
 			 (struct range){ 1, TIMELINE_BUCKETS_MAX }, &buckets, request->error))
 		return MHD_HTTP_BAD_REQUEST;
 	query.buckets = buckets;
+	query.labels = parameter(request, "labels") ?: "";
+	query.services = parameter(request, "services") ?: "";
 	return send_json(request, timelines_answer(request->routes->timelines, &query));
 }
 
@@ -128,8 +108,8 @@ static unsigned int answer_profile(const struct request *request)
 	query.client =
 		MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CONNECTION_FD)
 			->connect_fd;
-	if (read_kind(request, &query.kind, &query.column) || read_range(request, &query.range) ||
-	    read_labels(request, &query.filter))
+	labels_filter(&query.filter, parameter(request, "labels") ?: "");
+	if (read_kind(request, &query.kind, &query.column) || read_range(request, &query.range))
 		status = MHD_HTTP_BAD_REQUEST;
 	else if (range_write(request->reply->body, &routes->ranges, routes->history, &query,
 			     request->error))

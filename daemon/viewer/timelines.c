@@ -6,9 +6,11 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "report/summary.h"
+#include "viewer/labels.h"
 
 #define SUMMARIES_MAX 2 /* a week's takes tens of megabytes, and the disk cache has the others */
 #define SERIES_MAX 9 /* the page has that many colours */
+#define FILTERED_FILES_MAX 1000
 #define READ_SLICE_NS (50 * NS_PER_MS)
 #define ANSWER_WAIT_NS NS_PER_SEC
 #define NAME_SIZE 4096
@@ -16,7 +18,11 @@
 struct timeline {
 	const struct history_kind *kind;
 	size_t column;
-	struct summary *summary; /* NULL in an unused one */
+	char *labels;
+	struct filter filter;
+	struct summary_options options;
+	struct summary *summary;
+	struct time_range range; /* of its files; open unless it has labels */
 	uint64_t version; /* of the history, when it gave the files */
 	size_t failures;
 	struct error failure; /* the latest */
@@ -25,7 +31,7 @@ struct timeline {
 struct timelines {
 	struct history *history;
 	struct monitor monitor;
-	struct timeline at[SUMMARIES_MAX]; /* the last that was asked for is first */
+	struct timeline *at[SUMMARIES_MAX]; /* the last that was asked for is first; or NULL */
 	bool stopping;
 	unsigned int entering; /* atomic: threads that wait for the monitor */
 	pthread_t reader;
@@ -39,55 +45,98 @@ static void enter(struct timelines *timelines)
 	__atomic_sub_fetch(&timelines->entering, 1, __ATOMIC_SEQ_CST);
 }
 
-/* Makes the timeline of @kind and @column the first, with the history's present files. */
-static struct timeline *choose(struct timelines *timelines, const struct history_kind *kind,
-			       size_t column)
+static struct timeline *timeline_new(const struct timeline_query *query)
 {
-	const Pprof__Profile *tables = kind->tables;
+	const Pprof__Profile *tables = query->kind->tables;
+	struct timeline *timeline = xzalloc(sizeof(*timeline));
+
+	timeline->kind = query->kind;
+	timeline->column = query->column;
+	timeline->labels = xasprintf("%s", query->labels);
+	/* The default shares its cache with `report --timeline`. */
+	if (query->column != query->kind->default_column)
+		timeline->options.sample_type =
+			tables->string_table[tables->sample_type[query->column]->type];
+	if (*query->labels && labels_filter(&timeline->filter, query->labels))
+		timeline->options.filter = &timeline->filter;
+	timeline->summary = summary_new(&timeline->options);
+	return timeline;
+}
+
+static void timeline_free(struct timeline *timeline)
+{
+	if (!timeline)
+		return;
+	summary_free(timeline->summary);
+	filter_free(&timeline->filter);
+	free(timeline->labels);
+	free(timeline);
+}
+
+static bool is_for(const struct timeline *timeline, const struct timeline_query *query)
+{
+	return timeline && timeline->kind == query->kind && timeline->column == query->column &&
+	       !strcmp(timeline->labels, query->labels);
+}
+
+/* Makes the timeline for @query the first, with the history's present files. */
+static struct timeline *choose(struct timelines *timelines, const struct timeline_query *query)
+{
+	struct time_range range = *query->labels ? query->range : (struct time_range){ 0 };
 	uint64_t version = history_version(timelines->history);
-	struct timeline *at = timelines->at, chosen;
+	struct timeline **at = timelines->at, *chosen;
 	size_t i = 0;
 
-	while (i + 1 < SUMMARIES_MAX && (at[i].kind != kind || at[i].column != column))
+	while (i + 1 < SUMMARIES_MAX && !is_for(at[i], query))
 		i++;
 	chosen = at[i];
-	if (chosen.kind != kind || chosen.column != column) {
-		/* The default shares its cache with `report --timeline`. */
-		struct summary_options options = { 0 };
-
-		if (column != kind->default_column)
-			options.sample_type =
-				tables->string_table[tables->sample_type[column]->type];
-		summary_free(chosen.summary);
-		chosen = (struct timeline){ .kind = kind, .column = column };
-		chosen.summary = summary_new(&options);
+	if (!is_for(chosen, query)) {
+		timeline_free(chosen);
+		chosen = timeline_new(query);
 	}
-	if (chosen.version != version) {
+	if (chosen->version != version || memcmp(&chosen->range, &range, sizeof(range)) != 0) {
 		struct inputs inputs = { 0 };
 
-		history_select(timelines->history, kind, (struct time_range){ 0 }, false, &inputs);
-		summary_set_inputs(chosen.summary, &inputs);
+		history_select(timelines->history, query->kind, range, false, &inputs);
+		summary_set_inputs(chosen->summary, &inputs);
 		inputs_free(&inputs);
-		chosen.version = version;
+		chosen->version = version;
+		chosen->range = range;
 	}
-	memmove(at + 1, at, i * sizeof(*at));
-	*at = chosen;
-	return at;
+	for (; i; i--)
+		at[i] = at[i - 1];
+	return at[0] = chosen;
+}
+
+/* Labels make every file be read again, which is worth it only for a few hours of them. */
+static struct timeline_query affordable(struct timelines *timelines, struct timeline_query query)
+{
+	struct inputs inputs = { 0 };
+
+	if (*query.labels)
+		history_select(timelines->history, query.kind, query.range, false, &inputs);
+	if (inputs.files.len > FILTERED_FILES_MAX)
+		query.labels = "";
+	inputs_free(&inputs);
+	return query;
 }
 
 static void *read_files(void *context)
 {
 	struct timelines *timelines = context;
-	struct timeline *first = timelines->at;
 	struct error error;
 
 	monitor_enter(&timelines->monitor);
-	if (!first->summary) {
+	if (!timelines->at[0]) {
 		const struct history_kind *kind = history_kind(timelines->history, NULL);
 
-		choose(timelines, kind, kind->default_column);
+		choose(timelines, &(struct timeline_query){ .kind = kind,
+							    .column = kind->default_column,
+							    .labels = "" });
 	}
 	while (!timelines->stopping) {
+		struct timeline *first = timelines->at[0];
+
 		if (!summary_state(first->summary)->files_left ||
 		    __atomic_load_n(&timelines->entering, __ATOMIC_SEQ_CST)) {
 			monitor_wait(&timelines->monitor, NEVER);
@@ -117,7 +166,7 @@ void timelines_stop(struct timelines *timelines)
 	monitor_publish(&timelines->monitor);
 	pthread_join(timelines->reader, NULL);
 	for (size_t i = 0; i < SUMMARIES_MAX; i++)
-		summary_free(timelines->at[i].summary);
+		timeline_free(timelines->at[i]);
 	free(timelines);
 }
 
@@ -166,6 +215,40 @@ static json_t *encode_problem(const struct timeline *timeline)
 	return printable(text);
 }
 
+static bool has_line(const char *lines, const char *raw)
+{
+	char text[NAME_SIZE];
+	size_t length;
+
+	text_printable(text, sizeof(text), raw);
+	for (; *lines; lines += length + (lines[length] == '\n')) {
+		length = strcspn(lines, "\n");
+		if (length == strlen(text) && !memcmp(lines, text, length))
+			return true;
+	}
+	return false;
+}
+
+static void make_table(struct summary *summary, const struct timeline_query *query,
+		       struct summary_table *table)
+{
+	VEC(uint32_t) pinned = { 0 };
+
+	for (uint32_t group = 0; *query->services && group < summary_state(summary)->groups;
+	     group++) {
+		if (has_line(query->services, summary_label(summary, group, 0)))
+			vec_push(&pinned, group);
+	}
+	summary_table(summary,
+		      (struct summary_query){ .range = query->range,
+					      .buckets = query->buckets,
+					      .series = SERIES_MAX,
+					      .pinned = pinned.at,
+					      .pinned_count = pinned.len },
+		      table);
+	vec_free(&pinned);
+}
+
 static json_t *encode(const struct timeline *timeline, const struct timeline_query *query)
 {
 	struct summary *summary = timeline->summary;
@@ -173,10 +256,9 @@ static json_t *encode(const struct timeline *timeline, const struct timeline_que
 	struct summary_table table;
 	json_t *answer;
 
-	summary_table(summary, (struct summary_query){ query->range, query->buckets, SERIES_MAX },
-		      &table);
+	make_table(summary, query, &table);
 	answer = json_pack(
-		"{so so sb ss sI sI sI sf so so s{sI so} sI sI so}", "name",
+		"{so so sb ss sI sI sI sf so so s{sI so} sI sI so sb}", "name",
 		printable(state->sample_type), "unit", printable(state->unit), "gauge",
 		state->is_gauge, "key", summary_key(summary, 0), "start", (json_int_t)table.start,
 		"end", (json_int_t)table.end, "step", (json_int_t)table.step, "coarse",
@@ -185,13 +267,14 @@ static json_t *encode(const struct timeline *timeline, const struct timeline_que
 		encode_series(summary, &table), "rest", "count", (json_int_t)table.rest_groups,
 		"values", encode_values(&table, table.rest.values, state->is_gauge), "read",
 		(json_int_t)state->files, "left", (json_int_t)state->files_left, "problem",
-		encode_problem(timeline));
+		encode_problem(timeline), "isFiltered", timeline->options.filter != NULL);
 	summary_table_free(&table);
 	return answer;
 }
 
-json_t *timelines_answer(struct timelines *timelines, const struct timeline_query *query)
+json_t *timelines_answer(struct timelines *timelines, const struct timeline_query *asked)
 {
+	const struct timeline_query query = affordable(timelines, *asked);
 	uint64_t deadline = now_ns() + ANSWER_WAIT_NS;
 
 	for (;;) {
@@ -200,10 +283,10 @@ json_t *timelines_answer(struct timelines *timelines, const struct timeline_quer
 		bool is_due;
 
 		enter(timelines);
-		timeline = choose(timelines, query->kind, query->column);
+		timeline = choose(timelines, &query);
 		is_due = !summary_state(timeline->summary)->files_left || now_ns() >= deadline;
 		if (is_due)
-			answer = encode(timeline, query);
+			answer = encode(timeline, &query);
 		monitor_publish(&timelines->monitor);
 		if (is_due)
 			return answer;

@@ -13,6 +13,8 @@ struct timeline_query {
 	const struct history_kind *kind;
 	size_t column, buckets;
 	struct time_range range;
+	const char *labels; /* as for labels_filter(); ignored if @range has too many files */
+	const char *services; /* one a line; each gets a series, however small it is */
 };
 
 /* Borrows @history, and starts on its first kind. */
@@ -20,4 +22,4 @@ struct timelines *timelines_start(struct history *history);
 void timelines_stop(struct timelines *timelines);
 
 /* Waits up to a second for files that are still unread. The answer counts those that are left. */
-json_t *timelines_answer(struct timelines *timelines, const struct timeline_query *query);
+json_t *timelines_answer(struct timelines *timelines, const struct timeline_query *asked);

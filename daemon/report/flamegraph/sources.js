@@ -9,6 +9,10 @@
 const SERIES_MAX = 9;
 const LONG_RANGE = 2 * 3600; // seconds; for more, the server applies the labels, to hold less
 const PROGRESS_PERIOD = 300; // milliseconds
+const SERVICE_PREFIX = "service_name=";
+
+// The server compares the bytes in the files, which a label with a replaced character has lost.
+const exactLabels = (labels) => (labels.some((label) => label.includes("\ufffd")) ? "" : labels.join("\n"));
 
 class FileSource {
   constructor(data) {
@@ -63,10 +67,11 @@ class FileSource {
     });
     const all = [...groups].map(([name, values]) => ({ name, values, total: sumOf(values, Number) }))
       .filter(({ total }) => total).sort((a, b) => b.total - a.total);
-    const others = all.splice(SERIES_MAX);
+    const isShown = ({ name }, rank) => rank < SERIES_MAX || chosenLabels().includes(`${key}=${name}`);
+    const others = all.filter((group, rank) => !isShown(group, rank));
     const rest = { count: others.length, values: recorded.map((_, i) => sumOf(others, ({ values }) => values[i])) };
     const coarse = Math.max(times.coarse, times.step);
-    return { ...types[column], start: origin, end, step, key, recorded, coarse, series: all, rest, isFiltered: true };
+    return { ...types[column], start: origin, end, step, key, recorded, coarse, series: all.filter(isShown), rest, isFiltered: true };
   }
 }
 
@@ -153,7 +158,7 @@ class ServerSource {
     const range = rangeOf(text);
     // Files are split by the second only for a sample type that is no gauge.
     const type = kind.types.some(({ gauge }) => gauge) ? this.typeName(kind) : "";
-    const labels = range && range[1] - range[0] > LONG_RANGE ? state.labels : "";
+    const labels = range && range[1] - range[0] > LONG_RANGE ? exactLabels(chosenLabels()) : "";
     return request.ask({ profile: kind.name, type, range: rangeText(range), labels });
   }
 
@@ -168,7 +173,15 @@ class ServerSource {
   }
 
   series(kind, window, buckets) {
-    const parameters = { profile: kind.name, type: this.typeName(kind), range: rangeText(window), buckets };
+    const isService = (label) => label.startsWith(SERVICE_PREFIX);
+    const parameters = {
+      profile: kind.name,
+      type: this.typeName(kind),
+      range: rangeText(window),
+      labels: exactLabels(chosenLabels().filter((label) => !isService(label))),
+      services: chosenLabels().filter(isService).map((label) => label.slice(SERVICE_PREFIX.length)).join("\n"),
+      buckets,
+    };
     return this.requests.timeline.ask(parameters, (answer) => answer.left);
   }
 }

@@ -46,7 +46,7 @@ const timeline = {
     const labelOf = (layer) => `${key}=${layer.name}`;
     const layers = series.filter((layer) => !picked.length || picked.includes(labelOf(layer)));
     const others = { name: `${rest.count} more`, values: rest.values, isRest: true };
-    if (rest.count && (!picked.length || layers.length < picked.length)) layers.push(others);
+    if (rest.count && !picked.length) layers.push(others);
     plot.assignColours(series.map(({ name }) => name));
     plot.show(table, plot.window, layers);
     const focused = [...byId("series").children].indexOf(document.activeElement);
@@ -61,7 +61,7 @@ const timeline = {
     byId("timeline-note").textContent = [
       table.coarse > Math.max(table.step, 1) || (table.isFiltered && table.coarse > 1)
         ? `Times are known to ${formatSeconds(table.coarse)}.` : "",
-      !table.isFiltered && picked.length < chosenLabels().length ? "The timeline is filtered by service only." : "",
+      !table.isFiltered && picked.length < chosenLabels().length ? "Zoom in to filter the timeline by labels other than the service." : "",
       table.problem || "",
     ].join(" ").trim();
   }),

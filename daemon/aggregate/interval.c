@@ -170,7 +170,8 @@ void interval_add(struct interval *interval, const struct trace *trace, struct a
 	uint32_t index = intern_fixed(&interval->samples, &sample, sizeof(sample));
 
 	if (index == interval->amounts.len) {
-		size_t labels = interval->label_sets.at[owner.labels]->count + OWNER_LABELS + !!owner.owner.tid;
+		size_t labels = interval->label_sets.at[owner.labels]->count + OWNER_LABELS +
+				!!owner.owner.tid;
 
 		vec_push(&interval->amounts, { 0 });
 		interval->encoded_size += SAMPLE_ENCODED_SIZE +

@@ -30,7 +30,8 @@ bool collector_is_attaching(const struct collector *collector);
 /* Sets the size past which an interval's new stacks are cut, as in interval_add_within(). */
 void collector_limit_size(struct collector *collector, size_t size);
 
-/* Tells threads of one name apart. That multiplies the samples of a pool, so the daemon does not. */
+/* Tells threads of one name apart. That multiplies the samples of a pool, so the daemon does not.
+ */
 void collector_keep_tids(struct collector *collector);
 
 /* Discards the open interval, and begins another. */

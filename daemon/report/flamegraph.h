@@ -15,5 +15,5 @@
 /* Writes the page that asks a server for its data. @nonce is that of the server's policy. */
 void flamegraph_write_served(FILE *out, const char *nonce);
 
-/* Writes the profile as JSON that is safe inside a <script>. */
-int flamegraph_write_data(FILE *out, struct view *view, bool with_times, struct error *error);
+/* Writes the profile as JSON that is safe inside a <script>. Only a file's has the times. */
+int flamegraph_write_data(FILE *out, struct view *view, bool is_file, struct error *error);

@@ -9,8 +9,10 @@
 #include "base/text.h"
 #include "pprof/times.h"
 #include "report/attribute.h"
+#include "report/coverage.h"
 #include "report/flamegraph.h"
 #include "report/flamegraph_times.h"
+#include "report/noise.h"
 
 #define NODES_MAX 4000000
 #define TITLE_MAX 512
@@ -28,6 +30,7 @@ struct node {
 struct page_sample {
 	uint32_t node, owner;
 	uint32_t named; /* the distance from the leaf of the frame that a table names */
+	uint32_t padding; /* keys are hashed a word at a time */
 };
 
 /* Samples of one stack share its array, so each stack is loaded once. */
@@ -184,27 +187,59 @@ static void write_column(FILE *out, const char *before, const struct interner *k
 	fputc(']', out);
 }
 
-static void write_header(FILE *out, struct view *view)
+/*
+ * What one sample weighs on the new side and on the base, if a timer took them all; or else null.
+ * The sizes of other events vary, and the page's sums do not keep them.
+ */
+static json_t *describe_weights(const struct view *view, size_t column)
+{
+	struct noise noise = noise_of(view->message, column);
+
+	if (!noise.is_periodic || column != noise.size_column ||
+	    profile_type_of(view->message) != TYPE_CPU || (view->differential && noise.scale <= 0))
+		return json_null();
+	if (!view->differential)
+		return json_pack("[f]", noise_weight(view->message));
+	return json_pack("[ff]", noise.weights[NEW], noise.scale * noise.weights[BASE])
+		       ?: json_null();
+}
+
+/* A served page shows the time that it asked for, and needs no comment on it. */
+static json_t *describe_comments(struct view *view, bool is_file)
+{
+	json_t *comments = json_array();
+
+	for (size_t i = 0; i < view->message->n_comment; i++) {
+		const char *comment = view_text(view, view->message->comment[i]);
+
+		if (!noise_is_mark(comment) && (is_file || !coverage_is_mark(comment)))
+			json_array_append_new(comments, json_string(comment));
+	}
+	return comments;
+}
+
+static void write_header(FILE *out, struct view *view, bool is_file)
 {
 	const Pprof__Profile *message = view->message;
-	json_t *types = json_array(), *comments = json_array();
+	json_t *types = json_array(), *by = json_array();
 	char title[TITLE_MAX];
 
 	text_printable(title, sizeof(title), view->options->title ?: "");
 	for (size_t i = 0; i < message->n_sample_type; i++)
 		json_array_append_new(
-			types, json_pack("{ss ss sb}", "name",
+			types, json_pack("{ss ss sb so}", "name",
 					 view_text(view, message->sample_type[i]->type), "unit",
 					 view_text(view, message->sample_type[i]->unit), "gauge",
-					 profile_is_gauge(message, i)));
-	for (size_t i = 0; i < message->n_comment; i++)
-		json_array_append_new(comments, json_string(view_text(view, message->comment[i])));
+					 profile_is_gauge(message, i), "weights",
+					 describe_weights(view, i)));
+	vec_for_each(key, &view->options->by)
+		json_array_append_new(by, text_json(*key));
 	write_json(out, "{\"title\":", json_string(title));
 	write_json(out, ",\"types\":", types);
-	write_json(out, ",\"comments\":", comments);
+	write_json(out, ",\"comments\":", describe_comments(view, is_file));
+	write_json(out, ",\"by\":", by);
 	write_json(out, ",\"services\":", json_boolean(view->has_services));
 	write_json(out, ",\"threads\":", json_boolean(view->options->threads));
-	write_json(out, ",\"leaf\":", json_boolean(view->options->leaf));
 	fprintf(out, ",\"type\":%zu,\"start\":%" PRId64 ",\"duration\":%" PRId64, view->type,
 		message->time_nanos, message->duration_nanos);
 }
@@ -324,7 +359,7 @@ static void page_data_free(struct page_data *data)
 	vec_free(&data->owner);
 }
 
-int flamegraph_write_data(FILE *out, struct view *view, bool with_times, struct error *error)
+int flamegraph_write_data(FILE *out, struct view *view, bool is_file, struct error *error)
 {
 	const Pprof__Profile *message = view->message;
 	struct page_data data = { .view = view,
@@ -341,12 +376,12 @@ int flamegraph_write_data(FILE *out, struct view *view, bool with_times, struct 
 				      NODES_MAX, "write .pb.gz, or narrow with --label");
 	}
 	if (!result) {
-		write_header(out, view);
+		write_header(out, view, is_file);
 		write_frames(out, view);
 		write_owners(out, &data);
 		write_stacks(out, &data);
 		write_samples(out, &data);
-		if (with_times && !view->differential)
+		if (is_file && !view->differential)
 			write_times(out, &data, indexes);
 		fputc('}', out);
 	}

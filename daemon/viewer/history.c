@@ -98,8 +98,7 @@ static int read_file(struct history *history, const char *path, struct known_fil
 		known->start_ns = merge.coverage.start_ns;
 		known->duration_ns = merge.coverage.end_ns - merge.coverage.start_ns;
 	}
-	profile_free(merge.profile);
-	vec_free(&merge.notes);
+	merge_free(&merge);
 	return result;
 }
 

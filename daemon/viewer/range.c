@@ -10,7 +10,7 @@
 #define TIME_MAX_MINUTES 5
 #define ESTIMATE_AFTER_NS (2 * NS_PER_SEC)
 #define MEMORY_MAX (160 * MIB)
-#define COMMENTED_FILES_MAX 8 /* with more files, their comments would be too many to read */
+#define COMMENTED_FILES_MAX 8
 
 /* What each entry of a sum takes by the time that it has been sent, roughly. */
 #define SAMPLE_COST 260
@@ -121,6 +121,16 @@ static int write_sum(FILE *out, struct merge *merge, const struct inputs *inputs
 	return result;
 }
 
+/* The comments of more files, or those of each of a daemon's intervals, are too many to read. */
+static bool are_few_recordings(const struct inputs *inputs)
+{
+	vec_for_each(input, &inputs->files) {
+		if (input->may_vanish)
+			return false;
+	}
+	return inputs->files.len <= COMMENTED_FILES_MAX;
+}
+
 int range_write(FILE *out, struct range_reader *reader, struct history *history,
 		const struct range_query *query, struct error *error)
 {
@@ -136,11 +146,10 @@ int range_write(FILE *out, struct range_reader *reader, struct history *history,
 	pthread_mutex_lock(&reader->mutex);
 	history_select(history, query->kind, query->range, true, &inputs);
 	merge.profile = profile_new();
-	merge.with_comments = inputs.files.len <= COMMENTED_FILES_MAX;
+	merge.with_comments = are_few_recordings(&inputs);
 	result = merge_files(&merge, reader, &inputs, query->client, error)
 			 ?: write_sum(out, &merge, &inputs, query->kind, error);
-	profile_free(merge.profile);
-	vec_free(&merge.notes);
+	merge_free(&merge);
 	inputs_free(&inputs);
 	/* The next range runs on another thread, whose arena could not reuse this memory. */
 	malloc_trim(0);

@@ -71,6 +71,7 @@ const graph = {
     const { type } = selection;
     const { frame } = box;
     const isFrame = box.parent && !box.parts;
+    const noise = type.compares && selection.noiseOf(...sidesOf(box, type));
     const ids = idsOf(box);
     const more = ids.length > IDS_LISTED_MAX ? ` and ${ids.length - IDS_LISTED_MAX} more` : "";
     return [
@@ -78,6 +79,7 @@ const graph = {
       ["Total", selection.describe(box.total)],
       [type.isBase ? "After" : "Base", type.compares && formatValue(box.other, type.unit)],
       ["Change", type.compares && selection.describeChange(box)],
+      ["Noise", noise && `±${formatValue(noise, type.unit)}`],
       // Below the first row of the inverted view, a box's weight is that of a callee.
       ["Self", isFrame && (!chart.tree.inverted || box.level === 1) && selection.describe(box.self)],
       ["Of zoom", this.isZoomed() && box.depth > chart.focus.depth && formatShare(box.total, chart.focus.total)],

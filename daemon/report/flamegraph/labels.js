@@ -2,12 +2,17 @@
 // The list of labels to pick from, and the chips of those that are picked.
 
 const LABEL_VALUES_MAX = 12; // of each key; the text box finds the others
+const NOT_IDLE = "idle=false";
 
 const labels = {
   update(selection) {
     this.drawChips(state.labels);
+    byId("idle").hidden = !this.hasIdle(selection.main.profile);
+    setPressed("idle", chosenLabels().includes(NOT_IDLE));
     if (!byId("label-list").hidden) this.drawList(selection, byId("label-search").value.trim().toLowerCase());
   },
+
+  hasIdle: memo((profile) => profile.data.labels.some(([key]) => key === "idle")),
 
   drawChips: memo(() => {
     byId("chips").replaceChildren(...chosenLabels().map((label) => {
@@ -51,6 +56,7 @@ const labels = {
       this.show(byId("label-list").hidden);
       if (!matchMedia("(pointer: coarse)").matches) byId("label-search").focus();
     });
+    on("idle", "click", () => toggleLabel(NOT_IDLE));
     on("label-search", "input", update);
     on("label-list", "keydown", (event) => {
       event.stopPropagation();

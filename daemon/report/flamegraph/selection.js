@@ -5,6 +5,7 @@
 // A row has `heads`, which are the sites of its service, process and thread, and then a `stack`.
 // Its `value` sets widths. In a difference, `other` is its weight on the other side.
 
+const NOISE_ERRORS = 2.576; // the standard errors that chance stays within 99% of the time
 const SPLIT_IDS_MAX = 16; // more processes or threads of one name are merged, unless the user asks
 
 // A difference can be drawn by either side's widths. The base's show the code that has gone.
@@ -49,7 +50,9 @@ class Selection {
     // The two sides of a difference seldom have the same pids.
     const idsMax = { merged: 0, split: Infinity }[pids] ?? (type.compares ? 0 : SPLIT_IDS_MAX);
     const profiles = base ? [main.profile, base.profile] : [main.profile];
-    this.addHeads(profiles.some((profile) => profile.data.services), threads, idsMax);
+    this.addHeads(main.profile.data.by, profiles.some((profile) => profile.data.services), threads, idsMax);
+    this.weights = base ? type.weights && base.profile.data.types[type.column].weights
+      && [type.weights[0], this.scale * base.profile.data.types[type.column].weights[0]] : type.weights;
     this.frames = [...new Set([...this.headFrames, ...profiles.flatMap((profile) => profile.frames)])];
   }
 
@@ -73,10 +76,11 @@ class Selection {
     });
   }
 
-  addHeads(services, threads, idsMax) {
+  addHeads(by, services, threads, idsMax) {
     const heads = new Map(this.rows.map((row) => [row.owner, []]));
     const levels = [
-      [null, (owner) => services && owner.labels.get("service_name")],
+      ...by.map((key) => [null, (owner) => `${key}=${owner.labels.get(key) ?? ""}`]),
+      [null, (owner) => services && !by.length && owner.labels.get("service_name")],
       ["pid", (owner) => owner.labels.get("comm") || owner.kernelThread],
       ["tid", (owner) => threads && !owner.kernelThread && owner.labels.get("thread_name")],
     ];
@@ -117,6 +121,12 @@ class Selection {
 
   describe(value) {
     return `${formatValue(value, this.type.unit)} (${formatShare(value, this.total)})`;
+  }
+
+  // The change that sampling alone may give, as noise_error() in noise.c has it; or 0 if unknown.
+  noiseOf(before, after) {
+    const [own, base] = this.weights || [0, 0];
+    return NOISE_ERRORS * Math.sqrt(Math.max(after * own + before * base, after * base + before * own));
   }
 
   describeChange(weights) {

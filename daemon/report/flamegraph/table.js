@@ -11,13 +11,14 @@ const table = {
   functionsFor: memo(functionsOf),
 
   update(selection) {
-    byId("attribution").value = isChosen("leaf") ? "leaf" : "";
+    byId("attribution").value = state.leaf ? "leaf" : "";
     if (byId("panes").className === "graph") return;
-    this.draw(selection, chart.focus, search.matches, state.sort, isChosen("leaf"), state.function, this.limit);
+    this.draw(selection, chart.focus, search.matches, state.sort, Boolean(state.leaf), state.function, this.limit);
   },
 
   // Each column has a key to sort by, and gives an entry's cell.
-  columnsFor({ type }, whole) {
+  columnsFor(selection, whole) {
+    const { type } = selection;
     const amount = (field) => ({
       order: (entry) => entry[field],
       cell: (entry) => this.amountCell(entry[field], whole, type),
@@ -26,7 +27,7 @@ const table = {
       const sides = (entry) => sidesOf({ total: entry[field], other: entry[otherField] }, type);
       return {
         order: (entry) => Math.abs(entry[field] - entry[otherField]),
-        cell: (entry) => this.changeCell(...sides(entry), type),
+        cell: (entry) => this.changeCell(...sides(entry), selection),
       };
     };
     return [
@@ -54,11 +55,15 @@ const table = {
     return cell;
   },
 
-  changeCell(before, after, type) {
+  // A change that noise explains gets no colour.
+  changeCell(before, after, selection) {
+    const { type } = selection;
+    const noise = selection.noiseOf(before, after);
     const isSame = Math.abs(after - before) <= 1e-9 * after;
-    const cell = styled(isSame ? "change" : `change ${after > before ? "more" : "less"}`, "td",
+    const cell = styled(isSame || Math.abs(after - before) <= noise ? "change same" : `change ${after > before ? "more" : "less"}`, "td",
       isSame ? "0" : formatDelta(before, after, type.unit));
-    cell.title = `Base ${formatValue(before, type.unit)}, change ${formatChange(before, after, type.unit)}`;
+    cell.title = `Base ${formatValue(before, type.unit)}, change ${formatChange(before, after, type.unit)}`
+      + (noise ? `, noise ±${formatValue(noise, type.unit)}` : "");
     return cell;
   },
 
@@ -110,7 +115,7 @@ const table = {
     const fill = (id, entries, nameCell, none) => {
       const shown = entries.slice(0, NEIGHBOURS_MAX).map((entry) => element("tr", nameCell(entry.key),
         this.amountCell(entry.total, open.total, type),
-        ...(type.compares ? [this.changeCell(...sidesOf(entry, type), type)] : [])));
+        ...(type.compares ? [this.changeCell(...sidesOf(entry, type), selection)] : [])));
       const note = entries.length ? entries.length > shown.length && `and ${entries.length - shown.length} more` : none;
       byId(id).replaceChildren(...shown, ...(note ? [element("tr", styled("note", "td", note))] : []));
     };
@@ -128,7 +133,7 @@ const table = {
   }),
 
   listen() {
-    on("attribution", "change", ({ target }) => setChosen("leaf", Boolean(target.value)));
+    on("attribution", "change", ({ target }) => navigate({ leaf: target.value && "1" }));
     on("close-open", "click", () => navigate({ function: "" }));
     on("more-rows", "click", () => {
       this.limit *= 4;

@@ -127,11 +127,14 @@ class Browser:
             self.element(element_id),
         )
 
+    def scrolled(self):
+        """Returns the rows by which the graph is scrolled."""
+        return self.element("scroller").get_property("scrollTop") / self.row_height
+
     def _place(self, row, across):
         area = self.element("chart").rect
-        return int(area["x"] + across * area["width"]), int(
-            area["y"] + (row + 0.5) * self.row_height
-        )
+        x, y = area["x"] + across * area["width"], area["y"] + (row + 0.5) * self.row_height
+        return int(x), int(y)
 
     def _point(self, row, across):
         actions = ActionChains(self.driver, duration=0)

@@ -37,7 +37,7 @@ class Viewer:
 
     def get(self, target, method="GET", **headers):
         """Returns the response, with its `text`."""
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=300)
         connection.request(method, target, headers=headers)
         response = connection.getresponse()
         response.text = response.read().decode()

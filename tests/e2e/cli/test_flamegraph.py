@@ -218,3 +218,235 @@ def test_100000_boxes_in_stacks_4100_deep_stay_quick(show):
     assert page.text("matched") == "Matched 10.00 ms (4.0%)"
     assert page.hover(1, 0.01)["Name"] == "leaf0"
     assert time.monotonic() - started < 10
+
+
+def test_a_reload_or_a_link_gives_the_same_zoom_search_view_and_theme(show):
+    def seen():
+        is_dark = page.driver.execute_script("return document.documentElement.className")
+        return page.hover(1, 0.9), page.text("matched"), is_dark
+
+    page = show(server())
+    page.click(3, 0.6)
+    page.press("t", "i", "/", "copy")
+    before, link = seen(), page.driver.current_url
+    assert before[0]["Name"] == "copy"
+    assert before[1:] == ("Matched 100.00 ms (33.3% of the zoom)", "dark")
+    page.driver.refresh()
+    assert seen() == before
+    page.driver.get("about:blank")
+    page.open(link)
+    assert seen() == before
+
+
+def test_the_browsers_back_and_forward_step_through_the_zooms(show):
+    page = show(server())
+    page.click(3, 0.6)
+    page.click(4, 0.95)
+    page.driver.back()
+    assert page.hover(4, 0.05)["Name"] == "vfs_read"
+    page.driver.back()
+    assert page.hover(1, 0.95)["Name"] == "[lost]"
+    page.driver.forward()
+    assert page.hover(4, 0.05)["Name"] == "vfs_read"
+
+
+def test_a_damaged_address_gives_the_whole_graph(show):
+    page = show(server())
+    link = page.driver.current_url
+    page.open(f"{link}#zoom=x._9-1*..*&type=%ff&range=9-1&base=x&sort=-&panes=<b>&function=1")
+    assert page.total() == 1000 * MS and page.hover(1, 0.95)["Name"] == "[lost]"
+
+
+def test_inverting_and_searching_keep_to_the_zoom(show):
+    page = show(server())
+    page.click(3, 0.6)
+    page.element("inverted").click()
+    assert page.hover(0, 0.5)["Name"] == "all in serve"
+    assert [page.hover(1, across)["Name"] for across in (0.3, 0.9)] == ["vfs_read", "copy"]
+    page.element("search").send_keys("parse")
+    assert page.text("matched") == "No match in the zoom; 500.00 ms outside it"
+    page.element("top-down").click()
+    assert page.text("matched") == "No match in the zoom; 500.00 ms outside it"
+    assert page.hover(3, 0.05)["Name"] == "serve"
+
+
+def test_processes_and_threads_of_one_name_are_told_apart(show):
+    profile = Builder()
+    for pid, tid, ms in (10, 11, 400), (10, 12, 300), (20, 21, 300):
+        profile.add(["run"], 1, ms * MS, comm="web", thread_name="worker", pid=pid, tid=tid)
+    page = show(profile)
+    assert [page.hover(1, across)["Pid"] for across in (0.5, 0.8)] == ["10", "20"]
+    page.element("threads").click()
+    assert [page.hover(2, across)["Tid"] for across in (0.2, 0.5, 0.8)] == ["11", "12", "21"]
+    Select(page.element("pids")).select_by_value("merged")
+    merged = page.hover(1, 0.8)
+    assert (merged["Pid"], merged["Total"]) == ("10, 20", "1.00 s (100.0%)")
+
+
+def test_a_recordings_threads_show_the_tids_that_the_kernel_gave_them(browser, native):
+    (native.directory / "pool.py").write_text(
+        "import threading, time\n"
+        "def work():\n"
+        "    while time.thread_time() < 0.2: sum(range(10000))\n"
+        "pool = [threading.Thread(target=work) for _ in range(2)]\n"
+        "for thread in pool: thread.start(); print(thread.native_id)\n"
+    )
+    record = native.recorder("--threads --no-lines", "out.html")
+    tids = native.run(f"{record} -- /usr/bin/python3 -S pool.py").out.split()
+    page = browser.open(native.directory / "out.html")
+    assert {page.hover(2, across)["Tid"] for across in (0.1, 0.65)} == set(tids)
+
+
+def release(*functions):
+    profile = Builder(duration_nanos=1000 * MS)
+    for name, ms in functions:
+        profile.add(["main", name], ms // 10, ms * MS, comm="web")
+    return profile
+
+
+@pytest.fixture
+def difference(show, tmp_path):
+    base = release(("kept", 6000), ("gone", 2000)).write(tmp_path / "base.pb.gz")
+    return show(release(("kept", 9000), ("new", 1000)), "--base", base)
+
+
+def test_the_type_menu_matches_the_graph_after_back(difference):
+    def seen():
+        page.settle()
+        return Select(page.element("type")).first_selected_option.text, page.total() // MS
+
+    page = difference
+    page.element("type").send_keys(Keys.END)
+    page.driver.get("about:blank")
+    page.driver.back()
+    assert seen() == ("cpu (base)", 8000)
+    page.driver.back()
+    assert seen() == ("cpu", 10000)
+
+
+def test_a_differences_search_gives_the_base_and_finds_what_has_gone(difference):
+    page = difference
+    page.element("search").send_keys("kept")
+    assert page.text("matched") == "Matched 9.00 s (90.0%), base 6.00 s, +3.00 s (+50.0%)"
+    page.press(Keys.ESCAPE, "/", "gone")
+    assert page.text("matched") == "Only in the base: 2.00 s"
+    assert page.rows() == [["gone", "0", "−2.00 s", "0", "−2.00 s"]]
+    page.press(Keys.ENTER)
+    assert (page.tooltip()["Name"], page.text("total-name")) == ("gone", "cpu (base)")
+
+
+def test_a_difference_shows_its_noise(difference):
+    """1,500 samples of 10 ms: the standard error is 387 ms, and 99% is within 2.576 of those."""
+    assert difference.hover(3, 0.5)["Noise"] == "±997.68 ms"
+    assert "noise of" not in difference.text("comments")
+
+
+def deep():
+    """`left` and `right` part at row 62, far below the window, and go on for 30 more rows."""
+    profile, trunk = Builder(), [f"call{depth}" for depth in range(60)]
+    for name, ms in ("left", 600), ("right", 400):
+        profile.add([*trunk, *(f"{name}{depth}" for depth in range(30))], 1, ms * MS, comm="app")
+    return profile
+
+
+def test_a_search_leads_to_its_matches(show):
+    profile = deep().add(["rare", "right20"], 1, MS // 10, comm="app")
+    page = show(profile)
+    page.element("search").send_keys("right20")
+    page.settle()
+    assert 0 <= 82 - page.scrolled() < page.element("scroller").rect["height"] / page.row_height
+    page.press(Keys.ENTER)
+    assert (page.text("step"), page.tooltip()["Total"]) == ("1 of 2", "400.00 ms (40.0%)")
+    page.press(Keys.ENTER)
+    assert (page.text("step"), page.tooltip()["Total"]) == ("2 of 2", "100.00 µs (0.01%)")
+    assert page.hover(2 - page.scrolled(), 0.5)["Name"] == "rare"
+
+
+def test_a_strip_of_narrow_frames_takes_a_click(show):
+    profile = Builder().add(["main", "hot"], 1, 3160 * MS)
+    for number in range(840):
+        profile.add(["main", f"cold{number:03}"], 1, MS)
+    page = show(profile)
+    page.element("inverted").click()
+    assert page.hover(1, 0.8)["Name"] == "100 narrow frames"
+    page.click(1, 0.8)
+    assert page.hover(2, 0.005)["Name"] == "cold000"
+
+
+def test_a_zoom_in_a_scrolled_graph_takes_the_frame_under_the_pointer_and_stays_put(show):
+    page = show(deep())
+    page.driver.execute_script("arguments[0].scrollTop = 55 * 19", page.element("scroller"))
+    page.settle()
+    assert page.hover(10, 0.8)["Name"] == "right3"
+    page.double_click(10, 0.8)
+    assert page.text("table-scope") == "In right3"
+    assert (page.scrolled(), page.hover(10, 0.1)["Name"]) == (55, "right3")
+    page.element("back").click()
+    assert (page.scrolled(), page.hover(10, 0.1)["Name"]) == (55, "left3")
+
+
+def test_escapes_and_blanks_do_not_spoil_a_search(show):
+    page = show(release(("sqlite3BtreeInsert", 300), ("other", 700)))
+    page.element("search").send_keys("btree ")
+    assert page.text("matched") == "Matched 300.00 ms (30.0%)"
+    page.press(Keys.ESCAPE)
+    page.element("regex").click()
+    page.press(r"btree\S+")  # with t, which is a shortcut outside the box
+    page.settle()
+    assert page.text("matched") == "Matched 300.00 ms (30.0%)"
+    assert "theme" not in page.driver.current_url
+
+
+def test_a_slow_regular_expression_does_not_freeze_the_page(show):
+    page = show(release(*((f"{'a' * 4000}{number}", 10) for number in range(9)), ("foo", 10)))
+    page.element("regex").click()
+    page.press(".*.*foo")
+    page.settle()
+    assert page.text("matched") == "Matched 10.00 ms (10.0%)"
+    page.press(Keys.ESCAPE, "/", "(a+)+b")  # would take for ever
+    assert page.hover(2, 0.5)["Name"] == "main"
+    page.settle()
+    assert page.text("matched") == "This regular expression takes too long"
+
+
+def test_a_tap_on_a_phone_shows_a_frames_numbers_and_another_zooms(show):
+    page = show(server(), width=390, height=750, touch=True)
+    page.tap(3, 0.6)
+    assert (page.tooltip()["Name"], page.tooltip()["Total"]) == ("serve", "300.00 ms (30.0%)")
+    tip = page.element("tooltip").rect
+    assert tip["x"] >= 0 and tip["x"] + tip["width"] <= 390 and tip["y"] + tip["height"] <= 750
+    assert page.driver.execute_script("return document.body.scrollWidth") == 390
+    page.choose("#tooltip button", "Zoom")
+    page.tap(4, 0.1)
+    assert page.tooltip()["Of zoom"] == "66.7%"
+
+
+def test_the_table_sorts_and_gives_callers_callees_and_lines(show):
+    profile = server()
+    for location in profile.message.location:
+        location.line[-1].line = 40 + len(location.line)
+    page = show(profile)
+    assert page.rows()[0] == ["copy", "500.00 ms", "500.00 ms"]
+    assert ["serve", "200.00 ms", "300.00 ms"] in page.rows()  # with its time in the kernel
+    page.choose("th button", "Total")
+    assert page.rows()[0] == ["main", "100.00 ms", "900.00 ms"]
+    page.choose("#table-body button", "parse")
+    assert page.rows("callers") == [["main", "500.00 ms"]]
+    assert page.rows("callees") == [["copy", "400.00 ms"]]
+    assert page.rows("lines") == [["parse.c:42", "400.00 ms"], ["parse.c:41", "100.00 ms"]]
+    Select(page.element("attribution")).select_by_value("leaf")
+    assert ["serve", "0", "300.00 ms"] in page.rows()
+
+
+def test_labels_filter_and_group_the_graph(show):
+    profile = Builder(types=[("wall", "nanoseconds")])
+    for cause, idle, ms in ("poll", "true", 700), ("disk", "false", 200), ("cpu", "false", 100):
+        profile.add(["main"], ms * MS, comm="web", cause=cause, idle=idle)
+    page = show(profile, "--by", "cause")
+    assert page.hover(1, 0.8)["Name"] == "cause=disk"
+    page.choose("#idle")
+    assert page.total() == 300 * MS
+    page.choose("#labels")
+    page.choose("#label-keys button", "disk")
+    assert page.total() == 200 * MS
+    assert page.texts("#chips span") == ["idle=false", "cause=disk"]

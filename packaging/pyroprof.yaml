@@ -13,7 +13,7 @@
 #cpu_budget: 20
 #memory_budget: 64M
 
-# Any of cpu, block, mutex, runqueue, faults and heap. A rule must also choose each heap to watch.
+# Any of cpu, block, mutex, runqueue, wall, faults and heap. A rule must also choose each heap to watch.
 #profile_types: [cpu]
 
 # Go services that serve their own profiles.

@@ -237,7 +237,8 @@ bool interval_add_within(struct interval *interval, const struct trace *trace, s
 			 size_t limit)
 {
 	bool is_over = is_past(interval, limit, 10), is_far_over = is_past(interval, limit, 11);
-	bool has_cause = interval->type == TYPE_BLOCK || interval->type == TYPE_MUTEX;
+	bool has_cause = interval->type == TYPE_BLOCK || interval->type == TYPE_MUTEX ||
+			 (interval->type == TYPE_WALL && stack_is_blocked(&trace->key));
 	uint32_t stack = is_over ? intern_stack(interval, trace, false) : 0;
 	packed_pairs labels = { 0 };
 	struct trace cut;

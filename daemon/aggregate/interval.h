@@ -42,6 +42,12 @@ struct stack_key {
 	uint8_t in_use; /* it counts live heap blocks, and not all allocations */
 };
 
+/* For a stack of a wall interval. */
+static inline bool stack_is_blocked(const struct stack_key *key)
+{
+	return !(key->hints & (HINT_RUNNING | HINT_RUNNABLE));
+}
+
 /* A sample that is about to be added, with its frames and labels not yet interned. */
 struct trace {
 	struct stack_key key;
@@ -49,6 +55,7 @@ struct trace {
 	const packed_pairs *labels;
 	const struct frame *frames;
 	bool unnamed;
+	bool is_copy; /* it is a wall sample that goes into the interval of its own type too */
 	uint64_t labels_id; /* if not 0, any trace with this id has the same labels */
 	uint64_t time; /* when it ended, by now_ns(); 0 for a gauge, which has no time */
 	uint64_t span_ns; /* how long it had lasted, if it is a wait */
@@ -105,6 +112,10 @@ struct interval {
 	uint64_t start_ns, duration_ns; /* the start is by the wall clock */
 	uint64_t began_at; /* the start, by now_ns() */
 	struct sample_stats stats;
+	struct sample_stats own_stats; /* of a wall interval: what no other interval counts too */
+	struct {
+		uint64_t cpu, runqueue;
+	} lost_ns; /* of a wall interval's losses; the rest was time blocked */
 	VEC(struct interval_mapping *) mappings;
 	VEC(struct interval_location *) locations;
 	struct interner stacks, owners, samples;
@@ -178,6 +189,9 @@ void interval_free(struct interval *interval);
 extern const char *const loss_names[LOSS_CAUSES];
 
 void stats_add(struct sample_stats *sum, const struct sample_stats *stats);
+
+/* Adds the stats of a list of intervals. A sample that two of them have counts once. */
+void stats_add_all(struct sample_stats *sum, const struct interval *first);
 
 /* One line for people: samples, the share of whole stacks, and losses. The caller frees it. */
 char *stats_format(const struct sample_stats *stats);

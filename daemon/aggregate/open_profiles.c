@@ -91,23 +91,52 @@ void open_profiles_begin(struct open_profiles *profiles, struct open_profile *op
 	}
 }
 
+/* Sets @lost, by type, to what the profile's intervals have lost since they began. */
+static void take_losses(struct open_profiles *profiles, struct open_profile *open_profile,
+			struct losses lost[TYPE_COUNT])
+{
+	type_set types = 0;
+
+	for (const struct interval *at = open_profile->interval; at; at = at->next)
+		types |= types_of_samples(TYPE_BIT(at->type));
+	for_each_type(type) {
+		if (!(types & TYPE_BIT(type)))
+			continue;
+		lost[type] = losses_so_far(profiles, type);
+		losses_add(&lost[type], &open_profile->losses[type], -1);
+		losses_add(&open_profile->losses[type], &lost[type], 1);
+	}
+}
+
+static void set_wall_losses(struct interval *first, struct interval *wall,
+			    const struct losses lost[TYPE_COUNT])
+{
+	for_each_type(type) {
+		if (!(TYPES_IN_WALL & TYPE_BIT(type)))
+			continue;
+		losses_add(&wall->stats.losses, &lost[type], 1);
+		if (!interval_of(first, type))
+			losses_add(&wall->own_stats.losses, &lost[type], 1);
+	}
+	wall->lost_ns.cpu = lost[TYPE_CPU].weight;
+	wall->lost_ns.runqueue = lost[TYPE_RUNQUEUE].weight;
+}
+
 struct interval *open_profiles_end(struct open_profiles *profiles,
 				   struct open_profile *open_profile, uint64_t time,
 				   const packed_pairs *lost_labels)
 {
 	uint64_t duration = (time ?: now_ns()) - open_profile->began_at;
 	struct interval *first = open_profile->interval;
+	struct losses lost[TYPE_COUNT] = { 0 };
 
+	/* Losses cannot be attributed to one service. */
+	if (!open_profile->service)
+		take_losses(profiles, open_profile, lost);
 	for (struct interval *interval = first; interval; interval = interval->next) {
-		struct losses now = losses_so_far(profiles, interval->type);
-
-		/* Losses cannot be attributed to one service. */
-		if (!open_profile->service) {
-			interval->stats.losses = now;
-			losses_add(&interval->stats.losses, &open_profile->losses[interval->type],
-				   -1);
-		}
-		open_profile->losses[interval->type] = now;
+		interval->stats.losses = lost[interval->type];
+		if (interval->type == TYPE_WALL)
+			set_wall_losses(first, interval, lost);
 		interval->duration_ns = duration;
 		interval_seal(interval, lost_labels);
 	}
@@ -147,6 +176,17 @@ static void empty_largest(struct open_profiles *profiles)
 	open_profiles_begin(profiles, largest);
 }
 
+static void count(struct sample_stats *stats, const struct trace *trace, struct amount amount,
+		  enum walk_end end, bool overflowed)
+{
+	stats->samples++;
+	stats->ends[end]++;
+	stats->overflowed += overflowed;
+	stats->unnamed += trace->unnamed;
+	if (trace->key.hints & HINT_STALLED)
+		stats->stalled_ns += amount.weight;
+}
+
 void open_profiles_add(struct open_profiles *profiles, enum profile_type type,
 		       const struct trace *trace, struct amount amount, enum walk_end end,
 		       bool overflowed)
@@ -166,12 +206,10 @@ void open_profiles_add(struct open_profiles *profiles, enum profile_type type,
 		else
 			is_cut =
 				!interval_add_within(interval, trace, amount, profiles->size_limit);
-		interval->stats.samples++;
-		interval->stats.ends[is_cut ? END_MEMORY : end]++;
-		interval->stats.overflowed += overflowed;
-		interval->stats.unnamed += trace->unnamed;
-		if (trace->key.hints & HINT_STALLED)
-			interval->stats.stalled_ns += amount.weight;
+		count(&interval->stats, trace, amount, is_cut ? END_MEMORY : end, overflowed);
+		if (type == TYPE_WALL && !trace->is_copy)
+			count(&interval->own_stats, trace, amount, is_cut ? END_MEMORY : end,
+			      overflowed);
 	}
 	while (profiles->size > OPEN_PROFILES_MAX_MIB * MIB)
 		empty_largest(profiles);

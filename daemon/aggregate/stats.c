@@ -22,6 +22,12 @@ void stats_add(struct sample_stats *sum, const struct sample_stats *stats)
 	losses_add(&sum->losses, &stats->losses, 1);
 }
 
+void stats_add_all(struct sample_stats *sum, const struct interval *first)
+{
+	for (const struct interval *at = first; at; at = at->next)
+		stats_add(sum, at->type == TYPE_WALL ? &at->own_stats : &at->stats);
+}
+
 /* Writes " (LEAD3 this, 1 that)", leaving out what is zero. */
 static void list_causes(FILE *out, const char *lead, const uint64_t *counts,
 			const char *const *causes, size_t size)

@@ -165,7 +165,7 @@ static void check_features(uint32_t features, struct findings *findings)
 		  "an exported unwinder (Linux 4.12 on x86-64, CONFIG_STACKTRACE on arm64)" },
 		{ PYROPROF_FEATURE_SYSCALL_STACKS, "user stacks are cut under system calls",
 		  "CONFIG_COMPAT and no CONFIG_DEBUG_ATOMIC_SLEEP" },
-		{ PYROPROF_FEATURE_WAITS, "there are no block, mutex or runqueue profiles",
+		{ PYROPROF_FEATURE_WAITS, "there are no block, mutex, runqueue or wall profiles",
 		  "CONFIG_TRACEPOINTS" },
 		{ PYROPROF_FEATURE_HEAP, "there are no heap profiles", "CONFIG_UPROBES" },
 	};

@@ -279,7 +279,10 @@ static struct profile *symbolize(struct record *record, const struct interval *i
 	text_list *directories = &record->config->debug_directories;
 	const struct symbolizer symbolizer = { pool_new(directories),
 					       record->config->with_lines ? LINES_NOW : LINES_NONE,
-					       true, &record->config->lock_functions };
+					       true,
+					       &record->config->lock_functions,
+					       &record->config->idle_functions,
+					       false };
 	struct debuginfod *client = debuginfod_new(&record->servers);
 	struct profile *profile;
 

@@ -248,7 +248,8 @@ bool collector_is_attaching(const struct collector *collector)
 
 void collector_close_waits(struct collector *collector)
 {
-	if (collector_types(collector) & (TYPE_BIT(TYPE_BLOCK) | TYPE_BIT(TYPE_MUTEX)))
+	if (types_of_samples(collector_types(collector)) &
+	    (TYPE_BIT(TYPE_BLOCK) | TYPE_BIT(TYPE_MUTEX)))
 		collector->open_waits.until = now_ns();
 }
 

@@ -14,6 +14,7 @@ struct attribution {
 	uint64_t process; /* the process's serial */
 	uint64_t time;
 	uint64_t weight; /* 0 until its target has admitted it */
+	type_set types; /* the profiles that it goes into, once it has its weight */
 	struct page_in *page_in; /* held; NULL unless pages were absent */
 	bool paged_in; /* the sample's items have been replaced by @page_in's */
 };

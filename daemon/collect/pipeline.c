@@ -102,6 +102,22 @@ static void add_sample_labels(struct collector *collector, const struct attribut
 		packed_add(all, PROFILE_LABEL_EXECUTABLE, executable);
 }
 
+/* No scraped profile replaces a wall sample, so its labels can differ from those of its own type.
+ */
+static void add_to_wall(struct collector *collector, const struct attribution *attribution,
+			enum profile_type type, struct trace trace, struct amount amount,
+			enum walk_end end, bool overflowed)
+{
+	size_t labels_size = collector->labels.len;
+
+	if (type != TYPE_BLOCK)
+		trace.key.hints |= type == TYPE_CPU ? HINT_RUNNING : HINT_RUNNABLE;
+	trace.is_copy = attribution->types & TYPE_BIT(type);
+	add_sample_labels(collector, attribution, TYPE_WALL, &trace);
+	open_profiles_add(&collector->profiles, TYPE_WALL, &trace, amount, end, overflowed);
+	collector->labels.len = labels_size;
+}
+
 static void add_sample(struct collector *collector, struct attribution *attribution,
 		       const struct walk *walk, enum walk_end end)
 {
@@ -111,6 +127,10 @@ static void add_sample(struct collector *collector, struct attribution *attribut
 	struct trace trace = trace_of(&attribution->owner, labels, walk, end);
 	struct amount amount = amount_of(attribution, sample);
 
+	if (attribution->types & TYPE_BIT(TYPE_WALL))
+		add_to_wall(collector, attribution, sample->type, trace, amount, end, overflowed);
+	if (!(attribution->types & TYPE_BIT(sample->type)))
+		return;
 	add_sample_labels(collector, attribution, sample->type, &trace);
 	open_profiles_add(&collector->profiles, sample->type, &trace, amount, end, overflowed);
 	if (sample->block)
@@ -138,9 +158,12 @@ static bool count_sample(struct collector *collector, struct attribution *attrib
 {
 	enum walk_end end;
 
-	if (!attribution->weight)
+	if (!attribution->weight) {
 		attribution->weight =
 			targets_admit(&collector->targets, attribution->target, walk->sample);
+		attribution->types = attribution->target->relabeled.types &
+				     types_of_profiles(walk->sample->type);
+	}
 	if (target_is_withheld(attribution->target))
 		open_profiles_lose(&collector->profiles, walk->sample->type, LOSS_STUCK,
 				   walk->sample->weight);

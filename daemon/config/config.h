@@ -31,7 +31,7 @@ struct config {
 	bool with_lines, native_only;
 	text_list debug_directories;
 	struct debuginfod_settings debuginfod;
-	text_list lock_functions;
+	text_list lock_functions, idle_functions;
 	struct targeting targeting;
 	const char *state_directory;
 	struct spool_config {

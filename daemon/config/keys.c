@@ -91,6 +91,7 @@ const struct key config_keys[] = {
 	{ KEY("debug_dirs", debug_directories, PATHS) },
 	{ KEY("debuginfod", debuginfod, SECTION), .keys = debuginfod_keys },
 	{ KEY("lock_functions", lock_functions, TEXTS) },
+	{ KEY("idle_functions", idle_functions, TEXTS) },
 	{ KEY("labels", targeting.labels, LABELS) },
 	{ KEY("relabel_configs", targeting.rules, RULES) },
 	{ KEY("max_series", targeting.max_series, NUMBER), .range = { 10, 1000000 } },

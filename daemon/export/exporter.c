@@ -66,6 +66,7 @@ static struct profile *symbolize(struct exporter *exporter, const struct interva
 	config = config_hold(exporter->config);
 	monitor_leave(&exporter->monitor);
 	symbolizer.lock_functions = &config->lock_functions;
+	symbolizer.idle_functions = &config->idle_functions;
 	use_servers(exporter, config, interval, &symbolizer);
 	profile = symbolize_interval(interval, &symbolizer);
 	config_release(config);
@@ -160,8 +161,7 @@ static void export(struct exporter *exporter, struct interval *interval)
 	note_services(exporter, interval);
 	for_each_type(type)
 		profiles[type] = make_profile(exporter, interval, type, with_history);
-	for (const struct interval *typed = interval; typed; typed = typed->next)
-		stats_add(&stats, &typed->stats);
+	stats_add_all(&stats, interval);
 	interval_free(interval);
 	for_each_type(type) {
 		if (profiles[type])

@@ -14,6 +14,10 @@
 #define HINT_FUTEX_LOCK 2
 #define HINT_STALLED 4 /* the sample stands for time in which its CPU did not run at all */
 
+/* A wall sample has one of these unless its thread was blocked. No source sets them. */
+#define HINT_RUNNING 8
+#define HINT_RUNNABLE 16
+
 struct sample {
 	enum profile_type type;
 	uint64_t weight; /* the nanoseconds, faults or bytes that the sample stands for */

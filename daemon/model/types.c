@@ -32,6 +32,8 @@ const struct type_info profile_types[TYPE_COUNT] = {
 		     { "inuse_objects", "count", true }, { "inuse_space", "bytes", true } } },
 	[TYPE_GOROUTINE] = { "goroutine", "goroutine", "goroutine", NULL, COUNT("goroutine"),
 		1, { { "goroutine", "count", true } } },
+	[TYPE_WALL] = { "wall", "wall", "wall", "delta_wall", TIME("wall"),
+		1, { TIME("wall") } },
 	/* clang-format on */
 };
 

@@ -14,6 +14,7 @@ enum profile_type {
 	TYPE_FAULTS,
 	TYPE_HEAP,
 	TYPE_GOROUTINE,
+	TYPE_WALL,
 	TYPE_COUNT,
 };
 
@@ -22,7 +23,14 @@ typedef uint64_t type_set;
 #define TYPE_BIT(type) ((type_set)1 << (type))
 #define TYPES_ALL (TYPE_BIT(TYPE_COUNT) - 1)
 #define TYPES_SAMPLED (TYPES_ALL & ~TYPE_BIT(TYPE_GOROUTINE))
-#define TYPES_SCRAPED (TYPES_ALL & ~TYPE_BIT(TYPE_RUNQUEUE) & ~TYPE_BIT(TYPE_FAULTS))
+#define TYPES_SCRAPED \
+	(TYPES_ALL & ~TYPE_BIT(TYPE_RUNQUEUE) & ~TYPE_BIT(TYPE_FAULTS) & ~TYPE_BIT(TYPE_WALL))
+
+/*
+ * A thread is always in exactly one of these states, so their samples make up TYPE_WALL. A wait for
+ * a lock is among them already: as TYPE_CPU while it spins, and as TYPE_BLOCK while it sleeps.
+ */
+#define TYPES_IN_WALL (TYPE_BIT(TYPE_CPU) | TYPE_BIT(TYPE_BLOCK) | TYPE_BIT(TYPE_RUNQUEUE))
 
 #define for_each_type(type) for (enum profile_type type = 0; (type) < TYPE_COUNT; (type)++)
 
@@ -41,6 +49,18 @@ struct type_info {
 };
 
 extern const struct type_info profile_types[TYPE_COUNT];
+
+/* The types of the samples that the profiles in @set are made of. */
+static inline type_set types_of_samples(type_set set)
+{
+	return set & TYPE_BIT(TYPE_WALL) ? (set & ~TYPE_BIT(TYPE_WALL)) | TYPES_IN_WALL : set;
+}
+
+/* The profiles that a sample of @type can go into. */
+static inline type_set types_of_profiles(enum profile_type type)
+{
+	return TYPE_BIT(type) | (TYPE_BIT(type) & TYPES_IN_WALL ? TYPE_BIT(TYPE_WALL) : 0);
+}
 
 /* Accepts a type's name or its series name. Returns TYPE_COUNT for any other. */
 enum profile_type type_named(const char *name, size_t length);

@@ -262,5 +262,5 @@ void pull_route(struct exchange *exchange, const char *path)
 			exchange, strcmp(path, "/") ? MHD_HTTP_NOT_FOUND : MHD_HTTP_OK,
 			"pyroprof serves:\n  " PROFILE_ROUTE
 			"?seconds=N&service=NAME\n  " PPROF_ROUTES
-			"{block,mutex,runqueue,faults,heap,goroutine}?service=NAME\n  /targets\n  /metrics\n  " PULL_HEALTH_ROUTE);
+			"{block,mutex,runqueue,faults,heap,goroutine,wall}?service=NAME\n  /targets\n  /metrics\n  " PULL_HEALTH_ROUTE);
 }

@@ -6,8 +6,9 @@
 #include "sink/kind.h"
 
 #define LEAST_SPREAD_MS 1000
-#define SAMPLE_SIZE 384 /* in a request, with its part of the tables; few average more than half \
-			 */
+#define SAMPLE_SIZE                                                                  \
+	384 /* in a request, with its part of the tables; few average more than half \
+	     */
 
 static pair_list all_labels(const struct batch *batch, size_t offset,
 			    const struct sink_config *sink)
@@ -29,7 +30,7 @@ static bool is_essential(const struct sink_config *sink, const char *name)
 					     PROFILE_LABEL_CAUSE,   PROFILE_LABEL_HOST,
 					     LABEL_CLUSTER,	    LABEL_NODE,
 					     LABEL_NAMESPACE,	    LABEL_POD,
-					     LABEL_CONTAINER };
+					     LABEL_CONTAINER,	    PROFILE_LABEL_IDLE };
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		if (!strcmp(name, names[i]))

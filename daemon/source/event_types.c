@@ -28,12 +28,12 @@ type_set event_types_available(uint32_t features)
 		if (event_types[type].record && !(event_types[type].features & ~features))
 			types |= TYPE_BIT(type);
 	}
-	return types;
+	return types | (TYPES_IN_WALL & ~types ? 0 : TYPE_BIT(TYPE_WALL));
 }
 
 uint32_t event_types_records(type_set types)
 {
-	type_set needed = types;
+	type_set needed = types_of_samples(types);
 	uint32_t records = 0;
 
 	for_each_type(type)

@@ -326,7 +326,7 @@ struct losses source_losses(struct source *source, enum profile_type type)
 {
 	struct losses losses = { 0 };
 
-	if (source->backend->types & TYPE_BIT(type))
+	if (types_of_samples(source->backend->types) & TYPE_BIT(type))
 		source->backend->losses(source->state, type, &losses);
 	return losses;
 }

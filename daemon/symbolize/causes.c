@@ -36,7 +36,7 @@ static const struct {
 	  "*[Cc]ondvar*|*thread*park*|runtime.notesleep|runtime.notetsleep*)" },
 };
 
-static bool is_listed(const char *function, const text_list *patterns)
+bool causes_is_listed(const char *function, const text_list *patterns)
 {
 	for (size_t i = 0; patterns && i < patterns->len; i++) {
 		if (!fnmatch(patterns->at[i], function, 0))
@@ -55,34 +55,50 @@ static enum frame_class classify(const char *function, bool in_kernel)
 	return CLASS_NONE;
 }
 
+/* Most of a wall interval's locations are only in CPU samples, and matching names is slow. */
+static bool *find_waits_locations(const struct interval *interval)
+{
+	bool *in_wait = xzalloc(interval->locations.len + 1);
+
+	for (uint32_t i = 0; i < interval->stacks.count; i++) {
+		const struct stack *stack = interval_stack(interval, i);
+
+		for (size_t j = 0; !(stack->key.hints & HINT_RUNNING) && j < stack->key.depth; j++)
+			in_wait[stack->locations[j]] = true;
+	}
+	return in_wait;
+}
+
 uint8_t *causes_classify(const struct interval *interval, const Pprof__Profile *message,
 			 const uint64_t *location_ids, const text_list *lock_functions)
 {
 	uint8_t *classes = xzalloc(interval->locations.len);
+	bool *in_wait = find_waits_locations(interval);
 
 	vec_for_each(at, &interval->locations) {
 		const Pprof__Location *location = message->location[location_ids[(*at)->index] - 1];
 		enum binary_kind kind = (*at)->mapping->kind;
 		enum frame_class found = CLASS_NONE;
 
-		for (size_t i = 0; i < location->n_line && !found; i++) {
+		for (size_t i = 0; in_wait[(*at)->index] && i < location->n_line && !found; i++) {
 			int64_t name = message->function[location->line[i]->function_id - 1]->name;
 
 			found = classify(message->string_table[name], kind == BINARY_KERNEL);
 			/* A script's function may well have the name of one in the C library. */
 			if (kind == BINARY_SCRIPT && found != CLASS_PARKED)
 				found = CLASS_NONE;
-			if (is_listed(message->string_table[name], lock_functions))
+			if (causes_is_listed(message->string_table[name], lock_functions))
 				found = CLASS_LOCKER;
 		}
 		classes[(*at)->index] = found;
 	}
+	free(in_wait);
 	return classes;
 }
 
 size_t causes_own_frames(const struct stack *stack, const uint8_t *classes)
 {
-	size_t count = stack->key.kernel_depth;
+	size_t count = stack->key.hints & HINT_RUNNING ? 0 : stack->key.kernel_depth;
 
 	while (count && classes[stack->locations[count - 1]] != CLASS_OURS)
 		count--;
@@ -122,6 +138,8 @@ const char *causes_name(const struct stack *stack, const uint8_t *classes)
 		[CLASS_DISK] = "disk", "network", "sleep", "lock", "poll"
 	};
 
+	if (!stack_is_blocked(&stack->key))
+		return stack->key.hints & HINT_RUNNING ? CAUSE_CPU : CAUSE_RUNQUEUE;
 	if (stack->key.hints & HINT_IOWAIT)
 		return names[CLASS_DISK];
 	if (has_class(stack, classes, CLASS_LOCKER))

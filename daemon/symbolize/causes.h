@@ -5,6 +5,10 @@
 #include "aggregate/interval.h"
 #include "pprof/profile.h"
 
+/* The causes that only wall samples have. */
+#define CAUSE_CPU "cpu"
+#define CAUSE_RUNQUEUE "runqueue"
+
 enum frame_class {
 	CLASS_NONE,
 	CLASS_OURS, /* the module or the context switch: this frame and its callees are hidden */
@@ -18,6 +22,9 @@ enum frame_class {
 	CLASS_LOCK,
 	CLASS_POLL,
 };
+
+/* Whether @function matches one of the user's @patterns, which may be NULL. */
+bool causes_is_listed(const char *function, const text_list *patterns);
 
 /* Returns the class of each of the interval's locations, by index. The caller frees the array. */
 uint8_t *causes_classify(const struct interval *interval, const Pprof__Profile *message,

@@ -5,13 +5,15 @@
 #include <stdio.h>
 
 #include "symbolize/causes.h"
+#include "symbolize/idle.h"
 
 #define DELETED " (deleted)"
 #define UNKNOWN_EXTENT (UINT64_C(1) << 40)
 
-/* The labels of an owner's latest sample. Only its cause can make those of the next one differ. */
+/* The labels of an owner's latest sample. Only these can make those of the next one differ. */
 struct owner_labels {
 	const char *cause; /* NULL before the first sample */
+	bool is_idle;
 	struct profile_labels labels;
 };
 
@@ -19,6 +21,7 @@ struct owner_labels {
 struct named_stack {
 	const char *cause; /* NULL until the stack is named */
 	uint32_t index; /* INTERNER_NONE if its samples are left out */
+	bool is_idle;
 };
 
 struct symbolize_state {
@@ -32,6 +35,7 @@ struct symbolize_state {
 	struct named_stack *stacks; /* by the index of the interval's stack */
 	uint64_t *location_ids; /* by the index of the interval's location */
 	uint8_t *classes; /* likewise; NULL unless the samples are waits */
+	struct idle_finder *idle; /* NULL unless they are wall samples */
 	double carried[2]; /* the rounding remainder of event counts; [1] is for in-use values */
 	VEC(struct profile_line) lines;
 	VEC(uint64_t) stack;
@@ -223,7 +227,7 @@ static const char *or_unknown(const char *name)
 
 /* Lost samples have no @owner. */
 static struct profile_labels add_labels(struct symbolize_state *state, const struct owner *owner,
-					uint32_t labels, const char *cause)
+					uint32_t labels, const char *cause, bool is_idle)
 {
 	enum profile_type type = state->interval->type;
 	pair_list *texts = &state->texts;
@@ -239,8 +243,10 @@ static struct profile_labels add_labels(struct symbolize_state *state, const str
 		pairs_set(texts, PROFILE_LABEL_EXECUTABLE, NULL);
 	if (type != TYPE_CPU)
 		pairs_set(texts, PROFILE_LABEL_TYPE, profile_types[type].series);
-	if (type == TYPE_BLOCK)
+	if (type == TYPE_BLOCK || type == TYPE_WALL)
 		pairs_set(texts, PROFILE_LABEL_CAUSE, cause);
+	if (type == TYPE_WALL)
+		pairs_set(texts, PROFILE_LABEL_IDLE, is_idle ? "true" : "false");
 	if (owner && owner->pid && !pairs_get(texts, PROFILE_LABEL_PID))
 		vec_push(&state->labels, { .key = PROFILE_LABEL_PID, .number = owner->pid });
 	if (owner && owner->tid && !pairs_get(texts, PROFILE_LABEL_TID))
@@ -251,14 +257,15 @@ static struct profile_labels add_labels(struct symbolize_state *state, const str
 }
 
 static struct profile_labels labels_of(struct symbolize_state *state, uint32_t index,
-				       const char *cause)
+				       const char *cause, bool is_idle)
 {
 	const struct labeled_owner *owner = interval_owner(state->interval, index);
 	struct owner_labels *known = &state->owners[index];
 
-	if (known->cause != cause)
-		*known = (struct owner_labels){ cause, add_labels(state, &owner->owner,
-								  owner->labels, cause) };
+	if (known->cause != cause || known->is_idle != is_idle)
+		*known = (struct owner_labels){ cause, is_idle,
+						add_labels(state, &owner->owner, owner->labels,
+							   cause, is_idle) };
 	return known->labels;
 }
 
@@ -315,7 +322,9 @@ static const struct named_stack *name_stack(struct symbolize_state *state, uint3
 
 	if (named->cause)
 		return named;
-	named->cause = type == TYPE_BLOCK ? causes_name(stack, state->classes) : "";
+	named->cause =
+		type == TYPE_BLOCK || type == TYPE_WALL ? causes_name(stack, state->classes) : "";
+	named->is_idle = state->idle && idle_finder_test(state->idle, stack, named->cause);
 	named->index = type == TYPE_MUTEX && causes_is_idle(stack, state->classes)
 			       ? INTERNER_NONE
 			       : add_stack(state, stack, NULL);
@@ -327,13 +336,17 @@ static struct profile_labels times_of(struct symbolize_state *state, uint32_t sa
 	const struct interval *interval = state->interval;
 	struct amount amount = interval->amounts.at[sample];
 	uint64_t end = (interval->start_ns % NS_PER_SEC + interval->duration_ns) / NS_PER_SEC + 1;
-	double tick = interval->type == TYPE_CPU ? (double)amount.weight / MAX(amount.count, 1) : 0;
+	const struct stack *stack =
+		interval_stack(interval, interval_sample(interval, sample)->stack);
+	bool has_ticks = interval->type == TYPE_CPU || stack->key.hints & HINT_RUNNING;
+	double tick = has_ticks ? (double)amount.weight / MAX(amount.count, 1) : 0;
 
 	sample_times_get(&interval->times, sample, end, tick, &state->times);
 	state->labels.len = 0;
 	vec_for_each(run, &state->times.runs) {
 		run->second += (int64_t)(interval->start_ns / NS_PER_SEC);
-		vec_push(&state->labels, { .key = PROFILE_LABEL_TIME, .number = time_run_label(*run) });
+		vec_push(&state->labels,
+			 { .key = PROFILE_LABEL_TIME, .number = time_run_label(*run) });
 	}
 	return profile_add_labels(state->profile, state->labels.at, state->labels.len);
 }
@@ -344,35 +357,53 @@ static void add_sample(struct symbolize_state *state, uint32_t number)
 	const struct labeled_owner *owner = interval_owner(state->interval, sample->owner);
 	const struct stack *stack = interval_stack(state->interval, sample->stack);
 	const struct named_stack *named;
+	const struct label_set *labels = state->interval->label_sets.at[owner->labels];
 	struct compact_sample added;
+	bool is_idle;
 
-	if (state->interval->label_sets.at[owner->labels]->replaced)
+	if (labels->replaced)
 		return;
 	named = name_stack(state, sample->stack);
 	added.stack = named->index;
-	if (added.stack == INTERNER_NONE)
+	/* A thread in a span is serving a request, wherever it waits. */
+	is_idle = named->is_idle && !packed_get(&labels->packed, PROFILE_LABEL_SPAN);
+	if (added.stack == INTERNER_NONE || (is_idle && state->symbolizer->without_idle))
 		return;
 	/* A kernel thread's name is its root frame. It also stands for an empty stack, index 0. */
 	if (owner->owner.kernel_thread || !added.stack)
 		added.stack = add_stack(state, stack, or_unknown(owner->owner.thread));
-	added.labels = labels_of(state, sample->owner, named->cause).index;
+	added.labels = labels_of(state, sample->owner, named->cause, is_idle).index;
 	added.times = times_of(state, number).index;
 	add_values(state, added, state->interval->amounts.at[number], stack->key.in_use);
 }
 
-static void add_losses(struct symbolize_state *state)
+static void add_lost(struct symbolize_state *state, const char *cause, struct amount amount)
 {
-	const struct losses *losses = &state->interval->stats.losses;
 	struct compact_sample sample = { 0 };
 	uint64_t marker;
 
-	if (!losses_total(losses))
+	if (!amount.count && !amount.weight)
 		return;
 	marker = add_marker(state->profile, 0, PROFILE_FRAME_LOST);
 	sample.stack = profile_add_stack(state->profile, &marker, 1);
-	sample.labels = add_labels(state, NULL, state->interval->lost_labels, "other").index;
-	add_values(state, sample, (struct amount){ (double)losses_total(losses), losses->weight },
-		   false);
+	sample.labels = add_labels(state, NULL, state->interval->lost_labels, cause, false).index;
+	add_values(state, sample, amount, false);
+}
+
+static void add_losses(struct symbolize_state *state)
+{
+	const struct interval *interval = state->interval;
+	const struct losses *losses = &interval->stats.losses;
+	uint64_t cpu = interval->lost_ns.cpu, runqueue = interval->lost_ns.runqueue;
+
+	if (!losses_total(losses))
+		return;
+	add_lost(state, CAUSE_CPU, (struct amount){ 0, cpu });
+	add_lost(state, CAUSE_RUNQUEUE, (struct amount){ 0, runqueue });
+	/* A wall profile has no column for a count. */
+	add_lost(state, "other",
+		 (struct amount){ interval->type == TYPE_WALL ? 0 : (double)losses_total(losses),
+				  losses->weight - cpu - runqueue });
 }
 
 static void add_comment(struct symbolize_state *state, char *text)
@@ -404,9 +435,15 @@ struct profile *symbolize_interval(const struct interval *interval,
 	vec_for_each(note, &interval->notes)
 		add_comment(&state, xasprintf(PROFILE_NOTE "%s", *note));
 	add_locations(&state);
-	if (interval->type >= TYPE_BLOCK && interval->type <= TYPE_RUNQUEUE)
+	if ((interval->type >= TYPE_BLOCK && interval->type <= TYPE_RUNQUEUE) ||
+	    interval->type == TYPE_WALL)
 		state.classes = causes_classify(interval, profile_tables(state.profile),
 						state.location_ids, symbolizer->lock_functions);
+	if (interval->type == TYPE_WALL)
+		state.idle = idle_finder_new(interval, state.profile, state.location_ids,
+					     symbolizer->idle_functions);
+	if (interval->type == TYPE_WALL && symbolizer->without_idle)
+		profile_add_comment(state.profile, "idle threads are left out");
 	for (uint32_t i = 0; i < interval->samples.count; i++)
 		add_sample(&state, i);
 	add_losses(&state);
@@ -416,6 +453,7 @@ struct profile *symbolize_interval(const struct interval *interval,
 	free(state.stacks);
 	free(state.location_ids);
 	free(state.classes);
+	idle_finder_free(state.idle);
 	vec_free(&state.texts);
 	vec_free(&state.labels);
 	vec_free(&state.lines);

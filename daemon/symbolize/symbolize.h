@@ -8,7 +8,8 @@ struct symbolizer {
 	struct pool *pool; /* no other thread may be using it */
 	enum lines_wanted lines;
 	bool with_threads;
-	const text_list *lock_functions; /* the user's patterns, or NULL */
+	const text_list *lock_functions, *idle_functions; /* the user's patterns, or NULL */
+	bool without_idle; /* a wall profile leaves out the samples with idle=true */
 };
 
 struct profile *symbolize_interval(const struct interval *interval,

@@ -155,7 +155,7 @@ static void check_divisor(struct targets *targets, struct cgroup *cgroup, const 
 	if (cgroup->relabeled_version && event->time > cgroup->sent_at &&
 	    (sample->withheld ||
 	     (sample->type == TYPE_CPU ? sample->divisor != cgroup->divisor
-				       : !(cgroup->types & TYPE_BIT(sample->type)))))
+				       : !(cgroup->types & types_of_profiles(sample->type)))))
 		send_to_module(targets, cgroup);
 }
 
@@ -252,7 +252,7 @@ uint64_t targets_admit(struct targets *targets, struct target *target, const str
 
 	targets_relabel(targets, target);
 	wanted = sample->type == TYPE_CPU ? target->relabeled.divisor : 1;
-	if (!(target->relabeled.types & TYPE_BIT(sample->type)) ||
+	if (!(target->relabeled.types & types_of_profiles(sample->type)) ||
 	    (wanted > done && rand_r(&targets->random_seed) % wanted >= done))
 		return 0;
 	target->samples++;

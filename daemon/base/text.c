@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "base/text.h"
 
+#include <ctype.h>
+#include <limits.h>
 #include <lzma.h>
 #include <stdbool.h>
 #include <string.h>
 #include <unistr.h>
+
+#include "base/util.h"
 
 #define REPLACEMENT 0xfffd
 
@@ -54,4 +58,24 @@ json_t *text_json(const char *bytes)
 uint64_t text_checksum(uint64_t sum, const char *text)
 {
 	return lzma_crc64((const uint8_t *)(text ?: ""), strlen(text ?: "") + 1, sum);
+}
+
+size_t text_distance(const char *typed, const char *known)
+{
+	size_t row[NAME_MAX + 1], length = strnlen(known, NAME_MAX);
+
+	for (size_t j = 0; j <= length; j++)
+		row[j] = j;
+	for (size_t i = 0; typed[i] && i < NAME_MAX; i++) {
+		size_t diagonal = row[0]++;
+
+		for (size_t j = 1; j <= length; j++) {
+			size_t replace = diagonal + (tolower((uint8_t)typed[i]) !=
+						     tolower((uint8_t)known[j - 1]));
+
+			diagonal = row[j];
+			row[j] = MIN(replace, MIN(row[j], row[j - 1]) + 1);
+		}
+	}
+	return row[length];
 }

@@ -19,3 +19,6 @@ json_t *text_json(const char *bytes);
 
 /* Adds @text, which may be NULL, to a CRC-64 @sum. Stored files depend on the result. */
 uint64_t text_checksum(uint64_t sum, const char *text);
+
+/* How many bytes must be added, removed or replaced to make one name the other, in any case. */
+size_t text_distance(const char *typed, const char *known);

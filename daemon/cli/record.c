@@ -11,7 +11,9 @@
 #include "cli/commands.h"
 #include "cli/cost_text.h"
 #include "cli/debuginfod_options.h"
+#include "cli/named_target.h"
 #include "report/coverage.h"
+#include "report/type_files.h"
 #include "service/cost.h"
 #include "source/affinity.h"
 #include "symbolize/stripped.h"
@@ -26,7 +28,9 @@ static int choose_target(struct record *record)
 {
 	int status = PROCEED;
 
-	if (!target_select(&record->source, record->pid, record->cgroup))
+	if (!target_select(&record->source, record->pid, record->cgroup) ||
+	    (record->name && !target_select_name(&record->source, record->name)) ||
+	    (record->unit && !target_select_unit(&record->source, record->unit, &record->arena)))
 		return EXIT_FAILURE;
 	if (record->command)
 		status = launch_prepare(&record->launch, record->command);
@@ -43,6 +47,10 @@ static char *make_title(const struct record *record)
 	struct procfs_stat stat = { 0 };
 	char text[TITLE_MAX] = "";
 
+	if (record->unit)
+		return xasprintf("unit %s", record->unit);
+	if (source->more_pids.len)
+		return xasprintf("%s (%zu processes)", record->name, source->more_pids.len + 1);
 	if (source->scope == SCOPE_CGROUP)
 		return xasprintf("cgroup %s", source->cgroup_path);
 	if (source->scope == SCOPE_TREE) {
@@ -91,13 +99,32 @@ static bool read_signals(struct record *record)
 	return stop;
 }
 
-static bool target_ended(struct record *record)
+static bool has_ended(pid_t pid)
 {
 	struct procfs_stat stat;
 
+	return !procfs_stat(pid, &stat) || stat.ended;
+}
+
+static bool target_ended(struct record *record)
+{
 	if (record->command)
 		return launch_reap(&record->launch);
-	return record->pid && (!procfs_stat(record->source.pid, &stat) || stat.ended);
+	if (record->source.scope != SCOPE_TREE || !has_ended(record->source.pid))
+		return false;
+	vec_for_each(pid, &record->source.more_pids) {
+		if (!has_ended(*pid))
+			return false;
+	}
+	return true;
+}
+
+static uint64_t count_samples(const struct collector *collector)
+{
+	struct sample_stats stats = { 0 };
+
+	stats_add_all(&stats, collector_peek(collector));
+	return stats.samples;
 }
 
 /* Warns if the target runs on CPUs that are left out. Finding descendants scans all of /proc. */
@@ -137,8 +164,7 @@ static void sample_until_done(struct record *record, struct collector *collector
 			return;
 		checked = elapsed;
 		log_progress("recording: %.1f s, %" PRIu64 " samples (Ctrl-C to finish)",
-			     (double)elapsed / NS_PER_SEC,
-			     interval_of(collector_peek(collector), record->type)->stats.samples);
+			     (double)elapsed / NS_PER_SEC, count_samples(collector));
 	}
 }
 
@@ -172,7 +198,7 @@ static struct interval *collect(struct record *record, int *status)
 {
 	struct interval *interval = NULL;
 	/* Wait for attaching only where something would be missed: a command's start, or a heap. */
-	bool attaches = record->command || record->type == TYPE_HEAP;
+	bool attaches = record->command || record->types & TYPE_BIT(TYPE_HEAP);
 	uint64_t attach_by = now_ns() + ATTACH_MAX_NS;
 	struct collector *collector;
 	struct error error;
@@ -187,7 +213,8 @@ static struct interval *collect(struct record *record, int *status)
 		log_error("%s", error.text);
 		return NULL;
 	}
-	collector_limit_size(collector, record->memory_limit / MEMORY_PER_INTERVAL_BYTE);
+	collector_limit_size(collector, record->memory_limit / MEMORY_PER_INTERVAL_BYTE /
+						__builtin_popcountll(record->types));
 	record->signals = open_signals();
 	watch_sigchld(record->signals, false);
 	collector_keep_tids(collector);
@@ -202,7 +229,8 @@ static struct interval *collect(struct record *record, int *status)
 	if (record->source.scope != SCOPE_COMMAND)
 		check_placement(record, true);
 	/* The command has not begun, so drop early samples, which lack interpreter frames. */
-	if (record->command && record->source.scope != SCOPE_COMMAND && record->type == TYPE_CPU)
+	if (record->command && record->source.scope != SCOPE_COMMAND &&
+	    record->types == TYPE_BIT(TYPE_CPU))
 		collector_begin_again(collector);
 	if (!record->command || launch_release(&record->launch, record->command[0])) {
 		sample_until_done(record, collector,
@@ -232,17 +260,21 @@ static char *describe_cost(void)
 	return text;
 }
 
-static void sum_up(const struct record *record, struct interval *first)
+/* Warns of what holds for the whole recording. */
+static void warn_of_gaps(const struct record *record, const struct interval *first)
 {
-	const struct interval *interval = interval_of(first, record->type);
-	const struct losses *losses = &interval->stats.losses;
-	char *stats = stats_format(&interval->stats), *cost = describe_cost();
+	struct sample_stats stats = { 0 };
+	const struct losses *losses = &stats.losses;
 
+	for (const struct interval *at = first; at; at = at->next) {
+		if (record->types & TYPE_BIT(at->type))
+			stats_add(&stats, &at->stats);
+	}
 	if (losses->samples[LOSS_RING_FULL])
 		log_warning(
 			"samples came faster than they were read, and show as " PROFILE_FRAME_LOST
 			" (lower -F, or raise --ring-size)");
-	if (interval->stats.ends[END_MEMORY])
+	if (stats.ends[END_MEMORY])
 		log_warning(
 			"there were too many distinct stacks for the limit on memory, so later ones are cut short (raise --memory-limit, lower -F, or record for less time)");
 	if (first->stats.losses.table_misses)
@@ -255,86 +287,157 @@ static void sum_up(const struct record *record, struct interval *first)
 		log_warning(
 			"perf gave no samples of some CPU time, as of short-lived processes, which shows as " PROFILE_FRAME_LOST
 			" (run as root or raise ulimit -l, raise -F, or use the module)");
-	vec_for_each(note, &interval->notes)
-		log_warning("%s", *note);
 	if (losses->throttles)
 		log_warning(
 			"the kernel throttled sampling, so totals are low (lower -F, or raise the sysctl kernel.perf_event_max_sample_rate)");
-	if (interval->cpus_left_out && !record->warned_of_cpus)
-		log_info("CPUs left out: %s (--cpus all includes them)", interval->cpus_left_out);
-	if (!interval->stats.samples && !losses->weight && !record->warned_of_cpus)
-		log_warning(
-			record->type == TYPE_CPU
-				? "the target was never found on a CPU (record for longer, or raise -F)"
-				: "the target had no event of this type (record for longer)");
-	log_info("%s%s%s%s; %s source; cost %s", record->output_path ? "wrote " : "",
-		 record->output_path ?: "", record->output_path ? ": " : "", stats,
-		 interval->source, cost);
+	if (first->cpus_left_out && !record->warned_of_cpus)
+		log_info("CPUs left out: %s (--cpus all includes them)", first->cpus_left_out);
+}
+
+static bool is_last_type(const struct record *record, enum profile_type type)
+{
+	return record->types >> type == 1;
+}
+
+/* The last type's line ends with what holds for the whole recording. */
+static void sum_up(const struct record *record, const struct interval *interval)
+{
+	const char *path = record->results[interval->type].path;
+	const char *name = profile_types[interval->type].name;
+	const char *subject = path ?: has_several_types(record) ? name : NULL;
+	char *stats = stats_format(&interval->stats), *cost = describe_cost();
+	char *ending = xasprintf("; %s source; cost %s", interval->source, cost);
+	bool is_empty = !interval->stats.samples && !interval->stats.losses.weight &&
+			!record->warned_of_cpus;
+
+	vec_for_each(note, &interval->notes)
+		log_warning("%s", *note);
+	if (is_empty && interval->type == TYPE_CPU)
+		log_warning("the target was never found on a CPU (record for longer, or raise -F)");
+	else if (is_empty)
+		log_warning("the target had no event of the type %s (record for longer)", name);
+	log_info("%s%s%s%s%s", path ? "wrote " : "", subject ?: "", subject ? ": " : "", stats,
+		 is_last_type(record, interval->type) ? ending : "");
 	free(stats);
 	free(cost);
+	free(ending);
 }
 
-static struct profile *symbolize(struct record *record, const struct interval *interval)
+static void fetch_debug_files(struct record *record, const struct interval *first,
+			      const struct symbolizer *symbolizer)
 {
-	text_list *directories = &record->config->debug_directories;
-	const struct symbolizer symbolizer = { pool_new(directories),
-					       record->config->with_lines ? LINES_NOW : LINES_NONE,
-					       true,
-					       &record->config->lock_functions,
-					       &record->config->idle_functions,
-					       false };
 	struct debuginfod *client = debuginfod_new(&record->servers);
-	struct profile *profile;
 
-	if (client) {
-		vec_push(directories, record->servers.cache);
-		stripped_fetch(client, interval, &symbolizer);
-		debuginfod_wait(client);
-		stripped_fetch(client, interval, &symbolizer);
-		debuginfod_free(client);
-	}
-	profile = symbolize_interval(interval, &symbolizer);
-	pool_free(symbolizer.pool);
-	stripped_log(interval, record->servers.urls.len);
-	return profile;
+	if (!client)
+		return;
+	vec_push(&record->config->debug_directories, record->servers.cache);
+	for (const struct interval *at = first; at; at = at->next)
+		stripped_fetch(client, at, symbolizer);
+	debuginfod_wait(client);
+	for (const struct interval *at = first; at; at = at->next)
+		stripped_fetch(client, at, symbolizer);
+	debuginfod_free(client);
 }
 
-static bool write_profile(struct record *record, struct output *output, struct interval *interval)
+static bool write_profile(struct record *record, enum profile_type type, struct profile *profile)
 {
-	struct profile *profile = symbolize(record, interval_of(interval, record->type));
 	const struct coverage coverage = {
 		.runs = profiles_command(record) && record->target_ended,
-		.one_tree = profiles_command(record) || record->pid,
+		.one_tree = profiles_command(record) || record->source.scope == SCOPE_TREE,
 	};
+	char *title = has_several_types(record)
+			      ? xasprintf("%s: %s", record->title, profile_types[type].name)
+			      : xasprintf("%s", record->title);
+	struct view_options view = record->view;
 	struct error error;
-	bool written;
+	int result;
 
+	view.title = title;
+	view.sample_type = record_sample_type(record, type);
 	coverage_mark(profile, &coverage);
 	log_progress("writing");
-	written = !output_write(output, profile, &record->view, &error);
-	if (written)
-		sum_up(record, interval);
-	else
+	if (!record->output_path && record->types & (TYPE_BIT(type) - 1))
+		putchar('\n');
+	result = output_write(record->results[type].output, profile, &view, &error);
+	if (result)
 		log_error("%s", error.text);
-	profile_free(profile);
-	return written;
+	free(title);
+	return !result;
 }
 
-static int run(struct record *record, struct output *output)
+/* A type that cannot be written does not keep the others from being written. */
+static bool write_profiles(struct record *record, const struct interval *first)
+{
+	struct symbolizer symbolizer = {
+		.pool = pool_new(&record->config->debug_directories),
+		.lines = record->config->with_lines ? LINES_NOW : LINES_NONE,
+		.with_threads = true,
+		.lock_functions = &record->config->lock_functions,
+		.idle_functions = &record->config->idle_functions,
+		.without_idle = record->without_idle,
+	};
+	type_set written = 0;
+
+	fetch_debug_files(record, first, &symbolizer);
+	for (const struct interval *at = first; at; at = at->next) {
+		struct profile *profile;
+
+		if (!(record->types & TYPE_BIT(at->type)))
+			continue;
+		profile = symbolize_interval(at, &symbolizer);
+		/* The helpers' memory is freed before the output takes its own. */
+		if (is_last_type(record, at->type)) {
+			pool_free(symbolizer.pool);
+			stripped_log(at, record->servers.urls.len);
+		}
+		written |= write_profile(record, at->type, profile) ? TYPE_BIT(at->type) : 0;
+		profile_free(profile);
+	}
+	if (written)
+		warn_of_gaps(record, first);
+	for (const struct interval *at = first; at; at = at->next) {
+		if (written & TYPE_BIT(at->type))
+			sum_up(record, at);
+	}
+	return written == record->types;
+}
+
+static bool open_outputs(struct record *record)
+{
+	const char *path = record->output_path;
+	struct error error;
+
+	for_each_type(type) {
+		if (!(record->types & TYPE_BIT(type)))
+			continue;
+		if (path)
+			record->results[type].path = has_several_types(record)
+							     ? type_file_path(path, type)
+							     : xasprintf("%s", path);
+		record->results[type].output = output_open(record->results[type].path, &error);
+		if (!record->results[type].output) {
+			log_error("%s", error.text);
+			return false;
+		}
+	}
+	return true;
+}
+
+static int run(struct record *record)
 {
 	int status = choose_target(record);
 	struct interval *interval = NULL;
 	bool written;
 
 	if (status == PROCEED) {
-		record->view.title = make_title(record);
+		record->title = make_title(record);
 		interval = collect(record, &status);
 	}
 	if (!interval) {
 		launch_end(&record->launch, SIGKILL);
 		return status;
 	}
-	written = write_profile(record, output, interval);
+	written = write_profiles(record, interval);
 	interval_free(interval);
 	record->timed_out &= !launch_reap(&record->launch);
 	launch_end(&record->launch, record->timed_out ? SIGTERM : record->stop_signal);
@@ -349,16 +452,15 @@ int record_main(int argc, char **argv)
 	int status = record_parse(&record, argc, argv);
 
 	if (status == PROCEED) {
-		struct error error;
-		struct output *output = output_open(record.output_path, &error);
-
-		if (!output)
-			log_error("%s", error.text);
 		debuginfod_read_environment(&record.servers, &record.arena);
-		status = output ? run(&record, output) : EXIT_FAILURE;
-		output_close(output);
+		status = open_outputs(&record) ? run(&record) : EXIT_FAILURE;
 	}
-	free((char *)record.view.title);
+	for_each_type(type) {
+		output_close(record.results[type].output);
+		free(record.results[type].path);
+	}
+	free(record.title);
+	vec_free(&record.source.more_pids);
 	placement_free(&record.placement);
 	vec_free(&record.servers.urls);
 	arena_free(&record.arena);

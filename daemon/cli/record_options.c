@@ -10,10 +10,19 @@ static int take_pid(const struct option_use *use, struct error *error)
 	struct record *record = use->object;
 
 	if (record->pid)
-		return fail(error,
-			    "-p takes one process; for several, use their parent or --cgroup");
+		return fail(
+			error,
+			"-p takes one process; for several, use their parent, --name or --cgroup");
 	return parse_number(use->flag, use->value, (struct range){ 1, INT_MAX }, &record->pid,
 			    error);
+}
+
+static int take_types(const struct option_use *use, struct error *error)
+{
+	struct record *record = use->object;
+
+	record->types = 0;
+	return types_read(use->flag, use->value, TYPES_SAMPLED, &record->types, error);
 }
 
 static int take_heap_budget(const struct option_use *use, struct error *error)
@@ -32,16 +41,21 @@ static int take_memory_limit(const struct option_use *use, struct error *error)
 #define OWNER struct record
 static const struct option_row options[] = {
 	{ "output", 'o', "FILE", ".html (flame graph), .folded, or .pb.gz (pprof); with none, a "
-	  "table of top functions is printed", SETS(output_path, PATH) },
+	  "table of top functions is printed. With several types, x.html gives x.cpu.html and so on", SETS(output_path, PATH) },
 	{ "duration", 'd', "TIME", "such as 30s or 2m; a COMMAND that is still running is ended",
 	  SETS(duration_ns, DURATION) },
 	{ "pid", 'p', "PID", "profile this process",
 	  .take = take_pid },
+	{ "name", 0, "NAME", "profile all running processes of this name", SETS(name, TEXT) },
+	{ "unit", 0, "UNIT", "profile this systemd unit, such as nginx or nginx.service",
+	  SETS(unit, TEXT) },
 	{ "cgroup", 0, "PATH", "profile this cgroup and those below it",
 	  SETS(cgroup, TEXT) },
 	{ "all", 'a', NULL, "profile the whole host", SETS(all, FLAG) },
-	{ "type", 't', "TYPE", "cpu (default), block, mutex, runqueue, faults or heap",
-	  SETS_TYPE(type), .suggest = suggest_sampled_types },
+	{ "type", 't', "TYPES", "any of cpu (default), wall, block, mutex, runqueue, faults and heap, "
+	  "with commas between them", .take = take_types, .suggest = suggest_sampled_types },
+	{ "no-idle", 0, NULL, "leave the threads that wait for work out of a wall profile",
+	  SETS(without_idle, FLAG) },
 	{ "sample-type", 0, "T", "the value to show, such as contentions or alloc_space",
 	  SETS(view.sample_type, TEXT) },
 	{ "heap-budget", 0, "N", "leave a process alone once it makes N calls a second to its "
@@ -62,30 +76,55 @@ static const struct usage usage = {
 	.command = "pyroprof record",
 	.synopsis = "[OPTION...] [-- COMMAND...]",
 	.about =
-		"Profiles COMMAND, a process or a cgroup, with all its threads and children, or else\n"
-		"the whole host. It ends with its process, after --duration, or on Ctrl-C.\n"
-		"With -p, --cgroup or -a, a COMMAND is only a timer: the recording ends when it does.\n",
+		"Profiles COMMAND, processes, a unit or a cgroup, with all threads and children, or else\n"
+		"the whole host. It ends with its processes, after --duration, or on Ctrl-C.\n"
+		"With another target or -a, a COMMAND is only a timer: the recording ends when it does.\n",
 	.epilogue = DEBUGINFOD_HELP "\n"
 				    "Example: pyroprof record -o make.html -- make -j8\n",
 	.tables = { options, sampling_options },
 	.operands_end_options = true,
 };
 
-static int check_type(struct record *record)
+static bool has_column(enum profile_type type, const char *name, struct error *error)
 {
-	struct profile *empty = profile_new_of(record->type, 1);
-	bool is_own = profiles_command(record);
-	struct error error;
-	int column = value_find_type(profile_message(empty), record->view.sample_type, &error);
+	struct profile *empty = profile_new_of(type, 1);
+	int column = value_find_type(profile_message(empty), name, error);
 
 	profile_free(empty);
-	if (column < 0)
+	return column >= 0;
+}
+
+const char *record_sample_type(const struct record *record, enum profile_type type)
+{
+	struct error ignored;
+
+	return has_column(type, record->view.sample_type, &ignored) ? record->view.sample_type
+								    : NULL;
+}
+
+static int check_types(struct record *record)
+{
+	bool is_own = profiles_command(record), is_known = false;
+	char names[TYPES_TEXT_SIZE];
+	struct error error;
+
+	record->types = record->types ?: TYPE_BIT(TYPE_CPU);
+	for_each_type(type) {
+		if (record->types & TYPE_BIT(type))
+			is_known |= has_column(type, record->view.sample_type, &error);
+	}
+	if (!is_known && has_several_types(record))
+		return usage_error(&usage, "none of %s has the sample type '%s'",
+				   types_list(record->types, names), record->view.sample_type);
+	if (!is_known)
 		return usage_error(&usage, "%s", error.text);
-	if (record->type == TYPE_HEAP && !is_own && !record->pid && !record->cgroup)
+	if (record->types & TYPE_BIT(TYPE_HEAP) && !is_own && !named_targets(record))
 		return usage_error(
 			&usage,
-			"-t heap slows what it watches, so give it a command, -p or --cgroup");
-	record->source.types = TYPE_BIT(record->type);
+			"-t heap slows what it watches, so give it a command, -p, --name, --unit or --cgroup");
+	if (record->without_idle && !(record->types & TYPE_BIT(TYPE_WALL)))
+		return usage_error(&usage, "--no-idle is for a wall profile, so give -t wall");
+	record->source.types = record->types;
 	if (record->has_budget || !is_own)
 		record->targeting.heap_budget = record->config->targeting.heap_budget;
 	return PROCEED;
@@ -106,9 +145,11 @@ int record_parse(struct record *record, int argc, char **argv)
 	record->command = optind < argc ? argv + optind : NULL;
 	if (optind >= argc && !strcmp(argv[argc - 1], "--"))
 		return usage_error(&usage, "no command follows --");
-	if (!!record->pid + !!record->cgroup + record->all > 1)
-		return usage_error(&usage, "give only one of -p, --cgroup and -a");
+	if (named_targets(record) + record->all > 1)
+		return usage_error(&usage, "give only one of -p, --name, --unit, --cgroup and -a");
+	if ((record->name && !*record->name) || (record->unit && !*record->unit))
+		return usage_error(&usage, "%s is empty", record->name ? "--name" : "--unit");
 	if (output_check_name(record->output_path, &error))
 		return usage_error(&usage, "%s", error.text);
-	return check_type(record);
+	return check_types(record);
 }

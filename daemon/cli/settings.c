@@ -6,7 +6,6 @@
 
 #include "base/procfs.h"
 
-#define CGROUP_ROOT "/sys/fs/cgroup"
 #define CGROUP_V1_MAGIC 0x27e0eb
 #define CGROUP_V2_MAGIC 0x63677270
 
@@ -140,7 +139,7 @@ static bool select_process(struct source_config *source, pid_t task)
 	return false;
 }
 
-static int open_cgroup(const char *path)
+int cgroup_open(const char *path)
 {
 	int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	struct statfs system;
@@ -157,9 +156,9 @@ static bool select_cgroup(struct source_config *source, const char *path)
 
 	source->scope = SCOPE_CGROUP;
 	source->cgroup_path = path;
-	source->cgroup_fd = open_cgroup(path);
+	source->cgroup_fd = cgroup_open(path);
 	if (source->cgroup_fd < 0 && *path)
-		source->cgroup_fd = open_cgroup(under_root);
+		source->cgroup_fd = cgroup_open(under_root);
 	free(under_root);
 	if (source->cgroup_fd < 0)
 		log_error("cannot profile %s: it is no cgroup, there or under " CGROUP_ROOT

@@ -8,6 +8,8 @@
 #include "base/options.h"
 #include "config/config.h"
 
+#define CGROUP_ROOT "/sys/fs/cgroup"
+
 /* Ends the row of an option that stands for the config key @name. See struct override. */
 #define SETTING(name) .take = take_setting, .key = (name)
 
@@ -27,6 +29,9 @@ int take_type(const struct option_use *use, struct error *error);
 
 /* Like config_load(), but a failure is logged, and sets *@status to the exit status. */
 struct config *settings_load(const struct config_source *source, int *status);
+
+/* Returns -1 unless @path is a directory of a cgroup hierarchy, of either version. */
+int cgroup_open(const char *path);
 
 /*
  * Sets the scope of @source from -p or --cgroup, if one was given. The caller closes its cgroup_fd.

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "report/type_files.h"
+
 #define COMMENTED_FILES_MAX 8 /* with more files, their comments would be too many to read */
 
 /* Identifies a file, which two paths may both name. */
@@ -38,6 +40,8 @@ int side_find_files(struct side *side, enum profile_type type, struct error *err
 		if (inputs_add(&side->inputs, *path, error))
 			return -1;
 	}
+	if (type_files_choose(&side->inputs, type, error))
+		return -1;
 	vec_for_each(input, &side->inputs.files)
 		add_file_id(side, input);
 	vec_for_each(input, &side->inputs.cpu_files)

@@ -7,6 +7,7 @@
 #include <unistr.h>
 
 #include "base/cpus.h"
+#include "base/text.h"
 #include "base/url.h"
 #include "model/types.h"
 #include "target/relabel.h"
@@ -53,31 +54,12 @@ void schema_free(const struct key *keys, void *object)
 	}
 }
 
-static size_t edit_distance(const char *typed, const char *known)
-{
-	size_t row[NAME_LENGTH_MAX + 1], length = strlen(known);
-
-	for (size_t j = 0; j <= length; j++)
-		row[j] = j;
-	for (size_t i = 0; typed[i] && i < NAME_LENGTH_MAX; i++) {
-		size_t diagonal = row[0]++;
-
-		for (size_t j = 1; j <= length; j++) {
-			size_t replace = diagonal + (tolower((uint8_t)typed[i]) != known[j - 1]);
-
-			diagonal = row[j];
-			row[j] = MIN(replace, MIN(row[j], row[j - 1]) + 1);
-		}
-	}
-	return row[length];
-}
-
 void schema_suggest(const struct key *keys, const char *name, struct suggestion *best)
 {
 	for_each_key(key, keys) {
 		/* A substring ranks higher: "token" is far from bearer_token, yet means it. */
 		bool part = strlen(name) > 3 && strstr(key->name, name);
-		size_t distance = edit_distance(name, key->name) * (part ? 1 : 4);
+		size_t distance = text_distance(name, key->name) * (part ? 1 : 4);
 
 		if (!best->name || distance < best->distance)
 			*best = (struct suggestion){ key->name, distance };

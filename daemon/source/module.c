@@ -158,11 +158,19 @@ static int add_target(struct control *control, const struct source_config *confi
 	if (config->scope == SCOPE_HOST)
 		return 0;
 	result = control_send(control, PYROPROF_CMD_ADD_TARGET, by_cgroup ? &cgroup : &tree, 1);
+	/* Of several processes, some may have ended since they were listed. */
+	for (size_t i = 0; i < config->more_pids.len && (!result || result == -ESRCH); i++) {
+		int added;
+
+		tree.value = config->more_pids.at[i];
+		added = control_send(control, PYROPROF_CMD_ADD_TARGET, &tree, 1);
+		result = added == -ESRCH ? result : added;
+	}
 	if (!result)
 		return 0;
 	if (!by_cgroup)
 		return fail(
-			error, "the module cannot follow process %d: %s", config->pid,
+			error, "the module cannot follow process %d: %s", (int)tree.value,
 			result == -EOPNOTSUPP
 				? "this kernel has no tracepoints (profile the host or a cgroup)"
 				: strerror(-result));

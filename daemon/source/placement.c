@@ -1,10 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "source/placement.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "base/work_queue.h"
 
@@ -31,43 +28,6 @@ static int last_cpu_of(pid_t tid)
 	for (int number = STAT_FIELD_NAME; field && number < STAT_FIELD_PROCESSOR; number++)
 		field = strchr(field + 1, ' ');
 	return field ? (int)strtol(field, NULL, 10) : -1;
-}
-
-static bool read_threads(int cgroup, const char *name, pid_list *tids)
-{
-	int fd = openat(cgroup, name, O_RDONLY | O_CLOEXEC);
-	FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
-	char line[32];
-
-	if (!file) {
-		close_fd(&fd);
-		return false;
-	}
-	while (fgets(line, sizeof(line), file))
-		vec_push(tids, (pid_t)strtol(line, NULL, 10));
-	fclose(file);
-	return true;
-}
-
-/* NOLINTNEXTLINE(misc-no-recursion): each level holds a descriptor, which bounds the depth. */
-static void list_cgroup(int parent, const char *name, pid_list *tids)
-{
-	int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *directory = fd < 0 ? NULL : fdopendir(fd);
-	const struct dirent *entry;
-
-	if (!directory) {
-		close_fd(&fd);
-		return;
-	}
-	if (!read_threads(fd, "cgroup.threads", tids))
-		read_threads(fd, "tasks", tids);
-	while ((entry = readdir(directory))) {
-		if (entry->d_type == DT_DIR && strcmp(entry->d_name, ".") != 0 &&
-		    strcmp(entry->d_name, "..") != 0)
-			list_cgroup(fd, entry->d_name, tids);
-	}
-	closedir(directory);
 }
 
 static void run_check(struct task *task, void **scratch)
@@ -110,7 +70,7 @@ static struct placement_check *start_check(const struct source_config *config)
 	check->task = (struct task){ .run = run_check, .free = free_check };
 	check->left_out = config->left_out;
 	if (config->scope == SCOPE_CGROUP)
-		list_cgroup(config->cgroup_fd, ".", &check->tids);
+		scope_list_cgroup(config->cgroup_fd, ".", &check->tids);
 	else
 		scope_list_threads(config, &check->tids);
 	work_queue_submit(&queue, &check->task);

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: Apache-2.0
+#include <dirent.h>
+#include <fcntl.h>
+
 #include "base/table.h"
 #include "source/source.h"
 
-static void add_descendants(pid_t root, pid_list *pids)
+static void add_descendants(const struct source_config *config, pid_list *pids)
 {
 	pid_list all = { 0 }, parents = { 0 };
 	struct table found = { 0 };
@@ -14,7 +17,9 @@ static void add_descendants(pid_t root, pid_list *pids)
 
 		vec_push(&parents, procfs_stat(*pid, &stat) ? stat.parent : 0);
 	}
-	table_put(&found, &root, sizeof(root), &root);
+	table_put(&found, &config->pid, sizeof(pid_t), &found);
+	vec_for_each(root, &config->more_pids)
+		table_put(&found, root, sizeof(pid_t), &found);
 	/* Ids wrap, so a child can be listed before its parent. */
 	do {
 		before = found.count;
@@ -37,8 +42,10 @@ void scope_list(const struct source_config *config, pid_list *pids)
 		procfs_processes(pids);
 	else
 		vec_push(pids, config->pid);
-	if (config->scope == SCOPE_TREE)
-		add_descendants(config->pid, pids);
+	if (config->scope == SCOPE_TREE) {
+		vec_append(pids, config->more_pids.at, config->more_pids.len);
+		add_descendants(config, pids);
+	}
 }
 
 void scope_list_threads(const struct source_config *config, pid_list *tids)
@@ -49,4 +56,41 @@ void scope_list_threads(const struct source_config *config, pid_list *tids)
 	vec_for_each(pid, &pids)
 		procfs_threads(*pid, tids);
 	vec_free(&pids);
+}
+
+static bool read_threads(int cgroup, const char *name, pid_list *tids)
+{
+	int fd = openat(cgroup, name, O_RDONLY | O_CLOEXEC);
+	FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+	char line[32];
+
+	if (!file) {
+		close_fd(&fd);
+		return false;
+	}
+	while (fgets(line, sizeof(line), file))
+		vec_push(tids, (pid_t)strtol(line, NULL, 10));
+	fclose(file);
+	return true;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): each level holds a descriptor, which bounds the depth. */
+void scope_list_cgroup(int parent, const char *name, pid_list *tids)
+{
+	int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+	const struct dirent *entry;
+
+	if (!directory) {
+		close_fd(&fd);
+		return;
+	}
+	if (!read_threads(fd, "cgroup.threads", tids))
+		read_threads(fd, "tasks", tids);
+	while ((entry = readdir(directory))) {
+		if (entry->d_type == DT_DIR && strcmp(entry->d_name, ".") != 0 &&
+		    strcmp(entry->d_name, "..") != 0)
+			scope_list_cgroup(fd, entry->d_name, tids);
+	}
+	closedir(directory);
 }

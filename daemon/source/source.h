@@ -30,7 +30,7 @@
 enum scope {
 	SCOPE_HOST,
 	SCOPE_COMMAND, /* @pid, which is about to exec, and its descendants */
-	SCOPE_TREE, /* @pid and its descendants */
+	SCOPE_TREE, /* @pid, @more_pids and their descendants */
 	SCOPE_CGROUP,
 };
 
@@ -38,6 +38,7 @@ struct source_config {
 	const char *name; /* "auto", or a backend's name */
 	enum scope scope;
 	pid_t pid;
+	pid_list more_pids; /* borrowed; none is @pid or is listed twice */
 	const char *cgroup_path;
 	int cgroup_fd;
 	uint64_t period_ns;
@@ -74,6 +75,9 @@ struct source;
 /* These append what is in scope now: for a cgroup every process, since any may join. Any thread. */
 void scope_list(const struct source_config *config, pid_list *pids);
 void scope_list_threads(const struct source_config *config, pid_list *tids);
+
+/* Appends the threads in and below the cgroup at @name, which is relative to @parent. */
+void scope_list_cgroup(int parent, const char *name, pid_list *tids);
 
 /* Starts sampling. "auto" takes the first source that opens, and warns of those that did not. */
 struct source *source_open(const struct source_config *config, struct error *error);

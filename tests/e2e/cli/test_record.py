@@ -101,11 +101,17 @@ FAILURES = {
     "-o x.svg": (2, r"\.html"),
     "-F 0": (2, r"from 1 to 10000"),
     "-d soon": (2, r"such as 30s"),
-    "-t wall": (2, r"-t takes one of cpu, block"),
+    "-t disk": (2, r"-t takes cpu, block"),
     "--source ebpf": (2, r"auto, module or perf"),
     "--stack-size 2M": (2, r"from 1K to 1M"),
     "--debug-dir /nonexistent": (2, r"/nonexistent: No such file"),
     "-p 1 --cgroup x": (2, r"only one of"),
+    "--name x --unit x": (2, r"only one of"),
+    "--unit=": (2, r"--unit is empty"),
+    "-t cpu,disk": (2, r"not 'disk'"),
+    "-t cpu,wall": (1, r"wall: that takes the module"),
+    "-t cpu,wall --sample-type delay": (2, r"none of cpu, wall has the sample type 'delay'"),
+    "--no-idle": (2, r"give -t wall"),
 }
 
 

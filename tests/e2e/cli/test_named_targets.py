@@ -58,7 +58,9 @@ def test_unit_takes_the_processes_of_a_real_systemd_unit(native, version):
     unseen = "Slice=plain.slice\nTasksAccounting=no\nTasksMax="
     for name, *settings in ("billing", "Wants=plain.service", ""), ("plain", "", unseen):
         (native.directory / f"{name}.service").write_text(UNIT.format(*settings, name=name))
-    runs = [(source, unit) for source in ("module", "perf") for unit in ("billing", "plain.service")]
+    runs = [
+        (source, unit) for source in ("module", "perf") for unit in ("billing", "plain.service")
+    ]
     records = "\n".join(
         f"pyroprof record --source {source} --no-lines -d 1s -o {source}-{unit}.pb.gz --unit {unit}"
         for source, unit in runs
@@ -75,5 +77,8 @@ def test_unit_takes_the_processes_of_a_real_systemd_unit(native, version):
     for source, unit in runs:
         name = unit.removesuffix(".service")
         samples = native.load(f"{source}-{unit}.pb.gz").samples
-        assert {one.labels["comm"] for one in samples if "comm" in one.labels} == {name, f"{name}-main"}
+        assert {one.labels["comm"] for one in samples if "comm" in one.labels} == {
+            name,
+            f"{name}-main",
+        }
     assert "unit is named 'biling.service' (did you mean 'billing.service'?)" in result.err

@@ -85,7 +85,7 @@ static const struct option_row options[] = {
 	{ "output", 'o', "FILE", "write FILE instead: .html (flame graph), .folded (folded stacks), "
 	  ".pb.gz or .pprof (pprof)", SETS(output, PATH) },
 	{ "type", 't', "TYPE", "which of a daemon's profiles to read: cpu (default), block, mutex, "
-	  "runqueue, faults, heap or goroutine",
+	  "runqueue, wall, faults, heap or goroutine",
 	  SETS_TYPE(type), .suggest = suggest_all_types },
 	{ "since", 0, "WHEN", "only samples from then on: 10m (ago), 14:30, 14:30:07, yesterday, "
 	  "2026-03-01 or 2026-03-01T14:30:00Z", SETS(main.range.since, MOMENT) },
@@ -93,6 +93,8 @@ static const struct option_row options[] = {
 	{ "label", 0, "K=V", "keep only the samples with this label, or give K!=V, K~REGEX or "
 	  "K!~REGEX; repeat it to allow more values of one key, or to require more keys",
 	  .take = take_label },
+	{ "no-idle", 0, NULL, "leave the threads that wait for work out of a wall profile",
+	  .take = take_label, .implied = PROFILE_LABEL_IDLE "!=true" },
 	{ "focus", 0, "REGEX", "keep only the stacks with a function that matches",
 	  .take = take_focus },
 	{ "ignore", 0, "REGEX", "leave out the stacks with a function that matches",

@@ -62,7 +62,7 @@ static void read_labels(struct digest *digest, const Pprof__Sample *sample,
 		strcmp(process, thread) ? adopt_name(second, xasprintf("%s/%s", process, thread))
 					: add_name(second, thread);
 	stack->groups[GROUP_CAUSE] = add_name(second, cause ?: NO_GROUP);
-	stack->is_idle = !strcmp(label_text(view, sample, "idle") ?: "", "true");
+	stack->is_idle = !strcmp(label_text(view, sample, PROFILE_LABEL_IDLE) ?: "", "true");
 	second->has_causes |= !!cause;
 }
 

@@ -189,7 +189,7 @@ def test_threads_that_wait_for_work_are_idle_and_requests_are_not(wall):
     named = "--idle-function 'poll_back*' --idle-function take_lock"
     wall.run(f"""{SERVICE}
         {wall.recorder(options)}; {wall.recorder(f"{options} --no-idle {named}", "busy.pb.gz")}
-        kill $target; pyroprof report --label idle=false -o filtered.pb.gz out.pb.gz""")
+        kill $target; pyroprof report --no-idle -o filtered.pb.gz out.pb.gz""")
     profile = wall.load()
     found = {name: idle_share(profile, name) for name in IDLE + REQUESTS}
     assert found == dict.fromkeys(IDLE, 1) | dict.fromkeys(REQUESTS, 0)
@@ -200,7 +200,7 @@ def test_threads_that_wait_for_work_are_idle_and_requests_are_not(wall):
 
 @pytest.mark.full
 def test_pythons_pools_are_idle_and_its_requests_are_not(vm):
-    vm.run(f"""/usr/bin/python3 {WORKLOADS}/pools.py & target=$!; await test -e ready
+    vm.run(f"""/usr/bin/python3 {WORKLOADS}/pools/pools.py & target=$!; await test -e ready
         {vm.recorder("-t wall --no-lines -p $target")} -- sleep 2; kill $target""")
     profile = vm.load()
     expected = {"consumer": 1, "reactor": 1, "<module>": 1}

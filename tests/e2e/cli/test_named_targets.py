@@ -46,7 +46,8 @@ UNIT = """[Unit]
 DefaultDependencies=no
 {}
 [Service]
-ExecStart=/bin/sh -c '/tmp/{name} -c "while :; do :; done" & exec /tmp/{name}-main -c "while :; do :; done"'
+ExecStart=/bin/sh -c '/tmp/{name} -c "while :; do :; done" & \\
+    exec /tmp/{name}-main -c "while :; do :; done"'
 {}
 """
 
@@ -67,7 +68,7 @@ def test_unit_takes_the_processes_of_a_real_systemd_unit(native, version):
     )
     with own_guest(native.directory) as vm:
         result = vm.run(f"""{BACKGROUND} {V1 if version == "v1" else ""}
-            for name in billing plain; do cp /bin/dash /tmp/$name; cp /bin/dash /tmp/$name-main; done
+            for name in {{billing,plain}}{{,-main}}; do cp /bin/dash /tmp/$name; done
             mkdir -p /run/systemd/system; cp *.service /run/systemd/system
             container=test background systemd unshare --pid --fork --mount-proc \\
                 /lib/systemd/systemd --unit billing.service --log-target console

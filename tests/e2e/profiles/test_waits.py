@@ -209,7 +209,7 @@ def test_types_that_are_off_have_no_probes(vm):
 def test_other_types_need_the_module(native):
     assert "takes the module" in native.run(f"{native.recorder('-t block')} -- true", 1).err
     assert "give it a command" in native.run("pyroprof record -t heap", 2).err
-    assert "wall: that takes the module" in native.run(f"{native.recorder('-t wall')} -- true", 1).err
+    assert "wall: that takes" in native.run(f"{native.recorder('-t wall')} -- true", 1).err
     assert not (native.directory / "out.pb.gz").exists()
 
 

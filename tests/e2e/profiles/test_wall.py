@@ -103,7 +103,8 @@ def test_rules_choose_wall_for_a_target_at_its_own_rate(wall, record_property):
         profile_types: [cpu, block, wall]
         relabel_configs:
           - {target_label: __profile_types__, replacement: none}
-          - {source_labels: [comm], regex: sleep, target_label: __profile_types__, replacement: block}
+          - {source_labels: [comm], regex: sleep, target_label: __profile_types__,
+             replacement: block}
           - {source_labels: [comm], regex: wall, target_label: __profile_types__, replacement: wall}
           - {source_labels: [comm], regex: wall, target_label: __frequency__, replacement: "333"}
     """)

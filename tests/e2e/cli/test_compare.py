@@ -186,12 +186,6 @@ def test_a_hosts_roots_are_services_and_a_commands_are_processes(tmp_path):
         host.add(["main"], 1, periods * 10 * MS, comm="python3", service_name=service)
     path = host.write(tmp_path / "host.pb.gz")
     assert folded(path) == ["billing;python3;main 1", "shop;python3;main 3"]
-    run("-o", tmp_path / "out.html", path)
-    page = (tmp_path / "out.html").read_text()
-    data = json.loads(re.search(r'type="application/json">(.*?)</script>', page)[1])
-    nodes = enumerate(zip(data["nodes"]["up"], data["nodes"]["call"], strict=True))
-    roots = [data["frames"][call // 2][0] for node, (up, call) in nodes if node and up == node]
-    assert roots == ["shop", "billing"]
     for comment, service in (RELEASED, "app"), (ONE_RUN, "launcher"):
         command = recording(tmp_path / "command.pb.gz", 1.5, 1, comment, service=service)
         assert folded(command) == ["app;main 100"]

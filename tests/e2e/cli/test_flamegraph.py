@@ -450,3 +450,12 @@ def test_labels_filter_and_group_the_graph(show):
     page.choose("#label-keys button", "disk")
     assert page.total() == 200 * MS
     assert page.texts("#chips span") == ["idle=false", "cause=disk"]
+
+
+def test_a_hosts_roots_are_its_services(show):
+    host = Builder()
+    for service, ms in ("shop", 30), ("billing", 10):
+        host.add(["main"], 1, ms * MS, comm="python3", service_name=service)
+    page = show(host)
+    assert [page.hover(1, across)["Name"] for across in (0.5, 0.9)] == ["shop", "billing"]
+    assert page.hover(2, 0.9)["Name"] == "python3"

@@ -9,6 +9,7 @@ void import_init(struct import *import, struct profile *to, const Pprof__Profile
 		.from = from,
 		.mapping_ids = xzalloc((from->n_mapping + 1) * sizeof(uint64_t)),
 		.location_ids = xzalloc((from->n_location + 1) * sizeof(uint64_t)),
+		.function_ids = xzalloc((from->n_function + 1) * sizeof(uint64_t)),
 	};
 }
 
@@ -16,6 +17,12 @@ void import_uninit(struct import *import)
 {
 	free(import->mapping_ids);
 	free(import->location_ids);
+	free(import->function_ids);
+	interner_free(&import->stacks.keys);
+	vec_free(&import->stacks.indexes);
+	interner_free(&import->label_lists.keys);
+	vec_free(&import->label_lists.indexes);
+	vec_free(&import->key);
 	vec_free(&import->stack);
 	vec_free(&import->lines);
 	vec_free(&import->labels);
@@ -73,8 +80,8 @@ static uint64_t add_location(struct import *import, const Pprof__Location *locat
 
 	import->lines.len = 0;
 	for (size_t i = 0; i < location->n_line; i++) {
-		const Pprof__Function *function =
-			import->from->function[location->line[i]->function_id - 1];
+		uint64_t id = location->line[i]->function_id;
+		const Pprof__Function *function = import->from->function[id - 1];
 		struct profile_line line = {
 			.name = text[function->name ? function->name : function->system_name],
 			.system_name = text[function->system_name],
@@ -83,11 +90,17 @@ static uint64_t add_location(struct import *import, const Pprof__Location *locat
 			.start_line = function->start_line,
 		};
 
-		if (*line.name)
-			vec_push(&import->lines, line);
+		if (!*line.name)
+			continue;
+		line.function_id =
+			import->function_ids[id] ?: profile_add_function(import->to, &line);
+		import->function_ids[id] = line.function_id;
+		vec_push(&import->lines, line);
 	}
-	return profile_add_location(import->to, import_mapping(import, location->mapping_id),
-				    location->address, import->lines.at, import->lines.len);
+	return profile_add_location(
+		import->to, import_mapping(import, location->mapping_id),
+		import->without_addresses && import->lines.len ? 0 : location->address,
+		import->lines.at, import->lines.len);
 }
 
 void import_labels(struct import *import, const Pprof__Sample *sample)
@@ -128,14 +141,16 @@ void import_times(struct import *import, const Pprof__Sample *sample)
 void import_stack(struct import *import, const Pprof__Sample *sample)
 {
 	import->stack.len = 0;
+	vec_reserve(&import->stack, sample->n_location_id);
 	for (size_t i = 0; i < sample->n_location_id; i++) {
 		uint64_t id = sample->location_id[i];
 
 		if (!import->location_ids[id])
 			import->location_ids[id] =
 				add_location(import, import->from->location[id - 1]);
-		vec_push(&import->stack, import->location_ids[id]);
+		import->stack.at[i] = import->location_ids[id];
 	}
+	import->stack.len = sample->n_location_id;
 }
 
 static struct compact_sample intern_sample(struct import *import)
@@ -150,6 +165,48 @@ static struct compact_sample intern_sample(struct import *import)
 size_t import_add(struct import *import, const int64_t *values)
 {
 	return compact_add_sample(profile_compact(import->to), intern_sample(import), values);
+}
+
+static uint32_t shared_labels(struct import *import, const Pprof__Sample *sample)
+{
+	struct import_memo *memo = &import->label_lists;
+	uint32_t index;
+
+	import->key.len = 0;
+	for (size_t i = 0; i < sample->n_label; i++) {
+		if (!label_is_time(import->from, sample->label[i]))
+			vec_push(&import->key, (uintptr_t)sample->label[i]);
+	}
+	index = intern(&memo->keys, import->key.at, import->key.len * sizeof(uintptr_t));
+	if (index == memo->indexes.len) {
+		import_labels(import, sample);
+		vec_push(&memo->indexes,
+			 profile_add_labels(import->to, import->labels.at, import->labels.len)
+				 .index);
+	}
+	return memo->indexes.at[index];
+}
+
+static uint32_t shared_stack(struct import *import, const Pprof__Sample *sample)
+{
+	const uintptr_t key[] = { (uintptr_t)sample->location_id, sample->n_location_id };
+	struct import_memo *memo = &import->stacks;
+	uint32_t index = intern_fixed(&memo->keys, key, sizeof(key));
+
+	if (index == memo->indexes.len) {
+		import_stack(import, sample);
+		vec_push(&memo->indexes,
+			 profile_add_stack(import->to, import->stack.at, import->stack.len));
+	}
+	return memo->indexes.at[index];
+}
+
+size_t import_sample(struct import *import, const Pprof__Sample *sample, const int64_t *values)
+{
+	struct compact_sample ours = { .labels = shared_labels(import, sample) };
+
+	ours.stack = shared_stack(import, sample);
+	return compact_add_sample(profile_compact(import->to), ours, values);
 }
 
 void import_append(struct import *import, const int64_t *values)

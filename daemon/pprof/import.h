@@ -16,7 +16,16 @@ struct import {
 
 	/* The ids in @to, indexed by those in @from; 0 until first used. A caller may set them. */
 	uint64_t *mapping_ids, *location_ids;
+	bool without_addresses; /* a caller may set it, so that locations of one line become one */
+
+	/* Private. */
 	VEC(struct profile_line) lines;
+	uint64_t *function_ids;
+	struct import_memo {
+		struct interner keys; /* addresses in @from */
+		VEC(uint32_t) indexes; /* in @to */
+	} stacks, label_lists;
+	VEC(uintptr_t) key;
 };
 
 void import_init(struct import *import, struct profile *to, const Pprof__Profile *from);
@@ -41,6 +50,9 @@ size_t import_add(struct import *import, const int64_t *values);
 
 /* Likewise, but the sample never merges with an equal one. */
 void import_append(struct import *import, const int64_t *values);
+
+/* As import_labels(), import_stack() and import_add(), but copies what samples share only once. */
+size_t import_sample(struct import *import, const Pprof__Sample *sample, const int64_t *values);
 
 /* Replaces the label @key. A NULL @text removes it. */
 void import_set_label(struct import *import, const char *key, const char *text);

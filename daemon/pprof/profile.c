@@ -271,7 +271,7 @@ void profile_mark_lines(struct profile *profile, uint64_t mapping_id)
 	PPROF_SET(entry, has_inline_frames, true);
 }
 
-static uint64_t add_function(struct profile *profile, const struct profile_line *line)
+uint64_t profile_add_function(struct profile *profile, const struct profile_line *line)
 {
 	int64_t name = add_string(profile, line->name);
 	int64_t system_name = add_string(profile, line->system_name);
@@ -314,7 +314,9 @@ static uint32_t add_lines(struct profile *profile, const struct profile_line *li
 
 	profile->lines_key.len = 0;
 	for (size_t i = 0; i < count; i++) {
-		vec_push(&profile->lines_key, (int64_t)add_function(profile, &lines[i]));
+		vec_push(&profile->lines_key,
+			 (int64_t)(lines[i].function_id
+					   ?: profile_add_function(profile, &lines[i])));
 		vec_push(&profile->lines_key, lines[i].line);
 	}
 	index = intern(&profile->lines_index, profile->lines_key.at, 2 * count * sizeof(int64_t));

@@ -30,6 +30,7 @@ struct profile_mapping {
 struct profile_line {
 	const char *name, *system_name, *file;
 	int64_t line, start_line;
+	uint64_t function_id; /* 0, or what profile_add_function() gave for the other fields */
 };
 
 struct profile_label {
@@ -73,6 +74,8 @@ void profile_add_commentf(struct profile *profile, const char *format, ...) PRIN
 
 uint64_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping);
 void profile_mark_lines(struct profile *profile, uint64_t mapping_id);
+
+uint64_t profile_add_function(struct profile *profile, const struct profile_line *line);
 
 /*
  * @lines has the innermost inlined function first; with none, the location is named

@@ -139,9 +139,7 @@ static struct merge_run merge_samples(struct merge *merge, struct import *import
 		if (!is_kept)
 			continue;
 		run.total += (double)MAX(values[column], 0);
-		import_labels(import, sample);
-		import_stack(import, sample);
-		index = import_add(import, values);
+		index = import_sample(import, sample, values);
 		if (merge->times)
 			time_buckets_add(merge->times, index, from, sample, values);
 	}
@@ -256,6 +254,7 @@ static int merge_message(struct merge *merge, const struct merge_input *input,
 			    "leave it out, or give fewer files");
 	runs = merge_coverage(merge, input, from, selection);
 	import_init(&import, merge->profile, from);
+	import.without_addresses = merge->without_addresses;
 	if (merge->files++) {
 		merge_period(merge, from);
 	} else {
@@ -352,11 +351,61 @@ int merge_file(struct merge *merge, const struct merge_input *input, struct erro
 
 	if (merge->without_stacks && input->is_interval)
 		from = pprof_read_labels(input->path, &arena, error);
+	else if (input->is_interval)
+		from = pprof_read(input->path, &arena, error);
 	else
 		from = read_file(input->path, &arena, &folded, error);
 	result = from ? merge_selected(merge, input, from, error) : -1;
 	profile_free(folded);
 	arena_free(&arena);
+	return result;
+}
+
+static void join_sums(struct merge *merge, const struct merge *part, const Pprof__Profile *from)
+{
+	struct import import;
+
+	import_init(&import, merge->profile, from);
+	import_comments(&import);
+	import_mappings(&import);
+	for (size_t i = 0; i < from->n_sample; i++)
+		import_sample(&import, from->sample[i], from->sample[i]->value);
+	import_uninit(&import);
+	merge_period(merge, from);
+	merge_add_time(merge, from->duration_nanos);
+	coverage_add(&merge->coverage, &part->coverage);
+	for (size_t i = 0; i < part->unfocused.len; i++)
+		merge->unfocused.at[i] += part->unfocused.at[i];
+	vec_append(&merge->runs, part->runs.at, part->runs.len);
+	if (part->notes.len) {
+		merge->notes.len = 0;
+		vec_append(&merge->notes, part->notes.at, part->notes.len);
+	}
+	merge->files += part->files;
+	merge->filtered_out += part->filtered_out;
+	merge->weighted += part->weighted;
+	merge->weights_total += part->weights_total;
+	merge->periods_differ |= part->periods_differ;
+}
+
+int merge_join(struct merge *merge, struct merge *part, struct error *error)
+{
+	struct merge first = *part;
+	int result = 0;
+
+	if (!merge->files) {
+		*part = *merge;
+		*merge = first;
+	} else if (part->files) {
+		const Pprof__Profile *from = profile_message(part->profile);
+
+		result = merge_check_types(profile_tables(merge->profile), from, error);
+		if (!result && !sums_fit(merge, from))
+			result = fail(error, "the values overflow 64 bits (give fewer files)");
+		if (!result)
+			join_sums(merge, part, from);
+	}
+	merge_free(part);
 	return result;
 }
 

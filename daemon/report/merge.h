@@ -26,6 +26,7 @@ struct merge {
 	const char *sample_type; /* that will be shown, or NULL; a gauge's files are not split */
 	bool with_lines; /* a difference from this merge matches frames by their lines too */
 	bool without_stacks; /* they are not needed, and may be left empty */
+	bool without_addresses; /* they are not needed, and are 0 wherever there is a name */
 	struct time_buckets *times; /* if not NULL, gets the times; only with no other side */
 	bool with_comments; /* if not, only the notes of the last file that has any are kept */
 	VEC(char) notes; /* those, each with its NUL */
@@ -44,6 +45,12 @@ struct merge {
 
 /* Every file must have the sample types and the period type of the first. */
 int merge_file(struct merge *merge, const struct merge_input *input, struct error *error);
+
+/*
+ * Adds what @part has merged, and frees it. It has the settings of @merge, with no @times and no
+ * other side, so that threads can each merge some of the files.
+ */
+int merge_join(struct merge *merge, struct merge *part, struct error *error);
 
 /* Adds to the duration, for time that has no file. */
 void merge_add_time(struct merge *merge, int64_t duration_ns);

@@ -20,9 +20,10 @@ struct range_query {
 	size_t column;
 	struct time_range range;
 	struct filter filter;
+	bool may_estimate; /* if the files would take long, some of them stand for all */
 	int client; /* a socket; the work ends once it is closed or shut down */
 };
 
-/* Writes the page's data to @out. */
+/* Writes the page's data to @out, and whether it is an estimate. */
 int range_write(FILE *out, struct range_reader *reader, struct history *history,
 		const struct range_query *query, struct error *error);

@@ -108,6 +108,7 @@ static unsigned int answer_profile(const struct request *request)
 	query.client =
 		MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CONNECTION_FD)
 			->connect_fd;
+	query.may_estimate = parameter(request, "estimate");
 	labels_filter(&query.filter, parameter(request, "labels") ?: "");
 	if (read_kind(request, &query.kind, &query.column) || read_range(request, &query.range))
 		status = MHD_HTTP_BAD_REQUEST;

@@ -30,10 +30,10 @@ const showTheme = memo((dark) => {
   chart.draw();
 });
 
-const selectionFor = memo(({ main, base }, _type, _labels, pids, threads) => {
+const selectionFor = memo(({ main, base, isEstimate }, _type, _labels, pids, threads) => {
   const { data } = main.profile;
   const type = chosenType(data, Boolean(base || data.samples.base));
-  return new Selection(main, base, type, { labels: chosenLabels(), pids, threads });
+  return new Selection(main, base, type, { labels: chosenLabels(), pids, threads, isEstimate });
 });
 
 function showFigure(id, text) {
@@ -47,7 +47,7 @@ function showHeader(selection) {
   const start = main.range ? main.range[0] : Math.floor(data.start / 1e9);
   const seconds = main.profile.recorded(main.range);
   byId("total-name").textContent = type.name;
-  showFigure("total", formatValue(total, type.unit));
+  showFigure("total", (selection.isEstimate ? "≈ " : "") + formatValue(total, type.unit));
   byId("total").dataset.value = Math.round(total);
   showFigure("change", type.compares && selection.describeChange(selection));
   showFigure("duration", seconds && (seconds < 120 ? formatValue(seconds * 1e9, "nanoseconds") : formatSeconds(seconds)));
@@ -82,14 +82,15 @@ function showProgress(id, text, done, all) {
   else byId(id).lastElementChild.removeAttribute("value");
 }
 
-function showWaits(isWaiting) {
+function showWaits(sides) {
+  const isBusy = (!sides || Boolean(sides.isEstimate)) && !source.problem;
   const count = (done, all) => `${done.toLocaleString("en-US")} of ${all.toLocaleString("en-US")} files`;
   const { done, files } = source.progress || {};
   const { read, left } = plot.table || {};
   byId("problem").textContent = source.problem || "";
-  byId("panes").setAttribute("aria-busy", isWaiting && !source.problem);
-  byId("panes").toggleAttribute("inert", isWaiting);
-  showProgress("reading", isWaiting && !source.problem && `Reading ${files ? count(done, files) : "profiles"}`, done, files);
+  byId("panes").setAttribute("aria-busy", isBusy);
+  byId("panes").toggleAttribute("inert", !sides);
+  showProgress("reading", isBusy && `${sides ? "This is an estimate. " : ""}Reading ${files ? count(done, files) : "profiles"}`, done, files);
   showProgress("first-pass", left && !source.problem && `Read ${count(read, read + left)}`, read, read + left);
 }
 
@@ -109,7 +110,7 @@ function update() {
     timeline.update(kind);
   }
   const sides = kind && source.sides(kind);
-  showWaits(!sides);
+  showWaits(sides);
   if (!sides) return;
   const selection = selectionFor(sides, state.type, state.labels, state.pids, isChosen("threads"));
   showHeader(selection);

@@ -32,8 +32,8 @@ function labelFilter(labels) {
 
 class Selection {
   // @main and @base are each a profile and a range, and @base may be null.
-  constructor(main, base, type, { labels, pids, threads }) {
-    Object.assign(this, { main, base, type, rows: [], ownerWeights: new Map() });
+  constructor(main, base, type, { labels, pids, threads, isEstimate }) {
+    Object.assign(this, { main, base, type, isEstimate, rows: [], ownerWeights: new Map() });
     this.failedKeys = labelFilter(labels);
     const { samples } = main.profile.data;
     if (base) {
@@ -51,9 +51,16 @@ class Selection {
     const idsMax = { merged: 0, split: Infinity }[pids] ?? (type.compares ? 0 : SPLIT_IDS_MAX);
     const profiles = base ? [main.profile, base.profile] : [main.profile];
     this.addHeads(main.profile.data.by, profiles.some((profile) => profile.data.services), threads, idsMax);
-    this.weights = base ? type.weights && base.profile.data.types[type.column].weights
-      && [type.weights[0], this.scale * base.profile.data.types[type.column].weights[0]] : type.weights;
+    this.weights = isEstimate ? null : this.sampleWeights();
     this.frames = [...new Set([...this.headFrames, ...profiles.flatMap((profile) => profile.frames)])];
+  }
+
+  // What one sample weighs on the new side and on the base, or null if that is unknown.
+  sampleWeights() {
+    const { base, type } = this;
+    if (!base || !type.weights) return type.weights;
+    const { weights } = base.profile.data.types[type.column];
+    return weights && [type.weights[0], this.scale * weights[0]];
   }
 
   addRows(profile, weigh, isBase) {

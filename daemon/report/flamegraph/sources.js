@@ -3,11 +3,12 @@
 // and those of the server return null until an answer has come, and then call update().
 //
 // history()  The profile types, each with its `name` and the `start` and `end` of its time.
-// sides()    The profile and the range to show, and those of the base if there is one.
+// sides()    The profile and the range to show, those of the base if there is one, and `isEstimate`.
 // series()   A timeline: `values` for each series and `recorded` seconds, in buckets of `step`.
 
 const SERIES_MAX = 9;
 const LONG_RANGE = 2 * 3600; // seconds; for more, the server applies the labels, to hold less
+const ANSWERS_KEPT = 4;
 const PROGRESS_PERIOD = 300; // milliseconds
 const SERVICE_PREFIX = "service_name=";
 
@@ -79,6 +80,7 @@ class FileSource {
 class Request {
   constructor(route) {
     this.route = route;
+    this.kept = new Map(); // answers by query, so that Back is quick
   }
 
   static async get(route, query, signal) {
@@ -89,27 +91,41 @@ class Request {
     return response.json();
   }
 
-  // Returns the answer if it has come. @isPartial says whether an answer is to be asked for again.
-  ask(parameters, isPartial = () => false) {
+  // Returns the answer if one has come. If @isPartial says so of it, the question is asked again,
+  // and then without the parameters of @first.
+  ask(parameters, isPartial = () => false, first = {}) {
     const query = String(new URLSearchParams(parameters));
     if (query === this.query) return this.answer;
-    this.forget();
-    const { signal } = this.pending = new AbortController();
+    this.cancel();
     this.query = query;
-    const send = () => Request.get(this.route, query, signal).then((answer) => {
+    this.answer = this.kept.get(query) || null;
+    if (this.answer) return this.answer;
+    const { signal } = this.pending = new AbortController();
+    const send = (sent) => Request.get(this.route, sent, signal).then((answer) => {
+      if (signal.aborted) return;
       this.answer = answer;
-      if (isPartial(answer)) send();
-      else this.pending = null;
+      if (isPartial(answer)) {
+        send(query);
+        return;
+      }
+      this.pending = null;
+      this.kept.set(query, answer);
+      if (this.kept.size > ANSWERS_KEPT) this.kept.delete(this.kept.keys().next().value);
     }, (error) => {
       if (!signal.aborted) [this.pending, this.problem] = [null, error.message];
     }).then(() => signal.aborted || update());
-    send();
+    send(new URLSearchParams({ ...parameters, ...first }));
     return null;
   }
 
-  forget() {
+  cancel() {
     this.pending?.abort();
     this.query = this.answer = this.pending = this.problem = null;
+  }
+
+  forget() {
+    this.cancel();
+    this.kept.clear();
   }
 }
 
@@ -124,7 +140,8 @@ class ServerSource {
     this.progress = null; // of the range that the server is reading
     this.sidesFor = memo((main, base) => {
       const shared = base && new Map();
-      return { main: { profile: new Profile(main, shared) }, base: base && { profile: new Profile(base, shared) } };
+      const side = (answer) => answer && { profile: new Profile(answer.data, shared) };
+      return { main: side(main), base: side(base), isEstimate: main.isEstimate || Boolean(base?.isEstimate) };
     });
     setInterval(() => this.askProgress(), PROGRESS_PERIOD);
   }
@@ -159,16 +176,17 @@ class ServerSource {
     // Files are split by the second only for a sample type that is no gauge.
     const type = kind.types.some(({ gauge }) => gauge) ? this.typeName(kind) : "";
     const labels = range && range[1] - range[0] > LONG_RANGE ? exactLabels(chosenLabels()) : "";
-    return request.ask({ profile: kind.name, type, range: rangeText(range), labels });
+    return request.ask({ profile: kind.name, type, range: rangeText(range), labels },
+      (answer) => answer.isEstimate, { estimate: 1 });
   }
 
   sides(kind) {
     const { main, base } = this.requests;
     const compares = Boolean(rangeOf(state.base));
-    if (!compares) base.forget();
+    if (!compares) base.cancel();
     const answers = [this.side(main, kind, state.range), compares && this.side(base, kind, state.base)];
     if (answers.includes(null)) return null;
-    this.progress = null;
+    if (!main.pending && !base.pending) this.progress = null;
     return this.sidesFor(answers[0], answers[1] || null);
   }
 

@@ -94,7 +94,7 @@ static const struct usage usage = {
 	.command = "pyroprof top",
 	.synopsis = "[OPTION...]",
 	.about =
-		"Shows the busiest services and their hottest functions, anew each second. It follows\n"
+		"Shows the busiest services and their hottest functions, each second. It follows\n"
 		"the daemon. It samples by itself, as record does, if there is none, or if it is given\n"
 		"-p, --cgroup, -a, or an option of sampling such as -F.\n",
 	.epilogue =

@@ -17,6 +17,8 @@ enum style {
 	STYLE_KERNEL,
 	STYLE_WARNING,
 	STYLE_CHOSEN,
+	STYLE_BAR, /* of a chart; no band covers these two, since bars would read upside down */
+	STYLE_OLD_BAR,
 	STYLE_COUNT,
 };
 

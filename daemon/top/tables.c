@@ -8,7 +8,7 @@
 #define ALL_GROUPS "(all)"
 #define NAME_WIDTH_MAX 40
 #define FILE_WIDTH_MAX 24
-#define CHART_WIDTH_MIN 8
+#define CHART_WIDTH_MIN 9
 #define HOTTEST_WIDTH_MIN 28
 
 /* The widths of the screen from which there is room for more columns. */
@@ -57,7 +57,7 @@ static struct line *begin_row(line_list *lines, const struct table_view *view, s
 	if (row == view->cursor && view->has_focus)
 		line->band = BAND_CURSOR;
 	if (view->width)
-		line_add(line, STYLE_BOLD, row == view->cursor ? ">" : " ");
+		line_add(line, STYLE_BOLD, row == view->cursor ? "> " : "  ");
 	return line;
 }
 
@@ -65,7 +65,7 @@ static struct line *begin_heading(line_list *lines, const struct table_view *vie
 {
 	struct line *line = lines_add(lines);
 
-	line_pad(line, !!view->width);
+	line_pad(line, view->width ? 2 : 0);
 	return line;
 }
 
@@ -113,18 +113,21 @@ static void add_rate(struct line *line, const struct table_view *view, int64_t v
 static void add_chart(struct line *line, const struct table_view *view, const double *levels,
 		      double peak, size_t width)
 {
-	static const char *const bars[][2] = { { " ", " " }, { "▁", "." }, { "▂", "." },
-					       { "▃", ":" }, { "▄", "-" }, { "▅", "=" },
-					       { "▆", "+" }, { "▇", "*" }, { "█", "#" } };
+	/* A full block would join the bar above it. */
+	static const char *const bars[][2] = { { " ", " " }, { "▁", "." }, { "▂", ":" },
+					       { "▃", "-" }, { "▄", "=" }, { "▅", "+" },
+					       { "▆", "*" }, { "▇", "#" } };
 	const struct tally *tally = view->tally;
 	size_t newest = MIN(tally->oldest + 1 - MIN(tally->oldest + 1, width), tally->newest);
 
 	for (size_t age = newest + width; age-- > newest;) {
 		double level = age < RECENT_SECONDS ? levels[age] : 0;
-		size_t bar = level > 0 ? (size_t)MAX(level / peak * 8 + 0.5, 1) : 0;
+		size_t bar = level > 0 ? (size_t)MAX(level / peak * 7 + 0.5, 1) : 0;
 		bool in_window = age >= tally->newest && age <= tally->oldest;
+		enum style style = in_window ? STYLE_BAR : STYLE_OLD_BAR;
 
-		line_add(line, in_window ? STYLE_ACCENT : STYLE_DIM,
+		/* The seconds before the first stay in the cursor's band. */
+		line_add(line, age < tally->span ? style : STYLE_PLAIN,
 			 line_symbol(bars[bar][0], bars[bar][1]));
 	}
 	line_add(line, STYLE_PLAIN, "  ");
@@ -192,9 +195,9 @@ void tables_add_groups(line_list *lines, const struct table_view *view)
 	for (char *letter = text; *letter; letter++)
 		*letter = (char)(*letter - 'a' + 'A');
 	line_add_cell(heading, STYLE_BOLD, text, columns.name);
-	snprintf(text, sizeof(text), "%d SECONDS", columns.chart);
+	snprintf(text, sizeof(text), "LAST %d s", columns.chart);
 	if (columns.chart)
-		line_add_cell(heading, STYLE_BOLD, text, columns.chart);
+		line_addf(heading, STYLE_BOLD, "%*s  ", columns.chart, text);
 	if (columns.has_hottest)
 		line_add(heading, STYLE_BOLD, "HOTTEST FUNCTION");
 	end_heading(heading, view, tally->groups.len);
@@ -242,13 +245,14 @@ static void add_title(struct line *line, const struct table_view *view, size_t f
 /* A long path loses its first steps, since the rows belong to its last. */
 static void add_fitting_title(line_list *lines, const struct table_view *view)
 {
-	struct line *line = begin_heading(lines, view);
+	struct line *line = lines_add(lines);
 
 	for (size_t first = 0;; first++) {
+		line_pad(line, !!view->width);
 		add_title(line, view, first);
 		if (has_room(view, line->width) || first + 1 >= view->query->path.len)
 			break;
-		line->glyphs.len = line->width = 1;
+		line->glyphs.len = line->width = 0;
 	}
 }
 
@@ -271,7 +275,8 @@ void tables_add_functions(line_list *lines, const struct table_view *view)
 
 	for (size_t i = view->first; i < end; i++)
 		file_width = MAX(file_width, line_measure(file_of(&tally->functions.at[i])));
-	file_width = MIN(file_width, view->width ? MIN(FILE_WIDTH_MAX, view->width / 6) : 80);
+	/* On a screen, a width that followed the rows would move the names each second. */
+	file_width = view->width ? MIN(FILE_WIDTH_MAX, view->width / 6) : MIN(file_width, 80);
 	add_fitting_title(lines, view);
 	line = begin_heading(lines, view);
 	line_add(line, STYLE_BOLD, is_path ? " SHARE  " : " SELF%  ");

@@ -164,6 +164,7 @@ static void add_second(struct sums *sums, const struct second *second, uint64_t 
 			add_stack(sums, stack, group);
 	}
 	free(sums->known);
+	tally->span = MAX(tally->span, MIN(end, RECENT_SECONDS));
 	tally->has_causes |= second->has_causes;
 	if (!counts)
 		return;

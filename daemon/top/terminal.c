@@ -93,13 +93,13 @@ static void choose_styles(void)
 	const char *no_color = getenv("NO_COLOR");
 	attr_t *styles = terminal.styles, *bands = terminal.bands;
 
-	styles[STYLE_DIM] = A_DIM;
+	styles[STYLE_DIM] = styles[STYLE_OLD_BAR] = A_DIM;
 	styles[STYLE_BOLD] = styles[STYLE_WARNING] = A_BOLD;
 	styles[STYLE_CHOSEN] = bands[BAND_TITLE] = bands[BAND_CURSOR] = A_REVERSE;
 	if ((no_color && *no_color) || !CALL(has_colors)() || CALL(start_color)() == ERR ||
 	    CALL(use_default_colors)() == ERR)
 		return;
-	styles[STYLE_ACCENT] = color(COLOR_GREEN, -1);
+	styles[STYLE_ACCENT] = styles[STYLE_BAR] = color(COLOR_GREEN, -1);
 	styles[STYLE_KERNEL] = color(COLOR_CYAN, -1);
 	styles[STYLE_WARNING] |= color(COLOR_RED, -1);
 	styles[STYLE_CHOSEN] = bands[BAND_CURSOR] = color(COLOR_BLACK, COLOR_CYAN);
@@ -163,8 +163,10 @@ static void draw_line(const struct line *line, int width)
 	typeof(wattrset) *set = CALL(wattrset);
 
 	vec_for_each(glyph, &line->glyphs) {
+		bool in_band = line->band && glyph->style < STYLE_BAR;
+
 		set(terminal.window,
-		    (int)(line->band ? terminal.bands[line->band] : terminal.styles[glyph->style]));
+		    (int)(in_band ? terminal.bands[line->band] : terminal.styles[glyph->style]));
 		add(terminal.window, &glyph->character, 1);
 	}
 	set(terminal.window, (int)terminal.bands[line->band]);

@@ -35,7 +35,7 @@ bool terminal_is_usable(void);
 int terminal_open(struct error *error);
 void terminal_close(void);
 
-/* Gives the terminal back to the shell until the next terminal_draw(), which draws it all anew. */
+/* Gives the terminal back to the shell until the next terminal_draw(), which redraws it all. */
 void terminal_release(void);
 
 /* Follows any change of size. */

@@ -39,7 +39,7 @@ void viewer_block_signals(void);
 /* Chooses a column of the feed's type. */
 void viewer_choose_column(struct viewer *viewer, size_t column);
 
-/* Makes the tally anew. It must follow any change to the recent seconds or the query. */
+/* Recomputes the tally. It must follow any change to the recent seconds or the query. */
 void viewer_refresh(struct viewer *viewer);
 
 /* Acts on a key, and refreshes. Returns false to quit. */

@@ -91,11 +91,11 @@ def test_keys_go_down_to_callers_and_callees_and_back(top):
     assert names(screen, "CALLER") == [("75.0%", "import"), ("25.0%", "parse")]
     screen = top.press("Down Enter", "Callers of parse ← parse in billing: 200.00 ms")
     assert names(screen, "CALLER") == [("100.0%", "refund")]
-    top.press("Enter Enter Enter", r"← refund ← main in.*\n.*\n>100.0%.* \(root\)$")
-    top.press("Left Left BSpace", r"^> 25.0%.* parse$")
-    top.press("Escape", r"^> 80.0%.* parse$")
-    top.press("j e", r"Callees of load in billing.*\n.*\n>100.0%.* libc.so.6 +read$")
-    top.press("Enter", r"Callees of load → read.*\n.*\n>100.0%.* \[kernel\] +copy_page$")
+    top.press("Enter Enter Enter", r"← refund ← main in.*\n.*\n> 100.0%.* \(root\)$")
+    top.press("Left Left BSpace", r"^>  25.0%.* parse$")
+    top.press("Escape", r"^>  80.0%.* parse$")
+    top.press("j e", r"Callees of load in billing.*\n.*\n> 100.0%.* libc.so.6 +read$")
+    top.press("Enter", r"Callees of load → read.*\n.*\n> 100.0%.* \[kernel\] +copy_page$")
     top.press("Left Left Left Left", "Functions in every service")
 
 

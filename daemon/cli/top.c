@@ -8,7 +8,6 @@
 #include "pprof/profile.h"
 #include "pprof/value.h"
 #include "store/access.h"
-#include "top/tables.h"
 #include "top/viewer.h"
 
 #define ROOTS_STATE_DIRECTORY "/var/lib/pyroprof"
@@ -18,10 +17,10 @@ struct top_command {
 	struct config_source flags;
 	enum profile_type type;
 	const char *cgroup, *sample_type;
-	uint64_t pid, grouping;
+	uint64_t pid;
 	bool all, batch;
 	struct filter filter;
-	char *filter_text;
+	char *filter_text, *by_text; /* the viewer's keys point into the latter */
 	struct viewer viewer;
 
 	struct config *paths, *config; /* for following, and for sampling */
@@ -40,6 +39,34 @@ static int take_filter(const struct option_use *use, struct error *error)
 		return -1;
 	top->filter_text = xasprintf("%s --%s %s", earlier ?: "filtered by", name, use->value);
 	free(earlier);
+	return 0;
+}
+
+static int take_by(const struct option_use *use, struct error *error)
+{
+	static const char *const built_in[GROUP_LABELS] = {
+		[GROUP_SERVICE] = PROFILE_LABEL_SERVICE,
+		[GROUP_PROCESS] = PROFILE_LABEL_PID,
+		[GROUP_THREAD] = PROFILE_LABEL_THREAD,
+		[GROUP_CAUSE] = PROFILE_LABEL_CAUSE,
+	};
+	struct top_command *top = use->object;
+	struct query *query = &top->viewer.query;
+
+	if (top->by_text)
+		return fail(error, "give --by once, with commas between its labels");
+	top->by_text = xasprintf("%s", use->value);
+	for (query->grouping = 0; query->grouping < GROUP_LABELS; query->grouping++) {
+		if (!strcmp(use->value, built_in[query->grouping]))
+			return 0;
+	}
+	query->labels = use->value;
+	for (char *rest = top->by_text; rest;) {
+		vec_push(&top->viewer.by, strsep(&rest, ","));
+		if (!*top->viewer.by.at[top->viewer.by.len - 1])
+			return fail(error, "--by takes names of labels, such as pod,pid, not '%s'",
+				    use->value);
+	}
 	return 0;
 }
 
@@ -69,8 +96,8 @@ static const struct option_row options[] = {
 	  .take = take_filter },
 	{ "ignore", 0, "REGEX", "leave out the stacks that have such a function",
 	  .take = take_filter },
-	{ "by", 0, "GROUP", "service (default), process, thread or cause",
-	  SETS(grouping, CHOICE), .choices = grouping_names },
+	{ "by", 0, "LABEL,...", "group by these labels (default: service_name)",
+	  .take = take_by, .suggestions = "service_name comm pid thread_name cause container pod" },
 	{ "leaf", 0, NULL, "name each stack's last function, not the application's nearest",
 	  SETS(viewer.query.leaf, FLAG) },
 	{ "with-idle", 0, NULL, "for wall, count idle threads too",
@@ -199,7 +226,6 @@ static int run(struct top_command *top)
 		return status;
 	viewer->filter = &top->filter;
 	viewer->filter_text = top->filter_text;
-	viewer->query.grouping = top->grouping;
 	viewer_choose_column(viewer, column);
 	if (top->batch || viewer->count || !terminal_is_usable())
 		status = viewer_run_batch(viewer);
@@ -225,6 +251,8 @@ int top_main(int argc, char **argv)
 	config_release(top.config);
 	filter_free(&top.filter);
 	free(top.filter_text);
+	free(top.by_text);
+	vec_free(&top.viewer.by);
 	vec_free(&top.flags.overrides);
 	return status;
 }

@@ -26,7 +26,7 @@ static const struct key_help help[] = {
 	{ "c, e", "Show the function's callers, or its callees" },
 	{ "t, T, 1 to 9", "Change the profile type" },
 	{ "v", "Change the type's value, as from bytes in use to allocated" },
-	{ "g", "Group by service, process, thread or the cause of a wait" },
+	{ "g", "Group by service, process, thread, a wait's cause, or --by" },
 	{ "+, -", "Lengthen or shorten the window, from 1 s to 60 s" },
 	{ "Space, p", "Pause, or resume" },
 	{ "[, ]", "Pause, and move the window a second back or forward" },

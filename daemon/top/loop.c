@@ -81,7 +81,7 @@ static void on_second(void *context, const struct feed_second *second)
 	struct loop *loop = context;
 	struct viewer *viewer = loop->viewer;
 
-	recent_take(&viewer->recent, second, viewer->filter, viewer->is_paused);
+	recent_take(&viewer->recent, second, viewer->filter, &viewer->by, viewer->is_paused);
 	viewer_refresh(viewer);
 	loop->unprinted_ns += second->message->duration_nanos;
 	loop->has_changed = true;

@@ -1,14 +1,13 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "top/recent.h"
 
-#include <inttypes.h>
-
 #include "report/attribute.h"
 
-#define NO_GROUP "[none]" /* as of lost samples, which have no process */
+#define NO_GROUP "[none]" /* the samples lack the label */
 
 struct digest {
 	struct second *second;
+	const text_list *by;
 	struct view view;
 	VEC(uint32_t) functions; /* the index of a name, by the view's frame */
 };
@@ -26,21 +25,25 @@ static uint32_t adopt_name(struct second *second, char *name)
 	return index;
 }
 
-static const Pprof__Label *find_label(const struct view *view, const Pprof__Sample *sample,
-				      const char *key)
-{
-	for (size_t i = 0; i < sample->n_label; i++) {
-		if (!strcmp(view->message->string_table[sample->label[i]->key], key))
-			return sample->label[i];
-	}
-	return NULL;
-}
-
 static const char *label_text(struct view *view, const Pprof__Sample *sample, const char *key)
 {
-	const Pprof__Label *label = find_label(view, sample, key);
+	const char *text = view_label(view, sample, key);
 
-	return label && *view_text(view, label->str) ? view_text(view, label->str) : NULL;
+	return text && *text ? text : NULL;
+}
+
+static char *join_labels(struct view *view, const Pprof__Sample *sample, const text_list *keys)
+{
+	char *joined = NULL;
+
+	vec_for_each(key, keys) {
+		char *earlier = joined;
+
+		joined = xasprintf("%s%s%s", earlier ?: "", earlier ? ", " : "",
+				   label_text(view, sample, *key) ?: NO_GROUP);
+		free(earlier);
+	}
+	return joined;
 }
 
 static void read_labels(struct digest *digest, const Pprof__Sample *sample,
@@ -48,22 +51,31 @@ static void read_labels(struct digest *digest, const Pprof__Sample *sample,
 {
 	struct view *view = &digest->view;
 	struct second *second = digest->second;
-	const Pprof__Label *pid = find_label(view, sample, PROFILE_LABEL_PID);
+	const char *leaf = view->frames.at[view->stack.at[view->stack.len - 1].frame].name;
+	const char *pid = label_text(view, sample, PROFILE_LABEL_PID);
 	const char *thread = label_text(view, sample, PROFILE_LABEL_THREAD) ?: NO_GROUP;
 	const char *process = label_text(view, sample, PROFILE_LABEL_PROCESS) ?: thread;
 	const char *cause = label_text(view, sample, PROFILE_LABEL_CAUSE);
 
+	second->has_causes |= !!cause;
+	stack->is_idle = !strcmp(label_text(view, sample, PROFILE_LABEL_IDLE) ?: "", "true");
+	/* Nobody knows whose samples were lost, so they are a group of their own. */
+	if (!pid && !strcmp(leaf, PROFILE_FRAME_LOST)) {
+		for (size_t i = 0; i < GROUPING_COUNT; i++)
+			stack->groups[i] = add_name(second, PROFILE_FRAME_LOST);
+		return;
+	}
 	stack->groups[GROUP_SERVICE] =
 		add_name(second, label_text(view, sample, PROFILE_LABEL_SERVICE) ?: NO_GROUP);
-	stack->groups[GROUP_PROCESS] =
-		pid && pid->num ? adopt_name(second, xasprintf("%s %" PRId64, process, pid->num))
-				: add_name(second, process);
+	stack->groups[GROUP_PROCESS] = pid ? adopt_name(second, xasprintf("%s %s", process, pid))
+					   : add_name(second, process);
 	stack->groups[GROUP_THREAD] =
 		strcmp(process, thread) ? adopt_name(second, xasprintf("%s/%s", process, thread))
 					: add_name(second, thread);
 	stack->groups[GROUP_CAUSE] = add_name(second, cause ?: NO_GROUP);
-	stack->is_idle = !strcmp(label_text(view, sample, PROFILE_LABEL_IDLE) ?: "", "true");
-	second->has_causes |= !!cause;
+	if (digest->by->len)
+		stack->groups[GROUP_LABELS] =
+			adopt_name(second, join_labels(view, sample, digest->by));
 }
 
 static uint32_t function_of(struct digest *digest, uint32_t index)
@@ -112,7 +124,8 @@ static void add_sample(struct digest *digest, const Pprof__Sample *sample)
 	vec_push(&second->stacks, stack);
 }
 
-static struct second digest_second(const struct feed_second *given, const struct filter *filter)
+static struct second digest_second(const struct feed_second *given, const struct filter *filter,
+				   const text_list *by)
 {
 	const Pprof__Profile *message = given->message;
 	struct second second = { .start_ns = message->time_nanos,
@@ -120,7 +133,7 @@ static struct second digest_second(const struct feed_second *given, const struct
 				 .samples = given->samples,
 				 .lost = given->lost };
 	const struct view_options options = { 0 };
-	struct digest digest = { .second = &second };
+	struct digest digest = { .second = &second, .by = by };
 	struct filter_pass pass;
 
 	view_init(&digest.view, message, 0, &options);
@@ -155,9 +168,9 @@ static void remove_second(struct recent *recent, size_t index)
 }
 
 void recent_take(struct recent *recent, const struct feed_second *given,
-		 const struct filter *filter, bool is_paused)
+		 const struct filter *filter, const text_list *by, bool is_paused)
 {
-	vec_push(&recent->seconds, digest_second(given, filter));
+	vec_push(&recent->seconds, digest_second(given, filter, by));
 	if (!is_paused)
 		recent_resume(recent);
 	else if (recent->seconds.len - recent->shown > RECENT_SECONDS)

@@ -14,6 +14,7 @@ enum grouping {
 	GROUP_PROCESS,
 	GROUP_THREAD,
 	GROUP_CAUSE,
+	GROUP_LABELS, /* those of --by */
 	GROUPING_COUNT,
 };
 
@@ -43,9 +44,12 @@ struct recent {
 	size_t shown; /* the seconds from this one on came during a pause */
 };
 
-/* Keeps the samples that pass @filter. With @is_paused, the seconds shown stay the same. */
+/*
+ * Keeps the samples that pass @filter. @by has the keys for GROUP_LABELS. With @is_paused, the
+ * seconds that are shown stay the same.
+ */
 void recent_take(struct recent *recent, const struct feed_second *given,
-		 const struct filter *filter, bool is_paused);
+		 const struct filter *filter, const text_list *by, bool is_paused);
 
 /* These show the next of the seconds that came during a pause, or all of them. */
 void recent_show_next(struct recent *recent);

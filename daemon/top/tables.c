@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "top/tables.h"
 
+#include <ctype.h>
 #include <stdio.h>
 
 #include "pprof/value.h"
@@ -15,7 +16,12 @@
 #define ROOM_FOR_SHARES 56
 #define ROOM_FOR_VALUES 72
 
-const char *const grouping_names[] = { "service", "process", "thread", "cause", NULL };
+static const char *grouping_name(const struct query *query)
+{
+	static const char *const names[] = { "service", "process", "thread", "cause" };
+
+	return query->grouping < ARRAY_SIZE(names) ? names[query->grouping] : query->labels;
+}
 
 static bool has_room(const struct table_view *view, int width)
 {
@@ -154,7 +160,8 @@ static void add_group(struct line *line, const struct table_view *view,
 /* @room is what the figures have left. Rows out of sight count too, so columns stay put. */
 static struct group_columns fit_groups(const struct table_view *view, int room)
 {
-	struct group_columns columns = { .name = line_measure("SERVICE"), .has_hottest = true };
+	struct group_columns columns = { .name = line_measure(grouping_name(view->query)),
+					 .has_hottest = true };
 
 	vec_for_each(row, &view->tally->groups) {
 		if (!row->name)
@@ -181,7 +188,7 @@ void tables_add_groups(line_list *lines, const struct table_view *view)
 	const struct tally *tally = view->tally;
 	struct line *heading = begin_heading(lines, view);
 	struct group_columns columns;
-	char text[32];
+	char text[4 * NAME_WIDTH_MAX];
 
 	if (is_cpu_time(view))
 		line_add(heading, STYLE_BOLD, "  CPU%  ");
@@ -191,9 +198,9 @@ void tables_add_groups(line_list *lines, const struct table_view *view)
 	if (has_room(view, ROOM_FOR_VALUES))
 		line_add(heading, STYLE_BOLD, " SHARE  ");
 	columns = fit_groups(view, view->width - heading->width);
-	snprintf(text, sizeof(text), "%s", grouping_names[view->query->grouping]);
+	snprintf(text, sizeof(text), "%s", grouping_name(view->query));
 	for (char *letter = text; *letter; letter++)
-		*letter = (char)(*letter - 'a' + 'A');
+		*letter = (char)toupper((unsigned char)*letter);
 	line_add_cell(heading, STYLE_BOLD, text, columns.name);
 	snprintf(text, sizeof(text), "LAST %d s", columns.chart);
 	if (columns.chart)
@@ -232,7 +239,7 @@ static void add_title(struct line *line, const struct table_view *view, size_t f
 		line_add(line, STYLE_PLAIN, " in ");
 		line_add(line, STYLE_BOLD, query->group);
 	} else {
-		line_addf(line, STYLE_PLAIN, " in every %s", grouping_names[query->grouping]);
+		line_addf(line, STYLE_PLAIN, " in every %s", grouping_name(query));
 	}
 	line_addf(line, STYLE_PLAIN, ": %s",
 		  value_format(view->tally->whole, column_of(view)->unit, text));

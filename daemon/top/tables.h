@@ -15,8 +15,6 @@ struct table_view {
 	bool has_focus;
 };
 
-extern const char *const grouping_names[]; /* by enum grouping, and then NULL */
-
 void tables_add_groups(line_list *lines, const struct table_view *view);
 
 /* Adds a title before the heading. */

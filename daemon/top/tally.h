@@ -17,6 +17,7 @@ struct query {
 	uint64_t window; /* in seconds */
 	size_t back; /* the window ends this many of the recent seconds before the last shown */
 	enum grouping grouping;
+	const char *labels; /* the name of GROUP_LABELS, or NULL if there are none */
 	char *group; /* or NULL, for all */
 
 	/* Unless this is empty, the functions are the callers of its last, or else the callees. */

@@ -183,10 +183,13 @@ static void step_window(struct query *query, bool longer)
 
 static void step_grouping(struct viewer *viewer)
 {
-	enum grouping next = (viewer->query.grouping + 1) % GROUPING_COUNT;
+	enum grouping next = viewer->query.grouping;
 
-	leave_group(viewer,
-		    next == GROUP_CAUSE && !viewer->tally.has_causes ? GROUP_SERVICE : next);
+	do
+		next = (next + 1) % GROUPING_COUNT;
+	while ((next == GROUP_CAUSE && !viewer->tally.has_causes) ||
+	       (next == GROUP_LABELS && !viewer->query.labels));
+	leave_group(viewer, next);
 }
 
 /* Returns false if the key is none of those that edit the search. */

@@ -15,6 +15,7 @@ struct viewer {
 	struct feed *feed;
 	const struct filter *filter;
 	const char *filter_text; /* says what @filter keeps, or is NULL */
+	text_list by; /* the keys for GROUP_LABELS */
 	uint64_t rows; /* of each table, in batch mode */
 	uint64_t count, duration_ns; /* end after this many tables, or this long; 0 for no limit */
 	struct query query;

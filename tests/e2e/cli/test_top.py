@@ -152,6 +152,28 @@ def test_lost_samples_and_filters_are_shown(native, feed):
     assert [row[2] for row in rows(screen, "SERVICE")] == ["(all)", "billing"]
 
 
+def test_any_labels_group_and_lost_samples_belong_to_no_group(native):
+    def pods(*_):
+        builder = pprof.Builder()
+        builder.add(["parse"], 1, 400 * MS, pod="east", **BILLING)
+        builder.add(["parse"], 1, 300 * MS, pod="west", **BILLING)
+        builder.add(["rank"], 1, 200 * MS, **SEARCH)
+        return builder.add(["[lost]"], 1, 100 * MS, service_name="unknown_service")
+
+    with (
+        MockFeed(native.directory / "state", pods),
+        Terminal(native, f"{TOP} --by pod,pid") as top,
+    ):
+        assert [row[:-2] for row in rows(top.wait("POD,PID(.|\n)*quit"), "POD,PID")[1:]] == [
+            ["40.0", "40.0%", "east,", "7"],
+            ["30.0", "30.0%", "west,", "7"],
+            ["20.0", "20.0%", "[none],", "8"],
+            ["10.0", "10.0%", "[lost]"],
+        ]
+        assert "unknown_service" not in top.press("g", r"SERVICE(.|\n)*10.0% +\[lost\]")
+        top.press("g g g", "POD,PID")
+
+
 def test_every_size_of_terminal_works_and_a_long_table_scrolls(native):
     def crowded(*_):
         builder = pprof.Builder()
@@ -255,7 +277,7 @@ def test_unknown_terminal_gets_a_screen_and_a_dumb_one_gets_plain_tables(native,
 
 
 def test_without_a_terminal_it_prints_each_window_once(native, feed):
-    out = native.run(f"TZ=UTC {TOP} -n 2 -w 3 --top 1 --by process").out
+    out = native.run(f"TZ=UTC {TOP} -n 2 -w 3 --top 1 --by pid").out
     assert re.findall(r"2027-01-15 (\S+) to (\S+) UTC \(3.0 s\)", out) == [
         ("08:00:00", "08:00:03"),
         ("08:00:03", "08:00:06"),
@@ -286,7 +308,7 @@ def test_answer_that_is_cut_short_or_corrupt_is_not_shown(native, feed):
         ("-w 1.5s", 2, "whole seconds"),
         ("--label x", 2, "--label"),
         ("--focus '('", 2, "--focus"),
-        ("--by pod", 2, "service, process, thread or cause"),
+        ("--by pod,", 2, "names of labels"),
         ("--sample-type delay", 2, "no sample type 'delay'"),
         ("123", 2, "-p PID"),
     ],

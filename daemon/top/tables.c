@@ -212,16 +212,19 @@ void tables_add_groups(line_list *lines, const struct table_view *view)
 		add_group(begin_row(lines, view, i), view, &columns, &tally->groups.at[i]);
 }
 
+static const char *arrow_of(const struct query *query)
+{
+	return query->callees ? line_symbol(" → ", " > ") : line_symbol(" ← ", " < ");
+}
+
 /* Names the path from the step @first on. */
 static void add_path(struct line *line, const struct query *query, size_t first)
 {
-	const char *arrow = query->callees ? line_symbol(" → ", " > ") : line_symbol(" ← ", " < ");
-
 	line_add(line, STYLE_PLAIN, query->callees ? "Callees of " : "Callers of ");
 	if (first)
 		line_add(line, STYLE_DIM, line_symbol("…", "..."));
 	for (size_t i = first; i < query->path.len; i++) {
-		line_add(line, STYLE_DIM, i ? arrow : "");
+		line_add(line, STYLE_DIM, i ? arrow_of(query) : "");
 		add_function_name(line, query->path.at[i], STYLE_BOLD);
 	}
 }
@@ -310,6 +313,10 @@ void tables_add_functions(line_list *lines, const struct table_view *view)
 		if (has_values)
 			line_add_cell(line, STYLE_DIM, file_of(row), file_width);
 		add_function_name(line, row->function, STYLE_PLAIN);
+		for (size_t step = 0; step < row->chain_length; step++) {
+			line_add(line, STYLE_DIM, arrow_of(view->query));
+			add_function_name(line, row->chain[step], STYLE_DIM);
+		}
 	}
 	if (!tally->functions.len && view->count)
 		line_add(begin_heading(lines, view), STYLE_DIM,

@@ -7,6 +7,7 @@ struct entry {
 	uint32_t group; /* its row, if it names a group; otherwise 0 */
 	int64_t self, total;
 	const struct second_stack *counted; /* the last added to @total, so recursion counts once */
+	uint32_t chain[CHAIN_MAX], chain_length; /* as in struct function_row */
 };
 
 struct group_function {
@@ -95,6 +96,23 @@ static uint32_t call_along(struct sums *sums, const struct second_stack *stack, 
 	return call_at(sums, stack, sums->query->callees ? step : stack->depth - 1 - step);
 }
 
+/* Cuts the chain of @index to what @stack has too, from @step on. The first stack gives it. */
+static void share_chain(struct sums *sums, uint32_t index, const struct second_stack *stack,
+			size_t step)
+{
+	bool is_first = !sums->entries.at[index].total;
+	uint32_t most = is_first ? CHAIN_MAX : sums->entries.at[index].chain_length, length = 0;
+
+	for (; length < most && step + length < stack->depth; length++) {
+		uint32_t call = call_along(sums, stack, step + length);
+
+		if (!is_first && sums->entries.at[index].chain[length] != call)
+			break;
+		sums->entries.at[index].chain[length] = call;
+	}
+	sums->entries.at[index].chain_length = length;
+}
+
 /* A stack counts once, where the path first occurs in it. */
 static void add_to_path(struct sums *sums, const struct second_stack *stack)
 {
@@ -112,6 +130,7 @@ static void add_to_path(struct sums *sums, const struct second_stack *stack)
 		next = end < stack->depth ? call_along(sums, stack, end)
 					  : entry_named(sums, sums->query->callees ? FUNCTION_SELF
 										   : FUNCTION_ROOT);
+		share_chain(sums, next, stack, end + 1);
 		sums->entries.at[next].self += value;
 		sums->entries.at[next].total += value;
 		sums->tally->whole += value;
@@ -227,12 +246,17 @@ static void rank_functions(struct sums *sums)
 	struct tally *tally = sums->tally;
 
 	vec_for_each(entry, &sums->entries) {
+		struct function_row row = { entry->name, entry->self, .total = entry->total };
 		bool is_listed = entry->self || entry->total < tally->whole;
 
 		if (*query->search && entry->total)
 			is_listed = strcasestr(entry->name, query->search);
-		if (entry->total && is_listed)
-			vec_push(&tally->functions, { entry->name, entry->self, entry->total });
+		if (!entry->total || !is_listed)
+			continue;
+		for (; row.chain_length < entry->chain_length; row.chain_length++)
+			row.chain[row.chain_length] =
+				sums->entries.at[entry->chain[row.chain_length]].name;
+		vec_push(&tally->functions, row);
 	}
 	vec_sort(&tally->functions, query->by_total ? compare_totals : compare_selves);
 }

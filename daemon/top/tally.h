@@ -5,6 +5,7 @@
 #include "top/recent.h"
 
 #define SEARCH_SIZE 64
+#define CHAIN_MAX 12
 
 /* The rows for the time in which a function has no further caller, or no further callee. */
 #define FUNCTION_ROOT "(root)\t"
@@ -42,6 +43,8 @@ struct group_row {
 struct function_row {
 	const char *function;
 	int64_t self, total;
+	const char *chain[CHAIN_MAX]; /* the further callers or callees that all its stacks share */
+	size_t chain_length;
 };
 
 struct tally {

@@ -66,6 +66,11 @@ def names(screen, heading):
     return [(row[0], row[-1]) for row in rows(screen, heading)]
 
 
+def calls(screen):
+    """The share of each caller or callee, and its chain."""
+    return [(row[0], " ".join(row[4:])) for row in rows(screen, "CALLE[RE]")]
+
+
 def test_first_screen_ranks_services_and_functions_and_says_what_it_covers(top):
     screen = top.screen()
     assert f"following the daemon (process {os.getpid()}); module, 100 Hz" in screen
@@ -88,15 +93,21 @@ def test_keys_go_down_to_callers_and_callees_and_back(top):
     screen = top.press("Down Enter", "Functions in billing: 1.00 s")
     assert names(screen, "SELF%")[:2] == [("80.0%", "parse"), ("20.0%", "load")]
     screen = top.press("Enter", "Callers of parse in billing: 800.00 ms")
-    assert names(screen, "CALLER") == [("75.0%", "import"), ("25.0%", "parse")]
+    assert calls(screen) == [("75.0%", "import ← main"), ("25.0%", "parse ← refund ← main")]
     screen = top.press("Down Enter", "Callers of parse ← parse in billing: 200.00 ms")
-    assert names(screen, "CALLER") == [("100.0%", "refund")]
+    assert calls(screen) == [("100.0%", "refund ← main")]
     top.press("Enter Enter Enter", r"← refund ← main in.*\n.*\n> 100.0%.* \(root\)$")
-    top.press("Left Left BSpace", r"^>  25.0%.* parse$")
+    top.press("Left Left BSpace", r"^>  25.0%.* parse ← refund ← main$")
     top.press("Escape", r"^>  80.0%.* parse$")
-    top.press("j e", r"Callees of load in billing.*\n.*\n> 100.0%.* libc.so.6 +read$")
+    top.press("j e", r"Callees of load in billing.*\n.*\n> 100.0%.* libc.so.6 +read → copy_page$")
     top.press("Enter", r"Callees of load → read.*\n.*\n> 100.0%.* \[kernel\] +copy_page$")
     top.press("Left Left Left Left", "Functions in every service")
+    screen = top.press("/ m a i n Enter e", "Callees of main")
+    assert calls(screen) == [
+        ("50.0%", "import"),
+        ("37.5%", "rank"),
+        ("12.5%", "refund → parse → parse"),
+    ]
 
 
 def test_keys_sort_search_group_and_name_leaves(top):

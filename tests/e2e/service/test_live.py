@@ -220,7 +220,7 @@ def test_burst_among_four_services_is_named_while_it_lasts(vm, services):
     with Terminal(vm, TOP, (80, 24)) as top:
         assert "following the daemon" in watch_burst(vm, top, services.pid)
         top.press("Space + + / p a r s e _ i Enter Enter", "Callers of parse_invoice")
-        top.wait(r"^> 100.0%.* import_invoices$")
+        top.wait(r"^> 100.0%.* import_invoices ← ")
 
 
 @pytest.mark.full

@@ -120,7 +120,8 @@ static void name_second(struct own_sampler *own, const struct interval *interval
 {
 	const struct symbolizer symbolizer = { .pool = own->pool,
 					       .with_threads = true,
-					       .lock_functions = &own->config->lock_functions };
+					       .lock_functions = &own->config->lock_functions,
+					       .idle_functions = &own->config->idle_functions };
 	struct profile *profile = symbolize_interval(interval, &symbolizer);
 
 	pool_rest(own->pool);

@@ -134,6 +134,23 @@ def test_keys_change_the_type_and_one_that_the_daemon_lacks_says_so(top):
     top.press("1", "billing .* parse")
 
 
+def test_wall_hides_idle_threads_until_asked_and_says_so(native):
+    def threads(*_):
+        builder = pprof.Builder((("wall", "nanoseconds"),))
+        builder.add(["await_job"], 8000 * MS, cause="lock", idle="true", **SEARCH)
+        return builder.add(["fetch"], 1000 * MS, cause="network", idle="false", **BILLING)
+
+    with (
+        MockFeed(native.directory / "state", threads, "wall"),
+        Terminal(native, f"{TOP} -t wall") as top,
+    ):
+        screen = top.wait("wall 2.00 s\n without idle threads")
+        assert "await_job" not in screen
+        screen = top.press("i", "wall 18.00 s")
+        assert names(screen, "SELF%") == [("88.9%", "await_job"), ("11.1%", "fetch")]
+        assert "without idle" not in screen
+
+
 def test_pause_holds_the_screen_and_steps_through_the_seconds(native):
     def rising(_, number):
         return pprof.Builder().add([f"second_{number}"], 1, 10 * MS, **SEARCH)

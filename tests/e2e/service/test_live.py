@@ -228,6 +228,7 @@ def test_with_no_daemon_top_samples_the_host_and_changes_its_type(vm, services):
     with Terminal(vm, "pyroprof top", (80, 24)) as top:
         assert "sampling the host by itself; module" in watch_burst(vm, top, services.pid)
         top.press("2", r"\[2 block\](.|\n)* mailer ")
+        top.press("7", r"\[7 wall\](.|\n)* search ")
         top.press("6", "heap slows what it watches")
         top.press("1", "search .* rank_results")
     result = vm.run(f"cp {PYROPROF} /tmp; {NOBODY} --clear-groups /tmp/pyroprof top", status=1)

@@ -4,6 +4,7 @@
  * the daemon's FILEs in turn, with their times shifted.
  */
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "pprof/pprof.h"
@@ -41,6 +42,7 @@ static void put_label(uint8_t *bytes, int64_t label)
 
 static struct original load(const char *path)
 {
+	static int64_t first_ns;
 	struct original original = { 0 };
 	struct arena arena = { 0 };
 	Pprof__Profile *message;
@@ -51,14 +53,18 @@ static struct original load(const char *path)
 		log_error("%s", error.text);
 		exit(1);
 	}
-	original.second = message->time_nanos / (int64_t)NS_PER_SEC;
+	/* Starts jitter, and one that fell into the next second would be shifted onto its neighbor.
+	 */
+	first_ns = first_ns ?: message->time_nanos;
+	original.second = first_ns / (int64_t)NS_PER_SEC +
+			  llround((double)(message->time_nanos - first_ns) / NS_PER_SEC);
 	message->has_time_nanos = message->has_duration_nanos = false;
 	bytes_pack(&original.bytes, &message->base);
 	for (size_t at = 1; at + LABEL_BYTES <= original.bytes.len; at++) {
 		int64_t offset = get_label(original.bytes.at + at) / LABEL_SECOND - original.second;
 
-		if (original.bytes.at[at - 1] == NUMBER_TAG && offset >= 0 &&
-		    offset <= INTERVAL_SECONDS)
+		if (original.bytes.at[at - 1] == NUMBER_TAG && offset >= -1 &&
+		    offset <= INTERVAL_SECONDS + 1)
 			vec_push(&original.labels, at);
 	}
 	arena_free(&arena);

@@ -109,7 +109,7 @@ void summary_table_free(struct summary_table *table);
 
 struct summary_seconds {
 	uint32_t group;
-	bool is_coarse; /* some of it is placed only to its file's time */
+	double coarse_seconds; /* the longest file that places some of it only to its own time */
 	double values[SUMMARY_WINDOW]; /* a gauge's are levels */
 };
 

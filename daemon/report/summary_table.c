@@ -88,6 +88,11 @@ static struct summary_seconds *seconds_for(struct scan *scan, uint32_t group)
 	return &window->groups.at[*place];
 }
 
+static double length_of(const struct summary_entry *entry)
+{
+	return (double)(entry->end_ns - entry->start_ns) / NS_PER_SEC;
+}
+
 static void fill_window(struct scan *scan)
 {
 	struct summary_window *window = &scan->window;
@@ -103,7 +108,9 @@ static void fill_window(struct scan *scan)
 			const struct summary_row *row = &entry->rows[j];
 			struct summary_seconds *seconds = seconds_for(scan, row->group);
 
-			seconds->is_coarse |= row->is_coarse;
+			if (row->is_coarse)
+				seconds->coarse_seconds =
+					MAX(seconds->coarse_seconds, length_of(entry));
 			summary_row_add(entry, row, window->start, end, seconds->values);
 		}
 		if (entry->end > end)
@@ -191,9 +198,7 @@ static void rank_groups(struct summary *summary, struct summary_table *table)
 			if (!row->is_coarse || sum <= 0)
 				continue;
 			coarse += sum;
-			table->coarse_seconds =
-				MAX(table->coarse_seconds,
-				    (double)(entry->end_ns - entry->start_ns) / NS_PER_SEC);
+			table->coarse_seconds = MAX(table->coarse_seconds, length_of(entry));
 		}
 	}
 	table->coarse_share = all > 0 ? coarse / all : 0;

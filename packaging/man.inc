@@ -12,6 +12,9 @@ The spool and, with no sink configured, the archive. The daemon's files from deb
 .I ~/.cache/pyroprof/debuginfod
 The debug files that record and symbolize have fetched.
 .TP
+.I ~/.cache/pyroprof/*.summary
+The totals that a timeline has read from the daemon's files. They are safe to delete.
+.TP
 .I /dev/pyroprof
 The kernel module's device.
 

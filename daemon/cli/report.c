@@ -4,9 +4,11 @@
 
 #include "cli/commands.h"
 #include "cli/settings.h"
+#include "pprof/pprof.h"
 #include "report/difference.h"
 #include "report/gate.h"
 #include "report/side.h"
+#include "report/timeline.h"
 #include "report/top.h"
 
 #define EXIT_REGRESSION 3
@@ -16,7 +18,7 @@ struct report_command {
 	struct config_source source;
 	const char *output;
 	enum profile_type type; /* TYPE_COUNT until -t or the default sets it */
-	bool has_type;
+	bool has_type, timeline;
 	struct view_options view;
 	struct filter filter;
 	struct side main, base;
@@ -102,6 +104,8 @@ static const struct option_row options[] = {
 	{ "by", 0, "LABEL,...", "group by these labels, such as service_name,pid,thread_name",
 	  .take = take_by, .suggestions = "service_name comm pid thread_name cause container pod" },
 	{ "labels", 0, NULL, "list the labels, with each value's total", SETS(view.labels, FLAG) },
+	{ "timeline", 0, NULL, "draw use over time, and name the largest spikes",
+	  SETS(timeline, FLAG) },
 	{ "lines", 0, NULL, "give each source line a row", SETS(view.lines, FLAG) },
 	{ "leaf", 0, NULL, "name the last frame of each stack, and not the nearest one of the "
 	  "application", SETS(view.leaf, FLAG) },
@@ -152,11 +156,17 @@ static const char *find_conflict(const struct report_command *report)
 {
 	const struct view_options *view = &report->view;
 
+	if (report->timeline && report->output)
+		return "--timeline is for the terminal or --json, so leave out -o";
+	if (report->timeline && (has_base(report) || view->gate || view->labels))
+		return "--timeline has no base and no list of labels, so leave out those options";
+	if (report->timeline && view->threads)
+		return "--timeline shows threads with --by thread, so leave out --threads";
 	if (report->output && (view->json || view->labels || view->lines || view->leaf))
 		return "--json, --labels, --lines and --leaf are for tables, so leave out -o";
 	if (view->by.len && output_is_pprof(report->output))
 		return "a pprof file keeps every label, so leave out --by";
-	if (view->labels + view->lines + !!view->by.len > 1)
+	if (!report->timeline && view->labels + view->lines + !!view->by.len > 1)
 		return "--by, --labels and --lines are different tables, so give only one";
 	if (view->gate && !has_base(report))
 		return "--fail-above compares with a base, so give --base, --base-since or --base-until";
@@ -190,10 +200,9 @@ static int parse(struct report_command *report, int argc, char **argv)
 }
 
 /* -t chooses among a directory's files, but a file that is named is read whatever its type. */
-static int check_type(const struct side *side, enum profile_type wanted, struct error *error)
+static int check_type(const struct side *side, const Pprof__Profile *message,
+		      enum profile_type wanted, struct error *error)
 {
-	const Pprof__Profile *message = profile_message(side->merge.profile);
-
 	for_each_type(type) {
 		if (profile_has_columns(message, type) && !profile_has_columns(message, wanted))
 			return fail(error,
@@ -225,7 +234,9 @@ static int sum_up(struct report_command *report, struct error *error)
 		sides[i]->merge.without_stacks =
 			report->view.labels && !filter_has_functions(&report->filter);
 		if (side_sum(sides[i], sides[!i], report->type, now, error) ||
-		    (report->has_type && check_type(sides[i], report->type, error)))
+		    (report->has_type &&
+		     check_type(sides[i], profile_message(sides[i]->merge.profile), report->type,
+				error)))
 			return -1;
 	}
 	return 0;
@@ -284,7 +295,7 @@ static bool has_key(const text_list *keys, const char *key)
 }
 
 /* Takes the everyday words for our labels, unless the profile has labels of those names. */
-static void resolve_keys(text_list *by, const Pprof__Profile *message)
+static void resolve_keys(text_list *by, const Pprof__Profile *message, bool warns)
 {
 	static const char *const words[][2] = { { "service", PROFILE_LABEL_SERVICE },
 						{ "process", PROFILE_LABEL_PROCESS },
@@ -295,7 +306,7 @@ static void resolve_keys(text_list *by, const Pprof__Profile *message)
 	vec_for_each(key, by) {
 		for (size_t i = 0; i < ARRAY_SIZE(words) && !has_key(&keys, *key); i++)
 			*key = strcmp(*key, words[i][0]) != 0 ? *key : words[i][1];
-		if (message->n_sample && !has_key(&keys, *key))
+		if (warns && message->n_sample && !has_key(&keys, *key))
 			log_warning("no sample has the label %s (list the labels with --labels)",
 				    *key);
 	}
@@ -311,7 +322,7 @@ static int show(struct report_command *report, struct output *output, struct pro
 	if (!view->title && report->output && report->main.paths.len == 1)
 		view->title = basename(report->main.paths.at[0]);
 	if (view->by.len)
-		resolve_keys(&view->by, profile_message(profile));
+		resolve_keys(&view->by, profile_message(profile), true);
 	if ((view->gate &&
 	     gate_judge(&report->gate, profile_message(profile), view->sample_type, error)) ||
 	    output_write(output, profile, view, error))
@@ -324,7 +335,36 @@ static int show(struct report_command *report, struct output *output, struct pro
 	return 0;
 }
 
-static int run(struct report_command *report)
+/* The last file that can be read stands for the rest: their type, labels and warnings. */
+static int show_timeline(struct report_command *report, struct error *error)
+{
+	const Pprof__Profile *last = NULL;
+	struct side *side = &report->main;
+	struct timeline timeline;
+	int result;
+
+	if (side_find_files(side, report->type, error))
+		return -1;
+	if (!side->inputs.files.len)
+		return side_explain_empty(side, report->type, error);
+	for (size_t i = side->inputs.files.len; i-- && !last;)
+		last = pprof_read_labels(side->inputs.files.at[i].path, &report->arena, error);
+	if (!last || (report->has_type && check_type(side, last, report->type, error)))
+		return -1;
+	resolve_keys(&report->view.by, last, false);
+	result = timeline_read(&timeline, &side->inputs, &report->filter, &report->view, error);
+	if (!result) {
+		if (!timeline.state->groups &&
+		    (report->filter.labels.len || filter_has_functions(&report->filter)))
+			side_explain_filter(&report->filter);
+		timeline_add_warnings(&timeline, last);
+		result = timeline_print(&timeline, error);
+	}
+	timeline_free(&timeline);
+	return result;
+}
+
+static int run_sum(struct report_command *report)
 {
 	struct error error;
 	struct output *output = output_open(report->output, &error);
@@ -336,6 +376,14 @@ static int run(struct report_command *report)
 	if (!result && report->gate.verdict == VERDICT_FAILED)
 		return EXIT_REGRESSION;
 	return exit_status(result, &error);
+}
+
+static int run(struct report_command *report)
+{
+	struct error error;
+
+	return report->timeline ? exit_status(show_timeline(report, &error), &error)
+				: run_sum(report);
 }
 
 static int run_on_state(struct report_command *report)

@@ -80,7 +80,7 @@ static void add_quiet_time(struct side *side, const struct side *other,
 	table_free(&stored);
 }
 
-static int explain_empty(const struct side *side, enum profile_type type, struct error *error)
+int side_explain_empty(const struct side *side, enum profile_type type, struct error *error)
 {
 	const char *flag = side->is_base ? "--base-" : "--";
 	char time[COVERAGE_TEXT_SIZE];
@@ -102,7 +102,7 @@ static int explain_empty(const struct side *side, enum profile_type type, struct
 		    side->paths.at[0], side->paths.len > 1 ? " or the rest" : "", flag, flag);
 }
 
-static void explain_filter(const struct filter *filter)
+void side_explain_filter(const struct filter *filter)
 {
 	if (filter_has_functions(filter))
 		log_warning(
@@ -122,7 +122,7 @@ static void explain_sum(const struct merge *merge)
 	const Pprof__Profile *sum = profile_message(merge->profile);
 
 	if (merge->filtered_out && !sum->n_sample)
-		explain_filter(merge->filter);
+		side_explain_filter(merge->filter);
 	if (merge->periods_differ)
 		log_info("the files' periods differ; the result has the shortest, %" PRId64 " %s",
 			 sum->period, sum->string_table[sum->period_type->unit]);
@@ -145,7 +145,7 @@ int side_sum(struct side *side, const struct side *other, enum profile_type type
 			return -1;
 	}
 	if (!merge->files)
-		return explain_empty(side, type, error);
+		return side_explain_empty(side, type, error);
 	add_quiet_time(side, other, &shared_with);
 	merge_finish(merge);
 	explain_sum(merge);

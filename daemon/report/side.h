@@ -27,4 +27,8 @@ int side_find_files(struct side *side, enum profile_type type, struct error *err
 int side_sum(struct side *side, const struct side *other, enum profile_type type, uint64_t now_ns,
 	     struct error *error);
 
+/* These say why no file, or no sample, was taken. The first returns -1. */
+int side_explain_empty(const struct side *side, enum profile_type type, struct error *error);
+void side_explain_filter(const struct filter *filter);
+
 void side_free(struct side *side);

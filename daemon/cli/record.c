@@ -99,24 +99,9 @@ static bool read_signals(struct record *record)
 	return stop;
 }
 
-static bool has_ended(pid_t pid)
-{
-	struct procfs_stat stat;
-
-	return !procfs_stat(pid, &stat) || stat.ended;
-}
-
 static bool target_ended(struct record *record)
 {
-	if (record->command)
-		return launch_reap(&record->launch);
-	if (record->source.scope != SCOPE_TREE || !has_ended(record->source.pid))
-		return false;
-	vec_for_each(pid, &record->source.more_pids) {
-		if (!has_ended(*pid))
-			return false;
-	}
-	return true;
+	return record->command ? launch_reap(&record->launch) : scope_has_ended(&record->source);
 }
 
 static uint64_t count_samples(const struct collector *collector)

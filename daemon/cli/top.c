@@ -4,6 +4,7 @@
 #include <locale.h>
 
 #include "cli/commands.h"
+#include "cli/named_target.h"
 #include "cli/settings.h"
 #include "pprof/profile.h"
 #include "pprof/value.h"
@@ -16,7 +17,7 @@
 struct top_command {
 	struct config_source flags;
 	enum profile_type type;
-	const char *cgroup, *sample_type;
+	const char *name, *unit, *cgroup, *sample_type;
 	uint64_t pid;
 	bool all, batch;
 	struct filter filter;
@@ -25,6 +26,7 @@ struct top_command {
 
 	struct config *paths, *config; /* for following, and for sampling */
 	struct source_config source;
+	struct arena arena;
 };
 
 static int take_filter(const struct option_use *use, struct error *error)
@@ -111,6 +113,8 @@ static const struct option_row options[] = {
 	{ "top", 0, "N", "rows in each table of --batch (default: 10)", SETS(viewer.rows, COUNT) },
 	{ "duration", 'd', "TIME", "exit after this long", SETS(viewer.duration_ns, DURATION) },
 	{ "pid", 'p', "PID", "sample this process and its children", SETS(pid, COUNT) },
+	{ "name", 0, "NAME", "sample all running processes of this name", SETS(name, TEXT) },
+	{ "unit", 0, "UNIT", "sample this systemd unit", SETS(unit, TEXT) },
 	{ "cgroup", 0, "PATH", "sample this cgroup and those below it", SETS(cgroup, TEXT) },
 	{ "all", 'a', NULL, "sample the whole host, even if a daemon runs", SETS(all, FLAG) },
 	{ 0 },
@@ -121,9 +125,9 @@ static const struct usage usage = {
 	.command = "pyroprof top",
 	.synopsis = "[OPTION...]",
 	.about =
-		"Shows the busiest services and their hottest functions, each second. It follows\n"
-		"the daemon. It samples by itself, as record does, if there is none, or if it is given\n"
-		"-p, --cgroup, -a, or an option of sampling such as -F.\n",
+		"Shows the busiest services and their hottest functions, each second. It follows the\n"
+		"daemon. It samples by itself, as record does, if there is none, or if it is given\n"
+		"-p, --name, --unit, --cgroup, -a, or an option of sampling such as -F.\n",
 	.epilogue =
 		"Keys: arrows move; Enter goes down to functions and callers, and Esc back; t changes\n"
 		"the type; Space pauses; ? lists every key; q quits.\n"
@@ -142,6 +146,11 @@ static size_t count_state_flags(const struct top_command *top)
 	return count;
 }
 
+static int count_targets(const struct top_command *top)
+{
+	return !!top->pid + !!top->name + !!top->unit + !!top->cgroup + top->all;
+}
+
 /* Returns the column to show, or -1. */
 static int check_options(const struct top_command *top, struct error *error)
 {
@@ -149,8 +158,10 @@ static int check_options(const struct top_command *top, struct error *error)
 	int column = value_find_type(profile_message(empty), top->sample_type, error);
 
 	profile_free(empty);
-	if (!!top->pid + !!top->cgroup + top->all > 1)
-		return fail(error, "give only one of -p, --cgroup and -a");
+	if (count_targets(top) > 1)
+		return fail(error, "give only one of -p, --name, --unit, --cgroup and -a");
+	if ((top->name && !*top->name) || (top->unit && !*top->unit))
+		return fail(error, "%s is empty", top->name ? "--name" : "--unit");
 	return column;
 }
 
@@ -168,7 +179,9 @@ static int sample(struct top_command *top, const char *daemon_problem)
 		return status;
 	top->source = config_sampling(top->config);
 	top->source.cgroup_fd = -1;
-	if (!target_select(&top->source, top->pid, top->cgroup))
+	if (!target_select(&top->source, top->pid, top->cgroup) ||
+	    (top->name && !target_select_name(&top->source, top->name)) ||
+	    (top->unit && !target_select_unit(&top->source, top->unit, &top->arena)))
 		return EXIT_FAILURE;
 	top->viewer.feed = feed_sample(top->config, &top->source, top->type, &error);
 	if (top->viewer.feed)
@@ -211,8 +224,7 @@ static int follow_or_sample(struct top_command *top)
 
 static int run(struct top_command *top)
 {
-	bool by_itself = top->pid || top->cgroup || top->all ||
-			 top->flags.overrides.len > count_state_flags(top);
+	bool by_itself = count_targets(top) || top->flags.overrides.len > count_state_flags(top);
 	struct viewer *viewer = &top->viewer;
 	struct error error;
 	int column = check_options(top, &error), status;
@@ -247,6 +259,8 @@ int top_main(int argc, char **argv)
 	if (status == PROCEED)
 		status = run(&top);
 	close_fd(&top.source.cgroup_fd);
+	vec_free(&top.source.more_pids);
+	arena_free(&top.arena);
 	config_release(top.paths);
 	config_release(top.config);
 	filter_free(&top.filter);

@@ -94,3 +94,21 @@ void scope_list_cgroup(int parent, const char *name, pid_list *tids)
 	}
 	closedir(directory);
 }
+
+static bool has_ended(pid_t pid)
+{
+	struct procfs_stat stat;
+
+	return !procfs_stat(pid, &stat) || stat.ended;
+}
+
+bool scope_has_ended(const struct source_config *config)
+{
+	if (config->scope != SCOPE_TREE || !has_ended(config->pid))
+		return false;
+	vec_for_each(pid, &config->more_pids) {
+		if (!has_ended(*pid))
+			return false;
+	}
+	return true;
+}

@@ -76,6 +76,9 @@ struct source;
 void scope_list(const struct source_config *config, pid_list *pids);
 void scope_list_threads(const struct source_config *config, pid_list *tids);
 
+/* Whether the scope is SCOPE_TREE, and every process that it names has ended. */
+bool scope_has_ended(const struct source_config *config);
+
 /* Appends the threads in and below the cgroup at @name, which is relative to @parent. */
 void scope_list_cgroup(int parent, const char *name, pid_list *tids);
 

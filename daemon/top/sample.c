@@ -33,13 +33,6 @@ struct own_sampler {
 	bool stopping, target_ended;
 };
 
-static bool target_ended(const struct source_config *source)
-{
-	struct procfs_stat stat;
-
-	return source->pid && (!procfs_stat(source->pid, &stat) || stat.ended);
-}
-
 /* Waits for the open waits, and for the kernel's names. Returns the time that the waits took. */
 static uint64_t complete_second(struct collector *collector)
 {
@@ -106,7 +99,7 @@ static void *drain(void *context)
 		} else if (now_ns() >= due) {
 			uint64_t listing_ns = is_taken ? complete_second(own->collector) : 0;
 
-			is_last = is_taken && target_ended(&own->source);
+			is_last = is_taken && scope_has_ended(&own->source);
 			if (is_taken)
 				hand_over(own, is_last);
 			due = live_due(listing_ns);
@@ -157,7 +150,8 @@ static int check_type(const struct own_sampler *own, enum profile_type type, str
 	if (!strcmp(own->feed.source, perf_backend.name))
 		return fail(error, "the perf source does not take %s (run: modprobe pyroprof)",
 			    profile_types[type].name);
-	return fail(error, "heap slows what it watches, so it needs -p or --cgroup");
+	return fail(error,
+		    "heap slows what it watches, so it needs -p, --name, --unit or --cgroup");
 }
 
 static void own_choose(struct feed *feed, enum profile_type type)
@@ -197,7 +191,9 @@ static void describe(struct feed *feed, const struct source_config *source)
 
 	if (source->scope == SCOPE_TREE) {
 		procfs_stat(source->pid, &stat);
-		what = xasprintf("%s (process %d)", stat.comm, source->pid);
+		what = source->more_pids.len ? xasprintf("%s (%zu processes)", stat.comm,
+							 source->more_pids.len + 1)
+					     : xasprintf("%s (process %d)", stat.comm, source->pid);
 	} else if (source->scope == SCOPE_CGROUP) {
 		what = xasprintf("cgroup %s", source->cgroup_path);
 	} else {

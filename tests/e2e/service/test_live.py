@@ -58,6 +58,7 @@ def test_seconds_follow_one_another_and_add_up_to_the_programs_own_clock(native,
     assert ns / 1e6 == pytest.approx(int(out.split()[-1]), rel=0.15)
 
 
+@pytest.mark.full
 def test_live_thread_runs_only_while_a_client_asks(daemon):
     thread = live_thread(daemon)
     wait_for(lambda: stays_asleep(thread), 3)
@@ -131,6 +132,7 @@ def test_only_those_who_may_read_the_profiles_may_follow(native, daemons):
     assert "timed" in native.run(f"{NOBODY} --groups 4242 ./{TOP} -n 1 -w 1").out
 
 
+@pytest.mark.full
 def test_top_outlasts_a_restart_of_the_daemon(native, daemons, daemon):
     with Terminal(native, TOP) as top:
         top.wait(rf"process {daemon.process.pid}\)(.|\n)* timed ")
@@ -159,13 +161,16 @@ def test_top_samples_a_process_by_itself_until_that_ends(native, daemons):
         assert "owned" not in top.ask("pane_title")
 
 
-def test_batch_ends_with_the_process_and_has_all_its_time(native):
-    native.build("timed", "timed.c")
+def test_batch_ends_with_the_last_process_of_a_name_and_has_all_their_time(native):
+    name = f"top{os.getpid()}"
+    native.build(name, "timed.c")
     result = native.run(
-        "./timed burst 1 600 >out & pyroprof top --source perf -F 499 -w 60 -p $!; cat out >&2"
+        f"""./{name} burst 1 300 >out & first=$!; ./{name} burst 2 600 >>out &
+        until grep -qx {name} /proc/$first/comm && grep -qx {name} /proc/$!/comm; do :; done
+        pyroprof top --source perf -F 499 -w 60 --name {name}"""
     )
-    assert "the process has ended" in result.err
-    assert float(re.search(r"lost; cpu (\S+) ms", result.out)[1]) == pytest.approx(600, rel=0.15)
+    assert "(2 processes)" in result.out and "the process has ended" in result.err
+    assert float(re.search(r"lost; cpu (\S+) ms", result.out)[1]) == pytest.approx(900, rel=0.1)
 
 
 @pytest.fixture

@@ -72,6 +72,13 @@ static int take_by(const struct option_use *use, struct error *error)
 	return 0;
 }
 
+static int take_no_idle(const struct option_use *use, struct error *error)
+{
+	(void)error;
+	((struct top_command *)use->object)->viewer.query.with_idle = false;
+	return 0;
+}
+
 static int take_window(const struct option_use *use, struct error *error)
 {
 	const struct range range = { NS_PER_SEC, RECENT_SECONDS * NS_PER_SEC };
@@ -104,6 +111,7 @@ static const struct option_row options[] = {
 	  SETS(viewer.query.leaf, FLAG) },
 	{ "with-idle", 0, NULL, "for wall, count idle threads too",
 	  SETS(viewer.query.with_idle, FLAG) },
+	{ "no-idle", 0, NULL, "for wall, leave idle threads out (default)", .take = take_no_idle },
 	{ "window", 'w', "TIME", "the time that the figures cover, 1s to 60s (default: 2s)",
 	  .take = take_window },
 	{ "batch", 'b', NULL, "print plain tables after each window, as it does with no terminal",

@@ -106,11 +106,14 @@ static bool has_own_waits(struct follower *follower, const Pprof__Profile *messa
 static void explain_absence(struct feed *feed)
 {
 	const char *name = profile_types[feed->type].name;
-	char types[TYPES_TEXT_SIZE];
+	char types[TYPES_TEXT_SIZE], remedy[128] = "it needs the module";
 
+	if (strcmp(feed->source, "perf") != 0)
+		snprintf(remedy, sizeof(remedy),
+			 "add it to profile_types, or run: pyroprof top -t %s %s", name,
+			 feed->type == TYPE_HEAP ? "-p PID" : "-a");
 	fail(&feed->problem, "the daemon does not take %s, only %s (%s)", name,
-	     types_list(feed->types, types),
-	     strcmp(feed->source, "perf") ? "add it to profile_types" : "it needs the module");
+	     types_list(feed->types, types), remedy);
 }
 
 static void take_answer(struct follower *follower, second_handler *handler, void *context)

@@ -142,7 +142,7 @@ def test_wall_hides_idle_threads_until_asked_and_says_so(native):
 
     with (
         MockFeed(native.directory / "state", threads, "wall"),
-        Terminal(native, f"{TOP} -t wall") as top,
+        Terminal(native, f"{TOP} -t wall --with-idle --no-idle") as top,
     ):
         screen = top.wait("wall 2.00 s\n without idle threads")
         assert "await_job" not in screen
@@ -314,7 +314,7 @@ def test_without_a_terminal_it_prints_each_window_once(native, feed):
     assert rows(out, "PROCESS")[1] == ["50.0", "62.5%", "java", "7", "80%", "parse"]
     assert native.run(f"{TOP} | head -1").out.startswith("following the daemon")
     assert "cannot write" in native.run(f"{TOP} >/dev/full", status=1).err
-    assert "does not take mutex" in native.run(f"{TOP} -t mutex", status=1).err
+    assert "run: pyroprof top -t mutex -a" in native.run(f"{TOP} -t mutex", status=1).err
 
 
 def test_answer_that_is_cut_short_or_corrupt_is_not_shown(native, feed):

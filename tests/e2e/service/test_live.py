@@ -165,7 +165,7 @@ def test_batch_ends_with_the_last_process_of_a_name_and_has_all_their_time(nativ
     name = f"top{os.getpid()}"
     native.build(name, "timed.c")
     result = native.run(
-        f"""./{name} burst 1 300 >out & first=$!; ./{name} burst 2 600 >>out &
+        f"""./{name} burst 2 300 >out & first=$!; ./{name} burst 3 600 >>out &
         until grep -qx {name} /proc/$first/comm && grep -qx {name} /proc/$!/comm; do :; done
         pyroprof top --source perf -F 499 -w 60 --name {name}"""
     )

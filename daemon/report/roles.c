@@ -127,6 +127,9 @@ static enum frame_role script_role(const char *name, const char *file, const cha
 		return ROLE_INTERPRETER;
 	if (is_in(script_primitive_names, name))
 		return ROLE_PRIMITIVE;
+	/* JavaScript's own functions, such as Array.from(), have no source. */
+	if (!*source && !strcmp(file, "[javascript]") && strcmp(name, "(wasm)") != 0)
+		return ROLE_LIBRARY;
 	if (is_in(script_library_names, name) ||
 	    (is_in(script_library_sources, source) && !strstr(source, "-packages/")))
 		return ROLE_LIBRARY;

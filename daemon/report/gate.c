@@ -1,7 +1,12 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "report/gate.h"
 
+#include <math.h>
+#include <stdio.h>
+
 #include "pprof/value.h"
+
+#define ADVICE_SIZE 128
 
 const char *const verdict_names[] = { "passed", "inconclusive", "failed" };
 
@@ -12,7 +17,9 @@ static enum verdict decide(const struct gate *gate)
 
 	if (change > allowed && change > gate->noise)
 		return VERDICT_FAILED;
-	if (gate->noise > allowed && change + gate->noise > allowed)
+	/* No noise is ever below a limit of 0, which asks only for a significant change. */
+	if (!gate->total.value[BASE] ||
+	    (gate->limit > 0 && gate->noise > allowed && change + gate->noise > allowed))
 		return VERDICT_INCONCLUSIVE;
 	return VERDICT_PASSED;
 }
@@ -46,10 +53,22 @@ int gate_judge(struct gate *gate, const Pprof__Profile *difference, const char *
 	return 0;
 }
 
+/* Noise falls with the square root of the number of samples. */
+static void log_inconclusive(const struct gate *gate, double change, double noise, double limit)
+{
+	char advice[ADVICE_SIZE] = "record more runs, or on a quieter machine";
+
+	if (!gate->is_spread)
+		snprintf(advice, sizeof(advice),
+			 "record for longer, or with a higher -F, to get %.0f times the samples",
+			 ceil(pow(noise / limit, 2)));
+	log_warning(
+		"the gate is inconclusive: the change is %+.1f%%, but the noise of %.1f%% is above the limit of %g%% (%s)",
+		change, noise, limit, advice);
+}
+
 void gate_log(const struct gate *gate)
 {
-	const char *advice = gate->is_spread ? "record more runs, or on a quieter machine"
-					     : "record for longer, or with a higher -F";
 	double base = (double)gate->total.value[BASE], limit = 100 * gate->limit, change, noise;
 
 	if (!gate->total.value[BASE]) {
@@ -57,8 +76,7 @@ void gate_log(const struct gate *gate)
 			log_error("the gate failed: the base has none of this cost");
 		else
 			log_warning(
-				"the gate is inconclusive: the base has no samples, and the profile too few (%s)",
-				advice);
+				"the gate is inconclusive: the base has no samples, and the profile too few (record for longer, or with a higher -F)");
 		return;
 	}
 	change = 100 * (double)tally_change(&gate->total) / base;
@@ -68,9 +86,9 @@ void gate_log(const struct gate *gate)
 			"the gate failed: %+.1f%% is above the limit of %g%%, and the noise of %.1f%%",
 			change, limit, noise);
 	else if (gate->verdict == VERDICT_INCONCLUSIVE)
-		log_warning(
-			"the gate is inconclusive: the change is %+.1f%%, but the noise of %.1f%% is above the limit of %g%% (%s)",
-			change, noise, limit, advice);
+		log_inconclusive(gate, change, noise, limit);
+	else if (change > limit)
+		log_info("the gate passed: %+.1f%% is within the noise of %.1f%%", change, noise);
 	else
 		log_info(
 			"the gate passed: %+.1f%% is within the limit of %g%%, with a noise of %.1f%%",

@@ -7,8 +7,12 @@
 /* A few stacks, from a program's start and end, lack even main(). */
 #define SHARED_FRACTION 0.99
 
-/* A row goes first if it kept a thread busy for this fraction of the time. */
+/*
+ * A row goes first if it kept a thread busy for the first fraction of the time. So that brief waits
+ * do not crowd the top, it must also reach the second fraction of the busiest row, or of the time.
+ */
 #define URGENT_FRACTION 0.01
+#define URGENT_FRACTION_OF_BUSIEST 0.1
 #define URGENT_ROWS_MAX (TOP_DEFAULT_ROWS / 2)
 
 struct part_key {
@@ -72,6 +76,8 @@ const char *top_main_part(const struct top_row *row, enum top_part_kind kind)
 {
 	int64_t whole = llabs(tally_change(&row->self));
 
+	if (!top_exceeds_noise(row))
+		return NULL;
 	return llabs(row->parts[kind].value) >= whole - whole / 2 ? row->parts[kind].name : NULL;
 }
 
@@ -223,16 +229,19 @@ static void put_busy_first(struct top *top)
 {
 	const struct view *view = top->view;
 	uint64_t unit_ns = value_unit_ns(view->unit);
-	double span = (double)top->total.value[NEW];
+	double span = (double)top->total.value[NEW], busiest = 0, least;
 	size_t count = 0;
 
 	if (unit_ns && view->message->duration_nanos)
 		span = MIN(span, (double)view->message->duration_nanos / (double)unit_ns);
+	vec_for_each(row, &top->rows)
+		busiest = MAX(busiest, (double)row->busy);
+	least = URGENT_FRACTION_OF_BUSIEST * MIN(busiest, span);
+	least = MAX(least, URGENT_FRACTION * span);
 	for (size_t i = 0; i < top->rows.len && count < URGENT_ROWS_MAX; i++) {
 		struct top_row *row = &top->rows.at[i];
 
-		row->is_urgent = row->busy > row->self.value[NEW] / 2 &&
-				 (double)row->busy >= URGENT_FRACTION * span;
+		row->is_urgent = row->busy > row->self.value[NEW] / 2 && (double)row->busy >= least;
 		top->is_reordered |= row->is_urgent && count < i;
 		count += row->is_urgent;
 	}

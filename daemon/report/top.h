@@ -73,7 +73,7 @@ void top_label_keys(const Pprof__Profile *message, text_list *keys);
 /* The mapped file of a row's function; "" if unknown. */
 const char *top_file(const struct top_row *row);
 
-/* Returns the name of a part that is at least half of its row, or NULL. */
+/* Returns the name of a part that is at least half of its row, or NULL. Mere noise has none. */
 const char *top_main_part(const struct top_row *row, enum top_part_kind kind);
 
 static inline bool top_exceeds_noise(const struct top_row *row)

@@ -52,6 +52,7 @@ def sides(tmp_path):
         (10_000, 10_900, "passed", "passed: +9.0% is within the limit"),
         (10_000, 5000, "passed", "passed: -50.0%"),
         (100, 120, "inconclusive", "noise of 38.2% is above the limit of 10% (record for longer"),
+        (100, 120, "inconclusive", "to get 15 times the samples"),
         (100, 100, "inconclusive", "the change is +0.0%"),
         (100, 300, "failed", "+200.0%"),
         (0, 3, "inconclusive", "the base has no samples"),
@@ -67,6 +68,12 @@ def test_the_gate_fails_only_above_both_the_limit_and_the_noise(
     assert (tmp_path / "out.html").exists()
 
 
+def test_a_limit_of_zero_fails_any_significant_growth(sides):
+    passed = run(*sides(10_000, 10_200), "--fail-above=0")
+    assert "passed: +2.0% is within the noise" in passed.stderr
+    assert "failed: +5.0%" in run(*sides(10_000, 10_500), "--fail-above=0", status=3).stderr
+
+
 def test_noise_is_that_of_poisson_counts_also_once_saved(sides, tmp_path):
     options = sides(400, 500)
     run(*options, "-o", tmp_path / "saved.pb.gz")
@@ -76,6 +83,14 @@ def test_noise_is_that_of_poisson_counts_also_once_saved(sides, tmp_path):
         "Noise is 19.3% of the base, at 99% confidence: the total's change is larger"
         in run(*options).stdout
     )
+
+
+def test_a_change_within_the_noise_is_blamed_on_no_callee(sides):
+    *options, new = sides(1000, 1000)
+    profile = Builder(duration_nanos=SECOND).add(["main", "work"], 1000, 10 * SECOND)
+    profile.add(["main", "work", "malloc"], 2, 20 * MS).write(new)
+    table = run(*options, new).stdout
+    assert "+20.00 ms" in table and "malloc" not in table
 
 
 def test_a_short_base_with_few_samples_is_no_evidence(sides):

@@ -118,6 +118,8 @@ STACKS = {
         "render",
         "Builtins_LoadIC",
     ),
+    "node-builtin": ("js|match|/srv/a.js js|replace js|(regexp)", "match", "replace"),
+    "node-wasm": ("js|render|/srv/a.js js|(wasm)", "(wasm)", None),
     "go": (
         "runtime.goexit net/http.(*conn).serve shop/cart.Add fmt.Sprintf runtime.mallocgc",
         "shop/cart.Add",
@@ -136,7 +138,7 @@ STACKS = {
 def test_a_table_and_a_difference_name_the_applications_frame(source, tmp_path, case):
     stack, name, callee = STACKS[case]
     profile = Builder()
-    profile.add(frames(profile, stack), 1, 10 * MS).write(source)
+    profile.add(frames(profile, stack), 100, SECOND).write(source)
     base = Builder().write(tmp_path / "base.pb.gz")
     for options in [], ["--base", base]:
         first = rows_of(run(source, *options).stdout)[0]
@@ -191,6 +193,22 @@ def test_threads_that_are_held_up_come_before_those_that_may_be_idle(source):
     ]
     assert "By cause: poll 80.0%, lock 11.9%, network 8.0%, disk 0.1%\n" in table
     assert "may be idle" in table
+
+
+@pytest.mark.parametrize(
+    ("locks", "order"),
+    [
+        ({"brief": 300}, ["brief", "idle"]),
+        ({"brief": 300, "long": 30_000}, ["long", "idle", "brief"]),
+        ({"one": 10_000, "many": 600_000}, ["many", "one", "idle"]),
+    ],
+)
+def test_a_brief_wait_goes_first_only_if_nothing_is_far_longer(source, locks, order):
+    profile = Builder(WAITS, period=1, duration_nanos=10 * SECOND)
+    profile.add(["idle"], 1, 80 * SECOND, cause="poll")
+    for name, ms in locks.items():
+        profile.add([name], 1, ms * MS, cause="lock")
+    assert [row["name"] for row in document(profile.write(source))["functions"]] == order
 
 
 def test_lines_are_those_of_the_source(native):

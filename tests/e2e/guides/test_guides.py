@@ -13,6 +13,7 @@ from images import BACKGROUND
 from kernel import debian_kernel
 from machines import ROOT, Guest, Shell
 from manual import Guide
+from reports import rows_of
 from servers import wait_for
 
 UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "B": 1, "KiB": 2**10, "MiB": 2**20}
@@ -35,20 +36,16 @@ def total(table):
     return float(number) * UNITS[unit]
 
 
-def rows(table):
-    return [line.split() for line in table.split("FUNCTION\n")[1].splitlines() if line[0] != "("]
-
-
 def share(table, function):
     """The TOTAL% column, or 0 for a function with no row."""
-    for row in rows(table):
-        if row[-1] == function:
-            return [float(cell[:-1]) for cell in row if cell.endswith("%")][1]
+    for row in rows_of(table):
+        if row["FUNCTION"] == function:
+            return [float(cell[:-1]) for cell in row["numbers"] if cell.endswith("%")][1]
     return 0
 
 
-def hottest(table, file="checkout"):
-    return next(row[-1] for row in rows(table) if row[-2] == file)
+def hottest(table):
+    return rows_of(table)[0]["FUNCTION"]
 
 
 @pytest.mark.full
@@ -56,11 +53,11 @@ def test_cpu_guide_finds_the_service_and_its_function(vm):
     guide = Guide("cpu")
     build_checkout(vm)
     sections = "Record the host", "Find the service", "Find the function"
-    *_, services, functions = guide.run(vm, *sections, before=SERVICE.format(BUSY))
-    ranked = [line.split() for line in services.splitlines()]
-    periods, busiest = next(row for row in ranked if row[1] != "pyroprof")
+    _, services, _, functions = guide.run(vm, *sections, before=SERVICE.format(BUSY))
+    ranked = re.findall(r"(?m)^ *[\d.]+% +([\d.]+) s  (\S+)", services)
+    seconds, busiest = next(row for row in ranked if row[1] != "pyroprof")
     assert busiest == "checkout" and 20 < total(functions) < 61
-    assert int(periods) / 99 == pytest.approx(total(functions), rel=0.1)
+    assert float(seconds) == total(functions)
     assert hottest(functions) == "price_cart"
     assert "price_cart" in (vm.directory / "host.html").read_text()
 
@@ -76,12 +73,14 @@ def test_slow_service_guide_finds_the_lock_and_its_holder(vm):
     guide = Guide("slow-service")
     build_checkout(vm)
     sections = "Is it running, blocked or waiting for a CPU?", "What is it waiting for?"
-    _, totals, lock, poll, _ = guide.run(vm, *sections, before=SERVICE.format(""))
+    _, totals, waits, _ = guide.run(vm, *sections, before=SERVICE.format(""))
     cpu, block, runqueue = map(total, totals.splitlines())
     assert block > 3 * (cpu + runqueue) and 9 < block < 13
-    assert total(lock) / block == pytest.approx(3 / 4, abs=0.1)
-    assert share(lock, "charge_card") > 95 and not share(lock, "call_gateway")
-    assert share(poll, "call_gateway") > 95
+    lock, poll = rows_of(waits)[:2]
+    assert (lock["CAUSE"], lock["FUNCTION"]) == ("lock", "charge_card")
+    assert (poll["CAUSE"], poll["FUNCTION"]) == ("poll", "call_gateway")
+    assert float(lock["numbers"][0][:-1]) == pytest.approx(75, abs=10)
+    assert share(waits, "charge_card") > 95
     assert "call_gateway" in (vm.directory / "block.html").read_text()
     assert not guide.not_run
 
@@ -92,7 +91,7 @@ def test_leak_guide_tells_the_leak_from_the_churn(vm):
     build_checkout(vm)
     sections = "Record its allocations", "See what was never freed", "Tell a leak from churn"
     _, in_use, _, allocated = guide.run(vm, *sections, before=SERVICE.format(""))
-    assert share(in_use, "remember_session") > 60
+    assert hottest(in_use) == "remember_session" and share(in_use, "remember_session") > 60
     assert share(allocated, "render_receipt") > 5 * share(allocated, "remember_session") > 0
     assert "remember_session" in (vm.directory / "heap.html").read_text()
     assert not guide.not_run
@@ -104,15 +103,19 @@ def test_regression_guide_finds_the_slower_function(native):
         (native.directory / f"v{release}").mkdir()
         build_checkout(native, f"v{release}/checkout", release)
     _, _, change, _ = guide.run(native, "Before the release: compare two runs")
-    assert rows(change)[0][0][0] == "+" and rows(change)[0][-1] == "parse_request"
+    first = rows_of(change)[0]
+    assert first["FUNCTION"] == "parse_request"
+    assert first["numbers"][0][0] == "+" and "*" in first["numbers"]
     assert "parse_request" in (native.directory / "change.html").read_text()
+    (gate,) = guide.run(native, "In CI: fail the build")
+    assert "exit status 3" in gate
 
     deployment = f"""{OWN_STATE}; touch log
         {{ until grep -q 'sampling at' log; do sleep 0.05; done
-            v1/checkout --bench 2000; date +%s%3N >deployed; v2/checkout --bench 2000; }} &
+            v1/checkout --bench 4000; date +%s%3N >deployed; v2/checkout --bench 4000; }} &
         pyroprof daemon --source perf -p $! -F 999 --interval 100ms 2>log; deployed=$(<deployed)"""
     (change,) = guide.run(native, "After the release: compare two periods", before=deployment)
-    signs = {row[-1]: row[0][0] for row in rows(change)[:2]}
+    signs = {row["FUNCTION"]: row["numbers"][0][0] for row in rows_of(change)[:2]}
     assert signs == {"parse_request": "+", "price_cart": "-"}
     assert not guide.not_run
 

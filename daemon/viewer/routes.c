@@ -84,7 +84,9 @@ static unsigned int answer_history(const struct request *request)
 					    history_describe(routes->history)));
 }
 
-static unsigned int answer_timeline(const struct request *request)
+static unsigned int answer_over_time(const struct request *request,
+				     json_t *(*answer)(struct timelines *,
+						       const struct timeline_query *))
 {
 	struct timeline_query query = { 0 };
 	uint64_t buckets;
@@ -96,7 +98,17 @@ static unsigned int answer_timeline(const struct request *request)
 	query.buckets = buckets;
 	query.labels = parameter(request, "labels") ?: "";
 	query.services = parameter(request, "services") ?: "";
-	return send_json(request, timelines_answer(request->routes->timelines, &query));
+	return send_json(request, answer(request->routes->timelines, &query));
+}
+
+static unsigned int answer_timeline(const struct request *request)
+{
+	return answer_over_time(request, timelines_answer);
+}
+
+static unsigned int answer_spikes(const struct request *request)
+{
+	return answer_over_time(request, timelines_spikes);
 }
 
 static unsigned int answer_profile(const struct request *request)
@@ -135,6 +147,7 @@ static const struct route {
 	{ "/", answer_page },
 	{ "/history", answer_history },
 	{ "/timeline", answer_timeline },
+	{ "/spikes", answer_spikes },
 	{ "/profile", answer_profile },
 	{ "/progress", answer_progress },
 };

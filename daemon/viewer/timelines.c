@@ -5,12 +5,14 @@
 
 #include "base/text.h"
 #include "base/thread.h"
-#include "report/summary.h"
+#include "report/spikes.h"
 #include "viewer/labels.h"
 
 #define SUMMARIES_MAX 2 /* a week's takes tens of megabytes, and the disk cache has the others */
 #define SERIES_MAX 9 /* the page has that many colours */
 #define FILTERED_FILES_MAX 1000
+#define SPIKES_MAX 5
+#define NAMED_SECONDS_MAX 60 /* a longer spike has too many files to read unasked */
 #define READ_SLICE_NS (50 * NS_PER_MS)
 #define ANSWER_WAIT_NS NS_PER_SEC
 #define NAME_SIZE 4096
@@ -292,4 +294,51 @@ json_t *timelines_answer(struct timelines *timelines, const struct timeline_quer
 			return answer;
 		nanosleep(&(struct timespec){ .tv_nsec = READ_SLICE_NS / 2 }, NULL);
 	}
+}
+
+static json_t *describe_spike(const struct timelines *timelines, const struct timeline *timeline,
+			      struct spike *spike)
+{
+	const char *service =
+		spike->group == SPIKE_ALL ? "" : summary_label(timeline->summary, spike->group, 0);
+	struct inputs inputs = { 0 };
+	struct arena arena = { 0 };
+	json_t *answer;
+
+	if (spike->end - spike->start <= NAMED_SECONDS_MAX) {
+		const struct time_range around = {
+			(spike->start - MIN(spike->start, NAMED_SECONDS_MAX)) * NS_PER_SEC,
+			(spike->end + NAMED_SECONDS_MAX) * NS_PER_SEC
+		};
+		const struct spike_naming naming = { .summary = timeline->summary,
+						     .options = &timeline->options,
+						     .inputs = &inputs,
+						     .arena = &arena };
+
+		history_select(timelines->history, timeline->kind, around, false, &inputs);
+		spikes_name(&naming, &(spike_list){ spike, 1, 1 });
+	}
+	answer = json_pack("{sI sI so so sf}", "start", (json_int_t)spike->start, "end",
+			   (json_int_t)spike->end, "service", printable(service), "function",
+			   printable(spike->function.name), "extra", spike->extra);
+	inputs_free(&inputs);
+	arena_free(&arena);
+	return answer;
+}
+
+json_t *timelines_spikes(struct timelines *timelines, const struct timeline_query *asked)
+{
+	const struct timeline_query query = affordable(timelines, *asked);
+	const struct timeline *timeline;
+	json_t *answer = json_array();
+	spike_list spikes = { 0 };
+
+	enter(timelines);
+	timeline = choose(timelines, &query);
+	spikes_find(timeline->summary, query.range, SPIKES_MAX, &spikes);
+	vec_for_each(spike, &spikes)
+		json_array_append_new(answer, describe_spike(timelines, timeline, spike));
+	monitor_publish(&timelines->monitor);
+	vec_free(&spikes);
+	return answer;
 }

@@ -23,3 +23,6 @@ void timelines_stop(struct timelines *timelines);
 
 /* Waits up to a second for files that are still unread. The answer counts those that are left. */
 json_t *timelines_answer(struct timelines *timelines, const struct timeline_query *asked);
+
+/* The largest spikes in the files that have been read, each with its service and its function. */
+json_t *timelines_spikes(struct timelines *timelines, const struct timeline_query *asked);

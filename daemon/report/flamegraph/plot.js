@@ -22,6 +22,7 @@ function formatLevel({ name, unit, gauge }, level) {
 class Plot {
   constructor(canvas) {
     this.canvas = canvas;
+    this.spikes = [];
     this.slots = new Map(); // a series keeps its colour as the window moves
   }
 
@@ -72,6 +73,7 @@ class Plot {
     this.height = clientHeight - AXIS_HEIGHT;
     const top = this.table ? this.drawBars() : 0;
     this.drawMarks(marks);
+    this.drawSpikes();
     this.drawTicks();
     if (top) this.drawText(formatLevel(this.table, top), 0, 8);
   }
@@ -85,6 +87,8 @@ class Plot {
     const top = Math.ceil(highest * 1.12 / unit) * unit;
     const colours = layers.map((layer) => cssValue(this.colourOf(layer)));
     const gap = cssValue("faded");
+    context.fillStyle = gap;
+    for (const y of [0, snapToPixel(height / 2)]) context.fillRect(0, y, this.canvas.clientWidth, 1);
     table.recorded.forEach((seconds, i) => {
       const [left, right] = this.rangeOf(i).map((time) => snapToPixel(this.xOf(time)));
       context.fillStyle = gap;
@@ -119,6 +123,16 @@ class Plot {
       fill(colour, 1, left - 1, 1.5);
       fill(colour, 1, left + width - 0.5, 1.5);
       if (base && width > 44) this.drawText(times === base ? "base" : "range", left + width - 38, 8, colour);
+    }
+  }
+
+  // In a long window, a spike is too brief to raise its bar.
+  drawSpikes() {
+    const { context } = this;
+    context.fillStyle = cssValue("text");
+    for (const { start, end } of this.spikes) {
+      const x = this.xOf((start + end) / 2);
+      context.fill(new Path2D(`M${x - 4} 0h8l-4 6z`));
     }
   }
 

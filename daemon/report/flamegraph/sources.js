@@ -5,10 +5,12 @@
 // history()  The profile types, each with its `name` and the `start` and `end` of its time.
 // sides()    The profile and the range to show, those of the base if there is one, and `isEstimate`.
 // series()   A timeline: `values` for each series and `recorded` seconds, in buckets of `step`.
+// spikes()   The largest spikes in a timeline that is complete. Only the server looks for them.
 
 const SERIES_MAX = 9;
 const LONG_RANGE = 2 * 3600; // seconds; for more, the server applies the labels, to hold less
 const ANSWERS_KEPT = 4;
+const NO_SPIKES = [];
 const PROGRESS_PERIOD = 300; // milliseconds
 const SERVICE_PREFIX = "service_name=";
 
@@ -24,7 +26,7 @@ class FileSource {
       const side = (text) => ({ profile: this.profile, range: data.times ? rangeOf(text) : null });
       return { main: side(range), base: side(base).range && side(base) };
     });
-    this.seriesFor = memo((column, start, end, most, labels) => this.addUp(column, start, end, most, labels));
+    this.seriesFor = memo((column, start, end, most, _labels) => this.addUp(column, start, end, most));
   }
 
   history() {
@@ -41,6 +43,10 @@ class FileSource {
     // One file has a gauge only as it was at the end.
     if (types[column].gauge && times.files < 2) return null;
     return this.seriesFor(column, start, end, most, state.labels);
+  }
+
+  spikes() {
+    return NO_SPIKES;
   }
 
   addUp(column, start, end, most) {
@@ -134,6 +140,7 @@ class ServerSource {
     this.requests = {
       history: new Request("history"),
       timeline: new Request("timeline"),
+      spikes: new Request("spikes"),
       main: new Request("profile"),
       base: new Request("profile"),
     };
@@ -190,16 +197,18 @@ class ServerSource {
     return this.sidesFor(answers[0], answers[1] || null);
   }
 
+  overTime(kind, window) {
+    const labels = exactLabels(chosenLabels().filter((label) => !label.startsWith(SERVICE_PREFIX)));
+    return { profile: kind.name, type: this.typeName(kind), range: rangeText(window), labels };
+  }
+
   series(kind, window, buckets) {
-    const isService = (label) => label.startsWith(SERVICE_PREFIX);
-    const parameters = {
-      profile: kind.name,
-      type: this.typeName(kind),
-      range: rangeText(window),
-      labels: exactLabels(chosenLabels().filter((label) => !isService(label))),
-      services: chosenLabels().filter(isService).map((label) => label.slice(SERVICE_PREFIX.length)).join("\n"),
-      buckets,
-    };
-    return this.requests.timeline.ask(parameters, (answer) => answer.left);
+    const services = chosenLabels().filter((label) => label.startsWith(SERVICE_PREFIX))
+      .map((label) => label.slice(SERVICE_PREFIX.length)).join("\n");
+    return this.requests.timeline.ask({ ...this.overTime(kind, window), services, buckets }, (answer) => answer.left);
+  }
+
+  spikes(kind, window) {
+    return this.requests.spikes.ask(this.overTime(kind, window));
   }
 }

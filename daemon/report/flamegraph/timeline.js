@@ -31,11 +31,13 @@ const timeline = {
     const buckets = clamp(Math.floor(byId("plot").clientWidth / BAR_WIDTH / 50) * 50, 50, 1000);
     const table = source.series(kind, this.window(), buckets);
     if (!table && source instanceof FileSource) byId("timeline").hidden = true;
-    byId("plot").setAttribute("aria-busy", !table || Boolean(table.left));
+    byId("plot").setAttribute("aria-busy", !byId("timeline").hidden && !source.problem && (!table || table.left > 0));
     // The last table stays, stretched, until the next one comes.
     if (table) this.showTable(table, state.labels);
     plot.window = this.window();
-    if (table) this.showSpikes(table.spikes, state.utc, state.labels);
+    const spikes = table && !table.left ? source.spikes(kind, this.window()) : null;
+    byId("spikes").setAttribute("aria-busy", Boolean(table) && !spikes && !source.problem);
+    this.showSpikes(spikes, state.utc);
     this.showFields();
     this.draw();
   },
@@ -66,21 +68,27 @@ const timeline = {
     ].join(" ").trim();
   }),
 
-  showSpikes: memo((spikes = []) => {
+  showSpikes: memo((spikes) => {
     const { table } = plot;
-    byId("spikes").hidden = !spikes.length;
-    byId("spike-list").replaceChildren(...spikes.map(({ start, end, name, excess }) => {
+    plot.spikes = spikes || [];
+    byId("spikes").hidden = !spikes?.length;
+    byId("spike-list").replaceChildren(...plot.spikes.map((spike) => {
+      const { start, end, service, extra } = spike;
       const isFar = formatTime(start).slice(0, 10) !== formatTime(timeline.kind.end).slice(0, 10);
-      return button("chip", () => timeline.goToSpike([start, end], name && `${table.key}=${name}`),
-        element("b", isFar ? formatTime(start).slice(5) : formatClock(start)), element("span", name),
-        `+${formatValue(excess, table.unit)}`);
+      const amount = formatValue(extra, table.unit);
+      const chip = button("chip", () => timeline.goToSpike([start, end], service && `${table.key}=${service}`),
+        element("b", isFar ? formatTime(start).slice(5) : formatClock(start)),
+        element("span", [service || "all", spike.function].filter(Boolean).join(": ")), element("small", `+${amount}`));
+      chip.title = `${amount} more than usual, over ${formatSeconds(end - start)}\n${spike.function}`.trim();
+      return chip;
     }));
   }),
 
   goToSpike(range, label) {
     const margin = Math.max(2 * (range[1] - range[0]), 60);
     const around = this.around(range[0] - margin, range[1] + margin);
-    navigate({ range: rangeText(range), labels: label, zoom: "", window: plot.table.step > 1 ? around : state.window });
+    const labels = [...chosenLabels().filter((other) => !other.startsWith(`${plot.table.key}=`)), label];
+    navigate({ range: rangeText(range), labels: labels.filter(Boolean).join("\n"), zoom: "", window: plot.table.step > 1 ? around : state.window });
   },
 
   showFields() {

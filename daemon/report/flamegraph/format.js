@@ -16,6 +16,7 @@ function formatValue(value, unit) {
     if (!given) continue;
     const amount = value * given[2];
     const [, symbol, size] = family.filter((entry) => entry[2] <= amount).pop() || family[0];
+    if (amount / size >= 1024) return `${Math.round(amount / size).toLocaleString("en-US")} ${symbol}`;
     return `${(amount / size).toFixed(size > 1 ? 2 : 0)} ${symbol}`;
   }
   const number = value.toLocaleString("en-US", { maximumFractionDigits: value < 10 ? 1 : 0 });

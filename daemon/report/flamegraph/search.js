@@ -37,7 +37,7 @@ const search = {
       search.problem = "Not a valid regular expression";
       return;
     }
-    const names = selection.frames.map(({ name, id }) => (id && id === query ? id : name));
+    const names = selection.frames.map(({ name, ids }) => (ids?.includes(query) ? query : name));
     search.matcher.test(pattern, names, done);
     isLate = true;
   }),

@@ -6,7 +6,7 @@
 // Its `value` sets widths. In a difference, `other` is its weight on the other side.
 
 const NOISE_ERRORS = 2.576; // the standard errors that chance stays within 99% of the time
-const SPLIT_IDS_MAX = 16; // more processes or threads of one name are merged, unless the user asks
+const SPLIT_SHARE = 1 / 25; // processes or threads of one name that average less would be too narrow to read
 
 // A difference can be drawn by either side's widths. The base's show the code that has gone.
 function typesOf(data, compares) {
@@ -48,9 +48,10 @@ class Selection {
     this.total = sumOf(this.rows, (row) => row.value);
     this.other = sumOf(this.rows, (row) => row.other);
     // The two sides of a difference seldom have the same pids.
-    const idsMax = { merged: 0, split: Infinity }[pids] ?? (type.compares ? 0 : SPLIT_IDS_MAX);
+    const isMerged = pids === "merged" || (pids !== "split" && type.compares);
+    const least = isMerged ? Infinity : (pids !== "split") * SPLIT_SHARE * this.total;
     const profiles = base ? [main.profile, base.profile] : [main.profile];
-    this.addHeads(main.profile.data.by, profiles.some((profile) => profile.data.services), threads, idsMax);
+    this.addHeads(main.profile.data.by, profiles.some((profile) => profile.data.services), threads, least);
     this.weights = isEstimate ? null : this.sampleWeights();
     this.frames = [...new Set([...this.headFrames, ...profiles.flatMap((profile) => profile.frames)])];
   }
@@ -83,7 +84,8 @@ class Selection {
     });
   }
 
-  addHeads(by, services, threads, idsMax) {
+  // Namesakes are told apart by their ids if their mean weight is at least @least.
+  addHeads(by, services, threads, least) {
     const heads = new Map(this.rows.map((row) => [row.owner, []]));
     const levels = [
       ...by.map((key) => [null, (owner) => `${key}=${owner.labels.get(key) ?? ""}`]),
@@ -100,11 +102,12 @@ class Selection {
       }
       for (const owners of namesakes.values()) {
         const ids = new Set(owners.map((owner) => owner.labels.get(idKey)));
+        const isSplit = sumOf(owners, (owner) => this.ownerWeights.get(owner) || 0) / ids.size >= least;
         const sites = new Map();
         for (const owner of owners) {
-          const id = ids.size <= idsMax ? owner.labels.get(idKey) : undefined;
+          const id = isSplit && ids.size > 1 ? owner.labels.get(idKey) : undefined;
           heads.get(owner).push(entryOf(sites, id, () => {
-            this.headFrames.push(makeFrame(nameOf(owner), "process", { idKey, id }));
+            this.headFrames.push(makeFrame(nameOf(owner), "process", { idKey, id, ids: id ? [id] : [...ids] }));
             return { frame: this.headFrames[this.headFrames.length - 1], inlined: false };
           }));
         }

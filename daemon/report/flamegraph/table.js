@@ -43,7 +43,7 @@ const table = {
     const key = keyOf(frame);
     const open = () => navigate({ function: state.function === key ? "" : key });
     const file = frame.kind === "kernel" ? "[kernel]" : baseName(frame.file);
-    const name = button("name", open, element("span", frame.name), element("small", file));
+    const name = button("name", open, element("span", frame.name), element("small", frame.name.startsWith(`${file}+`) ? "" : file));
     name.title = [frame.name, frame.file].join("\n").trim();
     return element("td", name);
   },

@@ -38,10 +38,10 @@ demo: ## profile sqlite3 through the module in a guest, and draw build/demo/sqli
 		sqlite3 /tmp/orders.db '.read $(CURDIR)/tests/workloads/orders.sql'
 	@echo "Open $(abspath $(BUILD))/demo/sqlite3.html in a browser."
 
-BENCHES ?= start cost runtimes scale handler events agents
+BENCHES ?= start cost runtimes scale handler events agents view
 bench: ## measure our cost beside other profilers', natively and in guests; BENCHES picks some
 	@test "$$(id -u)" = 0 || { echo "Only root may read a profiler's memory map" >&2; exit 1; }
-	tools/install-deps build vm bench
+	tools/install-deps build vm bench test
 	$(MAKE) -s -j$(JOBS) all $(addprefix $(BUILD)/bench/,capture history replay)
 	set -e; export DEBUGINFOD_URLS= LC_ALL=C.UTF-8; \
 		for bench in $(BENCHES); do /usr/bin/python3 tests/bench/$$bench.py; done

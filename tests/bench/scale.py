@@ -73,14 +73,18 @@ def configure(host: Host, directory: Path, port: int) -> None:
     )
 
 
-def replay(name: str, host: Host, directory: Path) -> None:
-    shape = [host.cpus, host.processes, host.containers, host.variants, WARMING + MEASURED + 1]
-    daemon = subprocess.Popen(
+def start_daemon(host: Host, directory: Path, seconds: int) -> subprocess.Popen[str]:
+    shape = [host.cpus, host.processes, host.containers, host.variants, seconds]
+    return subprocess.Popen(
         [BUILD / "replay", "daemon", "--source", "module", "-c", directory / "config"],
         env={"REPLAY": f"{' '.join(map(str, shape))} {RECORDING}"},
         stdout=subprocess.PIPE,
         text=True,
     )
+
+
+def replay(name: str, host: Host, directory: Path) -> None:
+    daemon = start_daemon(host, directory, WARMING + MEASURED + 1)
     start, peak, used = time.monotonic(), 0.0, []
     for until in WARMING, WARMING + MEASURED:
         while time.monotonic() < start + until:

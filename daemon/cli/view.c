@@ -58,8 +58,7 @@ static int serve(const struct viewer_options *wanted)
 	viewer = viewer_open(wanted, &error);
 	if (!viewer)
 		return exit_status(-1, &error);
-	/* Threads inherit this. Until now a signal ends the process, however long the files take.
-	 */
+	/* Threads inherit this. Until now a signal ends the process, however slow the files. */
 	pthread_sigmask(SIG_BLOCK, &endings, NULL);
 	if (viewer_serve(viewer, &error) || announce(viewer, &error)) {
 		viewer_close(viewer);
@@ -76,7 +75,7 @@ static int serve_state(struct view_command *view)
 {
 	int status = PROCEED;
 	struct config *config = settings_load(&view->source, &status);
-	char host[HOST_NAME_MAX + 1] = "";
+	static char host[HOST_NAME_MAX + 1];
 
 	if (config && access(config->state_directory, X_OK)) {
 		log_error(
@@ -84,13 +83,10 @@ static int serve_state(struct view_command *view)
 			config->state_directory);
 		status = EXIT_FAILURE;
 	} else if (config) {
-		struct viewer_options wanted = view->viewer;
-
 		gethostname(host, sizeof(host) - 1);
-		wanted.title = wanted.title ?: host;
-		vec_push(&wanted.paths, config->state_directory);
-		status = serve(&wanted);
-		vec_free(&wanted.paths);
+		view->viewer.title = view->viewer.title ?: host;
+		vec_push(&view->viewer.paths, config->state_directory);
+		status = serve(&view->viewer);
 	}
 	config_release(config);
 	return status;

@@ -18,8 +18,8 @@ import scale
 from usage import BUILD, ROOT, ROUNDS, cpu_seconds, spread
 
 sys.path += [str(ROOT / "tests/support"), str(ROOT / "tests/vm")]
-from browser import Browser  # type: ignore[import-not-found]
-from viewer import Viewer  # type: ignore[import-not-found]
+from browser import Browser  # type: ignore[import]
+from viewer import Viewer  # type: ignore[import]
 
 HOST = scale.Host(cpus=16, processes=64, containers=16)
 INTERVAL, ORIGINALS, HOUR, WEEK = 15, 12, 3600, 7 * 86400

@@ -257,7 +257,9 @@ static void write_frames(FILE *out, struct view *view)
 
 	fputs(",\"frames\":[", out);
 	vec_for_each(frame, &view->frames) {
-		json_int_t file = intern(&paths, frame->file, strlen(frame->file) + 1);
+		/* A difference keeps no paths, and its mappings only stand for roles. */
+		const char *path = role_of_file(frame->file) == ROLE_UNSET ? frame->file : "";
+		json_int_t file = intern(&paths, path, strlen(path) + 1);
 		json_int_t source = intern(&paths, frame->source, strlen(frame->source) + 1);
 
 		write_json(out, frame == view->frames.at ? "" : ",",

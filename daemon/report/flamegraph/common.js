@@ -32,10 +32,10 @@ function setPressed(id, pressed) {
   byId(id).setAttribute("aria-pressed", Boolean(pressed));
 }
 
-function fillMenu(id, names, chosen) {
+function fillMenu(id, names, chosen, suffix = "") {
   const menu = byId(id);
   if (names.join("\n") !== [...menu.options].map((option) => option.value).join("\n")) {
-    menu.replaceChildren(...names.map((name) => new Option(name, name)));
+    menu.replaceChildren(...names.map((name) => new Option(name + suffix, name)));
   }
   menu.value = chosen;
   menu.hidden = names.length < 2;

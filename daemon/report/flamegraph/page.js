@@ -106,7 +106,7 @@ function update() {
   }
   if (kind) {
     document.title = byId("title").textContent = found.title || "Flame graph";
-    fillMenu("profile", found.kinds.map(({ name }) => name), kind.name);
+    fillMenu("profile", found.kinds.map(({ name }) => name), kind.name, " profile");
     timeline.update(kind);
   }
   const sides = kind && source.sides(kind);

@@ -19,6 +19,14 @@ function formatLevel({ name, unit, gauge }, level) {
   return `${count} ${name === "cpu" ? "CPU" : "thread"}${count === 1 ? "" : "s"}`;
 }
 
+// Rounds up to a number that is round in the unit that it is shown in, such as MiB.
+function roundLevel(level, unit) {
+  if (!level) return 0;
+  const size = unit === "bytes" ? 1024 ** Math.floor(Math.log2(Math.max(level, 1)) / 10) : 1;
+  const step = size * 10 ** Math.floor(Math.log10(level / size)) / 5;
+  return Math.ceil(level / step) * step;
+}
+
 class Plot {
   constructor(canvas) {
     this.canvas = canvas;
@@ -83,8 +91,7 @@ class Plot {
     const { context, table, layers, height } = this;
     const levels = layers.map(({ values }) => Array.from(values, (_, i) => levelOf(table, values, i)));
     const highest = Math.max(...Array.from(table.recorded, (_, i) => sumOf(levels, (layer) => layer[i])));
-    const unit = 10 ** Math.floor(Math.log10(highest || 1)) / 2;
-    const top = Math.ceil(highest * 1.12 / unit) * unit;
+    const top = roundLevel(highest * 1.12, table.unit);
     const colours = layers.map((layer) => cssValue(this.colourOf(layer)));
     const gap = cssValue("faded");
     context.fillStyle = gap;

@@ -18,6 +18,7 @@ import re
 import shutil
 
 import pytest
+from browser import Browser
 from daemons import Daemons
 from machines import ROOT, Guest, Shell, execute_here
 from servers import MockServer, Receiver, build_receiver
@@ -130,6 +131,12 @@ def native(directory):
 def daemons(native):
     with Daemons(native) as started:
         yield started
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with Browser() as browser:
+        yield browser
 
 
 @pytest.fixture

@@ -5,17 +5,10 @@ import math
 import time
 
 import pytest
-from browser import Browser
 from pprof import Builder
 from reports import MS, run
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.select import Select
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with Browser() as browser:
-        yield browser
 
 
 @pytest.fixture

@@ -310,7 +310,7 @@ def test_paths_may_start_with_a_tilde_and_extensions_be_in_capitals(server, tmp_
 
 
 def test_help_and_version_are_commands_too(native):
-    for command in "record", "report", "daemon", "status", "doctor", "upload", "symbolize":
+    for command in "record", "report", "daemon", "status", "doctor", "upload", "symbolize", "view":
         assert native.run(f"pyroprof help {command}").out.startswith(f"Usage: pyroprof {command}")
     assert re.fullmatch(r"pyroprof \d+\.\d+\.\d+\n", native.run("pyroprof version").out)
     assert "unknown command 'helper'" in native.run("pyroprof help helper", status=2).err

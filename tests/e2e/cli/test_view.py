@@ -12,7 +12,6 @@ from contextlib import ExitStack, contextmanager
 
 import pprof
 import pytest
-from browser import Browser
 from daemons import IN_GUEST
 from histories import BURST, PARSE, START, History
 from machines import PYROPROF
@@ -21,12 +20,6 @@ from selenium.webdriver.support.select import Select
 from viewer import Viewer
 
 NOBODY = 65534
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with Browser() as browser:
-        yield browser
 
 
 @pytest.fixture
@@ -122,6 +115,26 @@ def test_latest_finds_new_files_and_types_and_a_bad_file_hides_no_other(browser,
     Select(page.element("profile")).select_by_value("block")
     page.settle()
     assert (page.total(), page.texts("#series span")) == (700 * MS, ["db"])
+
+
+@pytest.mark.parametrize("served", [True, False])
+def test_memory_in_use_is_a_mean_over_the_range(browser, serve, tmp_path, served):
+    history = History(tmp_path)
+    kinds = ("objects", "count"), ("space", "bytes")
+    types = [(f"{when}_{name}", unit) for when in ("alloc", "inuse") for name, unit in kinds]
+    for number in range(20):
+        start = START + 15 * number
+        heap = pprof.Builder(types, 1, time_nanos=start * 10**9, duration_nanos=15 * 10**9)
+        heap.add(["leak"], 1, 2**20, number + 1, (number + 1) * 2**20, __name__="memory")
+        heap.write(history.path(start, kind=".heap"))
+    run("-t", "heap", "-o", tmp_path / "out.html", history.directory)
+    page = browser.open(serve(history.directory).url if served else tmp_path / "out.html")
+    Select(page.element("type")).select_by_value("inuse_space")
+    page.enter("range-from", "14:04")
+    assert page.text("total") == "18.50 MiB"  # the last four files have 17, 18, 19 and 20
+    Select(page.element("type")).select_by_value("alloc_space")
+    page.settle()
+    assert page.text("total") == "4.00 MiB"
 
 
 def test_files_of_any_kind_are_shown_and_a_server_that_has_gone_is_named(browser, serve, tmp_path):

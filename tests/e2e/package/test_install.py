@@ -8,7 +8,7 @@ import pytest
 from machines import PYROPROF, ROOT, WORKLOADS
 from stacks import assert_path
 
-COMMANDS = ["record", "daemon", "status", "doctor", "report", "upload", "symbolize", "top"]
+COMMANDS = ["record", "daemon", "status", "doctor", "report", "upload", "symbolize", "top", "view"]
 
 # RHEL 7's C library, kernel headers and elfutils, and Ubuntu 18.04's compiler.
 OLD = """gcc_impl_linux-64=7.5 sysroot_linux-64=2.17 elfutils=0.176 jansson libcurl libmicrohttpd

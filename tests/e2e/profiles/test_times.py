@@ -59,11 +59,12 @@ def test_wait_is_spread_over_the_seconds_that_it_lasted(vm):
 def test_times_add_at_most_a_third_to_a_file(native, command, record_property):
     """At 999 Hz, stacks repeat as they do on ten busy CPUs at the default rate.
 
+    The recording lasts one interval, however busy the machine is.
     Release 0.1.0 wrote the same samples with no times, at zlib's first level.
     """
     native.here(f"go build -o service {WORKLOADS}/service.go")
     native.build("timed", "timed.c")
-    profile = native.record(command.format(WORKLOADS), "-F 999")
+    profile = native.record(command.format(WORKLOADS), "-F 999 -d 15s")
     timed = (native.directory / "out.pb.gz").stat().st_size
     for sample in profile.message.sample:
         while sample.label and profile.strings[sample.label[-1].key] == TIME_LABEL:

@@ -10,6 +10,7 @@
 
 #define COLUMN_WIDTH_MAX 40 /* a longer cell is not cut, but pushes the rest of its row along */
 #define MAIN_SHARE 0.5
+#define OWN_SERVICE "pyroprof"
 #define PLAIN_IN_SHELL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "_-+=.,/:@"
 
 enum spike_column {
@@ -129,10 +130,10 @@ static void print_answer(FILE *out, struct words *words, const struct spike *spi
 	const char *amount = words_amount(words, function->name ? function->value : spike->total);
 
 	if (spike->is_coarse)
-		fprintf(out, "\nBetween %s and %s, ", moment(words, spike->start),
+		fprintf(out, "Between %s and %s, ", moment(words, spike->start),
 			moment(words, spike->end));
 	else
-		fprintf(out, "\nAt %s, ", moment(words, spike->start));
+		fprintf(out, "At %s, ", moment(words, spike->start));
 	fputs(spike->group == SPIKE_ALL ? "all together" : words_group(words, spike->group), out);
 	if (value_unit_ns(state->unit))
 		fprintf(out, " spent %s", amount);
@@ -178,14 +179,37 @@ static void print_next_step(FILE *out, struct words *words, const struct spike *
 	fputc('\n', out);
 }
 
+static bool is_own(const struct timeline *timeline, const struct spike *spike)
+{
+	return spike->group != SPIKE_ALL &&
+	       !strcmp(summary_key(timeline->summary, 0), PROFILE_LABEL_SERVICE) &&
+	       !strcmp(summary_label(timeline->summary, spike->group, 0), OWN_SERVICE);
+}
+
+/* The profiler has spikes as it starts and as it meets programs, but is seldom what was asked. */
+static void print_answers(FILE *out, struct words *words)
+{
+	const spike_list *spikes = &words->timeline->spikes;
+	const struct spike *spike = spikes->at;
+
+	fputc('\n', out);
+	print_answer(out, words, spike);
+	while (spike < spikes->at + spikes->len && is_own(words->timeline, spike))
+		spike++;
+	if (spike == spikes->at + spikes->len)
+		spike = spikes->at;
+	if (spike != spikes->at)
+		print_answer(out, words, spike);
+	print_next_step(out, words, spike);
+}
+
 static void print_findings(FILE *out, struct words *words, const struct summary_table *table)
 {
 	const spike_list *spikes = &words->timeline->spikes;
 
 	if (spikes->len) {
 		print_spikes(out, words);
-		print_answer(out, words, spikes->at);
-		print_next_step(out, words, spikes->at);
+		print_answers(out, words);
 	} else if (table->covered_total < SPIKE_SECONDS_MIN + 2) {
 		fputs("\nThe time is too short to tell a spike from the usual level.\n", out);
 	} else {

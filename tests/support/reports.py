@@ -4,7 +4,9 @@
 import json
 import re
 import subprocess
+import time
 
+import pytest
 from machines import PYROPROF
 
 MS = 1_000_000
@@ -45,3 +47,14 @@ def rows_of(table):
             row = dict(zip([text[0] for text in texts], cells, strict=False))
             rows.append(row | {"numbers": line[:start].split()})
     return rows
+
+
+def assert_burst_is_named(text, printed):
+    """In a timeline in UTC. `printed` is by workloads/services.c, from its own clocks."""
+    second, cpu_ms = map(int, re.search(r"burst (\d+) (\d+)", printed).groups())
+    clock = time.strftime("%T", time.gmtime(second))
+    found = re.search(rf"At {clock}, billing spent ([\d.]+) (m?s) in parse_invoice\.", text)
+    assert found, printed + text
+    assert float(found[1]) * (1000 if found[2] == "s" else 1) == pytest.approx(cpu_ms, rel=0.1)
+    for service in "search", "gateway", "mailer", "billing":
+        assert f"\n{service} " in text

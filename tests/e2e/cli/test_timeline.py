@@ -100,6 +100,13 @@ def test_frequent_spikes_do_not_crowd_out_a_small_service(history):
     assert parts == pytest.approx(history.total(), abs=100)
 
 
+def test_profilers_own_spike_is_told_but_hides_no_other(history):
+    text = history.steady(240).burst(START + 1, 3, ("pyroprof", "main;load")).burst().write().text()
+    own, other, step = text.splitlines()[-3:]
+    assert own == "At 14:00:01, pyroprof spent 3.00 s in load." and "14:03:07, billing" in other
+    assert step.endswith("--label service_name=billing")
+
+
 def test_many_small_rises_together_are_a_spike_of_all(history):
     history.steady(60)
     for number in range(50):
@@ -211,19 +218,8 @@ def test_mistakes_are_explained(history, tmp_path):
     assert "not a heap profile" in reports.refusal("--timeline", "-t", "heap", undated)
 
 
-def assert_burst_is_named(text, printed):
-    """`printed` is by the workload, from its own clocks."""
-    second, cpu_ms = map(int, re.search(r"burst (\d+) (\d+)", printed).groups())
-    clock = time.strftime("%T", time.gmtime(second))
-    found = re.search(rf"At {clock}, billing spent ([\d.]+) (m?s) in parse_invoice\.", text)
-    assert found, printed + text
-    assert float(found[1]) * (1000 if found[2] == "s" else 1) == pytest.approx(cpu_ms, rel=0.1)
-    for service, _ in STEADY:
-        assert row_of(text, service)
-
-
 @pytest.mark.full
 def test_burst_is_named_in_a_recording(native):
-    profile = native.record(f"{native.build('services', 'services.c')} 30 20", "-F 99")
+    profile = native.record(f"{native.build('services', 'services.c')} 30 20")
     text = native.run("TZ=UTC pyroprof report --timeline out.pb.gz").out
-    assert_burst_is_named(text, profile.result.out)
+    reports.assert_burst_is_named(text, profile.result.out)

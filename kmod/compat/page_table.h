@@ -45,10 +45,10 @@
 #endif
 
 /*
- * Whether a page table that was reached stays allocated for as long as interrupts are off. On x86,
- * any flush of the TLB sends an interrupt. Elsewhere, old kernels' khugepaged does not wait.
+ * Whether a page table that was reached stays allocated for as long as interrupts are off. In older
+ * kernels khugepaged relies on its flush of the TLB, which need not send an interrupt.
  */
-#if defined(CONFIG_X86) || defined(HAVE_TABLE_SYNC)
+#ifdef HAVE_TABLE_SYNC
 #define PP_COMPAT_TABLES_STAY true
 #else
 #define PP_COMPAT_TABLES_STAY false

@@ -174,6 +174,27 @@ static const char *cause_cell(struct arena *arena, const struct top_row *row)
 	return arena_adopt(arena, xasprintf("%s %.0f%%", cause->name, share));
 }
 
+/* A callee is only a hint, so a long one loses its templates' arguments. */
+static const char *callee_cell(struct arena *arena, const struct top_row *row)
+{
+	const char *name = top_main_part(row, PART_CALLEE) ?: "";
+	size_t depth = 0, used = 0;
+	char *text;
+
+	if (strlen(name) <= COLUMN_WIDTH_MAX || !strstr(name, "::") || *name == '<')
+		return name;
+	text = arena_text(arena, name);
+	for (const char *at = name; *at; at++) {
+		if (*at == '>' && depth)
+			depth--;
+		if (!depth)
+			text[used++] = *at;
+		depth += *at == '<';
+	}
+	text[used] = '\0';
+	return depth ? name : text; /* operator< opens nothing */
+}
+
 static void add_function_cells(struct columns *columns, const struct top *top, size_t count)
 {
 	bool has_causes = false, has_callees = false;
@@ -193,7 +214,7 @@ static void add_function_cells(struct columns *columns, const struct top *top, s
 			vec_push(&columns->cells, cause_cell(&columns->arena, row));
 		vec_push(&columns->cells, file_cell(&columns->arena, row));
 		vec_push(&columns->cells, row->frame.name);
-		vec_push(&columns->cells, top_main_part(row, PART_CALLEE) ?: "");
+		vec_push(&columns->cells, callee_cell(&columns->arena, row));
 	}
 }
 

@@ -58,6 +58,16 @@ STACKS = {
         "load",
         "std::vector<int>::push_back",
     ),
+    "long-template": (
+        "main load std::vector<std::pair<int,std::string>>::emplace_back<int> c|malloc",
+        "load",
+        "std::vector<>::emplace_back<>",
+    ),
+    "long-operator": (
+        "main log std::basic_ostream<char,std::char_traits<char>>::operator<< c|write",
+        "log",
+        "std::basic_ostream<char,std::char_traits<char>>::operator<<",
+    ),
     "callback": (f"{START} sort_all c|qsort compare", "compare", None),
     "signal-handler": (
         "main WaitLatch c|epoll_wait c|libc.so.6+0x3c reaper",

@@ -397,7 +397,8 @@ def test_missing_inputs_are_named(tmp_path):
         (["in", "-o"], "-o needs a value"),
     ],
 )
-def test_bad_usage_exits_2(args, message):
+def test_bad_usage_exits_2(args, message, tmp_path, monkeypatch):
+    monkeypatch.setenv("STATE_DIRECTORY", str(tmp_path / "pyroprof"))
     assert message in run(*args, status=2).stderr
 
 

@@ -16,6 +16,7 @@
 #define HURRY_TICK_MS 2 /* while probes or walkers go in, or open waits are listed */
 #define AFTER_SPAWN_NS (2 * NS_PER_SEC) /* a new process may be gone before a quiet tick */
 #define CLOSING_MAX_NS (3 * NS_PER_SEC)
+#define TYPES_WITH_OPEN_WAITS (TYPE_BIT(TYPE_BLOCK) | TYPE_BIT(TYPE_MUTEX) | TYPE_BIT(TYPE_WALL))
 #define MIN_DRAIN_GAP_NS (2 * NS_PER_MS) /* batches a storm of side-band */
 
 static struct interval *end_interval(struct collector *collector)
@@ -248,14 +249,24 @@ bool collector_is_attaching(const struct collector *collector)
 
 void collector_close_waits(struct collector *collector)
 {
-	if (types_of_samples(collector_types(collector)) &
-	    (TYPE_BIT(TYPE_BLOCK) | TYPE_BIT(TYPE_MUTEX)))
+	if (collector_types(collector) & TYPES_WITH_OPEN_WAITS)
 		collector->open_waits.until = now_ns();
 }
 
 bool collector_is_closing_waits(const struct collector *collector)
 {
 	return open_waits_busy(&collector->open_waits) || deferred_has_open(&collector->deferred);
+}
+
+static void note_unlisted_waits(struct collector *collector)
+{
+	for (struct interval *at = collector_peek(collector); at; at = at->next) {
+		if (TYPE_BIT(at->type) & TYPES_WITH_OPEN_WAITS)
+			interval_add_note(
+				at,
+				"the %s profile lacks some waits that had not ended, as listing them took over %d s (profile fewer threads)",
+				profile_types[at->type].name, (int)(CLOSING_MAX_NS / NS_PER_SEC));
+	}
 }
 
 /* Lists the unfinished waits, which the module cannot do once the session has stopped. */
@@ -266,6 +277,8 @@ static void list_last_waits(struct collector *collector)
 	collector_close_waits(collector);
 	while (open_waits_busy(&collector->open_waits) && now_ns() < deadline)
 		collector_poll(collector, -1, UINT64_MAX);
+	if (collector->open_waits.until)
+		note_unlisted_waits(collector);
 	collector->open_waits.until = 0;
 }
 
@@ -279,6 +292,8 @@ void collector_stop(struct collector *collector, int fd)
 	};
 	uint64_t asked_at = now_ns();
 
+	if (collector_types(collector) & TYPES_WITH_OPEN_WAITS)
+		collector->ends_at = asked_at;
 	list_last_waits(collector);
 	source_stop(collector->source);
 	collector->stopped_at = asked_at;

@@ -308,6 +308,27 @@ void pipeline_on_open_wait(void *context, const struct event *event)
 	on_sample(context, event);
 }
 
+/* Takes only the part of a wait that came before the last interval's end. A tick has none. */
+static void on_late_sample(struct collector *collector, const struct event *event)
+{
+	uint64_t late = event->time - collector->ends_at;
+	struct event part = *event;
+	struct sample *sample = &part.sample;
+
+	if (late >= sample->size)
+		return;
+	sample->weight -= (uint64_t)((double)sample->weight * (double)late / (double)sample->size);
+	sample->size -= late;
+	part.time = collector->ends_at;
+	on_sample(collector, &part);
+}
+
+static bool is_late(const struct collector *collector, const struct event *event)
+{
+	return collector->ends_at && event->time > collector->ends_at &&
+	       TYPE_BIT(event->sample.type) & (TYPES_IN_WALL | TYPE_BIT(TYPE_MUTEX));
+}
+
 void pipeline_on_event(void *context, const struct event *event)
 {
 	struct collector *collector = context;
@@ -343,6 +364,8 @@ void pipeline_on_event(void *context, const struct event *event)
 	if (event->sample.open)
 		open_waits_add(&collector->open_waits, event,
 			       processes_sampled(&collector->processes, event->pid));
+	else if (is_late(collector, event))
+		on_late_sample(collector, event);
 	else
 		on_sample(collector, event);
 }

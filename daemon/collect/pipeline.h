@@ -42,6 +42,7 @@ struct collector {
 	bool keeps_tids;
 	uint64_t period_ns;
 	uint64_t accept_after, accept_until; /* splits the time in which two sources overlap */
+	uint64_t ends_at; /* the last interval's end, if sampling must go on to list open waits */
 	uint64_t drained_at, swept_at, stopped_at, last_spawn_at;
 };
 

@@ -5,6 +5,8 @@
 
 #include "symbolize/causes.h"
 
+#define NAME_MATCHED_MAX 255 /* a template's name can be very long, and globs are slow */
+
 /* What a function's name says about a wait under it. */
 enum role {
 	ROLE_KNOWN = 1 << 0, /* the other bits have been worked out */
@@ -18,6 +20,8 @@ enum role {
 	ROLE_EPOLL = 1 << 8,
 	ROLE_FUTEX = 1 << 9,
 	ROLE_MAIN = 1 << 10,
+	ROLE_SERVICE = 1 << 11, /* it calls the code that does the work, and parks in between */
+	ROLE_CALLS_LOOP = 1 << 12, /* it calls an event loop that has no name in a stripped file */
 };
 
 /* Globs, in either case. The name of an interpreted or JIT function is matched as FILE:NAME. */
@@ -36,15 +40,20 @@ static const struct {
 	/* Go, Node.js, Tokio, Apache, MySQL and HotSpot. */
 	{ BINARY_FILE, ROLE_AWAITS_WORK,
 	  "@(runtime.@(stopm|stoplockedm|findRunnable|sysmon|templateThread)|os/signal.signal_recv|"
+	  "node::inspector::*StartIoThreadMain*|CallJavaMainInNewThread|ContinueInNewThread0|"
 	  "node::*TaskQueue*::BlockingPop*|tokio::*::worker::Context::park*|ap_queue_pop*|"
 	  "*::block_until_new_connection*|CompileQueue::get*|VMThread::wait_for_operation*|"
-	  "WatcherThread::sleep*|WorkerTaskDispatcher::worker_*wait*|Threads::destroy_vm*|"
+	  "WatcherThread::sleep*|@(Worker|Gang)TaskDispatcher::worker_*wait*|Threads::destroy_vm*|"
 	  "@(Service|Notification|MonitorDeflation)Thread::*_thread_entry*|signal_thread_entry*)" },
-	/* PostgreSQL waits in epoll during a statement too. The rest are futures, and Python's GIL.
-	 */
+	{ BINARY_FILE, ROLE_SERVICE,
+	  "@(GangWorker::loop|WorkerThread::run|G1*Thread::@(run_service|sleep_before_next_cycle|wait_for_*)|"
+	  "NMethodSweeper::sweeper_loop)?(\\(*)" },
+	{ BINARY_FILE, ROLE_CALLS_LOOP, "PostmasterMain" },
+	/* PostgreSQL's statements, which use epoll too; futures; Python's GIL; Java's pauses. */
 	{ BINARY_FILE, ROLE_BUSY,
 	  "@(PortalRun*|PortalStart|CommitTransaction*|SyncRepWaitForLSN|pg_plan_quer*|"
-	  "std::*future*|std::__atomic_futex*|take_gil*|PyEval_@(Restore|Acquire)Thread)" },
+	  "std::*future*|std::__atomic_futex*|take_gil*|PyEval_@(Restore|Acquire)Thread|"
+	  "SafepointSynchronize::block*|VMThread::execute*)" },
 	{ BINARY_FILE, ROLE_LOOP,
 	  "@(*@(event|main|server|accept|poll|run)?(_)loop*|@(poll|select)_dispatch|"
 	  "g_main_context_@(poll|iterate)*)" },
@@ -55,8 +64,9 @@ static const struct {
 	{ BINARY_FILE, ROLE_MAIN, "main" },
 	/* For the C library where it is linked statically, and for wrappers of it. */
 	{ BINARY_FILE, ROLE_LIBRARY,
-	  "@(_start|__libc_*|start_thread|*(_)clone?(3)|*(_)?(GI_*(_))@(pthread_*|futex_*|*nanosleep*)|"
+	  "@(_start|__libc_*|start_thread|?(__)clone?(3)|?(__GI_)?(_|__|___)@(pthread_*|futex_*|*nanosleep*)|"
 	  "?(u)sleep|?(p)poll|?(p)select|g_poll|uv_cond_*wait|__gthread_*|execute_native_thread_routine|"
+	  "?(Posix)Semaphore::wait*|?(?(os::)Platform)Monitor?(Locker)::wait*|"
 	  "?(void |bool )std::@(condition_variable|__condvar|this_thread|thread|__invoke|sys|sync)*)" },
 
 	{ BINARY_SCRIPT, ROLE_AWAITS_WORK,
@@ -68,10 +78,14 @@ static const struct {
 	  "@(*/asyncio/base_events.py:*_run_once|*/socketserver.py:*serve_forever|"
 	  "*/concurrent/futures/thread.py:_worker|*/gunicorn/workers/sync.py:*wait|"
 	  "*/gunicorn/arbiter.py:*sleep|*:io.netty.channel.@(nio|epoll).*|"
-	  "*:org.apache.tomcat.*Poller.run|*:org.eclipse.jetty.io.ManagedSelector.*)" },
+	  "*:org.apache.tomcat.*Poller.run|*:org.eclipse.jetty.io.ManagedSelector.*|"
+	  "*:java.util.TimerThread.mainLoop)" },
+	{ BINARY_SCRIPT, ROLE_EVENT | ROLE_LIBRARY,
+	  "*:java.lang.@(Object.wait*|Thread.@(sleep*|join))" },
 	{ BINARY_SCRIPT, ROLE_EVENT, "@(*/queue.py:*get|*/threading.py:*@(wait|join|_shutdown))" },
 	{ BINARY_SCRIPT, ROLE_LIBRARY,
-	  "@(*/@(threading|queue|selectors).py:*|*:sun.nio.ch.*Selector*|*:sun.nio.ch.EPoll.*)" },
+	  "@(*/@(threading|queue|selectors).py:*|*:sun.nio.ch.*Selector*|*:sun.nio.ch.EPoll.*|"
+	  "*:java.lang.Thread.run*)" },
 };
 
 struct idle_finder {
@@ -92,13 +106,13 @@ static bool is_system_library(const char *path)
 static uint16_t find_roles(const struct idle_finder *finder, const struct interval_mapping *file,
 			   const char *name)
 {
-	char *text =
-		file->kind == BINARY_SCRIPT ? xasprintf("%s:%s", file->script.file, name) : NULL;
+	char *text = file->kind == BINARY_SCRIPT ? xasprintf("%s:%s", file->script.file, name)
+						 : xasprintf("%.*s", NAME_MATCHED_MAX, name);
 	uint16_t roles = ROLE_KNOWN | (causes_is_listed(name, finder->patterns) ? ROLE_LISTED : 0);
 
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
 		if (rows[i].kind == file->kind &&
-		    !fnmatch(rows[i].pattern, text ?: name, FNM_EXTMATCH | FNM_CASEFOLD))
+		    !fnmatch(rows[i].pattern, text, FNM_EXTMATCH | FNM_CASEFOLD))
 			roles |= rows[i].role;
 	}
 	free(text);
@@ -136,6 +150,7 @@ static uint16_t add_calls(struct idle_finder *finder, uint32_t index)
 struct own_calls {
 	size_t count;
 	uint16_t waiter; /* the roles of the innermost */
+	uint16_t caller; /* of the one that called it */
 	uint16_t wait; /* the roles of what that called */
 };
 
@@ -150,6 +165,7 @@ static struct own_calls own_calls_of(const uint16_t *roles, size_t end)
 		end--;
 	own.count = end - first;
 	own.waiter = own.count ? roles[first] : 0;
+	own.caller = own.count > 1 ? roles[first + 1] : 0;
 	return own;
 }
 
@@ -168,11 +184,14 @@ static bool waits_in_outer_loop(const struct idle_finder *finder, uint16_t in_ke
 
 	if (!strcmp(cause, "network"))
 		return false;
-	if (own.waiter & ROLE_LOOP && (is_script || !strcmp(cause, "poll")))
+	if (is_script ? own.waiter & ROLE_LOOP
+		      : own.waiter & ROLE_SERVICE && in_kernel & ROLE_FUTEX)
+		return true;
+	if ((own.waiter & ROLE_LOOP || own.caller & ROLE_CALLS_LOOP) && !strcmp(cause, "poll"))
 		return true;
 	/* A script's client library may well use epoll for one socket. */
 	if (in_kernel & ROLE_EPOLL)
-		return !is_script;
+		return !is_script || own.count < 2;
 	if (own.count == 2)
 		return for_event && own.waiter & ROLE_TAKES_WORK;
 	/* In a C library with no symbols, a join is only some futex wait. */

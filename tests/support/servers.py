@@ -25,6 +25,13 @@ PushRequest = pprof.message_class(
     "Request",
 )
 
+# Shell functions for a PostgreSQL server that listens only on a socket in a guest's /tmp.
+POSTGRES = """bin=$(echo /usr/lib/postgresql/*/bin)
+    data=/tmp/postgres; mkdir $data; chown nobody $data
+    as_nobody() { setpriv --reuid nobody --regid nogroup --clear-groups $bin/"$@"; }
+    sql() { $bin/psql -qAt -h /tmp -U nobody -d postgres "$@"; }
+"""
+
 
 def wait_for(condition, seconds=30):
     deadline = time.monotonic() + seconds

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 /*
  * Spends a thread's time in known ways under measured(), and prints it by cause, in milliseconds.
- * The run queue's part is the scheduler's own count. Usage: wall mixed|naps|remap|service
+ * The run queue's part is the scheduler's own count. Usage: wall mixed|naps|remap|service|crowd
  */
 #include <fcntl.h>
 #include <poll.h>
@@ -17,6 +17,7 @@
 #include "spin.h"
 
 #define ROUNDS 6
+#define CROWD 1000
 #define MAPPED_SIZE ((size_t)64 * 4096)
 
 static pthread_mutex_t held = PTHREAD_MUTEX_INITIALIZER, guard = PTHREAD_MUTEX_INITIALIZER;
@@ -155,6 +156,7 @@ WAITS(reactor, epoll_wait(epoll_create1(0), &(struct epoll_event){ 0 }, 1, -1))
 WAITS(event_loop, POLL_SOCKET)
 WAITS(acceptor, (void)!accept(listener(), NULL, NULL))
 WAITS(ticker, sleep(1000))
+WAITS(napper, for (;;) usleep(30000))
 
 /* These are requests, which use the same calls. */
 WAITS(take_lock, pthread_mutex_lock(&held))
@@ -180,6 +182,13 @@ int main(int argc, char **argv)
 	pthread_barrier_init(&barrier, NULL, 2);
 	if (argc < 2 || socketpair(AF_UNIX, SOCK_STREAM, 0, ends))
 		return 1;
+	if (!strcmp(argv[1], "crowd")) {
+		for (int i = 0; i < CROWD; i++)
+			start(ticker);
+		close(creat("ready", 0600));
+		start(napper);
+		spin(1000000);
+	}
 	if (strcmp(argv[1], "service") != 0) {
 		measured(argv[1]);
 		return 0;

@@ -8,6 +8,7 @@ import pprof
 import pytest
 from daemons import IN_GUEST, stored
 from reports import rows_of
+from servers import POSTGRES
 from stacks import KERNEL, MS, calls, in_order, is_whole, under
 
 HELD = '#!/bin/sh\nread word </run/go; exec ./waits "$@"\n'
@@ -218,13 +219,6 @@ def test_daemon_on_perf_keeps_to_cpu_and_says_so(daemons):
     daemon.wait_intervals(2)
     assert "cannot profile block" in daemon.log and daemon.status()["types"] == "cpu"
     assert pprof.parse(next(daemon.spool.glob("*.pb.gz")).read_bytes()).types[1][0] == "cpu"
-
-
-POSTGRES = """bin=$(echo /usr/lib/postgresql/*/bin)
-    data=/tmp/postgres; mkdir $data; chown nobody $data
-    as_nobody() { setpriv --reuid nobody --regid nogroup --clear-groups $bin/"$@"; }
-    sql() { $bin/psql -qAt -h /tmp -U nobody -d postgres "$@"; }
-"""
 
 
 @pytest.mark.full

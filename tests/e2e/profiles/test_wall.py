@@ -3,16 +3,19 @@
 
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 
 import pprof
 import pytest
 from daemons import IN_GUEST, stored
 from grafana import pyroscope
+from languages import JAVA, NODE
 from machines import WORKLOADS
+from servers import POSTGRES
 from stacks import MS, of, under
 
 WALL = "wall:wall:nanoseconds:wall:nanoseconds"
+POOLS = WORKLOADS / "pools"
 CAUSES = "cpu", "runqueue", "sleep", "lock", "network"
 
 # The workload begins once the daemon has read its files. Both of its threads share one CPU.
@@ -201,13 +204,80 @@ def test_threads_that_wait_for_work_are_idle_and_requests_are_not(wall):
 
 @pytest.mark.full
 def test_pythons_pools_are_idle_and_its_requests_are_not(vm):
-    vm.run(f"""/usr/bin/python3 {WORKLOADS}/pools/pools.py & target=$!; await test -e ready
+    vm.run(f"""/usr/bin/python3 {POOLS}/pools.py & target=$!; await test -e ready
         {vm.recorder("-t wall --no-lines -p $target")} -- sleep 2; kill $target""")
     profile = vm.load()
     expected = {"consumer": 1, "reactor": 1, "<module>": 1}
     expected |= {"take_lock": 0, "await_result": 0, "read_backend": 0}
     assert {name: idle_share(profile, name) for name in expected} == expected
     assert idle_share(profile, "_worker") == 0.3
+
+
+def busy_threads(vm, command, target="-p $target"):
+    """Each thread that is mostly not idle, as the names in its largest stack."""
+    vm.run(f"""{command} & target=$!; await test -e ready; sleep 2
+        {vm.recorder(f"-t wall --no-lines {target} -F 99")} -- sleep 2; kill -KILL $target""")
+    profile, threads = vm.load(), defaultdict(list)
+    for sample in profile.samples:
+        if sample.labels["idle"] == "false":
+            threads[sample.labels.get("pid"), sample.labels.get("tid")].append(sample)
+    assert any(sample.labels["idle"] == "true" for sample in profile.samples)
+    return [
+        ";".join(max(samples, key=lambda one: ms([one])).names)
+        for samples in threads.values()
+        if ms(samples) > profile.duration_ns / MS / 2
+    ]
+
+
+def assert_one_each(stacks, functions):
+    assert len(stacks) == len(functions), stacks
+    assert all(any(function in stack for stack in stacks) for function in functions), stacks
+
+
+@pytest.mark.full
+@pytest.mark.x86
+@pytest.mark.parametrize("runtime", ["go", "java", "node"])
+def test_only_a_runtimes_requests_are_not_idle(vm, runtime):
+    build, command, requests = {
+        "go": (f"go build {POOLS}/pools.go", "./pools", ["read_backend"]),
+        "java": (
+            f"{JAVA}c -d . {POOLS}/Pools.java",
+            f"{JAVA} -XX:+UseG1GC -cp . Pools",
+            ["take_lock", "await_result", "read_backend"],
+        ),
+        "node": ("true", f"{NODE} {POOLS}/pools.js", []),
+    }[runtime]
+    vm.here(build)
+    assert_one_each(busy_threads(vm, command), requests)
+
+
+@pytest.mark.full
+@pytest.mark.x86
+def test_only_postgresqls_statements_are_not_idle(vm):
+    """All of its sessions wait in epoll, and the one that holds the lock waits for its client."""
+    server = f"""{POSTGRES} here=$PWD; cd /tmp; as_nobody initdb -N -D $data >/dev/null
+        as_nobody pg_ctl -s -w -D $data -o '-k /tmp -h ""' -l $data/log start; cd $here
+        trap 'cd /tmp; as_nobody pg_ctl -s -m immediate -D $data stop; rm -r $data' EXIT
+        lock='select pg_advisory_lock(1)'
+        sql -c "$lock" -c '\\! touch held; while [ -e /tmp/postgres ]; do sleep 1; done' &
+        await test -e held; sql -c "$lock" & sql -c 'select pg_sleep(1000)' &
+        await "sql -c 'select query from pg_stat_activity' | grep -c pg_[as][dl] | grep -q 3"
+        touch ready; sleep 1000"""
+    assert_one_each(busy_threads(vm, server, "--name postgres"), ["ProcSleep", "pg_sleep"])
+
+
+@pytest.mark.full
+def test_time_spent_listing_open_waits_is_not_recorded(wall, record_property):
+    """Listing a thousand sleeping threads takes long, and two more threads go on meanwhile."""
+    result = wall.run(f"""./wall crowd & target=$!; await test -e ready
+        {wall.recorder("-t wall --no-lines -p $target -d 6s -F 99")}; kill $target""")
+    profile = wall.load()
+    duration = profile.duration_ns / MS
+    errors = [ms(under(profile, name)) / duration - 1 for name in ("main", "napper")]
+    listed = len({sample.labels.get("tid") for sample in under(profile, "ticker")})
+    record_property("error", f"{errors[0]:+.2%}, {errors[1]:+.2%}; {listed} listed")
+    assert max(map(abs, errors)) < 0.03
+    assert listed == 1000 or "lacks some waits that had not ended" in result.err
 
 
 def test_daemon_on_perf_says_that_wall_needs_the_module(daemons):

@@ -74,8 +74,9 @@ def test_slow_service_guide_finds_the_lock_and_its_holder(vm):
     build_checkout(vm)
     sections = "Is it running, blocked or waiting for a CPU?", "What is it waiting for?"
     _, totals, waits, _ = guide.run(vm, *sections, before=SERVICE.format(""))
-    cpu, block, runqueue = map(total, totals.splitlines())
-    assert block > 3 * (cpu + runqueue) and 9 < block < 13
+    block = total(waits)
+    assert total(totals) == pytest.approx(4 * 3, rel=0.1)
+    assert block > 3 * (total(totals) - block) and 9 < block < 13
     lock, poll = rows_of(waits)[:2]
     assert (lock["CAUSE"], lock["FUNCTION"]) == ("lock", "charge_card")
     assert (poll["CAUSE"], poll["FUNCTION"]) == ("poll", "call_gateway")

@@ -47,12 +47,19 @@ def by_cause(profiles, function="measured"):
     return totals
 
 
-def assert_matches(found, own, record_property, name="error"):
+def stalled_ms(profiles):
+    return sum(by_cause(profiles, "[stalled]").values())
+
+
+def assert_matches(found, own, record_property, name="error", stalled=0, cpu_error=0.05):
+    """A thread's CPU clock runs on while the host pauses the guest. That time has no stack."""
     errors = {cause: found[cause] / own[cause] - 1 for cause in CAUSES}
     errors["wall"] = sum(found.values()) / own["wall"] - 1
     record_property(name, ", ".join(f"{key} {error:+.2%}" for key, error in errors.items()))
     assert min(own.values()) > 1000
-    assert abs(errors["wall"]) < 0.03 and max(map(abs, errors.values())) < 0.05, (found, own)
+    assert abs(errors.pop("wall")) < 0.03, (found, own)
+    assert -cpu_error - stalled / own["cpu"] < errors.pop("cpu") < cpu_error, (found, own, stalled)
+    assert max(map(abs, errors.values())) < 0.05, (found, own)
 
 
 @pytest.mark.full
@@ -61,7 +68,7 @@ def test_recording_matches_the_threads_clock_and_the_other_types(wall, record_pr
     own = json.loads(wall.run(f"{recorder} -- taskset 1 ./wall mixed").out)
     profile = wall.load("out.wall.pb.gz")
     assert profile.types == [("wall", "nanoseconds")]
-    assert_matches(by_cause([profile]), own, record_property)
+    assert_matches(by_cause([profile]), own, record_property, stalled=stalled_ms([profile]))
     parts = {"cpu": "cpu", "block": "delay", "runqueue": "runqueue"}
     assert profile.total("wall") == sum(
         wall.load(f"out.{name}.pb.gz").total(column) for name, column in parts.items()
@@ -117,7 +124,8 @@ def test_rules_choose_wall_for_a_target_at_its_own_rate(wall, record_property):
         pyroprof status --state-dir state --json; stop""")
     spool, own = wall.directory / "state/spool", json.loads((wall.directory / "own").read_text())
     profiles, status = stored(spool, "wall"), json.loads(result.out)
-    assert_matches(by_cause(profiles), own, record_property)
+    # Two in three CPU samples are dropped at random, which alone is a standard error of 3%.
+    assert_matches(by_cause(profiles), own, record_property, cpu_error=0.15)
     assert by_cause([wall.load("pulled.pb.gz")]) == pytest.approx(by_cause(profiles))
     assert status["types"] == "cpu, block, wall"
     for name, expected in ("wall", {"wall"}), ("block", {"sleep"}), ("cpu", set()):
@@ -164,7 +172,7 @@ def test_pyroscope_has_the_threads_clock_by_every_route(wall, guest, storage, re
             await "[ \\$(pyroprof status --state-dir state | grep -c 'backlog of 0') = 5 ]"
             stop""")
         assert "warning: sink" not in result.err
-        own = json.loads(result.out)
+        own, copy = json.loads(result.out), stored(wall.directory / "copy", "wall")
         assert {entry["ID"] for entry in server.ask("ProfileTypes")["profileTypes"]} == {WALL}
         for route in ROUTES:
             found = {
@@ -173,12 +181,12 @@ def test_pyroscope_has_the_threads_clock_by_every_route(wall, guest, storage, re
             }
             everything = server.totals(f'{{route="{route}"}}', WALL)
             found["rest"] = everything["measured"] / MS - sum(found.values())
-            assert_matches(found, own, record_property, route)
+            assert_matches(found, own, record_property, route, stalled_ms(copy))
             busy = server.totals(f'{{route="{route}", idle="false"}}', WALL)
             assert busy["measured"] == everything["measured"]
             assert busy["poll_backend"] == everything["poll_backend"] > 10**10
             assert busy["reactor"] < everything["reactor"] / 100
-    assert_matches(by_cause(stored(wall.directory / "copy", "wall")), own, record_property, "dir")
+    assert_matches(by_cause(copy), own, record_property, "dir", stalled_ms(copy))
 
 
 def idle_share(profile, function):

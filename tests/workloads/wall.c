@@ -127,6 +127,7 @@ FRAME void measured(const char *mode)
 }
 
 /* Defines a function that never returns from @call. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): it defines a function. */
 #define WAITS(name, call)              \
 	FRAME void *name(void *unused) \
 	{                              \
@@ -134,6 +135,8 @@ FRAME void measured(const char *mode)
 		NO_TAIL_CALL();        \
 		return unused;         \
 	}
+
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #define AWAIT_CONDITION (pthread_mutex_lock(&guard), pthread_cond_wait(&condition, &guard))
 #define POLL_SOCKET poll(&(struct pollfd){ ends[0], POLLIN, 0 }, 1, -1)

@@ -7,7 +7,7 @@
 
 #define TIME_MAX_MINUTES 5
 #define JUDGE_AFTER_NS (2 * NS_PER_SEC)
-#define ESTIMATE_AFTER_NS NS_PER_SEC
+#define ESTIMATE_AFTER_NS (600 * NS_PER_MS)
 #define ESTIMATE_FILES_MIN 16
 #define MEMORY_MAX (160 * MIB)
 #define PART_MEMORY_MAX (32 * MIB) /* past this, a thread adds its part to the sum */

@@ -31,18 +31,34 @@ class Tally {
 
 const selfSite = (row, byLeaf) => (byLeaf ? row.stack.length - 1 : row.named);
 
+// Many processes share a stack, so this saves most of the work.
+function byStack(rows) {
+  const sums = new Map();
+  for (const { stack, named, value, other } of rows) {
+    const sum = entryOf(sums, stack, () => ({ stack, named, value: 0, other: 0 }));
+    sum.value += value;
+    sum.other += other;
+  }
+  return [...sums.values()];
+}
+
+// A function that every stack has, and that has no time of its own, is marked `isShared`.
 function functionsOf(rows, byLeaf) {
   const tally = new Tally();
-  for (const row of rows) {
+  const stacks = byStack(rows);
+  for (const row of stacks) {
     const self = selfSite(row, byLeaf);
     for (let i = 0; i < row.stack.length; i++) tally.add(row.stack[i].frame, row, i === self);
+  }
+  for (const entry of tally.entries.values()) {
+    entry.isShared = entry.rows === stacks.length && !entry.self && !entry.otherSelf;
   }
   return tally.list();
 }
 
 function neighboursOf(rows, frame, byLeaf) {
   const [callers, callees, lines] = [new Tally(), new Tally(), new Tally()];
-  for (const row of rows) {
+  for (const row of byStack(rows)) {
     row.stack.forEach((site, i) => {
       if (site.frame !== frame) return;
       if (i) callers.add(row.stack[i - 1].frame, row);

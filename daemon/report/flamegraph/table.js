@@ -88,8 +88,7 @@ const table = {
     const { id, order } = columns.find((column) => column.id === sort.replace(/^-/, ""));
     const direction = (sort === id) === (id === "name") ? 1 : -1;
     // A frame that every stack shares, such as _start, explains nothing.
-    const isShared = (entry) => entry.rows === rows.length && !entry.self && !entry.otherSelf;
-    const entries = all.filter((entry) => (matches ? matches.frames.has(entry.key) : !isShared(entry)))
+    const entries = all.filter((entry) => (matches ? matches.frames.has(entry.key) : !entry.isShared))
       .sort((a, b) => direction * ((order(a) > order(b)) - (order(a) < order(b))));
     const hadFocus = byId("table").contains(document.activeElement) && document.activeElement;
     const headAt = hadFocus ? [...byId("table-head").querySelectorAll("button")].indexOf(hadFocus) : -1;

@@ -47,7 +47,7 @@ class Tree {
       child.inlined &&= site.inlined;
       child.total += row.value;
       child.other += row.other;
-      if (this.inverted ? !box.level : !this.siteAt(row, box.level + 1)) child.self += row.value;
+      if (this.inverted ? !box.level : box.level + 1 === row.heads.length + row.stack.length) child.self += row.value;
       child.rows.push(row);
     }
     this.work += rows.length + 20 * boxes.size;

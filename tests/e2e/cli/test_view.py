@@ -271,13 +271,14 @@ def test_bad_requests_and_operands_get_their_cause(serve, history, tmp_path):
 
 @pytest.mark.full
 def test_a_burst_among_four_services_is_named_with_the_module(vm, browser, serve):
+    """The daemon's start is left out: under emulation, it has the largest spikes."""
     vm.build("services", "services.c")
     vm.run(
         f"""{IN_GUEST}
         ./services 600 >out & services=$!
-        state_in_memory; start --interval 5s; await_intervals 3
-        kill -USR1 $services; await grep burst out; await_intervals 4
-        stop; kill $services; cp -r state/archive kept"""
+        state_in_memory; start --interval 3s; sleep 3; early=$(ls state/archive/*.pb.gz)
+        sleep 15; kill -USR1 $services; sleep 12
+        stop; kill $services; rm $early; cp -r state/archive kept"""
     )
     second, cpu_ms = map(int, (vm.directory / "out").read_text().split()[-2:])
     page = browser.open(serve(vm.directory / "kept").url, 1440, 860)

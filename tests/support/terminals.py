@@ -8,6 +8,7 @@ import shlex
 import socket
 import threading
 import time
+from pathlib import Path
 
 
 class Terminal:
@@ -49,6 +50,12 @@ class Terminal:
         with (self.shell.directory / "screens.txt").open("a") as kept:
             print(screen, file=kept)
         return screen
+
+    def film(self, pid):
+        """Each screen with its time, from 4 s before a SIGUSR1 to the process until 5 s after."""
+        script = Path(__file__).with_name("film.py")
+        command = f"LC_ALL=C.UTF-8 /usr/bin/python3 {script} {self.socket} {pid}"
+        return json.loads(self.shell.run(command).out)
 
     def press(self, keys, until=""):
         """Takes tmux's names of keys, with blanks between them."""

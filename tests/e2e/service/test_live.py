@@ -180,7 +180,11 @@ def services(vm):
     vm.run("mkdir state; mount -t tmpfs -o size=16M none state")
 
     def start(command, log):
-        return vm.run(f"setsid {command} >{log} 2>&1 & echo $! | tee -a pids").out.strip()
+        """The agent ends the script's process group, so the script waits until it has left."""
+        return vm.run(
+            f"""setsid {command} >{log} 2>&1 &
+            await "read -ra stat </proc/$!/stat && ((stat[5] == $!))"; echo $! | tee -a pids"""
+        ).out.strip()
 
     start.pid = start("./services 600", "out")
     vm.run("await grep ready out")
@@ -197,22 +201,16 @@ def start_daemon(vm, services, options=""):
     vm.run(f"await test -S state/live.sock; await-helpers {pid}")
 
 
-def watch_burst(vm, top, pid):
+def watch_burst(shell, top, pid):
     """Returns the first screen on which the burst leads, which must come before the burst ends."""
-    screen = top.wait(r"\(2.0 s\)(.|\n)*\(all\).*\n.* search .* rank_results", 90)
-    assert all(f" {name} " in screen for name in ("gateway", "billing")), screen
-    assert "parse_invoice" not in screen
-    result = vm.run(
-        f"""kill -USR1 {pid}
-        until {top.command} capture-pane -p | tee seen | grep -A1 '(all)' |
-            grep -q 'billing .* parse_invoice'; do
-            if grep -q burst out; then break; fi
-            sleep 0.1
-        done
-        date +%s.%N; await grep burst out; cat out"""
-    )
-    screen = (vm.directory / "seen").read_text()
-    seen_at, began = float(result.out.split()[0]), int(re.search(r"begins (\d+)", result.out)[1])
+    top.wait("search .* rank_results", 90)
+    screens = top.film(pid)
+    began = int(re.search(r"begins (\d+)", shell.run("cat out").out)[1])
+    before = [screen for at, screen in screens if at < began][-1]
+    assert all(f" {name} " in before for name in ("search", "gateway", "billing")), before
+    assert "parse_invoice" not in before
+    leads = re.compile(r"\(all\).*\n.* billing .* parse_invoice")
+    seen_at, screen = next((seen for seen in screens if leads.search(seen[1])), screens[-1])
     print(f"{screen}named {seen_at - began:.2f} s after it began")
     assert began < seen_at < began + 2, screen
     assert re.search(r"SELF%.*\n.* parse_invoice$", screen, re.MULTILINE), screen
@@ -224,7 +222,7 @@ def test_burst_among_four_services_is_named_while_it_lasts(vm, services):
     start_daemon(vm, services)
     with Terminal(vm, TOP, (80, 24)) as top:
         assert "following the daemon" in watch_burst(vm, top, services.pid)
-        top.press("Space + + / p a r s e _ i Enter Enter", "Callers of parse_invoice")
+        top.press("Space + + + + / p a r s e _ i Enter Enter", "Callers of parse_invoice")
         top.wait(r"^> 100.0%.* import_invoices ← ")
 
 
@@ -232,8 +230,8 @@ def test_burst_among_four_services_is_named_while_it_lasts(vm, services):
 def test_with_no_daemon_top_samples_the_host_and_changes_its_type(vm, services):
     with Terminal(vm, "pyroprof top", (80, 24)) as top:
         assert "sampling the host by itself; module" in watch_burst(vm, top, services.pid)
-        top.press("2", r"\[2 block\](.|\n)* mailer ")
-        top.press("7", r"\[7 wall\](.|\n)* search ")
+        top.press("2 / s e r v e Enter", r"\[2 block\](.|\n)* services +serve$")
+        top.press("7 / r a n k Enter", r"\[7 wall\](.|\n)* services +rank_results$")
         top.press("6", "heap slows what it watches")
         top.press("1", "search .* rank_results")
     result = vm.run(f"cp {PYROPROF} /tmp; {NOBODY} --clear-groups /tmp/pyroprof top", status=1)

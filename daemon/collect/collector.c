@@ -353,6 +353,11 @@ void collector_begin_again(struct collector *collector)
 	open_profiles_begin(&collector->profiles, collector->profiles.all.at[0]);
 }
 
+bool collector_has_deferred(const struct collector *collector)
+{
+	return collector->deferred.first;
+}
+
 bool collector_is_reading_kallsyms(const struct collector *collector)
 {
 	return collector->binaries.kernel->busy;

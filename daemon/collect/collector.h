@@ -47,6 +47,9 @@ void collector_stop(struct collector *collector, int fd);
 /* Seals the open interval, hands it over, and begins the next. */
 struct interval *collector_take(struct collector *collector);
 
+/* Whether samples wait for their files, so that they would go into the next interval. */
+bool collector_has_deferred(const struct collector *collector);
+
 /* Whether the kernel's symbols are being read, so that an interval taken now would lack them. */
 bool collector_is_reading_kallsyms(const struct collector *collector);
 

@@ -14,6 +14,8 @@
 #include "symbolize/symbolize.h"
 
 #define LISTING_POLL_NS (5 * NS_PER_MS)
+#define FIRST_POLL_NS (50 * NS_PER_MS)
+#define FIRST_MAX_NS (10 * NS_PER_SEC)
 
 struct own_sampler {
 	struct feed feed;
@@ -77,7 +79,7 @@ static void switch_type(struct own_sampler *own, enum profile_type type)
 static void *drain(void *context)
 {
 	struct own_sampler *own = context;
-	uint64_t due = live_due(0);
+	uint64_t due = live_due(0), first_ends_by = now_ns() + FIRST_MAX_NS;
 
 	for (bool is_last = false; !is_last;) {
 		uint64_t now = now_ns();
@@ -96,12 +98,18 @@ static void *drain(void *context)
 		if (own->source.types != TYPE_BIT(wanted)) {
 			switch_type(own, wanted);
 			due = live_due(0);
+		} else if (now_ns() >= due && now_ns() < first_ends_by &&
+			   collector_has_deferred(own->collector)) {
+			/* At first every file is unread, and its samples would swell a later
+			 * second. */
+			due = now_ns() + FIRST_POLL_NS;
 		} else if (now_ns() >= due) {
 			uint64_t listing_ns = is_taken ? complete_second(own->collector) : 0;
 
 			is_last = is_taken && scope_has_ended(&own->source);
 			if (is_taken)
 				hand_over(own, is_last);
+			first_ends_by = 0;
 			due = live_due(listing_ns);
 		}
 	}

@@ -203,7 +203,8 @@ def start_daemon(vm, services, options=""):
 
 def watch_burst(shell, top, pid):
     """Returns the first screen on which the burst leads, which must come before the burst ends."""
-    top.wait("search .* rank_results", 90)
+    first = top.wait("search .* rank_results", 90)
+    assert float(re.search(r"(\S+) +\S+ +search ", first)[1]) < 50, first
     screens = top.film(pid)
     began = int(re.search(r"begins (\d+)", shell.run("cat out").out)[1])
     before = [screen for at, screen in screens if at < began][-1]

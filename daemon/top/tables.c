@@ -132,9 +132,12 @@ static void add_chart(struct line *line, const struct table_view *view, const do
 		bool in_window = age >= tally->newest && age <= tally->oldest;
 		enum style style = in_window ? STYLE_BAR : STYLE_OLD_BAR;
 
-		/* The seconds before the first stay in the cursor's band. */
-		line_add(line, age < tally->span ? style : STYLE_PLAIN,
-			 line_symbol(bars[bar][0], bars[bar][1]));
+		if (age >= tally->span)
+			line_add(line, STYLE_PLAIN, " ");
+		else if (!tally->is_known[age])
+			line_add(line, STYLE_OLD_BAR, "?");
+		else
+			line_add(line, style, line_symbol(bars[bar][0], bars[bar][1]));
 	}
 	line_add(line, STYLE_PLAIN, "  ");
 }

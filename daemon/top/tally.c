@@ -183,6 +183,8 @@ static void add_second(struct sums *sums, const struct second *second, uint64_t 
 			add_stack(sums, stack, group);
 	}
 	free(sums->known);
+	for (uint64_t age = newest; age < MIN(end, RECENT_SECONDS); age++)
+		tally->is_known[age] = true;
 	tally->span = MAX(tally->span, MIN(end, RECENT_SECONDS));
 	tally->has_causes |= second->has_causes;
 	if (!counts)

@@ -53,6 +53,7 @@ struct tally {
 	uint64_t samples, lost;
 	size_t newest, oldest; /* the window's place among the levels */
 	size_t span; /* the number of levels since the first second */
+	bool is_known[RECENT_SECONDS]; /* by level: whether the feed gave that second */
 	const char *note; /* or NULL */
 	bool has_causes, has_idle;
 	VEC(struct group_row) groups; /* all, and then the largest first; empty with no seconds */

@@ -172,6 +172,12 @@ def test_pause_holds_the_screen_and_steps_through_the_seconds(native):
         assert seconds(top.press("p", "Space pause"))[0] > last + 3
 
 
+def test_missed_second_is_marked_and_not_drawn_as_idle(native, feed):
+    feed.mangle = lambda answer: b"" if feed.seconds % 4 == 3 else answer
+    with Terminal(native, TOP) as top:
+        top.wait(r"billing .*▇\?▇▇▇\?▇")
+
+
 def test_lost_samples_and_filters_are_shown(native, feed):
     feed.lost = 3
     with Terminal(native, f"{TOP} --label 'service_name!~s.*' --ignore load") as top:

@@ -109,6 +109,9 @@ static const char *const script_library_sources[] = {
 static bool is_in(const char *const *globs, const char *text)
 {
 	for (; *globs; globs++) {
+		/* Most globs begin with a plain character, and fnmatch() is slow to refuse them. */
+		if (**globs != *text && !strchr("*?[\\", **globs))
+			continue;
 		if (!fnmatch(*globs, text, 0))
 			return true;
 	}

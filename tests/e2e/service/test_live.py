@@ -214,7 +214,7 @@ def watch_burst(shell, top, pid):
     seen_at, screen = next((seen for seen in screens if leads.search(seen[1])), screens[-1])
     print(f"{screen}named {seen_at - began:.2f} s after it began")
     assert began < seen_at < began + 2, screen
-    assert re.search(r"SELF%.*\n(.* rank_results\n)?.* parse_invoice$", screen, re.MULTILINE), screen
+    assert re.search(r"SELF%.*\n(.* rank_results\n)?.* parse_invoice\n", screen), screen
     return screen
 
 

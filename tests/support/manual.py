@@ -8,6 +8,7 @@ from machines import ROOT
 
 OMITTED = "..."
 FIGURE = re.compile(r"0x[0-9a-f]+|\b[0-9a-f]{16,}\b|\d[\d.]*( (ns|us|ms|s|min|B|[KMG]iB)\b)?")
+CHART = re.compile(r"[▁-█░─┬]|^( +\d\d:\d\d:\d\d)+$|(?<=  spike)[ \d]+$")
 
 
 def section(page, heading):
@@ -32,8 +33,8 @@ def steps_in(text):
 
 
 def without_figures(line):
-    """Numbers, units and column widths differ from run to run. Words and signs must not."""
-    return " ".join(FIGURE.sub("#", line).split())
+    """Numbers, units, charts and widths differ from run to run. Words and signs must not."""
+    return " ".join(FIGURE.sub("#", CHART.sub("", line)).split())
 
 
 def is_printed(shown, output):

@@ -13,7 +13,7 @@ from images import BACKGROUND
 from kernel import debian_kernel
 from machines import ROOT, Guest, Shell
 from manual import Guide
-from reports import rows_of
+from reports import assert_burst_is_named, rows_of
 from servers import wait_for
 
 UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "B": 1, "KiB": 2**10, "MiB": 2**20}
@@ -65,6 +65,24 @@ def test_cpu_guide_finds_the_service_and_its_function(vm):
         state_in_memory; ln -s state pyroprof; {OWN_STATE}; start --interval 3s"""
     (history,) = guide.run(vm, "Look back in time", before=daemon)
     assert hottest(history) == "price_cart"
+    assert not guide.not_run
+
+
+@pytest.mark.full
+def test_incident_guide_names_a_burst_with_no_other_option(vm):
+    """The daemon's start is dropped from the history: the test's own polling is a spike there."""
+    guide = Guide("incident")
+    vm.build("services", "services.c")
+    incident = f"""{IN_GUEST} state_in_memory; ln -s state pyroprof; {OWN_STATE}
+        export TZ=UTC LC_ALL=C.UTF-8 COLUMNS=90 XDG_CACHE_HOME=/tmp/cache
+        cp services /tmp; /tmp/services 600 >printed & services=$!
+        await grep -q ready printed; start --interval 3s; sleep 3; early=$(ls state/*/*.pb.gz)
+        sleep 9; kill -USR1 $services; sleep 8; stop; kill $services; rm $early
+        start=$(awk '/^burst/ {{ print $2 }}' printed); end=$((start + 2))"""
+    sections = "Find the spike", "See what it was doing", "Find the process"
+    timeline, table, _ = guide.run(vm, *sections, before=incident)
+    assert_burst_is_named(timeline, (vm.directory / "printed").read_text())
+    assert "parse_invoice" in table.split("FUNCTION")[1].splitlines()[1]
     assert not guide.not_run
 
 

@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#define JUST_OLDER_NS (250 * NS_PER_MS)
 #define MAX_WARNINGS 10
 #define MAX_NOTES 20
 
@@ -148,16 +149,20 @@ struct trace trace_of(const struct owner *owner, const packed_pairs *labels,
 			       .span_ns = is_wait ? walk->sample->size : 0 };
 }
 
-/* What came before the interval, as a deferred sample may have, counts at its start. */
+/*
+ * A sample that has waited for its files can be older than the interval, and keeps its own second.
+ * One that is only just older, as at the start of a recording, counts at the interval's start.
+ */
 static void add_time(struct interval *interval, uint32_t sample, const struct trace *trace,
 		     uint64_t weight)
 {
-	uint64_t end = trace->time - MIN(trace->time, interval->began_at);
-	uint64_t offset = interval->start_ns % NS_PER_SEC;
+	uint64_t start = interval->start_ns % NS_PER_SEC + TIMES_LOOKBACK * NS_PER_SEC;
+	uint64_t early = interval->began_at - MIN(trace->time, interval->began_at);
+	uint64_t since = trace->time - MIN(trace->time, interval->began_at);
+	uint64_t end = start + since - (early < JUST_OLDER_NS ? 0 : MIN(early, start));
 
 	sample_times_add(&interval->times, sample, interval->amounts.at[sample].weight,
-			 (struct timed_weight){ offset + end - MIN(end, trace->span_ns),
-						offset + end, weight });
+			 (struct timed_weight){ end - MIN(since, trace->span_ns), end, weight });
 }
 
 void interval_add(struct interval *interval, const struct trace *trace, struct amount amount)

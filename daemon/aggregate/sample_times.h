@@ -13,7 +13,10 @@ struct time_entry {
 	float weight;
 };
 
-/* Seconds count from that of the wall clock in which the interval began. A zeroed one is empty. */
+/* Seconds count from this many before that of the wall clock in which the interval began. */
+#define TIMES_LOOKBACK 4096
+
+/* A zeroed one is empty. */
 struct sample_times {
 	size_t limit; /* on the entries, which get coarser as they near it; 0 for the most */
 

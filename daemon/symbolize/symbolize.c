@@ -341,10 +341,10 @@ static struct profile_labels times_of(struct symbolize_state *state, uint32_t sa
 	bool has_ticks = interval->type == TYPE_CPU || stack->key.hints & HINT_RUNNING;
 	double tick = has_ticks ? (double)amount.weight / MAX(amount.count, 1) : 0;
 
-	sample_times_get(&interval->times, sample, end, tick, &state->times);
+	sample_times_get(&interval->times, sample, TIMES_LOOKBACK + end, tick, &state->times);
 	state->labels.len = 0;
 	vec_for_each(run, &state->times.runs) {
-		run->second += (int64_t)(interval->start_ns / NS_PER_SEC);
+		run->second += (int64_t)(interval->start_ns / NS_PER_SEC) - TIMES_LOOKBACK;
 		vec_push(&state->labels,
 			 { .key = PROFILE_LABEL_TIME, .number = time_run_label(*run) });
 	}

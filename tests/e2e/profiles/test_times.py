@@ -2,7 +2,11 @@
 """Each sample says in which seconds it arose, by the profiled program's own clocks."""
 
 import gzip
+import os
+import signal
 from collections import Counter
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from daemons import stored
@@ -43,6 +47,36 @@ def test_daemon_places_work_in_its_seconds_and_servers_get_no_times(native, mock
     assert_work_is_in_its_seconds(stored(native.directory / "state/spool"), result.out)
     sent = [sample for request in server.accepted for sample in request.profile.samples]
     assert sent and not any(sample.seconds for sample in sent)
+
+
+@pytest.mark.full
+def test_sample_that_waits_for_its_file_keeps_its_second(native, daemons):
+    """The helpers are kept stopped until the work is over, so its samples reach a later file."""
+    native.build("bursts", "bursts.c")
+    daemons.run_target("bash", "-c", "until [ -e go ]; do sleep 0.1; done; ./bursts >used; sleep 60")
+    daemon = daemons.start(pace="-F 499 --interval 1s")
+    daemon.wait_intervals(1)
+    used, stopped = native.directory / "used", set()
+    (native.directory / "go").touch()
+    while not used.exists() or not used.read_text():
+        children = Path(f"/proc/{daemon.process.pid}/task").glob("*/children")
+        with suppress(OSError):
+            for helper in {int(pid) for path in children for pid in path.read_text().split()}:
+                os.kill(helper, signal.SIGSTOP)
+                stopped.add(helper)
+    for helper in stopped:
+        with suppress(ProcessLookupError):
+            os.kill(helper, signal.SIGCONT)
+    daemon.wait_intervals(2)
+    daemon.stop()
+    profiles = stored(daemon.spool)
+    assert_work_is_in_its_seconds(profiles, used.read_text())
+    assert any(
+        second < profile.start_ns // 10**9
+        for profile in profiles
+        for sample in under(profile, "early")
+        for second in sample.seconds
+    )
 
 
 def test_wait_is_spread_over_the_seconds_that_it_lasted(vm):

@@ -38,7 +38,7 @@ demo: ## profile sqlite3 through the module in a guest, and draw build/demo/sqli
 		sqlite3 /tmp/orders.db '.read $(CURDIR)/tests/workloads/orders.sql'
 	@echo "Open $(abspath $(BUILD))/demo/sqlite3.html in a browser."
 
-BENCHES ?= start cost runtimes scale handler events agents view
+BENCHES ?= start cost runtimes scale handler events agents
 bench: ## measure our cost beside other profilers', natively and in guests; BENCHES picks some
 	@test "$$(id -u)" = 0 || { echo "Only root may read a profiler's memory map" >&2; exit 1; }
 	tools/install-deps build vm bench test

@@ -53,7 +53,8 @@ def test_daemon_places_work_in_its_seconds_and_servers_get_no_times(native, mock
 def test_sample_that_waits_for_its_file_keeps_its_second(native, daemons):
     """The helpers are kept stopped until the work is over, so its samples reach a later file."""
     native.build("bursts", "bursts.c")
-    daemons.run_target("bash", "-c", "until [ -e go ]; do sleep 0.1; done; ./bursts >used; sleep 60")
+    script = "until [ -e go ]; do sleep 0.1; done; ./bursts >used; sleep 60"
+    daemons.run_target("bash", "-c", script)
     daemon = daemons.start(pace="-F 499 --interval 1s")
     daemon.wait_intervals(1)
     used, stopped = native.directory / "used", set()

@@ -21,6 +21,7 @@ struct report_command {
 	bool has_type, timeline;
 	struct view_options view;
 	struct filter filter;
+	struct label_keys keys;
 	struct side main, base;
 	struct time_buckets times;
 	uint64_t normalize;
@@ -213,6 +214,29 @@ static int check_type(const struct side *side, const Pprof__Profile *message,
 	return 0;
 }
 
+static bool has_samples(const struct side *side)
+{
+	return side->merge.profile && profile_message(side->merge.profile)->n_sample;
+}
+
+static void explain_filter(const struct report_command *report)
+{
+	const struct side *main = &report->main, *base = &report->base;
+
+	if (!report->filter.labels.len && !filter_has_functions(&report->filter))
+		return;
+	if (has_samples(main) || has_samples(base)) {
+		label_keys_warn(&report->keys, &report->filter);
+		if (base->merge.filtered_out && !has_samples(base))
+			log_info("the filters leave nothing of the base, so all that is shown is new");
+		if (main->merge.filtered_out && !has_samples(main))
+			log_info("the filters leave samples only in the base");
+	} else if (main->merge.filtered_out || base->merge.filtered_out) {
+		label_keys_warn(&report->keys, &report->filter);
+		side_explain_filter(&report->filter);
+	}
+}
+
 static int sum_up(struct report_command *report, struct error *error)
 {
 	struct side *sides[] = { &report->main, &report->base };
@@ -229,6 +253,7 @@ static int sum_up(struct report_command *report, struct error *error)
 	}
 	for (size_t i = 0; i < count; i++) {
 		sides[i]->merge.filter = &report->filter;
+		sides[i]->merge.keys = report->filter.labels.len ? &report->keys : NULL;
 		sides[i]->merge.sample_type = report->view.sample_type;
 		sides[i]->merge.with_lines = report->view.lines;
 		sides[i]->merge.without_stacks =
@@ -239,6 +264,7 @@ static int sum_up(struct report_command *report, struct error *error)
 				error)))
 			return -1;
 	}
+	explain_filter(report);
 	return 0;
 }
 
@@ -297,15 +323,11 @@ static bool has_key(const text_list *keys, const char *key)
 /* Takes the everyday words for our labels, unless the profile has labels of those names. */
 static void resolve_keys(text_list *by, const Pprof__Profile *message, bool warns)
 {
-	static const char *const words[][2] = { { "service", PROFILE_LABEL_SERVICE },
-						{ "process", PROFILE_LABEL_PROCESS },
-						{ "thread", PROFILE_LABEL_THREAD } };
 	text_list keys = { 0 };
 
 	top_label_keys(message, &keys);
 	vec_for_each(key, by) {
-		for (size_t i = 0; i < ARRAY_SIZE(words) && !has_key(&keys, *key); i++)
-			*key = strcmp(*key, words[i][0]) != 0 ? *key : words[i][1];
+		*key = label_key_resolve(message, *key);
 		if (warns && message->n_sample && !has_key(&keys, *key))
 			log_warning("no sample has the label %s (list the labels with --labels)",
 				    *key);
@@ -335,6 +357,27 @@ static int show(struct report_command *report, struct output *output, struct pro
 	return 0;
 }
 
+/* Summaries keep no keys. The newest file usually has them all, so the rest are seldom read. */
+static void check_keys_in_files(struct report_command *report)
+{
+	const struct inputs *inputs = &report->main.inputs;
+	bool any_sample = false;
+
+	for (size_t i = inputs->files.len; i-- && !label_keys_cover(&report->keys, &report->filter);) {
+		struct arena arena = { 0 };
+		struct error ignored;
+		const Pprof__Profile *message = pprof_read_labels(inputs->files.at[i].path, &arena, &ignored);
+
+		if (message) {
+			label_keys_add(&report->keys, message);
+			any_sample |= message->n_sample > 0;
+		}
+		arena_free(&arena);
+	}
+	if (any_sample)
+		label_keys_warn(&report->keys, &report->filter);
+}
+
 /* The last file that can be read stands for the rest: their type, labels and warnings. */
 static int show_timeline(struct report_command *report, struct error *error)
 {
@@ -354,6 +397,7 @@ static int show_timeline(struct report_command *report, struct error *error)
 	resolve_keys(&report->view.by, last, false);
 	result = timeline_read(&timeline, &side->inputs, &report->filter, &report->view, error);
 	if (!result) {
+		check_keys_in_files(report);
 		if (!timeline.state->groups &&
 		    (report->filter.labels.len || filter_has_functions(&report->filter)))
 			side_explain_filter(&report->filter);
@@ -416,6 +460,7 @@ int report_main(int argc, char **argv)
 	if (status == PROCEED)
 		status = report.main.paths.len ? run(&report) : run_on_state(&report);
 	filter_free(&report.filter);
+	label_keys_free(&report.keys);
 	vec_free(&report.view.by);
 	arena_free(&report.arena);
 	time_buckets_free(&report.times);

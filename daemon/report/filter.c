@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "report/label_keys.h"
 
 enum {
 	TRIED = 1,
@@ -94,12 +95,15 @@ void filter_begin(struct filter_pass *pass, const struct filter *filter,
 	*pass = (struct filter_pass){ .filter = filter ?: &none, .message = message };
 	pass->functions = xzalloc(message->n_function + 1);
 	pass->values = xzalloc(pass->filter->labels.len * message->n_string_table + 1);
+	vec_for_each(label, &pass->filter->labels)
+		vec_push(&pass->keys, label_key_resolve(message, label->key));
 }
 
 void filter_end(struct filter_pass *pass)
 {
 	free(pass->functions);
 	free(pass->values);
+	vec_free(&pass->keys);
 }
 
 /* Another profiler's file may hold bytes that are not UTF-8, which PCRE2 refuses. */
@@ -142,7 +146,7 @@ static bool has_label(struct filter_pass *pass, size_t index, const Pprof__Sampl
 	for (size_t i = 0; i < sample->n_label; i++) {
 		const Pprof__Label *label = sample->label[i];
 
-		if (strcmp(pass->message->string_table[label->key], filter->key) != 0)
+		if (strcmp(pass->message->string_table[label->key], pass->keys.at[index]) != 0)
 			continue;
 		has_key = true;
 		if (!label->str)
@@ -159,7 +163,7 @@ static bool has_any_of_key(struct filter_pass *pass, const char *key, const Ppro
 	for (size_t i = 0; i < pass->filter->labels.len; i++) {
 		const struct label_filter *label = &pass->filter->labels.at[i];
 
-		if (!label->negated && !strcmp(label->key, key) && has_label(pass, i, sample))
+		if (!label->negated && !strcmp(pass->keys.at[i], key) && has_label(pass, i, sample))
 			return true;
 	}
 	return false;
@@ -171,7 +175,7 @@ bool filter_keeps_labels(struct filter_pass *pass, const Pprof__Sample *sample)
 		const struct label_filter *label = &pass->filter->labels.at[i];
 
 		if (label->negated ? has_label(pass, i, sample)
-				   : !has_any_of_key(pass, label->key, sample))
+				   : !has_any_of_key(pass, pass->keys.at[i], sample))
 			return false;
 	}
 	return true;

@@ -49,6 +49,7 @@ void filter_free(struct filter *filter);
 struct filter_pass {
 	const struct filter *filter;
 	const Pprof__Profile *message;
+	text_list keys; /* of the label filters, with short forms resolved for @message */
 	uint8_t *functions; /* what matched, by function index */
 	uint8_t *values; /* likewise, by label filter and string index */
 };

@@ -121,6 +121,8 @@ static struct merge_run merge_samples(struct merge *merge, struct import *import
 	};
 	struct filter_pass pass;
 
+	if (merge->keys)
+		label_keys_add(merge->keys, from);
 	filter_begin(&pass, merge->filter, from);
 	for (size_t i = 0; i < from->n_sample; i++) {
 		const Pprof__Sample *sample = from->sample[i];

@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "report/coverage.h"
-#include "report/filter.h"
+#include "report/label_keys.h"
 #include "report/time_buckets.h"
 
 struct merge_input {
@@ -22,6 +22,7 @@ struct merge_run {
 struct merge {
 	struct profile *profile;
 	const struct filter *filter; /* or NULL */
+	struct label_keys *keys; /* if not NULL, gets those of all samples, filtered out or not */
 	struct time_range range; /* to the second in a file that has times; others are not split */
 	const char *sample_type; /* that will be shown, or NULL; a gauge's files are not split */
 	bool with_lines; /* a difference from this merge matches frames by their lines too */

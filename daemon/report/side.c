@@ -121,8 +121,6 @@ static void explain_sum(const struct merge *merge)
 {
 	const Pprof__Profile *sum = profile_message(merge->profile);
 
-	if (merge->filtered_out && !sum->n_sample)
-		side_explain_filter(merge->filter);
 	if (merge->periods_differ)
 		log_info("the files' periods differ; the result has the shortest, %" PRId64 " %s",
 			 sum->period, sum->string_table[sum->period_type->unit]);

@@ -7,7 +7,7 @@
 #include "report/parallel.h"
 
 /* Raise the number whenever an entry's layout or meaning changes. */
-#define CACHE_VERSION "pyroprof summary 1, " PYROPROF_VERSION
+#define CACHE_VERSION "pyroprof summary 2, " PYROPROF_VERSION
 #define READS_PER_THREAD 4 /* in a batch */
 #define SHARD_NS (3600 * NS_PER_SEC)
 #define PROGRESS_NS (200 * NS_PER_MS)

@@ -2,6 +2,7 @@
 #include "top/recent.h"
 
 #include "report/attribute.h"
+#include "report/label_keys.h"
 
 #define NO_GROUP "[none]" /* the samples lack the label */
 
@@ -133,9 +134,12 @@ static struct second digest_second(const struct feed_second *given, const struct
 				 .samples = given->samples,
 				 .lost = given->lost };
 	const struct view_options options = { 0 };
-	struct digest digest = { .second = &second, .by = by };
+	text_list keys = { 0 };
+	struct digest digest = { .second = &second, .by = &keys };
 	struct filter_pass pass;
 
+	vec_for_each(key, by)
+		vec_push(&keys, label_key_resolve(message, *key));
 	view_init(&digest.view, message, 0, &options);
 	filter_begin(&pass, filter, message);
 	for (size_t i = 0; i < message->n_sample; i++) {
@@ -151,6 +155,7 @@ static struct second digest_second(const struct feed_second *given, const struct
 	filter_end(&pass);
 	view_uninit(&digest.view);
 	vec_free(&digest.functions);
+	vec_free(&keys);
 	interner_seal(&second.names);
 	return second;
 }
@@ -167,9 +172,24 @@ static void remove_second(struct recent *recent, size_t index)
 	recent->shown -= index < recent->shown;
 }
 
+/* Warns once, at the first second that has samples. */
+static void check_keys(struct recent *recent, const Pprof__Profile *message,
+		       const struct filter *filter)
+{
+	struct label_keys keys = { 0 };
+
+	if (recent->has_checked_keys || !filter || !message->n_sample)
+		return;
+	recent->has_checked_keys = true;
+	label_keys_add(&keys, message);
+	label_keys_warn(&keys, filter);
+	label_keys_free(&keys);
+}
+
 void recent_take(struct recent *recent, const struct feed_second *given,
 		 const struct filter *filter, const text_list *by, bool is_paused)
 {
+	check_keys(recent, given->message, filter);
 	vec_push(&recent->seconds, digest_second(given, filter, by));
 	if (!is_paused)
 		recent_resume(recent);

@@ -42,6 +42,7 @@ struct second {
 struct recent {
 	VEC(struct second) seconds; /* the oldest first */
 	size_t shown; /* the seconds from this one on came during a pause */
+	bool has_checked_keys;
 };
 
 /*

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 /* pyroprof report: merges pprof files and shows the sum, or its change, in any format. */
+#include <errno.h>
 #include <unistd.h>
 
 #include "cli/commands.h"
@@ -440,8 +441,8 @@ static int run_on_state(struct report_command *report)
 	if (config && access(config->state_directory, X_OK)) {
 		status = asked ? EXIT_FAILURE : EXIT_USAGE;
 		log_error(
-			"cannot read the daemon's profiles in %s: %m (use sudo, give its --state-dir, or name at least one pprof file or directory)",
-			config->state_directory);
+			"cannot read the daemon's profiles in %s: %m (%sgive its --state-dir, or name at least one pprof file or directory)",
+			config->state_directory, errno == EACCES ? "use sudo, " : "");
 	} else if (config) {
 		vec_push(&report->main.paths, config->state_directory);
 		status = run(report);

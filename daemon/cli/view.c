@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 /* pyroprof view: serves a page over the daemon's history, directories or files. */
+#include <errno.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
@@ -79,8 +80,8 @@ static int serve_state(struct view_command *view)
 
 	if (config && access(config->state_directory, X_OK)) {
 		log_error(
-			"cannot read the daemon's profiles in %s: %m (use sudo, give its --state-dir, or name at least one pprof file or directory)",
-			config->state_directory);
+			"cannot read the daemon's profiles in %s: %m (%sgive its --state-dir, or name at least one pprof file or directory)",
+			config->state_directory, errno == EACCES ? "use sudo, " : "");
 		status = EXIT_FAILURE;
 	} else if (config) {
 		gethostname(host, sizeof(host) - 1);

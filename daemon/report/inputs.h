@@ -19,6 +19,7 @@ struct inputs {
 	type_set left_out; /* and so are files whose names give one of these types */
 	VEC(struct input) files;
 	size_t passed_over;
+	struct coverage stored; /* of the stored files of the wanted types, in @range or not */
 	VEC(struct input) cpu_files; /* if CPU is left out, its files, one for each interval */
 
 	/* Private. */

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "pprof/pprof.h"
 #include "report/type_files.h"
 
 #define COMMENTED_FILES_MAX 8 /* with more files, their comments would be too many to read */
@@ -80,9 +81,30 @@ static void add_quiet_time(struct side *side, const struct side *other,
 	table_free(&stored);
 }
 
+/* The time of all the side's profiles, whatever its range. */
+static struct coverage available_time(const struct side *side)
+{
+	struct coverage all = side->inputs.stored;
+
+	vec_for_each(input, &side->inputs.files) {
+		struct arena arena = { 0 };
+		struct error ignored;
+		const Pprof__Profile *message = input->start_ns ? NULL : pprof_read_labels(input->path, &arena, &ignored);
+
+		if (message) {
+			const struct coverage file = coverage_of(message);
+
+			coverage_extend(&all, file.start_ns, file.end_ns);
+		}
+		arena_free(&arena);
+	}
+	return all;
+}
+
 int side_explain_empty(const struct side *side, enum profile_type type, struct error *error)
 {
 	const char *flag = side->is_base ? "--base-" : "--";
+	const struct coverage available = available_time(side);
 	char time[COVERAGE_TEXT_SIZE];
 
 	if (side->merge.left_to_other)
@@ -93,13 +115,15 @@ int side_explain_empty(const struct side *side, enum profile_type type, struct e
 			side->merge.left_to_other_time.start_ns
 				? coverage_format(&side->merge.left_to_other_time, time)
 				: "");
-	if (type != TYPE_CPU)
-		return fail(
-			error,
-			"%s has no %s profile of that time (add the type to profile_types, or widen %ssince)",
-			side->paths.at[0], profile_types[type].name, flag);
-	return fail(error, "no profile in %s%s is of that time (widen %ssince or %suntil)",
-		    side->paths.at[0], side->paths.len > 1 ? " or the rest" : "", flag, flag);
+	if (!available.start_ns && !side->inputs.files.len)
+		return fail(error,
+			    "%s has no %s profile (add the type to profile_types; if it is there, see the daemon's log)",
+			    side->paths.at[0], profile_types[type].name);
+	return fail(error, "no %s profile in %s%s is of that time (widen %ssince or %suntil%s%s)",
+		    profile_types[type].name, side->paths.at[0],
+		    side->paths.len > 1 ? " or the rest" : "", flag, flag,
+		    available.start_ns ? "; the profiles cover " : "",
+		    available.start_ns ? coverage_format(&available, time) : "");
 }
 
 void side_explain_filter(const struct filter *filter)

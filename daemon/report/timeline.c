@@ -86,8 +86,15 @@ int timeline_read(struct timeline *timeline, const struct inputs *inputs,
 		return -1;
 	range->since = MAX(inputs->range.since, timeline->state->time.since);
 	range->until = MIN(inputs->range.until ?: UINT64_MAX, timeline->state->time.until);
-	if (range->since >= range->until)
-		return fail(error, "no profile is of that time (widen --since or --until)");
+	if (range->since >= range->until) {
+		struct coverage all = inputs->stored;
+		char time[COVERAGE_TEXT_SIZE];
+
+		coverage_extend(&all, timeline->state->time.since, timeline->state->time.until);
+		return fail(error,
+			    "no profile is of that time (widen --since or --until; the profiles cover %s)",
+			    coverage_format(&all, time));
+	}
 	warn_of_missing_keys(timeline);
 	spikes_find(timeline->summary, *range, options->top ?: TIMELINE_ROWS, &timeline->spikes);
 	spikes_name(&naming, &timeline->spikes);

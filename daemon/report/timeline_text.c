@@ -9,6 +9,7 @@
 #include "report/timeline_chart.h"
 
 #define COLUMN_WIDTH_MAX 40 /* a longer cell is not cut, but pushes the rest of its row along */
+#define EXACT_SECONDS 30 /* a shorter time is given with its fractions of a second */
 #define MAIN_SHARE 0.5
 #define OWN_SERVICE "pyroprof"
 #define PLAIN_IN_SHELL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "_-+=.,/:@"
@@ -35,18 +36,37 @@ static const char *moment(struct words *words, uint64_t second)
 	return words_time(words, words->has_dates ? "%F %T" : "%T", second);
 }
 
+/* The chart is widened to whole seconds, but the heading gives the time that was profiled. */
+static void print_time(FILE *out, struct words *words, double covered)
+{
+	struct time_range range = words->timeline->range;
+	char text[VALUE_TEXT_SIZE], start[sizeof(".000")] = "", end[sizeof(".000")] = "";
+
+	if (range.until - range.since < EXACT_SECONDS * NS_PER_SEC &&
+	    (range.since % NS_PER_SEC || range.until % NS_PER_SEC)) {
+		fputs(value_format(llround(covered * NS_PER_SEC), "nanoseconds", text), out);
+		snprintf(start, sizeof(start), ".%03u", (unsigned int)(range.since / NS_PER_MS % 1000));
+		snprintf(end, sizeof(end), ".%03u", (unsigned int)(range.until / NS_PER_MS % 1000));
+	} else {
+		fputs(words_duration(words, llround(covered)), out);
+		range.since += NS_PER_SEC / 2;
+		range.until += NS_PER_SEC / 2;
+	}
+	fprintf(out, "\nCovers %s%s to %s%s %s\n", words_time(words, "%F %T", range.since / NS_PER_SEC),
+		start, moment(words, range.until / NS_PER_SEC), end,
+		words_time(words, "%Z", range.until / NS_PER_SEC));
+}
+
 static void print_heading(FILE *out, struct words *words, const struct summary_table *table)
 {
 	const struct timeline *timeline = words->timeline;
 
 	if (timeline->options->title)
 		fprintf(out, "%s\n", words_format(words, "%s", timeline->options->title));
-	fprintf(out, "%s %s: %s in %s\n", timeline->state->is_gauge ? "Mean" : "Total",
+	fprintf(out, "%s %s: %s in ", timeline->state->is_gauge ? "Mean" : "Total",
 		words_format(words, "%s", timeline->state->sample_type),
-		words_amount(words, table->all.total),
-		words_duration(words, llround(table->covered_total)));
-	fprintf(out, "Covers %s to %s %s\n", words_time(words, "%F %T", table->start),
-		moment(words, table->end), words_time(words, "%Z", table->end));
+		words_amount(words, table->all.total));
+	print_time(out, words, table->covered_total);
 	if (table->coarse_share >= 0.005)
 		fprintf(out, "%.0f%% of it is placed only to its file's interval, of up to %s\n",
 			100 * table->coarse_share,

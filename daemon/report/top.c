@@ -318,6 +318,19 @@ void top_of_view(struct top *top, struct view *view)
 		top_of_functions(top, view);
 }
 
+void top_explain_lines(const struct top *top, size_t count)
+{
+	size_t missing = 0;
+
+	for (size_t i = 0; top->view->options->lines && i < MIN(count, top->rows.len); i++)
+		missing += top->rows.at[i].frame.kind == FRAME_USER && !top->rows.at[i].line;
+	if (!missing)
+		return;
+	log_info("rows with no line: %zu; lines need debug information (build with -g, or install it)",
+		 missing);
+	log_info("a daemon also spaces out its reads of it, so code that has only just begun to run is stored without lines (look at a later time, or use pyroprof record)");
+}
+
 static int compare_texts(const void *a, const void *b)
 {
 	return strcmp(*(const char *const *)a, *(const char *const *)b);

@@ -65,6 +65,9 @@ void top_of_labels(struct top *top, struct view *view, const char *const *keys, 
 /* Makes the table that the view's options ask for. For a list of labels, it has only the total. */
 void top_of_view(struct top *top, struct view *view);
 
+/* With --lines, logs why some of the first @count rows have no line. */
+void top_explain_lines(const struct top *top, size_t count);
+
 void top_free(struct top *top);
 
 /* Sets @keys to those of the labels in @message, sorted, each once. */

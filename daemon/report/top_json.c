@@ -186,5 +186,6 @@ void top_write_json(FILE *out, struct view *view)
 	json_dumpf(object, out, JSON_INDENT(2) | JSON_PRESERVE_ORDER | JSON_REAL_PRECISION(6));
 	fputc('\n', out);
 	json_decref(object);
+	top_explain_lines(&top, view->options->top ?: SIZE_MAX);
 	top_free(&top);
 }

@@ -318,6 +318,8 @@ void top_write(FILE *out, struct view *view)
 			print_labels(out, view);
 		else
 			print_rows(out, view, &top, TOP_DEFAULT_ROWS);
+		fflush(out);
+		top_explain_lines(&top, view->options->top ?: TOP_DEFAULT_ROWS);
 		if (top.is_reordered)
 			fputs("(threads that may be idle come after those that are not)\n", out);
 		if (top.has_noise)

@@ -123,6 +123,10 @@ static void count_file(struct summary *summary, const struct summary_file *file)
 	state->files_undated += !file->is_quiet && !entry->end;
 	if (!entry->end)
 		return;
+	if (!state->time.until)
+		state->exact_time = (struct time_range){ entry->start_ns, entry->end_ns };
+	state->exact_time.since = MIN(state->exact_time.since, entry->start_ns);
+	state->exact_time.until = MAX(state->exact_time.until, entry->end_ns);
 	state->time.since = MIN(state->time.since ?: UINT64_MAX, entry->first * NS_PER_SEC);
 	state->time.until = MAX(state->time.until, entry->end * NS_PER_SEC);
 	state->sample_weight = MAX(state->sample_weight, entry->sample_weight);
@@ -302,9 +306,9 @@ struct reading {
 	const struct summary_options *options;
 	struct summary_file *file;
 	struct cache_key key;
-	bool has_key;
 	byte_vec entry;
 	int result;
+	bool has_key;
 	struct error error;
 };
 

@@ -23,6 +23,7 @@ struct summary_state {
 	size_t files_cached; /* of @files, those that the cache answered for */
 	size_t files_undated; /* likewise, those that give no time and so are in no table */
 	struct time_range time; /* from the first file's start to the last one's end, or zeros */
+	struct time_range exact_time; /* likewise, but not widened to whole seconds */
 	size_t groups; /* which are numbered from 0, and keep their numbers */
 	size_t keys; /* the labels that make a group */
 

@@ -90,10 +90,12 @@ int timeline_read(struct timeline *timeline, const struct inputs *inputs,
 		struct coverage all = inputs->stored;
 		char time[COVERAGE_TEXT_SIZE];
 
-		coverage_extend(&all, timeline->state->time.since, timeline->state->time.until);
-		return fail(error,
-			    "no profile is of that time (widen --since or --until; the profiles cover %s)",
-			    coverage_format(&all, time));
+		coverage_extend(&all, timeline->state->exact_time.since,
+				timeline->state->exact_time.until);
+		return fail(
+			error,
+			"no profile is of that time (widen --since or --until; the profiles cover %s)",
+			coverage_format(&all, time));
 	}
 	warn_of_missing_keys(timeline);
 	spikes_find(timeline->summary, *range, options->top ?: TIMELINE_ROWS, &timeline->spikes);

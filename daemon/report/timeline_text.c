@@ -39,21 +39,28 @@ static const char *moment(struct words *words, uint64_t second)
 /* The chart is widened to whole seconds, but the heading gives the time that was profiled. */
 static void print_time(FILE *out, struct words *words, double covered)
 {
+	const struct time_range exact = words->timeline->state->exact_time;
 	struct time_range range = words->timeline->range;
 	char text[VALUE_TEXT_SIZE], start[sizeof(".000")] = "", end[sizeof(".000")] = "";
 
+	if (exact.since < range.until && exact.until > range.since) {
+		range.since = MAX(range.since, exact.since);
+		range.until = MIN(range.until, exact.until);
+	}
 	if (range.until - range.since < EXACT_SECONDS * NS_PER_SEC &&
 	    (range.since % NS_PER_SEC || range.until % NS_PER_SEC)) {
 		fputs(value_format(llround(covered * NS_PER_SEC), "nanoseconds", text), out);
-		snprintf(start, sizeof(start), ".%03u", (unsigned int)(range.since / NS_PER_MS % 1000));
+		snprintf(start, sizeof(start), ".%03u",
+			 (unsigned int)(range.since / NS_PER_MS % 1000));
 		snprintf(end, sizeof(end), ".%03u", (unsigned int)(range.until / NS_PER_MS % 1000));
 	} else {
 		fputs(words_duration(words, llround(covered)), out);
 		range.since += NS_PER_SEC / 2;
 		range.until += NS_PER_SEC / 2;
 	}
-	fprintf(out, "\nCovers %s%s to %s%s %s\n", words_time(words, "%F %T", range.since / NS_PER_SEC),
-		start, moment(words, range.until / NS_PER_SEC), end,
+	fprintf(out, "\nCovers %s%s to %s%s %s\n",
+		words_time(words, "%F %T", range.since / NS_PER_SEC), start,
+		moment(words, range.until / NS_PER_SEC), end,
 		words_time(words, "%Z", range.until / NS_PER_SEC));
 }
 

@@ -229,7 +229,8 @@ static void explain_filter(const struct report_command *report)
 	if (has_samples(main) || has_samples(base)) {
 		label_keys_warn(&report->keys, &report->filter);
 		if (base->merge.filtered_out && !has_samples(base))
-			log_info("the filters leave nothing of the base, so all that is shown is new");
+			log_info(
+				"the filters leave nothing of the base, so all that is shown is new");
 		if (main->merge.filtered_out && !has_samples(main))
 			log_info("the filters leave samples only in the base");
 	} else if (main->merge.filtered_out || base->merge.filtered_out) {
@@ -364,10 +365,12 @@ static void check_keys_in_files(struct report_command *report)
 	const struct inputs *inputs = &report->main.inputs;
 	bool any_sample = false;
 
-	for (size_t i = inputs->files.len; i-- && !label_keys_cover(&report->keys, &report->filter);) {
+	for (size_t i = inputs->files.len;
+	     i-- && !label_keys_cover(&report->keys, &report->filter);) {
 		struct arena arena = { 0 };
 		struct error ignored;
-		const Pprof__Profile *message = pprof_read_labels(inputs->files.at[i].path, &arena, &ignored);
+		const Pprof__Profile *message =
+			pprof_read_labels(inputs->files.at[i].path, &arena, &ignored);
 
 		if (message) {
 			label_keys_add(&report->keys, message);

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/table.h"
 #include "pprof/import.h"
 #include "pprof/value.h"
 #include "report/noise.h"
@@ -18,7 +19,21 @@ static const char *const matched_labels[] = { PROFILE_LABEL_PROCESS, PROFILE_LAB
 
 typedef VEC(uint64_t) id_list;
 
+/* Where the functions of one name and role are. Both sides get it, so that they still match. */
+struct home {
+	const Pprof__Profile *side; /* the last that had such a function */
+	const char *file, *source; /* on the first side that had one */
+	const char *side_file, *side_source;
+	bool is_ambiguous; /* one side has the name in several files */
+};
+
+struct homes {
+	struct table by_name;
+	struct arena arena;
+};
+
 struct comparison {
+	struct homes *homes;
 	const struct merge *after, *base;
 	const Pprof__Profile *new, *old;
 	enum normalize normalize; /* stays auto only for sides with different numbers of runs */
@@ -46,12 +61,49 @@ static const char *only_value(const Pprof__Profile *message, const char *key)
 	return name ? message->string_table[name] : NULL;
 }
 
+/* Returns the home of a function of @from, which is in the mapped file @file. */
+static struct home *find_home(struct homes *homes, const Pprof__Profile *from,
+			      const Pprof__Function *function, const char *file)
+{
+	const char *name = from->string_table[function->name];
+	const char *source = role_is_language(file) ? from->string_table[function->filename] : "";
+	char *key = xasprintf("%d %s", role_of(name, file, source), name);
+	struct home *home = table_get(&homes->by_name, key, strlen(key));
+
+	if (!home) {
+		home = arena_alloc(&homes->arena, sizeof(*home));
+		*home = (struct home){ .file = file, .source = source };
+		table_put(&homes->by_name, arena_text(&homes->arena, key), strlen(key), home);
+	}
+	free(key);
+	if (home->side != from) {
+		home->side = from;
+		home->side_file = basename(file);
+		home->side_source = basename(source);
+	}
+	home->is_ambiguous |= strcmp(home->side_file, basename(file)) != 0 ||
+			      strcmp(home->side_source, basename(source)) != 0;
+	return home;
+}
+
+static void add_homes(struct homes *homes, const Pprof__Profile *from)
+{
+	for (size_t i = 0; i < from->n_location; i++) {
+		const Pprof__Location *location = from->location[i];
+
+		for (size_t j = 0; location->mapping_id && j < location->n_line; j++)
+			find_home(homes, from, from->function[location->line[j]->function_id - 1],
+				  from->string_table[from->mapping[location->mapping_id - 1]
+							     ->filename]);
+	}
+}
+
 /*
- * Keeps only the function's name, since paths, addresses, lines and inlining change between
- * releases. The mapping says only whose code it is, which tables need to know.
+ * Matches by the function's name, since paths, addresses, lines and inlining change between
+ * releases. For a name in several files, the mapping says only whose code it is.
  */
 static uint64_t add_name(struct import *import, const Pprof__Location *location, size_t index,
-			 bool with_line)
+			 const struct comparison *comparison)
 {
 	const Pprof__Profile *from = import->from;
 	const Pprof__Function *function = from->function[location->line[index]->function_id - 1];
@@ -62,12 +114,18 @@ static uint64_t add_name(struct import *import, const Pprof__Location *location,
 
 	if (id) {
 		const char *file = from->string_table[from->mapping[id - 1]->filename];
+		const struct home *home = find_home(comparison->homes, from, function, file);
 
-		mapping.file = role_file(role_of(line.name, file, source));
+		if (home->is_ambiguous) {
+			mapping.file = role_file(role_of(line.name, file, source));
+		} else {
+			mapping.file = home->file;
+			line.file = home->source;
+		}
 		id = profile_add_mapping(import->to, &mapping);
 	}
-	if (with_line) {
-		line.file = basename(source);
+	if (comparison->after->with_lines) {
+		line.file = line.file && *line.file ? line.file : basename(source);
 		line.line = location->line[index]->line;
 	}
 	return profile_add_location(import->to, id, 0, &line, 1);
@@ -75,14 +133,14 @@ static uint64_t add_name(struct import *import, const Pprof__Location *location,
 
 /* import.location_ids has, counted from 1, where each location's frames begin in @names. */
 static void push_names(struct import *import, const Pprof__Location *location, id_list *names,
-		       bool with_lines)
+		       const struct comparison *comparison)
 {
 	uint64_t *first = &import->location_ids[location->id];
 
 	if (!*first) {
 		*first = names->len + 1;
 		for (size_t i = 0; i < location->n_line; i++)
-			vec_push(names, add_name(import, location, i, with_lines));
+			vec_push(names, add_name(import, location, i, comparison));
 	}
 	if (names->len)
 		vec_append(&import->stack, names->at + *first - 1, location->n_line);
@@ -113,7 +171,7 @@ static void add_side(struct import *import, const struct comparison *comparison,
 		import->stack.len = 0;
 		for (size_t j = 0; j < sample->n_location_id; j++)
 			push_names(import, from->location[sample->location_id[j] - 1], &names,
-				   comparison->after->with_lines);
+				   comparison);
 		import_labels(import, sample);
 		import_set_label(import, PROFILE_LABEL_BASE, is_base ? "true" : NULL);
 		if (is_base)
@@ -344,6 +402,8 @@ static struct profile *subtract(struct comparison *comparison)
 		if (only_value(comparison->old, matched_labels[i]))
 			comparison->names[i] = only_value(comparison->new, matched_labels[i]);
 	}
+	add_homes(comparison->homes, comparison->new);
+	add_homes(comparison->homes, comparison->old);
 	import_init(&import, result, comparison->new);
 	import_header(&import);
 	add_side(&import, comparison, false);
@@ -359,7 +419,9 @@ static struct profile *subtract(struct comparison *comparison)
 struct profile *profile_difference(const struct merge *after, const struct merge *base,
 				   enum normalize normalize, struct error *error)
 {
+	struct homes homes = { 0 };
 	struct comparison comparison = {
+		.homes = &homes,
 		.after = after,
 		.base = base,
 		.new = profile_message(after->profile),
@@ -377,5 +439,7 @@ struct profile *profile_difference(const struct merge *after, const struct merge
 	if (result && normalize == NORMALIZE_AUTO)
 		warn_of_assumption(&comparison);
 	free(comparison.scales);
+	table_free(&homes.by_name);
+	arena_free(&homes.arena);
 	return result;
 }

@@ -38,7 +38,8 @@ static void add_entry(struct inputs *inputs, const char *directory, const char *
 			       ours ? file.duration * NS_PER_MS : 0 };
 
 	if (ours && !left_out)
-		coverage_extend(&inputs->stored, input.start_ns, input.start_ns + input.duration_ns);
+		coverage_extend(&inputs->stored, input.start_ns,
+				input.start_ns + input.duration_ns);
 	/* The times in a file name are rounded, so allow 2 ms more. */
 	if (ours && !time_range_overlaps(inputs->range, input.start_ns,
 					 input.duration_ns + 2 * NS_PER_MS)) {

@@ -89,7 +89,8 @@ static struct coverage available_time(const struct side *side)
 	vec_for_each(input, &side->inputs.files) {
 		struct arena arena = { 0 };
 		struct error ignored;
-		const Pprof__Profile *message = input->start_ns ? NULL : pprof_read_labels(input->path, &arena, &ignored);
+		const Pprof__Profile *message =
+			input->start_ns ? NULL : pprof_read_labels(input->path, &arena, &ignored);
 
 		if (message) {
 			const struct coverage file = coverage_of(message);
@@ -116,9 +117,10 @@ int side_explain_empty(const struct side *side, enum profile_type type, struct e
 				? coverage_format(&side->merge.left_to_other_time, time)
 				: "");
 	if (!available.start_ns && !side->inputs.files.len)
-		return fail(error,
-			    "%s has no %s profile (add the type to profile_types; if it is there, see the daemon's log)",
-			    side->paths.at[0], profile_types[type].name);
+		return fail(
+			error,
+			"%s has no %s profile (add the type to profile_types; if it is there, see the daemon's log)",
+			side->paths.at[0], profile_types[type].name);
 	return fail(error, "no %s profile in %s%s is of that time (widen %ssince or %suntil%s%s)",
 		    profile_types[type].name, side->paths.at[0],
 		    side->paths.len > 1 ? " or the rest" : "", flag, flag,

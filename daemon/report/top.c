@@ -326,9 +326,11 @@ void top_explain_lines(const struct top *top, size_t count)
 		missing += top->rows.at[i].frame.kind == FRAME_USER && !top->rows.at[i].line;
 	if (!missing)
 		return;
-	log_info("rows with no line: %zu; lines need debug information (build with -g, or install it)",
-		 missing);
-	log_info("a daemon also spaces out its reads of it, so code that has only just begun to run is stored without lines (look at a later time, or use pyroprof record)");
+	log_info(
+		"rows with no line: %zu; lines need debug information (build with -g, or install it)",
+		missing);
+	log_info(
+		"a daemon also spaces out its reads of it, so code that has only just begun to run is stored without lines (look at a later time, or use pyroprof record)");
 }
 
 static int compare_texts(const void *a, const void *b)

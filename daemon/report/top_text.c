@@ -43,8 +43,9 @@ static void print_noise(FILE *out, const struct top *top)
 	fprintf(out, "Noise is %.1f%% of the base", 100 * noise / (double)top->total.value[BASE]);
 	if (runs)
 		fprintf(out, " over %" PRIu64 " runs", runs);
-	fprintf(out, ", at %.0f%% confidence: the total's change is %s\n", 100 * NOISE_CONFIDENCE,
-		(double)llabs(tally_change(&top->total)) > noise ? "larger" : "within it");
+	fprintf(out, ", at %.0f%% confidence: the total changed by %s\n", 100 * NOISE_CONFIDENCE,
+		(double)llabs(tally_change(&top->total)) > noise ? "more than the noise"
+								 : "no more than the noise");
 }
 
 static void print_causes(FILE *out, struct view *view)

@@ -77,13 +77,16 @@ static int open_backend(struct source *source, struct error *error)
 			continue;
 		if (automatic && i && source->config.one_off &&
 		    source->config.types & ~backends[i]->types)
-			return backend_narrow(&source->config, backends[i]->types, error->text, error);
+			return backend_narrow(&source->config, backends[i]->types, error->text,
+					      error);
 		if (automatic && i)
 			log_warning("%s; falling back to the %s source, which %s", error->text,
 				    backends[i]->name, backends[i]->limits);
 		if (backend_narrow(
 			    &source->config, backends[i]->types,
-			    automatic ? "that takes the module" : "that takes the module (run: modprobe pyroprof; use --source auto)",
+			    automatic
+				    ? "that takes the module"
+				    : "that takes the module (run: modprobe pyroprof; use --source auto)",
 			    error))
 			break;
 		source->state = backends[i]->open(&source->config, &source->streams, error);

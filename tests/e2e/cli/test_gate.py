@@ -80,7 +80,7 @@ def test_noise_is_that_of_poisson_counts_also_once_saved(sides, tmp_path):
     for found in document(*options), document(tmp_path / "saved.pb.gz"):
         assert found["noise"] == pytest.approx(Z_99 * 30 * 10 * MS, rel=1e-4)
     assert (
-        "Noise is 19.3% of the base, at 99% confidence: the total's change is larger"
+        "Noise is 19.3% of the base, at 99% confidence: the total changed by more than the noise"
         in run(*options).stdout
     )
 

@@ -349,3 +349,10 @@ def test_answer_that_is_cut_short_or_corrupt_is_not_shown(native, feed):
 )
 def test_bad_usage_gets_its_cause(native, options, status, message):
     assert message in native.run(f"{TOP} {options}", status=status).err
+
+
+def test_short_keys_work_and_an_unknown_key_gets_a_warning(native, feed):
+    result = native.run(f"{TOP} -n 1 -w 1s --label service!=billing --label pod!=x --by thread")
+    assert "finder" in result.out and "parse" not in result.out
+    assert result.err.count("no sample has the label") == 1
+    assert "label pod (the labels are: comm, pid, service_name, thread_name)" in result.err

@@ -295,6 +295,12 @@ def test_daemon_on_perf_says_that_wall_needs_the_module(daemons):
     assert daemon.status()["types"] == "cpu"
 
 
+def test_daemon_does_not_advise_the_source_that_it_has(daemons):
+    daemon = daemons.start("-t wall --source auto")
+    daemon.wait_intervals(1)
+    assert "that takes the module" in daemon.log and "--source auto" not in daemon.log
+
+
 def test_several_types_give_a_table_or_a_file_each(wall):
     tables = wall.run(
         "pyroprof record --no-lines -t block,wall --sample-type contentions -- sleep 1"

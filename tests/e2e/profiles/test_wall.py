@@ -51,15 +51,19 @@ def stalled_ms(profiles):
     return sum(by_cause(profiles, "[stalled]").values())
 
 
-def assert_matches(found, own, record_property, name="error", stalled=0, cpu_error=0.05):
-    """A thread's CPU clock runs on while the host pauses the guest. That time has no stack."""
+def assert_matches(found, own, record_property, name="error", stalled=0, cpu_error=0.05, cut=None):
+    """A thread's CPU clock runs on while the host pauses the guest. That time has no stack.
+
+    Nor has an open wait that ends just after it is listed. `cut` has that time, by cause.
+    """
     errors = {cause: found[cause] / own[cause] - 1 for cause in CAUSES}
     errors["wall"] = sum(found.values()) / own["wall"] - 1
     record_property(name, ", ".join(f"{key} {error:+.2%}" for key, error in errors.items()))
     assert min(own.values()) > 1000
     assert abs(errors.pop("wall")) < 0.03, (found, own)
     assert -cpu_error - stalled / own["cpu"] < errors.pop("cpu") < cpu_error, (found, own, stalled)
-    assert max(map(abs, errors.values())) < 0.05, (found, own)
+    for cause, error in errors.items():
+        assert -0.05 - (cut[cause] if cut else 0) / own[cause] < error < 0.05, (found, own, cut)
 
 
 @pytest.mark.full
@@ -173,6 +177,7 @@ def test_pyroscope_has_the_threads_clock_by_every_route(wall, guest, storage, re
             stop""")
         assert "warning: sink" not in result.err
         own, copy = json.loads(result.out), stored(wall.directory / "copy", "wall")
+        cut = by_cause(copy, "[truncated]")
         assert {entry["ID"] for entry in server.ask("ProfileTypes")["profileTypes"]} == {WALL}
         for route in ROUTES:
             found = {
@@ -181,12 +186,12 @@ def test_pyroscope_has_the_threads_clock_by_every_route(wall, guest, storage, re
             }
             everything = server.totals(f'{{route="{route}"}}', WALL)
             found["rest"] = everything["measured"] / MS - sum(found.values())
-            assert_matches(found, own, record_property, route, stalled_ms(copy))
+            assert_matches(found, own, record_property, route, stalled_ms(copy), cut=cut)
             busy = server.totals(f'{{route="{route}", idle="false"}}', WALL)
             assert busy["measured"] == everything["measured"]
             assert busy["poll_backend"] == everything["poll_backend"] > 10**10
             assert busy["reactor"] < everything["reactor"] / 100
-    assert_matches(by_cause(copy), own, record_property, "dir", stalled_ms(copy))
+    assert_matches(by_cause(copy), own, record_property, "dir", stalled_ms(copy), cut=cut)
 
 
 def idle_share(profile, function):

@@ -4,7 +4,7 @@ obj-m := pyroprof.o
 pyroprof-y := $(addprefix kmod/,main.o device.o netlink.o session.o sampler.o target.o cgroups.o \
 	cost.o deadline.o slots.o memory.o user_memory.o user_stack.o walkers.o ring.o \
 	$(addprefix triggers/,counter.o timer.o faults.o waits.o open_waits.o contention.o \
-		heap.o allocators.o allocator_queue.o) \
+		heap.o watcher.o uprobes.o uprobe_queue.o custom.o custom_hits.o) \
 	arch/$(SRCARCH).o \
 	compat/cgroup.o compat/cgroup_v1_only.o compat/hotplug.o compat/tracepoint.o)
 

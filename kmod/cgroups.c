@@ -78,9 +78,10 @@ static struct pp_cgroup_slot *next_with(struct pp_cgroups *cgroups, u64 id,
 #define for_each_slot(slot, cgroups, id) \
 	for ((slot) = NULL; ((slot) = next_with(cgroups, id, slot));)
 
-bool pp_cgroups_admit(struct pp_cgroups *cgroups, struct task_struct *task,
-		      enum pyroprof_record_type type, u64 *rng, struct pp_task_cgroup *member)
+bool pp_cgroups_admit(struct pp_cgroups *cgroups, struct task_struct *task, u32 type, u64 *rng,
+		      struct pp_task_cgroup *member)
 {
+	bool is_tick = type == PYROPROF_TYPE(PYROPROF_RECORD_CPU_SAMPLE);
 	struct pp_cgroup_slot *slot;
 	u32 divisor;
 
@@ -94,16 +95,24 @@ bool pp_cgroups_admit(struct pp_cgroups *cgroups, struct task_struct *task,
 		member->withheld = cgroups->tracking == PYROPROF_TRACK_WITHHOLD && member->cgroup;
 		return true;
 	}
-	if (type == PYROPROF_RECORD_CPU_SAMPLE)
+	if (is_tick)
 		member->divisor = divisor;
 	/* Choose at random, since taking every Nth tick could stay in phase with periodic work. */
-	if (divisor && READ_ONCE(slot->types) & PYROPROF_TYPE(type) &&
+	if (divisor && READ_ONCE(slot->types) & type &&
 	    !reciprocal_scale(pp_random(rng) >> 32, member->divisor))
 		return true;
-	if (type != PYROPROF_RECORD_CPU_SAMPLE)
+	if (!is_tick)
 		return false;
 	atomic64_inc(&slot->skipped);
 	return false;
+}
+
+void pp_cgroups_renew(struct task_struct *task, struct pp_task_cgroup *member)
+{
+	u64 id = 0;
+	struct cgroup *cgroup = task && member->cgroup ? pp_compat_task_cgroup(task, &id) : NULL;
+
+	member->cgroup = id == member->id ? cgroup : NULL;
 }
 
 /*

@@ -52,11 +52,19 @@ int pp_cgroups_configure(struct pp_cgroups *cgroups, u32 tracking);
 void pp_cgroups_uninit(struct pp_cgroups *cgroups);
 
 /*
- * Sample path, under RCU. Returns whether @task's cgroup allows a sample of @type, and fills in
- * @member. The sampling divisor applies only to CPU samples, which it thins at random.
+ * Sample path, under RCU. Returns whether @task's cgroup allows a sample of @type, which is a bit
+ * of PYROPROF_A_TYPES, and fills in @member. The sampling divisor applies only to CPU samples,
+ * which it thins at random.
  */
-bool pp_cgroups_admit(struct pp_cgroups *cgroups, struct task_struct *task,
-		      enum pyroprof_record_type type, u64 *rng, struct pp_task_cgroup *member);
+bool pp_cgroups_admit(struct pp_cgroups *cgroups, struct task_struct *task, u32 type, u64 *rng,
+		      struct pp_task_cgroup *member);
+
+/*
+ * Sample path, under RCU. Makes @member, which was admitted in an earlier RCU section, valid in
+ * this one. @task is NULL if it is out of reach. Unless the task is still in that cgroup, only the
+ * id is kept, and the sample starts no tracking.
+ */
+void pp_cgroups_renew(struct task_struct *task, struct pp_task_cgroup *member);
 
 /*
  * Counts a sample that is certain to reach the reader, and starts to track its cgroup if that is

@@ -10,7 +10,9 @@
 #include "compat/genl.h"
 #include "device.h"
 #include "session.h"
-#include "triggers/allocator_queue.h"
+#include "triggers/custom.h"
+#include "triggers/heap.h"
+#include "triggers/uprobe_queue.h"
 #include "triggers/waits.h"
 
 /* The bit of an attribute, in a mask of those that a command requires. */
@@ -43,6 +45,12 @@ static const struct nla_policy policy[__PYROPROF_A_COUNT] = {
 	[PYROPROF_A_STEPS] = { .type = NLA_BINARY,
 			       .len = sizeof(struct pyroprof_step[PYROPROF_MAX_STEPS]) },
 	[PYROPROF_A_CPUS] = { .type = NLA_BINARY, .len = PYROPROF_MAX_CPUS / 8 },
+	[PYROPROF_A_TRIGGER] = { .type = NLA_U32 },
+	[PYROPROF_A_DEFINITION] = { .type = NLA_BINARY, .len = sizeof(struct pyroprof_trigger) },
+	[PYROPROF_A_SYMBOL] = { .type = NLA_NUL_STRING, .len = PYROPROF_MAX_SYMBOL - 1 },
+	[PYROPROF_A_USER_PROBES] = { .type = NLA_BINARY,
+				     .len = sizeof(
+					     struct pyroprof_user_probe[PYROPROF_MAX_PROBES]) },
 };
 
 typedef int filler(struct sk_buff *message, struct pp_session *session, struct genl_info *info);
@@ -213,14 +221,46 @@ static struct pp_heap *heap_of(struct pp_session *session)
 	return pp_heap_of(pp_session_trigger(session, &pp_heap_ops));
 }
 
-static int watch_heap(struct pp_session *session, struct genl_info *info)
+static struct pp_custom *custom_of(struct pp_session *session)
 {
-	return pp_heap_watch(heap_of(session), get_u32(info, PYROPROF_A_PID), true);
+	return pp_custom_of(pp_session_trigger(session, &pp_custom_ops));
 }
 
-static int unwatch_heap(struct pp_session *session, struct genl_info *info)
+/* Returns the trigger that the request names, or NULL. */
+static struct pp_custom_trigger *trigger_of(struct pp_session *session, struct genl_info *info)
 {
-	return pp_heap_watch(heap_of(session), get_u32(info, PYROPROF_A_PID), false);
+	return pp_custom_find(custom_of(session), get_u32_or(info, PYROPROF_A_TRIGGER, U32_MAX));
+}
+
+static bool is_for_trigger(struct genl_info *info)
+{
+	return info->genlhdr->cmd >= PYROPROF_CMD_ADD_TRIGGER;
+}
+
+static struct pp_watcher *watcher_of(struct pp_session *session, struct genl_info *info)
+{
+	return is_for_trigger(info) ? &trigger_of(session, info)->watcher
+				    : &heap_of(session)->watcher;
+}
+
+static int set_watched(struct pp_session *session, struct genl_info *info, bool wanted)
+{
+	struct pp_watcher *watcher = watcher_of(session, info);
+
+	if (!watcher->running)
+		return -EINVAL;
+	return pp_targets_set_process(&watcher->watched, get_u32(info, PYROPROF_A_PID),
+				      session->sampler.pid_namespace, wanted);
+}
+
+static int watch(struct pp_session *session, struct genl_info *info)
+{
+	return set_watched(session, info, true);
+}
+
+static int unwatch(struct pp_session *session, struct genl_info *info)
+{
+	return set_watched(session, info, false);
 }
 
 static int forget_heap(struct pp_session *session, struct genl_info *info)
@@ -230,30 +270,60 @@ static int forget_heap(struct pp_session *session, struct genl_info *info)
 }
 
 /* EINTR tells netlink not to acknowledge the request. The queue does that once it has run. */
-static int add_allocator(struct pp_session *session, struct genl_info *info)
+static int add_probes(struct pp_session *session, struct genl_info *info)
 {
-	struct nlattr *probes = info->attrs[PYROPROF_A_PROBES];
+	struct nlattr *probes =
+		info->attrs[is_for_trigger(info) ? PYROPROF_A_USER_PROBES : PYROPROF_A_PROBES];
+	struct pp_watcher *watcher = watcher_of(session, info);
 	u32 id = get_u32(info, PYROPROF_A_ALLOCATOR);
-	struct pp_heap *heap = heap_of(session);
-	struct pp_allocator *allocator;
+	struct pp_probed_file *probed;
 
-	if (!heap->running)
+	if (!watcher->running)
 		return -EINVAL;
-	allocator = pp_allocator_create(id, get_u32(info, PYROPROF_A_FILE_FD), nla_data(probes),
-					nla_len(probes));
-	if (IS_ERR(allocator))
-		return PTR_ERR(allocator);
-	return pp_allocator_queue_push(heap->queue, info, allocator, id) ?: -EINTR;
+	probed = pp_probed_file_create(watcher, id, get_u32(info, PYROPROF_A_FILE_FD),
+				       nla_data(probes), nla_len(probes));
+	if (IS_ERR(probed))
+		return PTR_ERR(probed);
+	return pp_uprobe_queue_push(watcher->queue, info, probed, id) ?: -EINTR;
 }
 
-static int remove_allocator(struct pp_session *session, struct genl_info *info)
+static int remove_probes(struct pp_session *session, struct genl_info *info)
 {
+	struct pp_watcher *watcher = watcher_of(session, info);
 	u32 id = get_u32(info, PYROPROF_A_ALLOCATOR);
-	struct pp_heap *heap = heap_of(session);
 
-	if (!heap->queue)
+	if (!watcher->queue)
 		return -ENOENT;
-	return pp_allocator_queue_push(heap->queue, info, NULL, id) ?: -EINTR;
+	return pp_uprobe_queue_push(watcher->queue, info, NULL, id) ?: -EINTR;
+}
+
+/* A shorter definition is an older reader's, and its missing fields are zero. */
+static int add_trigger(struct pp_session *session, struct genl_info *info)
+{
+	struct nlattr *symbol = info->attrs[PYROPROF_A_SYMBOL];
+	struct pyroprof_trigger definition = {};
+
+	nla_memcpy(&definition, info->attrs[PYROPROF_A_DEFINITION], sizeof(definition));
+	return pp_custom_add(custom_of(session), get_u32(info, PYROPROF_A_TRIGGER), &definition,
+			     symbol ? nla_data(symbol) : NULL);
+}
+
+static int fill_trigger(struct sk_buff *message, struct pp_session *session, struct genl_info *info)
+{
+	struct pyroprof_trigger_state state;
+
+	pp_custom_describe(trigger_of(session, info), &state);
+	return nla_put(message, PYROPROF_A_TRIGGER_STATE, sizeof(state), &state);
+}
+
+static int pause_trigger(struct pp_session *session, struct genl_info *info)
+{
+	return pp_custom_pause(trigger_of(session, info), true);
+}
+
+static int resume_trigger(struct pp_session *session, struct genl_info *info)
+{
+	return pp_custom_pause(trigger_of(session, info), false);
 }
 
 static int fill_mm_hash(struct sk_buff *message, struct pp_session *session, struct genl_info *info)
@@ -306,6 +376,14 @@ static int check_walkers(struct pp_session *session, struct genl_info *info)
 	return -EINVAL;
 }
 
+static int check_trigger(struct pp_session *session, struct genl_info *info)
+{
+	if (trigger_of(session, info))
+		return 0;
+	GENL_SET_ERR_MSG(info, "the request names no trigger that has been added");
+	return -EINVAL;
+}
+
 /* A command on a session. Its fields apply in this order, and it has either @run or @fill. */
 struct command {
 	int (*check)(struct pp_session *session, struct genl_info *info); /* optional */
@@ -325,12 +403,12 @@ static const struct command commands[] = {
 	[PYROPROF_CMD_SET_CGROUP] = { .check = check_cgroup_id, .run = set_cgroup },
 	[PYROPROF_CMD_FORGET_CGROUP] = { .check = check_cgroup_id, .run = forget_cgroup },
 	[PYROPROF_CMD_LIST_WAITS] = { .required = ATTR(TIME), .run = list_waits },
-	[PYROPROF_CMD_WATCH_HEAP] = { .required = ATTR(PID), .run = watch_heap },
-	[PYROPROF_CMD_UNWATCH_HEAP] = { .required = ATTR(PID), .run = unwatch_heap },
+	[PYROPROF_CMD_WATCH_HEAP] = { .required = ATTR(PID), .run = watch },
+	[PYROPROF_CMD_UNWATCH_HEAP] = { .required = ATTR(PID), .run = unwatch },
 	[PYROPROF_CMD_FORGET_HEAP] = { .required = ATTR(PID) | ATTR(TIME), .run = forget_heap },
 	[PYROPROF_CMD_ADD_ALLOCATOR] = { .required = ATTR(ALLOCATOR) | ATTR(FILE_FD) | ATTR(PROBES),
-					 .run = add_allocator },
-	[PYROPROF_CMD_REMOVE_ALLOCATOR] = { .required = ATTR(ALLOCATOR), .run = remove_allocator },
+					 .run = add_probes },
+	[PYROPROF_CMD_REMOVE_ALLOCATOR] = { .required = ATTR(ALLOCATOR), .run = remove_probes },
 	[PYROPROF_CMD_GET_LAYOUT] = { .check = check_walkers,
 				      .required = ATTR(PID),
 				      .fill = fill_mm_hash },
@@ -341,6 +419,25 @@ static const struct command commands[] = {
 					 .required = ATTR(LAYOUT) | ATTR(WALKER),
 					 .run = remove_walker },
 	[PYROPROF_CMD_SET_PERIOD] = { .required = ATTR(PERIOD_NS), .run = set_period },
+	[PYROPROF_CMD_ADD_TRIGGER] = { .check = check_stopped,
+				       .required = ATTR(TRIGGER) | ATTR(DEFINITION),
+				       .run = add_trigger },
+	[PYROPROF_CMD_GET_TRIGGER] = { .check = check_trigger, .fill = fill_trigger },
+	[PYROPROF_CMD_PAUSE_TRIGGER] = { .check = check_trigger, .run = pause_trigger },
+	[PYROPROF_CMD_RESUME_TRIGGER] = { .check = check_trigger, .run = resume_trigger },
+	[PYROPROF_CMD_WATCH_PROCESS] = { .check = check_trigger,
+					 .required = ATTR(PID),
+					 .run = watch },
+	[PYROPROF_CMD_UNWATCH_PROCESS] = { .check = check_trigger,
+					   .required = ATTR(PID),
+					   .run = unwatch },
+	[PYROPROF_CMD_ADD_PROBES] = { .check = check_trigger,
+				      .required =
+					      ATTR(ALLOCATOR) | ATTR(FILE_FD) | ATTR(USER_PROBES),
+				      .run = add_probes },
+	[PYROPROF_CMD_REMOVE_PROBES] = { .check = check_trigger,
+					 .required = ATTR(ALLOCATOR),
+					 .run = remove_probes },
 };
 
 /* Generic netlink passes on only the commands that pp_netlink_init() found in the table. */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "sampler.h"
 
+#include <linux/hardirq.h>
 #include <linux/ktime.h>
 #include <linux/sched.h>
 
@@ -120,9 +121,14 @@ void pp_sample_count_loss(struct pp_cpu *cpu, enum pyroprof_record_type type, u6
 	local64_add(weight, &cpu->counters[PYROPROF_COUNT_LOST_OF(type) + 1]);
 }
 
-static void count_drop(struct pp_cpu *cpu, enum pyroprof_record_type type,
+static void count_drop(struct pp_cpu *cpu, enum pyroprof_record_type type, u32 trigger,
 		       enum pyroprof_counter cause, u64 weight)
 {
+	if (type == PYROPROF_RECORD_EVENT) {
+		local64_inc(&cpu->triggers[trigger].lost);
+		local64_add(weight, &cpu->triggers[trigger].lost_weight);
+		return;
+	}
 	if (type != PYROPROF_RECORD_CPU_SAMPLE) {
 		pp_sample_count_loss(cpu, type, weight);
 		return;
@@ -130,6 +136,12 @@ static void count_drop(struct pp_cpu *cpu, enum pyroprof_record_type type,
 	atomic64_inc(&cpu->sampler->drops);
 	local64_inc(&cpu->counters[cause]);
 	local64_add(weight, &cpu->counters[PYROPROF_COUNT_DROPPED_NS]);
+}
+
+void pp_sample_count_drop(struct pp_cpu *cpu, const struct pp_event *event, u32 divisor)
+{
+	count_drop(cpu, event->type, event->trigger, PYROPROF_COUNT_DROP_NESTED,
+		   event->weight * divisor);
 }
 
 /* Sizes and offsets are read from @sample, never from the ring, which the reader can overwrite. */
@@ -149,7 +161,7 @@ static bool write_record(struct pp_cpu *cpu, struct pyroprof_sample *sample,
 	enum pp_tracking tracking;
 
 	if (IS_ERR(to)) {
-		count_drop(cpu, sample->record.type,
+		count_drop(cpu, sample->record.type, sample->trigger,
 			   PTR_ERR(to) == -ENOSPC ? PYROPROF_COUNT_DROP_RING_FULL
 						  : PYROPROF_COUNT_DROP_BAD_TAIL,
 			   sample->weight);
@@ -183,60 +195,143 @@ static bool write_record(struct pp_cpu *cpu, struct pyroprof_sample *sample,
 	return true;
 }
 
-static bool capture(struct pp_cpu *cpu, const struct pp_event *event,
-		    const struct pp_task_cgroup *member)
+static void begin_sample(struct pyroprof_sample *sample, struct pp_cpu *cpu,
+			 const struct pp_event *event, const struct pp_task_cgroup *member)
 {
-	struct pyroprof_sample sample = {
-		.record = { sizeof(sample), event->type, sizeof(sample) },
+	*sample = (struct pyroprof_sample){
+		.record = { sizeof(*sample), event->type, sizeof(*sample) },
 		.time = event->time,
 		.weight = event->weight * member->divisor,
-		.flags = event->flags,
+		.flags = event->flags | (member->withheld ? PYROPROF_SAMPLE_WITHHELD : 0),
 		.stride = member->divisor,
 		.cgroup = member->id,
 		.drops = atomic64_read(&cpu->sampler->drops),
 		.event_size = event->size,
 		.block = event->block,
+		.trigger = event->trigger,
 	};
+	describe_task(sample, event->task, cpu->sampler->pid_namespace);
+}
+
+static bool capture(struct pp_cpu *cpu, struct pyroprof_sample *sample,
+		    const struct pp_event *event, const struct pp_task_cgroup *member)
+{
 	struct pt_regs *user_regs = event->user_gone ? NULL : pp_user_regs(event->task);
 	struct pp_user_stack stack = {};
 	bool written;
 
 	pp_capture_begin(&cpu->capture);
-	describe_task(&sample, event->task, cpu->sampler->pid_namespace);
-	if (member->withheld)
-		sample.flags |= PYROPROF_SAMPLE_WITHHELD;
 	if (!member->withheld && !(event->regs && user_mode(event->regs)))
-		describe_kernel(&sample, &cpu->capture.kernel, event);
-	if (!member->withheld && user_regs && sample.pid)
-		stack = describe_user(&sample, cpu, event, user_regs);
-	written = write_record(cpu, &sample, &stack, member);
+		describe_kernel(sample, &cpu->capture.kernel, event);
+	if (!member->withheld && user_regs && sample->pid)
+		stack = describe_user(sample, cpu, event, user_regs);
+	written = write_record(cpu, sample, &stack, member);
 	pp_deadline_end(&cpu->capture.deadline);
 	return written;
+}
+
+/*
+ * The ring and the scratch space allow one writer, but a capture can nest: a read of user memory
+ * can fault, and so fire another trigger.
+ */
+static bool capture_alone(struct pp_cpu *cpu, struct pyroprof_sample *sample,
+			  const struct pp_event *event, const struct pp_task_cgroup *member)
+{
+	bool written = false;
+
+	if (local_inc_return(&cpu->sampling) == 1)
+		written = capture(cpu, sample, event, member);
+	else
+		pp_sample_count_drop(cpu, event, member->divisor);
+	local_dec(&cpu->sampling);
+	return written;
+}
+
+static bool admit(struct pp_cpu *cpu, const struct pp_event *event, u64 *rng,
+		  struct pp_task_cgroup *member)
+{
+	u32 type = event->type == PYROPROF_RECORD_EVENT ? PYROPROF_TRIGGER_TYPE(event->trigger)
+							: PYROPROF_TYPE(event->type);
+
+	return pp_cgroups_admit(&cpu->sampler->cgroups, event->task, type, rng, member);
 }
 
 bool pp_sample_take(struct pp_cpu *cpu, const struct pp_event *event)
 {
 	struct pp_task_cgroup member;
+	struct pyroprof_sample sample;
 	bool written = false;
 
 	pp_cost_begin(cpu->sampler->costs);
 	rcu_read_lock();
-	if (pp_cgroups_admit(&cpu->sampler->cgroups, event->task, event->type, &cpu->rng,
-			     &member)) {
-		/*
-		 * The ring and the scratch space allow one writer, but a capture can nest: a read
-		 * of user memory can fault, and so fire another trigger.
-		 */
-		if (local_inc_return(&cpu->sampling) == 1)
-			written = capture(cpu, event, &member);
-		else
-			count_drop(cpu, event->type, PYROPROF_COUNT_DROP_NESTED,
-				   event->weight * member.divisor);
-		local_dec(&cpu->sampling);
+	if (admit(cpu, event, &cpu->rng, &member)) {
+		begin_sample(&sample, cpu, event, &member);
+		written = capture_alone(cpu, &sample, event, &member);
 	}
 	rcu_read_unlock();
 	pp_cost_end(cpu->sampler->costs);
 	return written;
+}
+
+bool pp_sample_admit(struct pp_cpu *cpu, const struct pp_event *event, u64 *rng,
+		     struct pp_task_cgroup *member)
+{
+	bool admitted;
+
+	rcu_read_lock();
+	admitted = admit(cpu, event, rng, member);
+	rcu_read_unlock();
+	return admitted;
+}
+
+void pp_sample_defer(struct pp_cpu *cpu, const struct pp_event *event,
+		     const struct pp_task_cgroup *member, struct pp_deferred *deferred)
+{
+	struct pt_regs *user = task_pt_regs(current);
+
+	deferred->event = *event;
+	deferred->event.regs = &deferred->regs;
+	deferred->event.kernel = &deferred->kernel;
+	deferred->event.user_gone = in_nmi() && pp_arch_may_be_entering(event->regs);
+	deferred->member = *member;
+	deferred->regs = *event->regs;
+	deferred->user_ip = instruction_pointer(user);
+	deferred->user_sp = user_stack_pointer(user);
+	begin_sample(&deferred->sample, cpu, event, member);
+	deferred->kernel.count = 0;
+	if (!member->withheld && !user_mode(event->regs))
+		pp_kernel_stack_take(&deferred->kernel, current, event->regs);
+}
+
+static bool is_where_it_was(const struct pp_deferred *deferred)
+{
+	struct pt_regs *user = task_pt_regs(current);
+
+	return instruction_pointer(user) == deferred->user_ip &&
+	       user_stack_pointer(user) == deferred->user_sp;
+}
+
+/*
+ * No reference to the task was taken. It is compared only with one that has run on this CPU since,
+ * with interrupts off or about to be taken, so the address cannot have been reused.
+ */
+void pp_sample_finish(struct pp_cpu *cpu, struct pp_deferred *deferred, bool may_skid)
+{
+	struct pyroprof_sample *sample = &deferred->sample;
+	struct pp_event *event = &deferred->event;
+	bool is_current = event->task == current;
+
+	pp_cost_begin(cpu->sampler->costs);
+	event->user_gone |= !is_current || (!may_skid && !is_where_it_was(deferred));
+	if (event->user_gone && !(sample->flags & PYROPROF_SAMPLE_KERNEL_THREAD))
+		sample->flags |= PYROPROF_SAMPLE_MOVED_ON;
+	/* Records are in the order of their times, and others may have been written meanwhile. */
+	sample->time = ktime_get_mono_fast_ns();
+	rcu_read_lock();
+	pp_cgroups_renew(is_current ? current : NULL, &deferred->member);
+	capture_alone(cpu, sample, event, &deferred->member);
+	rcu_read_unlock();
+	pp_cost_end(cpu->sampler->costs);
 }
 
 /* The cgroup is checked last, as it costs the most. An event that it rejects spends no budget. */
@@ -246,27 +341,22 @@ bool pp_sample_choose(struct pp_cpu *cpu, struct pp_event *event, struct pp_budg
 	struct pp_sampler *sampler = cpu->sampler;
 	u64 period_ns = READ_ONCE(sampler->config.period_ns);
 	struct pp_task_cgroup member;
-	bool admitted;
 
 	if (!event->size || !pp_sampler_wants(sampler, event->type) ||
 	    !pp_targets_match(&sampler->targets, event->task))
 		return false;
 	pp_budget_relax(budget, event->time, period_ns, min_bits);
 	event->weight = pp_budget_draw(budget, &cpu->rng, event->size);
-	if (!event->weight)
+	if (!event->weight || !pp_sample_admit(cpu, event, &cpu->rng, &member))
 		return false;
-	rcu_read_lock();
-	admitted =
-		pp_cgroups_admit(&sampler->cgroups, event->task, event->type, &cpu->rng, &member);
-	rcu_read_unlock();
-	if (admitted)
-		pp_budget_spend(budget, event->time, period_ns);
-	return admitted;
+	pp_budget_spend(budget, event->time, period_ns);
+	return true;
 }
 
-void pp_sample_write_heap_note(struct pp_cpu *cpu, enum pyroprof_record_type type, u64 value)
+void pp_sample_write_note(struct pp_cpu *cpu, enum pyroprof_record_type type, u32 trigger,
+			  u64 value)
 {
-	const struct pyroprof_heap_note note = {
+	struct pyroprof_heap_note note = {
 		.record = { sizeof(note), type, sizeof(note) },
 		.time = ktime_get_mono_fast_ns(),
 		.value = value,
@@ -275,9 +365,12 @@ void pp_sample_write_heap_note(struct pp_cpu *cpu, enum pyroprof_record_type typ
 	void *to = pp_ring_reserve(&cpu->ring, sizeof(note));
 
 	if (IS_ERR(to)) {
-		pp_sample_count_loss(cpu, type, 0);
+		/* A trigger's hits are in its counters anyway. */
+		if (type != PYROPROF_RECORD_UPROBE_HITS)
+			pp_sample_count_loss(cpu, type, 0);
 		return;
 	}
+	note.trigger = trigger;
 	memcpy(to, &note, sizeof(note));
 	pp_ring_commit(&cpu->ring, sizeof(note), cpu->sampler->config.watermark, false);
 }

@@ -12,10 +12,7 @@
 
 /* Triggers are started in this order, and also stopped in this order. */
 static const struct pp_trigger_ops *const trigger_table[] = {
-	&pp_timer_ops,
-	&pp_faults_ops,
-	&pp_waits_ops,
-	&pp_heap_ops,
+	&pp_timer_ops, &pp_faults_ops, &pp_waits_ops, &pp_heap_ops, &pp_custom_ops,
 };
 
 #define TRIGGER_COUNT ARRAY_SIZE(trigger_table)
@@ -252,7 +249,7 @@ static struct pp_cpu *allocate_cpu(struct pp_session *session, int node)
 }
 
 /* Returns the state of CPU @number, which is created on first use; or NULL for lack of memory. */
-static struct pp_cpu *prepare_cpu(struct pp_session *session, unsigned int number)
+static struct pp_cpu *find_or_create_cpu(struct pp_session *session, unsigned int number)
 {
 	struct pp_cpu *cpu = session->sampler.cpus[number];
 	struct mem_cgroup *own;
@@ -284,6 +281,24 @@ static struct pp_cpu *prepare_cpu(struct pp_session *session, unsigned int numbe
 static bool is_enabled(const struct pp_trigger *trigger)
 {
 	return trigger->ops->types & trigger->sampler->config.types;
+}
+
+/* As find_or_create_cpu(), with all that the running triggers need on that CPU. */
+static struct pp_cpu *prepare_cpu(struct pp_session *session, unsigned int number)
+{
+	struct pp_cpu *cpu = find_or_create_cpu(session, number);
+	struct mem_cgroup *own = pp_compat_memcg_use(session->memcg);
+	unsigned int i;
+
+	for (i = 0; cpu && i < TRIGGER_COUNT; i++) {
+		struct pp_trigger *trigger = session->triggers[i];
+
+		if (is_enabled(trigger) && trigger->ops->allocate_cpu &&
+		    trigger->ops->allocate_cpu(trigger, cpu, cpu_to_node(number)))
+			cpu = NULL;
+	}
+	pp_compat_memcg_use(own);
+	return cpu;
 }
 
 /* Under the hotplug lock. Failures are noted in the sampler. */
@@ -532,41 +547,19 @@ u32 pp_sessions_trigger_features(void)
 	return features;
 }
 
-static void unload_triggers(unsigned int count)
-{
-	unsigned int i;
-
-	for (i = 0; i < count; i++) {
-		if (trigger_table[i]->unload)
-			trigger_table[i]->unload();
-	}
-}
-
 int pp_sessions_init(void)
 {
-	unsigned int loaded;
-	int result;
-
-	for (loaded = 0; loaded < TRIGGER_COUNT; loaded++) {
-		result = trigger_table[loaded]->load ? trigger_table[loaded]->load() : 0;
-		if (result)
-			goto err_triggers;
-	}
 	/* A dynamic hotplug state comes up after perf's own state, and goes down before it. */
-	result = cpuhp_setup_state_multi(CPUHP_AP_ONLINE_DYN, "pyroprof:online", on_cpu_online,
-					 on_cpu_offline);
+	int result = cpuhp_setup_state_multi(CPUHP_AP_ONLINE_DYN, "pyroprof:online", on_cpu_online,
+					     on_cpu_offline);
+
 	if (result < 0)
-		goto err_triggers;
+		return result;
 	hotplug_state = result;
 	return 0;
-
-err_triggers:
-	unload_triggers(loaded);
-	return result;
 }
 
 void pp_sessions_uninit(void)
 {
 	cpuhp_remove_multi_state(hotplug_state);
-	unload_triggers(TRIGGER_COUNT);
 }

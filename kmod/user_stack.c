@@ -264,7 +264,7 @@ static u64 *follow_in_page(struct pp_capture *capture, unsigned long *start, u64
 	while (to < end && fp <= last && IS_ALIGNED(fp, sizeof(u64))) {
 		unsigned long link = fp;
 
-		/* The target chose @fp, so keep even a mispredicted read within the page. */
+		/* The target chose @fp, so keep a mispredicted read from following it far. */
 		OPTIMIZER_HIDE_VAR(link);
 		link = page | offset_in_page(link);
 		if (!pp_user_memory_read_word(&next, link) || next <= fp ||

@@ -50,6 +50,21 @@
  * Allocations are seen by uprobes, in the processes that WATCH_HEAP names and those that they fork.
  * No return address is changed: the reader finds the allocator's return instructions.
  *
+ * Triggers
+ * --------
+ * From 1.6, the reader can define triggers of its own: a perf event, the entry of a kernel
+ * function, or uprobes. Their samples are EVENT records, which TYPES must include. Each trigger is
+ * sampled by size as above, at its own rate, except that a burst of TRIGGER_BURST events is sampled
+ * whole. The idle task is left out, but not the interrupts that run on top of it.
+ *
+ * An event may come in an NMI, or with interrupts off. Only its kernel frames are taken then, and
+ * an irq_work adds the user stack as soon as interrupts are on. If the task has been switched out
+ * by then, or has left the place, the sample has no user stack.
+ *
+ * The module's own captures fire no trigger but a counter. The kernel's work to deliver an irq_work
+ * can, and only the rising threshold ends that loop, so the reader should refuse such events. It
+ * should also refuse a kprobe on the kernel's unwinder or clock, which the module calls in NMIs.
+ *
  * Walkers
  * -------
  * A walker is a short program that follows pointers through the sampled task's own memory, and adds
@@ -83,7 +98,7 @@
 #include <linux/types.h>
 
 #define PYROPROF_ABI_MAJOR 1
-#define PYROPROF_ABI_MINOR 5
+#define PYROPROF_ABI_MINOR 6
 
 #define PYROPROF_DEVICE "/dev/pyroprof"
 #define PYROPROF_GENL_NAME "pyroprof"
@@ -96,6 +111,9 @@
 #define PYROPROF_MAX_STRIDE 10000 /* the largest sampling divisor */
 #define PYROPROF_MAX_ALLOCATORS 64 /* in one session */
 #define PYROPROF_MAX_PROBES 256 /* in one allocator */
+#define PYROPROF_MAX_TRIGGERS 16 /* in one session */
+#define PYROPROF_TRIGGER_BURST 64
+#define PYROPROF_MAX_SYMBOL 512 /* with its NUL */
 #define PYROPROF_LISTED_WAITS 128 /* threads in one LIST_WAITS */
 #define PYROPROF_MAX_WALKERS 16384 /* in one session */
 #define PYROPROF_LAYOUT_WALKERS 16 /* for one address-space hash */
@@ -200,6 +218,29 @@ enum pyroprof_command {
 	 * sent again.
 	 */
 	PYROPROF_CMD_SET_PERIOD,
+	/*
+	 * The rest are from 1.6, and take TRIGGER. ADD_TRIGGER also takes DEFINITION and, for a
+	 * kernel function, SYMBOL. Only while stopped. A trigger that cannot be started does not
+	 * fail START, so check it afterwards with GET_TRIGGER, which replies with TRIGGER_STATE.
+	 */
+	PYROPROF_CMD_ADD_TRIGGER,
+	PYROPROF_CMD_GET_TRIGGER,
+	/*
+	 * While running, for any kind but UPROBES. A pause takes the probe out of the kernel. A
+	 * resumption also tries again for counters that were refused or taken away.
+	 */
+	PYROPROF_CMD_PAUSE_TRIGGER,
+	PYROPROF_CMD_RESUME_TRIGGER,
+	/*
+	 * For the kind UPROBES, these do what WATCH_HEAP, UNWATCH_HEAP, ADD_ALLOCATOR and
+	 * REMOVE_ALLOCATOR do for heaps. Each trigger has its own processes and files. ADD_PROBES
+	 * takes USER_PROBES in place of PROBES. If one file is added twice, only the older probes
+	 * give events, so adding and removing it again extends those to newly watched processes.
+	 */
+	PYROPROF_CMD_WATCH_PROCESS,
+	PYROPROF_CMD_UNWATCH_PROCESS,
+	PYROPROF_CMD_ADD_PROBES,
+	PYROPROF_CMD_REMOVE_PROBES,
 };
 
 enum pyroprof_attribute {
@@ -245,6 +286,11 @@ enum pyroprof_attribute {
 	PYROPROF_A_PARKS,
 	/* From 1.4. A bitmap: CPU N is sampled if bit N % 8 of byte N / 8 is set. */
 	PYROPROF_A_CPUS,
+	PYROPROF_A_TRIGGER, /* u32: a number below MAX_TRIGGERS that the reader chooses */
+	PYROPROF_A_DEFINITION, /* struct pyroprof_trigger */
+	PYROPROF_A_SYMBOL, /* string: FUNCTION, or MODULE:FUNCTION */
+	PYROPROF_A_TRIGGER_STATE, /* struct pyroprof_trigger_state */
+	PYROPROF_A_USER_PROBES, /* array of struct pyroprof_user_probe */
 	__PYROPROF_A_COUNT,
 };
 
@@ -265,6 +311,72 @@ enum pyroprof_role {
 struct pyroprof_probe {
 	__u64 offset; /* in the file */
 	__u64 role;
+};
+
+enum pyroprof_operand_kind {
+	PYROPROF_OPERAND_ONE, /* each event has size 1; or a counter's period */
+	PYROPROF_OPERAND_CONSTANT, /* @offset itself */
+	PYROPROF_OPERAND_REGISTER, /* in a function: register @number, as in a sample's */
+	PYROPROF_OPERAND_MEMORY, /* at a uprobe: the memory at that register plus @offset */
+	PYROPROF_OPERAND_FIELD, /* at a tracepoint: the bytes at @offset of its record */
+	__PYROPROF_OPERAND_COUNT,
+};
+
+/* Where an event's size is. A negative value counts as 0, and an unreadable one loses the event. */
+struct pyroprof_operand {
+	__u8 kind, number;
+	__u8 size; /* 1, 2, 4 or 8 bytes, unless the kind is ONE */
+	__u8 is_signed;
+	__s32 offset;
+};
+
+enum pyroprof_trigger_kind {
+	PYROPROF_TRIGGER_PERF, /* a perf event on each sampled CPU */
+	PYROPROF_TRIGGER_KPROBE, /* EPERM for a function of the module's own */
+	PYROPROF_TRIGGER_UPROBES, /* after a STOP it cannot start again, and has the error EBUSY */
+	__PYROPROF_TRIGGER_COUNT,
+};
+
+/*
+ * The event comes just before a context switch, when an irq_work would be too late for the user
+ * stack. So that is copied at once.
+ */
+#define PYROPROF_TRIGGER_BEFORE_SWITCH (1U << 0)
+/*
+ * A hardware counter takes the timer's place, and gives CPU samples that weigh PERIOD_NS each.
+ * @period is then its count in one second of CPU time.
+ */
+#define PYROPROF_TRIGGER_TICKS (1U << 1)
+
+/*
+ * @type and @config are as in struct perf_event_attr. With a @period of 0, perf adjusts the period
+ * to give one overflow in each PERIOD_NS. A tracepoint's must be 1. A PMU with a dynamic type takes
+ * only the first word of @config, so perf's own kprobes and uprobes cannot be made this way.
+ */
+struct pyroprof_trigger {
+	__u16 kind, flags;
+	__u32 type;
+	__u64 config[3];
+	__u64 period;
+	struct pyroprof_operand size; /* UPROBES have their own instead */
+};
+
+/* @semaphore is a USDT probe's, as an offset in the file; or 0. It needs FEATURE_SEMAPHORES. */
+struct pyroprof_user_probe {
+	__u64 offset, semaphore;
+	struct pyroprof_operand size;
+};
+
+/* The counts run from the session's opening. */
+struct pyroprof_trigger_state {
+	__u64 hits; /* in every task, whether or not it is a target */
+	__u64 busiest_hits; /* each GET_TRIGGER adds the most that one CPU has had since the last */
+	__u64 lost, lost_weight; /* samples that were chosen, and never reached a ring */
+	__u64 missed; /* hits inside another kprobe's handler, which the kernel did not report */
+	__u32 error; /* the errno of the latest failure to start, or 0 */
+	__u32 cpus; /* for PERF: the CPUs on which it is counting now */
+	__u32 failed_cpus; /* those on which it could not be opened */
+	__u32 displaced_cpus; /* those on which another user of perf has its counter */
 };
 
 /*
@@ -360,6 +472,10 @@ struct pyroprof_absence {
 #define PYROPROF_FEATURE_CPU_MASK (1U << 9)
 #define PYROPROF_FEATURE_SET_PERIOD (1U << 10)
 #define PYROPROF_FEATURE_COST (1U << 11) /* the counters from TIMED_NS to MEMORY */
+#define PYROPROF_FEATURE_TRIGGERS (1U << 12)
+#define PYROPROF_FEATURE_KPROBES (1U << 13)
+#define PYROPROF_FEATURE_UPROBES (1U << 14)
+#define PYROPROF_FEATURE_SEMAPHORES (1U << 15)
 
 enum pyroprof_tracking {
 	PYROPROF_TRACK_NONE,
@@ -392,8 +508,7 @@ enum pyroprof_counter {
 	PYROPROF_COUNT_LOST, /* see below */
 	/* The next four are from 1.5. The handlers' whole time is the sum of the first two. */
 	PYROPROF_COUNT_TIMED_NS = PYROPROF_COUNT_LOST + 14, /* in ticks, captures and wake-ups */
-	PYROPROF_COUNT_ESTIMATED_NS, /* in the rest of the probes, from timing some of their calls
-				      */
+	PYROPROF_COUNT_ESTIMATED_NS, /* in the other probes, from timing some of their calls */
 	PYROPROF_COUNT_LONGEST_NS, /* not a sum: the longest that a handler kept interrupts off */
 	PYROPROF_COUNT_MEMORY, /* the bytes that the session's rings and tables take now */
 	__PYROPROF_COUNT_MAX,
@@ -434,9 +549,20 @@ enum pyroprof_record_type {
 	PYROPROF_RECORD_FREE, /* struct pyroprof_heap_note: a sampled block is being freed */
 	/* A struct pyroprof_heap_note that counts probe hits, so the reader knows their cost. */
 	PYROPROF_RECORD_HEAP_CALLS,
+	PYROPROF_RECORD_EVENT, /* from 1.6: a struct pyroprof_sample from a trigger */
+	PYROPROF_RECORD_UPROBE_HITS, /* the same as HEAP_CALLS, for a trigger */
 };
 
 #define PYROPROF_TYPE(record_type) (1U << (record_type))
+
+/* In SET_CGROUP, each trigger has a bit of TYPES to itself. */
+#define PYROPROF_TRIGGER_TYPE(trigger) (1U << 16 << (trigger))
+
+/*
+ * An EVENT is drawn, and its weight is counted, as if its size were at least 1 and at most this. So
+ * it stands for @weight divided by that size, in events.
+ */
+#define PYROPROF_MAX_DRAWN_SIZE (1ULL << 32)
 
 struct pyroprof_record {
 	__u32 size; /* of the whole record; a multiple of 8 */
@@ -461,6 +587,7 @@ struct pyroprof_span {
 #define PYROPROF_SAMPLE_FUTEX_LOCK (1U << 8) /* in a futex wait on what looks like a held lock */
 #define PYROPROF_SAMPLE_LATE (1U << 9) /* the chain or the copy was cut short for lack of time */
 #define PYROPROF_SAMPLE_CHAIN_SWAPPED (1U << 10) /* the chain ends at a page in @swapped */
+#define PYROPROF_SAMPLE_MOVED_ON (1U << 11) /* the user stack was gone before it could be read */
 
 /*
  * @time: CLOCK_MONOTONIC of the initial time namespace, in nanoseconds.
@@ -497,6 +624,7 @@ struct pyroprof_span {
  * @far_stack: struct pyroprof_stack_blocks; those between @stack and @far_top that are in memory,
  *	highest first; or only the first few, if all would exceed STACK_SIZE. They hold secrets too.
  *	Empty with OPEN, and while the ring is short of room. From 1.4.
+ * @trigger: the number of an EVENT's trigger. From 1.6.
  */
 struct pyroprof_sample {
 	struct pyroprof_record record;
@@ -525,6 +653,8 @@ struct pyroprof_sample {
 	struct pyroprof_span swapped;
 	__u64 far_top;
 	struct pyroprof_span far_stack;
+	__u32 trigger;
+	__u32 reserved;
 };
 
 #define PYROPROF_STACK_BLOCK_SIZE 4096U
@@ -539,7 +669,10 @@ struct pyroprof_heap_note {
 	__u64 time;
 	__u64 value; /* the block's address; or how many calls this stands for */
 	__u32 pid;
-	__u32 reserved;
+	union {
+		__u32 reserved;
+		__u32 trigger; /* for UPROBE_HITS */
+	};
 };
 
 #endif

@@ -38,7 +38,8 @@ u32 pp_arch_features(void);
 
 /*
  * Stores the kernel stack, innermost frame first, and returns the number of frames. It starts at
- * @regs, or where @task is now if @regs is NULL. Sets @truncated if outer frames are missing.
+ * @regs, or where @task is now if @regs is NULL. Sets @truncated if outer frames are missing. @regs
+ * may be those that perf makes up for a tracepoint, which have little but the caller's address.
  */
 unsigned int pp_arch_kernel_frames(struct task_struct *task, struct pt_regs *regs, u64 *frames,
 				   unsigned int max, bool *truncated);
@@ -52,6 +53,18 @@ unsigned long pp_arch_thread_pointer(struct task_struct *task);
 
 /* Returns argument 0, 1 or 2 of a function at its entry, or argument 1 or 2 of a system call. */
 unsigned long pp_arch_argument(struct pt_regs *regs, unsigned int number);
+
+/* Returns the register with DWARF number @number, which is below PP_ARCH_REGISTERS. */
+u64 pp_arch_register(const struct pt_regs *regs, unsigned int number);
+
+/*
+ * Whether @regs, those of an NMI, may be in entry code that has yet to save the user's registers
+ * and will turn interrupts on before it does.
+ */
+bool pp_arch_may_be_entering(struct pt_regs *regs);
+
+/* At a kernel function's entry: its return address, if the unwinder may miss that; or 0. */
+unsigned long pp_arch_return_address(struct pt_regs *regs);
 
 /* Only for user_memory.c. Takes no lock and handles no fault. Returns whether all was read. */
 bool pp_arch_read_user(void *to, unsigned long from, unsigned long size);

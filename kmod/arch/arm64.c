@@ -94,6 +94,23 @@ unsigned long pp_arch_argument(struct pt_regs *regs, unsigned int number)
 	return regs->regs[number];
 }
 
+u64 pp_arch_register(const struct pt_regs *regs, unsigned int number)
+{
+	if (number == PP_ARCH_SP)
+		return regs->sp;
+	return number == REGISTER_PC ? regs->pc : regs->regs[number];
+}
+
+bool pp_arch_may_be_entering(struct pt_regs *regs)
+{
+	return false;
+}
+
+unsigned long pp_arch_return_address(struct pt_regs *regs)
+{
+	return procedure_link_pointer(regs);
+}
+
 /*
  * Uses the raw copy, since its wrappers all check the destination. On some kernels that check takes
  * a lock if the destination is vmalloc memory, as a ring is.

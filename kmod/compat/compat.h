@@ -112,6 +112,38 @@ static inline bool pp_compat_throttled(const struct perf_event *event)
 	return event->hw.interrupts == U64_MAX;
 }
 
+/* Before 3.16, a PMU with no interrupt refused a sampling event itself. */
+static inline bool pp_compat_can_interrupt(const struct perf_event *event)
+{
+#ifdef PERF_PMU_CAP_NO_INTERRUPT
+	return !(event->pmu->capabilities & PERF_PMU_CAP_NO_INTERRUPT);
+#else
+	return true;
+#endif
+}
+
+/* In an overflow handler: a tracepoint's record, which the event must ask for, and its size. */
+static inline const void *pp_compat_raw_record(const struct perf_sample_data *data, u32 *size)
+{
+#ifdef HAVE_PERF_RAW_FRAG
+	*size = data->raw->frag.size;
+	return data->raw->frag.data;
+#else
+	*size = data->raw->size;
+	return data->raw->data;
+#endif
+}
+
+/* False where a probe has fired on the way into the idle loop or, with nohz_full, user mode. */
+static inline bool pp_compat_rcu_is_usable(void)
+{
+#ifdef HAVE_RCU_WATCHING
+	return rcu_is_watching();
+#else
+	return true;
+#endif
+}
+
 static inline unsigned int pp_compat_task_state(const struct task_struct *task)
 {
 #ifdef HAVE_TASK_STATE_RENAMED

@@ -14,6 +14,12 @@
 
 #define PP_HAS_UPROBES (IS_ENABLED(CONFIG_UPROBES) && IS_ENABLED(CONFIG_TRACEPOINTS))
 
+#if defined(HAVE_UPROBE_HANDLE) || defined(HAVE_UPROBE_REFCTR)
+#define PP_HAS_SEMAPHORES PP_HAS_UPROBES
+#else
+#define PP_HAS_SEMAPHORES 0
+#endif
+
 #ifdef HAVE_UPROBE_DATA
 #define PP_UPROBE_HANDLER_PARAMETERS struct pt_regs *regs, __u64 *data
 #else
@@ -29,15 +35,19 @@
 struct pp_uprobe {
 	struct uprobe_consumer consumer;
 	struct inode *inode;
-	loff_t offset;
+	loff_t offset, semaphore;
 	struct uprobe *handle;
 };
 
 static inline int pp_compat_uprobe_register(struct pp_uprobe *probe)
 {
 #ifdef HAVE_UPROBE_HANDLE
-	probe->handle = uprobe_register(probe->inode, probe->offset, 0, &probe->consumer);
+	probe->handle =
+		uprobe_register(probe->inode, probe->offset, probe->semaphore, &probe->consumer);
 	return PTR_ERR_OR_ZERO(probe->handle);
+#elif defined(HAVE_UPROBE_REFCTR)
+	return uprobe_register_refctr(probe->inode, probe->offset, probe->semaphore,
+				      &probe->consumer);
 #else
 	return uprobe_register(probe->inode, probe->offset, &probe->consumer);
 #endif

@@ -65,6 +65,7 @@ static inline unsigned long pp_compat_fs_base(struct task_struct *task)
 
 #ifndef HAVE_X86_USERSP
 
+#define PP_ENTERS_WITH_INTERRUPTS_ON 0
 #define PP_HAS_SYSCALL_SP 1
 
 static inline void pp_compat_fix_up_user_state(struct task_struct *task,
@@ -74,6 +75,8 @@ static inline void pp_compat_fix_up_user_state(struct task_struct *task,
 }
 
 #else
+
+#define PP_ENTERS_WITH_INTERRUPTS_ON 1
 
 /*
  * Before 4.1, a 64-bit system call left the user's stack pointer in a per-CPU variable that is not

@@ -1,12 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/*
- * The trigger of page faults: perf's page-faults event, on each sampled CPU.
- *
- * Opening or closing that event flips a static key, which takes the CPU hotplug lock. So a hotplug
- * callback can neither do it nor wait for it, and leaves it to a work item.
- */
+/* The trigger of page faults: perf's page-faults event, on each sampled CPU. */
 #include <linux/ktime.h>
-#include <linux/workqueue.h>
 
 #include "compat/hotplug.h"
 #include "triggers/counter.h"
@@ -22,9 +16,6 @@ struct faults_cpu {
 	struct pp_budget budget;
 	atomic_t came_online; /* since @counter was last opened */
 };
-
-/* The queue is unbound, since a real-time task can monopolise any one CPU. */
-static struct workqueue_struct *workqueue;
 
 static struct faults *faults_of(struct pp_trigger *trigger)
 {
@@ -74,23 +65,12 @@ static void reopen_counters(struct work_struct *work)
 			continue;
 		pp_compat_hold_cpus();
 		pp_counter_close(&state->counter);
-		err = pp_counter_open(&state->counter, number, PERF_TYPE_SOFTWARE,
-				      PERF_COUNT_SW_PAGE_FAULTS, 1, on_fault);
+		err = pp_counter_open_software(&state->counter, number, PERF_COUNT_SW_PAGE_FAULTS,
+					       1, on_fault);
 		pp_compat_release_cpus();
 		/* ENODEV means only that the CPU has gone offline again. */
 		pp_sampler_note_cpu_error(trigger->sampler, err == -ENODEV ? 0 : err);
 	}
-}
-
-static int faults_load(void)
-{
-	workqueue = alloc_workqueue(KBUILD_MODNAME "-counters", WQ_UNBOUND, 0);
-	return workqueue ? 0 : -ENOMEM;
-}
-
-static void faults_unload(void)
-{
-	destroy_workqueue(workqueue);
 }
 
 static void faults_init(struct pp_trigger *trigger)
@@ -110,7 +90,7 @@ static int faults_start_cpu(struct pp_trigger *trigger, struct pp_cpu *cpu, unsi
 	struct faults_cpu *state = pp_trigger_cpu(trigger, cpu);
 
 	atomic_set(&state->came_online, 1);
-	queue_work(workqueue, &faults_of(trigger)->reopen);
+	pp_counters_queue(&faults_of(trigger)->reopen);
 	return 0;
 }
 
@@ -146,8 +126,6 @@ const struct pp_trigger_ops pp_faults_ops = {
 	.features = PYROPROF_FEATURE_FAULTS,
 	.size = sizeof(struct faults),
 	.cpu_size = sizeof(struct faults_cpu),
-	.load = faults_load,
-	.unload = faults_unload,
 	.init = faults_init,
 	.init_cpu = faults_init_cpu,
 	.start_cpu = faults_start_cpu,

@@ -6,7 +6,6 @@
 #include "compat/scheduler.h"
 #include "compat/tracepoint.h"
 #include "compat/uprobe.h"
-#include "triggers/allocator_queue.h"
 
 #define CALL_BUCKET_BITS 9
 #define BLOCK_BUCKET_BITS 13
@@ -18,7 +17,6 @@
 #define MIN_THRESHOLD_BITS 8
 #define BLOCKS_PER_DOUBLING 2048
 
-#define CALLS_PER_NOTE 256
 #define EXIT_TRACEPOINT "sched_process_exit"
 
 /*
@@ -29,7 +27,7 @@
 
 struct heap_cpu {
 	struct pp_budget budget;
-	u32 calls; /* every CALLS_PER_NOTE of these are reported in one note */
+	u32 calls; /* every PP_HITS_PER_NOTE of these are reported in one note */
 };
 
 struct call {
@@ -182,15 +180,16 @@ static void hit(struct pp_heap *heap, struct pp_cpu *cpu, enum pyroprof_role rol
 	if (role < PYROPROF_ROLE_FREE && leave(heap, cpu, role, regs))
 		return;
 	if (frees && forget_address(heap, pp_arch_argument(regs, 0)))
-		pp_sample_write_heap_note(cpu, PYROPROF_RECORD_FREE, pp_arch_argument(regs, 0));
+		pp_sample_write_note(cpu, PYROPROF_RECORD_FREE, 0, pp_arch_argument(regs, 0));
 	if (role > PYROPROF_ROLE_FREE)
 		enter(heap, role, regs);
-	if (++state->calls % CALLS_PER_NOTE == 0)
-		pp_sample_write_heap_note(cpu, PYROPROF_RECORD_HEAP_CALLS, CALLS_PER_NOTE);
+	if (++state->calls % PP_HITS_PER_NOTE == 0)
+		pp_sample_write_note(cpu, PYROPROF_RECORD_HEAP_CALLS, 0, PP_HITS_PER_NOTE);
 }
 
-void pp_heap_hit(struct pp_heap *heap, enum pyroprof_role role, struct pt_regs *regs)
+static void on_hit(struct pp_watcher *watcher, const struct pp_site *site, struct pt_regs *regs)
 {
+	struct pp_heap *heap = container_of(watcher, struct pp_heap, watcher);
 	struct pp_cost __percpu *costs = heap->trigger.sampler->costs;
 	bool timed = pp_cost_probe_begin(costs);
 	unsigned long flags;
@@ -199,7 +198,7 @@ void pp_heap_hit(struct pp_heap *heap, enum pyroprof_role role, struct pt_regs *
 	local_irq_save(flags);
 	cpu = pp_sampler_cpu(heap->trigger.sampler, smp_processor_id());
 	if (cpu)
-		hit(heap, cpu, role, regs);
+		hit(heap, cpu, site->role, regs);
 	local_irq_restore(flags);
 	pp_cost_probe_end(costs, timed);
 }
@@ -216,20 +215,12 @@ static void on_exit(void *data, PP_EXIT_PARAMETERS)
 	pp_cost_probe_end(heap->trigger.sampler->costs, timed);
 }
 
-int pp_heap_watch(struct pp_heap *heap, pid_t pid, bool wanted)
-{
-	if (!heap->running)
-		return -EINVAL;
-	return pp_targets_set_process(&heap->watched, pid, heap->trigger.sampler->pid_namespace,
-				      wanted);
-}
-
 int pp_heap_forget(struct pp_heap *heap, u32 pid, u64 before)
 {
 	struct block *blocks = heap->blocks.values;
 	unsigned int i;
 
-	if (!heap->running)
+	if (!heap->watcher.running)
 		return -EINVAL;
 	for (i = 0; i < pp_slots_count(&heap->blocks); i++) {
 		/* Pairs with the release in remember_address(). */
@@ -240,16 +231,25 @@ int pp_heap_forget(struct pp_heap *heap, u32 pid, u64 before)
 	return 0;
 }
 
-/* Not heap_init(), which the cgroup.h of RHEL 7 declares. */
-static void heap_init_state(struct pp_trigger *trigger)
+static bool read_site(struct pp_site *site, const void *from)
 {
-	/* An empty set of targets would match every task. With this, it matches none. */
-	pp_heap_of(trigger)->watched.has_tree = true;
+	struct pyroprof_probe probe;
+
+	memcpy(&probe, from, sizeof(probe));
+	site->offset = probe.offset;
+	site->role = probe.role;
+	return probe.role < __PYROPROF_ROLE_COUNT;
 }
+
+/* Two copies of a probe count no block twice, since each hit consumes the state that it finds. */
+static const struct pp_watcher_ops watcher_ops = {
+	.read_site = read_site,
+	.site_size = sizeof(struct pyroprof_probe),
+	.hit = on_hit,
+};
 
 static void free_tables(struct pp_heap *heap)
 {
-	pp_targets_uninit(&heap->watched);
 	pp_slots_uninit(&heap->calls);
 	pp_slots_uninit(&heap->blocks);
 }
@@ -259,8 +259,7 @@ static void heap_uninit(struct pp_trigger *trigger)
 {
 	struct pp_heap *heap = pp_heap_of(trigger);
 
-	if (heap->queue)
-		pp_allocator_queue_close(heap->queue);
+	pp_watcher_uninit(&heap->watcher);
 	if (!heap->calls.keys)
 		return;
 	pp_compat_tracepoint_detach(EXIT_TRACEPOINT, on_exit, heap);
@@ -270,55 +269,41 @@ static void heap_uninit(struct pp_trigger *trigger)
 
 static int make_tables(struct pp_heap *heap)
 {
-	int err = pp_slots_init(&heap->calls, CALL_BUCKET_BITS, sizeof(struct call));
+	int err;
 
+	if (!PP_HAS_UPROBES)
+		return -EOPNOTSUPP;
+	if (heap->calls.keys)
+		return 0;
 	check_trace_callback_type_sched_process_exit(on_exit);
+	err = pp_slots_init(&heap->calls, CALL_BUCKET_BITS, sizeof(struct call));
 	err = err ?: pp_slots_init(&heap->blocks, BLOCK_BUCKET_BITS, sizeof(struct block));
-	err = err ?: pp_targets_follow_forks(&heap->watched);
 	err = err ?: pp_compat_tracepoint_attach(EXIT_TRACEPOINT, on_exit, heap);
 	if (err)
 		free_tables(heap);
 	return err;
 }
 
-static int start_watching(struct pp_heap *heap)
-{
-	if (!PP_HAS_UPROBES)
-		return -EOPNOTSUPP;
-	/* A stop is final: since then, probes may have been removed, and blocks freed unseen. */
-	if (heap->calls.keys)
-		return -EBUSY;
-	heap->queue = heap->queue ?: pp_allocator_queue_create(heap);
-	return heap->queue ? make_tables(heap) : -ENOMEM;
-}
-
 static int heap_start(struct pp_trigger *trigger, struct netlink_ext_ack *extack)
 {
 	struct pp_heap *heap = pp_heap_of(trigger);
-	int err = start_watching(heap);
+	int err = make_tables(heap) ?: pp_watcher_start(&heap->watcher, &watcher_ops);
 
 	if (err)
 		NL_SET_ERR_MSG(extack, "heaps cannot be watched");
-	heap->running = !err;
 	return err;
 }
 
-/* Waits for no target process. Each uprobe is removed from a process when it is next hit there. */
 static void heap_stop(struct pp_trigger *trigger)
 {
-	struct pp_heap *heap = pp_heap_of(trigger);
-
-	if (!heap->running)
-		return;
-	heap->running = false;
-	pp_allocator_queue_stop(heap->queue);
+	pp_watcher_stop(&pp_heap_of(trigger)->watcher);
 }
 
 static size_t heap_memory(struct pp_trigger *trigger)
 {
 	struct pp_heap *heap = pp_heap_of(trigger);
 
-	return pp_targets_memory(&heap->watched) + pp_slots_memory(&heap->calls) +
+	return pp_targets_memory(&heap->watcher.watched) + pp_slots_memory(&heap->calls) +
 	       pp_slots_memory(&heap->blocks);
 }
 
@@ -327,9 +312,6 @@ const struct pp_trigger_ops pp_heap_ops = {
 	.features = PP_HAS_UPROBES ? PYROPROF_FEATURE_HEAP : 0,
 	.size = sizeof(struct pp_heap),
 	.cpu_size = sizeof(struct heap_cpu),
-	.load = pp_allocator_queues_init,
-	.unload = pp_allocator_queues_uninit,
-	.init = heap_init_state,
 	.uninit = heap_uninit,
 	.start = heap_start,
 	.stop = heap_stop,

@@ -54,11 +54,12 @@ static int timer_start_cpu(struct pp_trigger *trigger, struct pp_cpu *cpu, unsig
 {
 	struct timer_cpu *state = pp_trigger_cpu(trigger, cpu);
 
-	if (state->counter.event)
+	if (state->counter.event || (trigger->sampler->has_tick_counter &&
+				     pp_sampler_wants(trigger->sampler, PYROPROF_RECORD_EVENT)))
 		return 0;
 	state->last_tick = 0;
-	return pp_counter_open(&state->counter, number, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK,
-			       trigger->sampler->config.period_ns, on_tick);
+	return pp_counter_open_software(&state->counter, number, PERF_COUNT_SW_CPU_CLOCK,
+					trigger->sampler->config.period_ns, on_tick);
 }
 
 /* perf cancels the timer on the timer's own CPU, so on_tick() is not running after the close. */

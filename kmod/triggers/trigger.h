@@ -32,10 +32,6 @@ struct pp_trigger_ops {
 	 */
 	size_t size, cpu_size;
 
-	/* When the module is loaded and unloaded. No session exists at either time. */
-	int (*load)(void);
-	void (*unload)(void);
-
 	/*
 	 * For every session, whether or not it runs the trigger. @init_cpu comes before any other
 	 * code can find @cpu. @uninit comes after the last @stop, and before the sampler is torn
@@ -44,6 +40,12 @@ struct pp_trigger_ops {
 	void (*init)(struct pp_trigger *trigger);
 	void (*init_cpu)(struct pp_trigger *trigger, struct pp_cpu *cpu);
 	void (*uninit)(struct pp_trigger *trigger);
+
+	/*
+	 * Only if the session runs the trigger, and before each @start_cpu. It is charged to the
+	 * opener, and for the CPUs that are online at the start it holds no hotplug lock.
+	 */
+	int (*allocate_cpu)(struct pp_trigger *trigger, struct pp_cpu *cpu, int node);
 
 	/*
 	 * Under the CPU hotplug lock, on any CPU. Just before @start, @start_cpu is called for
@@ -87,5 +89,6 @@ extern const struct pp_trigger_ops pp_timer_ops;
 extern const struct pp_trigger_ops pp_faults_ops;
 extern const struct pp_trigger_ops pp_waits_ops;
 extern const struct pp_trigger_ops pp_heap_ops;
+extern const struct pp_trigger_ops pp_custom_ops;
 
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include "triggers/allocator_queue.h"
+#include "triggers/uprobe_queue.h"
 
 #include <linux/completion.h>
 #include <linux/kref.h>
@@ -14,9 +14,9 @@
 /* The workqueue is unbound and private, so that no other work can get stuck behind ours. */
 static struct workqueue_struct *workqueue;
 
-struct pp_allocator_queue {
-	/* Only the worker changes this, except for its @heap pointer. */
-	struct pp_allocators allocators;
+struct pp_uprobe_queue {
+	/* Only the worker changes this, except for its @watcher pointer. */
+	struct pp_probed_files files;
 	struct work_struct work;
 	struct completion emptied;
 	struct kref users; /* the session, and the worker once @closing is set */
@@ -31,7 +31,7 @@ struct request {
 	struct net *net;
 	u32 port;
 	struct nlmsghdr header;
-	struct pp_allocator *allocator; /* NULL to remove @id */
+	struct pp_probed_file *probed; /* NULL to remove @id */
 	u32 id;
 };
 
@@ -54,7 +54,7 @@ static void acknowledge(const struct request *request, int err)
 
 static void release(struct kref *users)
 {
-	struct pp_allocator_queue *queue = container_of(users, struct pp_allocator_queue, users);
+	struct pp_uprobe_queue *queue = container_of(users, struct pp_uprobe_queue, users);
 
 	mutex_destroy(&queue->lock);
 	kfree(queue);
@@ -69,7 +69,7 @@ static void release(struct kref *users)
  * Returns the next request, or NULL. Sets @is_last if the queue is closing, and no later run of the
  * work is pending that could finish the close.
  */
-static struct request *pop(struct pp_allocator_queue *queue, bool *is_last)
+static struct request *pop(struct pp_uprobe_queue *queue, bool *is_last)
 {
 	struct request *request;
 
@@ -86,33 +86,33 @@ static struct request *pop(struct pp_allocator_queue *queue, bool *is_last)
 
 static void run_requests(struct work_struct *work)
 {
-	struct pp_allocator_queue *queue = container_of(work, struct pp_allocator_queue, work);
-	struct pp_allocators *all = &queue->allocators;
+	struct pp_uprobe_queue *queue = container_of(work, struct pp_uprobe_queue, work);
+	struct pp_probed_files *all = &queue->files;
 	struct request *request;
 	bool is_last;
 
 	while ((request = pop(queue, &is_last))) {
-		acknowledge(request, request->allocator ? pp_allocators_add(all, request->allocator)
-							: pp_allocators_remove(all, request->id));
+		acknowledge(request, request->probed ? pp_probed_files_add(all, request->probed)
+						     : pp_probed_files_remove(all, request->id));
 		put_net(request->net);
 		kfree(request);
 	}
 	if (!is_last)
 		return;
-	pp_allocators_remove_all(all);
+	pp_probed_files_remove_all(all);
 	complete(&queue->emptied);
 	kref_put(&queue->users, release);
 }
 
-struct pp_allocator_queue *pp_allocator_queue_create(struct pp_heap *heap)
+struct pp_uprobe_queue *pp_uprobe_queue_create(struct pp_watcher *watcher)
 {
-	struct pp_allocator_queue *queue = kzalloc(sizeof(*queue), GFP_KERNEL);
+	struct pp_uprobe_queue *queue = kzalloc(sizeof(*queue), GFP_KERNEL);
 
 	if (!queue)
 		return NULL;
 	__module_get(THIS_MODULE);
-	RCU_INIT_POINTER(queue->allocators.heap, heap);
-	INIT_LIST_HEAD(&queue->allocators.list);
+	RCU_INIT_POINTER(queue->files.watcher, watcher);
+	INIT_LIST_HEAD(&queue->files.list);
 	INIT_WORK(&queue->work, run_requests);
 	init_completion(&queue->emptied);
 	kref_init(&queue->users);
@@ -121,7 +121,7 @@ struct pp_allocator_queue *pp_allocator_queue_create(struct pp_heap *heap)
 	return queue;
 }
 
-static int append(struct pp_allocator_queue *queue, struct request *request)
+static int append(struct pp_uprobe_queue *queue, struct request *request)
 {
 	int err = -ENOBUFS;
 
@@ -137,8 +137,8 @@ static int append(struct pp_allocator_queue *queue, struct request *request)
 	return err;
 }
 
-int pp_allocator_queue_push(struct pp_allocator_queue *queue, struct genl_info *info,
-			    struct pp_allocator *allocator, u32 id)
+int pp_uprobe_queue_push(struct pp_uprobe_queue *queue, struct genl_info *info,
+			 struct pp_probed_file *probed, u32 id)
 {
 	struct request *request = kmalloc(sizeof(*request), GFP_KERNEL);
 	int err = -ENOMEM;
@@ -147,25 +147,25 @@ int pp_allocator_queue_push(struct pp_allocator_queue *queue, struct genl_info *
 		*request = (struct request){ .net = genl_info_net(info),
 					     .port = info->snd_portid,
 					     .header = *info->nlhdr,
-					     .allocator = allocator,
+					     .probed = probed,
 					     .id = id };
 		err = append(queue, request);
 	}
 	if (!err)
 		return 0;
 	kfree(request);
-	if (allocator)
-		pp_allocator_free(allocator);
+	if (probed)
+		pp_probed_file_free(probed);
 	return err;
 }
 
-void pp_allocator_queue_stop(struct pp_allocator_queue *queue)
+void pp_uprobe_queue_stop(struct pp_uprobe_queue *queue)
 {
-	RCU_INIT_POINTER(queue->allocators.heap, NULL);
+	RCU_INIT_POINTER(queue->files.watcher, NULL);
 	synchronize_rcu();
 }
 
-void pp_allocator_queue_close(struct pp_allocator_queue *queue)
+void pp_uprobe_queue_close(struct pp_uprobe_queue *queue)
 {
 	int changes;
 
@@ -175,19 +175,19 @@ void pp_allocator_queue_close(struct pp_allocator_queue *queue)
 	queue_work(workqueue, &queue->work);
 	mutex_unlock(&queue->lock);
 	do {
-		changes = atomic_read(&queue->allocators.changes);
+		changes = atomic_read(&queue->files.changes);
 	} while (!wait_for_completion_timeout(&queue->emptied, CLOSE_TIMEOUT) &&
-		 changes != atomic_read(&queue->allocators.changes));
+		 changes != atomic_read(&queue->files.changes));
 	kref_put(&queue->users, release);
 }
 
-int pp_allocator_queues_init(void)
+int pp_uprobe_queues_init(void)
 {
 	workqueue = alloc_workqueue(KBUILD_MODNAME "-probes", WQ_UNBOUND, 0);
 	return workqueue ? 0 : -ENOMEM;
 }
 
-void pp_allocator_queues_uninit(void)
+void pp_uprobe_queues_uninit(void)
 {
 	destroy_workqueue(workqueue);
 }

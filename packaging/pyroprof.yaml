@@ -13,8 +13,13 @@
 #cpu_budget: 20
 #memory_budget: 64M
 
-# Any of cpu, block, mutex, runqueue, wall, faults and heap. A rule must also choose each heap to watch.
+# Any of cpu, block, mutex, runqueue, wall, faults, heap and exceptions. A rule must also choose the
+# targets of the last two.
 #profile_types: [cpu]
+
+# Counters, tracepoints and functions to sample as well. `pyroprof record -e list` shows them.
+#events:
+#  - kprobe:vfs_fsync_range
 
 # Go services that serve their own profiles.
 #scrape_configs:

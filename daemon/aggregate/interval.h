@@ -89,6 +89,7 @@ struct sample_stats {
 	uint64_t unnamed; /* samples with a JIT frame that has no name */
 	uint64_t stalled_ns; /* the weight under [stalled] */
 	uint64_t detached_heaps; /* heaps that exceeded their budget; in the CPU interval only */
+	uint64_t stopped_events; /* likewise, events that were paused, or taken out of a process */
 	uint64_t ends[END_COUNT];
 	struct losses losses;
 };

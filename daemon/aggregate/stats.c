@@ -17,6 +17,7 @@ void stats_add(struct sample_stats *sum, const struct sample_stats *stats)
 	sum->unnamed += stats->unnamed;
 	sum->stalled_ns += stats->stalled_ns;
 	sum->detached_heaps += stats->detached_heaps;
+	sum->stopped_events += stats->stopped_events;
 	for (size_t i = 0; i < END_COUNT; i++)
 		sum->ends[i] += stats->ends[i];
 	losses_add(&sum->losses, &stats->losses, 1);

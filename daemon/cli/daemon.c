@@ -4,6 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/settings.h"
+#include "model/meta_labels.h"
 #include "lifecycle/lifecycle.h"
 #include "lifecycle/main_loop.h"
 #include "sink/sink.h"
@@ -27,10 +28,14 @@ static const struct option_row options[] = {
 	{ "interval", 0, "TIME", "the length of each profile (default: 15s)", SETTING("interval") },
 	{ "spool-size", 0, "SIZE", "the most disk for what awaits delivery (default: 512M)",
 	  SETTING("spool.max_size") },
-	{ "type", 't', "TYPES", "any of cpu (default), block, mutex, runqueue, wall, faults and heap",
+	{ "type", 't', "TYPES", "any of cpu (default), block, mutex, runqueue, wall, faults, heap and exceptions",
 	  SETTING("profile_types"), .suggest = suggest_sampled_types },
 	{ "heap-budget", 0, "N", "stop watching a heap at N calls a second (default: 20000)",
 	  SETTING("heap_budget") },
+	{ "event", 'e', "EVENT", "also sample this event, " EVENT_HELP "; may be repeated",
+	  SETTING("events"), .suggestions = EVENT_SUGGESTIONS },
+	{ "event-budget", 0, "N", "stop probing a process at N hits a second, and pause a kernel event at "
+	  "ten times that on one CPU (default: 20000)", SETTING("event_budget") },
 	{ "pid", 'p', "PID", "profile only this process and its children, until it ends",
 	  SETS(pid, COUNT) },
 	{ "cgroup", 0, "PATH", "profile only this cgroup and those below it", SETS(cgroup, TEXT) },
@@ -51,16 +56,36 @@ static const struct usage usage = {
 	.no_operands = "it takes options only; give a config with -c FILE",
 };
 
+static void warn_of_unchosen(const struct config *config)
+{
+	const struct source_config sampling = config_sampling(config);
+	type_set types = config->types & types_with_uprobes(&sampling) & ~TYPE_BIT(TYPE_HEAP);
+	char names[TYPES_TEXT_SIZE];
+
+	vec_for_each(rule, &config->targeting.rules) {
+		if (rule->action == ACTION_LABELMAP ||
+		    !strcmp(rule->target_label ?: "", CHOICE_TYPES))
+			return;
+	}
+	if (types)
+		log_warning(
+			"no process is probed for %s, since no rule chooses one (add a rule that sets " CHOICE_TYPES
+			", or give -p or --cgroup)",
+			types_list(types, names));
+}
+
 static int check(struct config *config)
 {
 	struct error error;
 	int status = exit_status(lifecycle_check(config, &error), &error);
 	char types[TYPES_TEXT_SIZE];
 
-	if (config->types & ~perf_backend.types &&
+	if (config->types & ~perf_backend.types &
+		    ~event_list_types(&config->events, perf_backend.event_kinds) &&
 	    !strcmp(config_sampling(config).name, perf_backend.name))
-		log_warning("the perf source samples only %s (for the other types, use the module)",
-			    types_list(perf_backend.types, types));
+		log_warning(
+			"the perf source samples only %s, counters and tracepoints (for the other types, use the module)",
+			types_list(perf_backend.types, types));
 	if (status == EXIT_SUCCESS) {
 		printf("%s is valid\n", config->path ?: "the config");
 		vec_for_each(sink, &config->sinks)
@@ -84,6 +109,8 @@ int daemon_main(int argc, char **argv)
 		status = EXIT_FAILURE;
 	if (status == PROCEED)
 		config = settings_load(&daemon.source, &status);
+	if (config && target.scope == SCOPE_HOST)
+		warn_of_unchosen(config);
 	if (config)
 		status = daemon.check ? check(config)
 				      : main_loop_run(config, &daemon.source, &target);

@@ -8,6 +8,7 @@
 
 #include "base/procfs.h"
 #include "cli/doctor.h"
+#include "cli/host_events.h"
 #include "model/helper_protocol.h"
 #include "source/control.h"
 
@@ -254,6 +255,12 @@ static void check_cgroups(const struct host *host, struct findings *findings)
 	}
 }
 
+static void check_events(const struct host *host, struct findings *findings)
+{
+	(void)host;
+	host_events_check(findings);
+}
+
 void doctor_examine_host(struct findings *findings)
 {
 	static const struct {
@@ -264,6 +271,7 @@ void doctor_examine_host(struct findings *findings)
 		{ "signature", check_signature }, { "lockdown", check_lockdown },
 		{ "module", check_module },	  { "versions", check_versions },
 		{ "kallsyms", check_kallsyms },	  { "cgroups", check_cgroups },
+		{ "events", check_events },
 	};
 	struct host host = { .loaded = !access(MODULE_IN_SYSFS, F_OK) };
 	char line[LINE_SIZE];

@@ -178,12 +178,31 @@ static void count_unsampled(const struct record *record, struct interval *interv
 	losses->weight += missing * interval->period_ns;
 }
 
+/* Finds the program as execvp() will. */
+static void expect_program(struct collector *collector, const char *name)
+{
+	char *directories = xasprintf("%s", getenv("PATH") ?: "/bin:/usr/bin"), *rest = directories;
+	char *path = strchr(name, '/') ? xasprintf("%s", name) : NULL;
+
+	for (const char *directory; !path && (directory = strsep(&rest, ":"));) {
+		path = xasprintf("%s/%s", *directory ? directory : ".", name);
+		if (access(path, X_OK)) {
+			free(path);
+			path = NULL;
+		}
+	}
+	collector_expect(collector, path ?: name);
+	free(path);
+	free(directories);
+}
+
 /* Returns NULL, with the exit status in *@status, if nothing could be recorded. */
 static struct interval *collect(struct record *record, int *status)
 {
 	struct interval *interval = NULL;
-	/* Wait for attaching only where something would be missed: a command's start, or a heap. */
-	bool attaches = record->command || record->types & TYPE_BIT(TYPE_HEAP);
+	/* Wait for attaching only where something would be missed: a command's start, or a
+	 * uprobe's. */
+	bool attaches = record->command || record->types & types_with_uprobes(&record->source);
 	uint64_t attach_by = now_ns() + ATTACH_MAX_NS;
 	struct collector *collector;
 	struct error error;
@@ -200,6 +219,8 @@ static struct interval *collect(struct record *record, int *status)
 	}
 	collector_limit_size(collector, record->memory_limit / MEMORY_PER_INTERVAL_BYTE /
 						__builtin_popcountll(record->types));
+	if (profiles_command(record))
+		expect_program(collector, record->command[0]);
 	record->signals = open_signals();
 	watch_sigchld(record->signals, false);
 	collector_keep_tids(collector);
@@ -210,14 +231,16 @@ static struct interval *collect(struct record *record, int *status)
 	watch_sigchld(record->signals, true);
 	if (now_ns() >= attach_by && collector_is_attaching(collector))
 		log_warning(
-			"its files are not yet read, so early samples will lack allocations or names");
+			"its files are not yet read, so early samples will lack allocations, events or names");
 	if (record->source.scope != SCOPE_COMMAND)
 		check_placement(record, true);
 	/* The command has not begun, so drop early samples, which lack interpreter frames. */
 	if (record->command && record->source.scope != SCOPE_COMMAND &&
 	    record->types == TYPE_BIT(TYPE_CPU))
 		collector_begin_again(collector);
-	if (!record->command || launch_release(&record->launch, record->command[0])) {
+	if (collector_check_probes(collector, &error)) {
+		log_error("%s", error.text);
+	} else if (!record->command || launch_release(&record->launch, record->command[0])) {
 		sample_until_done(record, collector,
 				  attaches ? now_ns() : collector_began_at(collector));
 		log_progress("symbolizing");

@@ -14,7 +14,7 @@ struct record {
 	struct config *config; /* made from @flags */
 	struct source_config source;
 	struct targeting targeting;
-	bool has_budget;
+	bool has_budget, has_event_budget, lists_events;
 	const char *output_path, *cgroup, *name, *unit;
 	struct view_options view;
 	uint64_t duration_ns, pid, memory_limit;

@@ -3,6 +3,7 @@
 #include "cli/record.h"
 
 #include "cli/debuginfod_options.h"
+#include "cli/host_events.h"
 #include "pprof/value.h"
 
 static int take_pid(const struct option_use *use, struct error *error)
@@ -31,6 +32,20 @@ static int take_heap_budget(const struct option_use *use, struct error *error)
 	return take_setting(use, error);
 }
 
+static int take_event_budget(const struct option_use *use, struct error *error)
+{
+	((struct record *)use->object)->has_event_budget = true;
+	return take_setting(use, error);
+}
+
+static int take_event(const struct option_use *use, struct error *error)
+{
+	if (strcmp(use->value, "list") != 0)
+		return take_setting(use, error);
+	((struct record *)use->object)->lists_events = true;
+	return 0;
+}
+
 static int take_memory_limit(const struct option_use *use, struct error *error)
 {
 	return parse_size(use->flag, use->value, (struct range){ 8 * MIB, 64 * KIB * MIB },
@@ -52,8 +67,11 @@ static const struct option_row options[] = {
 	{ "cgroup", 0, "PATH", "profile this cgroup and those below it",
 	  SETS(cgroup, TEXT) },
 	{ "all", 'a', NULL, "profile the whole host", SETS(all, FLAG) },
-	{ "type", 't', "TYPES", "any of cpu (default), wall, block, mutex, runqueue, faults and heap, "
-	  "with commas between them", .take = take_types, .suggest = suggest_sampled_types },
+	{ "type", 't', "TYPES", "any of cpu (default), wall, block, mutex, runqueue, faults, heap and "
+	  "exceptions, with commas between them", .take = take_types, .suggest = suggest_sampled_types },
+	{ "event", 'e', "EVENT", "sample this event, " EVENT_HELP "; may be repeated; 'list' shows "
+	  "those of this host", .take = take_event, .key = "events",
+	  .suggestions = "list " EVENT_SUGGESTIONS },
 	{ "no-idle", 0, NULL, "leave the threads that wait for work out of a wall profile",
 	  SETS(without_idle, FLAG) },
 	{ "sample-type", 0, "T", "the value to show, such as contentions or alloc_space",
@@ -61,6 +79,9 @@ static const struct option_row options[] = {
 	{ "heap-budget", 0, "N", "leave a process alone once it makes N calls a second to its "
 	  "allocator (default: 20000; for a COMMAND, 0, which is never)",
 	  .take = take_heap_budget, .key = "heap_budget" },
+	{ "event-budget", 0, "N", "the same for a probe on a user function; a kernel event is paused at "
+	  "ten times that on one CPU (default: 20000)",
+	  .take = take_event_budget, .key = "event_budget" },
 	{ "memory-limit", 0, "SIZE", "for the samples (default: 512M); past it, new stacks are cut "
 	  "short, and totals stay true",
 	  .take = take_memory_limit },
@@ -79,8 +100,13 @@ static const struct usage usage = {
 		"Profiles COMMAND, processes, a unit or a cgroup, with all threads and children, or else\n"
 		"the whole host. It ends with its processes, after --duration, or on Ctrl-C.\n"
 		"With another target or -a, a COMMAND is only a timer: the recording ends when it does.\n",
-	.epilogue = DEBUGINFOD_HELP "\n"
-				    "Example: pyroprof record -o make.html -- make -j8\n",
+	.epilogue =
+		"An event may end in ,weight=FIELD (of a tracepoint) or ,weight=argN (from arg1), to add that up;\n"
+		"in ,unit=bytes or ,unit=nanoseconds for that sum; and in ,name=NAME for its profile.\n"
+		"FILE is a path in the target's root, or the name of a program or a library, such as libc.\n\n" DEBUGINFOD_HELP
+		"\n"
+		"Examples: pyroprof record -o make.html -- make -j8\n"
+		"          pyroprof record -d 10s -e tracepoint:syscalls:sys_enter_write,weight=count,unit=bytes\n",
 	.tables = { options, sampling_options },
 	.operands_end_options = true,
 };
@@ -108,6 +134,7 @@ static int check_types(struct record *record)
 	char names[TYPES_TEXT_SIZE];
 	struct error error;
 
+	record->types |= event_list_types(&record->config->events, ~0U);
 	record->types = record->types ?: TYPE_BIT(TYPE_CPU);
 	for_each_type(type) {
 		if (record->types & TYPE_BIT(type))
@@ -122,11 +149,21 @@ static int check_types(struct record *record)
 		return usage_error(
 			&usage,
 			"-t heap slows what it watches, so give it a command, -p, --name, --unit or --cgroup");
+	if (record->types & types_with_uprobes(&record->source) && !is_own &&
+	    !named_targets(record))
+		return usage_error(
+			&usage,
+			"%s slows what it probes, so give it a command, -p, --name, --unit or --cgroup",
+			types_list(record->types & types_with_uprobes(&record->source), names));
 	if (record->without_idle && !(record->types & TYPE_BIT(TYPE_WALL)))
 		return usage_error(&usage, "--no-idle is for a wall profile, so give -t wall");
 	record->source.types = record->types;
 	if (record->has_budget || !is_own)
 		record->targeting.heap_budget = record->config->targeting.heap_budget;
+	if (record->has_event_budget || !is_own)
+		record->targeting.event_budget = record->config->targeting.event_budget;
+	/* A kernel event slows the whole host, whatever the target is. */
+	record->targeting.kernel_budget = record->config->targeting.kernel_budget;
 	return PROCEED;
 }
 
@@ -135,6 +172,10 @@ int record_parse(struct record *record, int argc, char **argv)
 	int status = options_parse(&usage, record, argc, argv);
 	struct error error;
 
+	if (status == PROCEED && record->lists_events) {
+		host_events_print();
+		return EXIT_SUCCESS;
+	}
 	if (status == PROCEED)
 		record->config = settings_load(&record->flags, &status);
 	if (status != PROCEED)

@@ -89,8 +89,10 @@ static const struct option_row options[] = {
 	{ "output", 'o', "FILE", "write FILE instead: .html (flame graph), .folded (folded stacks), "
 	  ".pb.gz or .pprof (pprof)", SETS(output, PATH) },
 	{ "type", 't', "TYPE", "which of a daemon's profiles to read: cpu (default), block, mutex, "
-	  "runqueue, wall, faults, heap or goroutine",
+	  "runqueue, wall, faults, heap, exceptions or goroutine",
 	  SETS_TYPE(type), .suggest = suggest_all_types },
+	{ "event", 'e', "EVENT", "read this event's profiles instead; give it as to record, or by "
+	  "their name", .offset = offsetof(OWNER, type), .take = take_event_type },
 	{ "since", 0, "WHEN", "only samples from then on: 10m (ago), 14:30, 14:30:07, yesterday, "
 	  "2026-03-01 or 2026-03-01T14:30:00Z", SETS(main.range.since, MOMENT) },
 	{ "until", 0, "WHEN", "only samples up to then", SETS(main.range.until, MOMENT) },
@@ -205,12 +207,16 @@ static int parse(struct report_command *report, int argc, char **argv)
 static int check_type(const struct side *side, const Pprof__Profile *message,
 		      enum profile_type wanted, struct error *error)
 {
+	const char *flag = wanted < TYPE_FIRST_EVENT ? "-t" : "-e";
+
+	profile_type_of(message); /* which makes an event's type known */
 	for_each_type(type) {
 		if (profile_has_columns(message, type) && !profile_has_columns(message, wanted))
 			return fail(error,
-				    "%s is not a %s profile (leave out -t, or record with -t %s)",
-				    side->paths.at[0], profile_types[wanted].name,
-				    profile_types[wanted].name);
+				    "%s is not a %s profile (leave out %s, or record with %s %s)",
+				    side->paths.at[0], profile_types[wanted].name, flag, flag,
+				    wanted < TYPE_FIRST_EVENT ? profile_types[wanted].name
+							      : "EVENT");
 	}
 	return 0;
 }

@@ -43,6 +43,8 @@ const struct option_row sampling_options[] = {
 	  SETTING("cpus"), .suggestions = "all" },
 	{ "source", 0, "NAME", "auto (default), module or perf",
 	  SETTING("source"), .choices = source_names },
+	{ "cpu-event", 0, "NAME", "what CPU samples are taken by: timer (default) or cycles",
+	  SETTING("cpu_event"), .choices = cpu_event_names },
 	{ "stack-size", 0, "SIZE", "the most user stack to copy, up to 1M (default: 256K)",
 	  SETTING("stack_size") },
 	{ "ring-size", 0, "SIZE", "each CPU's buffer, up to 256M (default: to suit the rate)",
@@ -94,7 +96,7 @@ const char *suggest_sampled_types(void)
 
 const char *suggest_all_types(void)
 {
-	return suggest_types(TYPES_ALL);
+	return suggest_types(TYPES_BUILT_IN);
 }
 
 int take_type(const struct option_use *use, struct error *error)
@@ -109,6 +111,15 @@ int take_type(const struct option_use *use, struct error *error)
 		return 0;
 	return fail(error, "%s takes one of %s, not '%s'", use->flag, types_list(allowed, known),
 		    use->value);
+}
+
+int take_event_type(const struct option_use *use, struct error *error)
+{
+	enum profile_type *type = use->field;
+	const struct event_spec *spec = event_spec_parse(use->value, error);
+
+	*type = spec ? spec->type : type_of_event(use->value, strlen(use->value));
+	return *type == TYPE_COUNT ? -1 : 0;
 }
 
 struct config *settings_load(const struct config_source *source, int *status)

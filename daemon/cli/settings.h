@@ -27,6 +27,14 @@ const char *suggest_all_types(void);
 /* Accepts only the types that the row's @suggest gives. */
 int take_type(const struct option_use *use, struct error *error);
 
+/* Likewise, for an event as it is given to `record`, or for the name that it has in profiles. */
+int take_event_type(const struct option_use *use, struct error *error);
+
+#define EVENT_HELP \
+	"such as cycles, tracepoint:GROUP:NAME, kprobe:FUNCTION, uprobe:FILE:FUNCTION or usdt:FILE:PROVIDER:NAME"
+#define EVENT_SUGGESTIONS \
+	"cycles instructions cache-misses context-switches page-faults tracepoint: kprobe: uprobe: usdt:"
+
 /* Like config_load(), but a failure is logged, and sets *@status to the exit status. */
 struct config *settings_load(const struct config_source *source, int *status);
 

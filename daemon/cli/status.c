@@ -91,6 +91,9 @@ static void print_sampling(const json_t *status)
 	if (number(status, "detached_heaps"))
 		printf("Heaps:    %lld passed heap_budget, and are no longer watched\n",
 		       number(status, "detached_heaps"));
+	if (number(status, "stopped_events"))
+		printf("Events:   %lld were paused, or taken out of a process, for passing event_budget\n",
+		       number(status, "stopped_events"));
 	for (size_t i = 0; i < json_array_size(json_object_get(status, "scrapes")); i++) {
 		const json_t *scrape = json_array_get(json_object_get(status, "scrapes"), i);
 

@@ -92,11 +92,21 @@ static int take_window(const struct option_use *use, struct error *error)
 	return 0;
 }
 
+static int take_event(const struct option_use *use, struct error *error)
+{
+	if (take_event_type(use, error))
+		return -1;
+	return event_spec_parse(use->value, &(struct error){ "" }) ? take_setting(use, error) : 0;
+}
+
 /* clang-format off */
 #define OWNER struct top_command
 static const struct option_row options[] = {
 	{ "type", 't', "TYPE", "the profile type to begin with (default: cpu)",
 	  SETS_TYPE(type), .suggest = suggest_sampled_types },
+	{ "event", 'e', "EVENT", "sample this event, as record does; or show the daemon's event of "
+	  "this name", .offset = offsetof(OWNER, type), .take = take_event, .key = "events",
+	  .suggestions = EVENT_SUGGESTIONS },
 	{ "sample-type", 0, "T", "the value to show, such as contentions or alloc_space",
 	  SETS(sample_type, TEXT) },
 	{ "label", 0, "K=V", "keep only the samples with this label; also K!=V, K~REGEX and "

@@ -19,6 +19,19 @@
 #define TYPES_WITH_OPEN_WAITS (TYPE_BIT(TYPE_BLOCK) | TYPE_BIT(TYPE_MUTEX) | TYPE_BIT(TYPE_WALL))
 #define MIN_DRAIN_GAP_NS (2 * NS_PER_MS) /* batches a storm of side-band */
 
+static void report_events(struct collector *collector, struct interval *first)
+{
+	for (struct interval *at = first; at; at = at->next) {
+		const char *note = source_note(collector->source, at->type, at->began_at);
+
+		if (note)
+			interval_add_note(at, "%s", note);
+	}
+	user_events_report(&collector->user_events, first);
+	first->stats.stopped_events = collector->paused_events + collector->user_events.detached;
+	collector->paused_events = collector->user_events.detached = 0;
+}
+
 static struct interval *end_interval(struct collector *collector)
 {
 	struct interval *interval = collector_peek(collector);
@@ -28,24 +41,35 @@ static struct interval *end_interval(struct collector *collector)
 		heaps_report(&collector->heaps, heap);
 	interval->stats.detached_heaps = collector->heaps.detached;
 	collector->heaps.detached = 0;
+	report_events(collector, interval);
 	scrape_list_fill(&collector->targets, interval);
 	return open_profiles_end(&collector->profiles, collector->profiles.all.at[0],
 				 collector->stopped_at, &collector->targets.lost_labels);
 }
 
-/* With no relabel rules, every process of a tree is watched at once, before it is sampled. */
-static void start_heaps(struct collector *collector, const struct targeting *targeting)
+/* With no relabel rules, a target's processes are all watched at once, before they are sampled. */
+static void start_probes(struct collector *collector, const struct targeting *targeting)
 {
 	const struct source_config *config = source_configuration(collector->source);
-	bool on = config->types & TYPE_BIT(TYPE_HEAP);
+	struct control *control = source_control(collector->source);
+	bool at_once = config->types & types_with_uprobes(config) && !targeting->rules.len &&
+		       !targeting->endpoints.len;
 	pid_list pids = { 0 };
 
-	heaps_restart(&collector->heaps, on ? source_control(collector->source) : NULL);
-	if (on && !targeting->rules.len && !targeting->endpoints.len &&
-	    (config->scope == SCOPE_COMMAND || config->scope == SCOPE_TREE))
+	heaps_restart(&collector->heaps, config->types & TYPE_BIT(TYPE_HEAP) ? control : NULL);
+	user_events_restart(&collector->user_events, config, control);
+	if (at_once && (config->scope == SCOPE_COMMAND || config->scope == SCOPE_TREE))
 		scope_list(config, &pids);
-	vec_for_each(pid, &pids)
-		heaps_choose(&collector->heaps, *pid, NULL);
+	else if (at_once && config->scope == SCOPE_CGROUP)
+		scope_list_threads(config, &pids);
+	vec_for_each(task, &pids) {
+		pid_t pid = config->scope == SCOPE_CGROUP ? procfs_leader(*task) : *task;
+
+		/* The process must be known, or its watch would end at once. */
+		processes_sampled(&collector->processes, pid);
+		heaps_choose(&collector->heaps, pid, NULL);
+		user_events_choose(&collector->user_events, pid, NULL);
+	}
 	vec_free(&pids);
 }
 
@@ -127,8 +151,12 @@ struct collector *collector_open(const struct source_config *config,
 	targets_init(&collector->targets, collector->quick, &collector->processes.reader);
 	heaps_init(&collector->heaps, &collector->processes, &collector->targets, collector->quick,
 		   config->one_off);
+	collector->user_events = (struct user_events){ .processes = &collector->processes,
+						       .targets = &collector->targets,
+						       .pool = collector->pool,
+						       .quick = collector->quick };
 	collector_retarget(collector, targeting);
-	start_heaps(collector, targeting);
+	start_probes(collector, targeting);
 	start_walkers(collector);
 	return collector;
 }
@@ -137,6 +165,8 @@ void collector_retarget(struct collector *collector, const struct targeting *tar
 {
 	threads_forget_all(&collector->clocks);
 	collector->heaps.budget = targeting->heap_budget;
+	collector->user_events.budget = targeting->event_budget;
+	collector->kernel_budget = targeting->kernel_budget;
 	targets_configure(&collector->targets, targeting, collector->source);
 }
 
@@ -149,6 +179,8 @@ static void drain_until(struct collector *collector, uint64_t until)
 		threads_sweep(&collector->clocks, collector->drained_at);
 		jit_unwinder_sweep(&collector->jit_unwinder, collector->drained_at);
 		targets_tick(&collector->targets, collector->drained_at);
+		collector->paused_events +=
+			source_check_events(collector->source, collector->kernel_budget);
 		collector->swept_at = collector->drained_at;
 	}
 }
@@ -197,6 +229,7 @@ static void run_helpers(struct collector *collector, bool is_woken)
 	open_waits_run(&collector->open_waits, pipeline_on_open_wait, collector);
 	jit_unwinder_send(&collector->jit_unwinder);
 	heaps_run(&collector->heaps);
+	user_events_run(&collector->user_events);
 	binaries_refresh_kernel(&collector->binaries, collector->stopped_at);
 	if (pool_busy(collector->quick))
 		pool_run(collector->quick, 0);
@@ -244,7 +277,18 @@ bool collector_poll(struct collector *collector, int fd, uint64_t most_ns)
 
 bool collector_is_attaching(const struct collector *collector)
 {
-	return heaps_busy(&collector->heaps) || walkers_busy(&collector->walkers);
+	return heaps_busy(&collector->heaps) || walkers_busy(&collector->walkers) ||
+	       user_events_busy(&collector->user_events);
+}
+
+void collector_expect(struct collector *collector, const char *program)
+{
+	user_events_expect(&collector->user_events, collector->awaiting_exec, program);
+}
+
+int collector_check_probes(const struct collector *collector, struct error *error)
+{
+	return user_events_check(&collector->user_events, error);
 }
 
 void collector_close_waits(struct collector *collector)
@@ -384,7 +428,7 @@ struct interval *collector_switch(struct collector *collector, const struct sour
 	collector->period_ns = config->period_ns;
 	collector->processes.want_all = config->scope == SCOPE_HOST && !config->selective;
 	collector_retarget(collector, targeting);
-	start_heaps(collector, targeting);
+	start_probes(collector, targeting);
 	start_walkers(collector);
 	collector->accept_after = collector->last_spawn_at = collector->accept_until;
 	collector->accept_until = UINT64_MAX;
@@ -392,14 +436,15 @@ struct interval *collector_switch(struct collector *collector, const struct sour
 	return interval;
 }
 
-/* A new session gets rings that suit the new rate, but would end the watches on heaps. */
+/* A new session gets rings that suit the new rate, but would end the watches of uprobes. */
 struct interval *collector_change_rate(struct collector *collector,
 				       const struct source_config *config,
 				       const struct targeting *targeting, struct error *error)
 {
 	struct interval *interval;
 
-	if (!(collector_types(collector) & TYPE_BIT(TYPE_HEAP)) ||
+	if (!(collector_types(collector) &
+	      types_with_uprobes(source_configuration(collector->source))) ||
 	    !source_set_period(collector->source, config->period_ns))
 		return collector_switch(collector, config, targeting, error);
 	interval = collector_take(collector);
@@ -475,6 +520,7 @@ void collector_close(struct collector *collector)
 	open_waits_free(&collector->open_waits);
 	work_queue_close(&collector->page_ins);
 	heaps_free(&collector->heaps);
+	user_events_free(&collector->user_events);
 	open_profiles_free(&collector->profiles);
 	jit_unwinder_free(&collector->jit_unwinder);
 	walkers_restart(&collector->walkers, NULL);

@@ -24,8 +24,14 @@ void collector_close(struct collector *collector);
 /* Waits up to @most_ns or 2 s for work, and does it. Returns true, early, if @fd is readable. */
 bool collector_poll(struct collector *collector, int fd, uint64_t most_ns);
 
-/* Whether a process may still lack its heap's probes or its interpreter's walker. */
+/* Whether a process may still lack its uprobes or its interpreter's walker. */
 bool collector_is_attaching(const struct collector *collector);
+
+/* Starts on the probes of the command, which is about to run the file @program. It may hang. */
+void collector_expect(struct collector *collector, const char *program);
+
+/* Fails if the files of an event on a user function were found, and do not have that function. */
+int collector_check_probes(const struct collector *collector, struct error *error);
 
 /* Sets the size past which an interval's new stacks are cut, as in interval_add_within(). */
 void collector_limit_size(struct collector *collector, size_t size);

@@ -8,6 +8,9 @@ static struct amount amount_of(const struct attribution *attribution, const stru
 {
 	double count = sample->size ? (double)attribution->weight / (double)sample->size : 1;
 
+	/* An event that its argument gives no weight was drawn as if that were 1. */
+	if (type_is_triggered(sample->type) && !sample->size)
+		return (struct amount){ (double)attribution->weight, 0 };
 	return (struct amount){ sample->open ? 0 : count, attribution->weight };
 }
 
@@ -258,8 +261,10 @@ static void take_sample(struct collector *collector, const struct event *event)
 	if (attribution.page_in)
 		work_queue_submit(&collector->page_ins, &attribution.page_in->task);
 	if (!target_is_pending(attribution.target) && !attribution.owner.kernel_thread &&
-	    !process->leader_exited)
+	    !process->leader_exited) {
 		heaps_choose(&collector->heaps, event->pid, attribution.target);
+		user_events_choose(&collector->user_events, event->pid, attribution.target);
+	}
 }
 
 /* A stall becomes a sample of its own, with the same labels and no stack. */
@@ -357,6 +362,7 @@ void pipeline_on_event(void *context, const struct event *event)
 	    (event->type == EVENT_EXEC && event->pid == collector->awaiting_exec))
 		collector->awaiting_exec = 0;
 	heaps_apply(&collector->heaps, event);
+	user_events_apply(&collector->user_events, event);
 	update_runtimes(collector, event);
 	if (event->type != EVENT_SAMPLE ||
 	    (collector->awaiting_exec && event->pid == collector->awaiting_exec))

@@ -13,6 +13,7 @@
 #include "lang/labels/request_labels.h"
 #include "lang/merge_frames.h"
 #include "lang/walkers.h"
+#include "probe/user_events.h"
 #include "process/clocks.h"
 
 struct collector {
@@ -30,6 +31,8 @@ struct collector {
 	struct open_waits open_waits;
 	struct work_queue page_ins;
 	struct heaps heaps;
+	struct user_events user_events;
+	uint64_t kernel_budget, paused_events; /* the second since the interval began */
 	struct walkers walkers;
 	struct functions functions;
 	struct jit_unwinder jit_unwinder;

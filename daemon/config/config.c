@@ -33,6 +33,7 @@ static struct config *config_new(void)
 		.with_lines = true,
 		.targeting.max_series = 2000,
 		.targeting.heap_budget = HEAP_BUDGET_DEFAULT,
+		.targeting.event_budget = EVENT_BUDGET_DEFAULT,
 		.debuginfod = { .cache_size = DEBUGINFOD_CACHE_SIZE,
 				.timeout_ns = 90 * NS_PER_SEC,
 				.max_time_ns = 3600 * NS_PER_SEC },
@@ -88,6 +89,17 @@ static int finish_targeting(struct config *config, struct error *error)
 	return 0;
 }
 
+static int finish_events(struct config *config, struct error *error)
+{
+	vec_for_each(text, &config->event_texts) {
+		if (event_list_add(&config->events, *text, error))
+			return -1;
+	}
+	config->types |= event_list_types(&config->events, ~0U);
+	config->targeting.kernel_budget = config->targeting.event_budget * KERNEL_HITS_PER_UPROBE;
+	return 0;
+}
+
 static int finish(struct config *config, struct error *error)
 {
 	struct error cause;
@@ -104,7 +116,7 @@ static int finish(struct config *config, struct error *error)
 		arena_adopt(&config->arena, xasprintf("%s/debuginfod", config->state_directory));
 	if (check_listen(&config->listen, &cause))
 		return fail(error, "listen: %s", cause.text);
-	return finish_targeting(config, error);
+	return finish_events(config, error) ?: finish_targeting(config, error);
 }
 
 struct config *config_load(const struct config_source *source, bool *bad_flag, struct error *error)
@@ -150,7 +162,7 @@ void config_release(struct config *config)
 
 struct source_config config_sampling(const struct config *config)
 {
-	return (struct source_config){
+	struct source_config source = {
 		.name = source_names[config->source],
 		.cgroup_fd = -1,
 		.period_ns = NS_PER_SEC / config->frequency,
@@ -159,6 +171,11 @@ struct source_config config_sampling(const struct config *config)
 		.left_out = cpus_left_out(&config->cpus),
 		.native_only = config->native_only,
 		.types = config->types,
+		.events = config->events,
+		.ticks_by_cycles = config->cpu_event == CPU_EVENT_CYCLES,
 		.selective = relabel_may_drop(&config->targeting.rules),
 	};
+
+	source.events.at[source.events.len++] = &exceptions_event;
+	return source;
 }

@@ -27,7 +27,10 @@ struct config {
 	uint64_t frequency, source, stack_size, ring_size, interval_ns;
 	uint64_t cpu_budget, memory_budget; /* in millicores and bytes; 0 for none */
 	struct cpus cpus; /* empty for the default */
-	type_set types;
+	type_set types; /* with those of @events */
+	text_list event_texts;
+	struct event_list events;
+	uint64_t cpu_event;
 	bool with_lines, native_only;
 	text_list debug_directories;
 	struct debuginfod_settings debuginfod;
@@ -65,6 +68,13 @@ struct config_source {
 };
 
 extern const char *const source_names[]; /* indexed by config.source */
+
+enum cpu_event {
+	CPU_EVENT_TIMER,
+	CPU_EVENT_CYCLES,
+};
+
+extern const char *const cpu_event_names[];
 
 /* Returns NULL on failure, and sets *@bad_flag to whether a flag was at fault. */
 struct config *config_load(const struct config_source *source, bool *bad_flag, struct error *error);

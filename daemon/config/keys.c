@@ -3,6 +3,7 @@
 #include "config/load.h"
 
 const char *const source_names[] = { "auto", "module", "perf", NULL };
+const char *const cpu_event_names[] = { "timer", "cycles", NULL };
 
 #define OWNER struct spool_config
 static const struct key spool_keys[] = {
@@ -77,6 +78,9 @@ const struct key config_keys[] = {
 	{ KEY("frequency", frequency, NUMBER), .range = SOURCE_FREQUENCIES },
 	{ KEY("profile_types", types, TYPES), .range.max = TYPES_SAMPLED },
 	{ KEY("heap_budget", targeting.heap_budget, NUMBER), .range = HEAP_BUDGETS },
+	{ KEY("events", event_texts, TEXTS) },
+	{ KEY("event_budget", targeting.event_budget, NUMBER), .range = HEAP_BUDGETS },
+	{ KEY("cpu_event", cpu_event, CHOICE), .choices = cpu_event_names },
 	{ KEY("cpu_budget", cpu_budget, MILLICORES), .range = { 0, 1000000 } },
 	{ KEY("memory_budget", memory_budget, SIZE), .range = { 0, 65536 * MIB },
 	  .min_unitless = MIB },

@@ -149,7 +149,7 @@ static struct profile *make_profile(struct exporter *exporter, struct interval *
 
 static void export(struct exporter *exporter, struct interval *interval)
 {
-	struct profile *profiles[TYPE_COUNT];
+	struct profile *profiles[TYPE_COUNT] = { 0 };
 	struct sample_stats stats = { 0 };
 	uint64_t duration_ns = interval->duration_ns;
 	bool with_history;
@@ -307,6 +307,8 @@ void exporter_status(struct exporter *exporter, json_t *status)
 		(json_int_t)totals->overflowed, "unnamed_samples", (json_int_t)totals->unnamed,
 		"table_misses", (json_int_t)totals->losses.table_misses, "detached_heaps",
 		(json_int_t)totals->detached_heaps, "scrapes", json_deep_copy(exporter->scrapes));
+	json_object_set_new(ours, "stopped_events",
+			    json_integer((json_int_t)totals->stopped_events));
 	json_object_set_new(ours, "stalled_seconds",
 			    json_integer((json_int_t)(totals->stalled_ns / NS_PER_SEC)));
 	monitor_leave(&exporter->monitor);

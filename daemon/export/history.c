@@ -9,10 +9,15 @@
 void history_init(struct history *history)
 {
 	*history = (struct history){ .lock = PTHREAD_MUTEX_INITIALIZER };
-	for_each_type(type) {
-		history->sums[type] = profile_new_of(type, 1);
-		history->older[type] = profile_new_of(type, 1);
-	}
+}
+
+/* Under the lock. A type's sums are made on first use, since a reload can bring new types. */
+static void prepare(struct history *history, enum profile_type type)
+{
+	if (history->sums[type])
+		return;
+	history->sums[type] = profile_new_of(type, 1);
+	history->older[type] = profile_new_of(type, 1);
 }
 
 void history_free(struct history *history)
@@ -47,6 +52,7 @@ void history_add(struct history *history, enum profile_type type, const Pprof__P
 	struct import import;
 
 	pthread_mutex_lock(&history->lock);
+	prepare(history, type);
 	if (profile_message(*sum)->n_sample > SAMPLES_MAX) {
 		profile_free(history->older[type]);
 		history->older[type] = *sum;
@@ -143,6 +149,7 @@ struct profile *history_read(struct history *history, enum profile_type type, co
 
 	profile_set_time(result, (int64_t)clock_ns(CLOCK_REALTIME), 0);
 	pthread_mutex_lock(&history->lock);
+	prepare(history, type);
 	move_to_epoch(history, type, mark);
 	for (int older = 1; older >= 0; older--) {
 		struct import import;

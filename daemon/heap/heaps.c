@@ -47,15 +47,6 @@ static void send_command(struct heaps *heaps, enum pyroprof_command command, uin
 		control_send(heaps->allocators.control, command, settings, ARRAY_SIZE(settings));
 }
 
-static void set_target(struct heap *heap, struct target *target)
-{
-	if (heap->target)
-		heap->target->holders--;
-	if (target)
-		target->holders++;
-	heap->target = target;
-}
-
 static struct heap *add(struct heaps *heaps, uint32_t pid, bool needs_reprobe)
 {
 	struct heap *heap = xzalloc(sizeof(*heap));
@@ -76,7 +67,7 @@ static void forget_blocks(struct heaps *heaps, struct heap *heap, uint64_t time)
 static void forget(struct heaps *heaps, struct heap *heap, uint64_t time)
 {
 	forget_blocks(heaps, heap, time);
-	set_target(heap, NULL);
+	target_hold(&heap->target, NULL);
 	free(table_remove(&heaps->by_pid, &heap->pid, sizeof(heap->pid)));
 }
 
@@ -115,7 +106,10 @@ void heaps_init(struct heaps *heaps, struct processes *processes, struct targets
 	*heaps = (struct heaps){
 		.processes = processes,
 		.targets = targets,
-		.allocators = { .pool = pool, .workers = processes->reader.queue.workers },
+		.allocators = { .pool = pool,
+				.workers = processes->reader.queue.workers,
+				.trigger = NO_TRIGGER,
+				.subject = "allocations" },
 		.keep_at_exit = keep_at_exit,
 	};
 }
@@ -128,7 +122,7 @@ void heaps_restart(struct heaps *heaps, struct control *control)
 		if (heap->blocks.by_address.count)
 			end_watch(heaps, heap, "a reload restarted it");
 		blocks_clear(&heap->blocks);
-		set_target(heap, NULL);
+		target_hold(&heap->target, NULL);
 		free(heap);
 	}
 	table_free(&heaps->by_pid);
@@ -137,13 +131,13 @@ void heaps_restart(struct heaps *heaps, struct control *control)
 			blocks_clear(&watch->blocks);
 		vec_free(&heaps->ended);
 	}
-	allocators_restart(&heaps->allocators, control);
+	probed_files_restart(&heaps->allocators, control);
 }
 
 void heaps_free(struct heaps *heaps)
 {
 	heaps_restart(heaps, NULL);
-	allocators_free(&heaps->allocators);
+	probed_files_free(&heaps->allocators);
 }
 
 static bool is_wanted(struct heaps *heaps, struct target *target)
@@ -173,7 +167,7 @@ void heaps_choose(struct heaps *heaps, uint32_t pid, struct target *target)
 		heap->watched_at = now_ns();
 	}
 	if (heap)
-		set_target(heap, target);
+		target_hold(&heap->target, target);
 }
 
 static void count_calls(struct heaps *heaps, struct heap *heap, const struct event *event)
@@ -256,6 +250,17 @@ void heaps_set_stack(struct heaps *heaps, uint64_t address, uint64_t time,
 	}
 }
 
+static void want_probes(struct heaps *heaps, const struct mapping *mapping, uint32_t pid,
+			bool reinsert)
+{
+	const struct file_tables *tables = binaries_version(mapping)->tables;
+	const struct probe_file file = probe_file_of(mapping, pid);
+
+	if (tables && (tables->probes.left || tables->info.allocator.problem[0]))
+		probed_files_want(&heaps->allocators, &file, tables->probes,
+				  tables->info.allocator.problem, reinsert);
+}
+
 /* Requests probes for the process's allocators. Returns whether all its files have been read. */
 static bool examine(struct heaps *heaps, struct heap *heap)
 {
@@ -270,8 +275,7 @@ static bool examine(struct heaps *heaps, struct heap *heap)
 			known = false;
 	}
 	for (size_t i = 0; space && i < space->mappings.len; i++)
-		allocators_want(&heaps->allocators, &space->mappings.at[i], heap->pid,
-				known && heap->needs_reprobe);
+		want_probes(heaps, &space->mappings.at[i], heap->pid, known && heap->needs_reprobe);
 	heap->needs_reprobe &= !known;
 	return known;
 }
@@ -324,12 +328,12 @@ void heaps_run(struct heaps *heaps)
 	}
 	vec_free(&ended);
 	heaps->allocators.paused = work_queue_count_hung(&heaps->processes->reader.queue);
-	allocators_run(&heaps->allocators, heaps->has_unexamined);
+	probed_files_run(&heaps->allocators, heaps->has_unexamined);
 }
 
 bool heaps_busy(const struct heaps *heaps)
 {
-	return heaps->has_unexamined || allocators_busy(&heaps->allocators);
+	return heaps->has_unexamined || probed_files_busy(&heaps->allocators);
 }
 
 static void note_ended_watch(const struct ended_watch *watch, struct interval *interval)

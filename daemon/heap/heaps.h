@@ -2,7 +2,7 @@
 /* The processes whose heaps are watched: their probes, blocks and cost. Drain thread. */
 #pragma once
 
-#include "heap/allocators.h"
+#include "probe/probed_files.h"
 #include "heap/blocks.h"
 #include "target/targets.h"
 
@@ -13,7 +13,7 @@ struct heaps {
 	/* Private. */
 	struct processes *processes;
 	struct targets *targets;
-	struct allocators allocators;
+	struct probed_files allocators;
 	struct table by_pid;
 	VEC(struct ended_watch) ended;
 	bool keep_at_exit, has_unexamined;

@@ -136,6 +136,33 @@ static enum job_outcome open_handle(struct work *work)
 	return found;
 }
 
+/* Follows find(), for a file that is to be parsed together with its debug file. */
+static enum job_outcome identify(struct work *work)
+{
+	enum job_outcome outcome = run_on_elf(job_identify, work);
+
+	if (outcome != OUTCOME_DONE)
+		return outcome;
+	sanitize(&work->job.results.debug_id);
+	return choose_debug_file(work) == OUTCOME_DONE ? OUTCOME_DONE : OUTCOME_MISSING;
+}
+
+static enum job_outcome find_probes(struct work *work)
+{
+	const struct helper_request *request = work->job.request;
+	enum job_outcome outcome = find(work);
+
+	if (outcome == OUTCOME_DONE && *request->probe.file &&
+	    !locate_is_at(request, &work->located, request->probe.file))
+		return OUTCOME_UNCHANGED;
+	if (outcome == OUTCOME_DONE)
+		outcome = identify(work);
+	if (outcome != OUTCOME_DONE)
+		return outcome;
+	work->job.output = scratch_open(&work->reply.problem);
+	return work->job.output < 0 ? OUTCOME_MISSING : run_on_elf(job_find_probes, work);
+}
+
 static enum job_outcome load(struct work *work)
 {
 	const struct helper_request *request = work->job.request;
@@ -150,12 +177,9 @@ static enum job_outcome load(struct work *work)
 	} else if (request->kind == BINARY_FILE) {
 		outcome = find(work);
 		if (outcome == OUTCOME_DONE)
-			outcome = run_on_elf(job_identify, work);
+			outcome = identify(work);
 		if (outcome != OUTCOME_DONE)
 			return outcome;
-		sanitize(&work->job.results.debug_id);
-		if (choose_debug_file(work) != OUTCOME_DONE)
-			return OUTCOME_MISSING;
 	}
 	work->job.output = scratch_open(&work->reply.problem);
 	if (work->job.output < 0)
@@ -245,6 +269,8 @@ static enum job_outcome serve(struct work *work)
 		return load(work);
 	case JOB_SYMBOLIZE:
 		return symbolize(work);
+	case JOB_FIND_PROBES:
+		return find_probes(work);
 	case JOB_METADATA:
 		return read_metadata(work);
 	default:

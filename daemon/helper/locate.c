@@ -136,6 +136,20 @@ int locate_file(const struct helper_request *request, int handle, struct located
 		       : "it was deleted, replaced or unmounted before it could be opened (keep it in place while profiling)");
 }
 
+bool locate_is_at(const struct helper_request *request, const struct located *located,
+		  const char *path)
+{
+	struct stat named, opened;
+	int fd = locate_under(*path == '/' ? located->root : "", path, &named);
+	bool same = fd >= 0 && !fstat(located->fd, &opened) && named.st_ino == opened.st_ino &&
+		    named.st_dev == opened.st_dev;
+
+	same = same || (fd >= 0 && same_file(fd, &named, &request->locator.id));
+	close_fd(&fd);
+	return same ||
+	       (starts_with(request->path, path) && !strcmp(request->path + strlen(path), DELETED));
+}
+
 bool locate_is_installed(const char *path, const struct located *located)
 {
 	struct stat opened, root, ours;

@@ -29,6 +29,13 @@ int locate_under(const char *root, const char *path, struct stat *status);
 int locate_file(const struct helper_request *request, int handle, struct located *located,
 		struct error *error);
 
+/*
+ * Whether @path leads to the file, or did until that was replaced. An absolute path is in the root
+ * that the file was found under, and any other starts from our own directory.
+ */
+bool locate_is_at(const struct helper_request *request, const struct located *located,
+		  const char *path);
+
 /* Whether the file is an old library at @path under our own /usr/lib, and so unlikely to go. */
 bool locate_is_installed(const char *path, const struct located *located);
 

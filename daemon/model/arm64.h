@@ -18,6 +18,10 @@ enum {
 #define SAVED_COUNT 2
 static const uint8_t saved_registers[SAVED_COUNT] = { REGISTER_FP, REGISTER_RETURN };
 
+/* The registers of a function's first integer arguments, in C and in Go. */
+static const uint8_t argument_registers[] = { 0, 1, 2, 3, 4, 5 };
+#define go_argument_registers argument_registers
+
 #define SAVED_COUNT_32 SAVED_COUNT
 #define saved_registers_32 saved_registers
 

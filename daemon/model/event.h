@@ -38,6 +38,7 @@ struct sample {
 	bool stack_top_unknown; /* most of @stack may then be no stack at all */
 	bool stack_pages_missing; /* some zeros in @stack stand for absent pages */
 	bool late; /* the module ran out of time, and cut @chain or @stack short */
+	bool moved_on; /* the task had left the place of its event before the stack was read */
 	bool chain_swapped; /* @chain ends at the first page in @swapped */
 	bool maybe_in_exec; /* the registers may belong to the program from before the exec */
 
@@ -66,6 +67,7 @@ enum event_type {
 	EVENT_SAMPLE,
 	EVENT_FREE,
 	EVENT_HEAP_CALLS,
+	EVENT_UPROBE_HITS,
 	EVENT_MMAP,
 	EVENT_COMM,
 	EVENT_EXEC,
@@ -84,6 +86,9 @@ struct event {
 		struct map_entry mapped;
 		const char *comm;
 		uint64_t block, calls;
+		struct {
+			uint32_t count, trigger;
+		} hits;
 		struct {
 			uint32_t pid, tid;
 		} parent;

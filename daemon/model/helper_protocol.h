@@ -9,6 +9,7 @@
 
 #include "base/message.h"
 #include "model/event.h"
+#include "model/event_spec.h"
 
 #define BUILD_ID_MAX 64
 #define QUERY_PATH_MAX 1024
@@ -46,6 +47,7 @@ enum job_type {
 	JOB_LOAD, /* may take that descriptor, and replies with the extracted tables */
 	JOB_SYMBOLIZE, /* takes a query and replies with lines; see sandbox/dwarf/lines.h */
 	JOB_METADATA, /* replies with a container's packed meta labels, if it has any */
+	JOB_FIND_PROBES, /* replies with struct pyroprof_user_probes; UNCHANGED for another file */
 	JOB_NOTHING, /* its reply shows that the helper has started */
 };
 
@@ -58,6 +60,14 @@ struct metadata_query {
 	char directory[QUERY_PATH_MAX]; /* the sidecar's directory, or Docker's data root */
 };
 
+/* What to probe in a file, as in struct event_spec. */
+struct probe_query {
+	enum event_kind kind;
+	struct event_argument argument;
+	char file[EVENT_TEXT_MAX]; /* a path in the target's root that must lead to it; or empty */
+	char function[EVENT_TEXT_MAX];
+};
+
 struct helper_request {
 	enum job_type type;
 	enum binary_kind kind;
@@ -66,6 +76,7 @@ struct helper_request {
 	struct debug_id debug_id; /* for JOB_SYMBOLIZE */
 	bool without_allocator; /* for JOB_LOAD: no heap will be watched */
 	bool with_dwarf; /* for JOB_SYMBOLIZE */
+	struct probe_query probe; /* for JOB_FIND_PROBES */
 	union {
 		char path[PATH_MAX];
 		struct metadata_query query;

@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "model/types.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
 #define SEPARATORS ", "
+#define EVENT_PREFIX "event-"
+#define LOWER_CASE "abcdefghijklmnopqrstuvwxyz"
 #define COUNT(name)                  \
 	{                            \
 		name, "count", false \
@@ -15,7 +18,7 @@
 	}
 
 /* The types that Go also has use Go's names and units, since Grafana knows their ids. */
-const struct type_info profile_types[TYPE_COUNT] = {
+struct type_info profile_types[TYPE_COUNT] = {
 	/* clang-format off */
 	[TYPE_CPU] = { "cpu", "process_cpu", "profile", NULL, TIME("cpu"),
 		2, { COUNT("samples"), TIME("cpu") } },
@@ -34,8 +37,23 @@ const struct type_info profile_types[TYPE_COUNT] = {
 		1, { { "goroutine", "count", true } } },
 	[TYPE_WALL] = { "wall", "wall", "wall", "delta_wall", TIME("wall"),
 		1, { TIME("wall") } },
+	[TYPE_EXCEPTIONS] = { "exceptions", "exceptions", "exceptions", "delta_exceptions",
+		COUNT("exceptions"), 1, { COUNT("exceptions") } },
 	/* clang-format on */
 };
+
+static const struct column weights[] = {
+	{ "bytes", "bytes", false },
+	TIME("nanoseconds"),
+	COUNT("sum"),
+};
+
+static enum profile_type end = TYPE_FIRST_EVENT;
+
+enum profile_type types_end(void)
+{
+	return __atomic_load_n(&end, __ATOMIC_ACQUIRE);
+}
 
 static bool is_word(const char *word, const char *text, size_t length)
 {
@@ -50,6 +68,76 @@ enum profile_type type_named(const char *name, size_t length)
 			return type;
 	}
 	return TYPE_COUNT;
+}
+
+bool type_is_event_name(const char *name, size_t length)
+{
+	for (size_t i = 0; i < length; i++) {
+		if (!name[i] || !strchr(i ? LOWER_CASE DIGITS "_" : LOWER_CASE, name[i]))
+			return false;
+	}
+	for (enum profile_type type = 0; type < TYPE_FIRST_EVENT; type++) {
+		if (is_word(profile_types[type].route, name, length))
+			return false;
+	}
+	return length && length <= TYPE_NAME_MAX && type_named(name, length) >= TYPE_FIRST_EVENT;
+}
+
+static const struct column *weight_of(const char *name)
+{
+	const char *last = strrchr(name, '_');
+
+	for (size_t i = 0; last && i < ARRAY_SIZE(weights); i++) {
+		if (!strcmp(last + 1, weights[i].name))
+			return &weights[i];
+	}
+	return NULL;
+}
+
+const char *type_weight_suffix(const char *name)
+{
+	return weight_of(name) ? weight_of(name)->name : NULL;
+}
+
+/* The period has the event's name, since that is all that Pyroscope takes from OTLP to name it. */
+static void add_event(const char *name)
+{
+	const struct column *weight = weight_of(name);
+	struct type_info *info = &profile_types[end];
+
+	*info = (struct type_info){
+		name, name, name, NULL, COUNT(name), 1, { COUNT(TYPE_EVENTS_COLUMN) }
+	};
+	if (weight)
+		info->columns[info->column_count++] = *weight;
+	__atomic_store_n(&end, end + 1, __ATOMIC_RELEASE);
+}
+
+enum profile_type type_of_event(const char *name, size_t length)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+	if (!type_is_event_name(name, length))
+		return TYPE_COUNT;
+	pthread_mutex_lock(&lock);
+	if (type_named(name, length) == TYPE_COUNT && end < TYPE_COUNT)
+		add_event(xasprintf("%.*s", (int)length, name));
+	pthread_mutex_unlock(&lock);
+	return type_named(name, length);
+}
+
+const char *type_file_prefix(enum profile_type type)
+{
+	return type < TYPE_FIRST_EVENT ? "" : EVENT_PREFIX;
+}
+
+enum profile_type type_in_file_name(const char *part, size_t length)
+{
+	enum profile_type type = type_named(part, length);
+
+	if (length > strlen(EVENT_PREFIX) && starts_with(part, EVENT_PREFIX))
+		return type_of_event(part + strlen(EVENT_PREFIX), length - strlen(EVENT_PREFIX));
+	return type < TYPE_FIRST_EVENT ? type : TYPE_COUNT;
 }
 
 int types_read(const char *what, const char *text, type_set allowed, type_set *set,

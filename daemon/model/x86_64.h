@@ -18,7 +18,11 @@ enum {
 #define SAVED_COUNT 7
 static const uint8_t saved_registers[SAVED_COUNT] = { REGISTER_FP, REGISTER_PC, 3, 12, 13, 14, 15 };
 
-/* The same for i386. The rest of a rule's slots are unused. */
+/* The registers of a function's first integer arguments, in C and in Go. */
+static const uint8_t argument_registers[] = { 5, 4, 1, 2, 8, 9 };
+static const uint8_t go_argument_registers[] = { 0, 3, 2, 5, 4, 8 };
+
+/* The preserved registers of i386. The rest of a rule's slots are unused. */
 #define SAVED_COUNT_32 5
 static const uint8_t saved_registers_32[SAVED_COUNT] = { REGISTER_FP, REGISTER_PC, 3, 4, 5 };
 

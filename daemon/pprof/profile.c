@@ -97,11 +97,14 @@ struct profile *profile_new_of(enum profile_type type, int64_t period)
 static enum profile_type type_by_label(const Pprof__Profile *tables, int64_t key, int64_t text)
 {
 	const char *series = tables->string_table[text];
-	enum profile_type type = type_named(series, strlen(series));
-	bool is_named =
-		!strcmp(tables->string_table[key], PROFILE_LABEL_TYPE) && type != TYPE_COUNT;
+	enum profile_type type;
 
-	return is_named && profile_has_columns(tables, type) ? type : TYPE_COUNT;
+	if (strcmp(tables->string_table[key], PROFILE_LABEL_TYPE) != 0 || !tables->n_sample_type)
+		return TYPE_COUNT;
+	type = strcmp(tables->string_table[tables->sample_type[0]->type], TYPE_EVENTS_COLUMN)
+		       ? type_named(series, strlen(series))
+		       : type_of_event(series, strlen(series));
+	return type != TYPE_COUNT && profile_has_columns(tables, type) ? type : TYPE_COUNT;
 }
 
 enum profile_type profile_type_of(const Pprof__Profile *message)
@@ -143,7 +146,10 @@ bool profile_has_columns(const Pprof__Profile *message, enum profile_type type)
 		same = !strcmp(message->string_table[theirs->type], info->columns[i].name) &&
 		       !strcmp(message->string_table[theirs->unit], info->columns[i].unit);
 	}
-	return same;
+	/* Events have their columns in common, and differ in the name of their period. */
+	return same && (type < TYPE_FIRST_EVENT ||
+			(message->period_type &&
+			 !strcmp(message->string_table[message->period_type->type], info->name)));
 }
 
 bool profile_is_gauge(const Pprof__Profile *message, size_t column)

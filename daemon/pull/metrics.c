@@ -33,6 +33,8 @@ static const struct metric {
 	  "Waits, blocks and frees that the module had no room for." },
 	{ "detached_heaps_total", NULL, "detached_heaps",
 	  "Heaps left alone for passing their budget." },
+	{ "stopped_events_total", NULL, "stopped_events",
+	  "Times that an event was paused, or taken out of a process, for passing its budget." },
 	{ "cpu_seconds_total", "cost", "cpu_seconds",
 	  "CPU time of the module's handlers, the daemon and its helpers." },
 	{ "estimated_kernel_cpu_seconds_total", "cost", "estimated_kernel_seconds",

@@ -178,7 +178,7 @@ static void begin_history(struct exchange *exchange)
 /* As in Go, the reply is the sum since the start, unless a delta route or `seconds` is used. */
 static bool route_to_history(struct exchange *exchange, const char *name)
 {
-	for (enum profile_type type = TYPE_BLOCK; type < TYPE_COUNT; type++) {
+	for (enum profile_type type = TYPE_BLOCK; type < types_end(); type++) {
 		const struct type_info *info = &profile_types[type];
 
 		exchange->delta = info->delta_route && !strcmp(name, info->delta_route);

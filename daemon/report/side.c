@@ -119,8 +119,9 @@ int side_explain_empty(const struct side *side, enum profile_type type, struct e
 	if (!available.start_ns && !side->inputs.files.len)
 		return fail(
 			error,
-			"%s has no %s profile (add the type to profile_types; if it is there, see the daemon's log)",
-			side->paths.at[0], profile_types[type].name);
+			"%s has no %s profile (add the type to %s; if it is there, see the daemon's log)",
+			side->paths.at[0], profile_types[type].name,
+			type < TYPE_FIRST_EVENT ? "profile_types" : "events");
 	return fail(error, "no %s profile in %s%s is of that time (widen %ssince or %suntil%s%s)",
 		    profile_types[type].name, side->paths.at[0],
 		    side->paths.len > 1 ? " or the rest" : "", flag, flag,

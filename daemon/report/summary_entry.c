@@ -232,7 +232,8 @@ static void read_header(struct summary_entry *header, const Pprof__Profile *mess
 	header->is_gauge = profile_is_gauge(message, column);
 	header->sample_weight = sample_weight(message, column);
 	for_each_type(type) {
-		if (!profile_has_columns(message, type))
+		/* Entries are cached, and the number of an event's type holds for only one run. */
+		if (!(TYPES_BUILT_IN & TYPE_BIT(type)) || !profile_has_columns(message, type))
 			continue;
 		header->types |= TYPE_BIT(type);
 		/* A profile with no samples has no label to give its type. */

@@ -73,13 +73,16 @@ static bool print_heading(FILE *out, struct view *view, const struct top *top)
 {
 	const struct coverage_notes notes = coverage_notes(view->message);
 	int64_t total = top->total.value[NEW], base = top->total.value[BASE];
+	enum profile_type type = profile_type_of(view->message);
+	bool is_event = type >= TYPE_FIRST_EVENT;
 	char title[CELL_SIZE], text[VALUE_TEXT_SIZE];
 
 	if (view->options->title) {
 		text_printable(title, sizeof(title), view->options->title);
 		fprintf(out, "%s\n", title);
 	}
-	fprintf(out, "Total %s: %s", view->type_name, value_format(total, view->unit, text));
+	fprintf(out, "Total %s%s%s: %s", view->type_name, is_event ? " of " : "",
+		is_event ? profile_types[type].name : "", value_format(total, view->unit, text));
 	if (view->message->duration_nanos)
 		fprintf(out, " in %s",
 			value_format(view->message->duration_nanos, "nanoseconds", text));

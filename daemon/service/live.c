@@ -61,12 +61,15 @@ static bool accept_clients(struct live *live)
 	for (int tries = 0; tries < SOMAXCONN && live->count < CLIENTS_MAX; tries++) {
 		int fd = accept4(live->socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 		enum profile_type type;
-		char name[32] = "";
+		char name[TYPE_NAME_MAX + 2] = "";
 
 		if (fd < 0)
 			break;
 		recv(fd, name, sizeof(name) - 1, 0);
 		type = type_named(name, strcspn(name, "\n"));
+		/* An event that is not known is answered like any type that is not sampled. */
+		if (type == TYPE_COUNT && type_is_event_name(name, strcspn(name, "\n")))
+			type = TYPE_GOROUTINE;
 		if (type == TYPE_COUNT || send(fd, "", 0, MSG_NOSIGNAL)) {
 			close_fd(&fd);
 			continue;

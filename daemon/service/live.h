@@ -19,7 +19,7 @@
  */
 #define LIVE_LISTED_TYPES                                                                         \
 	(TYPES_SAMPLED & ~(TYPE_BIT(TYPE_CPU) | TYPE_BIT(TYPE_RUNQUEUE) | TYPE_BIT(TYPE_FAULTS) | \
-			   TYPE_BIT(TYPE_HEAP)))
+			   TYPE_BIT(TYPE_HEAP) | TYPE_BIT(TYPE_EXCEPTIONS)))
 
 /* The longest that the end of a second waits for that list. */
 #define LIVE_LISTING_MAX_NS (2 * NS_PER_SEC)

@@ -105,7 +105,8 @@ static bool differs_beyond_rate(const struct sampler *sampler, const struct sour
 
 	return new->stack_size != old->stack_size || new->ring_size != old->ring_size ||
 	       new->selective != old->selective || new->native_only != old->native_only ||
-	       new->types != old->types ||
+	       new->types != old->types || new->ticks_by_cycles != old->ticks_by_cycles ||
+	       memcmp(&new->events, &old->events, sizeof(new->events)) != 0 ||
 	       memcmp(&new->left_out, &old->left_out, sizeof(new->left_out)) != 0 ||
 	       strcmp(best, sampler->source) != 0;
 }

@@ -10,6 +10,9 @@
 
 #define REQUEST_MAX (KIB + sizeof(struct pyroprof_step[PYROPROF_MAX_STEPS]))
 
+_Static_assert(sizeof(struct pyroprof_user_probe[PYROPROF_MAX_PROBES]) <= REQUEST_MAX - KIB,
+	       "probes must fit in a request");
+
 struct reply {
 	int error;
 	uint32_t major, minor, features;
@@ -17,6 +20,7 @@ struct reply {
 	uint64_t counters[__PYROPROF_COUNT_MAX];
 	struct cgroup_report cgroup;
 	uint64_t space_hash;
+	struct pyroprof_trigger_state trigger;
 };
 
 static int on_reply(struct nl_msg *message, void *context)
@@ -36,6 +40,7 @@ static int on_reply(struct nl_msg *message, void *context)
 	nla_memcpy(&reply->cgroup.state, attrs[PYROPROF_A_CGROUP_STATE],
 		   sizeof(reply->cgroup.state));
 	nla_memcpy(&reply->space_hash, attrs[PYROPROF_A_LAYOUT], sizeof(reply->space_hash));
+	nla_memcpy(&reply->trigger, attrs[PYROPROF_A_TRIGGER_STATE], sizeof(reply->trigger));
 	return NL_OK;
 }
 
@@ -52,7 +57,8 @@ static int request(struct control *control, enum pyroprof_command command,
 		   struct reply *reply)
 {
 	bool answered = command == PYROPROF_CMD_GET_INFO || command == PYROPROF_CMD_GET_COUNTERS ||
-			command == PYROPROF_CMD_GET_CGROUP || command == PYROPROF_CMD_GET_LAYOUT;
+			command == PYROPROF_CMD_GET_CGROUP || command == PYROPROF_CMD_GET_LAYOUT ||
+			command == PYROPROF_CMD_GET_TRIGGER;
 	struct nl_msg *message = nlmsg_alloc_size(REQUEST_MAX);
 	int result;
 
@@ -64,8 +70,13 @@ static int request(struct control *control, enum pyroprof_command command,
 		nla_put_u32(message, PYROPROF_A_SESSION_FD, control->device);
 	for (const struct control_setting *setting = settings; count--; setting++) {
 		if (setting->attribute == PYROPROF_A_PROBES ||
+		    setting->attribute == PYROPROF_A_USER_PROBES ||
+		    setting->attribute == PYROPROF_A_DEFINITION ||
 		    setting->attribute == PYROPROF_A_STEPS || setting->attribute == PYROPROF_A_CPUS)
 			nla_put(message, setting->attribute, (int)setting->value, array);
+		else if (setting->attribute == PYROPROF_A_SYMBOL)
+			nla_put_string(message, setting->attribute,
+				       (const char *)array + setting->value);
 		else if (setting->attribute == PYROPROF_A_PERIOD_NS ||
 			 setting->attribute == PYROPROF_A_TIME ||
 			 setting->attribute == PYROPROF_A_LAYOUT ||
@@ -124,10 +135,11 @@ int control_get_cgroup(struct control *control, uint64_t id, struct cgroup_repor
 
 int control_set_cgroup(struct control *control, uint64_t id, uint32_t divisor, type_set types)
 {
-	const struct control_setting settings[] = { { PYROPROF_A_CGROUP_ID, id },
-						    { PYROPROF_A_STRIDE, divisor },
-						    { PYROPROF_A_TYPES,
-						      event_types_records(types) } };
+	const struct control_setting settings[] = {
+		{ PYROPROF_A_CGROUP_ID, id },
+		{ PYROPROF_A_STRIDE, divisor },
+		{ PYROPROF_A_TYPES, event_types_records(types, &control->events) }
+	};
 
 	return control_send(control, PYROPROF_CMD_SET_CGROUP, settings, ARRAY_SIZE(settings));
 }
@@ -161,17 +173,60 @@ int control_add_walker(struct control *control, uint64_t space_hash, uint64_t id
 		       &(struct reply){ 0 });
 }
 
-int control_add_allocator(struct control *control, uint32_t id, int file, const void *probes,
-			  size_t size)
+int control_add_trigger(struct control *control, unsigned int number,
+			const struct pyroprof_trigger *trigger, const char *symbol)
 {
-	const struct control_setting settings[] = { { PYROPROF_A_ALLOCATOR, id },
-						    { PYROPROF_A_FILE_FD, file },
-						    { PYROPROF_A_PROBES, size } };
+	struct {
+		struct pyroprof_trigger trigger;
+		char symbol[PYROPROF_MAX_SYMBOL];
+	} both = { *trigger, "" };
+	const struct control_setting settings[] = { { PYROPROF_A_TRIGGER, number },
+						    { PYROPROF_A_DEFINITION, sizeof(*trigger) },
+						    { PYROPROF_A_SYMBOL, sizeof(*trigger) } };
 
-	if (size > sizeof(struct pyroprof_probe[PYROPROF_MAX_PROBES]))
+	snprintf(both.symbol, sizeof(both.symbol), "%s", symbol ?: "");
+	return request(control, PYROPROF_CMD_ADD_TRIGGER, settings, ARRAY_SIZE(settings) - !symbol,
+		       &both, &(struct reply){ 0 });
+}
+
+int control_get_trigger(struct control *control, unsigned int number,
+			struct pyroprof_trigger_state *state)
+{
+	const struct control_setting trigger = { PYROPROF_A_TRIGGER, number };
+	struct reply reply = { 0 };
+	int result = request(control, PYROPROF_CMD_GET_TRIGGER, &trigger, 1, NULL, &reply);
+
+	*state = reply.trigger;
+	return result;
+}
+
+int control_add_probes(struct control *control, int trigger, uint32_t id, int file,
+		       const void *probes, size_t size)
+{
+	bool is_heap = trigger == NO_TRIGGER;
+	const struct control_setting settings[] = {
+		{ PYROPROF_A_ALLOCATOR, id },
+		{ PYROPROF_A_FILE_FD, file },
+		{ is_heap ? PYROPROF_A_PROBES : PYROPROF_A_USER_PROBES, size },
+		{ PYROPROF_A_TRIGGER, trigger },
+	};
+
+	if (size > PYROPROF_MAX_PROBES * (is_heap ? sizeof(struct pyroprof_probe)
+						  : sizeof(struct pyroprof_user_probe)))
 		return -E2BIG;
-	return request(control, PYROPROF_CMD_ADD_ALLOCATOR, settings, ARRAY_SIZE(settings), probes,
-		       &(struct reply){ 0 });
+	return request(control, is_heap ? PYROPROF_CMD_ADD_ALLOCATOR : PYROPROF_CMD_ADD_PROBES,
+		       settings, ARRAY_SIZE(settings) - is_heap, probes, &(struct reply){ 0 });
+}
+
+int control_remove_probes(struct control *control, int trigger, uint32_t id)
+{
+	bool is_heap = trigger == NO_TRIGGER;
+	const struct control_setting settings[] = { { PYROPROF_A_ALLOCATOR, id },
+						    { PYROPROF_A_TRIGGER, trigger } };
+
+	return control_send(control,
+			    is_heap ? PYROPROF_CMD_REMOVE_ALLOCATOR : PYROPROF_CMD_REMOVE_PROBES,
+			    settings, ARRAY_SIZE(settings) - is_heap);
 }
 
 static const char *open_advice(int number)

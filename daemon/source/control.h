@@ -6,10 +6,11 @@
 
 #include "base/cpus.h"
 #include "base/log.h"
-#include "model/types.h"
+#include "model/event_spec.h"
 
 #define MODULE_IN_SYSFS "/sys/module/pyroprof"
 #define CONTROL_RELEASE_SIZE 32
+#define NO_TRIGGER (-1)
 
 struct control {
 	int device;
@@ -17,12 +18,13 @@ struct control {
 	int family;
 	uint32_t features;
 	bool walking; /* the session has walkers */
+	struct event_list events; /* by the numbers of their triggers */
 	char release[CONTROL_RELEASE_SIZE];
 };
 
 struct control_setting {
 	enum pyroprof_attribute attribute;
-	uint64_t value; /* for PROBES, STEPS and CPUS: the size of the array in bytes */
+	uint64_t value; /* for an array or a structure: its size; for SYMBOL: its offset in that */
 };
 
 struct cgroup_report {
@@ -50,6 +52,16 @@ int control_get_space_hash(struct control *control, uint32_t pid, uint64_t *spac
 int control_add_walker(struct control *control, uint64_t space_hash, uint64_t id, bool parks,
 		       const struct pyroprof_step *steps, size_t count);
 
-/* Can hang on the file system of @file, or on a process that maps the file. */
-int control_add_allocator(struct control *control, uint32_t id, int file, const void *probes,
-			  size_t size);
+/* @symbol may be NULL. */
+int control_add_trigger(struct control *control, unsigned int number,
+			const struct pyroprof_trigger *trigger, const char *symbol);
+int control_get_trigger(struct control *control, unsigned int number,
+			struct pyroprof_trigger_state *state);
+
+/*
+ * These can hang on the file system of @file, or on a process that maps the file. With NO_TRIGGER,
+ * the file is an allocator.
+ */
+int control_add_probes(struct control *control, int trigger, uint32_t id, int file,
+		       const void *probes, size_t size);
+int control_remove_probes(struct control *control, int trigger, uint32_t id);

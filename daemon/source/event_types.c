@@ -31,11 +31,18 @@ type_set event_types_available(uint32_t features)
 	return types | (TYPES_IN_WALL & ~types ? 0 : TYPE_BIT(TYPE_WALL));
 }
 
-uint32_t event_types_records(type_set types)
+uint32_t event_types_records(type_set types, const struct event_list *events)
 {
 	type_set needed = types_of_samples(types);
 	uint32_t records = 0;
 
+	for (size_t i = 0; i < events->len; i++) {
+		if (types & TYPE_BIT(events->at[i]->type))
+			records |= PYROPROF_TYPE(PYROPROF_RECORD_EVENT) | PYROPROF_TRIGGER_TYPE(i);
+	}
+	/* As for heaps, a CPU sample shows that a process is a target. */
+	if (types & event_list_types(events, KINDS_IN_USER))
+		needed |= TYPE_BIT(TYPE_CPU);
 	for_each_type(type)
 		needed |= types & TYPE_BIT(type) ? event_types[type].also_needs : 0;
 	for_each_type(type) {

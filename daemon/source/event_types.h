@@ -7,7 +7,7 @@
 
 #include <uapi/pyroprof.h>
 
-#include "model/types.h"
+#include "model/event_spec.h"
 
 struct event_type_info {
 	enum pyroprof_record_type record; /* 0 if the module does not sample this type */
@@ -23,5 +23,5 @@ enum profile_type event_type_of_record(unsigned int record);
 /* The types that a module with @features can sample. */
 type_set event_types_available(uint32_t features);
 
-/* The mask of records to ask the module for. */
-uint32_t event_types_records(type_set types);
+/* The mask of records to ask the module for, with the bit of each trigger for SET_CGROUP. */
+uint32_t event_types_records(type_set types, const struct event_list *events);

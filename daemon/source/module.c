@@ -7,6 +7,7 @@
 #include "source/backend.h"
 #include "source/control.h"
 #include "source/event_types.h"
+#include "source/module_triggers.h"
 #include "source/ring_size.h"
 #include "source/sideband.h"
 
@@ -65,12 +66,18 @@ static bool decode_sample(struct reader record, size_t fixed_size, enum profile_
 		.stack_top_unknown = raw.flags & PYROPROF_SAMPLE_STACK_BLIND,
 		.stack_pages_missing = raw.flags & PYROPROF_SAMPLE_STACK_HOLES,
 		.late = raw.flags & PYROPROF_SAMPLE_LATE,
+		.moved_on = raw.flags & PYROPROF_SAMPLE_MOVED_ON,
 		.chain_swapped = raw.flags & PYROPROF_SAMPLE_CHAIN_SWAPPED,
 		.stack_address = raw.stack_address,
 		.far_top = raw.far_top,
 		.space_hash = raw.layout,
 		.thread_pointer = raw.thread_pointer,
 	};
+	/* The module drew it as if it were smaller. */
+	if (type_is_triggered(type) && raw.event_size > PYROPROF_MAX_DRAWN_SIZE) {
+		sample->size = MIN(raw.event_size, EVENT_SIZE_MAX);
+		sample->weight = MIN(raw.weight / PYROPROF_MAX_DRAWN_SIZE, KIB) * sample->size;
+	}
 	memcpy(sample->comm, raw.comm, sizeof(sample->comm) - 1);
 	sample->kernel_frames =
 		take_span(&record, raw.kernel_frames, WORD_SIZE, &sample->kernel_depth);
@@ -97,18 +104,37 @@ static void decode_note(const struct pyroprof_record *header, struct event *even
 	event->time = note.time;
 	event->pid = note.pid;
 	event->block = note.value;
+	if (header->type == PYROPROF_RECORD_UPROBE_HITS) {
+		event->type = EVENT_UPROBE_HITS;
+		event->hits.count = (uint32_t)note.value;
+		event->hits.trigger = note.trigger;
+	}
+}
+
+static enum profile_type type_of_record(const struct pyroprof_record *header,
+					const struct event_list *events)
+{
+	const struct pyroprof_sample *sample = (const void *)header;
+	uint32_t number;
+
+	if (header->type != PYROPROF_RECORD_EVENT)
+		return event_type_of_record(header->type);
+	number = header->fixed_size >= sizeof(*sample) ? sample->trigger : UINT32_MAX;
+	return events && number < events->len ? events->at[number]->type : TYPE_COUNT;
 }
 
 static size_t decode(struct stream *stream)
 {
 	size_t offset = stream->tail & (stream->size - 1);
 	const struct pyroprof_record *header = (const void *)(stream->data + offset);
-	enum profile_type type = event_type_of_record(header->type);
+	enum profile_type type;
 
 	if (header->size % WORD_SIZE || header->size > stream->size - offset ||
 	    header->fixed_size > header->size)
 		return 0;
-	if (header->type == PYROPROF_RECORD_FREE || header->type == PYROPROF_RECORD_HEAP_CALLS)
+	type = type_of_record(header, stream->context);
+	if (header->type == PYROPROF_RECORD_FREE || header->type == PYROPROF_RECORD_HEAP_CALLS ||
+	    header->type == PYROPROF_RECORD_UPROBE_HITS)
 		decode_note(header, &stream->event);
 	if (type != TYPE_COUNT && !decode_sample(reader_of(header, header->size),
 						 header->fixed_size, type, &stream->event))
@@ -134,6 +160,7 @@ static int map_ring(struct module *module, unsigned int cpu)
 	stream->shared_head = (const uint64_t *)&header->head;
 	stream->shared_tail = (uint64_t *)&header->tail;
 	stream->decode = decode;
+	stream->context = &module->control.events;
 	module->mapped.at[cpu] = true;
 	return 0;
 }
@@ -190,6 +217,15 @@ static bool can_walk(const struct module *module, const struct source_config *co
 	return has_room && !config->native_only;
 }
 
+static uint32_t records_of(const struct source_config *config)
+{
+	uint32_t records = event_types_records(config->types, &config->events);
+
+	/* The triggers' own bits are only for cgroups. */
+	return (records & (PYROPROF_TRIGGER_TYPE(0) - 1)) |
+	       (config->ticks_by_cycles ? PYROPROF_TYPE(PYROPROF_RECORD_EVENT) : 0);
+}
+
 static int start(struct module *module, const struct source_config *config, struct error *error)
 {
 	const struct source_config host = { .scope = SCOPE_HOST, .left_out = config->left_out };
@@ -202,7 +238,7 @@ static int start(struct module *module, const struct source_config *config, stru
 		{ PYROPROF_A_BLIND_STACK_SIZE, MIN(UNKNOWN_TOP_STACK_SIZE, config->stack_size) },
 		{ PYROPROF_A_TRACK_CGROUPS,
 		  config->selective ? PYROPROF_TRACK_WITHHOLD : PYROPROF_TRACK_COPY },
-		{ PYROPROF_A_TYPES, event_types_records(config->types) },
+		{ PYROPROF_A_TYPES, records_of(config) },
 		{ PYROPROF_A_CPUS, sizeof(sampled.bits) },
 		{ PYROPROF_A_WALKING, true }, /* last, so that it can be omitted */
 	};
@@ -247,11 +283,14 @@ static void *module_open(struct source_config *config, struct streams *streams, 
 	module->streams = streams;
 	if (!control_open(control, error) &&
 	    !backend_narrow(
-		    config, event_types_available(control->features),
+		    config,
+		    event_types_available(control->features) |
+			    event_list_types(&config->events, ~0U),
 		    "this kernel or the loaded module lacks what it takes (run: pyroprof doctor)",
-		    error)) {
+		    error) &&
+	    !module_triggers_add(control, config, error)) {
 		module->ring_size = ring_size_of_module(config, host_size());
-		if (!start(module, config, error))
+		if (!start(module, config, error) && !module_triggers_check(control, config, error))
 			return module;
 	}
 	module_close(module);
@@ -276,12 +315,45 @@ static void module_stop(void *state)
 	map_rings(module);
 }
 
+static bool module_event_state(void *state, unsigned int number,
+			       struct pyroprof_trigger_state *found)
+{
+	return !control_get_trigger(&((struct module *)state)->control, number, found);
+}
+
+static void module_pause_event(void *state, unsigned int number, bool paused)
+{
+	const struct control_setting trigger = { PYROPROF_A_TRIGGER, number };
+
+	control_send(&((struct module *)state)->control,
+		     paused ? PYROPROF_CMD_PAUSE_TRIGGER : PYROPROF_CMD_RESUME_TRIGGER, &trigger,
+		     1);
+}
+
+static void event_losses(struct module *module, enum profile_type type, struct losses *losses)
+{
+	const struct event_list *events = &module->control.events;
+	struct pyroprof_trigger_state found;
+
+	for (unsigned int i = 0; i < events->len; i++) {
+		if (events->at[i]->type == type && module_event_state(module, i, &found)) {
+			losses->samples[LOSS_RING_FULL] = found.lost;
+			losses->weight = found.lost_weight;
+		}
+	}
+}
+
 static void module_losses(void *state, enum profile_type type, struct losses *losses)
 {
 	struct module *module = state;
 	const uint64_t *counters = module->counters;
-	int result = control_counters(&module->control, module->counters);
+	int result;
 
+	if (type_is_triggered(type)) {
+		event_losses(module, type, losses);
+		return;
+	}
+	result = control_counters(&module->control, module->counters);
 	if (result)
 		log_warning("cannot read the module's losses: %s", strerror(-result));
 	if (type != TYPE_CPU) {
@@ -309,6 +381,10 @@ static struct control *module_control(void *state)
 const struct backend module_backend = {
 	.name = "module",
 	.types = TYPES_SAMPLED,
+	.event_kinds = ~0U,
+	.budget_divisor = 1,
+	.event_state = module_event_state,
+	.pause_event = module_pause_event,
 	.open = module_open,
 	.cpu_online = module_cpu_online,
 	.stop = module_stop,

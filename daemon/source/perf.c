@@ -6,12 +6,15 @@
 #include "source/ring_size.h"
 #include "source/short_tasks.h"
 #include "source/sideband.h"
+#include "source/triggers.h"
 
 #define RING_MIN_RECORDS 8
 #define FORMAT_LOST (1U << 4) /* PERF_FORMAT_LOST, from Linux 6.0 */
 
 struct perf {
 	struct perf_set *samples, *sideband;
+	struct perf_set *events[PYROPROF_MAX_TRIGGERS]; /* as in the config's list, or NULL */
+	uint64_t events_taken[TYPE_COUNT];
 	struct short_tasks *short_tasks; /* NULL unless the scope is a process tree */
 	uint64_t taken, unsampled; /* in periods */
 };
@@ -35,13 +38,30 @@ static void split_chain(const uint64_t *entries, size_t count, struct sample *sa
 	}
 }
 
-static void read_sample(struct reader *body, struct sample *sample)
+/* A negative value counts as 0, as it does in the module. */
+static void read_field(struct reader *body, struct pyroprof_operand field, struct sample *sample)
+{
+	uint32_t size = reader_u32(body);
+	const void *record = reader_take(body, size);
+	struct reader rest = reader_from(reader_of(record, record ? size : 0), field.offset);
+	const uint8_t *bytes = reader_take(&rest, field.size);
+
+	sample->size = 0;
+	if (bytes && !(field.is_signed && bytes[field.size - 1] >> 7))
+		memcpy(&sample->size, bytes, field.size);
+	sample->size = MIN(sample->size, EVENT_SIZE_MAX);
+	sample->weight = MAX(sample->size, 1);
+}
+
+static void read_sample(const struct perf_set *set, struct reader *body, struct sample *sample)
 {
 	uint64_t count = reader_u64(body), abi, size;
 	const uint64_t *entries = reader_array(body, count, sizeof(*entries));
 
 	if (entries)
 		split_chain(entries, count, sample);
+	if (set->attr.sample_type & PERF_SAMPLE_RAW)
+		read_field(body, set->field, sample);
 	abi = reader_u64(body);
 	if (abi != PERF_SAMPLE_REGS_ABI_NONE) {
 		for (unsigned int i = 0; i < REGISTER_COUNT; i++)
@@ -67,10 +87,16 @@ static bool decode_sample_event(struct perf_set *set, const struct perf_event_he
 		event->pid = reader_u32(&body);
 		event->tid = reader_u32(&body);
 		event->time = reader_u64(&body);
-		event->sample = (struct sample){ .weight = set->attr.sample_period };
+		event->sample =
+			(struct sample){ .type = set->type, .weight = set->attr.sample_period };
 		if (set->attr.sample_type & PERF_SAMPLE_PERIOD)
 			event->sample.weight = reader_u64(&body);
-		read_sample(&body, &event->sample);
+		/* Some tracepoints give perf a size of their own, and we count their hits. */
+		if (set->attr.type == PERF_TYPE_TRACEPOINT)
+			event->sample.weight = 1;
+		if (set->type != TYPE_CPU)
+			event->sample.size = event->sample.weight;
+		read_sample(set, &body, &event->sample);
 	} else if (header->type == PERF_RECORD_LOST) {
 		reader_u64(&body); /* the event's id */
 		set->lost += reader_u64(&body);
@@ -95,20 +121,16 @@ static bool reduce_demands(struct perf_set *set, int result)
 	return true;
 }
 
-static int start_samples(struct perf_set *set, const struct source_config *config,
-			 struct streams *streams, struct error *error)
+/* @set has its event and its period. Returns 0 or a negative errno. */
+static int start_set(struct perf_set *set, const struct source_config *config,
+		     struct streams *streams)
 {
 	int result;
 
-	set->attr = (struct perf_event_attr){
-		.config = PERF_COUNT_SW_CPU_CLOCK,
-		.sample_period = config->period_ns,
-		.sample_type =
-			PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
-		.sample_regs_user = PERF_REGISTER_MASK,
-		.read_format = FORMAT_LOST,
-		.exclude_idle = 1,
-	};
+	set->attr.sample_type |=
+		PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+	set->attr.sample_regs_user = PERF_REGISTER_MASK;
+	set->attr.read_format = FORMAT_LOST;
 	set->decode = decode_sample_event;
 	set->ring_size = ring_size_of_perf(config, host_size());
 	do {
@@ -117,7 +139,19 @@ static int start_samples(struct perf_set *set, const struct source_config *confi
 		set->attr.wakeup_watermark = set->ring_size / 8 * 3;
 		result = perf_set_start(set, config, streams);
 	} while (result && reduce_demands(set, result));
+	return result;
+}
 
+static int start_samples(struct perf_set *set, const struct source_config *config,
+			 struct streams *streams, struct error *error)
+{
+	int result;
+
+	set->attr = (struct perf_event_attr){ .type = PERF_TYPE_SOFTWARE,
+					      .config = PERF_COUNT_SW_CPU_CLOCK,
+					      .sample_period = config->period_ns,
+					      .exclude_idle = 1 };
+	result = start_set(set, config, streams);
 	if (result)
 		return perf_set_explain(set, result, error);
 	if (set->attr.exclude_kernel)
@@ -126,11 +160,81 @@ static int start_samples(struct perf_set *set, const struct source_config *confi
 	return 0;
 }
 
+/* Only hardware follows the rate: perf guesses a period badly for events that come in bursts. */
+static int start_event(struct perf_set *set, const struct event_spec *spec,
+		       const struct source_config *config, struct streams *streams,
+		       struct error *error)
+{
+	struct pyroprof_trigger trigger;
+	int result;
+
+	if (trigger_define(spec, &trigger, error))
+		return -1;
+	set->type = spec->type;
+	set->field = trigger.size;
+	set->attr = (struct perf_event_attr){ .type = trigger.type,
+					      .config = trigger.config[0],
+					      .sample_period = trigger.period,
+					      .sample_type = PERF_SAMPLE_PERIOD |
+							     (spec->field ? PERF_SAMPLE_RAW : 0),
+					      .pinned = 1 };
+	set->attr.exclude_guest = trigger.type != PERF_TYPE_SOFTWARE && spec->kind == KIND_COUNTER;
+	if (spec->kind == KIND_COUNTER && spec->period) {
+		/* With this in its records, a software event would ignore its period. */
+		set->attr.sample_type &= ~PERF_SAMPLE_PERIOD;
+		set->attr.sample_period = spec->period;
+	} else if (spec->kind == KIND_COUNTER) {
+		set->attr.freq = 1;
+		set->attr.sample_freq = NS_PER_SEC / config->period_ns;
+	}
+	result = start_set(set, config, streams);
+	if (result && (set->ring_refused || result == -EMFILE))
+		return perf_set_explain(set, result, error);
+	/* Without the kernel's part, these would count nothing. */
+	if (!result && set->attr.exclude_kernel &&
+	    (spec->kind == KIND_TRACEPOINT || (trigger.type == PERF_TYPE_SOFTWARE &&
+					       (spec->config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
+						spec->config == PERF_COUNT_SW_CPU_MIGRATIONS)))) {
+		perf_set_stop(set);
+		result = -EACCES;
+	}
+	return result ? fail(error, "%s", trigger_explain(spec->kind, -result)) : 0;
+}
+
+static int start_events(struct perf *perf, struct source_config *config, struct streams *streams,
+			struct error *error)
+{
+	struct error cause;
+
+	if (config->ticks_by_cycles && backend_keep_timer(config, "that takes the module", error))
+		return -1;
+	for (size_t i = 0; i < config->events.len; i++) {
+		const struct event_spec *spec = config->events.at[i];
+
+		if (!(config->types & TYPE_BIT(spec->type)))
+			continue;
+		perf->events[i] = xzalloc(sizeof(struct perf_set));
+		if (start_event(perf->events[i], spec, config, streams, &cause) &&
+		    backend_drop_event(config, spec, cause.text, error))
+			return -1;
+	}
+	return 0;
+}
+
+static void each_event(struct perf *perf, void (*visit)(struct perf_set *set))
+{
+	for (size_t i = 0; i < ARRAY_SIZE(perf->events); i++) {
+		if (perf->events[i])
+			visit(perf->events[i]);
+	}
+}
+
 static void perf_close(void *state)
 {
 	struct perf *perf = state;
 
 	short_tasks_free(perf->short_tasks);
+	each_event(perf, perf_set_close);
 	perf_set_close(perf->samples);
 	perf_set_close(perf->sideband);
 	free(perf);
@@ -146,7 +250,8 @@ static void *perf_open(struct source_config *config, struct streams *streams, st
 		watched.scope = SCOPE_HOST;
 	perf->samples = xzalloc(sizeof(*perf->samples));
 	perf->sideband = sideband_open(&watched, streams, error);
-	if (!perf->sideband || start_samples(perf->samples, config, streams, error)) {
+	if (!perf->sideband || start_samples(perf->samples, config, streams, error) ||
+	    start_events(perf, config, streams, error)) {
 		perf_close(perf);
 		return NULL;
 	}
@@ -159,6 +264,10 @@ static bool perf_filter(void *state, struct event *event)
 {
 	struct perf *perf = state;
 
+	if (event->type == EVENT_SAMPLE && event->sample.type != TYPE_CPU) {
+		perf->events_taken[event->sample.type]++;
+		return true;
+	}
 	if (perf->short_tasks && !short_tasks_filter(perf->short_tasks, event))
 		return false;
 	perf->taken += event->type == EVENT_SAMPLE;
@@ -171,6 +280,10 @@ static void perf_cpu_online(void *state, unsigned int cpu)
 
 	perf_set_cpu_online(perf->sideband, cpu);
 	perf_set_cpu_online(perf->samples, cpu);
+	for (size_t i = 0; i < ARRAY_SIZE(perf->events); i++) {
+		if (perf->events[i] && perf->events[i]->cpus.len)
+			perf_set_cpu_online(perf->events[i], cpu);
+	}
 }
 
 static void perf_stop(void *state)
@@ -179,18 +292,56 @@ static void perf_stop(void *state)
 
 	if (perf->short_tasks)
 		short_tasks_stop(perf->short_tasks);
+	each_event(perf, perf_set_stop);
 	perf_set_stop(perf->samples);
 	perf_set_stop(perf->sideband);
 }
 
-static void perf_losses(void *state, enum profile_type type, struct losses *losses)
+static bool perf_event_state(void *state, unsigned int number, struct pyroprof_trigger_state *found)
 {
 	struct perf *perf = state;
+	struct perf_set *set = perf->events[number];
+	struct perf_counts counts;
+
+	if (!set)
+		return false;
+	counts = perf_set_read(set);
+	*found = (struct pyroprof_trigger_state){ .lost = MAX(set->lost, counts.lost),
+						  .cpus = counts.cpus,
+						  .displaced_cpus = counts.displaced_cpus };
+	found->hits = perf->events_taken[set->type] + found->lost;
+	found->busiest_hits = found->hits; /* one thread must unwind them all */
+	/* The periods of lost samples are not known, but their mean is. */
+	found->lost_weight = !set->attr.freq ? found->lost * set->attr.sample_period
+					     : found->lost * (counts.value / MAX(found->hits, 1));
+	return true;
+}
+
+static void perf_pause_event(void *state, unsigned int number, bool paused)
+{
+	(paused ? perf_set_stop : perf_set_resume)(((struct perf *)state)->events[number]);
+}
+
+static void event_losses(struct perf *perf, enum profile_type type, struct losses *losses)
+{
+	struct pyroprof_trigger_state found;
+
+	for (unsigned int i = 0; i < ARRAY_SIZE(perf->events); i++) {
+		if (!perf->events[i] || perf->events[i]->type != type ||
+		    !perf_event_state(perf, i, &found))
+			continue;
+		losses->samples[LOSS_RING_FULL] = found.lost;
+		losses->weight = found.lost_weight;
+		losses->throttles = perf->events[i]->throttles;
+	}
+}
+
+static void timer_losses(struct perf *perf, struct losses *losses)
+{
 	struct perf_set *samples = perf->samples;
 	struct perf_counts counts = perf_set_read(samples);
 	uint64_t missing;
 
-	(void)type;
 	/* The ring reports a loss only with the next record, and there may never be one. */
 	losses->samples[LOSS_RING_FULL] = MAX(samples->lost, counts.lost);
 	/*
@@ -208,10 +359,22 @@ static void perf_losses(void *state, enum profile_type type, struct losses *loss
 	losses->throttles = samples->throttles;
 }
 
+static void perf_losses(void *state, enum profile_type type, struct losses *losses)
+{
+	if (type == TYPE_CPU)
+		timer_losses(state, losses);
+	else
+		event_losses(state, type, losses);
+}
+
 const struct backend perf_backend = {
 	.name = "perf",
 	.limits = "copies at most 60 KiB of a stack, and has no interpreters' frames",
 	.types = TYPE_BIT(TYPE_CPU),
+	.event_kinds = KIND_BIT(KIND_COUNTER) | KIND_BIT(KIND_TRACEPOINT),
+	.budget_divisor = 20, /* each hit copies a stack */
+	.event_state = perf_event_state,
+	.pause_event = perf_pause_event,
 	.open = perf_open,
 	.filter = perf_filter,
 	.cpu_online = perf_cpu_online,

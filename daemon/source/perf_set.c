@@ -138,7 +138,6 @@ int perf_set_start(struct perf_set *set, const struct source_config *config,
 	set->config = *config;
 	set->streams = streams;
 	set->ring_refused = false;
-	set->attr.type = PERF_TYPE_SOFTWARE;
 	set->attr.sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
 	set->attr.sample_id_all = 1;
 	set->attr.use_clockid = 1;
@@ -239,19 +238,30 @@ void perf_set_stop(struct perf_set *set)
 		disable(cpu);
 }
 
+void perf_set_resume(struct perf_set *set)
+{
+	vec_for_each(cpu, &set->cpus) {
+		vec_for_each(fd, &cpu->fds)
+			ioctl(*fd, PERF_EVENT_IOC_ENABLE, 0);
+	}
+}
+
 struct perf_counts perf_set_read(struct perf_set *set)
 {
 	struct perf_counts sum = { 0 };
 
 	vec_for_each(cpu, &set->cpus) {
-		vec_for_each(fd, &cpu->fds) {
-			struct perf_counts one = { 0 };
+		bool is_displaced = false;
 
-			if (read(*fd, &one, sizeof(one)) > 0) {
-				sum.value += one.value;
-				sum.lost += one.lost;
-			}
+		vec_for_each(fd, &cpu->fds) {
+			uint64_t one[2] = { 0 };
+
+			is_displaced |= !read(*fd, one, sizeof(one));
+			sum.value += one[0];
+			sum.lost += one[1];
 		}
+		sum.displaced_cpus += is_displaced;
+		sum.cpus += cpu->fds.len && !is_displaced;
 	}
 	return sum;
 }

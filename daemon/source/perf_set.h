@@ -19,6 +19,8 @@ struct perf_set {
 	bool on_every_cpu; /* also on CPUs that are left out, with wake-ups kept rare there */
 	bool (*decode)(struct perf_set *set, const struct perf_event_header *header,
 		       struct reader body, struct event *event);
+	enum profile_type type; /* of its samples */
+	struct pyroprof_operand field; /* of a tracepoint, to weigh them by */
 	uint64_t lost, throttles;
 
 	struct source_config config;
@@ -49,10 +51,13 @@ void perf_set_detach(struct perf_set *set);
 
 void perf_set_cpu_online(struct perf_set *set, unsigned int cpu);
 void perf_set_stop(struct perf_set *set);
+void perf_set_resume(struct perf_set *set);
 
 struct perf_counts {
 	uint64_t value; /* includes the tasks that inherited the events */
 	uint64_t lost; /* 0 without PERF_FORMAT_LOST */
+	unsigned int cpus,
+		displaced_cpus; /* on which a pinned event has its counter, and has not */
 };
 
 struct perf_counts perf_set_read(struct perf_set *set);

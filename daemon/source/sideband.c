@@ -81,6 +81,7 @@ struct perf_set *sideband_open(const struct source_config *config, struct stream
 	int result;
 
 	set->attr = (struct perf_event_attr){
+		.type = PERF_TYPE_SOFTWARE,
 		.config = PERF_COUNT_SW_DUMMY,
 		.exclude_kernel = 1,
 		.mmap = 1,

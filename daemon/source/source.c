@@ -11,6 +11,7 @@
 #include "base/work_queue.h"
 #include "source/backend.h"
 #include "source/control.h"
+#include "source/event_monitor.h"
 #include "source/kernel_cost.h"
 #include "source/sideband.h"
 #include "source/suspend.h"
@@ -31,6 +32,7 @@ struct source {
 	struct streams streams;
 	struct suspend_watch suspend;
 	struct kernel_account account;
+	struct event_monitor monitor;
 	char *left_out;
 	int uevent_fd, task_hooks_fd;
 	bool stopped;
@@ -51,6 +53,16 @@ static int open_uevents(void)
 	return fd;
 }
 
+static int give_up(struct source_config *config, type_set types, const char *problem,
+		   struct error *error)
+{
+	if (config->one_off)
+		return fail(error, "%s", problem);
+	log_warning("%s", problem);
+	config->types = config->types & ~types ?: TYPE_BIT(TYPE_CPU);
+	return 0;
+}
+
 int backend_narrow(struct source_config *config, type_set possible, const char *why,
 		   struct error *error)
 {
@@ -60,11 +72,32 @@ int backend_narrow(struct source_config *config, type_set possible, const char *
 	if (!(config->types & ~possible))
 		return 0;
 	fail(&problem, "cannot profile %s: %s", types_list(config->types & ~possible, names), why);
-	if (config->one_off)
-		return fail(error, "%s", problem.text);
-	log_warning("%s", problem.text);
-	config->types = config->types & possible ?: TYPE_BIT(TYPE_CPU);
-	return 0;
+	return give_up(config, ~possible, problem.text, error);
+}
+
+int backend_drop_event(struct source_config *config, const struct event_spec *spec, const char *why,
+		       struct error *error)
+{
+	struct error problem;
+
+	fail(&problem, "cannot sample '%s': %s", spec->text, why);
+	config->refused_event = config->one_off;
+	return give_up(config, TYPE_BIT(spec->type), problem.text, error);
+}
+
+int backend_keep_timer(struct source_config *config, const char *why, struct error *error)
+{
+	struct error problem;
+
+	config->ticks_by_cycles = false;
+	fail(&problem, "cannot take CPU samples by cycles%s: %s",
+	     config->one_off ? "" : ", so the timer takes them", why);
+	return give_up(config, 0, problem.text, error);
+}
+
+static type_set types_of_backend(const struct backend *backend, const struct source_config *config)
+{
+	return backend->types | event_list_types(&config->events, backend->event_kinds);
 }
 
 static int open_backend(struct source *source, struct error *error)
@@ -72,18 +105,22 @@ static int open_backend(struct source *source, struct error *error)
 	bool automatic = !strcmp(source->config.name, "auto");
 
 	for (size_t i = 0; i < ARRAY_SIZE(backends); i++) {
+		type_set possible = types_of_backend(backends[i], &source->config);
+
 		source->backend = backends[i];
 		if (!automatic && strcmp(source->config.name, backends[i]->name) != 0)
 			continue;
+		/* An event that the module refused is no reason to go without the module. */
 		if (automatic && i && source->config.one_off &&
-		    source->config.types & ~backends[i]->types)
-			return backend_narrow(&source->config, backends[i]->types, error->text,
-					      error);
+		    (source->config.refused_event || source->config.ticks_by_cycles))
+			break;
+		if (automatic && i && source->config.one_off && source->config.types & ~possible)
+			return backend_narrow(&source->config, possible, error->text, error);
 		if (automatic && i)
 			log_warning("%s; falling back to the %s source, which %s", error->text,
 				    backends[i]->name, backends[i]->limits);
 		if (backend_narrow(
-			    &source->config, backends[i]->types,
+			    &source->config, possible,
 			    automatic
 				    ? "that takes the module"
 				    : "that takes the module (run: modprobe pyroprof; use --source auto)",
@@ -119,6 +156,7 @@ struct source *source_open(const struct source_config *config, struct error *err
 	}
 	source = xzalloc(sizeof(*source));
 	source->config = *config;
+	source->monitor.checked_at = now_ns();
 	source->left_out = cpus_format_present(&config->left_out);
 	source->task_hooks_fd = source->left_out ? sideband_hold_task_hooks() : -1;
 	suspend_watch_open(&source->suspend);
@@ -155,7 +193,7 @@ static void free_last(struct task *task)
 	free(task);
 }
 
-/* Closing a session removes its heap probes from every process, which can hang on a stuck one. */
+/* Closing a session removes its uprobes from every process, which can hang on a stuck one. */
 static void close_in_background(int device)
 {
 	static const struct work_type type = { "pyroprof-close", "ending a session may hang",
@@ -175,7 +213,7 @@ void source_close(struct source *source)
 
 	if (!source)
 		return;
-	if (source->state && source->config.types & TYPE_BIT(TYPE_HEAP))
+	if (source->state && source->config.types & types_with_uprobes(&source->config))
 		device = fcntl(source_control(source)->device, F_DUPFD_CLOEXEC, 0);
 	if (source->state) {
 		kernel_account_close(&source->account);
@@ -325,11 +363,27 @@ void source_stop(struct source *source)
 	source->stopped = true;
 }
 
+uint64_t source_check_events(struct source *source, uint64_t budget)
+{
+	uint64_t before = source->monitor.pauses;
+
+	if (!source->stopped)
+		event_monitor_check(&source->monitor, source->backend, source->state,
+				    &source->config,
+				    budget ? MAX(budget / source->backend->budget_divisor, 1) : 0);
+	return source->monitor.pauses - before;
+}
+
+const char *source_note(const struct source *source, enum profile_type type, uint64_t since)
+{
+	return event_monitor_note(&source->monitor, &source->config, type, since);
+}
+
 struct losses source_losses(struct source *source, enum profile_type type)
 {
 	struct losses losses = { 0 };
 
-	if (types_of_samples(source->backend->types) & TYPE_BIT(type))
+	if (types_of_samples(types_of_backend(source->backend, &source->config)) & TYPE_BIT(type))
 		source->backend->losses(source->state, type, &losses);
 	return losses;
 }

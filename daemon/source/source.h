@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/procfs.h"
 #include "model/event.h"
+#include "model/event_spec.h"
 
 #define SOURCE_DEFAULT_HZ 99
 #define SOURCE_DEFAULT_STACK_SIZE (256 * KIB)
@@ -46,10 +47,19 @@ struct source_config {
 	size_t ring_size; /* for each CPU; 0 to suit the rate */
 	struct cpus left_out; /* these CPUs give side-band events, but no samples */
 	type_set types;
+	struct event_list events; /* those whose types are in @types are sampled */
+	bool ticks_by_cycles; /* a counter of cycles takes the timer's place */
+	bool refused_event; /* set by a backend that works, but failed for one event */
 	bool one_off; /* for `record`: a missing type is an error; heap blocks outlast an exit */
 	bool native_only; /* no interpreter frames, and no JIT frames */
 	bool selective; /* a cgroup's stacks are not read until the relabel rules keep it */
 };
+
+/* The types that slow what they watch, and so apply only to the processes chosen for them. */
+static inline type_set types_with_uprobes(const struct source_config *config)
+{
+	return TYPE_BIT(TYPE_HEAP) | event_list_types(&config->events, KINDS_IN_USER);
+}
 
 enum loss_cause {
 	LOSS_RING_FULL,
@@ -113,6 +123,12 @@ bool source_has_sideband(const struct source *source);
 
 /* Stops sampling. The samples already taken stay in the rings for a last drain. */
 void source_stop(struct source *source);
+
+/* Call it every second or so. Returns how many events it has just paused for passing @budget. */
+uint64_t source_check_events(struct source *source, uint64_t budget);
+
+/* What a profile of @type that began at @since is missing, or NULL. */
+const char *source_note(const struct source *source, enum profile_type type, uint64_t since);
 
 struct losses source_losses(struct source *source, enum profile_type type);
 uint64_t losses_total(const struct losses *losses);

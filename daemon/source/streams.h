@@ -17,6 +17,7 @@ struct stream {
 	/* Fills @event from the record at @tail, and returns its size, or 0 if it is corrupt. */
 	size_t (*decode)(struct stream *stream);
 	void *owner;
+	const void *context; /* for @decode, where there is no owner */
 	struct event event;
 	size_t event_size;
 	VEC(uint8_t) unwrapped; /* for a record that crosses the ring's end */

@@ -69,9 +69,9 @@ static void write_name(char name[NAME_MAX], const struct stored *file)
 
 	gmtime_r(&seconds, &parts);
 	strftime(start, sizeof(start), NAME_TIME, &parts);
-	snprintf(name, NAME_MAX, "%010" PRIu64 "-%s.%03" PRIu64 "Z-%" PRIu64 "ms%s%s.pb.gz",
+	snprintf(name, NAME_MAX, "%010" PRIu64 "-%s.%03" PRIu64 "Z-%" PRIu64 "ms%s%s%s.pb.gz",
 		 file->sequence, start, file->start % MS_PER_SEC, file->duration,
-		 file->type == TYPE_CPU ? "" : ".",
+		 file->type == TYPE_CPU ? "" : ".", type_file_prefix(file->type),
 		 file->type == TYPE_CPU ? "" : profile_types[file->type].name);
 }
 
@@ -88,7 +88,7 @@ bool store_read_name(const char *name, struct stored *file)
 	if (starts_with(at, "Z-"))
 		file->duration = strtoull(at + 2, &at, 10);
 	if (starts_with(at, "ms."))
-		file->type = type_named(at + 3, strcspn(at + 3, ".")) % TYPE_COUNT;
+		file->type = type_in_file_name(at + 3, strcspn(at + 3, ".")) % TYPE_COUNT;
 	write_name(again, file);
 	return !strcmp(name, again);
 }

@@ -155,7 +155,7 @@ static type_set choose_types(const struct relabel_context *context, const pair_l
 
 	if (text == relabel_varies)
 		return context->types;
-	if (!text || read_types(text, TYPES_SAMPLED, &types, &ignored))
+	if (!text || read_types(text, TYPES_SAMPLED | TYPES_EVENTS, &types, &ignored))
 		return context->usual_types;
 	return types & context->types;
 }

@@ -117,8 +117,8 @@ void targets_configure(struct targets *targets, const struct targeting *settings
 		.source = source_name(source),
 		.period_ns = config->period_ns,
 		.types = config->types,
-		.usual_types =
-			config->types & ~(config->scope == SCOPE_HOST ? TYPE_BIT(TYPE_HEAP) : 0),
+		.usual_types = config->types &
+			       ~(config->scope == SCOPE_HOST ? types_with_uprobes(config) : 0),
 		.by_process = config->scope == SCOPE_COMMAND || config->scope == SCOPE_TREE,
 	};
 	targets->process_meta = process_meta_wanted(&settings->rules);

@@ -37,7 +37,7 @@ struct target {
 	struct usual_labels usual;
 	uint64_t admitted_until; /* until then, its series need not be looked up under the cap */
 	uint64_t relabeled_version, located_at, used_at, samples;
-	unsigned int holders; /* deferred samples and watched heaps that point to it */
+	unsigned int holders; /* deferred samples and watched processes that point to it */
 	bool overflowed;
 };
 
@@ -62,6 +62,16 @@ void targets_free(struct targets *targets);
 /* Call this before any lookup. Borrows @settings and @source until it is called again. */
 void targets_configure(struct targets *targets, const struct targeting *settings,
 		       struct source *source);
+
+/* Points *@holder at @target in place of its old one. Either may be NULL. */
+static inline void target_hold(struct target **holder, struct target *target)
+{
+	if (*holder)
+		(*holder)->holders--;
+	if (target)
+		target->holders++;
+	*holder = target;
+}
 
 /* The result is valid until the next targets_tick(), or for as long as it has holders. */
 struct target *targets_find(struct targets *targets, const struct event *event,

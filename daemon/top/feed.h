@@ -37,3 +37,10 @@ struct feed *feed_follow(const char *state_directory, enum profile_type type);
 /* Starts sampling @source, whose types it ignores. Borrows @config. Returns NULL on failure. */
 struct feed *feed_sample(const struct config *config, const struct source_config *source,
 			 enum profile_type type, struct error *error);
+
+/* The types that have a tab: the usual ones, and those of the others that the feed has or shows. */
+static inline type_set feed_listed_types(const struct feed *feed)
+{
+	return (TYPES_SAMPLED & ~TYPE_BIT(TYPE_EXCEPTIONS)) | TYPE_BIT(feed->type) |
+	       (feed->types & ~TYPE_BIT(TYPE_GOROUTINE));
+}

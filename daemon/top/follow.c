@@ -72,6 +72,19 @@ static bool receive(struct follower *follower)
 	return got >= 0 || errno != EAGAIN;
 }
 
+/* The list may have events, whose names are new to us. */
+static type_set read_types(const char *list)
+{
+	type_set types = 0;
+
+	for (size_t length; (length = strcspn(list, ", "));
+	     list += length + strspn(list + length, ", ")) {
+		type_of_event(list, length);
+		types |= TYPE_BIT(type_named(list, length));
+	}
+	return types & TYPES_ALL;
+}
+
 /* Returns the size of the profile that follows, or -1. */
 static json_int_t read_heading(struct feed *feed, const byte_vec *line, struct feed_second *second)
 {
@@ -84,8 +97,7 @@ static json_int_t read_heading(struct feed *feed, const byte_vec *line, struct f
 			 "types", &types, "samples", &samples, "lost", &lost, "size", &size)) {
 		snprintf(feed->source, sizeof(feed->source), "%s", source);
 		feed->frequency = frequency;
-		feed->types = 0;
-		types_read("", types, TYPES_ALL, &feed->types, &(struct error){ "" });
+		feed->types = read_types(types);
 		*second = (struct feed_second){ NULL, samples, lost };
 	}
 	json_decref(heading);
@@ -108,10 +120,13 @@ static void explain_absence(struct feed *feed)
 	const char *name = profile_types[feed->type].name;
 	char types[TYPES_TEXT_SIZE], remedy[128] = "it needs the module";
 
-	if (strcmp(feed->source, "perf") != 0)
+	if (feed->type >= TYPE_FIRST_EVENT)
+		snprintf(remedy, sizeof(remedy), "add it to events, or give the event in full");
+	else if (strcmp(feed->source, "perf") != 0)
 		snprintf(remedy, sizeof(remedy),
 			 "add it to profile_types, or run: pyroprof top -t %s %s", name,
-			 feed->type == TYPE_HEAP ? "-p PID" : "-a");
+			 feed->type == TYPE_HEAP || feed->type == TYPE_EXCEPTIONS ? "-p PID"
+										  : "-a");
 	fail(&feed->problem, "the daemon does not take %s, only %s (%s)", name,
 	     types_list(feed->types, types), remedy);
 }

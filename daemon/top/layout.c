@@ -64,7 +64,7 @@ static void add_types(struct line *line, const struct viewer *viewer, int width)
 	for_each_type(type) {
 		enum style style = feed->types & TYPE_BIT(type) ? STYLE_PLAIN : STYLE_DIM;
 
-		if (!(TYPES_SAMPLED & TYPE_BIT(type)))
+		if (!(feed_listed_types(feed) & TYPE_BIT(type)))
 			continue;
 		number++;
 		if (type == feed->type)

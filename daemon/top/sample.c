@@ -72,7 +72,8 @@ static void switch_type(struct own_sampler *own, enum profile_type type)
 		collector_switch(own->collector, &own->source, &own->config->targeting, &error));
 	pthread_mutex_lock(&own->lock);
 	if (own->wanted == type && !(collector_types(own->collector) & TYPE_BIT(type)))
-		fail(&own->problem, "%s", *error.text ? error.text : "the module lacks this type");
+		fail(&own->problem, "%s",
+		     *error.text ? error.text : "this host cannot sample it (see why with record)");
 	pthread_mutex_unlock(&own->lock);
 }
 
@@ -158,8 +159,8 @@ static int check_type(const struct own_sampler *own, enum profile_type type, str
 	if (!strcmp(own->feed.source, perf_backend.name))
 		return fail(error, "the perf source does not take %s (run: modprobe pyroprof)",
 			    profile_types[type].name);
-	return fail(error,
-		    "heap slows what it watches, so it needs -p, --name, --unit or --cgroup");
+	return fail(error, "%s slows what it watches, so it needs -p, --name, --unit or --cgroup",
+		    profile_types[type].name);
 }
 
 static void own_choose(struct feed *feed, enum profile_type type)
@@ -237,8 +238,11 @@ struct feed *feed_sample(const struct config *config, const struct source_config
 	snprintf(feed->source, sizeof(feed->source), "%s", collector_peek(own->collector)->source);
 	own->source.name = feed->source;
 	feed->types = strcmp(feed->source, perf_backend.name) ? TYPES_SAMPLED : perf_backend.types;
+	feed->types |= event_list_types(&config->events, strcmp(feed->source, perf_backend.name)
+								 ? ~0U
+								 : perf_backend.event_kinds);
 	if (source->scope == SCOPE_HOST)
-		feed->types &= ~TYPE_BIT(TYPE_HEAP);
+		feed->types &= ~types_with_uprobes(source);
 	own->pool = pool_new(&config->debug_directories);
 	own->doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	pthread_mutex_init(&own->lock, NULL);

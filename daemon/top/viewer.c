@@ -155,18 +155,18 @@ static void step_type(struct viewer *viewer, int by)
 	type_set types = viewer->feed->types;
 	enum profile_type type = viewer->feed->type;
 
-	if (!(types & TYPES_SAMPLED & ~TYPE_BIT(type)))
-		types = TYPES_SAMPLED;
+	if (!(types & feed_listed_types(viewer->feed) & ~TYPE_BIT(type)))
+		types = feed_listed_types(viewer->feed);
 	do
 		type = (type + TYPE_COUNT + by) % TYPE_COUNT;
-	while (!(types & TYPES_SAMPLED & TYPE_BIT(type)));
+	while (!(types & feed_listed_types(viewer->feed) & TYPE_BIT(type)));
 	choose_type(viewer, type);
 }
 
 static void choose_numbered_type(struct viewer *viewer, int number)
 {
 	for_each_type(type) {
-		if (TYPES_SAMPLED & TYPE_BIT(type) && !--number)
+		if (feed_listed_types(viewer->feed) & TYPE_BIT(type) && !--number)
 			choose_type(viewer, type);
 	}
 }

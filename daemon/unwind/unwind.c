@@ -258,7 +258,9 @@ enum walk_end unwind(struct walk *walk)
 	enum walk_end end;
 
 	if (!sample->registers.valid)
-		return sample->withheld ? END_WITHHELD : END_NO_STACK;
+		return sample->withheld	  ? END_WITHHELD
+		       : sample->moved_on ? END_MOVED_ON
+					  : END_NO_STACK;
 	if (space_is_unread(walk->space))
 		return END_STUCK;
 	cursor.may_guess_leaf = true;
@@ -315,6 +317,7 @@ const char *const walk_end_causes[END_COUNT] = {
 	[END_SWAPPED] = "at a page in swap",
 	[END_LATE] = "by the module's time limit",
 	[END_STACK_SWITCH] = "at a switch to a stack that was not read",
+	[END_MOVED_ON] = "in tasks that had moved on since their event",
 	[END_MEMORY] = "by the limit on memory",
 };
 
@@ -326,4 +329,5 @@ const char *const walk_end_names[END_COUNT] = {
 	[END_UNNAMED] = "language_frames",   [END_SWAPPED] = "swapped",
 	[END_LATE] = "time_limit",	     [END_STUCK] = "stuck_process",
 	[END_STACK_SWITCH] = "stack_switch", [END_MEMORY] = "memory_limit",
+	[END_MOVED_ON] = "moved_on",
 };

@@ -34,6 +34,7 @@ enum walk_end {
 	END_SWAPPED,
 	END_LATE,
 	END_STACK_SWITCH,
+	END_MOVED_ON,
 	END_MEMORY, /* the walk was whole, but its interval had no room for it */
 	END_COUNT,
 };

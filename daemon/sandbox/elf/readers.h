@@ -9,6 +9,10 @@
 /* Adds the symbols of @elf, its MiniDebugInfo and @debug. Sets @error if a table was left out. */
 void elf_symbols_read(Elf *elf, Elf *debug, struct tables_builder *builder, struct error *error);
 
+/* Visits those of the same symbols that are typed as functions. A symbol may come twice. */
+typedef void function_visitor(void *context, const char *name, const GElf_Sym *symbol);
+void elf_symbols_each_function(Elf *elf, Elf *debug, function_visitor *visit, void *context);
+
 /* Adds the kernel's symbols. @fd may be -1. The kernel hides addresses by who opened the file. */
 int kallsyms_read(int fd, struct tables_builder *builder, struct error *error);
 

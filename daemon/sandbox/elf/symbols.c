@@ -122,6 +122,43 @@ static Elf *open_mini_debug_info(Elf *elf, struct error *error)
 	return NULL;
 }
 
+/* Returns whether @elf has a table of @type. */
+static bool visit_functions(Elf *elf, Elf64_Word type, function_visitor *visit, void *context)
+{
+	GElf_Shdr table, owner;
+	bool found = false;
+	GElf_Sym symbol;
+
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+		if (!gelf_getshdr(section, &table) || table.sh_type != type)
+			continue;
+		found = true;
+		for (int i = 0; gelf_getsym(elf_getdata(section, NULL), i, &symbol); i++) {
+			const char *name = elf_strptr(elf, table.sh_link, symbol.st_name);
+
+			if (name && GELF_ST_TYPE(symbol.st_info) != STT_NOTYPE &&
+			    is_code(elf, &table, &symbol, &owner))
+				visit(context, name, &symbol);
+		}
+	}
+	return found;
+}
+
+void elf_symbols_each_function(Elf *elf, Elf *debug, function_visitor *visit, void *context)
+{
+	static Elf *mini, *owner; /* a sandbox reads one file, and may search it several times */
+	struct error ignored;
+
+	visit_functions(elf, SHT_DYNSYM, visit, context);
+	if (visit_functions(debug, SHT_SYMTAB, visit, context) ||
+	    visit_functions(elf, SHT_SYMTAB, visit, context))
+		return;
+	if (owner != elf)
+		mini = open_mini_debug_info(elf, &ignored);
+	owner = elf;
+	visit_functions(mini, SHT_SYMTAB, visit, context);
+}
+
 void elf_symbols_read(Elf *elf, Elf *debug, struct tables_builder *builder, struct error *error)
 {
 	read_tables(elf, SHT_DYNSYM, builder);

@@ -26,15 +26,13 @@ static bool copy_section(struct tables_builder *builder, enum tables_part part, 
 	return bytes.left;
 }
 
-static void read_segments(Elf *elf, struct tables_info *info, GElf_Phdr *eh_frame_hdr)
+void extract_segments(Elf *elf, struct tables_info *info)
 {
 	/* A separate debug file has its program's segment headers, but not their bytes. */
 	bool is_debug_file = !elf_file_section(elf, ".text") && elf_file_section(elf, ".symtab");
 	GElf_Phdr header;
 
 	for (int i = 0; gelf_getphdr(elf, i, &header); i++) {
-		if (header.p_type == PT_GNU_EH_FRAME)
-			*eh_frame_hdr = header;
 		if (header.p_type == PT_LOAD && header.p_flags & PF_X &&
 		    info->segment_count < MAX_SEGMENTS)
 			info->segments[info->segment_count++] =
@@ -138,7 +136,9 @@ int extract(Elf *elf, Elf *debug, struct tables_builder *builder, struct error *
 	size_t named;
 
 	gelf_getehdr(elf, &header);
-	read_segments(elf, info, &eh_frame_hdr);
+	extract_segments(elf, info);
+	if (!elf_file_segment(elf, PT_GNU_EH_FRAME, &eh_frame_hdr))
+		eh_frame_hdr = (GElf_Phdr){ 0 };
 	if (!info->segment_count)
 		return fail(error, "it is a corrupt ELF file, with no code segment (reinstall it)");
 	if (!elf_file_sections_fit(elf, &named) || (!named && header.e_shoff))

@@ -75,6 +75,22 @@ int job_symbolize(void *state, struct error *error)
 			    error);
 }
 
+int job_find_probes(void *state, struct error *error)
+{
+	const struct helper_job *job = state;
+	Elf *elf = open_binary(job, error);
+	probe_list probes = { 0 };
+	int result = elf ? probe_sites_find(elf, open_debug_file(job), &job->request->probe,
+					    &probes, error)
+			 : -1;
+	ssize_t size = (ssize_t)(probes.len * sizeof(*probes.at));
+
+	if (!result && write(job->output, probes.at, size) != size)
+		result = fail(error, "cannot write a scratch file: %m");
+	vec_free(&probes);
+	return result;
+}
+
 int job_read_metadata(void *state, struct error *error)
 {
 	const struct helper_job *job = state;

@@ -9,6 +9,7 @@
 #include "sandbox/container/metadata.h"
 #include "sandbox/dwarf/lines.h"
 #include "sandbox/elf/tables_builder.h"
+#include "sandbox/elf/usdt.h"
 #include "sandbox/sandbox.h"
 
 /* The files that a helper has opened for one request. An absent descriptor is -1. */
@@ -29,6 +30,7 @@ sandboxed job_identify; /* sets the debug id from the binary */
 sandboxed job_match_debug_file; /* fails unless the debug file matches the debug id */
 sandboxed job_extract_tables; /* writes the tables to @output, and sets the checksum */
 sandboxed job_symbolize; /* runs lines_answer() from @input to @output, and sets the need */
+sandboxed job_find_probes; /* writes the probes that the request asks for to @output */
 sandboxed job_read_metadata; /* writes a container's packed meta labels to @output */
 
 /* Tests whether @fd is dwz's file with @shared_id or, if that is NULL, which @units it holds. */
@@ -53,3 +55,13 @@ sandboxed job_check_download;
 
 /* Fills @builder from @elf and from @debug, which may be NULL. Partial damage is only a warning. */
 int extract(Elf *elf, Elf *debug, struct tables_builder *builder, struct error *error);
+
+/* Fills in the segments of code, which is the first thing that extract() does. */
+void extract_segments(Elf *elf, struct tables_info *info);
+
+/*
+ * Finds where in @elf the uprobes of @query belong. Fails if it lacks what that names, unless that
+ * is exceptions, for which @error may be set as a warning. @debug may be NULL.
+ */
+int probe_sites_find(Elf *elf, Elf *debug, const struct probe_query *query, probe_list *probes,
+		     struct error *error);

@@ -118,7 +118,7 @@ def compare(name: str, hertz: str, command: str) -> None:
         addresses = [f"127.0.0.1:{port}", "127.0.0.1:0"]
         receiver = subprocess.Popen([BUILD / "receiver", *addresses], stdout=output)
     try:
-        script = f"""mount -t tracefs none /sys/kernel/tracing; mount -t bpf none /sys/fs/bpf
+        script = f"""mount -t bpf none /sys/fs/bpf
             /usr/bin/python3 {__file__} --inside {hertz} {command.format(f"10.0.2.100:{port}")}"""
         print(f"{name}, {hertz} Hz", in_guest(script, f"--port-out={port}"), sep="\n", end="")
     finally:

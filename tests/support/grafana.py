@@ -19,6 +19,14 @@ LOOPBACK_FLAGS = """server.http-listen-address server.grpc-listen-address member
     query-scheduler.ring.instance-addr overrides-exporter.ring.instance-addr
     compactor.ring.instance-addr store-gateway.sharding-ring.instance-addr""".split()
 
+# The keys of a sink for each way into Pyroscope.
+ROUTES = {
+    "push": "type: pyroscope",
+    "ingest": "type: pyroscope, api: ingest",
+    "otlp-http": "type: otlp",
+    "otlp-grpc": "type: otlp, protocol: grpc",
+}
+
 
 @contextmanager
 def running(argv, directory):

@@ -54,7 +54,7 @@ def make_image(shell, name, command):
 def own_guest(directory, kernel="6.1", ports=(), parameters="", shape="plain"):
     guest = Guest(kernel, directory, ports, parameters, shape=shape)
     try:
-        shell = Shell(guest.execute, directory, "module")
+        shell = Shell(guest.execute, directory, "module", guest.toolchain)
         shell.guest = guest
         shell.run(WRITABLE)
         yield shell

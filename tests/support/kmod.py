@@ -1,6 +1,10 @@
 # SPDX-License-Identifier: Apache-2.0
 """What the tests of the module share: programs that call its interface, and checks for leaks."""
 
+import shutil
+import subprocess
+
+import kernel as kernels
 from machines import ROOT
 
 AS_NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
@@ -19,7 +23,7 @@ await_probes() { until [ $(patched $1) -gt 0 ]; do sleep 0.3; done; }
 """
 
 
-def link_flags(vm, objects=r"/daemon/base/\|/event_types.o"):
+def link_flags(vm, objects=r"/daemon/base/\|/daemon/model/\|/event_types.o"):
     """Flags that compile control.c into a program, and link the objects whose paths match."""
     ask = vm.toolchain.ask_make
     found = f"$(printf '%s\\n' {ask('print-objects')} | grep '{objects}' | grep -v /control.o)"
@@ -30,6 +34,17 @@ def link_flags(vm, objects=r"/daemon/base/\|/event_types.o"):
 def build_clients(vm, *names):
     for name in names:
         vm.build(name, f"{name}.c", link_flags(vm))
+
+
+def build_nmi_module(vm, kernel):
+    """Builds tests/vm/nmi_source for the kernel of that name, and returns its path."""
+    found, directory = kernels.find(kernel), vm.directory / "nmi_source"
+    shutil.copytree(ROOT / "tests/vm/nmi_source", directory)
+    flags = [*found.make_flags, "CONFIG_DEBUG_INFO_BTF_MODULES="]
+    subprocess.run(
+        ["make", "-sC", found.build_tree, f"M={directory}", *flags, "modules"], check=True
+    )
+    return directory / "nmi_source.ko"
 
 
 def assert_nothing_is_left(vm):

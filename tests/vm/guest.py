@@ -125,6 +125,7 @@ def qemu_command(kernel: Kernel, machine: Machine, initramfs: Path, scratch: Pat
         *network(machine),
         *(programs if foreign else []),
         *("-smp", str(machine.cpus), "-m", str(machine.memory_mib)),
+        *machine.shape.qemu_options,
         *numa_options(machine.shape.nodes, machine.cpus, machine.memory_mib),
         *(device_options(kernel.architecture) if machine.shape.has_device else []),
         *("-kernel", str(kernel.image), "-initrd", str(initramfs), "-append", parameters),

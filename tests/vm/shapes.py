@@ -17,6 +17,7 @@ class Shape:
     parameters: str = ""  # the kernel's
     has_device: bool = False
     suspends: bool = False
+    qemu_options: tuple[str, ...] = ()
 
 
 SHAPES = {
@@ -31,6 +32,10 @@ SHAPES = {
     ),
     "device": Shape(has_device=True),
     "suspend": Shape(suspends=True),
+    # Only for arm64, where the PMU's interrupt is then an NMI.
+    "pseudo-nmi": Shape(
+        parameters="irqchip.gicv3_pseudo_nmi=1", qemu_options=("-machine", "gic-version=3")
+    ),
 }
 
 

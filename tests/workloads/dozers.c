@@ -70,7 +70,7 @@ static void configure(struct control *control)
 		{ PYROPROF_A_WATERMARK, 1 },
 		{ PYROPROF_A_STACK_SIZE, KIB },
 		{ PYROPROF_A_BLIND_STACK_SIZE, KIB },
-		{ PYROPROF_A_TYPES, event_types_records(TYPE_BIT(TYPE_BLOCK)) },
+		{ PYROPROF_A_TYPES, PYROPROF_TYPE(PYROPROF_RECORD_BLOCK) },
 	};
 	struct error error;
 

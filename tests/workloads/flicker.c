@@ -19,7 +19,8 @@ static void flicker(pid_t target)
 		{ PYROPROF_A_WATERMARK, 1 },
 		{ PYROPROF_A_STACK_SIZE, KIB },
 		{ PYROPROF_A_BLIND_STACK_SIZE, KIB },
-		{ PYROPROF_A_TYPES, event_types_records(TYPE_BIT(TYPE_HEAP)) },
+		{ PYROPROF_A_TYPES, PYROPROF_TYPE(PYROPROF_RECORD_ALLOCATION) |
+					    PYROPROF_TYPE(PYROPROF_RECORD_CPU_SAMPLE) },
 	};
 	const struct control_setting process = { PYROPROF_A_PID, target };
 	const struct control_setting allocator = { PYROPROF_A_ALLOCATOR, 1 };

@@ -4,6 +4,7 @@
  * sessions, and fork into new namespaces. It prints what the module let them do.
  */
 #include <errno.h>
+#include <linux/perf_event.h>
 #include <netlink/genl/ctrl.h>
 #include <netlink/genl/genl.h>
 #include <poll.h>
@@ -28,7 +29,7 @@
 
 /* Shared with the children. */
 struct tally {
-	_Atomic uint64_t opened, mapped, refused, accepted[PYROPROF_CMD_SET_PERIOD + 1];
+	_Atomic uint64_t opened, mapped, refused, accepted[PYROPROF_CMD_REMOVE_PROBES + 1];
 };
 
 struct fuzzer {
@@ -66,7 +67,7 @@ static uint64_t fitting_value(struct fuzzer *fuzzer, int attribute)
 		[PYROPROF_A_TRACK_CGROUPS] = ROLL(3),
 		[PYROPROF_A_CGROUP_ID] = fuzzer->cgroup_id,
 		[PYROPROF_A_STRIDE] = ROLL(3),
-		[PYROPROF_A_TYPES] = ANY(0x7e, 0x7e, ROLL(128) & ~1U),
+		[PYROPROF_A_TYPES] = ANY(0x27e, 0x27e, ROLL(1024) & 0x27e),
 		[PYROPROF_A_TIME] = now_ns(),
 		[PYROPROF_A_ALLOCATOR] = ROLL(3),
 		[PYROPROF_A_FILE_FD] = fuzzer->scratch,
@@ -75,14 +76,43 @@ static uint64_t fitting_value(struct fuzzer *fuzzer, int attribute)
 		[PYROPROF_A_WALKER] = ROLL(3),
 		[PYROPROF_A_PARKS] = ROLL(2),
 		[PYROPROF_A_CPUS] = ANY(UINT32_MAX, UINT32_MAX, ROLL(4)),
+		[PYROPROF_A_TRIGGER] = ROLL(3),
 	};
 
 	return values[attribute];
 }
 
+static struct pyroprof_operand random_operand(struct fuzzer *fuzzer)
+{
+	return (struct pyroprof_operand){ ROLL(2) * ROLL(6), ROLL(18), ANY(1, 4, 8, 8, 9), ROLL(2),
+					  (int32_t)ANY(0, 8, -8, 4095, INT32_MIN) };
+}
+
+/* Timers are left out, since a short period would keep an emulated CPU in its interrupt. */
+static struct pyroprof_trigger random_trigger(struct fuzzer *fuzzer)
+{
+	bool is_tracepoint = !ROLL(4);
+	struct pyroprof_trigger trigger = {
+		.kind = ROLL(__PYROPROF_TRIGGER_COUNT),
+		.flags = ROLL(4) ? 0 : ROLL(4),
+		.type = is_tracepoint ? PERF_TYPE_TRACEPOINT : PERF_TYPE_SOFTWARE,
+		.period = ANY(1, 1, 1, 0, 7),
+	};
+
+	trigger.config[0] = is_tracepoint ? ROLL(400) : PERF_COUNT_SW_PAGE_FAULTS + ROLL(3);
+	if (!ROLL(3))
+		trigger.size = random_operand(fuzzer);
+	return trigger;
+}
+
 static void put_attribute(struct fuzzer *fuzzer, struct nl_msg *message, int attribute)
 {
 	struct pyroprof_probe probes[] = { { ROLL(8 * KIB), ROLL(9) }, { ROLL(KIB), ROLL(9) } };
+	struct pyroprof_user_probe user_probe = { ROLL(8 * KIB), ANY(0, 0, ROLL(KIB)),
+						  random_operand(fuzzer) };
+	static const char *const symbols[] = { "schedule", "vfs_read", "pp_sample_take",
+					       "irq_work_queue", "none" };
+	struct pyroprof_trigger trigger = random_trigger(fuzzer);
 	struct pyroprof_step steps[PYROPROF_MAX_STEPS];
 	uint64_t value = fitting_value(fuzzer, attribute);
 	bool wide = attribute == PYROPROF_A_PERIOD_NS || attribute == PYROPROF_A_CGROUP_ID ||
@@ -96,6 +126,15 @@ static void put_attribute(struct fuzzer *fuzzer, struct nl_msg *message, int att
 	if (attribute == PYROPROF_A_PROBES) {
 		data = probes;
 		size = sizeof(probes);
+	} else if (attribute == PYROPROF_A_USER_PROBES) {
+		data = &user_probe;
+		size = sizeof(user_probe);
+	} else if (attribute == PYROPROF_A_DEFINITION) {
+		data = &trigger;
+		size = sizeof(trigger);
+	} else if (attribute == PYROPROF_A_SYMBOL) {
+		data = symbols[ROLL(ARRAY_SIZE(symbols))];
+		size = strlen(data) + 1;
 	} else if (attribute == PYROPROF_A_STEPS) {
 		data = steps;
 		size = random_steps(&fuzzer->seed, steps) * sizeof(*steps);
@@ -115,7 +154,9 @@ static struct nl_msg *make_request(struct fuzzer *fuzzer, unsigned int command)
 		bool answer =
 			(attribute >= PYROPROF_A_ABI_MAJOR && attribute <= PYROPROF_A_RELEASE) ||
 			attribute == PYROPROF_A_COUNTERS || attribute == PYROPROF_A_FEATURES ||
-			attribute == PYROPROF_A_CGROUP_PATH || attribute == PYROPROF_A_CGROUP_STATE;
+			attribute == PYROPROF_A_CGROUP_PATH ||
+			attribute == PYROPROF_A_CGROUP_STATE ||
+			attribute == PYROPROF_A_TRIGGER_STATE;
 		bool target = attribute == PYROPROF_A_PID || attribute == PYROPROF_A_CGROUP_FD;
 
 		if (answer ? !ROLL(200) : ROLL(target ? 3 : 30))
@@ -143,7 +184,8 @@ static void request(struct fuzzer *fuzzer, unsigned int command)
 	nlmsg_hdr(message)->nlmsg_seq = 0;
 	nl_send(socket, message);
 	nlmsg_free(message);
-	if (command == PYROPROF_CMD_ADD_ALLOCATOR || command == PYROPROF_CMD_REMOVE_ALLOCATOR)
+	if (command == PYROPROF_CMD_ADD_ALLOCATOR || command == PYROPROF_CMD_REMOVE_ALLOCATOR ||
+	    command >= PYROPROF_CMD_ADD_PROBES)
 		poll(&(struct pollfd){ nl_socket_get_fd(socket), POLLIN, 0 }, 1,
 		     ANY(0, 9000, 9000));
 	while (recv(nl_socket_get_fd(socket), &reply, sizeof(reply), MSG_DONTWAIT) > 0)
@@ -165,6 +207,8 @@ static void reopen(struct fuzzer *fuzzer)
 	close(device);
 	request(fuzzer, PYROPROF_CMD_CONFIGURE);
 	request(fuzzer, ANY(PYROPROF_CMD_ADD_TARGET, PYROPROF_CMD_CONFIGURE));
+	for (unsigned int i = ROLL(4); i--;)
+		request(fuzzer, PYROPROF_CMD_ADD_TRIGGER);
 	request(fuzzer, PYROPROF_CMD_START);
 }
 
@@ -226,7 +270,9 @@ static void watch_self(struct fuzzer *fuzzer)
 	if (!control_get_space_hash(&client.control, getpid(), &layout))
 		fuzzer->layout = layout;
 	probe_toy_heap(&client.control, ROLL(3), ROLL(__PYROPROF_ROLE_COUNT));
+	probe_toy_calls(&client.control, (int)ROLL(3), ROLL(3), random_operand(fuzzer));
 	nl_socket_free(client.control.socket);
+	request(fuzzer, PYROPROF_CMD_WATCH_PROCESS);
 	request(fuzzer, PYROPROF_CMD_WATCH_HEAP);
 	cause_events();
 }

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: Apache-2.0
 /*
- * tour MS: uses every command of the module in one session, and checks each byte of each record for
- * that long. It prints the count of each type of record, or the step that failed and why.
+ * tour [nmi] MS: uses every command of the module in one session, and checks each byte of each
+ * record for that long. It prints the count of each type of record, or the step that failed and
+ * why. With nmi, it also counts cycles, and prints the count of those records last.
  */
 #include <errno.h>
+#include <linux/perf_event.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -11,6 +13,7 @@
 #include <sys/wait.h>
 
 #include "events.h"
+#include "model/arch.h"
 #include "random_steps.h"
 
 #define RING_SIZE (512 * KIB)
@@ -26,10 +29,19 @@
 				     sizeof(struct control_setting)),            \
 		#command)
 
+enum trigger {
+	SWITCHES,
+	KERNEL_CALLS,
+	USER_CALLS,
+	CYCLES,
+	TRIGGER_COUNT,
+};
+
 struct tour {
 	struct control control;
 	struct pyroprof_ring_header *rings[CPUS];
-	unsigned int counts[PYROPROF_RECORD_HEAP_CALLS + 1];
+	unsigned int counts[PYROPROF_RECORD_UPROBE_HITS + 1];
+	unsigned int events[TRIGGER_COUNT], trigger_count;
 	uint64_t cgroup, layout;
 	pid_t worker;
 };
@@ -119,6 +131,13 @@ static void read_ring(struct tour *tour, struct pyroprof_ring_header *ring)
 			check_sample(bytes);
 			tour->cgroup = ((struct pyroprof_sample *)bytes)->cgroup;
 		}
+		if (record.type == PYROPROF_RECORD_EVENT) {
+			const struct pyroprof_sample *sample = bytes;
+
+			EXPECT(record.fixed_size == sizeof(*sample) && sample->weight &&
+			       sample->trigger < tour->trigger_count);
+			tour->events[sample->trigger]++;
+		}
 		tour->counts[record.type]++;
 		tail += record.size;
 		memset(bytes, UNWRITTEN, record.size);
@@ -141,6 +160,34 @@ static pid_t start_worker(void)
 		cause_events();
 }
 
+static void add_triggers(struct tour *tour)
+{
+	static const struct pyroprof_trigger triggers[] = {
+		[SWITCHES] = { PYROPROF_TRIGGER_PERF,
+			       PYROPROF_TRIGGER_BEFORE_SWITCH,
+			       PERF_TYPE_SOFTWARE,
+			       { PERF_COUNT_SW_CONTEXT_SWITCHES },
+			       .period = 1 },
+		[KERNEL_CALLS] = { .kind = PYROPROF_TRIGGER_KPROBE },
+		[USER_CALLS] = { .kind = PYROPROF_TRIGGER_UPROBES },
+		[CYCLES] = { .type = PERF_TYPE_HARDWARE, .period = 1000000 },
+	};
+
+	for (unsigned int i = 0; i < tour->trigger_count; i++)
+		TRY(control_add_trigger(&tour->control, i, &triggers[i],
+					i == KERNEL_CALLS ? "try_to_wake_up" : NULL));
+}
+
+static void check_triggers(struct tour *tour)
+{
+	struct pyroprof_trigger_state state;
+
+	for (unsigned int i = 0; i < tour->trigger_count; i++) {
+		TRY(control_get_trigger(&tour->control, i, &state));
+		TRY(-(int)state.error);
+	}
+}
+
 static void start(struct tour *tour)
 {
 	struct control *control = &tour->control;
@@ -154,9 +201,12 @@ static void start(struct tour *tour)
 	     { PYROPROF_A_RING_SIZE, RING_SIZE }, { PYROPROF_A_WATERMARK, KIB },
 	     { PYROPROF_A_STACK_SIZE, 32 * KIB }, { PYROPROF_A_BLIND_STACK_SIZE, KIB },
 	     { PYROPROF_A_TRACK_CGROUPS, PYROPROF_TRACK_COPY }, { PYROPROF_A_WALKING, 1 },
-	     { PYROPROF_A_TYPES, event_types_records(TYPES_SAMPLED) });
+	     { PYROPROF_A_TYPES, event_types_records(TYPES_SAMPLED, &control->events) |
+					 PYROPROF_TYPE(PYROPROF_RECORD_EVENT) });
+	add_triggers(tour);
 	SEND(control, ADD_TARGET, { PYROPROF_A_PID, tour->worker });
 	TRY(control_send(control, PYROPROF_CMD_START, NULL, 0));
+	check_triggers(tour);
 	for (off_t cpu = 0; cpu < CPUS; cpu++) {
 		uint8_t *ring = mmap(NULL, getpagesize() + RING_SIZE, PROT_READ | PROT_WRITE,
 				     MAP_SHARED, control->device, cpu * getpagesize());
@@ -175,6 +225,16 @@ static void watch(struct tour *tour, unsigned int *seed)
 
 	SEND(control, WATCH_HEAP, { PYROPROF_A_PID, tour->worker });
 	TRY(probe_toy_heap(control, 1, PYROPROF_ROLE_MALLOC));
+	SEND(control, WATCH_PROCESS, { PYROPROF_A_TRIGGER, USER_CALLS },
+	     { PYROPROF_A_PID, tour->worker });
+	TRY(probe_toy_calls(
+		control, USER_CALLS, 1,
+		(struct pyroprof_operand){ PYROPROF_OPERAND_MEMORY, REGISTER_SP, 1, 0, 0 }));
+	for (unsigned int i = SWITCHES; i <= KERNEL_CALLS; i++) {
+		SEND(control, PAUSE_TRIGGER, { PYROPROF_A_TRIGGER, i });
+		SEND(control, RESUME_TRIGGER, { PYROPROF_A_TRIGGER, i });
+	}
+	check_triggers(tour);
 	TRY(control_get_space_hash(control, tour->worker, &tour->layout));
 	for (uint64_t id = 0; id < 4;) {
 		size_t count = random_steps(seed, steps);
@@ -199,13 +259,16 @@ static void finish(struct tour *tour)
 	SEND(control, UNWATCH_HEAP, { PYROPROF_A_PID, tour->worker });
 	SEND(control, FORGET_HEAP, { PYROPROF_A_PID, tour->worker }, { PYROPROF_A_TIME, now_ns() });
 	SEND(control, REMOVE_ALLOCATOR, { PYROPROF_A_ALLOCATOR, 1 });
+	SEND(control, UNWATCH_PROCESS, { PYROPROF_A_TRIGGER, USER_CALLS },
+	     { PYROPROF_A_PID, tour->worker });
+	TRY(control_remove_probes(control, USER_CALLS, 1));
 	TRY(control_counters(control, counters));
 	TRY(control_send(control, PYROPROF_CMD_STOP, NULL, 0));
 }
 
 int main(int argc, char **argv)
 {
-	struct tour tour = { 0 };
+	struct tour tour = { .trigger_count = argc > 2 ? TRIGGER_COUNT : CYCLES };
 	unsigned int seed = 1;
 	uint64_t end;
 
@@ -222,5 +285,7 @@ int main(int argc, char **argv)
 	finish(&tour);
 	for (size_t type = PYROPROF_RECORD_CPU_SAMPLE; type <= PYROPROF_RECORD_FREE; type++)
 		printf("%u\n", tour.counts[type]);
+	for (size_t i = 0; i < tour.trigger_count; i++)
+		printf("%u\n", tour.events[i]);
 	return 0;
 }

@@ -21,6 +21,31 @@ void toy_return(void);
 void toy_free(uintptr_t block);
 extern const char toy_file_start[] __asm__("__executable_start");
 
+static inline int add_own_probes(struct control *control, int trigger, uint32_t id,
+				 const void *probes, size_t size)
+{
+	int opened = open("/proc/self/exe", O_RDONLY), result;
+
+	/* Far from the numbers that a fuzzer tries with wild offsets. */
+	int file = fcntl(opened, F_DUPFD, 900);
+
+	close(opened);
+	result = control_add_probes(control, trigger, id, file, probes, size);
+	close(file);
+	return result;
+}
+
+/* Makes each call of toy_allocate() an event of @trigger, weighed by @size. */
+static inline int probe_toy_calls(struct control *control, int trigger, uint32_t id,
+				  struct pyroprof_operand size)
+{
+	const struct pyroprof_user_probe probe = {
+		(uintptr_t)toy_allocate - (uintptr_t)toy_file_start, 0, size
+	};
+
+	return add_own_probes(control, trigger, id, &probe, sizeof(probe));
+}
+
 static inline int probe_toy_heap(struct control *control, uint32_t id, enum pyroprof_role entry)
 {
 	const struct pyroprof_probe probes[] = {
@@ -28,13 +53,6 @@ static inline int probe_toy_heap(struct control *control, uint32_t id, enum pyro
 		{ (uintptr_t)toy_return - (uintptr_t)toy_file_start, PYROPROF_ROLE_RETURN },
 		{ (uintptr_t)toy_allocate - (uintptr_t)toy_file_start, entry },
 	};
-	int opened = open("/proc/self/exe", O_RDONLY), result;
 
-	/* Far from the numbers that a fuzzer tries with wild offsets. */
-	int file = fcntl(opened, F_DUPFD, 900);
-
-	close(opened);
-	result = control_add_allocator(control, id, file, probes, sizeof(probes));
-	close(file);
-	return result;
+	return add_own_probes(control, NO_TRIGGER, id, probes, sizeof(probes));
 }

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 import pprof
 import pytest
 from daemons import IN_GUEST, stored
-from grafana import pyroscope
+from grafana import ROUTES, pyroscope
 from languages import JAVA, NODE
 from machines import WORKLOADS
 from servers import POSTGRES
@@ -146,14 +146,6 @@ def test_status_counts_a_sample_of_two_types_once(wall):
     profiles = stored(wall.directory / "state/spool", "wall")
     counts = [int(re.search(r"(\d+) samples?", one.comments[0])[1]) for one in profiles]
     assert 15 <= status["samples"] <= sum(counts) < 2 * status["samples"]
-
-
-ROUTES = {
-    "push": "type: pyroscope",
-    "ingest": "type: pyroscope, api: ingest",
-    "otlp-http": "type: otlp",
-    "otlp-grpc": "type: otlp, protocol: grpc",
-}
 
 
 @pytest.mark.outside("PYROSCOPE_BIN")

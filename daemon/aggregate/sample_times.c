@@ -11,7 +11,8 @@ static uint32_t step_of(const struct sample_times *times)
 	size_t limit = MIN(times->limit ?: ENTRIES_MAX, ENTRIES_MAX);
 	uint32_t step = 1;
 
-	for (size_t left = limit / 2; times->entries.len + left >= limit && step < 1 << 24; left /= 2)
+	for (size_t left = limit / 2; times->entries.len + left >= limit && step < 1 << 24;
+	     left /= 2)
 		step *= 8;
 	return step;
 }
@@ -109,7 +110,8 @@ static void add_run(struct time_runs *out, struct time_run run)
 		out->runs.len--;
 	}
 	for (; run.length > 0; run.second += TIME_RUN_LENGTH_MAX, run.length -= TIME_RUN_LENGTH_MAX)
-		vec_push(&out->runs, { run.second, MIN(run.length, TIME_RUN_LENGTH_MAX), run.share });
+		vec_push(&out->runs,
+			 { run.second, MIN(run.length, TIME_RUN_LENGTH_MAX), run.share });
 }
 
 void sample_times_get(const struct sample_times *times, uint32_t sample, uint32_t end, double unit,

@@ -103,10 +103,12 @@ void blocks_report(const struct blocks *blocks, struct interval *interval)
 		const packed_pairs labels = { (char *)(site->frames + site->key.depth),
 					      site->labels_size, 0 };
 
-		interval_add(
-			interval,
-			&(struct trace){ .key = site->key, .owner = site->owner, .labels = &labels, .frames = site->frames },
-			site->amount);
+		interval_add(interval,
+			     &(struct trace){ .key = site->key,
+					      .owner = site->owner,
+					      .labels = &labels,
+					      .frames = site->frames },
+			     site->amount);
 	}
 }
 

@@ -158,8 +158,7 @@ static void choose(struct user_events *events, struct user_event *event, uint32_
 
 void user_events_choose(struct user_events *events, uint32_t pid, struct target *target)
 {
-	for_each_active(event, events)
-	{
+	for_each_active(event, events) {
 		if (pid)
 			choose(events, event, pid, target);
 	}
@@ -199,8 +198,7 @@ static void expect_library(struct user_event *event, uint32_t pid, const char *n
 
 void user_events_expect(struct user_events *events, uint32_t pid, const char *program)
 {
-	for_each_active(event, events)
-	{
+	for_each_active(event, events) {
 		const char *place = event->search.spec->place;
 
 		if (strchr(place, '/')) {
@@ -252,8 +250,7 @@ void user_events_apply(struct user_events *events, const struct event *news)
 {
 	if (news->type == EVENT_SAMPLE)
 		return;
-	for_each_active(event, events)
-	{
+	for_each_active(event, events) {
 		struct watch *watch = find(event, news->pid);
 
 		if (news->type == EVENT_FORK && news->pid == news->tid)
@@ -319,8 +316,7 @@ static void examine_all(struct user_events *events, struct user_event *event, bo
 
 void user_events_run(struct user_events *events)
 {
-	for_each_active(event, events)
-	{
+	for_each_active(event, events) {
 		bool every_one = now_ns() - event->examined_at > NS_PER_SEC;
 
 		if (every_one) {
@@ -338,8 +334,7 @@ void user_events_run(struct user_events *events)
 
 bool user_events_busy(const struct user_events *events)
 {
-	for_each_active(event, events)
-	{
+	for_each_active(event, events) {
 		if (event->has_unexamined || probed_files_busy(&event->search.files))
 			return true;
 	}
@@ -348,8 +343,7 @@ bool user_events_busy(const struct user_events *events)
 
 int user_events_check(const struct user_events *events, struct error *error)
 {
-	for_each_active(event, events)
-	{
+	for_each_active(event, events) {
 		const struct probe_search *search = &event->search;
 
 		if (search->spec->kind != KIND_EXCEPTIONS && probe_search_problem(search) &&
@@ -390,8 +384,7 @@ static void report(struct user_events *events, struct user_event *event, struct 
 
 void user_events_report(struct user_events *events, struct interval *first)
 {
-	for_each_active(event, events)
-	{
+	for_each_active(event, events) {
 		struct interval *interval = interval_of(first, event->search.spec->type);
 
 		if (interval)

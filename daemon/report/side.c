@@ -122,9 +122,9 @@ int side_explain_empty(const struct side *side, enum profile_type type, struct e
 			"%s has no %s profile (add the type to %s; if it is there, see the daemon's log)",
 			side->paths.at[0], profile_types[type].name,
 			type < TYPE_FIRST_EVENT ? "profile_types" : "events");
-	return fail(error, "no %s profile in %s%s is of that time (widen %ssince or %suntil%s%s)",
-		    profile_types[type].name, side->paths.at[0],
-		    side->paths.len > 1 ? " or the rest" : "", flag, flag,
+	return fail(error, "no %s%sprofile in %s%s is of that time (widen %ssince or %suntil%s%s)",
+		    type == TYPE_CPU ? "" : profile_types[type].name, type == TYPE_CPU ? "" : " ",
+		    side->paths.at[0], side->paths.len > 1 ? " or the rest" : "", flag, flag,
 		    available.start_ns ? "; the profiles cover " : "",
 		    available.start_ns ? coverage_format(&available, time) : "");
 }

@@ -304,6 +304,7 @@ void pp_custom_describe(struct pp_custom_trigger *trigger, struct pyroprof_trigg
 	memset(state, 0, sizeof(*state));
 	mutex_lock(&trigger->custom->lock);
 	state->error = -trigger->error;
+	/* Any CPU may be adding to the kernel's count. */
 	state->missed = trigger->missed + data_race(READ_ONCE(trigger->kprobe.nmissed));
 	for_each_possible_cpu(number)
 		describe_cpu(trigger, number, state);

@@ -113,8 +113,7 @@ static bool choose_tick(struct pp_custom_slot *slot, struct pp_event *event,
 	event->trigger = 0;
 	event->size = 0;
 	event->weight = READ_ONCE(cpu->sampler->config.period_ns);
-	/* No CPU's speed varies this much, so these are overflows of a period that is far too
-	 * short. */
+	/* No CPU's speed varies this much, so the period must be far too short. */
 	if (event->time < slot->burst_due)
 		return false;
 	slot->burst_due = event->time + event->weight / 16;

@@ -254,8 +254,7 @@ static struct pp_probed_file *find_copy(struct pp_probed_files *all,
 {
 	struct pp_probed_file *other;
 
-	list_for_each_entry_reverse(other, &all->list, link)
-	{
+	list_for_each_entry_reverse(other, &all->list, link) {
 		if (other->inode == probed->inode)
 			return other;
 	}

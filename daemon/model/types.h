@@ -104,7 +104,7 @@ enum profile_type type_named(const char *name, size_t length);
 int types_read(const char *what, const char *text, type_set allowed, type_set *set,
 	       struct error *error);
 
-#define TYPES_TEXT_SIZE (TYPE_COUNT * (TYPE_NAME_MAX + 2))
+#define TYPES_TEXT_SIZE ((size_t)TYPE_COUNT * (TYPE_NAME_MAX + 2))
 
 /* Writes @set to @text as a list such as "cpu, block", and returns @text. */
 const char *types_list(type_set set, char text[TYPES_TEXT_SIZE]);

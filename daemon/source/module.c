@@ -330,7 +330,7 @@ static void module_pause_event(void *state, unsigned int number, bool paused)
 		     1);
 }
 
-static void event_losses(struct module *module, enum profile_type type, struct losses *losses)
+static void trigger_losses(struct module *module, enum profile_type type, struct losses *losses)
 {
 	const struct event_list *events = &module->control.events;
 	struct pyroprof_trigger_state found;
@@ -350,7 +350,7 @@ static void module_losses(void *state, enum profile_type type, struct losses *lo
 	int result;
 
 	if (type_is_triggered(type)) {
-		event_losses(module, type, losses);
+		trigger_losses(module, type, losses);
 		return;
 	}
 	result = control_counters(&module->control, module->counters);

@@ -33,7 +33,8 @@ static void check(const struct event *event, const void *ring)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	uint8_t *ring = xzalloc(SIZE);
-	struct stream stream = { .data = ring, .size = SIZE };
+	const struct event_list events = { { &exceptions_event }, 1 };
+	struct stream stream = { .data = ring, .size = SIZE, .context = &events };
 	const struct perf_event_header *header = (const void *)ring;
 	struct reader input = reader_of(data, size);
 	struct perf_set set = { 0 };
@@ -47,6 +48,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			check(&stream.event, ring);
 	}
 	input = reader_of(header + 1, MIN(header->size, SIZE - sizeof(*header)));
+	if (decode_sample_event(&set, header, input, &event))
+		check(&event, ring);
+	set.attr.sample_type = PERF_SAMPLE_RAW;
+	set.field = (struct pyroprof_operand){ PYROPROF_OPERAND_FIELD, 0, sizeof(int), true, 8 };
 	if (decode_sample_event(&set, header, input, &event))
 		check(&event, ring);
 	event.type = EVENT_NONE;

@@ -6,6 +6,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#define OPEN_TRIES 5 /* a target that never stops forking is taken as it is */
+
 struct perf_cpu {
 	struct stream *stream;
 	VEC(int) fds; /* the first owns the ring */
@@ -104,7 +106,26 @@ static bool follows_tasks(const struct perf_set *set)
 	return set->config.scope == SCOPE_COMMAND || set->config.scope == SCOPE_TREE;
 }
 
-static int open_events(struct perf_set *set)
+static int compare_tasks(const void *left, const void *right)
+{
+	return compare_u64(*(const pid_t *)left, *(const pid_t *)right);
+}
+
+static bool has_task_outside(const struct source_config *config, pid_list *known)
+{
+	pid_list tasks = { 0 };
+	bool found = false;
+
+	vec_sort(known, compare_tasks);
+	scope_list_threads(config, &tasks);
+	vec_for_each(task, &tasks)
+		found |= !bsearch(task, known->at, known->len, sizeof(*task), compare_tasks);
+	vec_free(&tasks);
+	return found;
+}
+
+/* Sets *@grew if a task has appeared meanwhile, which may or may not have inherited the events. */
+static int open_events(struct perf_set *set, bool *grew)
 {
 	pid_list tasks = { 0 };
 	int result = 0;
@@ -118,6 +139,8 @@ static int open_events(struct perf_set *set)
 		for (unsigned int cpu = 0, end = cpu_count(); cpu < end && !result; cpu++)
 			result = open_event(set, cpu, *task);
 	}
+	*grew = !result && set->config.scope == SCOPE_TREE && tasks.len &&
+		has_task_outside(&set->config, &tasks);
 	vec_free(&tasks);
 	return result;
 }
@@ -133,7 +156,6 @@ int perf_set_start(struct perf_set *set, const struct source_config *config,
 		   struct streams *streams)
 {
 	size_t stream_count = streams->all.len;
-	int result;
 
 	set->config = *config;
 	set->streams = streams;
@@ -148,10 +170,16 @@ int perf_set_start(struct perf_set *set, const struct source_config *config,
 	set->attr.disabled = config->scope == SCOPE_COMMAND;
 	set->attr.enable_on_exec = config->scope == SCOPE_COMMAND;
 
-	result = open_events(set);
-	if (result)
-		undo_start(set, stream_count);
-	return result;
+	for (int tries = 1;; tries++) {
+		bool grew;
+		int result = open_events(set, &grew);
+
+		grew = grew && tries < OPEN_TRIES;
+		if (result || grew)
+			undo_start(set, stream_count);
+		if (!grew)
+			return result;
+	}
 }
 
 /* Each ring is owned by an event on our own thread that is never enabled. */

@@ -146,9 +146,7 @@ static void encode_ingest(const struct sink_config *config, struct request *requ
 			  const pair_list *labels)
 {
 	struct pair names[] = { { PROFILE_LABEL_TYPE, "" }, { PROFILE_LABEL_SERVICE, "" } };
-	/* The server would call every event `events`, so its name stays on the samples. */
-	bool is_event = request->slice.batch->type >= TYPE_FIRST_EVENT;
-	const pair_list in_query = { names + is_event, ARRAY_SIZE(names) - is_event, 0 };
+	const pair_list in_query = { names, ARRAY_SIZE(names), 0 };
 	const Pprof__Profile *message = request->slice.batch->tables;
 	uint64_t start = (uint64_t)message->time_nanos ?: clock_ns(CLOCK_REALTIME);
 	char *service = xasprintf("%s", pairs_get(labels, PROFILE_LABEL_SERVICE)), *name, *escaped;

@@ -16,7 +16,7 @@ from kmod import LONG_LOG, assert_nothing_is_left, build_clients, build_nmi_modu
 MINUTES = float(os.environ.get("NMI_MINUTES", "10"))
 LOOP = "spin_with_interrupts_off"
 
-# Prints the seconds that it spent in the loop, and in all, by its own clock.
+# Prints the seconds that it spent in the call to the loop, and in all, by its own clock.
 PROGRAM = """
 import os, time
 file = os.open("/sys/module/nmi_source/parameters/spin", os.O_WRONLY)
@@ -25,21 +25,30 @@ def in_kernel():
 def in_user(end):
     while time.monotonic() < end:
         sum(range(100))
-began = time.monotonic()
+began, in_loop = time.thread_time(), 0
 for _ in range(500):
+    before = time.thread_time()
     in_kernel()
+    in_loop += time.thread_time() - before
     in_user(time.monotonic() + 0.008)
-print(500 * 0.008, time.monotonic() - began)
+print(in_loop, time.thread_time() - began)
 """
 
 pytestmark = pytest.mark.full
 
 
 def share_of_loop(profile, column):
-    def total(name):
-        return sum(sample.values[column] for sample in under(profile, name))
+    """The share of the call that the program times, most of which must be in the loop itself.
 
-    return total(LOOP) / (total("in_kernel") + total("in_user"))
+    Only samples that have Python's frames count, and the first few lack them.
+    """
+
+    def total(*names):
+        samples = [one for one in profile.samples if set(names) <= set(one.names)]
+        return sum(sample.values[column] for sample in samples)
+
+    assert total("in_kernel", LOOP) > 0.75 * total("in_kernel")
+    return total("in_kernel") / total("<module>")
 
 
 @pytest.mark.parametrize(("kernel", "shape"), [("arm64", "pseudo-nmi"), ("6.1", "plain")])
@@ -56,8 +65,7 @@ def test_loop_with_interrupts_off_gets_its_cycles_and_no_ticks(
         record_property("shares", [share_of_loop(cycles, "events"), in_loop / whole])
         assert share_of_loop(cycles, "events") == pytest.approx(in_loop / whole, abs=0.05)
         assert all(map(is_whole, under(cycles, LOOP)))
-        # The tick that was held back comes as the loop turns interrupts on again.
-        assert len({sample.frames[-1].address for sample in under(ticks, LOOP)}) <= 1
+        assert under(ticks, "in_kernel") and not under(ticks, LOOP)
 
         timed = "bash -c 'time taskset 2 /usr/bin/python3 loops.py'"
         result = vm.run(

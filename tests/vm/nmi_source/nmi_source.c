@@ -13,27 +13,28 @@
 
 static noinline void spin_with_interrupts_off(u64 ns)
 {
-	unsigned long flags;
 	u64 end;
 
-	local_irq_save(flags);
 	for (end = local_clock() + ns; local_clock() < end;) {
 		int i;
 
 		for (i = 0; i < 2000; i++)
 			barrier();
 	}
-	local_irq_restore(flags);
 }
 
 static int spin(const char *text, const struct kernel_param *parameter)
 {
 	unsigned int us;
+	unsigned long flags;
 	int err = kstrtouint(text, 0, &us);
 
-	if (!err)
-		spin_with_interrupts_off((u64)min(us, 100000U) * NSEC_PER_USEC);
-	return err;
+	if (err)
+		return err;
+	local_irq_save(flags);
+	spin_with_interrupts_off((u64)min(us, 100000U) * NSEC_PER_USEC);
+	local_irq_restore(flags);
+	return 0;
 }
 
 static const struct kernel_param_ops spin_ops = { .set = spin };

@@ -351,6 +351,15 @@ void interval_seal(struct interval *interval, const packed_pairs *lost_labels)
 	free_indexes(interval);
 }
 
+void interval_free_samples(struct interval *interval)
+{
+	interner_free(&interval->stacks);
+	interner_free(&interval->owners);
+	interner_free(&interval->samples);
+	vec_free(&interval->amounts);
+	sample_times_free(&interval->times);
+}
+
 void interval_free(struct interval *interval)
 {
 	for (struct interval *next; interval; interval = next) {
@@ -363,11 +372,7 @@ void interval_free(struct interval *interval)
 		vec_free(&interval->label_sets);
 		vec_free(&interval->mappings);
 		vec_free(&interval->locations);
-		interner_free(&interval->stacks);
-		interner_free(&interval->owners);
-		interner_free(&interval->samples);
-		vec_free(&interval->amounts);
-		sample_times_free(&interval->times);
+		interval_free_samples(interval);
 		arena_free(&interval->arena);
 		free(interval);
 	}

@@ -183,6 +183,9 @@ void interval_add_note(struct interval *interval, const char *format, ...) PRINT
 /* Copies what symbolization needs of each mapping, and warns of files that could not be read. */
 void interval_seal(struct interval *interval, const packed_pairs *lost_labels);
 
+/* Frees the bulk of one interval, once it has been symbolized. Its stats and notes remain. */
+void interval_free_samples(struct interval *interval);
+
 /* Frees the whole list. */
 void interval_free(struct interval *interval);
 

@@ -219,7 +219,7 @@ static struct interval *collect(struct record *record, int *status)
 	}
 	collector_limit_size(collector, record->memory_limit / MEMORY_PER_INTERVAL_BYTE /
 						__builtin_popcountll(record->types));
-	if (profiles_command(record))
+	if (profiles_command(record) && record->types & types_with_uprobes(&record->source))
 		expect_program(collector, record->command[0]);
 	record->signals = open_signals();
 	watch_sigchld(record->signals, false);
@@ -258,13 +258,15 @@ static struct interval *collect(struct record *record, int *status)
 	return interval;
 }
 
-static char *describe_cost(void)
+static char *describe_run(const struct interval *interval)
 {
 	const struct cost cost = cost_now();
 	json_t *figures = cost_json(&cost, NULL);
-	char *text = cost_text_summary(figures, "record");
+	char *summary = cost_text_summary(figures, "record");
+	char *text = xasprintf("; %s source; cost %s", interval->source, summary);
 
 	json_decref(figures);
+	free(summary);
 	return text;
 }
 
@@ -313,8 +315,8 @@ static void sum_up(const struct record *record, const struct interval *interval)
 	const char *path = record->results[interval->type].path;
 	const char *name = profile_types[interval->type].name;
 	const char *subject = path ?: has_several_types(record) ? name : NULL;
-	char *stats = stats_format(&interval->stats), *cost = describe_cost();
-	char *ending = xasprintf("; %s source; cost %s", interval->source, cost);
+	char *stats = stats_format(&interval->stats);
+	char *ending = is_last_type(record, interval->type) ? describe_run(interval) : NULL;
 	bool is_empty = !interval->stats.samples && !interval->stats.losses.weight &&
 			!record->warned_of_cpus;
 
@@ -325,9 +327,8 @@ static void sum_up(const struct record *record, const struct interval *interval)
 	else if (is_empty)
 		log_warning("the target had no event of the type %s (record for longer)", name);
 	log_info("%s%s%s%s%s", path ? "wrote " : "", subject ?: "", subject ? ": " : "", stats,
-		 is_last_type(record, interval->type) ? ending : "");
+		 ending ?: "");
 	free(stats);
-	free(cost);
 	free(ending);
 }
 
@@ -374,7 +375,7 @@ static bool write_profile(struct record *record, enum profile_type type, struct 
 }
 
 /* A type that cannot be written does not keep the others from being written. */
-static bool write_profiles(struct record *record, const struct interval *first)
+static bool write_profiles(struct record *record, struct interval *first)
 {
 	struct symbolizer symbolizer = {
 		.pool = pool_new(&record->config->debug_directories),
@@ -384,23 +385,25 @@ static bool write_profiles(struct record *record, const struct interval *first)
 		.idle_functions = &record->config->idle_functions,
 		.without_idle = record->without_idle,
 	};
+	struct table stripped = { 0 };
 	type_set written = 0;
 
 	fetch_debug_files(record, first, &symbolizer);
-	for (const struct interval *at = first; at; at = at->next) {
+	for (struct interval *at = first; at; at = at->next) {
 		struct profile *profile;
 
 		if (!(record->types & TYPE_BIT(at->type)))
 			continue;
 		profile = symbolize_interval(at, &symbolizer);
-		/* The helpers' memory is freed before the output takes its own. */
-		if (is_last_type(record, at->type)) {
+		/* The helpers and the samples are freed before the output takes its own memory. */
+		if (is_last_type(record, at->type))
 			pool_free(symbolizer.pool);
-			stripped_log(at, record->servers.urls.len);
-		}
+		stripped_log(at, record->servers.urls.len, &stripped);
+		interval_free_samples(at);
 		written |= write_profile(record, at->type, profile) ? TYPE_BIT(at->type) : 0;
 		profile_free(profile);
 	}
+	table_free(&stripped);
 	if (written)
 		warn_of_gaps(record, first);
 	for (const struct interval *at = first; at; at = at->next) {

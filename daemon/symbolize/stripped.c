@@ -123,7 +123,7 @@ static void log_file(const struct interval_mapping *mapping, double percent,
 			"install its debug package, or use --debug-dir");
 }
 
-void stripped_log(const struct interval *interval, bool servers_were_asked)
+void stripped_log(const struct interval *interval, bool servers_were_asked, struct table *logged)
 {
 	struct unnamed_totals totals = {
 		.interval = interval,
@@ -138,9 +138,12 @@ void stripped_log(const struct interval *interval, bool servers_were_asked)
 			    interval->amounts.at[i].weight);
 	vec_for_each(mapping, &interval->mappings) {
 		double percent = 100 * totals.weights[(*mapping)->index] / MAX(totals.total, 1);
+		const char *path = (*mapping)->path;
 
-		if (percent >= LOG_FROM_PERCENT)
+		if (percent >= LOG_FROM_PERCENT && !table_get(logged, path, strlen(path))) {
+			table_put(logged, path, strlen(path), *mapping);
 			log_file(*mapping, percent, servers_were_asked);
+		}
 		tables_page_out((*mapping)->tables);
 	}
 	free(totals.unnamed);

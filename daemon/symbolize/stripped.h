@@ -12,5 +12,8 @@
 void stripped_fetch(struct debuginfod *client, const struct interval *interval,
 		    const struct symbolizer *symbolizer);
 
-/* Logs the files that leave much of the interval without names, and how to get those names. */
-void stripped_log(const struct interval *interval, bool servers_were_asked);
+/*
+ * Logs the files that leave much of the interval without names, and how to get those names. @logged
+ * has the paths that earlier calls have logged, which it borrows from their intervals.
+ */
+void stripped_log(const struct interval *interval, bool servers_were_asked, struct table *logged);

@@ -159,12 +159,17 @@ static void check_divisor(struct targets *targets, struct cgroup *cgroup, const 
 		send_to_module(targets, cgroup);
 }
 
-/* A sample's comm may be a thread's, so it names the program only if it is the leader's. */
+/*
+ * A sample's comm may be a thread's, so it names the program only if it is the leader's. That of a
+ * link in /proc names none, and is all that is left of a process that exited while it was read.
+ */
 static const char *program_of(const struct event *event, const struct process *process,
 			      const struct owner *owner)
 {
 	if (*process->program)
 		return process->program;
+	if (program_name_is_link(owner->process))
+		return "";
 	return *process->comm || (event->pid && event->pid == event->tid) ? owner->process : "";
 }
 

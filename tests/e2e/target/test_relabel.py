@@ -169,6 +169,9 @@ def names_under(daemons, program, rules, wanted):
     daemons.run_target(program)
     wait_for(lambda: Path(f"/proc/{daemons.target}/comm").read_text() == "MainThread\n")
     daemon = start(daemons, rules)
+    # A child that exits while the daemon first reads /proc would have no program.
+    wait_for(names)
+    (daemons.shell.directory / "go").touch()
     wait_for(lambda: wanted <= {comm for _, comm, _ in names()})
     daemon.wait_intervals(2)
     return names()

@@ -52,7 +52,7 @@ class Toolchain:
 
     @staticmethod
     def of(kernel):
-        if kernel != "arm64":
+        if not kernel.startswith("arm64"):
             return Toolchain()
         userland.build_programs()  # a test may link to their objects before the guest is up
         flags = f"--sysroot={userland.arm64_root()} -mbranch-protection=standard"

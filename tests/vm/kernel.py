@@ -29,8 +29,12 @@ FLAVOURS = {
     "arm64": Flavour(r"6\.1\.0-\d+-arm64", architecture="arm64"),
 }
 
+CROSS_FLAGS = ["ARCH=arm64", f"CROSS_COMPILE={userland.CROSS}"]
+IMAGES = {"amd64": "arch/x86/boot/bzImage", "arm64": "arch/arm64/boot/Image"}
+X86_OPTIONS = re.compile(r"^CONFIG_(IA32|X86|ACPI|RTC_DRV_CMOS|SERIAL_8250).*\n", re.MULTILINE)
+
 # From NAME.config, with these flags.
-BUILT: dict[str, list[str]] = {"debug": [], "kcsan": ["KCSAN_SANITIZE=n"]}
+BUILT: dict[str, list[str]] = {"debug": [], "kcsan": ["KCSAN_SANITIZE=n"], "arm64-nmi": CROSS_FLAGS}
 NAMES = [*FLAVOURS, *BUILT]
 
 # For disk.py. These kernels have no 9p.
@@ -47,6 +51,10 @@ class Kernel:
     modules: Path  # ROOT/lib/modules/RELEASE
     architecture: str = "amd64"
     make_flags: list[str] = field(default_factory=list)
+
+
+def architecture_of(name: str) -> str:
+    return "arm64" if name.startswith("arm64") else "amd64"
 
 
 def fetch_debian(flavour: Flavour, root: Path) -> None:
@@ -85,7 +93,7 @@ def debian_kernel(name: str) -> Kernel:
     flags = [f"CC={path}" for path in root.glob("usr/bin/x86_64-linux-gnu-gcc-[0-9][0-9]")]
     if flavour.architecture == "arm64":
         install("vm-arm64")
-        flags = ["ARCH=arm64", f"CROSS_COMPILE={userland.CROSS}"]
+        flags = CROSS_FLAGS
     tree = root / f"usr/src/linux-headers-{modules.name}"
     return Kernel(modules.name, image, tree, modules, flavour.architecture, flags)
 
@@ -99,22 +107,33 @@ def build_kernel(name: str, wanted: str, tree: Path) -> None:
         source = apt.scratch / f"source/usr/src/{DEBUG_SOURCE}.tar.xz"
         output("tar", "-xf", source, "-I", "xz -T0", "--strip-components=1", cwd=tree)
     (tree / "wanted.config").write_text(wanted)
-    output("make", "-sC", tree, "KCONFIG_ALLCONFIG=wanted.config", "allnoconfig")
+    output("make", "-sC", tree, *BUILT[name], "KCONFIG_ALLCONFIG=wanted.config", "allnoconfig")
     settings = {line for line in wanted.splitlines() if line.startswith("CONFIG_")}
     if missing := settings - set((tree / ".config").read_text().splitlines()):
         raise HarnessError(f"the {name} kernel did not take {' '.join(sorted(missing))}")
-    output("make", "-sC", tree, JOBS, *BUILT[name], "bzImage", "modules")
+    image = Path(IMAGES[architecture_of(name)]).name
+    output("make", "-sC", tree, JOBS, *BUILT[name], image, "modules")
 
 
-def built_kernel(tree: Path) -> Kernel:
-    image = tree / "arch/x86/boot/bzImage"
+def built_kernel(tree: Path, architecture: str = "amd64") -> Kernel:
+    image = tree / IMAGES[architecture]
     if not image.is_file():
         raise HarnessError(f"{image} is missing (run make in that tree)")
     release = (tree / "include/config/kernel.release").read_text().strip()
     root = REPO / "build/vm" / release
+    flags = CROSS_FLAGS if architecture == "arm64" else []
     with locked(root):
-        output("make", "-sC", tree, f"INSTALL_MOD_PATH={root}", "modules_install")
-    return Kernel(release, image, tree, root / "lib/modules" / release)
+        output("make", "-sC", tree, *flags, f"INSTALL_MOD_PATH={root}", "modules_install")
+    return Kernel(release, image, tree, root / "lib/modules" / release, architecture, flags)
+
+
+def own_kernel(name: str) -> Kernel:
+    wanted = "".join((HERE / f"{part}.config").read_text() for part in ("guest", name))
+    if architecture_of(name) == "arm64":
+        install("vm-arm64")
+        wanted = X86_OPTIONS.sub("", wanted)
+    tree = cached(name, lambda tree: build_kernel(name, wanted, tree), wanted)
+    return built_kernel(tree, architecture_of(name))
 
 
 def find(name: str) -> Kernel:
@@ -124,8 +143,7 @@ def find(name: str) -> Kernel:
     if name in FLAVOURS:
         return debian_kernel(name)
     if name in BUILT:
-        wanted = "".join((HERE / f"{part}.config").read_text() for part in ("guest", name))
-        return built_kernel(cached(name, lambda tree: build_kernel(name, wanted, tree), wanted))
+        return own_kernel(name)
     return built_kernel(Path(name).resolve())
 
 

@@ -51,7 +51,7 @@ def share_of_loop(profile, column):
     return total("in_kernel") / total("<module>")
 
 
-@pytest.mark.parametrize(("kernel", "shape"), [("arm64", "pseudo-nmi"), ("6.1", "plain")])
+@pytest.mark.parametrize(("kernel", "shape"), [("arm64-nmi", "pseudo-nmi"), ("6.1", "plain")])
 def test_loop_with_interrupts_off_gets_its_cycles_and_no_ticks(
     native, kernel, shape, record_property
 ):

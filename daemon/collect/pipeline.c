@@ -240,7 +240,9 @@ static void take_sample(struct collector *collector, const struct event *event)
 	if (!attribution.owner.kernel_thread)
 		memcpy(attribution.executable, process->executable, EXECUTABLE_SIZE);
 	if (sample->type == TYPE_CPU)
-		weighed.weight = clocks_weigh(&collector->clocks, event, collector->period_ns);
+		weighed.weight =
+			clocks_weigh(&collector->clocks, event, collector->period_ns,
+				     source_configuration(collector->source)->ticks_by_cycles);
 	collector->frames.len = 0;
 	for (size_t i = 0; i < sample->kernel_depth; i++) {
 		uint64_t address = sample->kernel_frames[i] - (i > 0);

@@ -16,10 +16,17 @@
 
 #define LEAST_SHARE 8 /* a correction leaves a sample at least 1/8 of its weight */
 
+/* A counter's rate is measured over about the last second or two of a thread's CPU time. */
+#define RATE_PRIOR_NS (50 * NS_PER_MS)
+#define RATE_WINDOW_NS (2 * NS_PER_SEC)
+
 struct clock {
 	uint32_t divisor;
 	uint64_t cgroup, drops, runtime;
 	uint64_t charged; /* sum of weights, on @runtime's scale; 0 until @runtime has advanced */
+	uint64_t counted_ns,
+		ran_ns; /* the recent weights of a counter's ticks, and their run time */
+	double scale;
 };
 
 /* A drop restarts the clock, as [lost] has that time. So does a new cgroup or divisor. */
@@ -45,6 +52,29 @@ static uint64_t correct_weight(struct clock *clock, uint64_t weight, uint64_t pe
 	return weight;
 }
 
+/*
+ * A tick of cycles weighs one period, but a CPU's speed varies. correct_weight() alone would give
+ * all of the difference to the samples that follow the scheduler's ticks, and none to code that
+ * runs with interrupts off. So every weight is first scaled by the thread's recent error.
+ */
+static uint64_t scale_weight(struct clock *clock, const struct sample *sample, uint64_t period_ns)
+{
+	uint64_t ran = sample->runtime - clock->runtime, weight = sample->weight;
+
+	if (ran > MAX(CREDIBLE_NS, CREDIBLE_PERIODS * period_ns))
+		return weight;
+	clock->counted_ns += weight;
+	clock->ran_ns += ran;
+	/* The run time may be a second behind, on a tickless CPU. */
+	if (ran)
+		clock->scale = (double)clock->ran_ns / (double)clock->counted_ns;
+	if (ran && clock->counted_ns > MAX(RATE_WINDOW_NS, CREDIBLE_PERIODS * period_ns)) {
+		clock->counted_ns /= 2;
+		clock->ran_ns /= 2;
+	}
+	return (uint64_t)((double)weight * clock->scale) ?: 1;
+}
+
 uint64_t clocks_stall(const struct sample *sample, uint64_t period_ns)
 {
 	uint64_t divisor = MAX(sample->divisor, 1);
@@ -54,25 +84,38 @@ uint64_t clocks_stall(const struct sample *sample, uint64_t period_ns)
 	return sample->weight - period_ns * divisor;
 }
 
-uint64_t clocks_weigh(struct threads *clocks, const struct event *event, uint64_t period_ns)
+uint64_t clocks_weigh(struct threads *clocks, const struct event *event, uint64_t period_ns,
+		      bool by_cycles)
 {
 	const struct sample *sample = &event->sample;
+	uint64_t weight = sample->weight;
 	struct clock *clock;
 
 	if (!event->tid || !sample->runtime) {
 		threads_forget(clocks, event->tid);
-		return sample->weight;
+		return weight;
 	}
 	clock = threads_find_or_add(clocks, event->tid, sizeof(*clock));
 	if (!continues(clock, sample)) {
-		*clock = (struct clock){ sample->divisor, sample->cgroup, sample->drops,
-					 sample->runtime, 0 };
-	} else if (sample->runtime != clock->runtime) {
-		clock->runtime = sample->runtime;
-		return correct_weight(clock, sample->weight, period_ns * MAX(sample->divisor, 1));
-	} else if (clock->charged) {
-		/* The run time has not been updated, which on a tickless CPU can take a second. */
-		clock->charged += sample->weight;
+		*clock = (struct clock){ sample->divisor,
+					 sample->cgroup,
+					 sample->drops,
+					 sample->runtime,
+					 0,
+					 RATE_PRIOR_NS,
+					 RATE_PRIOR_NS,
+					 1 };
+		return weight;
 	}
-	return sample->weight;
+	period_ns *= MAX(sample->divisor, 1);
+	if (by_cycles)
+		weight = scale_weight(clock, sample, period_ns);
+	if (sample->runtime != clock->runtime) {
+		clock->runtime = sample->runtime;
+		return correct_weight(clock, weight, period_ns);
+	}
+	/* The run time has not been updated, which on a tickless CPU can take a second. */
+	if (clock->charged)
+		clock->charged += weight;
+	return weight;
 }

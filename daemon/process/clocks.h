@@ -15,4 +15,5 @@
 uint64_t clocks_stall(const struct sample *sample, uint64_t period_ns);
 
 /* Returns the sample's corrected weight. Empty @clocks if threads may have run unsampled. */
-uint64_t clocks_weigh(struct threads *clocks, const struct event *event, uint64_t period_ns);
+uint64_t clocks_weigh(struct threads *clocks, const struct event *event, uint64_t period_ns,
+		      bool by_cycles);

@@ -16,6 +16,7 @@
 struct thread {
 	struct threads clocks;
 	struct event event;
+	bool by_cycles;
 };
 
 static struct thread thread_new(void)
@@ -31,7 +32,7 @@ static uint64_t run(struct thread *thread, int count, uint64_t ran_ns)
 
 	while (count--) {
 		thread->event.sample.runtime += ran_ns;
-		total += clocks_weigh(&thread->clocks, &thread->event, PERIOD);
+		total += clocks_weigh(&thread->clocks, &thread->event, PERIOD, thread->by_cycles);
 	}
 	return total;
 }
@@ -83,6 +84,27 @@ static void test_tickless_cpu_changes_no_weight(void **state)
 	threads_forget_all(&thread.clocks);
 }
 
+/* In every other tick interrupts are off, so the scheduler has not updated the run time. */
+static void test_counter_at_another_speed_keeps_the_shares(void **state)
+{
+	const uint64_t gaps[] = { PERIOD * 6 / 10, PERIOD * 15 / 10 };
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(gaps); i++) {
+		struct thread thread = thread_new();
+		uint64_t off = 0, on = 0, half = 500 * gaps[i];
+
+		thread.by_cycles = true;
+		for (int round = 0; round < 500; round++) {
+			off += run(&thread, 1, 0);
+			on += run(&thread, 1, 2 * gaps[i]);
+		}
+		assert_in_range(off, half * 97 / 100, half * 103 / 100);
+		assert_in_range(on, half * 97 / 100, half * 103 / 100);
+		threads_forget_all(&thread.clocks);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -90,6 +112,7 @@ int main(void)
 		cmocka_unit_test(test_time_of_dropped_samples_is_not_charged_again),
 		cmocka_unit_test(test_long_unsampled_stretch_is_not_charged),
 		cmocka_unit_test(test_tickless_cpu_changes_no_weight),
+		cmocka_unit_test(test_counter_at_another_speed_keeps_the_shares),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -174,6 +174,8 @@ int perf_set_start(struct perf_set *set, const struct source_config *config,
 		bool grew;
 		int result = open_events(set, &grew);
 
+		/* A task that lacks only side-band is read from /proc at its first sample. */
+		streams->may_lack_tasks |= grew && tries == OPEN_TRIES && !set->on_every_cpu;
 		grew = grew && tries < OPEN_TRIES;
 		if (result || grew)
 			undo_start(set, stream_count);

@@ -376,7 +376,11 @@ uint64_t source_check_events(struct source *source, uint64_t budget)
 
 const char *source_note(const struct source *source, enum profile_type type, uint64_t since)
 {
-	return event_monitor_note(&source->monitor, &source->config, type, since);
+	const char *note = event_monitor_note(&source->monitor, &source->config, type, since);
+
+	if (note || !source->streams.may_lack_tasks)
+		return note;
+	return "the target kept starting tasks while perf's events were being opened, so one that started just then may be missing (record its cgroup, or use the module)";
 }
 
 struct losses source_losses(struct source *source, enum profile_type type)

@@ -31,6 +31,7 @@ struct streams {
 	int epoll_fd;
 	VEC(struct stream *) all;
 	VEC(struct stream *) heap;
+	bool may_lack_tasks; /* some were started while perf's events were being opened */
 };
 
 /* Maps a header page and @size bytes, for the caller to set up. Returns NULL with errno set. */

@@ -171,3 +171,16 @@ def test_memory_stays_within_its_limit_and_the_total_stays_true(native, monkeypa
         assert ms(samples) == pytest.approx(2000, rel=0.05)
         assert count([s for s in samples if len(s.frames) < 250]) >= cut > 1000
         assert count([s for s in samples if "main" in s.names]) > 1000
+
+
+def test_target_that_never_stops_forking_may_lack_a_task_and_says_so(native):
+    """Its many threads make each try at opening the events long enough for another fork."""
+    program = """import os, threading, time
+for _ in range(200):
+    threading.Thread(target=time.sleep, args=[60], daemon=True).start()
+open("ready", "w").close()
+os.system("until [ -e stop ]; do sleep 0.3 & sleep 0.001; done; wait")"""
+    (native.directory / "forks.py").write_text(program)
+    native.run(f"""trap 'touch stop; wait' EXIT; /usr/bin/python3 forks.py & await test -e ready
+        {native.recorder("--no-lines -d 200ms")} -p $!""")
+    assert any("may be missing" in comment for comment in native.load().comments)

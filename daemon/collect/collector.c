@@ -61,7 +61,7 @@ static void start_probes(struct collector *collector, const struct targeting *ta
 	if (at_once && (config->scope == SCOPE_COMMAND || config->scope == SCOPE_TREE))
 		scope_list(config, &pids);
 	else if (at_once && config->scope == SCOPE_CGROUP)
-		scope_list_threads(config, &pids);
+		scope_list_cgroup(config->cgroup_fd, ".", &pids);
 	vec_for_each(task, &pids) {
 		pid_t pid = config->scope == SCOPE_CGROUP ? procfs_leader(*task) : *task;
 

@@ -213,6 +213,18 @@ def test_killed_reader_leaves_no_probe(vm):
     assert result.out.split() == ["1", "0", "0"]
 
 
+@pytest.mark.core
+@pytest.mark.parametrize("options", ["-t heap", "-e uprobe:libc:write"])
+def test_probes_go_only_into_the_chosen_cgroup(vm, options):
+    result = vm.run(f"""{PATCHED} {build_probed(vm)} 0 20000 >/dev/null & inside=$!
+        ./probed 0 20000 >/dev/null & outside=$!
+        group=/sys/fs/cgroup/probed$inside; mkdir $group; echo $inside >$group/cgroup.procs
+        {vm.recorder(f"{options} --no-lines")} --cgroup $group & reader=$!
+        await_probes $inside; sleep 2; patched $outside
+        kill $reader; touch stop; wait; rmdir $group""")
+    assert result.out == "0\n"
+
+
 CONFIG = f"""
 events:
   - "{WRITES},weight=count,unit=bytes,name=written"

@@ -100,6 +100,10 @@ def test_slow_service_guide_finds_the_lock_and_its_holder(vm):
     assert (poll["CAUSE"], poll["FUNCTION"]) == ("poll", "call_gateway")
     assert float(lock["numbers"][0][:-1]) == pytest.approx(75, abs=10)
     assert share(waits, "charge_card") > 95
+    report = "pyroprof report --label cause={} checkout.block.pb.gz"
+    locks, polls = (vm.run(report.format(cause)).out for cause in ("lock", "poll"))
+    assert share(locks, "charge_card") > 95 and not share(locks, "call_gateway")
+    assert share(polls, "call_gateway") > 95
     assert "call_gateway" in (vm.directory / "block.html").read_text()
     assert not guide.not_run
 

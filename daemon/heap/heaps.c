@@ -2,24 +2,16 @@
 #include "heap/heaps.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
 #include "heap/growth.h"
 #include "pprof/value.h"
 
 #define COMMAND_MEASURE_NS (50 * NS_PER_MS) /* often, since a command may exit at any moment */
-#define BUDGET_SECONDS 5 /* a burst may use this many seconds' worth */
 
 struct heap {
-	uint32_t pid;
-	struct target *target; /* or NULL; kept since a dropped cgroup sends no more samples */
-	uint64_t watched_at; /* the module does not watch children forked before this */
+	struct watch watch;
 	struct blocks blocks;
 	struct growth growth;
-	uint64_t paid_until; /* the budget covers the calls so far at this time */
-	bool over_budget;
-	bool changed; /* it has mappings that have not been examined */
-	bool needs_reprobe; /* it mapped its files before it was watched */
 };
 
 /* The live blocks at the end of a watch are still reported, or a leak would look fixed. */
@@ -32,49 +24,37 @@ struct ended_watch {
 	bool is_alive; /* the process has not exited or called exec */
 };
 
-static struct heap *find(const struct heaps *heaps, uint32_t pid)
+static struct heap *heap_of(struct watch *watch)
 {
-	return table_get(&heaps->by_pid, &pid, sizeof(pid));
+	return (struct heap *)watch;
 }
 
-static void send_command(struct heaps *heaps, enum pyroprof_command command, uint32_t pid,
-			 uint64_t time)
+static struct process *process_of(const struct heaps *heaps, uint32_t pid)
 {
-	const struct control_setting settings[] = { { PYROPROF_A_PID, pid },
+	return processes_find(heaps->watches.processes, pid);
+}
+
+/* Has the module forget the blocks that it sampled before @time. */
+static void send_forget(struct heaps *heaps, const struct heap *heap, uint64_t time)
+{
+	const struct control_setting settings[] = { { PYROPROF_A_PID, heap->watch.pid },
 						    { PYROPROF_A_TIME, time } };
 
-	if (heaps->allocators.control)
-		control_send(heaps->allocators.control, command, settings, ARRAY_SIZE(settings));
-}
-
-static struct heap *add(struct heaps *heaps, uint32_t pid, bool needs_reprobe)
-{
-	struct heap *heap = xzalloc(sizeof(*heap));
-
-	*heap = (struct heap){ .pid = pid, .changed = true, .needs_reprobe = needs_reprobe };
-	table_put(&heaps->by_pid, &heap->pid, sizeof(pid), heap);
-	heaps->has_unexamined = true;
-	return heap;
+	control_send(heaps->allocators.control, PYROPROF_CMD_FORGET_HEAP, settings,
+		     ARRAY_SIZE(settings));
 }
 
 static void forget_blocks(struct heaps *heaps, struct heap *heap, uint64_t time)
 {
 	if (heap->blocks.by_address.count)
-		send_command(heaps, PYROPROF_CMD_FORGET_HEAP, heap->pid, time);
+		send_forget(heaps, heap, time);
 	blocks_clear(&heap->blocks);
-}
-
-static void forget(struct heaps *heaps, struct heap *heap, uint64_t time)
-{
-	forget_blocks(heaps, heap, time);
-	target_hold(&heap->target, NULL);
-	free(table_remove(&heaps->by_pid, &heap->pid, sizeof(heap->pid)));
 }
 
 /* Takes over @heap's blocks. */
 static void end_watch(struct heaps *heaps, struct heap *heap, const char *why)
 {
-	vec_push(&heaps->ended, { heap->pid, heap->blocks, heap->growth, why,
+	vec_push(&heaps->ended, { heap->watch.pid, heap->blocks, heap->growth, why,
 				  clock_ns(CLOCK_REALTIME), why != NULL });
 	heap->blocks = (struct blocks){ 0 };
 }
@@ -90,26 +70,51 @@ static void retire_watch(struct heaps *heaps, size_t index, bool keep)
 }
 
 /* For `record`, the blocks that a process leaves at its exit are kept, as they are its leaks. */
-static void forget_exited(struct heaps *heaps, struct heap *heap, uint64_t time)
+static void on_watch_end(struct watches *watches, struct watch *watch, uint64_t time,
+			 bool has_exited)
 {
-	if (heaps->keep_at_exit && !heap->over_budget &&
+	struct heaps *heaps = container_of(watches, struct heaps, watches);
+	struct heap *heap = heap_of(watch);
+
+	if (has_exited && heaps->keep_at_exit && !watch->over_budget &&
 	    (heap->blocks.by_address.count || heap->growth.runtime || heap->growth.unprobed[0])) {
-		send_command(heaps, PYROPROF_CMD_FORGET_HEAP, heap->pid, time);
+		send_forget(heaps, heap, time);
 		end_watch(heaps, heap, NULL);
 	}
-	forget(heaps, heap, time);
+	forget_blocks(heaps, heap, time);
 }
+
+static bool want_probes(struct watches *watches, const struct watch *watch,
+			const struct mapping *mapping, bool reinsert)
+{
+	const struct file_tables *tables = binaries_version(mapping)->tables;
+	const struct probe_file file = probe_file_of(mapping, watch->pid);
+
+	if (tables->probes.left || tables->info.allocator.problem[0])
+		probed_files_want(watches->files, &file, tables->probes,
+				  tables->info.allocator.problem, reinsert);
+	return true;
+}
+
+static const struct watch_ops watch_ops = {
+	.size = sizeof(struct heap),
+	.want_probes = want_probes,
+	.end = on_watch_end,
+};
 
 void heaps_init(struct heaps *heaps, struct processes *processes, struct targets *targets,
 		struct pool *pool, bool keep_at_exit)
 {
 	*heaps = (struct heaps){
-		.processes = processes,
-		.targets = targets,
 		.allocators = { .pool = pool,
 				.workers = processes->reader.queue.workers,
 				.trigger = NO_TRIGGER,
 				.subject = "allocations" },
+		.watches = { .ops = &watch_ops,
+			     .type = TYPE_HEAP,
+			     .processes = processes,
+			     .targets = targets,
+			     .files = &heaps->allocators },
 		.keep_at_exit = keep_at_exit,
 	};
 }
@@ -118,14 +123,12 @@ void heaps_restart(struct heaps *heaps, struct control *control)
 {
 	struct heap *heap;
 
-	table_for_each(heap, &heaps->by_pid) {
+	table_for_each(heap, &heaps->watches.by_pid) {
 		if (heap->blocks.by_address.count)
 			end_watch(heaps, heap, "a reload restarted it");
 		blocks_clear(&heap->blocks);
-		target_hold(&heap->target, NULL);
-		free(heap);
 	}
-	table_free(&heaps->by_pid);
+	watches_clear(&heaps->watches);
 	if (!control) {
 		vec_for_each(watch, &heaps->ended)
 			blocks_clear(&watch->blocks);
@@ -140,72 +143,28 @@ void heaps_free(struct heaps *heaps)
 	probed_files_free(&heaps->allocators);
 }
 
-static bool is_wanted(struct heaps *heaps, struct target *target)
-{
-	if (target)
-		targets_relabel(heaps->targets, target);
-	return !target || target->relabeled.types & TYPE_BIT(TYPE_HEAP);
-}
-
 void heaps_choose(struct heaps *heaps, uint32_t pid, struct target *target)
 {
-	struct heap *heap;
-
-	if (!heaps->allocators.control || !pid)
-		return;
-	heap = find(heaps, pid);
-	if (!is_wanted(heaps, target)) {
-		if (heap) {
-			send_command(heaps, PYROPROF_CMD_UNWATCH_HEAP, pid, 0);
-			forget(heaps, heap, now_ns());
-		}
-		return;
-	}
-	if (!heap && pid != (uint32_t)getpid()) {
-		send_command(heaps, PYROPROF_CMD_WATCH_HEAP, pid, 0);
-		heap = add(heaps, pid, true);
-		heap->watched_at = now_ns();
-	}
-	if (heap)
-		target_hold(&heap->target, target);
+	watches_choose(&heaps->watches, pid, target);
 }
 
 static void count_calls(struct heaps *heaps, struct heap *heap, const struct event *event)
 {
-	const struct process *process = processes_find(heaps->processes, heap->pid);
+	const struct process *process = process_of(heaps, heap->watch.pid);
 
-	if (!heaps->budget)
-		return;
-	heap->paid_until =
-		MAX(heap->paid_until, event->time) + event->calls * NS_PER_SEC / heaps->budget;
-	if (heap->paid_until < event->time + BUDGET_SECONDS * NS_PER_SEC)
+	if (watches_charge(&heaps->watches, &heap->watch, event->calls, event->time, heaps->budget))
 		return;
 	log_warning("no longer watching the heap of %s (process %u): it makes over %" PRIu64
 		    " calls a second, and each is slowed (raise heap_budget or --heap-budget)",
-		    process ? process->comm : "", heap->pid, heaps->budget);
-	send_command(heaps, PYROPROF_CMD_UNWATCH_HEAP, heap->pid, 0);
-	heap->over_budget = true;
+		    process ? process->comm : "", heap->watch.pid, heaps->budget);
 	heaps->detached++;
-	send_command(heaps, PYROPROF_CMD_FORGET_HEAP, heap->pid, now_ns());
+	send_forget(heaps, heap, now_ns());
 	if (process)
 		growth_measure(&heap->growth, process);
 	end_watch(heaps, heap, "it passed heap_budget");
 }
 
-/* The module watches the child of a watched process. Inherited blocks count as the parent's. */
-static void on_fork(struct heaps *heaps, struct heap *former, const struct event *event)
-{
-	const struct heap *parent = find(heaps, event->parent.pid);
-
-	if (former)
-		forget_exited(heaps, former, event->time);
-	if (!parent || parent->over_budget)
-		return;
-	if (event->time > parent->watched_at)
-		add(heaps, event->pid, parent->needs_reprobe);
-	heaps_choose(heaps, event->pid, parent->target);
-}
-
+/* A child's inherited blocks count as its parent's. */
 void heaps_apply(struct heaps *heaps, const struct event *event)
 {
 	bool is_new = event->type == EVENT_FORK && event->pid == event->tid;
@@ -213,14 +172,12 @@ void heaps_apply(struct heaps *heaps, const struct event *event)
 
 	if (!heaps->allocators.control)
 		return;
-	heap = find(heaps, event->pid);
 	for (size_t i = heaps->ended.len; (is_new || event->type == EVENT_EXEC) && i--;) {
 		if (heaps->ended.at[i].pid == event->pid && heaps->ended.at[i].is_alive)
 			retire_watch(heaps, i, heaps->keep_at_exit && is_new);
 	}
-	if (is_new) {
-		on_fork(heaps, heap, event);
-	} else if (!heap || heap->over_budget) {
+	heap = heap_of(watches_apply(&heaps->watches, event));
+	if (!heap) {
 		/* Ignore the events that were in the rings when the watch ended. */
 	} else if (event->type == EVENT_SAMPLE && event->sample.block) {
 		blocks_add(&heap->blocks, event->sample.block, event->time);
@@ -231,15 +188,13 @@ void heaps_apply(struct heaps *heaps, const struct event *event)
 	} else if (event->type == EVENT_EXEC) {
 		forget_blocks(heaps, heap, event->time);
 		heap->growth = (struct growth){ .begun = true }; /* it grows from nothing */
-	} else if (event->type == EVENT_MMAP) {
-		heaps->has_unexamined = heap->changed = true;
 	}
 }
 
 void heaps_set_stack(struct heaps *heaps, uint64_t address, uint64_t time,
 		     const struct trace *trace, struct amount amount)
 {
-	struct heap *heap = find(heaps, trace->owner.pid);
+	struct heap *heap = heap_of(watches_find(&heaps->watches, trace->owner.pid));
 	bool found = heap && blocks_set_stack(&heap->blocks, address, time, trace, amount);
 
 	for (size_t i = heaps->ended.len; !found && i--;) {
@@ -250,36 +205,6 @@ void heaps_set_stack(struct heaps *heaps, uint64_t address, uint64_t time,
 	}
 }
 
-static void want_probes(struct heaps *heaps, const struct mapping *mapping, uint32_t pid,
-			bool reinsert)
-{
-	const struct file_tables *tables = binaries_version(mapping)->tables;
-	const struct probe_file file = probe_file_of(mapping, pid);
-
-	if (tables && (tables->probes.left || tables->info.allocator.problem[0]))
-		probed_files_want(&heaps->allocators, &file, tables->probes,
-				  tables->info.allocator.problem, reinsert);
-}
-
-/* Requests probes for the process's allocators. Returns whether all its files have been read. */
-static bool examine(struct heaps *heaps, struct heap *heap)
-{
-	const struct space *space = processes_sampled(heaps->processes, heap->pid)->space;
-	bool known = true;
-
-	/* A stuck process is not worth polling for. It is examined again in a second. */
-	if (space_is_unread(space))
-		return true;
-	for (size_t i = 0; space && i < space->mappings.len; i++) {
-		if (binaries_pending(&space->mappings.at[i], heap->pid))
-			known = false;
-	}
-	for (size_t i = 0; space && i < space->mappings.len; i++)
-		want_probes(heaps, &space->mappings.at[i], heap->pid, known && heap->needs_reprobe);
-	heap->needs_reprobe &= !known;
-	return known;
-}
-
 static void measure(struct heaps *heaps)
 {
 	struct heap *heap;
@@ -287,53 +212,27 @@ static void measure(struct heaps *heaps)
 	if (now_ns() - heaps->measured_at < (heaps->keep_at_exit ? COMMAND_MEASURE_NS : NS_PER_SEC))
 		return;
 	heaps->measured_at = now_ns();
-	table_for_each(heap, &heaps->by_pid) {
-		const struct process *process = processes_find(heaps->processes, heap->pid);
+	table_for_each(heap, &heaps->watches.by_pid) {
+		const struct process *process = process_of(heaps, heap->watch.pid);
 
 		if (process)
 			growth_measure(&heap->growth, process);
 	}
 	for (size_t i = heaps->ended.len; i--;) {
-		if (heaps->ended.at[i].is_alive &&
-		    !processes_find(heaps->processes, heaps->ended.at[i].pid))
+		if (heaps->ended.at[i].is_alive && !process_of(heaps, heaps->ended.at[i].pid))
 			retire_watch(heaps, i, heaps->keep_at_exit);
 	}
 }
 
 void heaps_run(struct heaps *heaps)
 {
-	bool all = now_ns() - heaps->examined_at > NS_PER_SEC;
-	VEC(struct heap *) ended = { 0 };
-	struct heap *heap;
-
 	measure(heaps);
-	if (all)
-		heaps->examined_at = now_ns();
-	if (all || heaps->has_unexamined) {
-		heaps->has_unexamined = false;
-		table_for_each(heap, &heaps->by_pid) {
-			const struct process *process = processes_find(heaps->processes, heap->pid);
-
-			if (!process || !is_wanted(heaps, heap->target))
-				vec_push(&ended, heap);
-			else if (!heap->over_budget && !process->gone_at && (all || heap->changed))
-				heaps->has_unexamined |= heap->changed = !examine(heaps, heap);
-		}
-	}
-	vec_for_each(at, &ended) {
-		if (processes_find(heaps->processes, (*at)->pid))
-			heaps_choose(heaps, (*at)->pid, (*at)->target);
-		else
-			forget_exited(heaps, *at, now_ns());
-	}
-	vec_free(&ended);
-	heaps->allocators.paused = work_queue_count_hung(&heaps->processes->reader.queue);
-	probed_files_run(&heaps->allocators, heaps->has_unexamined);
+	watches_run(&heaps->watches, false);
 }
 
 bool heaps_busy(const struct heaps *heaps)
 {
-	return heaps->has_unexamined || probed_files_busy(&heaps->allocators);
+	return watches_busy(&heaps->watches);
 }
 
 static void note_ended_watch(const struct ended_watch *watch, struct interval *interval)
@@ -362,12 +261,12 @@ void heaps_report(const struct heaps *heaps, struct interval *interval)
 			growth_report(&watch->growth, watch->pid, true,
 				      blocks_in_use(&watch->blocks), interval);
 	}
-	table_for_each(heap, &heaps->by_pid) {
-		const struct process *process = processes_find(heaps->processes, heap->pid);
+	table_for_each(heap, &heaps->watches.by_pid) {
+		const struct process *process = process_of(heaps, heap->watch.pid);
 
 		blocks_report(&heap->blocks, interval);
-		if (!heap->over_budget)
-			growth_report(&heap->growth, heap->pid, !process || process->gone_at,
+		if (!heap->watch.over_budget)
+			growth_report(&heap->growth, heap->watch.pid, !process || process->gone_at,
 				      blocks_in_use(&heap->blocks), interval);
 	}
 }
@@ -376,7 +275,7 @@ void heaps_mark(const struct heaps *heaps, uint64_t now)
 {
 	const struct heap *heap;
 
-	table_for_each(heap, &heaps->by_pid)
+	table_for_each(heap, &heaps->watches.by_pid)
 		blocks_mark(&heap->blocks, now);
 	vec_for_each(watch, &heaps->ended)
 		blocks_mark(&watch->blocks, now);

@@ -2,22 +2,19 @@
 /* The processes whose heaps are watched: their probes, blocks and cost. Drain thread. */
 #pragma once
 
-#include "probe/probed_files.h"
 #include "heap/blocks.h"
-#include "target/targets.h"
+#include "probe/watches.h"
 
 struct heaps {
 	uint64_t budget; /* calls a second in one process; 0 for any number */
 	uint64_t detached; /* how many processes have exceeded the budget */
 
 	/* Private. */
-	struct processes *processes;
-	struct targets *targets;
 	struct probed_files allocators;
-	struct table by_pid;
+	struct watches watches;
 	VEC(struct ended_watch) ended;
-	bool keep_at_exit, has_unexamined;
-	uint64_t examined_at, measured_at;
+	bool keep_at_exit;
+	uint64_t measured_at;
 };
 
 void heaps_init(struct heaps *heaps, struct processes *processes, struct targets *targets,
@@ -27,10 +24,7 @@ void heaps_init(struct heaps *heaps, struct processes *processes, struct targets
 void heaps_restart(struct heaps *heaps, struct control *control);
 void heaps_free(struct heaps *heaps);
 
-/*
- * Watches a process for as long as the relabel result of @target asks for heap profiles. A NULL
- * @target always does. A process that has exceeded its budget stays unwatched.
- */
+/* As watches_choose(). */
 void heaps_choose(struct heaps *heaps, uint32_t pid, struct target *target);
 
 /* Call it for every event, in order, after processes_apply(). */

@@ -120,6 +120,17 @@ bool probe_search_has_sites(const struct probe_search *search)
 	return false;
 }
 
+bool probe_search_has_file(const struct probe_search *search, const char *name)
+{
+	const struct searched_file *searched;
+
+	table_for_each(searched, &search->by_file) {
+		if (searched->probes.len && starts_with(basename(searched->path), name))
+			return true;
+	}
+	return false;
+}
+
 const char *probe_search_problem(const struct probe_search *search)
 {
 	const struct searched_file *searched;

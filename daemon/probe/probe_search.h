@@ -25,6 +25,10 @@ bool probe_search_want(struct probe_search *search, const struct probe_file *fil
 /* Whether some file that is still in use has places to probe. */
 bool probe_search_has_sites(const struct probe_search *search);
 
+/* Whether a file that is still in use has places to probe, and a base name that starts with @name.
+ */
+bool probe_search_has_file(const struct probe_search *search, const char *name);
+
 /* Why a file that is still in use, and should have probes, has none; or NULL. */
 const char *probe_search_problem(const struct probe_search *search);
 

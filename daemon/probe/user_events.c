@@ -5,28 +5,17 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
-#include <unistd.h>
 
-#define BUDGET_SECONDS 5 /* a burst may use this many seconds' worth */
+#include "probe/watches.h"
+
 #define LIBRARY_DIRECTORIES "/{usr/,}lib{64,,/*-linux-gnu}"
-
-struct watch {
-	uint32_t pid;
-	struct target *target; /* or NULL; kept since a dropped cgroup sends no more samples */
-	uint64_t watched_at; /* the module does not watch children forked before this */
-	uint64_t paid_until; /* the budget covers the hits so far at this time */
-	bool over_budget;
-	bool changed; /* it has mappings that have not been examined */
-	bool needs_reprobe; /* it mapped its files before it was watched */
-};
 
 struct user_event {
 	struct probe_search search;
-	struct table watches; /* by pid */
+	struct watches watches;
 	VEC(struct probe_file) expected; /* each owns its path */
-	bool has_unexamined;
 	bool had_sites; /* some file has had places to probe since the last report */
-	uint64_t examined_at;
+	uint64_t swept_at;
 };
 
 #define for_each_active(event, events)                                           \
@@ -34,45 +23,27 @@ struct user_event {
 	     at < (events)->all.at + (events)->all.len && ((event) = *at); at++) \
 		if ((event)->search.files.control)
 
-static struct watch *find(const struct user_event *event, uint32_t pid)
+static bool want_probes(struct watches *watches, const struct watch *watch,
+			const struct mapping *mapping, bool reinsert)
 {
-	return table_get(&event->watches, &pid, sizeof(pid));
+	struct user_event *event = container_of(watches, struct user_event, watches);
+	struct probe_file file;
+
+	if (mapping->binary->kind != BINARY_FILE)
+		return true;
+	file = probe_file_of(mapping, watch->pid);
+	/* Nothing was promised of the time before the watch. */
+	if (watch->needs_reprobe)
+		file.mapped_at = 0;
+	return probe_search_want(&event->search, &file, reinsert);
 }
 
-static void set_watched(struct user_event *event, uint32_t pid, bool wanted)
-{
-	const struct probed_files *files = &event->search.files;
-	const struct control_setting settings[] = { { PYROPROF_A_TRIGGER, files->trigger },
-						    { PYROPROF_A_PID, pid } };
-
-	control_send(files->control,
-		     wanted ? PYROPROF_CMD_WATCH_PROCESS : PYROPROF_CMD_UNWATCH_PROCESS, settings,
-		     ARRAY_SIZE(settings));
-}
-
-static struct watch *add(struct user_event *event, uint32_t pid, bool needs_reprobe)
-{
-	struct watch *watch = xzalloc(sizeof(*watch));
-
-	*watch = (struct watch){ .pid = pid, .changed = true, .needs_reprobe = needs_reprobe };
-	table_put(&event->watches, &watch->pid, sizeof(pid), watch);
-	event->has_unexamined = true;
-	return watch;
-}
-
-static void forget(struct user_event *event, struct watch *watch)
-{
-	target_hold(&watch->target, NULL);
-	free(table_remove(&event->watches, &watch->pid, sizeof(watch->pid)));
-}
+static const struct watch_ops watch_ops = { .size = sizeof(struct watch),
+					    .want_probes = want_probes };
 
 static void stop(struct user_event *event)
 {
-	struct watch *watch;
-
-	table_for_each(watch, &event->watches)
-		forget(event, watch);
-	table_free(&event->watches);
+	watches_clear(&event->watches);
 	vec_for_each(file, &event->expected)
 		free((char *)file->path);
 	vec_free(&event->expected);
@@ -95,6 +66,11 @@ static struct user_event *event_of(struct user_events *events, const struct even
 		.workers = events->processes->reader.queue.workers,
 		.subject = profile_types[spec->type].name,
 	};
+	event->watches = (struct watches){ .ops = &watch_ops,
+					   .type = spec->type,
+					   .processes = events->processes,
+					   .targets = events->targets,
+					   .files = &event->search.files };
 	vec_push(&events->all, event);
 	return event;
 }
@@ -128,40 +104,10 @@ void user_events_free(struct user_events *events)
 	vec_free(&events->all);
 }
 
-static bool is_wanted(struct user_events *events, struct user_event *event, struct target *target)
-{
-	if (target)
-		targets_relabel(events->targets, target);
-	return !target || target->relabeled.types & TYPE_BIT(event->search.spec->type);
-}
-
-static void choose(struct user_events *events, struct user_event *event, uint32_t pid,
-		   struct target *target)
-{
-	struct watch *watch = find(event, pid);
-
-	if (!is_wanted(events, event, target)) {
-		if (watch) {
-			set_watched(event, pid, false);
-			forget(event, watch);
-		}
-		return;
-	}
-	if (!watch && pid != (uint32_t)getpid()) {
-		set_watched(event, pid, true);
-		watch = add(event, pid, true);
-		watch->watched_at = now_ns();
-	}
-	if (watch)
-		target_hold(&watch->target, target);
-}
-
 void user_events_choose(struct user_events *events, uint32_t pid, struct target *target)
 {
-	for_each_active(event, events) {
-		if (pid)
-			choose(events, event, pid, target);
-	}
+	for_each_active(event, events)
+		watches_choose(&event->watches, pid, target);
 }
 
 static void expect_file(struct user_event *event, uint32_t pid, const char *given)
@@ -207,7 +153,7 @@ void user_events_expect(struct user_events *events, uint32_t pid, const char *pr
 			expect_file(event, pid, program);
 			expect_library(event, pid, *place ? place : "libstdc++");
 		}
-		event->has_unexamined = true;
+		event->watches.has_unexamined = true;
 	}
 }
 
@@ -216,34 +162,13 @@ static void count_hits(struct user_events *events, struct user_event *event, str
 {
 	const struct process *process = processes_find(events->processes, watch->pid);
 
-	if (!events->budget)
-		return;
-	watch->paid_until =
-		MAX(watch->paid_until, hits->time) + hits->hits.count * NS_PER_SEC / events->budget;
-	if (watch->paid_until < hits->time + BUDGET_SECONDS * NS_PER_SEC)
+	if (watches_charge(&event->watches, watch, hits->hits.count, hits->time, events->budget))
 		return;
 	log_warning(
 		"no longer probing %s (process %u) for %s: it gets there over %" PRIu64
 		" times a second, and is slowed each time (raise event_budget or --event-budget)",
 		process ? process->comm : "", watch->pid, event->search.spec->text, events->budget);
-	set_watched(event, watch->pid, false);
-	watch->over_budget = true;
 	events->detached++;
-}
-
-/* The module watches the child of a watched process. */
-static void on_fork(struct user_events *events, struct user_event *event, const struct event *fork)
-{
-	struct watch *former = find(event, fork->pid);
-	const struct watch *parent = find(event, fork->parent.pid);
-
-	if (former)
-		forget(event, former);
-	if (!parent || parent->over_budget)
-		return;
-	if (fork->time > parent->watched_at)
-		add(event, fork->pid, parent->needs_reprobe);
-	choose(events, event, fork->pid, parent->target);
 }
 
 void user_events_apply(struct user_events *events, const struct event *news)
@@ -251,91 +176,36 @@ void user_events_apply(struct user_events *events, const struct event *news)
 	if (news->type == EVENT_SAMPLE)
 		return;
 	for_each_active(event, events) {
-		struct watch *watch = find(event, news->pid);
+		struct watch *watch = watches_apply(&event->watches, news);
 
-		if (news->type == EVENT_FORK && news->pid == news->tid)
-			on_fork(events, event, news);
-		else if (!watch || watch->over_budget)
-			continue;
-		else if (news->type == EVENT_MMAP)
-			event->has_unexamined = watch->changed = true;
-		else if (news->type == EVENT_UPROBE_HITS &&
-			 (int)news->hits.trigger == event->search.files.trigger)
+		if (watch && news->type == EVENT_UPROBE_HITS &&
+		    (int)news->hits.trigger == event->search.files.trigger)
 			count_hits(events, event, watch, news);
-	}
-}
-
-/* Requests probes in the process's files. Returns whether all of them have been searched. */
-static bool examine(struct user_events *events, struct user_event *event, struct watch *watch)
-{
-	const struct space *space = processes_sampled(events->processes, watch->pid)->space;
-	bool known = true;
-
-	/* A stuck process is not worth polling for. It is examined again in a second. */
-	if (space_is_unread(space))
-		return true;
-	for (int pass = 0; pass < 1 + (known && watch->needs_reprobe); pass++) {
-		for (size_t i = 0; space && i < space->mappings.len; i++) {
-			const struct mapping *mapping = &space->mappings.at[i];
-			struct probe_file file;
-
-			if (mapping->binary->kind != BINARY_FILE)
-				continue;
-			file = probe_file_of(mapping, watch->pid);
-			/* Nothing was promised of the time before the watch. */
-			if (watch->needs_reprobe)
-				file.mapped_at = 0;
-			if (binaries_pending(mapping, watch->pid))
-				known = false;
-			else if (binaries_version(mapping)->tables)
-				known &= probe_search_want(&event->search, &file, pass);
-		}
-	}
-	watch->needs_reprobe &= !known;
-	return known;
-}
-
-static void examine_all(struct user_events *events, struct user_event *event, bool every_one)
-{
-	struct watch *watch;
-
-	event->has_unexamined = false;
-	vec_for_each(file, &event->expected)
-		event->has_unexamined |= !probe_search_want(&event->search, file, false);
-	table_for_each(watch, &event->watches) {
-		const struct process *process = processes_find(events->processes, watch->pid);
-
-		if (!process)
-			forget(event, watch);
-		else if (!is_wanted(events, event, watch->target))
-			choose(events, event, watch->pid, watch->target);
-		else if (!watch->over_budget && !process->gone_at && (every_one || watch->changed))
-			event->has_unexamined |= watch->changed = !examine(events, event, watch);
 	}
 }
 
 void user_events_run(struct user_events *events)
 {
 	for_each_active(event, events) {
-		bool every_one = now_ns() - event->examined_at > NS_PER_SEC;
+		bool is_due = now_ns() - event->swept_at > NS_PER_SEC, unknown = false;
 
-		if (every_one) {
-			event->examined_at = now_ns();
+		if (is_due) {
+			event->swept_at = now_ns();
 			event->had_sites |= probe_search_has_sites(&event->search);
 			probe_search_sweep(&event->search);
 		}
-		if (every_one || event->has_unexamined)
-			examine_all(events, event, every_one);
-		event->search.files.paused =
-			work_queue_count_hung(&events->processes->reader.queue);
-		probed_files_run(&event->search.files, event->has_unexamined);
+		if (is_due || event->watches.has_unexamined) {
+			vec_for_each(file, &event->expected)
+				unknown |= !probe_search_want(&event->search, file, false);
+		}
+		watches_run(&event->watches, unknown);
 	}
 }
 
 bool user_events_busy(const struct user_events *events)
 {
 	for_each_active(event, events) {
-		if (event->has_unexamined || probed_files_busy(&event->search.files))
+		if (watches_busy(&event->watches))
 			return true;
 	}
 	return false;
@@ -361,17 +231,21 @@ static void report(struct user_events *events, struct user_event *event, struct 
 	event->had_sites |= probe_search_has_sites(search);
 	if (probe_search_problem(search))
 		interval_add_note(interval, "%s", probe_search_problem(search));
-	else if (!event->had_sites && event->watches.count && *search->spec->place)
+	else if (!event->had_sites && event->watches.by_pid.count && *search->spec->place)
 		interval_add_note(interval, "no process that is watched for %s has mapped %s",
 				  search->spec->function, search->spec->place);
-	else if (!event->had_sites && event->watches.count)
+	else if (!event->had_sites && event->watches.by_pid.count)
 		interval_add_note(interval,
 				  "no watched process has a runtime whose exceptions are seen");
+	if (search->spec->kind == KIND_EXCEPTIONS && probe_search_has_file(search, "libjvm.so"))
+		interval_add_note(
+			interval,
+			"Java exceptions that get no stack trace are not counted, such as the preallocated ones that hot code throws (-XX:-OmitStackTraceInFastThrow gives those one)");
 	if (*search->files.late.text)
 		interval_add_note(interval, "%s", search->files.late.text);
 	*search->files.late.text = '\0';
 	event->had_sites = false;
-	table_for_each(watch, &event->watches) {
+	table_for_each(watch, &event->watches.by_pid) {
 		const struct process *process = processes_find(events->processes, watch->pid);
 
 		if (watch->over_budget)

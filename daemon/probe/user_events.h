@@ -29,10 +29,7 @@ void user_events_restart(struct user_events *events, const struct source_config 
 /* Call it only after the helper pools have been freed. */
 void user_events_free(struct user_events *events);
 
-/*
- * Watches a process for each event for as long as the relabel result of @target asks for it. A NULL
- * @target always does. A process that has exceeded an event's budget stays unwatched.
- */
+/* As watches_choose(), for each event. */
 void user_events_choose(struct user_events *events, uint32_t pid, struct target *target);
 
 /* Probes the files that the command @pid, which is about to run @program, is likely to map. */

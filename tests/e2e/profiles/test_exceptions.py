@@ -38,6 +38,14 @@ def test_shares_hold_above_the_rate(vm, record_property):
 def test_throws_are_under_the_runtimes_own_frames(vm, language):
     record_runtime(vm, language, "throw 50 0.03", "-t exceptions")
     assert by_caller(vm.load(), "exceptions") == (150, 50)
+    unseen = [comment for comment in vm.load().comments if "preallocated" in comment]
+    assert len(unseen) == (language == "java")
+
+
+@pytest.mark.x86
+def test_php_throws_and_errors_are_counted_once(vm):
+    profile = vm.record(f"php -n {PROGRAMS}/throws.php 10", "-t exceptions --no-lines")
+    assert profile.total("exceptions") == int(profile.result.out) == 30
 
 
 def test_program_with_no_such_runtime_says_so(vm):

@@ -98,9 +98,11 @@ bool pp_ring_readable(const struct pp_ring *ring, u32 watermark)
 	return pp_ring_used(ring) >= min_t(u64, after_urgent + 1, watermark);
 }
 
+/* A CPU that is going down runs its irq_works once more, and never those that they queue. */
 static void notify(struct pp_ring *ring, u32 watermark)
 {
-	if (pp_ring_readable(ring, watermark) && pp_compat_has_sleeper(&ring->readers->queue))
+	if (cpu_online(raw_smp_processor_id()) && pp_ring_readable(ring, watermark) &&
+	    pp_compat_has_sleeper(&ring->readers->queue))
 		irq_work_queue(&ring->wakeup);
 }
 

@@ -292,7 +292,7 @@ void pp_sample_defer(struct pp_cpu *cpu, const struct pp_event *event,
 	deferred->event = *event;
 	deferred->event.regs = &deferred->regs;
 	deferred->event.kernel = &deferred->kernel;
-	deferred->event.user_gone = in_nmi() && pp_arch_may_be_entering(event->regs);
+	deferred->event.user_gone = pp_arch_may_be_entering(event->regs);
 	deferred->member = *member;
 	deferred->regs = *event->regs;
 	deferred->user_ip = instruction_pointer(user);

@@ -58,8 +58,8 @@ unsigned long pp_arch_argument(struct pt_regs *regs, unsigned int number);
 u64 pp_arch_register(const struct pt_regs *regs, unsigned int number);
 
 /*
- * Whether @regs, those of an NMI, may be in entry code that has yet to save the user's registers
- * and will turn interrupts on before it does.
+ * Whether the event with @regs may have interrupted entry code that has yet to save the user's
+ * registers, and that turns interrupts on before it does.
  */
 bool pp_arch_may_be_entering(struct pt_regs *regs);
 

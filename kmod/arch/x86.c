@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "arch/arch.h"
 
+#include <asm/irq_regs.h>
 #include <linux/hardirq.h>
 #include <linux/uaccess.h>
 #include <uapi/pyroprof.h>
@@ -69,10 +70,18 @@ unsigned long pp_arch_return_address(struct pt_regs *regs)
 bool pp_arch_may_be_entering(struct pt_regs *regs)
 {
 	unsigned long stack = (unsigned long)task_stack_page(current);
+	unsigned long saved = (unsigned long)task_pt_regs(current);
+	struct pt_regs *interrupted;
 
-	return PP_ENTERS_WITH_INTERRUPTS_ON && !user_mode(regs) && !in_serving_softirq() &&
-	       hardirq_count() <= HARDIRQ_OFFSET &&
-	       regs->sp - stack >= (unsigned long)task_pt_regs(current) - stack;
+	if (!PP_ENTERS_WITH_INTERRUPTS_ON)
+		return false;
+	if (in_nmi())
+		return !user_mode(regs) && !in_serving_softirq() &&
+		       hardirq_count() <= HARDIRQ_OFFSET && regs->sp - stack >= saved - stack;
+	/* A probe in an interrupt has registers of its own. */
+	interrupted = hardirq_count() || in_serving_softirq() ? get_irq_regs() : NULL;
+	return interrupted && !user_mode(interrupted) &&
+	       interrupted->sp - 1 - saved < sizeof(*interrupted);
 }
 
 void pp_arch_user_state(struct task_struct *task, struct pt_regs *interrupted, struct pt_regs *regs,

@@ -29,11 +29,13 @@ def by_caller(profile, column="events"):
 
 def record_runtime(vm, language, arguments, options, rate=499):
     """Records a program that waits for the file `go`, which comes once its probes are in place."""
+    is_foreign = vm.toolchain.architecture == "arm64"
+    java = "/usr/lib/jvm/java-17-openjdk-arm64/bin/java" if is_foreign else "java"
     if language == "java":
         vm.here(f"javac --release 17 -d . {PROGRAMS}/Probed.java")
     command = {
         "python": f"/usr/bin/python3 {PROGRAMS}/probed.py",
-        "java": "java -Xshare:auto -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -cp . Probed",
+        "java": f"{java} -Xshare:auto -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -cp . Probed",
         "node": f"node {PROGRAMS}/probed.js",
     }[language]
     return vm.run(

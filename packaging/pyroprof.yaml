@@ -13,7 +13,8 @@
 #cpu_budget: 20
 #memory_budget: 64M
 
-# Any of cpu, block, mutex, runqueue, wall, faults, heap and exceptions. A rule must also choose the
+# Any of cpu, block, mutex, runqueue, wall, faults, heap, alloc, goroutine and exceptions.
+# A rule must also choose the
 # targets of the last two.
 #profile_types: [cpu]
 

@@ -65,6 +65,7 @@ struct file_tables *tables_open(int fd)
 	tables->probes = find_part(tables, PART_PROBES);
 	tables->walker = find_part(tables, PART_WALKER);
 	tables->offsets = find_part(tables, PART_OFFSETS);
+	tables->dump = find_part(tables, PART_DUMP);
 	pclntab_open(&tables->go, find_part(tables, PART_PCLNTAB), tables->info.go_text);
 	tables->go.funcdata = find_part(tables, PART_GO_FUNCDATA);
 	tables->go.wrapper_id = tables->info.go_wrapper_id;

@@ -15,7 +15,7 @@
 struct file_tables {
 	struct tables_info info;
 	struct pclntab go;
-	struct reader derived_rules, probes, walker, offsets;
+	struct reader derived_rules, probes, walker, offsets, dump;
 	size_t size; /* on disk */
 
 	/* Only for the drain thread. */

@@ -32,5 +32,8 @@ struct instruction {
 
 struct instruction flow_decode(struct reader code);
 
+/* The address of the variable that the start of @code, at @address, refers to; or 0. */
+uint64_t flow_variable(struct reader code, uint64_t address);
+
 /* The first offset from @from at which a call or a long jump could begin, without decoding. */
 size_t flow_next_transfer(struct reader code, size_t from);

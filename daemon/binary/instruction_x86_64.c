@@ -196,6 +196,19 @@ struct instruction flow_decode(struct reader code)
 	return instruction;
 }
 
+uint64_t flow_variable(struct reader code, uint64_t address)
+{
+	struct decoder decoder = { .code = reader_of(code.at, MIN(code.left, LONGEST)),
+				   .narrow = false };
+
+	read_opcode(&decoder);
+	if (has_shape(&decoder, "mBZg"))
+		read_modrm(&decoder);
+	return decoder.operand == OPERAND_SLOT
+		       ? address + flow_decode(code).size + decoder.displacement
+		       : 0;
+}
+
 size_t flow_next_transfer(struct reader code, size_t from)
 {
 	while (from < code.left && code.at[from] != 0xe8 && code.at[from] != 0xe9)

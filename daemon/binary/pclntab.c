@@ -225,6 +225,17 @@ static uint64_t read_inlined_call(const struct pclntab *table, const struct go_f
 	return function->start + site;
 }
 
+uint64_t pclntab_call_site(const struct pclntab *table, uint64_t address)
+{
+	struct go_function function;
+	int32_t index;
+
+	if (!pclntab_find(table, address, &function) || function.inline_tree == GO_NO_FUNCDATA)
+		return 0;
+	index = value_at(table, &function, function.inlined, address);
+	return index < 0 ? 0 : read_inlined_call(table, &function, index, &(struct go_line){ 0 });
+}
+
 size_t pclntab_lines(const struct pclntab *table, uint64_t address, struct go_line *lines,
 		     size_t most)
 {

@@ -56,6 +56,9 @@ int32_t pclntab_frame_size(const struct pclntab *table, const struct go_function
 size_t pclntab_lines(const struct pclntab *table, uint64_t address, struct go_line *lines,
 		     size_t most);
 
+/* If @address is in an inlined call, returns an address of its caller at that call; or else 0. */
+uint64_t pclntab_call_site(const struct pclntab *table, uint64_t address);
+
 /* Whether @address is in a compiler-generated wrapper, and not in a call inlined into it. */
 bool pclntab_is_wrapper(const struct pclntab *table, const struct go_function *function,
 			uint64_t address);

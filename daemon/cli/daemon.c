@@ -28,7 +28,7 @@ static const struct option_row options[] = {
 	{ "interval", 0, "TIME", "the length of each profile (default: 15s)", SETTING("interval") },
 	{ "spool-size", 0, "SIZE", "the most disk for what awaits delivery (default: 512M)",
 	  SETTING("spool.max_size") },
-	{ "type", 't', "TYPES", "any of cpu (default), block, mutex, runqueue, wall, faults, heap and exceptions",
+	{ "type", 't', "TYPES", "any of cpu (default), block, mutex, runqueue, wall, faults, heap, alloc, goroutine and exceptions",
 	  SETTING("profile_types"), .suggest = suggest_sampled_types },
 	{ "heap-budget", 0, "N", "stop watching a heap at N calls a second (default: 20000)",
 	  SETTING("heap_budget") },

@@ -413,25 +413,42 @@ static bool write_profiles(struct record *record, struct interval *first)
 	return written == record->types;
 }
 
-static bool open_outputs(struct record *record)
+static bool open_output(struct record *record, enum profile_type type)
 {
 	const char *path = record->output_path;
 	struct error error;
 
+	if (path)
+		record->results[type].path = has_several_types(record) ? type_file_path(path, type)
+								       : xasprintf("%s", path);
+	record->results[type].output = output_open(record->results[type].path, &error);
+	if (!record->results[type].output)
+		log_error("%s", error.text);
+	return record->results[type].output;
+}
+
+static bool open_outputs(struct record *record)
+{
 	for_each_type(type) {
-		if (!(record->types & TYPE_BIT(type)))
-			continue;
-		if (path)
-			record->results[type].path = has_several_types(record)
-							     ? type_file_path(path, type)
-							     : xasprintf("%s", path);
-		record->results[type].output = output_open(record->results[type].path, &error);
-		if (!record->results[type].output) {
-			log_error("%s", error.text);
+		if (record->types & TYPE_BIT(type) && !open_output(record, type))
 			return false;
-		}
 	}
 	return true;
+}
+
+/* A heap comes with its managed allocations, if there were any. Returns false on failure. */
+static bool add_implied(struct record *record, struct interval *first)
+{
+	const struct interval *alloc = interval_of(first, TYPE_ALLOC);
+
+	if (!alloc || record->types & TYPE_BIT(TYPE_ALLOC) ||
+	    !(alloc->stats.samples || alloc->notes.len))
+		return true;
+	record->types |= TYPE_BIT(TYPE_ALLOC);
+	if (open_output(record, TYPE_ALLOC))
+		return true;
+	record->types &= ~TYPE_BIT(TYPE_ALLOC);
+	return false;
 }
 
 static int run(struct record *record)
@@ -448,7 +465,8 @@ static int run(struct record *record)
 		launch_end(&record->launch, SIGKILL);
 		return status;
 	}
-	written = write_profiles(record, interval);
+	written = add_implied(record, interval);
+	written &= write_profiles(record, interval);
 	interval_free(interval);
 	record->timed_out &= !launch_reap(&record->launch);
 	launch_end(&record->launch, record->timed_out ? SIGTERM : record->stop_signal);

@@ -23,7 +23,7 @@ static int take_types(const struct option_use *use, struct error *error)
 	struct record *record = use->object;
 
 	record->types = 0;
-	return types_read(use->flag, use->value, TYPES_SAMPLED, &record->types, error);
+	return types_read(use->flag, use->value, TYPES_BUILT_IN, &record->types, error);
 }
 
 static int take_heap_budget(const struct option_use *use, struct error *error)
@@ -67,7 +67,7 @@ static const struct option_row options[] = {
 	{ "cgroup", 0, "PATH", "profile this cgroup and those below it",
 	  SETS(cgroup, TEXT) },
 	{ "all", 'a', NULL, "profile the whole host", SETS(all, FLAG) },
-	{ "type", 't', "TYPES", "any of cpu (default), wall, block, mutex, runqueue, faults, heap and "
+	{ "type", 't', "TYPES", "any of cpu (default), wall, block, mutex, runqueue, faults, heap, alloc, goroutine and "
 	  "exceptions, with commas between them", .take = take_types, .suggest = suggest_sampled_types },
 	{ "event", 'e', "EVENT", "sample this event, " EVENT_HELP "; may be repeated; 'list' shows "
 	  "those of this host", .take = take_event, .key = "events",

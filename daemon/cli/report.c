@@ -89,7 +89,7 @@ static const struct option_row options[] = {
 	{ "output", 'o', "FILE", "write FILE instead: .html (flame graph), .folded (folded stacks), "
 	  ".pb.gz or .pprof (pprof)", SETS(output, PATH) },
 	{ "type", 't', "TYPE", "which of a daemon's profiles to read: cpu (default), block, mutex, "
-	  "runqueue, wall, faults, heap, exceptions or goroutine",
+	  "runqueue, wall, faults, heap, alloc, exceptions or goroutine",
 	  SETS_TYPE(type), .suggest = suggest_all_types },
 	{ "event", 'e', "EVENT", "read this event's profiles instead; give it as to record, or by "
 	  "their name", .offset = offsetof(OWNER, type), .take = take_event_type },

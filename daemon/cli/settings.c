@@ -91,7 +91,7 @@ static const char *suggest_types(type_set set)
 
 const char *suggest_sampled_types(void)
 {
-	return suggest_types(TYPES_SAMPLED);
+	return suggest_types(TYPES_BUILT_IN);
 }
 
 const char *suggest_all_types(void)

@@ -39,6 +39,7 @@ static struct interval *end_interval(struct collector *collector)
 
 	if (heap)
 		heaps_report(&collector->heaps, heap);
+	dumps_report(&collector->dumps, interval, true);
 	interval->stats.detached_heaps = collector->heaps.detached;
 	collector->heaps.detached = 0;
 	report_events(collector, interval);
@@ -58,6 +59,7 @@ static void start_probes(struct collector *collector, const struct targeting *ta
 
 	heaps_restart(&collector->heaps, config->types & TYPE_BIT(TYPE_HEAP) ? control : NULL);
 	user_events_restart(&collector->user_events, config, control);
+	dumps_restart(&collector->dumps, config);
 	if (at_once && (config->scope == SCOPE_COMMAND || config->scope == SCOPE_TREE))
 		scope_list(config, &pids);
 	else if (at_once && config->scope == SCOPE_CGROUP)
@@ -155,6 +157,10 @@ struct collector *collector_open(const struct source_config *config,
 						       .targets = &collector->targets,
 						       .pool = collector->pool,
 						       .quick = collector->quick };
+	collector->dumps = (struct dumps){ .processes = &collector->processes,
+					   .targets = &collector->targets,
+					   .handler = pipeline_on_dump,
+					   .context = collector };
 	collector_retarget(collector, targeting);
 	start_probes(collector, targeting);
 	start_walkers(collector);
@@ -228,6 +234,8 @@ static void run_helpers(struct collector *collector, bool is_woken)
 		drain(collector);
 	open_waits_run(&collector->open_waits, pipeline_on_open_wait, collector);
 	jit_unwinder_send(&collector->jit_unwinder);
+	if (!collector->stopped_at)
+		dumps_run(&collector->dumps);
 	heaps_run(&collector->heaps);
 	user_events_run(&collector->user_events);
 	binaries_refresh_kernel(&collector->binaries, collector->stopped_at);
@@ -252,7 +260,8 @@ bool collector_poll(struct collector *collector, int fd, uint64_t most_ns)
 	uint64_t tick =
 		MIN(tick_ms(collector) * NS_PER_MS, jit_unwinder_tick_ns(&collector->jit_unwinder));
 	uint64_t rest = now_ns() - collector->drained_at;
-	uint64_t pause = MIN(hurry ? HURRY_TICK_MS * NS_PER_MS : tick - MIN(rest, tick), most_ns);
+	uint64_t pause = MIN(hurry ? HURRY_TICK_MS * NS_PER_MS : tick - MIN(rest, tick),
+			     MIN(most_ns, dumps_rest_ns(&collector->dumps)));
 	struct timespec wait = { (time_t)(pause / NS_PER_SEC), (long)(pause % NS_PER_SEC) };
 	struct pollfd fds[] = {
 		{ .fd = fd, .events = POLLIN },
@@ -278,7 +287,9 @@ bool collector_poll(struct collector *collector, int fd, uint64_t most_ns)
 bool collector_is_attaching(const struct collector *collector)
 {
 	return heaps_busy(&collector->heaps) || walkers_busy(&collector->walkers) ||
-	       user_events_busy(&collector->user_events);
+	       user_events_busy(&collector->user_events) ||
+	       (source_configuration(collector->source)->one_off &&
+		dumps_are_starting(&collector->dumps));
 }
 
 void collector_expect(struct collector *collector, const char *program)
@@ -291,15 +302,17 @@ int collector_check_probes(const struct collector *collector, struct error *erro
 	return user_events_check(&collector->user_events, error);
 }
 
-void collector_close_waits(struct collector *collector)
+void collector_close_interval(struct collector *collector)
 {
 	if (collector_types(collector) & TYPES_WITH_OPEN_WAITS)
 		collector->open_waits.until = now_ns();
+	dumps_close(&collector->dumps);
 }
 
-bool collector_is_closing_waits(const struct collector *collector)
+bool collector_is_closing_interval(const struct collector *collector)
 {
-	return open_waits_busy(&collector->open_waits) || deferred_has_open(&collector->deferred);
+	return open_waits_busy(&collector->open_waits) || deferred_has_open(&collector->deferred) ||
+	       dumps_are_closing(&collector->dumps);
 }
 
 static void note_unlisted_waits(struct collector *collector)
@@ -318,8 +331,9 @@ static void list_last_waits(struct collector *collector)
 {
 	uint64_t deadline = now_ns() + CLOSING_MAX_NS;
 
-	collector_close_waits(collector);
-	while (open_waits_busy(&collector->open_waits) && now_ns() < deadline)
+	collector_close_interval(collector);
+	while ((open_waits_busy(&collector->open_waits) || dumps_are_closing(&collector->dumps)) &&
+	       now_ns() < deadline)
 		collector_poll(collector, -1, UINT64_MAX);
 	if (collector->open_waits.until)
 		note_unlisted_waits(collector);
@@ -359,6 +373,7 @@ static void sweep_binaries(struct collector *collector)
 
 	processes_mark(&collector->processes, now);
 	deferred_mark(&collector->deferred, now);
+	dumps_mark(&collector->dumps, now);
 	heaps_mark(&collector->heaps, now);
 	open_profiles_mark(&collector->profiles, now);
 	binaries_sweep(&collector->binaries, now);
@@ -480,6 +495,8 @@ struct interval *collector_renew_profile(struct collector *collector,
 		heap = interval_of((*open_profile)->interval, TYPE_HEAP);
 		if (heap && with_heaps)
 			heaps_report(&collector->heaps, heap);
+		if (with_heaps)
+			dumps_report(&collector->dumps, (*open_profile)->interval, false);
 		ended = collector_end_profile(collector, *open_profile);
 	} else {
 		drain(collector);
@@ -519,6 +536,7 @@ void collector_close(struct collector *collector)
 	deferred_resume(&collector->deferred, false, NULL, NULL);
 	open_waits_free(&collector->open_waits);
 	work_queue_close(&collector->page_ins);
+	dumps_free(&collector->dumps);
 	heaps_free(&collector->heaps);
 	user_events_free(&collector->user_events);
 	open_profiles_free(&collector->profiles);

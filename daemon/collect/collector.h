@@ -43,9 +43,12 @@ void collector_keep_tids(struct collector *collector);
 /* Discards the open interval, and begins another. */
 void collector_begin_again(struct collector *collector);
 
-/* Starts adding the unfinished waits, ahead of collector_take(). A stop or a switch does so too. */
-void collector_close_waits(struct collector *collector);
-bool collector_is_closing_waits(const struct collector *collector);
+/*
+ * Starts adding the unfinished waits, and reading the profiles that runtimes keep, ahead of
+ * collector_take(). A stop or a switch does so too.
+ */
+void collector_close_interval(struct collector *collector);
+bool collector_is_closing_interval(const struct collector *collector);
 
 /* Stops sampling, and finishes the samples that were taken, unless @fd becomes readable. */
 void collector_stop(struct collector *collector, int fd);

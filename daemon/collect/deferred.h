@@ -15,6 +15,8 @@ struct attribution {
 	uint64_t time;
 	uint64_t weight; /* 0 until its target has admitted it */
 	type_set types; /* the profiles that it goes into, once it has its weight */
+	const char *heap; /* of a managed allocation: its label */
+	uint64_t object_size; /* likewise; 0 if the runtime does not tell */
 	struct page_in *page_in; /* held; NULL unless pages were absent */
 	bool paged_in; /* the sample's items have been replaced by @page_in's */
 };

@@ -8,6 +8,12 @@ static struct amount amount_of(const struct attribution *attribution, const stru
 {
 	double count = sample->size ? (double)attribution->weight / (double)sample->size : 1;
 
+	if (sample->type == TYPE_ALLOC)
+		return (struct amount){ attribution->object_size
+						? (double)attribution->weight /
+							  (double)attribution->object_size
+						: 0,
+					attribution->weight };
 	/* An event that its argument gives no weight was drawn as if that were 1. */
 	if (type_is_triggered(sample->type) && !sample->size)
 		return (struct amount){ (double)attribution->weight, 0 };
@@ -51,29 +57,37 @@ static void add_request_labels(struct collector *collector, const struct attribu
 }
 
 /* Past the cap on series, a sample keeps its target's labels and its span. */
+void pipeline_join_labels(struct collector *collector, const struct owner *owner, uint64_t time,
+			  bool *overflowed)
+{
+	struct request_labels *request = &collector->request_labels;
+	const packed_pairs *base = request->base;
+	packed_pairs *all = &collector->labels;
+
+	all->len = 0;
+	vec_append(all, base->at, base->len);
+	request_append_series(request, all);
+	if (all->len > base->len && !*overflowed)
+		*overflowed = !targets_admit_request(&collector->targets, all, owner, time);
+	if (*overflowed)
+		all->len = base->len;
+	vec_append(all, request->ids.at, request->ids.len);
+}
+
 static const packed_pairs *labels_of(struct collector *collector, struct attribution *attribution,
 				     const struct walk *walk, bool *overflowed)
 {
 	const packed_pairs *base = targets_label(&collector->targets, attribution->target,
 						 &attribution->owner, overflowed);
 	struct request_labels *request = &collector->request_labels;
-	packed_pairs *all = &collector->labels;
 
 	request_begin(request, base);
 	if (walk->sample->space_hash)
 		add_request_labels(collector, attribution, walk);
 	if (!request->series.len && !request->ids.len)
 		return base;
-	all->len = 0;
-	vec_append(all, base->at, base->len);
-	request_append_series(request, all);
-	if (all->len > base->len && !*overflowed)
-		*overflowed = !targets_admit_request(&collector->targets, all, &attribution->owner,
-						     attribution->time);
-	if (*overflowed)
-		all->len = base->len;
-	vec_append(all, request->ids.at, request->ids.len);
-	return all;
+	pipeline_join_labels(collector, &attribution->owner, attribution->time, overflowed);
+	return &collector->labels;
 }
 
 /* Adds the labels that make no series. A rule that sets the process label hides the executable. */
@@ -87,7 +101,7 @@ static void add_sample_labels(struct collector *collector, const struct attribut
 	const char *endpoint = packed_get(&target->relabeled.replaced_by, profile_types[type].name);
 	packed_pairs *all = &collector->labels;
 
-	if (trace->labels == &target->relabeled.labels && !endpoint) {
+	if (trace->labels == &target->relabeled.labels && !endpoint && !attribution->heap) {
 		const struct usual_labels *usual =
 			targets_usual_labels(&collector->targets, target, executable);
 
@@ -101,6 +115,7 @@ static void add_sample_labels(struct collector *collector, const struct attribut
 	}
 	trace->labels = all;
 	packed_add(all, PROFILE_LABEL_ENDPOINT, endpoint);
+	packed_add(all, PROFILE_LABEL_HEAP, attribution->heap);
 	if (!packed_get(all, PROFILE_LABEL_PROCESS))
 		packed_add(all, PROFILE_LABEL_EXECUTABLE, executable);
 }
@@ -166,6 +181,9 @@ static bool count_sample(struct collector *collector, struct attribution *attrib
 			targets_admit(&collector->targets, attribution->target, walk->sample);
 		attribution->types = attribution->target->relabeled.types &
 				     types_of_profiles(walk->sample->type);
+		if (walk->sample->type != TYPE_CPU)
+			attribution->types &=
+				~dumps_replaced_types(&collector->dumps, attribution->process);
 	}
 	if (target_is_withheld(attribution->target))
 		open_profiles_lose(&collector->profiles, walk->sample->type, LOSS_STUCK,
@@ -220,6 +238,27 @@ static struct owner owner_of(struct collector *collector, const struct process *
 	return owner;
 }
 
+/*
+ * HotSpot's probes have the class in their first argument. The fourth is the object's size in a new
+ * TLAB, and otherwise a pointer. The only other runtime with such probes is Go.
+ */
+static void describe_allocation(struct attribution *attribution, struct walk *walk)
+{
+	const struct sample *sample = walk->sample;
+	const struct mapping *mapping =
+		space_find(walk->space, sample->registers.value[REGISTER_PC]);
+	const struct file_tables *tables = mapping ? binaries_version(mapping)->tables : NULL;
+
+	if (!tables || tables->go.version) {
+		attribution->heap = tables ? go_runtime.heap : "unknown";
+		return;
+	}
+	attribution->heap = hotspot_runtime.heap;
+	register_read(&sample->registers, argument_registers[0], &walk->allocated_class);
+	if (register_read(&sample->registers, argument_registers[3], &attribution->object_size))
+		attribution->object_size = MIN(attribution->object_size, sample->size);
+}
+
 static void take_sample(struct collector *collector, const struct event *event)
 {
 	struct process *process = processes_sampled(&collector->processes, event->pid);
@@ -243,6 +282,8 @@ static void take_sample(struct collector *collector, const struct event *event)
 		weighed.weight =
 			clocks_weigh(&collector->clocks, event, collector->period_ns,
 				     source_configuration(collector->source)->ticks_by_cycles);
+	if (sample->type == TYPE_ALLOC)
+		describe_allocation(&attribution, &walk);
 	collector->frames.len = 0;
 	for (size_t i = 0; i < sample->kernel_depth; i++) {
 		uint64_t address = sample->kernel_frames[i] - (i > 0);
@@ -276,6 +317,9 @@ static void on_sample(struct collector *collector, const struct event *event)
 	uint64_t stall = sample->type == TYPE_CPU ? clocks_stall(sample, collector->period_ns) : 0;
 	struct event split;
 
+	/* Go's probe is also reached when spans are given back. */
+	if (sample->type == TYPE_ALLOC && !sample->size)
+		return;
 	if (!stall) {
 		take_sample(collector, event);
 		return;

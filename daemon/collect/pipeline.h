@@ -7,6 +7,7 @@
 
 #include "aggregate/open_profiles.h"
 #include "collect/deferred.h"
+#include "collect/dumps.h"
 #include "collect/open_waits.h"
 #include "heap/heaps.h"
 #include "lang/jit/unwinder.h"
@@ -30,6 +31,7 @@ struct collector {
 	struct deferred_queue deferred;
 	struct open_waits open_waits;
 	struct work_queue page_ins;
+	struct dumps dumps;
 	struct heaps heaps;
 	struct user_events user_events;
 	uint64_t kernel_budget, paused_events; /* the second since the interval began */
@@ -53,6 +55,11 @@ struct collector {
 void pipeline_on_event(void *context, const struct event *event);
 void pipeline_on_open_wait(void *context, const struct event *event);
 walk_resumer pipeline_resume;
+dump_handler pipeline_on_dump;
+
+/* Sets the collector's @labels to its @request_labels, with their base. */
+void pipeline_join_labels(struct collector *collector, const struct owner *owner, uint64_t time,
+			  bool *overflowed);
 
 /* Lists in @interval each endpoint that is to be scraped for it, once. */
 void scrape_list_fill(struct targets *targets, struct interval *interval);

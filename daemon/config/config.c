@@ -177,5 +177,6 @@ struct source_config config_sampling(const struct config *config)
 	};
 
 	source.events.at[source.events.len++] = &exceptions_event;
+	source.events.at[source.events.len++] = &alloc_event;
 	return source;
 }

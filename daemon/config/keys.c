@@ -76,7 +76,7 @@ static const struct key debuginfod_keys[] = {
 #define OWNER struct config
 const struct key config_keys[] = {
 	{ KEY("frequency", frequency, NUMBER), .range = SOURCE_FREQUENCIES },
-	{ KEY("profile_types", types, TYPES), .range.max = TYPES_SAMPLED },
+	{ KEY("profile_types", types, TYPES), .range.max = TYPES_BUILT_IN },
 	{ KEY("heap_budget", targeting.heap_budget, NUMBER), .range = HEAP_BUDGETS },
 	{ KEY("events", event_texts, TEXTS) },
 	{ KEY("event_budget", targeting.event_budget, NUMBER), .range = HEAP_BUDGETS },

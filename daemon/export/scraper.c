@@ -319,6 +319,8 @@ static void set_labels(struct scrape_job *job, const Pprof__Sample *sample, stru
 	add_request_labels(job, import->from->string_table, sample, texts);
 	pairs_unpack(&labels, texts);
 	pairs_set(&labels, PROFILE_LABEL_SOURCE, "scrape");
+	if (job->type == TYPE_HEAP)
+		pairs_set(&labels, PROFILE_LABEL_HEAP, "go");
 	if (job->type != TYPE_CPU)
 		pairs_set(&labels, PROFILE_LABEL_TYPE, profile_types[job->type].series);
 	vec_for_each(label, &labels)

@@ -28,19 +28,31 @@ static bool read_resident(uint32_t pid, uint64_t *bytes)
 	return resident;
 }
 
-static const char *runtime_in(const struct space *space)
+/* Returns a runtime with a heap of its own, or NULL. */
+static const struct runtime *runtime_in(const struct space *space)
 {
 	for (size_t i = 0; space && i < space->mappings.len; i++) {
 		const struct file_tables *tables = binaries_version(&space->mappings.at[i])->tables;
 		const struct runtime *runtime =
 			tables ? runtime_of(tables->info.runtime.language) : NULL;
 
-		if (runtime && runtime->name)
-			return runtime->name;
+		if (runtime && runtime->heap_advice)
+			return runtime;
 		if (tables && tables->go.count)
-			return "Go";
+			return &go_runtime;
 	}
 	return NULL;
+}
+
+static bool has_dumped_heap(const struct space *space)
+{
+	for (size_t i = 0; space && i < space->mappings.len; i++) {
+		const struct file_tables *tables = binaries_version(&space->mappings.at[i])->tables;
+
+		if (tables && tables->go.count && tables->dump.left)
+			return true;
+	}
+	return false;
 }
 
 /* Keeps the previous text if nothing is found, since an exited process may have no mappings. */
@@ -78,6 +90,7 @@ static void find_unprobed(struct growth *growth, const struct space *space)
 void growth_measure(struct growth *growth, const struct process *process)
 {
 	growth->runtime = runtime_in(process->space) ?: growth->runtime;
+	growth->is_dumped |= has_dumped_heap(process->space);
 	find_unprobed(growth, process->space);
 	memcpy(growth->comm, process->comm, sizeof(growth->comm));
 	if (process->gone_at || !read_resident(process->pid, &growth->last))
@@ -95,16 +108,22 @@ void growth_report(const struct growth *growth, uint32_t pid, bool has_ended, ui
 	uint64_t size = has_ended ? growth->peak : growth->last;
 	uint64_t grown_by = size - MIN(size, growth->first);
 	char grown[VALUE_TEXT_SIZE], seen[VALUE_TEXT_SIZE];
+	struct error unseen;
 
 	if (growth->unprobed[0])
 		interval_add_note(interval, "the heap of %s (process %u) lacks %s", growth->comm,
 				  pid, growth->unprobed);
-	if (!growth->runtime && (has_ended || grown_by < 2 * in_use + UNEXPLAINED_MIN))
+	if (growth->is_dumped ||
+	    (!growth->runtime && (has_ended || grown_by < 2 * in_use + UNEXPLAINED_MIN)))
 		return;
+	if (growth->runtime)
+		fail(&unseen, "%s's own heap is out of sight (%s)", growth->runtime->name,
+		     growth->runtime->heap_advice);
+	else
+		fail(&unseen, "memory that does not come from malloc is out of sight");
 	interval_add_note(
 		interval,
-		"%s (process %u) grew by %s while it was watched, and %s of that is in this profile: %s%s out of sight",
+		"%s (process %u) grew by %s while it was watched, and %s of that is in this profile: %s",
 		growth->comm, pid, value_format((int64_t)grown_by, "bytes", grown),
-		value_format((int64_t)in_use, "bytes", seen), growth->runtime ?: "",
-		growth->runtime ? "'s own heap is" : "memory that does not come from malloc is");
+		value_format((int64_t)in_use, "bytes", seen), unseen.text);
 }

@@ -9,7 +9,8 @@
 struct growth {
 	bool begun;
 	uint64_t first, last, peak;
-	const char *runtime; /* the name of a runtime with its own heap, or NULL */
+	const struct runtime *runtime; /* one with a heap of its own, or NULL */
+	bool is_dumped; /* that heap is read from its memory */
 	char comm[COMM_SIZE];
 	char unprobed[192]; /* words for the allocations that no probe sees, or "" */
 };

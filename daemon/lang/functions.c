@@ -1,13 +1,10 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "lang/functions.h"
 
-#include <unistr.h>
-
 #include "pprof/profile.h"
 
 #define SIZE_MAX_MIB 64
 #define KEEP_NS (8ULL << PYROPROF_SEEN_NS_BITS) /* longer than a sample can be deferred */
-#define REPLACEMENT 0xfffd
 
 struct runtime_function {
 	struct file_version version;
@@ -27,23 +24,9 @@ struct function_items {
 	struct line_table table;
 };
 
-/* A Ruby string may be followed by a NUL and leftovers. */
 static char *decode(struct item text, uint16_t tag)
 {
-	unsigned int encoding = text.tag - tag;
-	uint8_t utf8[2 * TEXT_MAX + 1];
-	size_t size = 0;
-
-	text.bytes.left = MIN(text.bytes.left, TEXT_MAX);
-	if (encoding == ENCODING_UTF8 || encoding >= ENCODING_COUNT)
-		return xasprintf("%.*s", (int)text.bytes.left, (const char *)text.bytes.at ?: "");
-	while (text.bytes.left) {
-		ucs4_t letter = reader_uint(&text.bytes, 1 << (encoding - ENCODING_LATIN1));
-		bool valid = letter < 0xd800 || (letter >= 0xe000 && letter < 0x110000);
-
-		size += u8_uctomb(utf8 + size, valid ? letter : REPLACEMENT, 4);
-	}
-	return xasprintf("%.*s", (int)size, (const char *)utf8);
+	return runtime_decode(text.bytes, text.tag - tag);
 }
 
 /* Formats a name as Ruby's own backtraces do: "block in Order#price". */

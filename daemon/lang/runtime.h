@@ -14,6 +14,8 @@
  *    and names those frames as lang/jit/jit.h explains.
  * 5. If the runtime has an @interpreter, lang/merge_frames.c puts the walker's frames in place of
  *    the native frames of its evaluator, and line_at() gives each its source line.
+ * 6. Apart from any sample, @dump reads the profiles and the tasks that the runtime keeps in its
+ *    own memory, as lang/dump.h explains.
  *
  * @interpreter and @jit are independent. With both, the walker's TAG_FRAME items are the
  * interpreter's frames, and @jit adds only the frames that the walker does not report.
@@ -51,9 +53,13 @@ struct runtime {
 	const char *file; /* the pprof mapping of its frames; NULL if it has only labels */
 	const char *frame_type; /* OTLP's profile.frame.type */
 	const char *const *hints; /* prefixes of its files' names, without any "lib" */
+	const char *heap; /* the label of its own heap, if that can be profiled */
+	const char
+		*heap_advice; /* what a user can do about its own heap, which malloc does not see */
 	bool parks; /* it implements locks with condition variables; for the module */
 	const struct interpreter_ops *interpreter;
 	const struct jit_ops *jit;
+	const struct dump_ops *dump;
 };
 
 /* A function in JIT code. All @size bytes of the structure are its key. */
@@ -64,6 +70,15 @@ struct method {
 	char text[]; /* its name and then its file, each with a NUL */
 };
 
+static inline size_t method_size(const char *name, const char *file)
+{
+	return sizeof(struct method) + strlen(name) + strlen(file) + 2;
+}
+
+/* @method has method_size() zeroed bytes. */
+void method_init(struct method *method, const struct runtime *runtime, const char *name,
+		 const char *file, int32_t first_line);
+
 #define DECLARE_RUNTIME(name) extern const struct runtime name##_runtime;
 RUNTIMES(DECLARE_RUNTIME)
 
@@ -73,8 +88,15 @@ extern const struct runtime perf_map_runtime;
 /* @language counts the rows of RUNTIMES from 1. Returns NULL unless that runtime has frames. */
 const struct runtime *runtime_of(uint32_t language);
 
+/* Likewise, for a runtime with or without frames. */
+const struct runtime *runtime_row(uint32_t language);
+
 /* The runtime whose frames have the pprof mapping @file, or NULL. */
 const struct runtime *runtime_of_mapping(const char *file);
 
 /* Whether the name of the file at @path suggests that it holds a runtime. */
 bool runtime_is_hinted(const char *path);
+
+/* Returns up to TEXT_MAX bytes of a runtime's string, in an enum encoding, as a new one in UTF-8.
+ */
+char *runtime_decode(struct reader text, unsigned int encoding) NEVER_NULL;

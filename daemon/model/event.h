@@ -18,6 +18,11 @@
 #define HINT_RUNNING 8
 #define HINT_RUNNABLE 16
 
+/* It is a goroutine or an asyncio task with no thread. The other two say what it waits for. */
+#define HINT_TASK 32
+#define HINT_NETWORK 64
+#define HINT_SLEEP 128
+
 struct sample {
 	enum profile_type type;
 	uint64_t weight; /* the nanoseconds, faults or bytes that the sample stands for */

@@ -32,6 +32,10 @@ const struct event_spec exceptions_event = {
 	"exceptions", KIND_EXCEPTIONS, TYPE_EXCEPTIONS, .place = "", .function = "",
 };
 
+const struct event_spec alloc_event = {
+	"alloc", KIND_ALLOC, TYPE_ALLOC, .place = "", .function = "",
+};
+
 /* The settings that follow an event, after commas. Each is NULL unless it was given. */
 struct modifiers {
 	const char *name, *weight, *unit, *period;
@@ -91,7 +95,7 @@ static char *parse_counter(struct event_spec *spec, const char *text, struct err
 	struct counter_name counter;
 
 	if (!find_counter(text, &counter) &&
-	    TYPE_BIT(type_named(text, strlen(text))) & TYPES_SAMPLED) {
+	    TYPE_BIT(type_named(text, strlen(text))) & TYPES_BUILT_IN) {
 		fail(error, "it is a profile type (give it with -t, or in profile_types)");
 		return NULL;
 	}

@@ -10,8 +10,8 @@
 
 #include "model/types.h"
 
-/* Exceptions and the CPU's counter take the other two triggers. */
-#define EVENTS_MAX (PYROPROF_MAX_TRIGGERS - 2)
+/* Exceptions, managed allocations and the CPU's counter take the other triggers. */
+#define EVENTS_MAX (PYROPROF_MAX_TRIGGERS - 3)
 #define EVENT_TEXT_MAX 512
 #define EVENT_SIZE_MAX (UINT64_C(1) << 44) /* a larger weight counts as this, so that sums fit */
 #define EVENT_ARGUMENTS_MAX 6 /* those in registers on every architecture */
@@ -24,10 +24,13 @@ enum event_kind {
 	KIND_UPROBE,
 	KIND_USDT,
 	KIND_EXCEPTIONS,
+	KIND_ALLOC,
 };
 
 #define KIND_BIT(kind) (1U << (kind))
-#define KINDS_IN_USER (KIND_BIT(KIND_UPROBE) | KIND_BIT(KIND_USDT) | KIND_BIT(KIND_EXCEPTIONS))
+/* Any file may have the functions of these, since they are those of whichever runtime it holds. */
+#define KINDS_OF_RUNTIMES (KIND_BIT(KIND_EXCEPTIONS) | KIND_BIT(KIND_ALLOC))
+#define KINDS_IN_USER (KIND_BIT(KIND_UPROBE) | KIND_BIT(KIND_USDT) | KINDS_OF_RUNTIMES)
 
 /* The argument of a function that its events are weighed by. */
 struct event_argument {
@@ -66,7 +69,7 @@ struct counter_name {
 	uint64_t config;
 };
 
-extern const struct event_spec exceptions_event;
+extern const struct event_spec exceptions_event, alloc_event;
 
 /* The same @text always gives the same pointer. Returns NULL on failure. */
 const struct event_spec *event_spec_parse(const char *text, struct error *error);

@@ -13,6 +13,8 @@
 #define PROFILE_LABEL_TYPE "__name__" /* the type's series name; CPU samples have none */
 #define PROFILE_LABEL_CAUSE "cause"
 #define PROFILE_LABEL_IDLE "idle" /* "true" or "false", on every wall sample */
+#define PROFILE_LABEL_HEAP "heap" /* "native" or a runtime's name, on every sample of memory */
+#define PROFILE_LABEL_STATE "goroutine_state"
 #define PROFILE_LABEL_SPAN "span_id"
 #define PROFILE_LABEL_TRACE "trace_id"
 /* The endpoint whose scraped profile replaces the sample, if it answers. Never stored. */
@@ -35,6 +37,7 @@
 	each("deployment") each("statefulset") each("daemonset") each("cronjob") each("job") \
 		each("replicaset")
 
+#define PROFILE_NATIVE_HEAP "native"
 #define PROFILE_NO_SERVICE "unknown_service"
 #define PROFILE_OVERFLOW_SERVICE "overflow" /* for the targets beyond the limit on series */
 #define PROFILE_OVERFLOW_NAME "[other]"

@@ -23,12 +23,13 @@ enum tables_part {
 	PART_PROBES, /* struct pyroprof_probe, for an allocator */
 	PART_WALKER, /* struct pyroprof_step, for a runtime */
 	PART_OFFSETS, /* the offsets that a JIT runtime's reader needs, in its own format */
+	PART_DUMP, /* likewise, for the runtime's dump_ops */
 	PART_COUNT,
 };
 
 static const char *const part_names[PART_COUNT] = {
-	".info",      ".eh_frame_hdr", ".eh_frame", ".debug_frame", ".derived",
-	".gopclntab", ".gofunc",       ".probes",   ".walker",	    ".offsets",
+	".info",   ".eh_frame_hdr", ".eh_frame", ".debug_frame", ".derived", ".gopclntab",
+	".gofunc", ".probes",	    ".walker",	 ".offsets",	 ".dump",
 };
 
 struct segment {
@@ -41,6 +42,7 @@ struct extent {
 
 struct runtime_info {
 	uint32_t language, version; /* of the runtime in the file, or zeros */
+	uint32_t dump_language; /* of the runtime that wrote PART_DUMP, or 0 */
 	struct extent evaluator[EVALUATOR_PARTS]; /* the interpreter loop, and its cold parts */
 	struct extent builtins; /* code with no unwind table, which the JIT reader unwinds */
 	char problem[96];

@@ -39,6 +39,8 @@ struct type_info profile_types[TYPE_COUNT] = {
 		1, { TIME("wall") } },
 	[TYPE_EXCEPTIONS] = { "exceptions", "exceptions", "exceptions", "delta_exceptions",
 		COUNT("exceptions"), 1, { COUNT("exceptions") } },
+	[TYPE_ALLOC] = { "alloc", "memory", "alloc", "delta_alloc", { "space", "bytes", false },
+		2, { COUNT("alloc_objects"), { "alloc_space", "bytes", false } } },
 	/* clang-format on */
 };
 

@@ -21,6 +21,8 @@ enum profile_type {
 	TYPE_GOROUTINE,
 	TYPE_WALL,
 	TYPE_EXCEPTIONS,
+	TYPE_ALLOC, /* of a managed heap whose frees cannot be seen, so that it has no in-use
+		       columns */
 	TYPE_FIRST_EVENT,
 	TYPE_COUNT = 63, /* the most that there can be; it also stands for no type */
 };
@@ -35,6 +37,8 @@ typedef uint64_t type_set;
 #define TYPES_SCRAPED                                                                             \
 	(TYPE_BIT(TYPE_CPU) | TYPE_BIT(TYPE_BLOCK) | TYPE_BIT(TYPE_MUTEX) | TYPE_BIT(TYPE_HEAP) | \
 	 TYPE_BIT(TYPE_GOROUTINE))
+/* The types that a runtime's own memory can give. */
+#define TYPES_DUMPED ((TYPES_SCRAPED & ~TYPE_BIT(TYPE_CPU)) | TYPE_BIT(TYPE_WALL))
 
 /*
  * A thread is always in exactly one of these states, so their samples make up TYPE_WALL. A wait for
@@ -89,6 +93,12 @@ const char *type_weight_suffix(const char *name);
 static inline type_set types_of_samples(type_set set)
 {
 	return set & TYPE_BIT(TYPE_WALL) ? (set & ~TYPE_BIT(TYPE_WALL)) | TYPES_IN_WALL : set;
+}
+
+/* Whoever asks for a heap gets the managed one too. */
+static inline type_set types_with_implied(type_set set)
+{
+	return set | (set & TYPE_BIT(TYPE_HEAP) ? TYPE_BIT(TYPE_ALLOC) : 0);
 }
 
 /* The profiles that a sample of @type can go into. */

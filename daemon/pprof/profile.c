@@ -104,6 +104,9 @@ static enum profile_type type_by_label(const Pprof__Profile *tables, int64_t key
 	type = strcmp(tables->string_table[tables->sample_type[0]->type], TYPE_EVENTS_COLUMN)
 		       ? type_named(series, strlen(series))
 		       : type_of_event(series, strlen(series));
+	/* These two share their series. */
+	if (type == TYPE_HEAP && profile_has_columns(tables, TYPE_ALLOC))
+		return TYPE_ALLOC;
 	return type != TYPE_COUNT && profile_has_columns(tables, type) ? type : TYPE_COUNT;
 }
 

@@ -15,6 +15,9 @@
 #define PROFILE_KERNEL_FILE "[kernel.kallsyms]" /* the mapping of every kernel frame */
 #define PROFILE_FRAME_TRUNCATED "[truncated]"
 #define PROFILE_NOTE "note: " /* begins a comment that `report` prints as a warning */
+#define PROFILE_CLASS_SOURCE                                                 \
+	"[class]" /* the source file of a leaf that names what was allocated \
+		   */
 #define PROFILE_FRAME_LOST "[lost]"
 #define PROFILE_FRAME_STALLED "[stalled]"
 #define PROFILE_FRAME_UNKNOWN "[unknown]" /* stands for an empty name or an empty stack */

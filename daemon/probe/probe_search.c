@@ -23,7 +23,7 @@ static void on_found(void *context, const struct helper_reply *reply, int fd)
 {
 	struct searched_file *file = context;
 	struct probe_search *search = file->search;
-	bool is_for_exceptions = search->spec->kind == KIND_EXCEPTIONS;
+	bool is_of_runtimes = KIND_BIT(search->spec->kind) & KINDS_OF_RUNTIMES;
 	struct error cause = reply->problem;
 
 	file->is_pending = false;
@@ -34,11 +34,12 @@ static void on_found(void *context, const struct helper_reply *reply, int fd)
 	    bytes_read_fd(&file->probes, fd,
 			  sizeof(struct pyroprof_user_probe[PYROPROF_MAX_PROBES]), &cause))
 		file->probes.len = 0;
-	/* Any file may be searched for exceptions, even a script, so a failure there is no news. */
-	if (*cause.text && reply->outcome == (is_for_exceptions ? OUTCOME_DONE : OUTCOME_FAILED)) {
-		file->problem = xasprintf("cannot probe %s in %s: %s",
-					  is_for_exceptions ? "exceptions" : search->spec->function,
-					  file->path, cause.text);
+	/* Any file may be searched for a runtime, even a script, so a failure there is no news. */
+	if (*cause.text && reply->outcome == (is_of_runtimes ? OUTCOME_DONE : OUTCOME_FAILED)) {
+		file->problem =
+			xasprintf("cannot probe %s in %s: %s",
+				  is_of_runtimes ? search->spec->text : search->spec->function,
+				  file->path, cause.text);
 		if (!search->is_quiet)
 			log_warning("%s", file->problem);
 	}

@@ -151,7 +151,8 @@ void user_events_expect(struct user_events *events, uint32_t pid, const char *pr
 			expect_file(event, pid, place);
 		} else {
 			expect_file(event, pid, program);
-			expect_library(event, pid, *place ? place : "libstdc++");
+			if (event->search.spec->kind != KIND_ALLOC)
+				expect_library(event, pid, *place ? place : "libstdc++");
 		}
 		event->watches.has_unexamined = true;
 	}
@@ -216,7 +217,8 @@ int user_events_check(const struct user_events *events, struct error *error)
 	for_each_active(event, events) {
 		const struct probe_search *search = &event->search;
 
-		if (search->spec->kind != KIND_EXCEPTIONS && probe_search_problem(search) &&
+		if (!(KIND_BIT(search->spec->kind) & KINDS_OF_RUNTIMES) &&
+		    probe_search_problem(search) &&
 		    (!probe_search_has_sites(search) || probed_files_problem(&search->files)))
 			return fail(error, "%s", probe_search_problem(search));
 	}
@@ -234,7 +236,8 @@ static void report(struct user_events *events, struct user_event *event, struct 
 	else if (!event->had_sites && event->watches.by_pid.count && *search->spec->place)
 		interval_add_note(interval, "no process that is watched for %s has mapped %s",
 				  search->spec->function, search->spec->place);
-	else if (!event->had_sites && event->watches.by_pid.count)
+	else if (!event->had_sites && event->watches.by_pid.count &&
+		 search->spec->kind == KIND_EXCEPTIONS)
 		interval_add_note(interval,
 				  "no watched process has a runtime whose exceptions are seen");
 	if (search->spec->kind == KIND_EXCEPTIONS && probe_search_has_file(search, "libjvm.so"))

@@ -207,6 +207,7 @@ static void on_fork(struct processes *processes, const struct event *event)
 	parent = processes_find(processes, event->parent.pid);
 	child = find_or_add(processes, event->pid);
 	set_comm(child->comm, comm);
+	child->is_forked = true;
 	if (!parent) {
 		procfs_comm((pid_t)event->parent.pid, child->program);
 	} else {
@@ -234,6 +235,9 @@ static void on_comm(struct processes *processes, const struct event *event)
 		process->kernel_thread = false;
 		process->leader_exited = false;
 		process->just_began = true;
+		process->is_forked = false;
+		process->exec_at = event->time;
+		process->undumped_until = 0;
 		*process->executable = '\0';
 		process->run_by_link = program_name_is_link(event->comm);
 		if (!process->run_by_link)

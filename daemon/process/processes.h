@@ -20,12 +20,15 @@ struct process {
 	const struct binary *main_binary; /* the file that exec mapped, if that was seen */
 	struct maps_scan *scan; /* while it runs, @space is the old one, or space_unread() */
 	uint64_t epoch; /* if it differs from processes.epoch, @space must be read again */
+	uint64_t exec_at; /* 0 unless that was seen */
+	uint64_t undumped_until; /* for collect/dumps.c: no rule wants its runtime read */
 	uint64_t gone_at; /* when it was first found missing */
 	uint64_t space_hash; /* the module's, or 0 if it is not known */
 	uint64_t examined; /* binaries.loads + 1 when its walkers were last looked for, or 0 */
 	bool to_examine; /* it is on the list in lang/walkers.c of processes to examine again */
 	bool warned_of_mappings;
 	bool leader_exited;
+	bool is_forked; /* its fork was seen, and no exec since */
 	bool just_began; /* it has just exec'd, so its next file mapping is its executable */
 	bool run_by_link; /* exec'd through a link in /proc, so that file also gives @program */
 	bool kernel_thread;

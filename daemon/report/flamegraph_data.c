@@ -37,6 +37,7 @@ struct page_sample {
 struct stack_key {
 	const uint64_t *ids;
 	uint32_t depth, has_process;
+	const char *heap; /* the view's text of that label, which adds a frame */
 };
 
 struct known_stack {
@@ -62,7 +63,8 @@ struct page_data {
 static const struct known_stack *add_stack(struct page_data *data, const Pprof__Sample *sample,
 					   bool has_process)
 {
-	struct stack_key key = { sample->location_id, sample->n_location_id, has_process };
+	struct stack_key key = { sample->location_id, sample->n_location_id, has_process,
+				 view_label(data->view, sample, PROFILE_LABEL_HEAP) };
 	uint32_t index = intern_fixed(&data->stack_keys, &key, sizeof(key));
 	struct view *view = data->view;
 	struct known_stack stack = { 0 };

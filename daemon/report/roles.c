@@ -126,6 +126,8 @@ bool role_is_language(const char *file)
 /* Installed packages count as the application, which may well be one of them. */
 static enum frame_role script_role(const char *name, const char *file, const char *source)
 {
+	if (!strcmp(source, PROFILE_CLASS_SOURCE))
+		return ROLE_LIBRARY;
 	if (!strcmp(name, "(stub)") || (!strcmp(file, "[java]") && !strchr(name, '.')))
 		return ROLE_INTERPRETER;
 	if (is_in(script_primitive_names, name))

@@ -158,6 +158,7 @@ static void add_stack(struct top *top, const Pprof__Sample *sample, const struct
 	row->busy += is_busy(view, sample, cause) ? tally->value[NEW] : 0;
 	add_part(top, row, PART_CALLEE, callee == named ? NULL : name_at(view, callee), tally);
 	add_part(top, row, PART_CAUSE, cause, tally);
+	add_part(top, row, PART_HEAP, view_label(view, sample, PROFILE_LABEL_HEAP), tally);
 }
 
 static bool has_self(const struct top_row *row)

@@ -21,6 +21,7 @@ enum top_part_kind {
 	PART_FUNCTION, /* in a row of labels, the function that its stacks are attributed to */
 	PART_CALLEE, /* what a function called, if that is not the application's code */
 	PART_CAUSE,
+	PART_HEAP,
 	PART_KINDS,
 };
 

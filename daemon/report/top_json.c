@@ -63,6 +63,7 @@ static void set_function(json_t *object, const struct view *view, const struct t
 		set_integer(object, "total_change", tally_change(&row->total));
 	set_part(object, "callee", &row->parts[PART_CALLEE]);
 	set_part(object, "cause", &row->parts[PART_CAUSE]);
+	set_part(object, "heap", &row->parts[PART_HEAP]);
 }
 
 static void set_group(json_t *object, const struct top *top, const struct top_row *row)

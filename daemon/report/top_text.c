@@ -48,24 +48,27 @@ static void print_noise(FILE *out, const struct top *top)
 								 : "no more than the noise");
 }
 
-static void print_causes(FILE *out, struct view *view)
+/* A heap that is all native needs no such line. */
+static void print_shares(FILE *out, struct view *view, const char *key)
 {
-	static const char *const key[] = { PROFILE_LABEL_CAUSE };
 	bool is_first = true;
-	struct top causes;
+	struct top shares;
 
-	top_of_labels(&causes, view, key, 1, false);
-	for (size_t i = 0; i < MIN(causes.rows.len, LABEL_ROWS); i++) {
-		const struct top_row *row = &causes.rows.at[i];
+	top_of_labels(&shares, view, &key, 1, false);
+	for (size_t i = 0; i < MIN(shares.rows.len, LABEL_ROWS); i++) {
+		const struct top_row *row = &shares.rows.at[i];
 
-		if (!row->labels[0])
+		if (!row->labels[0] ||
+		    (shares.rows.len == 1 && !strcmp(row->labels[0], PROFILE_NATIVE_HEAP)))
 			continue;
-		fprintf(out, "%s%s %.1f%%", is_first ? "By cause: " : ", ", row->labels[0],
-			percent(row->self.value[NEW], causes.total.value[NEW]));
+		if (is_first)
+			fprintf(out, "By %s:", key);
+		fprintf(out, "%s %s %.1f%%", is_first ? "" : ",", row->labels[0],
+			percent(row->self.value[NEW], shares.total.value[NEW]));
 		is_first = false;
 	}
 	fputs(is_first ? "" : "\n", out);
-	top_free(&causes);
+	top_free(&shares);
 }
 
 /* Returns whether there are samples. */
@@ -95,7 +98,9 @@ static bool print_heading(FILE *out, struct view *view, const struct top *top)
 	if (top->has_noise && base)
 		print_noise(out, top);
 	if (!view->differential && !top->key_count)
-		print_causes(out, view);
+		print_shares(out, view,
+			     type == TYPE_HEAP || type == TYPE_ALLOC ? PROFILE_LABEL_HEAP
+								     : PROFILE_LABEL_CAUSE);
 	if (!total && !base)
 		fputs("The profile has no samples.\n", out);
 	return total || base;
@@ -166,9 +171,10 @@ static const char *file_cell(struct arena *arena, const struct top_row *row)
 	return *file ? file : "-";
 }
 
-static const char *cause_cell(struct arena *arena, const struct top_row *row)
+static const char *cause_cell(struct arena *arena, const struct top_row *row,
+			      enum top_part_kind kind)
 {
-	const struct top_part *cause = &row->parts[PART_CAUSE];
+	const struct top_part *cause = &row->parts[kind];
 	double share = percent(cause->value, tally_change(&row->self));
 
 	if (!cause->name)
@@ -201,21 +207,24 @@ static const char *callee_cell(struct arena *arena, const struct top_row *row)
 
 static void add_function_cells(struct columns *columns, const struct top *top, size_t count)
 {
-	bool has_causes = false, has_callees = false;
+	bool has_causes = false, has_heaps = false, has_callees = false;
 
 	for (size_t i = 0; i < count; i++) {
 		has_causes |= top->rows.at[i].parts[PART_CAUSE].name != NULL;
+		has_heaps |= strcmp(top->rows.at[i].parts[PART_HEAP].name ?: PROFILE_NATIVE_HEAP,
+				    PROFILE_NATIVE_HEAP) != 0;
 		has_callees |= top_main_part(&top->rows.at[i], PART_CALLEE) != NULL;
 	}
-	if (has_causes)
-		vec_push(&columns->cells, "CAUSE");
+	if (has_causes || has_heaps)
+		vec_push(&columns->cells, has_causes ? "CAUSE" : "HEAP");
 	vec_push(&columns->cells, "FILE");
 	vec_push(&columns->cells, "FUNCTION");
 	vec_push(&columns->cells, has_callees ? "MOSTLY IN" : "");
 	columns->count = columns->cells.len;
 	for (const struct top_row *row = top->rows.at; count--; row++) {
-		if (has_causes)
-			vec_push(&columns->cells, cause_cell(&columns->arena, row));
+		if (has_causes || has_heaps)
+			vec_push(&columns->cells, cause_cell(&columns->arena, row,
+							     has_causes ? PART_CAUSE : PART_HEAP));
 		vec_push(&columns->cells, file_cell(&columns->arena, row));
 		vec_push(&columns->cells, row->frame.name);
 		vec_push(&columns->cells, callee_cell(&columns->arena, row));

@@ -203,6 +203,19 @@ static void push_label(struct view *view, const Pprof__Sample *sample, const cha
 	push_process(view, intern_text(view, text));
 }
 
+/* A managed heap's stacks have a root of their own, which parts them from malloc's. */
+static void push_heap(struct view *view, const char *heap)
+{
+	char text[TEXT_MAX];
+
+	if (!heap || !strcmp(heap, PROFILE_NATIVE_HEAP))
+		return;
+	snprintf(text, sizeof(text), "[%.64s heap]", heap);
+	vec_push(&view->stack,
+		 (struct view_call){
+			 .frame = add_frame(view, FRAME_MARKER, intern_text(view, text), 0, 0) });
+}
+
 void view_load_stack(struct view *view, const Pprof__Sample *sample)
 {
 	const char *process = view_label(view, sample, PROFILE_LABEL_PROCESS);
@@ -217,6 +230,7 @@ void view_load_stack(struct view *view, const Pprof__Sample *sample)
 	push_process(view, process ? process : kernel_thread);
 	if (view->options->threads && !kernel_thread)
 		push_process(view, view_label(view, sample, PROFILE_LABEL_THREAD));
+	push_heap(view, view_label(view, sample, PROFILE_LABEL_HEAP));
 	for (size_t i = kernel_thread ? 1 : 0; i < sample->n_location_id; i++) {
 		const Pprof__Location *location = location_at(view, sample, i);
 

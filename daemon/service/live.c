@@ -85,9 +85,9 @@ static void list_waits(struct collector *collector, void *context)
 {
 	struct live *live = context;
 
-	if (!live->is_listing && !collector_is_closing_waits(collector))
-		collector_close_waits(collector);
-	live->is_listing = collector_is_closing_waits(collector);
+	if (!live->is_listing && !collector_is_closing_interval(collector))
+		collector_close_interval(collector);
+	live->is_listing = collector_is_closing_interval(collector);
 }
 
 /* Returns the time that it took. */

@@ -14,12 +14,12 @@
 #define SOCKET_LIVE "live.sock"
 
 /*
- * The types whose open waits are listed before each second ends. The first such second also has the
- * time that those waits had lasted before it.
+ * The types whose open waits are listed, or whose runtimes are read, before each second ends. The
+ * first such second also has what came before it.
  */
 #define LIVE_LISTED_TYPES                                                                         \
 	(TYPES_SAMPLED & ~(TYPE_BIT(TYPE_CPU) | TYPE_BIT(TYPE_RUNQUEUE) | TYPE_BIT(TYPE_FAULTS) | \
-			   TYPE_BIT(TYPE_HEAP) | TYPE_BIT(TYPE_EXCEPTIONS)))
+			   TYPE_BIT(TYPE_EXCEPTIONS) | TYPE_BIT(TYPE_ALLOC)))
 
 /* The longest that the end of a second waits for that list. */
 #define LIVE_LISTING_MAX_NS (2 * NS_PER_SEC)

@@ -76,13 +76,14 @@ static void answer(struct sampler *sampler)
 	monitor_publish(&sampler->monitor);
 }
 
-/* Whether to extend the interval: open waits or kallsyms are pending, or the exporter is behind. */
+/* Whether to extend the interval: open waits, dumps or kallsyms are pending, or the exporter is
+ * behind. */
 static bool should_stretch(struct sampler *sampler, uint64_t late)
 {
 	if (!sampler->closing)
-		collector_close_waits(sampler->collector);
+		collector_close_interval(sampler->collector);
 	sampler->closing = true;
-	return (late < OPEN_WAITS_WAIT_NS && collector_is_closing_waits(sampler->collector)) ||
+	return (late < OPEN_WAITS_WAIT_NS && collector_is_closing_interval(sampler->collector)) ||
 	       (late < KERNEL_NAMES_WAIT_NS && collector_is_reading_kallsyms(sampler->collector)) ||
 	       (late < LONGEST_STRETCH * sampler->interval_ns &&
 		exporter_is_behind(sampler->exporter));

@@ -26,11 +26,11 @@ static pair_list all_labels(const struct batch *batch, size_t offset,
 
 static bool is_essential(const struct sink_config *sink, const char *name)
 {
-	static const char *const names[] = { PROFILE_LABEL_SERVICE, PROFILE_LABEL_TYPE,
-					     PROFILE_LABEL_CAUSE,   PROFILE_LABEL_HOST,
-					     LABEL_CLUSTER,	    LABEL_NODE,
-					     LABEL_NAMESPACE,	    LABEL_POD,
-					     LABEL_CONTAINER,	    PROFILE_LABEL_IDLE };
+	static const char *const names[] = {
+		PROFILE_LABEL_SERVICE, PROFILE_LABEL_TYPE, PROFILE_LABEL_CAUSE, PROFILE_LABEL_HOST,
+		LABEL_CLUSTER,	       LABEL_NODE,	   LABEL_NAMESPACE,	LABEL_POD,
+		LABEL_CONTAINER,       PROFILE_LABEL_IDLE, PROFILE_LABEL_HEAP
+	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		if (!strcmp(name, names[i]))

@@ -9,6 +9,8 @@ const struct event_type_info event_types[TYPE_COUNT] = {
 	[TYPE_FAULTS] = { PYROPROF_RECORD_FAULT, PYROPROF_FEATURE_FAULTS, 0 },
 	/* A process gets its heap probes once a CPU sample has shown that it is a target. */
 	[TYPE_HEAP] = { PYROPROF_RECORD_ALLOCATION, PYROPROF_FEATURE_HEAP, TYPE_BIT(TYPE_CPU) },
+	/* It has no samples, but a session needs some type. */
+	[TYPE_GOROUTINE] = { 0, 0, TYPE_BIT(TYPE_CPU) },
 };
 
 enum profile_type event_type_of_record(unsigned int record)
@@ -22,7 +24,7 @@ enum profile_type event_type_of_record(unsigned int record)
 
 type_set event_types_available(uint32_t features)
 {
-	type_set types = 0;
+	type_set types = TYPE_BIT(TYPE_GOROUTINE);
 
 	for_each_type(type) {
 		if (event_types[type].record && !(event_types[type].features & ~features))

@@ -380,7 +380,7 @@ static struct control *module_control(void *state)
 
 const struct backend module_backend = {
 	.name = "module",
-	.types = TYPES_SAMPLED,
+	.types = TYPES_BUILT_IN,
 	.event_kinds = ~0U,
 	.budget_divisor = 1,
 	.event_state = module_event_state,

@@ -35,6 +35,8 @@ int module_triggers_add(struct control *control, struct source_config *config, s
 {
 	struct error cause;
 
+	if (!(trigger_features(&alloc_event) & ~control->features))
+		config->types = types_with_implied(config->types);
 	control->events = config->events;
 	for (unsigned int i = 0; i < config->events.len; i++) {
 		const struct event_spec *spec = config->events.at[i];

@@ -370,7 +370,7 @@ static void perf_losses(void *state, enum profile_type type, struct losses *loss
 const struct backend perf_backend = {
 	.name = "perf",
 	.limits = "copies at most 60 KiB of a stack, and has no interpreters' frames",
-	.types = TYPE_BIT(TYPE_CPU),
+	.types = TYPE_BIT(TYPE_CPU) | TYPE_BIT(TYPE_GOROUTINE),
 	.event_kinds = KIND_BIT(KIND_COUNTER) | KIND_BIT(KIND_TRACEPOINT),
 	.budget_divisor = 20, /* each hit copies a stack */
 	.event_state = perf_event_state,

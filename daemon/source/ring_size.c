@@ -50,7 +50,8 @@ size_t ring_size_of_module(const struct source_config *config, struct host_size 
 {
 	size_t half_second = half_second_of(config, TYPICAL_RECORD_SIZE);
 	/* Types other than CPU come in bursts, until the module has raised their threshold. */
-	size_t others = __builtin_popcountll(types_of_samples(config->types) & ~TYPE_BIT(TYPE_CPU));
+	size_t others = __builtin_popcountll(types_of_samples(config->types) &
+					     ~(TYPE_BIT(TYPE_CPU) | TYPE_BIT(TYPE_GOROUTINE)));
 	size_t least = config->stack_size * 2;
 	size_t wanted = half_second + others * MAX(half_second, MIB);
 

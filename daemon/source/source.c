@@ -387,7 +387,8 @@ struct losses source_losses(struct source *source, enum profile_type type)
 {
 	struct losses losses = { 0 };
 
-	if (types_of_samples(types_of_backend(source->backend, &source->config)) & TYPE_BIT(type))
+	if (type != TYPE_GOROUTINE &&
+	    types_of_samples(types_of_backend(source->backend, &source->config)) & TYPE_BIT(type))
 		source->backend->losses(source->state, type, &losses);
 	return losses;
 }

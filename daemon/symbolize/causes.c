@@ -140,6 +140,8 @@ const char *causes_name(const struct stack *stack, const uint8_t *classes)
 
 	if (!stack_is_blocked(&stack->key))
 		return stack->key.hints & HINT_RUNNING ? CAUSE_CPU : CAUSE_RUNQUEUE;
+	if (stack->key.hints & (HINT_NETWORK | HINT_SLEEP))
+		return names[stack->key.hints & HINT_SLEEP ? CLASS_SLEEP : CLASS_NETWORK];
 	if (stack->key.hints & HINT_IOWAIT)
 		return names[CLASS_DISK];
 	if (has_class(stack, classes, CLASS_LOCKER))

@@ -45,6 +45,14 @@ static const struct {
 	  "*::block_until_new_connection*|CompileQueue::get*|VMThread::wait_for_operation*|"
 	  "WatcherThread::sleep*|@(Worker|Gang)TaskDispatcher::worker_*wait*|Threads::destroy_vm*|"
 	  "@(Service|Notification|MonitorDeflation)Thread::*_thread_entry*|signal_thread_entry*)" },
+	/* Goroutines. A handler waits for its back end elsewhere than in a connection's loops. */
+	{ BINARY_FILE, ROLE_AWAITS_WORK,
+	  "@(net.[(][*]netFD[)].accept|net/http.[(][*]@(connReader[)].backgroundRead|conn[)].readRequest|"
+	  "persistConn[)].@(read|write)Loop)|database/sql.[(][*]DB[)].connection@(Opener|Cleaner)|"
+	  "*http2.[(][*]Framer[)].ReadFrame*|*http2serverConn[)].serve|*transport.[(][*]loopyWriter[)].run)" },
+	{ BINARY_FILE, ROLE_LOOP, "net/http.[(][*]conn[)].serve" },
+	{ BINARY_FILE, ROLE_LIBRARY,
+	  "@(runtime.*|time.Sleep|sync.*|internal/*|bufio.*|net.*|crypto/tls.*|net/http.[(][*]connReader[)].Read)" },
 	{ BINARY_FILE, ROLE_SERVICE,
 	  "@(GangWorker::loop|WorkerThread::run|G1*Thread::@(run_service|sleep_before_next_cycle|wait_for_*)|"
 	  "NMethodSweeper::sweeper_loop)?(\\(*)" },
@@ -84,7 +92,8 @@ static const struct {
 	  "*:java.lang.@(Object.wait*|Thread.@(sleep*|join))" },
 	{ BINARY_SCRIPT, ROLE_EVENT, "@(*/queue.py:*get|*/threading.py:*@(wait|join|_shutdown))" },
 	{ BINARY_SCRIPT, ROLE_LIBRARY,
-	  "@(*/@(threading|queue|selectors).py:*|*:sun.nio.ch.*Selector*|*:sun.nio.ch.EPoll.*|"
+	  "@(*/@(threading|queue|selectors).py:*|*/asyncio/@(tasks|queues|locks|futures).py:*|"
+	  "*:sun.nio.ch.*Selector*|*:sun.nio.ch.EPoll.*|"
 	  "*:java.lang.Thread.run*)" },
 };
 
@@ -199,6 +208,17 @@ static bool waits_in_outer_loop(const struct idle_finder *finder, uint16_t in_ke
 				 (own.waiter & ROLE_MAIN && in_kernel & ROLE_FUTEX));
 }
 
+/* A goroutine or a task that waits in its first function is a worker's loop, or the program's main.
+ */
+static bool task_waits_for_work(const struct idle_finder *finder, const char *cause)
+{
+	const struct own_calls own = finder->script.len
+					     ? own_calls_of(finder->script.at, finder->script.len)
+					     : own_calls_of(finder->native.at, finder->native.len);
+
+	return own.count < 2 && (own.waiter & ROLE_LOOP || strcmp(cause, "network") != 0);
+}
+
 bool idle_finder_test(struct idle_finder *finder, const struct stack *stack, const char *cause)
 {
 	uint16_t in_kernel = 0, all = 0;
@@ -212,6 +232,8 @@ bool idle_finder_test(struct idle_finder *finder, const struct stack *stack, con
 	}
 	if (all & (ROLE_LISTED | ROLE_BUSY | ROLE_AWAITS_WORK))
 		return all & ROLE_LISTED || !(all & ROLE_BUSY);
+	if (stack->key.hints & HINT_TASK)
+		return !stack->key.user_cut && task_waits_for_work(finder, cause);
 	/* The missing frames of a stack may be those of a request. */
 	return !stack->key.user_cut && stack->key.depth > stack->key.kernel_depth &&
 	       waits_in_outer_loop(finder, in_kernel, cause);

@@ -245,6 +245,8 @@ static struct profile_labels add_labels(struct symbolize_state *state, const str
 		pairs_set(texts, PROFILE_LABEL_TYPE, profile_types[type].series);
 	if (type == TYPE_BLOCK || type == TYPE_WALL)
 		pairs_set(texts, PROFILE_LABEL_CAUSE, cause);
+	if (type == TYPE_HEAP && !pairs_get(texts, PROFILE_LABEL_HEAP))
+		pairs_set(texts, PROFILE_LABEL_HEAP, PROFILE_NATIVE_HEAP);
 	if (type == TYPE_WALL)
 		pairs_set(texts, PROFILE_LABEL_IDLE, is_idle ? "true" : "false");
 	if (owner && owner->pid && !pairs_get(texts, PROFILE_LABEL_PID))

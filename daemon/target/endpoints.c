@@ -197,6 +197,8 @@ void endpoints_find(const struct targeting *settings, pair_list *meta,
 		const char *name = profile_types[type].name, *own = packed_get(&found, name);
 		const char *given = packed_get(&configured, name);
 
+		if (given || own)
+			relabeled->dumped_types &= ~TYPE_BIT(type);
 		if (!given && !(cpu & TYPE_BIT(type)))
 			packed_add(&relabeled->scrapes, name, own);
 		if (relabeled->types & WAIT_TYPES & TYPE_BIT(type))

@@ -147,7 +147,8 @@ static int read_frequency(const char *text, uint64_t most, uint64_t *frequency, 
 }
 
 /* The value may come from a pod's annotation, so an invalid one is ignored. */
-static type_set choose_types(const struct relabel_context *context, const pair_list *labels)
+static type_set choose_types(const struct relabel_context *context, const pair_list *labels,
+			     type_set usual)
 {
 	const char *text = pairs_get(labels, CHOICE_TYPES);
 	struct error ignored;
@@ -155,9 +156,9 @@ static type_set choose_types(const struct relabel_context *context, const pair_l
 
 	if (text == relabel_varies)
 		return context->types;
-	if (!text || read_types(text, TYPES_SAMPLED | TYPES_EVENTS, &types, &ignored))
-		return context->usual_types;
-	return types & context->types;
+	if (!text || read_types(text, TYPES_ALL, &types, &ignored))
+		return usual;
+	return types_with_implied(types) & context->types;
 }
 
 static uint32_t choose_divisor(const struct relabel_context *context, const pair_list *labels)
@@ -183,7 +184,8 @@ int relabel_check_choices(const struct relabel_rule *rule, uint64_t frequency, t
 	    read_frequency(value, frequency, &frequency, &cause))
 		return fail(error, "%s (a rule can only lower the rate that frequency sets)",
 			    cause.text);
-	if (!strcmp(rule->target_label, CHOICE_TYPES) && read_types(value, types, &types, &cause))
+	if (!strcmp(rule->target_label, CHOICE_TYPES) &&
+	    read_types(value, types_with_implied(types), &types, &cause))
 		return fail(error, "%s (a rule chooses none, or among profile_types)", cause.text);
 	if (!strcmp(rule->target_label, CHOICE_SCRAPE_TYPES))
 		return types_read(CHOICE_SCRAPE_TYPES, value, TYPES_SCRAPED, &types, error);
@@ -290,9 +292,12 @@ void relabel_target(const struct relabel_context *context, pair_list *meta, cons
 						      : apply_rules(rules, meta, &arena);
 	for (size_t i = 0; i < ARRAY_SIZE(required); i++)
 		set_if_absent(meta, required[i].name, required[i].value);
-	relabeled->types = relabeled->scrapes.len = relabeled->replaced_by.len = 0;
+	relabeled->types = relabeled->dumped_types = relabeled->scrapes.len =
+		relabeled->replaced_by.len = 0;
 	if (!relabeled->dropped_by) {
-		relabeled->types = choose_types(context, meta);
+		relabeled->types = choose_types(context, meta, context->usual_types);
+		relabeled->dumped_types =
+			choose_types(context, meta, context->types) & TYPES_DUMPED;
 		endpoints_find(context->settings, meta, relabeled);
 	}
 	relabeled->divisor =

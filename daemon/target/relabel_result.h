@@ -16,6 +16,7 @@ struct relabel_context {
 struct relabel_result {
 	packed_pairs labels;
 	type_set types; /* the types to sample */
+	type_set dumped_types; /* those to read from a runtime's memory, which needs no rule */
 	packed_pairs scrapes; /* the URL of each type to scrape, by the type's name */
 	packed_pairs replaced_by; /* likewise, for scrapes that replace samples if they succeed */
 	uint32_t divisor; /* it is sampled at one tick in this many; 0 if it is dropped */

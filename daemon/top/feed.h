@@ -41,6 +41,6 @@ struct feed *feed_sample(const struct config *config, const struct source_config
 /* The types that have a tab: the usual ones, and those of the others that the feed has or shows. */
 static inline type_set feed_listed_types(const struct feed *feed)
 {
-	return (TYPES_SAMPLED & ~TYPE_BIT(TYPE_EXCEPTIONS)) | TYPE_BIT(feed->type) |
-	       (feed->types & ~TYPE_BIT(TYPE_GOROUTINE));
+	return (TYPES_SAMPLED & ~(TYPE_BIT(TYPE_EXCEPTIONS) | TYPE_BIT(TYPE_ALLOC))) |
+	       TYPE_BIT(feed->type) | (feed->types & ~TYPE_BIT(TYPE_GOROUTINE));
 }

@@ -125,8 +125,10 @@ static void explain_absence(struct feed *feed)
 	else if (strcmp(feed->source, "perf") != 0)
 		snprintf(remedy, sizeof(remedy),
 			 "add it to profile_types, or run: pyroprof top -t %s %s", name,
-			 feed->type == TYPE_HEAP || feed->type == TYPE_EXCEPTIONS ? "-p PID"
-										  : "-a");
+			 feed->type == TYPE_HEAP || feed->type == TYPE_EXCEPTIONS ||
+					 feed->type == TYPE_ALLOC
+				 ? "-p PID"
+				 : "-a");
 	fail(&feed->problem, "the daemon does not take %s, only %s (%s)", name,
 	     types_list(feed->types, types), remedy);
 }

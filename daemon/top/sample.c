@@ -40,11 +40,11 @@ static uint64_t complete_second(struct collector *collector)
 {
 	uint64_t start = now_ns(), listed_at = start;
 
-	collector_close_waits(collector);
-	while ((collector_is_closing_waits(collector) ||
+	collector_close_interval(collector);
+	while ((collector_is_closing_interval(collector) ||
 		collector_is_reading_kallsyms(collector)) &&
 	       now_ns() - start < LIVE_LISTING_MAX_NS) {
-		bool is_listing = collector_is_closing_waits(collector);
+		bool is_listing = collector_is_closing_interval(collector);
 
 		collector_poll(collector, -1, LISTING_POLL_NS);
 		listed_at = is_listing ? now_ns() : listed_at;
@@ -237,7 +237,8 @@ struct feed *feed_sample(const struct config *config, const struct source_config
 	describe(feed, source);
 	snprintf(feed->source, sizeof(feed->source), "%s", collector_peek(own->collector)->source);
 	own->source.name = feed->source;
-	feed->types = strcmp(feed->source, perf_backend.name) ? TYPES_SAMPLED : perf_backend.types;
+	feed->types = strcmp(feed->source, perf_backend.name) ? TYPES_SAMPLED
+							      : perf_backend.types & TYPES_SAMPLED;
 	feed->types |= event_list_types(&config->events, strcmp(feed->source, perf_backend.name)
 								 ? ~0U
 								 : perf_backend.event_kinds);

@@ -62,6 +62,7 @@ struct walk {
 	bool skips_jit; /* unwind JIT code by frame pointers, and leave it unnamed */
 	bool unnamed; /* a JIT frame could not be named reliably */
 	uint64_t cut_frame_size; /* after END_COPY: the last frame's size, if its table gave it */
+	uint64_t allocated_class; /* for the JIT reader to name as the leaf; or 0 */
 	frame_list *frames; /* appended to, the leaf first; it starts with the kernel's */
 
 	/* After END_WAITING. With @rest as its sample, the same walk goes on where it stopped. */

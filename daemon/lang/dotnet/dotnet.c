@@ -70,6 +70,7 @@ static void refresh(struct jit *jit)
 
 const struct runtime dotnet_runtime = {
 	.name = ".NET",
+	.heap_advice = "use dotnet-trace with the profile gc-verbose, or dotnet-gcdump",
 	.file = "[dotnet]",
 	.frame_type = "dotnet",
 	.hints = (const char *const[]){ "coreclr.so", NULL },

@@ -344,6 +344,9 @@ static enum walk_end unwind_frames(struct jit *jit, struct unwind_request *reque
 	const struct hotspot_site *site = request->exact ? NULL : return_site(&cursor, true);
 	enum walk_end end;
 
+	if (request->allocated_class)
+		vec_push(&request->jit_frames,
+			 hotspot_class_frame(jit, request, request->allocated_class));
 	if (site && site->blob->kind == BLOB_STUB && !site->blob->frame_size &&
 	    cursor.regs.pc != cursor.vm->call_stub_return)
 		end = try_candidates(&cursor, site);
@@ -351,7 +354,7 @@ static enum walk_end unwind_frames(struct jit *jit, struct unwind_request *reque
 		end = unwind_callers(&cursor, true);
 	if (end == END_ONWARD && cursor.regs.exact)
 		end = leave_leaf(&cursor);
-	if (end == END_RUNTIME && !request->jit_frames.len)
+	if (end == END_RUNTIME && request->jit_frames.len == !!request->allocated_class)
 		jit_add_frame(request, NULL, 0);
 	return end == END_ONWARD ? jit_return_to_native(request, cursor.regs) : end;
 }
@@ -361,6 +364,8 @@ const struct runtime hotspot_runtime = {
 	.file = "[java]",
 	.frame_type = "jvm",
 	.hints = (const char *const[]){ "jvm.so", NULL },
+	.heap = "java",
+	.heap_advice = "the type alloc has its allocations; for what is in use, take a heap dump",
 	.parks = true,
 	.jit = &(const struct jit_ops){ .open = hotspot_open,
 					.epoch = hotspot_epoch,

@@ -52,6 +52,7 @@ enum hotspot_table {
 	HOTSPOT_METHODS,
 	HOTSPOT_BLOBS,
 	HOTSPOT_SITES,
+	HOTSPOT_CLASSES,
 };
 
 struct java_method {
@@ -72,6 +73,11 @@ const struct java_method *hotspot_method(struct jit *jit, const struct unwind_re
 /* The frame at bytecode @index. It is unknown if @method is NULL or newer than the sample. */
 struct jit_frame hotspot_frame(const struct jit *jit, const struct unwind_request *request,
 			       const struct java_method *method, int64_t index);
+
+/* A frame that stands for the class at @address. It is unknown if the class is newer than the
+ * sample. */
+struct jit_frame hotspot_class_frame(struct jit *jit, const struct unwind_request *request,
+				     uint64_t address);
 
 /* Reads one of the JVM's compressed numbers, and moves *@at past it. */
 uint32_t hotspot_number(struct jit *jit, uint64_t *at);

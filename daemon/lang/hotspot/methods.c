@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: Apache-2.0
-/* A Java method's name, file and lines. */
+/* A Java method's name, file and lines, and a class's name. */
 #include "lang/hotspot/hotspot.h"
+
+#include <stdio.h>
+
+#include "pprof/profile.h"
 
 #define HAS_LINES 1 /* among a method's flags */
 #define LINES_MAX 8192
@@ -64,19 +68,30 @@ static char *read_constant(struct jit *jit, uint64_t pool, uint64_t index, char 
 		text);
 }
 
-/* @name has 2 * TEXT_MAX bytes. A hidden class's address is cut off, as it differs by process. */
+/* Returns the end of @name. A hidden class's address is cut off, as it differs by process. */
+static char *read_class_name(struct jit *jit, uint64_t class, char *name)
+{
+	const struct hotspot_offsets *at = &((struct hotspot *)jit->state)->at;
+	char *end;
+
+	read_symbol(jit, jit_word(jit, class + at->class_name), name);
+	end = strstr(name, "+0x") ?: strchr(name, '\0');
+	for (char *slash = name; (slash = memchr(slash, '/', end - slash));)
+		*slash = '.';
+	*end = '\0';
+	return end;
+}
+
+/* @name has 2 * TEXT_MAX bytes. */
 static bool read_names(struct jit *jit, uint64_t body, char *name, char *file)
 {
 	const struct hotspot_offsets *at = &((struct hotspot *)jit->state)->at;
 	uint64_t pool = jit_word(jit, body + at->constants);
 	uint64_t class = jit_word(jit, pool + at->pool_holder);
-	char *end;
+	char *end = read_class_name(jit, class, name);
 
-	if (!*read_symbol(jit, jit_word(jit, class + at->class_name), name))
+	if (end == name)
 		return false;
-	end = strstr(name, "+0x") ?: strchr(name, '\0');
-	for (char *slash = name; (slash = memchr(slash, '/', end - slash));)
-		*slash = '.';
 	*end = '.';
 	read_constant(
 		jit, pool,
@@ -90,7 +105,7 @@ static struct java_method *add_method(struct jit *jit, uint64_t body, struct add
 {
 	const struct hotspot_offsets *at = &((struct hotspot *)jit->state)->at;
 	struct java_line lines[LINES_MAX];
-	size_t count = jit_byte(jit, body + at->const_flags) & HAS_LINES
+	size_t count = body && jit_byte(jit, body + at->const_flags) & HAS_LINES
 			       ? read_lines(jit, bytecode.end, lines)
 			       : 0;
 	struct java_method *method = jit_alloc(jit, sizeof(*method) + count * sizeof(*lines));
@@ -145,4 +160,43 @@ struct jit_frame hotspot_frame(const struct jit *jit, const struct unwind_reques
 			best = method->lines[i];
 	}
 	return (struct jit_frame){ method->method, best.line };
+}
+
+/* Spells an array's class as the language does: "[[I" is "int[][]". @name has 3 * TEXT_MAX bytes.
+ */
+static void spell_class(const char *internal, char *name)
+{
+	static const char letters[] = "BCDFIJSZ";
+	static const char *const primitives[] = { "byte", "char", "double", "float",
+						  "int",  "long", "short",  "boolean" };
+	size_t dimensions = strspn(internal, "[");
+	const char *element = internal + dimensions;
+	const char *letter = dimensions && *element ? strchr(letters, *element) : NULL;
+
+	element = letter ? primitives[letter - letters] : element + (dimensions && *element);
+	name += sprintf(name, "%.*s", (int)strcspn(element, ";"), element);
+	while (dimensions--)
+		name = stpcpy(name, "[]");
+}
+
+struct jit_frame hotspot_class_frame(struct jit *jit, const struct unwind_request *request,
+				     uint64_t address)
+{
+	struct java_method *class = jit_find(jit, HOTSPOT_CLASSES, address);
+	char internal[TEXT_MAX], name[3 * TEXT_MAX];
+
+	if (class && jit_is_fresh(jit, request, &class->validity))
+		return hotspot_frame(jit, request, class, 0);
+	if (read_class_name(jit, address, internal) == internal || jit_missed(jit))
+		return (struct jit_frame){ 0 };
+	spell_class(internal, name);
+	if (!class || strcmp(class->method->text, name) != 0) {
+		if (!jit_may_learn(jit))
+			return (struct jit_frame){ 0 };
+		class = add_method(jit, 0, (struct address_range){ 0 }, name, PROFILE_CLASS_SOURCE);
+		class->address = address;
+		jit_keep(jit, HOTSPOT_CLASSES, class);
+	}
+	class->validity.last = jit->now;
+	return hotspot_frame(jit, request, class, 0);
 }

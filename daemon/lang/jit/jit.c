@@ -46,14 +46,9 @@ void *jit_find(const struct jit *jit, unsigned int table, uint64_t key)
 const struct method *jit_method(struct jit *jit, const char *name, const char *file,
 				int32_t first_line)
 {
-	size_t name_size = strlen(name) + 1, file_size = strlen(file) + 1;
-	struct method *method = jit_alloc(jit, sizeof(*method) + name_size + file_size);
+	struct method *method = jit_alloc(jit, method_size(name, file));
 
-	method->size = sizeof(*method) + name_size + file_size;
-	method->first_line = first_line;
-	method->runtime = jit->code_map.runtime;
-	memcpy(method->text, name, name_size);
-	memcpy(method->text + name_size, file, file_size);
+	method_init(method, jit->code_map.runtime, name, file, first_line);
 	return method;
 }
 

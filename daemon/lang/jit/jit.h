@@ -53,6 +53,7 @@ struct unwind_request {
 	uint64_t time;
 	struct sample sample; /* its arrays are allocated with the request */
 	bool exact; /* the pc is an interrupted instruction, not a return address */
+	uint64_t allocated_class; /* unless 0, the first of @jit_frames is to name this */
 
 	/* The result. END_ONWARD sets @caller. END_JIT falls back to frame pointers. */
 	VEC(struct jit_frame) jit_frames;

@@ -101,6 +101,7 @@ static struct unwind_request *unwind_request_new(const struct walk *walk, uint64
 		.time = time,
 		.sample = walk->rest,
 		.exact = !walk->resumed_at_return,
+		.allocated_class = walk->allocated_class,
 		.end = END_JIT,
 		.holders = 2,
 	};
@@ -159,6 +160,7 @@ static struct unwind_request *serve_here(struct jit_unwinder *unwinder, struct j
 	request->time = time;
 	request->sample = walk->rest;
 	request->exact = !walk->resumed_at_return;
+	request->allocated_class = walk->allocated_class;
 	if (!jit_unwind_from_snapshot(client->jit, request))
 		return NULL;
 	request->holders = 3; /* the unwinder's own hold is never released */
@@ -193,9 +195,28 @@ static bool submit(struct jit_unwinder *unwinder, struct walk *walk,
 	return true;
 }
 
+/* The class takes the place of the runtime's own frames at the leaf. */
+static void put_class_at_leaf(struct walk *walk, struct frame class)
+{
+	size_t leaf = walk->sample->kernel_depth;
+	const struct file_version *runtime =
+		leaf < walk->frames->len ? walk->frames->at[leaf].version : NULL;
+
+	while (leaf < walk->frames->len && walk->frames->at[leaf].version == runtime)
+		vec_remove(walk->frames, leaf);
+	vec_insert(walk->frames, leaf, class);
+}
+
 static enum walk_end take_frames(struct walk *walk, const struct unwind_request *request)
 {
-	vec_for_each(frame, &request->frames) {
+	bool has_class =
+		walk->allocated_class && request->frames.len && request->frames.at->version;
+
+	walk->allocated_class = 0;
+	if (has_class)
+		put_class_at_leaf(walk, *request->frames.at);
+	for (size_t i = has_class; i < request->frames.len; i++) {
+		const struct frame *frame = &request->frames.at[i];
 		const struct mapping *mapping =
 			frame->version ? NULL : space_find(walk->space, frame->offset);
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 /* CPython's source lines, in the three forms of its line table. The walker is in sandbox/lang/. */
-#include "lang/runtime.h"
+#include "lang/python/python.h"
 
 #define STARTS_ENTRY 0x80
 #define NO_LINE (-128)
@@ -72,7 +72,7 @@ static int64_t from_locations(struct reader *bytes, int64_t line, int64_t positi
 }
 
 /* @position is the frame's last instruction: in bytes, or in 3.10 in units of two. */
-static int32_t line_at(const struct line_table *table, int32_t position)
+int32_t python_line_at(const struct line_table *table, int32_t position)
 {
 	struct reader rest = table->lines;
 	int64_t line;
@@ -87,13 +87,19 @@ static int32_t line_at(const struct line_table *table, int32_t position)
 	return table->lines.left >= PYROPROF_MAX_COPY_SIZE && rest.left < 2 ? 0 : (int32_t)line;
 }
 
-static const char *const hints[] = { "python", NULL };
-static const struct interpreter_ops interpreter = { line_at, .coroutine_library = "/_greenlet." };
+static const char *const hints[] = { "python", "_asyncio.", NULL };
+static const struct interpreter_ops interpreter = { python_line_at,
+						    .coroutine_library = "/_greenlet." };
 
 const struct runtime python_runtime = {
 	.name = "Python",
 	.file = "[python]",
 	.frame_type = "cpython",
 	.hints = hints,
+	.heap_advice = "start it with PYTHONMALLOC=malloc, or use tracemalloc",
 	.interpreter = &interpreter,
+	.dump = &(const struct dump_ops){ .types = TYPE_BIT(TYPE_WALL),
+					  .file_count = 2,
+					  .read = asyncio_read,
+					  .free = asyncio_free },
 };

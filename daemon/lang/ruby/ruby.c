@@ -51,6 +51,7 @@ static const struct interpreter_ops interpreter = { line_at, .stack_in_frame = t
 
 const struct runtime ruby_runtime = {
 	.name = "Ruby",
+	.heap_advice = "use ObjectSpace.trace_object_allocations, or stackprof's object mode",
 	.file = "[ruby]",
 	.frame_type = "ruby",
 	.hints = hints,

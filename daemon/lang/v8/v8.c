@@ -330,6 +330,7 @@ static void *open_v8(struct jit *jit)
 
 const struct runtime v8_runtime = {
 	.name = "JavaScript",
+	.heap_advice = "run node with --heap-prof, or take a heap snapshot",
 	.file = "[javascript]",
 	.frame_type = "v8js",
 	.hints = (const char *const[]){ "node", NULL },

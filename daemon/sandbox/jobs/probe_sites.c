@@ -22,6 +22,17 @@ static const char *const throwers[] = {
 	"zend_throw_exception_internal",
 };
 
+/*
+ * HotSpot calls these with an object's class and address, and then the size of the new TLAB or of
+ * the object that is outside one. The names are cut after those first two parameters.
+ */
+static const char *const java_allocators[] = {
+	"_ZN11AllocTracer27send_allocation_in_new_tlabEP5KlassP",
+	"_ZN11AllocTracer28send_allocation_outside_tlabEP5KlassP",
+	"_ZN11AllocTracer33send_allocation_in_new_tlab_eventE11KlassHandleP",
+	"_ZN11AllocTracer34send_allocation_outside_tlab_eventE11KlassHandleP",
+};
+
 struct search {
 	const char *function;
 	char *word; /* that any mangled form of @function contains */
@@ -166,6 +177,38 @@ static void find_python_thrower(Elf *elf, Elf *debug, probe_list *probes, struct
 	vec_free(&ignored);
 }
 
+static void visit_java_symbol(void *context, const char *name, const GElf_Sym *symbol)
+{
+	for (size_t i = 0; *name == '_' && i < ARRAY_SIZE(java_allocators); i++) {
+		if (starts_with(name, java_allocators[i]) && !strchr(name, '.'))
+			add_site(context, symbol->st_value, argument_registers);
+	}
+}
+
+/* Go tells its collector of the bytes in each span that it is about to allocate from. */
+static void find_allocators(Elf *elf, Elf *debug, const struct pclntab *go, probe_list *probes,
+			    struct error *warning)
+{
+	struct search in_go = { "runtime.(*gcControllerState).update",
+				.argument = { 2, WORD_SIZE, true }, .probes = probes };
+	struct search in_java = { .argument = { 3, WORD_SIZE, false }, .probes = probes };
+	probe_list others = { 0 };
+
+	if (go->version) {
+		/* Unless one of these is linked in, the program keeps no heap profile. */
+		if (!find_in_go(&(struct search){ "runtime.memProfileInternal", .probes = &others },
+				go) &&
+		    !find_in_go(&(struct search){ "runtime.MemProfile", .probes = &others }, go))
+			find_in_go(&in_go, go);
+	} else if (elf_file_variable(elf, "gHotSpotVMStructs")) {
+		elf_symbols_each_function(elf, debug, visit_java_symbol, &in_java);
+		if (!probes->len)
+			fail(warning,
+			     "this JVM is stripped, or is older than 8u262 (install its debug package)");
+	}
+	vec_free(&others);
+}
+
 static int find_functions(Elf *elf, Elf *debug, const struct probe_query *query, probe_list *probes,
 			  struct error *error)
 {
@@ -179,6 +222,10 @@ static int find_functions(Elf *elf, Elf *debug, const struct probe_query *query,
 		go = (struct pclntab){ 0 };
 	if (query->kind == KIND_UPROBE)
 		return find_function(elf, debug, &go, &search, error);
+	if (query->kind == KIND_ALLOC) {
+		find_allocators(elf, debug, &go, probes, error);
+		return 0;
+	}
 	for (size_t i = 0; i < ARRAY_SIZE(throwers); i++)
 		find_thrower(elf, debug, &go, throwers[i], probes);
 	find_python_thrower(elf, debug, probes, error);
@@ -207,7 +254,7 @@ int probe_sites_find(Elf *elf, Elf *debug, const struct probe_query *query, prob
 
 	gelf_getehdr(elf, &header);
 	if (header.e_machine != ELF_MACHINE || gelf_getclass(elf) != ELFCLASS64)
-		return query->kind == KIND_EXCEPTIONS
+		return KIND_BIT(query->kind) & KINDS_OF_RUNTIMES
 			       ? 0
 			       : fail(error, "only 64-bit code for this machine can be probed");
 	if (query->kind == KIND_USDT ? usdt_find(elf, query, probes, error)

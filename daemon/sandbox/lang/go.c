@@ -1,26 +1,12 @@
 // SPDX-License-Identifier: Apache-2.0
 /* Generates Go's walker, which copies pprof labels and the stack that the thread is not on. */
 #include "model/arch.h"
-#include "sandbox/lang/walker_program.h"
+#include "sandbox/lang/go_variables.h"
 
 #define G_REGISTER 28 /* arm64's */
 #define LOCALS_SEARCHED 128
-#define LABELS_MAX 64
-#define FIRST_WITH_SLICE 124
 
-/* Offsets in a map's header and buckets. A bucket has 8 hashes, 8 keys, 8 values and a link. */
-#define MAP_BUCKET_BITS 9
-#define MAP_BUCKETS 16
-#define BUCKET_ENTRIES 8
-#define BUCKET_NAMES 8
-#define BUCKET_VALUES 136
-#define BUCKET_OVERFLOW 264
-#define BUCKET_SIZE 272
-#define LEAST_HASH 5 /* a lower hash marks an empty entry */
-
-/* A g starts with its stack's bottom and top, and an m with the g of its system stack. */
-#define G_LOW 0
-#define G_HIGH 8
+/* An m starts with the g of its system stack. */
 #define M_G0 0
 #define GOROUTINE_COPY_MAX (16 * KIB)
 #define SMALLEST_STACK (2 * KIB)
@@ -30,9 +16,7 @@
 #define INFO_INLINE 2
 #define INFO_TEXT 33
 
-static const struct go_offsets {
-	uint16_t version, g_m, m_curg, g_labels, g_sched_sp, g_sched_lr, m_gsignal;
-} rows[] = {
+static const struct go_offsets rows[] = {
 #include "lang/go/offsets.inc"
 };
 
@@ -287,6 +271,7 @@ void go_inspect(struct walker_program *steps)
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
 		if (rows[i].version == version) {
 			emit_thread(steps, &rows[i]);
+			go_variables_find(steps, &rows[i]);
 			return;
 		}
 	}

@@ -4,9 +4,14 @@
 
 #define FLAG_BYTES (1 << 27)
 #define FLAG_TEXT (1 << 28)
-#define REFERENCE_TAGS 3 /* from 3.14, a frame's references have flags in their low bits */
 #define RELEASE_LEVEL(number) ((number) >> 4 & 0xf)
 #define CANDIDATE_LEVEL 0xc
+
+/* Indexes of words in the table of offsets that _asyncio has from 3.14. */
+#define ASYNCIO_TASK_NODE 6
+#define ASYNCIO_INTERPRETER_LIST 8
+#define ASYNCIO_THREAD_LOOP 10
+#define ASYNCIO_THREAD_LIST 12
 
 #define LABELS_MAGIC "\x7fpplab1"
 #define LABELS_MAX 4096
@@ -275,6 +280,23 @@ static void emit_thread(struct walker_program *steps, const struct python_row *r
 	emit_frames(steps, row);
 }
 
+/* The module _asyncio may be in the interpreter's file, or in one of its own. */
+static void set_dump(struct walker_program *steps, struct python_file file)
+{
+	struct reader table =
+		elf_file_contents(elf_file_section(steps->elf, ".AsyncioDebug"), &(uint64_t){ 0 });
+	uint64_t words[ASYNCIO_THREAD_LIST + 1] = { 0 };
+
+	if (table.left >= sizeof(words))
+		memcpy(words, table.at, sizeof(words));
+	file.list.in_task = words[ASYNCIO_TASK_NODE];
+	file.list.in_interpreter = words[ASYNCIO_INTERPRETER_LIST];
+	file.list.thread_loop = words[ASYNCIO_THREAD_LOOP];
+	file.list.in_thread = words[ASYNCIO_THREAD_LIST];
+	if (file.version >= PYTHON_FIRST_DUMPED || file.list.in_task)
+		steps_set_dump(steps, &file, sizeof(file));
+}
+
 void python_inspect(struct walker_program *steps)
 {
 	uint64_t evaluator = builder_function(steps->builder, "_PyEval_EvalFrameDefault")
@@ -284,8 +306,10 @@ void python_inspect(struct walker_program *steps)
 	bool is_preview;
 	struct python_row row;
 
-	if (!evaluator)
+	if (!evaluator) {
+		set_dump(steps, (struct python_file){ 0 });
 		return;
+	}
 	steps_set_evaluator(steps, evaluator);
 	version = find_version(steps, &is_preview);
 	state = elf_file_variable(steps->elf, "_PyRuntime");
@@ -302,5 +326,6 @@ void python_inspect(struct walker_program *steps)
 		return;
 	}
 	steps->builder->info.runtime.version = version;
+	set_dump(steps, (struct python_file){ head, version, row.free_threaded, .at = row.at });
 	for_each_running_state(steps, &row.at, head) emit_thread(steps, &row);
 }

@@ -2,20 +2,8 @@
 /* Finds the CPython thread states that the sampled thread is running. Sandbox only. */
 #pragma once
 
+#include "lang/python/python.h"
 #include "sandbox/lang/walker_program.h"
-
-/* A field that a version lacks has the offset 0. */
-struct python_offsets {
-	uint16_t interpreters, interpreter_next, interpreter_threads;
-	uint16_t thread_next, thread_id, thread_frame, thread_context;
-	uint16_t thread_cframe, cframe_frame, thread_chunk, chunk_previous, chunk_data;
-	uint16_t frame_previous, frame_code, frame_instr, frame_owner, entry_owner, frame_copy;
-	uint16_t code_name, code_file, code_first_line, code_lines, code_bytecode;
-	uint16_t code_copies, copies_array; /* a thread's own bytecode, without the GIL */
-	uint16_t object_type, object_size, type_flags, type_item_size, bytes_data;
-	uint16_t text_state, ascii_data, wide_data, kind_bit, compact_bit, ascii_bit;
-	uint16_t context_vars, vars_root;
-};
 
 enum {
 	THREAD = SLOT_FIRST_OWN, /* the state that was found */

@@ -23,6 +23,8 @@ void runtimes_inspect(Elf *elf, struct tables_builder *builder)
 		elf_file_page_out();
 		if (runtime_of(i) && (steps.all.len > before || builder->parts[PART_OFFSETS].size))
 			info->language = i;
+		if (!info->dump_language && builder->parts[PART_DUMP].size)
+			info->dump_language = i;
 	}
 	if (steps.all.len > WALKER_PRELUDE || (info->language && runtime_of(info->language)->parks))
 		builder->parts[PART_WALKER] =

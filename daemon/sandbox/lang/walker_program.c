@@ -123,6 +123,13 @@ void steps_set_offsets(struct walker_program *steps, const void *bytes, size_t s
 		(struct builder_part){ xduplicate(bytes, size), size, 0 };
 }
 
+void steps_set_dump(struct walker_program *steps, const void *bytes, size_t size)
+{
+	if (!steps->builder->parts[PART_DUMP].size)
+		steps->builder->parts[PART_DUMP] =
+			(struct builder_part){ xduplicate(bytes, size), size, 0 };
+}
+
 /* Adds the function at @address to the evaluator's parts, unless it is unknown or listed. */
 static void add_part(struct tables_builder *builder, uint64_t address, bool may_be_entry)
 {

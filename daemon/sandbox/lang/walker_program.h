@@ -104,6 +104,9 @@ void steps_give_up(struct walker_program *steps, const char *format, ...) PRINTF
 /* Sets PART_OFFSETS, which a JIT runtime's reader gets in the daemon. */
 void steps_set_offsets(struct walker_program *steps, const void *bytes, size_t size);
 
+/* Likewise for PART_DUMP, unless an earlier runtime has set that. */
+void steps_set_dump(struct walker_program *steps, const void *bytes, size_t size);
+
 /* Records the function that holds @address, and its cold parts, as the interpreter loop. */
 void steps_set_evaluator(struct walker_program *steps, uint64_t address);
 
@@ -111,5 +114,5 @@ void steps_set_evaluator(struct walker_program *steps, uint64_t address);
 #define DECLARE_INSPECT(name) void name##_inspect(struct walker_program *steps);
 RUNTIMES(DECLARE_INSPECT)
 
-/* Fills in @builder's PART_WALKER, PART_OFFSETS and runtime_info. */
+/* Fills in @builder's PART_WALKER, PART_OFFSETS, PART_DUMP and runtime_info. */
 void runtimes_inspect(Elf *elf, struct tables_builder *builder);

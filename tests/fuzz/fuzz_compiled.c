@@ -2,30 +2,7 @@
 /* The structures of HotSpot, V8 and .NET, from a tape: unwinding ends, and names are whole. */
 #include "fuzz.h"
 #include "tape.h"
-
-static struct reader reads;
-
-/* These three take the place of remote.c. */
-bool remote_read(struct remote *remote, void *to, uint64_t from, size_t size)
-{
-	(void)remote, (void)from;
-	if (!reader_uint(&reads, 1))
-		return false;
-	fuzz_take(&reads, to, size);
-	return true;
-}
-
-uint64_t remote_uint(struct remote *remote, uint64_t from, size_t size)
-{
-	(void)remote, (void)from;
-	assert(size <= sizeof(uint64_t));
-	return reader_uint(&reads, size);
-}
-
-void remote_forget(struct remote *remote)
-{
-	(void)remote;
-}
+#include "tape_reads.h"
 
 #define TAKE(vec, size)                                            \
 	do {                                                       \

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 /*
- * All that a sandbox reads of a binary: symbols, stubs, an allocator's code, a runtime's layout.
+ * All that a sandbox reads of a binary: symbols, stubs, an allocator's code, a runtime's layout,
+ * and places to probe.
  * Whatever it accepts gives an image that opens, with symbols that ascend and do not overlap.
  */
 #include "binary/file_tables.h"
@@ -26,6 +27,24 @@ static void check(struct tables_builder *builder)
 	tables_release(tables);
 }
 
+static void find_probes(Elf *elf)
+{
+	static const struct probe_query queries[] = {
+		{ .kind = KIND_USDT, .function = "shop:emit", .argument = { 2, WORD_SIZE, false } },
+		{ .kind = KIND_UPROBE, .function = "emit" },
+		{ .kind = KIND_EXCEPTIONS },
+		{ .kind = KIND_ALLOC },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(queries); i++) {
+		probe_list probes = { 0 };
+
+		if (!probe_sites_find(elf, NULL, &queries[i], &probes, &(struct error){ "" }))
+			assert(probes.len <= PYROPROF_MAX_PROBES);
+		vec_free(&probes);
+	}
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	int fd = fuzz_file(data, size);
@@ -37,8 +56,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	elf_version(EV_CURRENT);
 	elf = elf_begin(fd, ELF_C_READ, NULL);
 	if (elf_rawfile(elf, NULL) && gelf_getehdr(elf, &header) &&
-	    !extract(elf, NULL, &builder, &error))
+	    !extract(elf, NULL, &builder, &error)) {
 		check(&builder);
+		find_probes(elf);
+	}
 	vec_free(&builder.symbols);
 	arena_free(&builder.names);
 	elf_end(elf);

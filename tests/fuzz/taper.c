@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: Apache-2.0
-/* Linked into pyroprof, it saves some of a test program's trips as tapes, in files named tape-N. */
+/* Linked into pyroprof, it saves some of a program's unwind requests and dumps as tapes, in files
+ * named tape-N. */
 #include <stdio.h>
 
 #include "base/procfs.h"
+#include "dump_tape.h"
+#include "lang/go/go.h"
 #include "lang/jit/reader.h"
 #include "tape.h"
 
@@ -11,15 +14,23 @@
 WRAPPER(remote_read);
 WRAPPER(remote_uint);
 WRAPPER(jit_read_new);
+WRAPPER(process_memory_read);
+WRAPPER(go_place_at);
+WRAPPER(dump_read);
+WRAPPER(runtime_row);
 
 #define ONE_IN 8
 
 static __thread FILE *out;
+static __thread bool is_in_cache; /* whose own reads of pages are not on the tape */
 
 bool wrap_remote_read(struct remote *remote, void *to, uint64_t from, size_t size)
 {
-	bool done = real_remote_read(remote, to, from, size);
+	bool done;
 
+	is_in_cache = true;
+	done = real_remote_read(remote, to, from, size);
+	is_in_cache = false;
 	if (out)
 		fputc(done, out);
 	if (out && done)
@@ -29,8 +40,11 @@ bool wrap_remote_read(struct remote *remote, void *to, uint64_t from, size_t siz
 
 uint64_t wrap_remote_uint(struct remote *remote, uint64_t from, size_t size)
 {
-	uint64_t value = real_remote_uint(remote, from, size);
+	uint64_t value;
 
+	is_in_cache = true;
+	value = real_remote_uint(remote, from, size);
+	is_in_cache = false;
 	if (out)
 		fwrite(&value, 1, size, out);
 	return value;
@@ -80,4 +94,57 @@ struct jit_read *wrap_jit_read_new(struct jit *jit, uint64_t serial)
 	    ++count % ONE_IN == 0)
 		save(jit, count / ONE_IN);
 	return real_jit_read_new(jit, serial);
+}
+
+size_t wrap_process_memory_read(const struct process_memory *memory, void *to, uint64_t from,
+				size_t size, bool *was_swapped)
+{
+	uint32_t done = real_process_memory_read(memory, to, from, size, was_swapped);
+
+	if (out && !is_in_cache) {
+		fwrite(&done, sizeof(done), 1, out);
+		fwrite(to, 1, done, out);
+	}
+	return done;
+}
+
+struct go_place wrap_go_place_at(struct go_state *go, uint64_t address)
+{
+	struct go_place place = real_go_place_at(go, address);
+
+	if (out)
+		fwrite(&place, sizeof(place), 1, out);
+	return place;
+}
+
+/* The perf source has no wall profile, so Python is dumped as if it had goroutines. */
+const struct runtime *wrap_runtime_row(uint32_t language)
+{
+	static struct dump_ops ops;
+	static const struct runtime python = { .dump = &ops };
+
+	if (real_runtime_row(language) != &python_runtime)
+		return real_runtime_row(language);
+	ops = *python_runtime.dump;
+	ops.types |= TYPE_BIT(TYPE_GOROUTINE);
+	return &python;
+}
+
+/* Each tape takes the place of the one before. */
+void wrap_dump_read(struct dump *real)
+{
+	const struct file_tables *tables = real->files->tables;
+	const struct dump_tape tape = { tables->info.runtime.dump_language, tables->dump.left };
+	struct dump dump = { .files = { *real->files }, .file_count = 1 };
+
+	process_memory_open(&dump.remote.memory, real->remote.memory.pid, real->remote.memory.pid);
+	dump_tape_prepare(&dump, tape.language);
+	out = fopen("tape-dump", "we");
+	fwrite(&tape, sizeof(tape), 1, out);
+	fwrite(tables->dump.at, 1, tape.size, out);
+	real_dump_read(&dump);
+	fclose(out);
+	out = NULL;
+	dump.file_count = 0;
+	dump_free(&dump);
 }

@@ -8,7 +8,9 @@ import re
 from struct import pack
 
 from jit import SOURCES, build_dotnet, build_java
+from languages import PYTHON
 from machines import PYROPROF, ROOT
+from managed import PROGRAMS, SERVING, build_go
 
 
 def records(_):
@@ -40,6 +42,8 @@ def elf(shell):
     for flags in small, renamed:
         shell.build("app", "named.c", flags)
         yield (shell.directory / "app").read_bytes()
+    shell.build("app", "probed/probed.c", f"{small} -idirafter /usr/include/x86_64-linux-gnu")
+    yield (shell.directory / "app").read_bytes()
     shell.build("app", "labelled/main.c", f"{small} -I{ROOT}/labels/c -I{ROOT}/tests/workloads")
     yield (shell.directory / "app").read_bytes()
 
@@ -93,6 +97,19 @@ def compiled(shell):
         for tape in tapes:
             yield tape.read_bytes()
             tape.unlink()
+
+
+def dumps(shell):
+    """Recorded dumps of a Go service and of asyncio's tasks."""
+    taper = PYROPROF.parent / "mutate/taper"
+    shell.run(f"make -s -C {ROOT} BUILD={PYROPROF.parent} {taper}")
+    for start in f'{build_go(shell, "service")} 3; eval "$go"', f"{PYTHON} {PROGRAMS}/tasks.py 1":
+        shell.run(f"""{SERVING} serve {start}
+            {taper} record --source perf -t goroutine -o x.pb.gz -p $target -- true""")
+        tape = shell.directory / "tape-dump"
+        assert tape.stat().st_size > 2000
+        yield tape.read_bytes()
+        tape.unlink()
 
 
 def perf_maps(_):

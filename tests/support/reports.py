@@ -39,7 +39,7 @@ def document(*args, **options):
 def rows_of(table):
     """Returns the rows of a printed table of functions, each with its cells by their headings."""
     heading, *lines = re.search(r"(?ms)^ *SELF.*", table)[0].splitlines()
-    texts = list(re.finditer("CAUSE|FILE|FUNCTION|MOSTLY IN", heading))
+    texts = list(re.finditer("CAUSE|HEAP|FILE|FUNCTION|MOSTLY IN", heading))
     start, rows = texts[0].start(), []
     for line in lines:
         if line and not line.startswith("("):

@@ -112,15 +112,15 @@ def serving(site, server):
         yield pid
 
 
-def from_debian(package):
+def from_debian(package, suite=None):
     """Unpacks the package and returns its root, since installing it would start a service."""
 
     def fill(root):
-        with archive.opened() as opened:
+        with archive.opened(suite and [suite]) as opened:
             opened.get("download", package)
             opened.unpack(root)
 
-    return cached(f"debian-{package}", fill)
+    return cached(f"{suite or 'debian'}-{package}", fill)
 
 
 def curl(path, scheme="http"):
@@ -191,10 +191,10 @@ def nginx():
     )
 
 
-def etcd():
+def etcd(suite=None):
     """Keys and values are in base64."""
     return Server(
-        start=f"""exec {from_debian("etcd-server")}/usr/bin/etcd --enable-pprof --logger zap \
+        start=f"""exec {from_debian("etcd-server", suite)}/usr/bin/etcd --enable-pprof --logger zap \
             --listen-client-urls http://$address:$port --listen-peer-urls unix://peers:0 \
             --advertise-client-urls http://$address:$port""",
         ready=curl("/health"),

@@ -14,8 +14,7 @@
 #memory_budget: 64M
 
 # Any of cpu, block, mutex, runqueue, wall, faults, heap, alloc, goroutine and exceptions.
-# A rule must also choose the
-# targets of the last two.
+# A rule must also choose the targets of a native heap, of alloc and of exceptions.
 #profile_types: [cpu]
 
 # Counters, tracepoints and functions to sample as well. `pyroprof record -e list` shows them.

@@ -57,8 +57,9 @@ void pipeline_on_dump(void *context, const struct dumped *process, const struct 
 	for (size_t i = 0; i < stacks->values.len; i++) {
 		struct reader labels;
 		const struct dump_stack *stack = dump_stack_at(stacks, i, &labels);
+		double each = stack->type == TYPE_WALL ? (double)span_ns : 1;
 		double weight =
-			fmin(stacks->values.at[i].weight, WEIGHT_MAX) + carried[stack->type];
+			fmin(stacks->values.at[i].weight * each, WEIGHT_MAX) + carried[stack->type];
 		struct amount amount = { fmin(stacks->values.at[i].count, WEIGHT_MAX),
 					 (uint64_t)(weight + 0.5) };
 		enum walk_end end = stack->is_torn  ? END_MOVED_ON

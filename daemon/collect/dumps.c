@@ -6,7 +6,7 @@
 #define TASKS_GAP_NS (40 * NS_PER_MS) /* the least, on average */
 #define NO_TASKS_GAP_NS NS_PER_SEC
 #define RECORD_PROFILES_GAP_NS (250 * NS_PER_MS) /* a command may exit at any moment */
-#define CPU_SHARE 100 /* the reads between two intervals' ends take one part in this of a CPU */
+#define CPU_SHARE 200 /* the reads between two intervals' ends take one part in this of a CPU */
 #define RECORD_CPU_SHARE 4
 #define WAKE_COST_NS 100000 /* what a read costs the drain thread, about */
 #define CLOSING_MAX_NS (3 * NS_PER_SEC)
@@ -30,8 +30,9 @@ struct client {
 	bool is_reading, has_started, has_hung, has_ended;
 	type_set found;
 	struct schedule tasks, profiles;
-	uint64_t profiles_span_ns;
+	uint64_t span_ns; /* the time that the current read stands for */
 	struct dump_stacks gauges;
+	struct dump_stacks last_tasks; /* their methods belong to @read, until it is run again */
 	char *notes[TYPE_FIRST_EVENT];
 };
 
@@ -60,6 +61,7 @@ static void client_free(struct dumps *dumps, struct client *client)
 	target_hold(&client->process.target, NULL);
 	space_release(client->process.space);
 	dump_stacks_free(&client->gauges);
+	dump_stacks_free(&client->last_tasks);
 	for (size_t i = 0; i < ARRAY_SIZE(client->notes); i++)
 		free(client->notes[i]);
 	free(client);
@@ -146,6 +148,7 @@ static void set_files(struct dumps *dumps, struct client *client, const struct p
 	struct dump_task *read = xzalloc(sizeof(*read));
 
 	task_release(client->read ? &client->read->task : NULL);
+	dump_stacks_free(&client->last_tasks);
 	read->task = (struct task){ run_task, free_task, process->serial, .pid = process->pid };
 	read->dump = *found;
 	for (size_t i = 0; i < found->file_count; i++)
@@ -230,28 +233,24 @@ static void search(struct dumps *dumps)
 	vec_free(&members);
 }
 
+/* Returns the time since the last call. */
+static uint64_t advance(struct schedule *schedule)
+{
+	uint64_t now = now_ns(), before = schedule->read_at ?: now;
+
+	schedule->read_at = now;
+	return now - before;
+}
+
 static void start_read(struct dumps *dumps, struct client *client, type_set types)
 {
-	struct dump *dump = &client->read->dump;
-	uint64_t now = now_ns();
-
-	dump->wanted = types;
-	if (types & TYPE_BIT(TYPE_WALL)) {
-		dump->span_ns = client->tasks.read_at ? now - client->tasks.read_at : 0;
-		client->tasks.read_at = now;
-	}
-	if (types & PROFILES) {
-		client->profiles_span_ns = now - (client->profiles.read_at ?: now);
-		client->profiles.read_at = now;
-	}
+	if (!(types & PROFILES))
+		dump_stacks_free(&client->last_tasks);
+	client->read->dump.wanted = types;
+	client->span_ns = advance(types & PROFILES ? &client->profiles : &client->tasks);
 	client->is_reading = true;
 	dumps->reads++;
 	work_queue_submit(&dumps->queue, &client->read->task);
-}
-
-static bool is_due(const struct dumps *dumps, const struct schedule *schedule)
-{
-	return schedule->due_at <= now_ns() || schedule->read_at < dumps->closed_at;
 }
 
 /* What the totals grew by while a type was off, or was scraped, belongs to no later interval. */
@@ -264,6 +263,7 @@ static void update_types(struct dumps *dumps, struct client *client)
 	types = client->process.target->relabeled.dumped_types & dump->ops->types;
 	if (client->has_started && (types ^ client->process.types) & PROFILES) {
 		dump_forget(dump);
+		dump_stacks_free(&client->last_tasks);
 		dump_stacks_free(&client->gauges);
 		client->profiles = (struct schedule){ 0 };
 	}
@@ -274,15 +274,26 @@ static void update_types(struct dumps *dumps, struct client *client)
 	client->found &= types;
 }
 
-/* The two are read apart, so that each is paced by its own cost. */
+/*
+ * The two are read apart, so that each is paced by its own cost. Many tasks cost too much to read
+ * at each interval's end, so the last read of them stands for the rest of the interval.
+ */
 static void start_due(struct dumps *dumps, struct client *client)
 {
+	bool has_tasks, has_profiles;
+
 	update_types(dumps, client);
-	if (client->process.types & TYPE_BIT(TYPE_WALL) && is_due(dumps, &client->tasks))
-		start_read(dumps, client, TYPE_BIT(TYPE_WALL));
-	else if (client->process.types & PROFILES && is_due(dumps, &client->profiles))
+	has_tasks = client->process.types & TYPE_BIT(TYPE_WALL);
+	has_profiles = client->process.types & PROFILES;
+	if (has_tasks && client->tasks.read_at && client->tasks.read_at < dumps->closed_at)
+		dumps->handler(dumps->context, &client->process, &client->last_tasks,
+			       advance(&client->tasks), NULL);
+	if (has_profiles &&
+	    (client->profiles.due_at <= now_ns() || client->profiles.read_at < dumps->closed_at))
 		start_read(dumps, client, client->process.types & PROFILES);
-	else if (client->process.types & TYPE_BIT(TYPE_WALL))
+	else if (has_tasks && client->tasks.due_at <= now_ns())
+		start_read(dumps, client, TYPE_BIT(TYPE_WALL));
+	else if (has_tasks)
 		dumps->next_at = MIN(dumps->next_at, client->tasks.due_at);
 }
 
@@ -306,10 +317,13 @@ static void plan_next(struct dumps *dumps, struct client *client)
 static void take_results(struct dumps *dumps, struct client *client)
 {
 	struct dump *dump = &client->read->dump;
-	uint64_t span_ns = dump->wanted & PROFILES ? client->profiles_span_ns : dump->span_ns;
 
-	dumps->handler(dumps->context, &client->process, &dump->sums, span_ns, NULL);
-	dump_stacks_free(&dump->sums);
+	dumps->handler(dumps->context, &client->process, &dump->sums, client->span_ns, NULL);
+	if (dump->wanted & PROFILES)
+		dump_stacks_free(&dump->sums);
+	else
+		client->last_tasks = dump->sums;
+	dump->sums = (struct dump_stacks){ 0 };
 	client->has_ended = dump->has_ended;
 	if (dump->has_ended)
 		return;
@@ -372,6 +386,7 @@ static void end_client(struct dumps *dumps, struct client *client)
 	}
 	task_release(client->read ? &client->read->task : NULL);
 	client->read = NULL;
+	dump_stacks_free(&client->last_tasks);
 	client->has_ended = true;
 	if (client->process.owner.pid != (uint32_t)dumps->config->pid)
 		client->process.types &= ~TYPE_BIT(TYPE_GOROUTINE);
@@ -423,11 +438,9 @@ bool dumps_are_closing(const struct dumps *dumps)
 	if (!dumps->reads || now_ns() - dumps->closed_at > CLOSING_MAX_NS)
 		return false;
 	table_for_each(client, &dumps->by_serial) {
-		/* Tasks are read all the time, and only their first read after the end is awaited.
-		 */
-		if (client->is_reading &&
-		    (client->read->dump.wanted & PROFILES || !client->tasks.due_at ||
-		     client->tasks.read_at - client->read->dump.span_ns < dumps->closed_at))
+		/* A read of tasks that began after the end belongs to the next interval. */
+		if (client->is_reading && (client->read->dump.wanted & PROFILES ||
+					   client->tasks.read_at < dumps->closed_at))
 			return true;
 	}
 	return false;

@@ -43,7 +43,7 @@ struct dump_stack {
 };
 
 struct dump_value {
-	double count, weight;
+	double count, weight; /* for TYPE_WALL, both are numbers of tasks */
 };
 
 /* Distinct stacks and their sums. A zeroed one is empty. */
@@ -64,7 +64,6 @@ struct dump {
 	size_t file_count;
 	type_set wanted;
 	bool is_from_start; /* at the first read, the runtime's totals are all news */
-	uint64_t span_ns; /* the time that each stack of TYPE_WALL stands for */
 
 	struct remote remote; /* its cache is empty at each read */
 	uint64_t deadline;

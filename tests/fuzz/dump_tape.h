@@ -5,7 +5,7 @@
 #include "lang/dump.h"
 
 struct dump_tape {
-	uint32_t language, size;
+	uint32_t language, size, pid;
 };
 
 /* Every type is wanted, and all totals count. */
@@ -14,5 +14,4 @@ static inline void dump_tape_prepare(struct dump *dump, uint32_t language)
 	dump->ops = runtime_row(language)->dump;
 	dump->wanted = dump->ops->types;
 	dump->is_from_start = true;
-	dump->span_ns = NS_PER_MS;
 }

@@ -64,7 +64,7 @@ static void check(const struct dump_stacks *stacks)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct file_tables tables = { 0 };
-	struct dump dump = { .files = { { &tables } }, .file_count = 1 };
+	struct dump dump = { .files = { { &tables, 0 } }, .file_count = 1 };
 	struct dump_tape tape;
 
 	reads = reader_of(data, size);
@@ -73,6 +73,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	    tape.size > reads.left)
 		return 0;
 	tables.dump = reader_of(reader_take(&reads, tape.size), tape.size);
+	dump.remote.memory.pid = tape.pid;
 	dump_tape_prepare(&dump, tape.language);
 	dump_read(&dump);
 	check(&dump.sums);

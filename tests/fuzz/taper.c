@@ -134,7 +134,8 @@ const struct runtime *wrap_runtime_row(uint32_t language)
 void wrap_dump_read(struct dump *real)
 {
 	const struct file_tables *tables = real->files->tables;
-	const struct dump_tape tape = { tables->info.runtime.dump_language, tables->dump.left };
+	const struct dump_tape tape = { tables->info.runtime.dump_language, tables->dump.left,
+					real->remote.memory.pid };
 	struct dump dump = { .files = { *real->files }, .file_count = 1 };
 
 	process_memory_open(&dump.remote.memory, real->remote.memory.pid, real->remote.memory.pid);

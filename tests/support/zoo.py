@@ -194,9 +194,9 @@ def nginx():
 def etcd(suite=None):
     """Keys and values are in base64."""
     return Server(
-        start=f"""exec {from_debian("etcd-server", suite)}/usr/bin/etcd --enable-pprof --logger zap \
+        start=f"""exec {from_debian("etcd-server", suite)}/usr/bin/etcd --enable-pprof \
             --listen-client-urls http://$address:$port --listen-peer-urls unix://peers:0 \
-            --advertise-client-urls http://$address:$port""",
+            --logger zap --advertise-client-urls http://$address:$port""",
         ready=curl("/health"),
         load=wrk(
             f'/v3/kv/put {{"key": "a2V5####", "value": "{"####" * 50}"}}',

@@ -98,29 +98,29 @@ static uint64_t stack_word(struct goroutine_read *read, const struct goroutine *
 /* Returns whether it reached the root. Only in a wall profile is that a frame, as for threads. */
 static bool unwind_goroutine(struct goroutine_read *read, const struct goroutine *g)
 {
-	uint64_t pc = g->pc, sp = g->sp, link = g->link;
-	bool is_exact = go_place_at(read->go, pc).is_entry;
+	struct goroutine at = *g;
+	bool is_exact = go_place_at(read->go, at.pc).is_entry;
 	struct dump *dump = read->dump;
 
 	read->window_size = 0;
 	for (size_t depth = 0; depth < DUMP_DEPTH_MAX; depth++) {
-		struct go_place place = go_place_at(read->go, pc - !is_exact);
-		int32_t size = go_place_at(read->go, pc).frame_size;
+		struct go_place place = go_place_at(read->go, at.pc - !is_exact);
+		int32_t size = go_place_at(read->go, at.pc).frame_size;
 
 		if (place.frame_size < 0 || size < 0)
 			return false;
 		if (place.is_top ? read->type == TYPE_WALL : !place.is_wrapper || !depth)
-			vec_push(&dump->frames, { NULL, pc - !is_exact });
+			vec_push(&dump->frames, { NULL, at.pc - !is_exact });
 		if (place.is_top)
 			return true;
 		if (HAS_LINK_REGISTER)
-			pc = size ? stack_word(read, g, sp) : link;
+			at.pc = size ? stack_word(read, g, at.sp) : at.link;
 		else
-			pc = stack_word(read, g, sp + size);
-		sp += size + (HAS_LINK_REGISTER ? 0 : WORD_SIZE);
+			at.pc = stack_word(read, g, at.sp + size);
+		at.sp += size + (HAS_LINK_REGISTER ? 0 : WORD_SIZE);
 		is_exact = place.is_injected;
-		link = HAS_LINK_REGISTER && is_exact ? stack_word(read, g, sp) : 0;
-		sp += HAS_LINK_REGISTER && is_exact ? INJECTED_FRAME_SIZE : 0;
+		at.link = HAS_LINK_REGISTER && is_exact ? stack_word(read, g, at.sp) : 0;
+		at.sp += HAS_LINK_REGISTER && is_exact ? INJECTED_FRAME_SIZE : 0;
 	}
 	return false;
 }
@@ -224,8 +224,7 @@ static void read_goroutine(struct goroutine_read *read, uint64_t address)
 		header.is_torn = !read_g(read, address, &after) ||
 				 memcmp(&before, &after, sizeof(after)) != 0;
 	}
-	dump_add(read->dump, &header,
-		 (struct dump_value){ 1, header.is_gauge ? 1 : (double)read->dump->span_ns });
+	dump_add(read->dump, &header, (struct dump_value){ 1, 1 });
 }
 
 /* A stride near the golden ratio, with no factor of @count, spreads any number of visits evenly. */

@@ -239,7 +239,7 @@ static void add_task(struct task_graph *graph, const struct task_stack *task)
 			vec_push(&dump->frames, graph->frames.at[at->first + i]);
 	}
 	header.hints = HINT_TASK | (header.is_torn ? 0 : hints_of(task, dump->frames.at->method));
-	dump_add(dump, &header, (struct dump_value){ 1, (double)dump->span_ns });
+	dump_add(dump, &header, (struct dump_value){ 1, 1 });
 }
 
 static bool is_in_running_loop(const struct task_graph *graph, uint64_t task)

@@ -37,7 +37,8 @@ def test_shares_bytes_and_classes(vm, version, collector, record_property):
         "figures", f"{share:.1%}, {found['Allocating.work'] / own - 1:+.1%}, {traps:.0f}/s"
     )
     assert share == pytest.approx(0.75, abs=0.03)
-    assert found["Allocating.work"] == pytest.approx(own, rel=0.1)
+    assert profile.total("alloc_space") == pytest.approx(own, rel=0.1)
+    assert found["Allocating.work"] == pytest.approx(own, rel=0.1), result.err
     objects = by_function(profile.samples, "alloc_objects", "Allocating.")["Allocating.work"]
     assert objects == pytest.approx(4_000_000, rel=0.1)
     for method, kind in ("often", "byte[]"), ("seldom", "Allocating$Order"):

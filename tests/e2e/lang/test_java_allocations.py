@@ -27,7 +27,7 @@ def test_shares_bytes_and_classes(vm, version, collector, record_property):
     java = from_conda("java", version) if version else JAVA
     flags = f"-XX:+Use{collector}GC -Xmx256m -Xms256m -XX:TLABSize=256k -XX:-ResizeTLAB"
     options = "-t alloc -F 2000 --ring-size 32M"
-    result = record_served(vm, f"{java} {flags} -cp . Allocating 4000000", options, timeout=600)
+    result = record_served(vm, f"{java} {flags} -cp . Allocating 16000000", options, timeout=600)
     own, seconds = map(float, result.out.split())
     profile = vm.load()
     found = by_function(profile.samples, "alloc_space", "Allocating.")
@@ -40,7 +40,7 @@ def test_shares_bytes_and_classes(vm, version, collector, record_property):
     assert profile.total("alloc_space") == pytest.approx(own, rel=0.1)
     assert found["Allocating.work"] == pytest.approx(own, rel=0.1), result.err
     objects = by_function(profile.samples, "alloc_objects", "Allocating.")["Allocating.work"]
-    assert objects == pytest.approx(4_000_000, rel=0.1)
+    assert objects == pytest.approx(16_000_000, rel=0.1)
     for method, kind in ("often", "byte[]"), ("seldom", "Allocating$Order"):
         under = [one for one in profile.samples if f"Allocating.{method}" in one.names]
         assert {(one.names[-1], one.labels["heap"]) for one in under} == {(kind, "java")}

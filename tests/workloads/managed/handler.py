@@ -6,7 +6,7 @@ import time
 
 from aiohttp import ClientSession, web
 
-CLIENTS, ROUNDS = 8, 40
+CLIENTS, ROUNDS = 8, 120
 waited = [0.0, 0.0]
 
 

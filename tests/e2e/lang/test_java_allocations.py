@@ -53,7 +53,9 @@ def test_shares_bytes_and_classes(vm, version, collector, record_property):
 def test_heap_comes_with_the_managed_allocations_in_a_file_with_no_use_columns(vm):
     vm.here(f"javac -d . {PROGRAMS}/Allocating.java")
     flags = "-XX:+UseSerialGC -Xmx64m -XX:TieredStopAtLevel=1"
-    result = record_served(vm, f"{JAVA} {flags} -cp . Allocating 1000000", "-t heap --no-lines")
+    result = record_served(
+        vm, f"{JAVA} {flags} -cp . Allocating 1000000", "-t heap --no-lines -F 5000"
+    )
     managed = vm.load("out.alloc.pb.gz")
     assert [name for name, _ in managed.types] == ["alloc_objects", "alloc_space"]
     assert managed.total("alloc_space") == pytest.approx(float(result.out.split()[0]), rel=0.1)

@@ -11,6 +11,7 @@
 #define LOGICAL_STACK UINT64_MAX /* a mark that may come first in a stack */
 #define HEAP_CYCLES 4 /* the published one, and those that the next collections will publish */
 #define CALIBRATION_NS (50 * NS_PER_MS)
+#define CALIBRATION_TRIES 8
 
 struct bucket {
 	uint64_t next_in_chain, next, kind, hash, size, depth;
@@ -186,27 +187,55 @@ static bool has_collected(struct list_read *list, uint64_t address)
 	return false;
 }
 
-/* Go times waits by the time stamp counter on x86-64, and in nanoseconds on arm64. */
+#ifdef __x86_64__
+
+struct moment {
+	uint64_t ticks, ns;
+};
+
+/* The thread may be preempted between the two clocks, so the quickest of some tries is taken. */
+static struct moment read_clocks(void)
+{
+	struct moment best = { 0 };
+	uint64_t least = UINT64_MAX;
+
+	for (int i = 0; i < CALIBRATION_TRIES; i++) {
+		uint64_t before = now_ns(), ticks = __builtin_ia32_rdtsc(),
+			 took = now_ns() - before;
+
+		if (took < least)
+			best = (struct moment){ ticks, before + took / 2 };
+		least = MIN(least, took);
+	}
+	return best;
+}
+
+/* Go times waits by the time stamp counter here, and in nanoseconds on arm64. */
 static double ns_per_tick(void)
 {
-#ifdef __x86_64__
 	static uint64_t ticks_per_second;
 	uint64_t rate = __atomic_load_n(&ticks_per_second, __ATOMIC_RELAXED);
 
 	if (!rate) {
-		uint64_t first = __builtin_ia32_rdtsc(), began = now_ns(), took;
+		struct moment first = read_clocks(), last;
 
 		nanosleep(&(struct timespec){ 0, CALIBRATION_NS }, NULL);
-		took = now_ns() - began;
-		rate = (uint64_t)((double)(__builtin_ia32_rdtsc() - first) * NS_PER_SEC /
-				  (double)took);
+		last = read_clocks();
+		rate = (uint64_t)((double)(last.ticks - first.ticks) * NS_PER_SEC /
+				  (double)(last.ns - first.ns));
 		__atomic_store_n(&ticks_per_second, rate, __ATOMIC_RELAXED);
 	}
 	return NS_PER_SEC / (double)rate;
-#else
-	return 1;
-#endif
 }
+
+#else
+
+static double ns_per_tick(void)
+{
+	return 1;
+}
+
+#endif
 
 static bool read_waits(struct list_read *list, uint64_t address)
 {

@@ -283,7 +283,8 @@ def test_types_reach_each_sink_and_the_pull_endpoint(daemons, mock, receiver_pro
     [
         (
             "profile_types: [cpu, disk]",
-            "takes cpu, block, mutex, runqueue, faults, heap, goroutine, wall, exceptions, alloc, not 'disk'",
+            "takes cpu, block, mutex, runqueue, faults, heap, goroutine, wall, exceptions, alloc, "
+            "not 'disk'",
         ),
         ("scrape_configs: [{url: 'http://127.0.0.1:1'}]", "needs the label service_name"),
         ("scrape_configs: [{labels: {service_name: x}}]", "needs a url"),

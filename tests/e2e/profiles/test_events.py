@@ -196,7 +196,7 @@ def test_hot_probes_hold_their_budget(vm):
 def test_cpu_may_go_offline_under_a_probe_on_the_scheduler(vm):
     """A CPU that is going down still wakes a thread after it has run its last irq_work."""
     cycle = "for on in 0 1 0 1; do echo $on >/sys/devices/system/cpu/cpu1/online; sleep 0.3; done"
-    options = "-a -e kprobe:try_to_wake_up -e kprobe:complete -e cs --no-lines"
+    options = "-a -e kprobe:try_to_wake_up -e kprobe:complete -e cs --no-lines -F 5000"
     probed = f"taskset 2 {build_probed(vm)} 40 20000"
     vm.run(f"{vm.recorder(options)} -- bash -c '{cycle}; {probed}'", timeout=120)
     asleep = under(vm.load("out.event-context_switches.pb.gz"), "usleep")

@@ -177,15 +177,20 @@ static void examine(struct dumps *dumps, struct process *process)
 		    : process->wanted || (target && target->relabeled.dumped_types))
 		dumps->is_searching |= binaries_pending(program, process->pid);
 	find_files(process->space, dumps->config->types, &found);
-	target = found.ops ? target ?: target_of(dumps, process) : NULL;
-	if (!client && target && target->relabeled.dumped_types & found.ops->types) {
+	if (found.ops && !target)
+		target = target_of(dumps, process);
+	if (!target)
+		return;
+	if (!client && !target->relabeled.dumped_types)
+		process->undumped_until = now_ns() + RECHECK_NS;
+	if (!found.ops)
+		return;
+	if (!client && target->relabeled.dumped_types & found.ops->types) {
 		client = xzalloc(sizeof(*client));
 		client->process.serial = process->serial;
 		table_put(&dumps->by_serial, &client->process.serial, sizeof(uint64_t), client);
 	}
-	if (!client && target && !target->relabeled.dumped_types)
-		process->undumped_until = now_ns() + RECHECK_NS;
-	if (!client || !target)
+	if (!client)
 		return;
 	if (!client->read || found.file_count > client->read->dump.file_count)
 		set_files(dumps, client, process, &found);

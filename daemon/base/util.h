@@ -8,6 +8,7 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <time.h>
+#include <sys/types.h>
 
 /* libc's MIN and MAX evaluate a side twice, and shared memory may change between the reads. */
 #undef MIN
@@ -52,6 +53,11 @@ bool made_of(const char *text, const char *letters);
 static inline int compare_u64(uint64_t a, uint64_t b)
 {
 	return (a > b) - (a < b);
+}
+
+static inline int compare_pids(const void *left, const void *right)
+{
+	return compare_u64(*(const pid_t *)left, *(const pid_t *)right);
 }
 
 /* Closes *@fd unless it is negative, and leaves -1 there. */

@@ -201,11 +201,6 @@ static void examine(struct dumps *dumps, struct process *process)
 	client->process.space = space_hold(process->space);
 }
 
-static int compare_pids(const void *left, const void *right)
-{
-	return compare_u64(*(const pid_t *)left, *(const pid_t *)right);
-}
-
 /* A child that has yet to call exec has a copy of its parent's profiles, and of its goroutines. */
 static bool may_be_dumped(const struct dumps *dumps, const struct process *process)
 {

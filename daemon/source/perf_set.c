@@ -106,20 +106,15 @@ static bool follows_tasks(const struct perf_set *set)
 	return set->config.scope == SCOPE_COMMAND || set->config.scope == SCOPE_TREE;
 }
 
-static int compare_tasks(const void *left, const void *right)
-{
-	return compare_u64(*(const pid_t *)left, *(const pid_t *)right);
-}
-
 static bool has_task_outside(const struct source_config *config, pid_list *known)
 {
 	pid_list tasks = { 0 };
 	bool found = false;
 
-	vec_sort(known, compare_tasks);
+	vec_sort(known, compare_pids);
 	scope_list_threads(config, &tasks);
 	vec_for_each(task, &tasks)
-		found |= !bsearch(task, known->at, known->len, sizeof(*task), compare_tasks);
+		found |= !bsearch(task, known->at, known->len, sizeof(*task), compare_pids);
 	vec_free(&tasks);
 	return found;
 }

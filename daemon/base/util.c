@@ -52,6 +52,18 @@ char *xasprintf(const char *format, ...)
 	return checked(text);
 }
 
+void text_replace(char **text, const char *format, ...)
+{
+	char *old = *text;
+	va_list args;
+
+	va_start(args, format);
+	if (vasprintf(text, format, args) < 0)
+		*text = checked(NULL);
+	va_end(args);
+	free(old);
+}
+
 bool starts_with(const char *text, const char *prefix)
 {
 	return !strncmp(text, prefix, strlen(prefix));

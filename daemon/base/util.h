@@ -43,6 +43,9 @@ void *xreallocarray(void *memory, size_t count, size_t size) NEVER_NULL;
 void *xduplicate(const void *bytes, size_t size) NEVER_NULL;
 char *xasprintf(const char *format, ...) PRINTF_LIKE(1) NEVER_NULL;
 
+/* Frees *@text and puts a new string there, which may be formatted from the old one. */
+void text_replace(char **text, const char *format, ...) PRINTF_LIKE(2);
+
 bool starts_with(const char *text, const char *prefix);
 bool ends_with(const char *text, const char *suffix);
 

@@ -56,6 +56,8 @@ void binaries_init(struct binaries *binaries, struct pool *pool, struct pool *qu
 	binaries->kernel = intern(binaries, BINARY_KERNEL, &(struct file_id){ 0 }, "[kernel]");
 	binaries->anonymous =
 		intern(binaries, BINARY_ANONYMOUS, &(struct file_id){ 0 }, "[anonymous]");
+	binaries->shared =
+		intern(binaries, BINARY_ANONYMOUS, &(struct file_id){ .inode = 1 }, "[anonymous]");
 	binaries->unknown = intern(binaries, BINARY_ANONYMOUS, &(struct file_id){ 0 }, "[unknown]");
 }
 
@@ -104,7 +106,7 @@ struct binary *binaries_intern(struct binaries *binaries, const struct map_entry
 		return intern(binaries, BINARY_VDSO,
 			      &(struct file_id){ .inode = mapped->start <= UINT32_MAX }, path);
 	if (map_entry_is_anonymous(mapped))
-		return binaries->anonymous;
+		return mapped->id.inode ? binaries->shared : binaries->anonymous;
 	return intern(binaries, BINARY_FILE, &mapped->id, path);
 }
 

@@ -56,6 +56,7 @@ struct binary {
 struct binaries {
 	struct pool *pool, *quick;
 	struct binary *kernel, *anonymous;
+	struct binary *shared; /* anonymous too, but in shared memory or huge pages */
 	struct binary *unknown; /* its one frame stands for any that could not be read */
 	uint64_t loads; /* how many file versions have been added */
 	bool without_walkers; /* so a library matters only once a sample has a frame in it */

@@ -20,6 +20,7 @@ struct runtime_function {
 struct function_items {
 	uint64_t key;
 	bool is_verified, singleton;
+	uint32_t kind;
 	struct item name, file, class;
 	struct line_table table;
 };
@@ -29,21 +30,23 @@ static char *decode(struct item text, uint16_t tag)
 	return runtime_decode(text.bytes, text.tag - tag);
 }
 
-/* Formats a name as Ruby's own backtraces do: "block in Order#price". */
-static char *qualified_name(const struct function_items *from)
+static struct script describe(const struct runtime *runtime, const struct function_items *from)
 {
-	char *name = decode(from->name, TAG_NAME), *class = decode(from->class, TAG_CLASS), *whole;
-	const char *method = strrchr(name, ' ') ? strrchr(name, ' ') + 1 : name;
+	struct function_text text = {
+		.name = decode(from->name, TAG_NAME),
+		.file = decode(from->file, TAG_FILE),
+		.class = decode(from->class, TAG_CLASS),
+		.singleton = from->singleton,
+		.kind = from->kind,
+		.table = from->table,
+	};
 
-	/* The name of an anonymous class contains its address, so it is left out. */
-	if (!*class || *class == '#')
-		whole = xasprintf("%s", *name ? name : PROFILE_FRAME_UNKNOWN);
-	else
-		whole = xasprintf("%.*s%s%c%s", (int)(method - name), name, class,
-				  from->singleton ? '.' : '#', method);
-	free(name);
-	free(class);
-	return whole;
+	if (runtime->interpreter->rename)
+		runtime->interpreter->rename(&text);
+	if (!*text.name)
+		text_replace(&text.name, PROFILE_FRAME_UNKNOWN);
+	free(text.class);
+	return (struct script){ text.name, text.file, text.table.first_line };
 }
 
 static struct runtime_function *unknown_of(struct functions *functions,
@@ -114,9 +117,7 @@ static void learn(struct functions *functions, const struct runtime *runtime,
 		function = add(functions, runtime, &from->key, sizeof(from->key));
 		if (!function)
 			return;
-		function->script =
-			(struct script){ qualified_name(from), decode(from->file, TAG_FILE),
-					 from->table.first_line };
+		function->script = describe(runtime, from);
 	}
 	/* An earlier walk may have been cut off before the line table, so take a later one. */
 	if (!function->size || (from->table.lines.left && functions->size < SIZE_MAX_MIB * MIB))
@@ -132,6 +133,8 @@ static void take_item(struct function_items *parsed, struct item item)
 		parsed->file = item;
 	else if (item.tag == TAG_CLASS)
 		parsed->class = item;
+	else if (item.tag == TAG_KIND)
+		parsed->kind = item.value;
 	else if (item.tag == TAG_FIRST_LINE)
 		parsed->table.first_line = (int32_t)item.value;
 	else if (item.tag == PYROPROF_ITEM_KEY)
@@ -159,7 +162,7 @@ void functions_learn(struct functions *functions, const struct walker_result *wa
 			take_item(&parsed, item);
 			continue;
 		}
-		if (parsed.is_verified && parsed.name.tag && parsed.file.tag)
+		if (parsed.is_verified && (parsed.kind || (parsed.name.tag && parsed.file.tag)))
 			learn(functions, runtime, &parsed);
 		parsed = none;
 	}
@@ -211,6 +214,8 @@ struct frame functions_frame(struct functions *functions, const struct runtime *
 
 	if (!function)
 		return functions_unknown(functions, runtime);
+	if (!function->runtime->interpreter->line_at)
+		return (struct frame){ &function->version, MAX(position, 0) };
 	if (!function->last_line || position != function->last_position) {
 		size_t cost = function->table.lines.left;
 

@@ -76,7 +76,7 @@ static bool is_in_jit_code(const struct file_version *interpreter, const struct 
 		const struct frame *frame = &walk->frames->at[i];
 
 		if (is_evaluator(interpreter, frame))
-			return false;
+			return frame->offset == interpreter->tables->info.runtime.jit_place;
 		if (frame_jit_runtime(frame) || frame_is_unknown_function(frame) ||
 		    (!frame->version->script && file_version_is_jit(frame->version)))
 			return true;

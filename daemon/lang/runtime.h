@@ -29,7 +29,8 @@
 
 /* A row NAME stands for NAME_runtime in lang/, and NAME_inspect() in sandbox/lang/. */
 #define RUNTIMES(row) \
-	row(python) row(ruby) row(go) row(thread_labels) row(hotspot) row(v8) row(dotnet)
+	row(python) row(ruby) row(go) row(thread_labels) row(hotspot) row(v8) row(dotnet) \
+	row(php) row(perl)
 
 /* A function's table of source lines, as its walker copied it. */
 struct line_table {
@@ -38,10 +39,24 @@ struct line_table {
 	struct reader lines, index;
 };
 
+/* What a walker copied of a function. The strings are allocated, and are empty if it gave none. */
+struct function_text {
+	char *name, *file, *class;
+	bool singleton;
+	uint32_t kind; /* see TAG_KIND */
+	struct line_table table;
+};
+
 /* For frames that a runtime keeps in its own memory, and that its walker reports. */
 struct interpreter_ops {
-	/* The line of the instruction at @position, or 0 if the table does not say. Any thread. */
+	/*
+	 * The line of the instruction at @position, or 0 if the table does not say. NULL if the
+	 * walker's positions are lines already. Any thread.
+	 */
 	int32_t (*line_at)(const struct line_table *table, int32_t position);
+
+	/* Optional. Replaces the name and the file with those that the language's users know. */
+	void (*rename)(struct function_text *text);
 
 	bool stack_in_frame; /* each thread's VM stack lies in one huge native frame */
 	bool jit_skips_position; /* JIT code stores a frame's position only before some calls */

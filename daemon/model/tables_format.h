@@ -40,10 +40,20 @@ struct extent {
 	uint64_t offset, size; /* in the file */
 };
 
+/* How to find the evaluator's native frame from JIT code that runs in that frame. */
+enum jit_anchor {
+	JIT_ANCHOR_NONE,
+	JIT_ANCHOR_NEARBY, /* the code is in shared memory, and moves the stack pointer only a little */
+	JIT_ANCHOR_WALKER, /* the walker writes TAG_EVALUATOR_SP */
+};
+
 struct runtime_info {
 	uint32_t language, version; /* of the runtime in the file, or zeros */
 	uint32_t dump_language; /* of the runtime that wrote PART_DUMP, or 0 */
 	struct extent evaluator[EVALUATOR_PARTS]; /* the interpreter loop, and its cold parts */
+	uint32_t jit_anchor;
+	/* An offset that stands for such code. It is inside a jump, so no real frame has it. */
+	uint64_t jit_place;
 	struct extent builtins; /* code with no unwind table, which the JIT reader unwinds */
 	char problem[96];
 };

@@ -33,6 +33,7 @@ enum tag {
 	TAG_FILE = TAG_NAME + ENCODING_COUNT,
 	TAG_CLASS = TAG_FILE + ENCODING_COUNT,
 	TAG_SINGLETON, /* a class method, and not an instance method */
+	TAG_KIND, /* the language's own number; unless it is 0, the name or the file may be absent */
 	TAG_VALIDATED, /* the walker has checked that the object is a function */
 	TAG_LINE_INDEX,
 	TAG_LINES,
@@ -61,8 +62,10 @@ enum tag {
 
 	TAG_PRESUMED, /* the frames are valid only if the thread is in the evaluator */
 
-	TAG_SAME_FUNCTION, /* in place of a KEY item: the frame has the function of the one before
-			    */
+	/* In place of a KEY item: the frame has the function of the one before. */
+	TAG_SAME_FUNCTION,
+
+	TAG_EVALUATOR_SP, /* the low half of the innermost evaluator's stack pointer */
 };
 
 #define TEXT_MAX 1024 /* the most bytes that are copied of a function's name or file */

@@ -61,7 +61,8 @@ static const char *const interpreter_files[] = {
 	"python", "python[23]*", "platform-python*", "libpython[23]*", "ruby", "ruby[0-9]*", "libruby*",
 	"java", "libjvm.so", "libjli.so", "libjava.so", "libnio.so", "libnet.so", "libzip.so",
 	"libjimage.so", "node", "nodejs", "libnode.so*", "dotnet", "libcoreclr.so", "libclrjit.so",
-	"libhostfxr.so", "libhostpolicy.so", "libSystem.*", NULL
+	"libhostfxr.so", "libhostpolicy.so", "libSystem.*", "php", "php[0-9]*", "php-*", "libphp*", "opcache.so",
+	"perl", "perl5*", "libperl.so*", "lua", "lua[0-9]*", "lua-[0-9]*", "luajit*", "liblua*", NULL
 };
 
 static const char *const interpreter_names[] = {
@@ -86,7 +87,8 @@ static const char *const clone_names[] = {
 };
 
 static const char *const languages[] = {
-	"\\[python]", "\\[ruby]", "\\[java]", "\\[javascript]", "\\[dotnet]", "\\[jit]", "\\[script]", NULL
+	"\\[python]", "\\[ruby]", "\\[java]", "\\[javascript]", "\\[dotnet]", "\\[jit]", "\\[script]",
+	"\\[php]", "\\[perl]", "\\[lua]", "\\[luajit]", NULL
 };
 
 /* The primitives of Java, which park a thread. */

@@ -38,5 +38,11 @@ enum walk_end step_to_caller(struct cursor *cursor);
 enum walk_end step_by_offsets(struct cursor *cursor);
 enum walk_end step_by_frame_pointer(struct cursor *cursor);
 
+/* Sets the rule to that for @offset in the cursor's version, or to one of RULE_NONE. */
+void cursor_find_rule(struct cursor *cursor, uint64_t offset);
+
+/* If the JIT code at the pc runs in an evaluator's frame, moves the registers there. */
+bool step_into_evaluator(struct cursor *cursor);
+
 /* Moves @registers to the caller. Returns false if the CFA or the return address is unknown. */
 bool dwarf_step(Dwarf_Frame *frame, const struct sample *sample, struct registers *registers);

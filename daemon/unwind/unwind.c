@@ -53,7 +53,7 @@ static enum walk_end enter_mapping(struct cursor *cursor, uint64_t pc)
 	return END_ONWARD;
 }
 
-static void find_rule(struct cursor *cursor, uint64_t offset)
+void cursor_find_rule(struct cursor *cursor, uint64_t offset)
 {
 	const struct file_tables *tables = cursor->version->tables;
 
@@ -80,14 +80,16 @@ static enum walk_end visit(struct cursor *cursor, uint64_t pc)
 	    ++cursor->visits > (size_t)2 * MAX_USER_FRAMES)
 		return END_DEPTH;
 	frame = (struct frame){ cursor->version, offset_in(cursor->mapping, inside) };
-	if (is_jit_code(cursor, &frame))
+	if (file_version_is_jit(frame.version) && step_into_evaluator(cursor))
+		frame = frame_at(cursor->mapping, cursor->registers.value[REGISTER_PC]);
+	else if (is_jit_code(cursor, &frame))
 		return END_JIT;
-	find_rule(cursor, frame.offset);
+	cursor_find_rule(cursor, frame.offset);
 
 	/* A system call may be a function's last instruction too. */
 	in_call = frames->len == cursor->first && in_system_call(cursor->registers.value);
 	if (cursor->rule->kind == RULE_NONE && in_call && frame.offset) {
-		find_rule(cursor, frame.offset - 1);
+		cursor_find_rule(cursor, frame.offset - 1);
 		frame.offset -= cursor->rule->kind != RULE_NONE;
 	}
 	/* The kernel enters a signal's trampoline at its start, with no call before it. */

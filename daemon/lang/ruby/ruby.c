@@ -45,8 +45,19 @@ static int32_t line_at(const struct line_table *table, int32_t position)
 	return (int32_t)reader_u32(&line);
 }
 
+/* As in Ruby's own backtraces: "block in Order#price". */
+static void rename_function(struct function_text *text)
+{
+	const char *name = text->name, *method = strrchr(name, ' ') ? strrchr(name, ' ') + 1 : name;
+
+	/* The name of an anonymous class contains its address, so it is left out. */
+	if (*text->class && *text->class != '#')
+		text_replace(&text->name, "%.*s%s%c%s", (int)(method - name), name, text->class,
+			     text->singleton ? '.' : '#', method);
+}
+
 static const char *const hints[] = { "ruby", NULL };
-static const struct interpreter_ops interpreter = { line_at, .stack_in_frame = true,
+static const struct interpreter_ops interpreter = { line_at, rename_function, .stack_in_frame = true,
 						    .jit_skips_position = true };
 
 const struct runtime ruby_runtime = {

@@ -188,7 +188,7 @@ static void emit_frame(struct walker_program *steps, const struct python_offsets
 		step_require_equal(steps, CODE, LAST_CODE);
 		step_note(steps, TAG_SAME_FUNCTION, at(0, 0));
 	}
-	step_require_at_most(steps, indexed(CODE, LAST_CODE, -1, -1), UINT64_MAX - 1);
+	step_require_different(steps, CODE, LAST_CODE);
 	step_set(steps, LAST_CODE, at(CODE, 0));
 	in_repeatable_group(steps) emit_code(steps, of);
 }

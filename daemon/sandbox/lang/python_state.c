@@ -180,7 +180,7 @@ static void match_frame(const struct state_search *search)
 
 	step_load(steps, SLOT_SCRATCH, at(CANDIDATE, search->of->thread_frame));
 	step_require_equal(steps, SLOT_SCRATCH, FRAME);
-	step_require_at_most(steps, indexed(CANDIDATE, THREAD, -1, -1), UINT64_MAX - 1);
+	step_require_different(steps, CANDIDATE, THREAD);
 	step_set(steps, CURSOR, at(FLOOR, -NEARBY_BELOW));
 	in_array(steps, CURSOR, at(FLOOR, NEARBY_ABOVE), WORD_SIZE) {
 		step_load(steps, SLOT_SCRATCH, at(CURSOR, 0));

@@ -74,6 +74,16 @@ void step_require_equal(struct walker_program *steps, uint8_t one, uint8_t other
 	step_require_at_most(steps, difference(one, other), 0);
 }
 
+void step_require_different(struct walker_program *steps, uint8_t one, uint8_t other)
+{
+	step_require_at_most(steps, indexed(one, other, -1, -1), UINT64_MAX - 1);
+}
+
+void step_require_value(struct walker_program *steps, uint8_t slot, uint64_t value)
+{
+	step_require_at_most(steps, at(slot, (int64_t)-value), 0);
+}
+
 void step_require_nonzero(struct walker_program *steps, uint8_t slot)
 {
 	step_require_at_most(steps, at(slot, -1), UINT64_MAX - 1);
@@ -83,7 +93,7 @@ void step_require_bits(struct walker_program *steps, struct address from, uint64
 		       uint64_t bits)
 {
 	step_load_bits(steps, SLOT_SCRATCH, from, mask);
-	step_require_at_most(steps, at(SLOT_SCRATCH, (int64_t)-bits), 0);
+	step_require_value(steps, SLOT_SCRATCH, bits);
 }
 
 void step_require_own_thread(struct walker_program *steps, struct address from)
@@ -91,6 +101,19 @@ void step_require_own_thread(struct walker_program *steps, struct address from)
 	step_load(steps, SLOT_SCRATCH, from);
 	step_require_at_most(steps, difference(SLOT_THREAD_POINTER, SLOT_SCRATCH),
 			     THREAD_BLOCK_MAX);
+}
+
+/* glibc and musl put the thread pointer at the top of the stack, except in the main thread. */
+void step_require_own_stack(struct walker_program *steps, uint8_t slot)
+{
+	step_load_register(steps, SLOT_SCRATCH, REGISTER_SP);
+	step_require_order(steps, SLOT_SCRATCH, slot);
+	in_group(steps) {
+		step_require_order(steps, SLOT_SCRATCH, SLOT_THREAD_POINTER);
+		step_require_order(steps, SLOT_THREAD_POINTER, slot);
+		step_set(steps, SLOT_SCRATCH, at(0, 0));
+	}
+	step_require_nonzero(steps, SLOT_SCRATCH);
 }
 
 size_t step_open(struct walker_program *steps, enum pyroprof_action action, uint8_t slot,
@@ -115,6 +138,22 @@ void steps_give_up(struct walker_program *steps, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(info->problem, sizeof(info->problem), format, arguments);
 	va_end(arguments);
+}
+
+uint32_t steps_find_version(struct walker_program *steps, const char *prefix)
+{
+	struct reader all =
+		elf_file_contents(elf_file_section(steps->elf, ".rodata"), &(uint64_t){ 0 });
+	const uint8_t *found = all.left ? memmem(all.at, all.left, prefix, strlen(prefix)) : NULL;
+	char text[8] = "", *dot;
+	unsigned long major;
+
+	if (!found)
+		return 0;
+	all = reader_from(all, found + strlen(prefix) - all.at);
+	memcpy(text, all.at, MIN(all.left, sizeof(text) - 1));
+	major = strtoul(text, &dot, 10);
+	return *dot == '.' ? 100 * major + strtoul(dot + 1, NULL, 10) : 0;
 }
 
 void steps_set_offsets(struct walker_program *steps, const void *bytes, size_t size)
@@ -166,5 +205,25 @@ void steps_set_evaluator(struct walker_program *steps, uint64_t address)
 			return;
 		if (instruction.flow == FLOW_BRANCH || instruction.flow == FLOW_JUMP)
 			add_part(steps->builder, address + instruction.target, false);
+	}
+}
+
+void steps_set_jit_in_evaluator(struct walker_program *steps, enum jit_anchor anchor)
+{
+	struct runtime_info *info = &steps->builder->info.runtime;
+	size_t size;
+	const char *file = elf_rawfile(steps->elf, &size);
+	struct reader code = reader_from(reader_of(file, size), info->evaluator->offset);
+	struct instruction instruction;
+
+	for (size_t i = 0; i < info->evaluator->size; i += instruction.size) {
+		instruction = flow_decode(reader_from(code, i));
+		if (instruction.flow == FLOW_UNKNOWN)
+			return;
+		if (instruction.flow == FLOW_INDIRECT_JUMP) {
+			info->jit_place = info->evaluator->offset + i + 1;
+			info->jit_anchor = anchor;
+			return;
+		}
 	}
 }

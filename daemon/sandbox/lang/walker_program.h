@@ -63,12 +63,17 @@ void step_copy(struct walker_program *steps, uint16_t tag, struct address from, 
 void step_require_at_most(struct walker_program *steps, struct address value, uint64_t most);
 void step_require_order(struct walker_program *steps, uint8_t lower, uint8_t higher);
 void step_require_equal(struct walker_program *steps, uint8_t one, uint8_t other);
+void step_require_different(struct walker_program *steps, uint8_t one, uint8_t other);
+void step_require_value(struct walker_program *steps, uint8_t slot, uint64_t value);
 void step_require_nonzero(struct walker_program *steps, uint8_t slot);
 void step_require_bits(struct walker_program *steps, struct address from, uint64_t mask,
 		       uint64_t bits);
 
 /* Requires that the pthread_t at @from is the sampled thread's. */
 void step_require_own_thread(struct walker_program *steps, struct address from);
+
+/* Requires that the address in @slot is in a frame of the sampled thread's stack. */
+void step_require_own_stack(struct walker_program *steps, uint8_t slot);
 
 /*
  * Adds steps that put in @slot the sampled thread's address of the file's thread-local byte at
@@ -101,6 +106,9 @@ size_t step_close(struct walker_program *steps, size_t opened);
 /* Records a warning for the user: why a runtime that was recognised cannot be read. */
 void steps_give_up(struct walker_program *steps, const char *format, ...) PRINTF_LIKE(2);
 
+/* The "MAJOR.MINOR" that follows @prefix in the file's constants, as 100 * MAJOR + MINOR; or 0. */
+uint32_t steps_find_version(struct walker_program *steps, const char *prefix);
+
 /* Sets PART_OFFSETS, which a JIT runtime's reader gets in the daemon. */
 void steps_set_offsets(struct walker_program *steps, const void *bytes, size_t size);
 
@@ -109,6 +117,12 @@ void steps_set_dump(struct walker_program *steps, const void *bytes, size_t size
 
 /* Records the function that holds @address, and its cold parts, as the interpreter loop. */
 void steps_set_evaluator(struct walker_program *steps, uint64_t address);
+
+/*
+ * Records that JIT code runs in the evaluator's native frame, if that has indirect jumps by which
+ * it could enter such code. See unwind/jit_evaluator.c.
+ */
+void steps_set_jit_in_evaluator(struct walker_program *steps, enum jit_anchor anchor);
 
 /* Each NAME_inspect() adds steps or sets offsets, but only for a file of its own runtime. */
 #define DECLARE_INSPECT(name) void name##_inspect(struct walker_program *steps);

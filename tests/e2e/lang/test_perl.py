@@ -13,7 +13,7 @@ from stacks import most, scripted, under
 SOURCE = scripts.SCRIPTS / "shares.pl"
 VERSIONS = "5.20 5.22 5.26 5.30 5.32 5.40 5.42 5.44".split()
 SUITES = {"5.40": "trixie", "5.42": "forky"}
-OTHER_BUILDS = os.environ.get("PERL_BINS", "").split()
+OTHER_BUILDS = "PERL_UNTHREADED_BIN", "PERL_516_BIN"
 
 
 def perl(version):
@@ -78,7 +78,7 @@ def test_each_perl_is_named(vm, version, record_property):
 
 @pytest.mark.full
 @pytest.mark.x86
-@pytest.mark.parametrize("program", OTHER_BUILDS)
-def test_other_builds_are_named(vm, program, record_property):
+@pytest.mark.parametrize("variable", [pytest.param(one, marks=pytest.mark.outside(one)) for one in OTHER_BUILDS])
+def test_other_builds_are_named(vm, variable, record_property):
     """Neither Debian nor conda-forge has an unthreaded Perl, or one as old as RHEL 7's."""
-    check(vm, program, record_property)
+    check(vm, os.environ[variable], record_property)

@@ -83,9 +83,9 @@ def test_jit_code_is_named(vm, version, mode, record_property):
 
 @pytest.mark.full
 @pytest.mark.x86
+@pytest.mark.outside("PHP_ZTS_BIN")
 def test_threaded_php_is_named(vm, record_property):
     """Neither Debian nor conda-forge has such a build."""
-    if not (program := os.environ.get("PHP_ZTS_BIN")):
-        pytest.skip("PHP_ZTS_BIN is not set")
+    program = os.environ["PHP_ZTS_BIN"]
     assert "ZTS" in vm.here(f"{program} -v")
     check(scripts.shares(vm, f"{program} -n", SOURCE), record_property)

@@ -27,7 +27,10 @@
 #include "base/reader.h"
 #include "model/walker_items.h"
 
-/* A row NAME stands for NAME_runtime in lang/, and NAME_inspect() in sandbox/lang/. */
+/*
+ * A row NAME stands for NAME_runtime in lang/, and NAME_inspect() in sandbox/lang/. From php on, a
+ * row's steps are the last of their walker, so they may change any slot.
+ */
 #define RUNTIMES(row) \
 	row(python) row(ruby) row(go) row(thread_labels) row(hotspot) row(v8) row(dotnet) \
 	row(php) row(perl)

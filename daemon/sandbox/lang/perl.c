@@ -27,7 +27,6 @@ enum {
 	CONTEXT,
 	STATEMENT, /* where the next frame is, or 0 */
 	COMPILING, /* the one statement for all files that are being compiled, or its interpreter */
-	PROGRESS,
 	TYPE, /* of the context, counted from that of a sub */
 	SUB,
 	CALLER,
@@ -38,6 +37,7 @@ enum {
 	/* In slots that are free at the time. */
 	INTERPRETER = CONTEXTS,
 	CURSOR = PACKAGE,
+	PROGRESS = SLOT_THREAD_POINTER,
 };
 
 /* The values of PROGRESS. */

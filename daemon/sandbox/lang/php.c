@@ -21,7 +21,6 @@ enum {
 	LAST_FUNCTION,
 	INSTRUCTION,
 	FLAGS,
-	LIVE_INSTRUCTION, /* the register, for the first frame only */
 	INNER_GENERATOR, /* that of the last frame, if it was a generator's */
 	OUTER_GENERATOR, /* the one that was resumed, while its delegates are being listed */
 	KIND,
@@ -32,6 +31,7 @@ enum {
 	/* In slots that are free at the time. */
 	GLOBALS = NEXT,
 	CURSOR = KIND,
+	LIVE_INSTRUCTION = SLOT_THREAD_POINTER, /* the register, for the first frame only */
 };
 
 static const struct php_offsets {

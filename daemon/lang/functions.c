@@ -23,6 +23,7 @@ struct function_items {
 	uint32_t kind;
 	struct item name, file, class;
 	struct line_table table;
+	struct call_site caller;
 };
 
 static char *decode(struct item text, uint16_t tag)
@@ -39,6 +40,7 @@ static struct script describe(const struct runtime *runtime, const struct functi
 		.singleton = from->singleton,
 		.kind = from->kind,
 		.table = from->table,
+		.caller = from->caller,
 	};
 
 	if (runtime->interpreter->rename)
@@ -143,6 +145,12 @@ static void take_item(struct function_items *parsed, struct item item)
 		parsed->table.lines = item.bytes;
 	else if (item.tag == TAG_LINE_INDEX)
 		parsed->table.index = item.bytes;
+	else if (item.tag == TAG_CALL_CODE)
+		parsed->caller.code = item.bytes;
+	else if (item.tag == TAG_CALL_POSITION)
+		parsed->caller.position = item.value;
+	else if (item.tag == TAG_CALL_NAMES)
+		parsed->caller.names = item.bytes;
 	parsed->is_verified |= item.tag == TAG_VALIDATED;
 	parsed->singleton |= item.tag == TAG_SINGLETON;
 }

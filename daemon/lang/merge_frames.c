@@ -17,13 +17,30 @@ static bool hides_frames(struct item item)
 	return item_absence(item, &absence) && !absence.repeatable;
 }
 
+/* The furthest place in the bytecode at @start that a register points to, or else @stored. */
+static int32_t live_position(const struct registers *registers, uint32_t start, uint32_t size,
+			     int32_t stored)
+{
+	uint32_t furthest = 0;
+
+	for (size_t i = 0; i < REGISTER_COUNT; i++) {
+		uint32_t position = (uint32_t)registers->value[i] - start;
+
+		if (registers->valid >> i & 1 && position <= size)
+			furthest = MAX(furthest, position);
+	}
+	return furthest ? (int32_t)furthest : stored;
+}
+
 /* Reads the walker's frames into @scratch. Returns END_ROOT, or the reason that they stop short. */
 static enum walk_end read_frames(struct merge_scratch *scratch, struct functions *functions,
-				 const struct runtime *runtime, const struct walker_result *walked)
+				 const struct runtime *runtime, const struct walker_result *walked,
+				 const struct registers *registers)
 {
 	struct reader items = walked->items;
 	enum walk_end end = END_ROOT;
 	uint64_t key = 0, key_before = 0;
+	uint32_t code_start = 0;
 	int32_t position = 0;
 	struct item item;
 
@@ -38,6 +55,10 @@ static enum walk_end read_frames(struct merge_scratch *scratch, struct functions
 			vec_push(&scratch->interpreted, functions_unknown(functions, runtime));
 		} else if (item.tag == TAG_POSITION) {
 			position = (int32_t)item.value;
+		} else if (item.tag == TAG_CODE_START) {
+			code_start = item.value;
+		} else if (item.tag == TAG_CODE_SIZE && scratch->interpreted.len == 1) {
+			position = live_position(registers, code_start, item.value, position);
 		} else if ((item.tag == PYROPROF_ITEM_KEY || item.tag == TAG_SAME_FUNCTION) &&
 			   scratch->interpreted.len) {
 			key = item.tag == TAG_SAME_FUNCTION ? key_before : reader_u64(&item.bytes);
@@ -150,7 +171,7 @@ enum walk_end merge_frames(struct merge_scratch *scratch, struct functions *func
 
 	if (!runtime || !runtime->interpreter)
 		return end;
-	interpreted_end = read_frames(scratch, functions, runtime, walked);
+	interpreted_end = read_frames(scratch, functions, runtime, walked, &walk->sample->registers);
 	whole = interpreted_end <= END_UNNAMED;
 	groups = scratch->group_ends.len;
 	if (!scratch->interpreted.len)

@@ -33,7 +33,7 @@
  */
 #define RUNTIMES(row) \
 	row(python) row(ruby) row(go) row(thread_labels) row(hotspot) row(v8) row(dotnet) \
-	row(php) row(perl)
+	row(php) row(perl) row(luajit) row(lua)
 
 /* A function's table of source lines, as its walker copied it. */
 struct line_table {
@@ -42,12 +42,20 @@ struct line_table {
 	struct reader lines, index;
 };
 
+/* Where a function was called, for a language in which that gives it its name. */
+struct call_site {
+	struct reader code; /* the caller's bytecode, which ends with the call */
+	uint32_t position; /* of that end */
+	struct reader names; /* of the caller's variables */
+};
+
 /* What a walker copied of a function. The strings are allocated, and are empty if it gave none. */
 struct function_text {
 	char *name, *file, *class;
 	bool singleton;
 	uint32_t kind; /* see TAG_KIND */
 	struct line_table table;
+	struct call_site caller;
 };
 
 /* For frames that a runtime keeps in its own memory, and that its walker reports. */

@@ -66,6 +66,15 @@ enum tag {
 	TAG_SAME_FUNCTION,
 
 	TAG_EVALUATOR_SP, /* the low half of the innermost evaluator's stack pointer */
+
+	/* These describe a function too. See struct call_site. */
+	TAG_CALL_CODE,
+	TAG_CALL_POSITION,
+	TAG_CALL_NAMES,
+
+	/* A register that points into this bytecode has the first frame's real position. */
+	TAG_CODE_START, /* the low half of its address */
+	TAG_CODE_SIZE,
 };
 
 #define TEXT_MAX 1024 /* the most bytes that are copied of a function's name or file */

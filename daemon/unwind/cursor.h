@@ -44,5 +44,8 @@ void cursor_find_rule(struct cursor *cursor, uint64_t offset);
 /* If the JIT code at the pc runs in an evaluator's frame, moves the registers there. */
 bool step_into_evaluator(struct cursor *cursor);
 
+/* Corrects the stack pointer in an evaluator whose unwind table does not know its subroutines. */
+void step_to_evaluator_sp(struct cursor *cursor);
+
 /* Moves @registers to the caller. Returns false if the CFA or the return address is unknown. */
 bool dwarf_step(Dwarf_Frame *frame, const struct sample *sample, struct registers *registers);

@@ -101,3 +101,14 @@ bool step_into_evaluator(struct cursor *cursor)
 	}
 	return false;
 }
+
+void step_to_evaluator_sp(struct cursor *cursor)
+{
+	struct reader items = sample_items(cursor->walk->sample);
+	struct walker_result walked;
+
+	while (!cursor->in_chain && items_next_result(&items, cursor->walk->space, &walked)) {
+		if (walked.version == cursor->version)
+			find_sp_in_items(cursor, walked.items);
+	}
+}

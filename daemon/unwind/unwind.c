@@ -32,6 +32,15 @@ static bool is_jit_code(const struct cursor *cursor, const struct frame *frame)
 		      : file_version_is_jit(frame->version);
 }
 
+static bool is_anchored_evaluator(const struct frame *frame)
+{
+	const struct file_tables *tables = frame->version->tables;
+
+	return tables && tables->info.runtime.jit_anchor == JIT_ANCHOR_WALKER &&
+	       frame->offset - tables->info.runtime.evaluator->offset <
+		       tables->info.runtime.evaluator->size;
+}
+
 static enum walk_end enter_mapping(struct cursor *cursor, uint64_t pc)
 {
 	struct walk *walk = cursor->walk;
@@ -84,6 +93,8 @@ static enum walk_end visit(struct cursor *cursor, uint64_t pc)
 		frame = frame_at(cursor->mapping, cursor->registers.value[REGISTER_PC]);
 	else if (is_jit_code(cursor, &frame))
 		return END_JIT;
+	else if (is_anchored_evaluator(&frame))
+		step_to_evaluator_sp(cursor);
 	cursor_find_rule(cursor, frame.offset);
 
 	/* A system call may be a function's last instruction too. */

@@ -4,7 +4,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "binary/instruction.h"
 #include "model/arch.h"
 
 /* On x86-64 a pthread_t is the thread pointer. On arm64 it is lower, by a size that varies. */
@@ -140,18 +139,24 @@ void steps_give_up(struct walker_program *steps, const char *format, ...)
 	va_end(arguments);
 }
 
-uint32_t steps_find_version(struct walker_program *steps, const char *prefix)
+struct reader steps_find_text(struct walker_program *steps, const char *text)
 {
 	struct reader all =
 		elf_file_contents(elf_file_section(steps->elf, ".rodata"), &(uint64_t){ 0 });
-	const uint8_t *found = all.left ? memmem(all.at, all.left, prefix, strlen(prefix)) : NULL;
+	const uint8_t *found = all.left ? memmem(all.at, all.left, text, strlen(text)) : NULL;
+
+	return reader_from(all, found ? found + strlen(text) - all.at : all.left);
+}
+
+uint32_t steps_find_version(struct walker_program *steps, const char *prefix)
+{
+	struct reader after = steps_find_text(steps, prefix);
 	char text[8] = "", *dot;
 	unsigned long major;
 
-	if (!found)
+	if (!after.left)
 		return 0;
-	all = reader_from(all, found + strlen(prefix) - all.at);
-	memcpy(text, all.at, MIN(all.left, sizeof(text) - 1));
+	memcpy(text, after.at, MIN(after.left, sizeof(text) - 1));
 	major = strtoul(text, &dot, 10);
 	return *dot == '.' ? 100 * major + strtoul(dot + 1, NULL, 10) : 0;
 }
@@ -167,63 +172,4 @@ void steps_set_dump(struct walker_program *steps, const void *bytes, size_t size
 	if (!steps->builder->parts[PART_DUMP].size)
 		steps->builder->parts[PART_DUMP] =
 			(struct builder_part){ xduplicate(bytes, size), size, 0 };
-}
-
-/* Adds the function at @address to the evaluator's parts, unless it is unknown or listed. */
-static void add_part(struct tables_builder *builder, uint64_t address, bool may_be_entry)
-{
-	const struct segment *segment = builder_segment(builder, address);
-	struct extent *parts = builder->info.runtime.evaluator;
-	uint64_t start, end;
-
-	for (size_t i = 0; segment && i < EVALUATOR_PARTS; i++) {
-		if (address - segment->address + segment->offset - parts[i].offset < parts[i].size)
-			return;
-		if (parts[i].size)
-			continue;
-		builder_extent(builder, address, &start, &end);
-		if (end && (may_be_entry || start != address))
-			parts[i] = (struct extent){ start - segment->address + segment->offset,
-						    end - start };
-		return;
-	}
-}
-
-/* Cold parts may have no symbols. Only a function's own parts are jumped to in their middle. */
-void steps_set_evaluator(struct walker_program *steps, uint64_t address)
-{
-	struct instruction instruction;
-	struct reader code;
-	uint64_t start, end;
-
-	add_part(steps->builder, address, true);
-	builder_extent(steps->builder, address, &start, &end);
-	code = elf_file_at(steps->elf, start);
-	for (address = start; address < end; address += instruction.size) {
-		instruction = flow_decode(reader_from(code, address - start));
-		if (instruction.flow == FLOW_UNKNOWN)
-			return;
-		if (instruction.flow == FLOW_BRANCH || instruction.flow == FLOW_JUMP)
-			add_part(steps->builder, address + instruction.target, false);
-	}
-}
-
-void steps_set_jit_in_evaluator(struct walker_program *steps, enum jit_anchor anchor)
-{
-	struct runtime_info *info = &steps->builder->info.runtime;
-	size_t size;
-	const char *file = elf_rawfile(steps->elf, &size);
-	struct reader code = reader_from(reader_of(file, size), info->evaluator->offset);
-	struct instruction instruction;
-
-	for (size_t i = 0; i < info->evaluator->size; i += instruction.size) {
-		instruction = flow_decode(reader_from(code, i));
-		if (instruction.flow == FLOW_UNKNOWN)
-			return;
-		if (instruction.flow == FLOW_INDIRECT_JUMP) {
-			info->jit_place = info->evaluator->offset + i + 1;
-			info->jit_anchor = anchor;
-			return;
-		}
-	}
 }

@@ -106,6 +106,9 @@ size_t step_close(struct walker_program *steps, size_t opened);
 /* Records a warning for the user: why a runtime that was recognised cannot be read. */
 void steps_give_up(struct walker_program *steps, const char *format, ...) PRINTF_LIKE(2);
 
+/* What follows @text in the file's constants. It is empty if they do not have that. */
+struct reader steps_find_text(struct walker_program *steps, const char *text);
+
 /* The "MAJOR.MINOR" that follows @prefix in the file's constants, as 100 * MAJOR + MINOR; or 0. */
 uint32_t steps_find_version(struct walker_program *steps, const char *prefix);
 
@@ -114,6 +117,14 @@ void steps_set_offsets(struct walker_program *steps, const void *bytes, size_t s
 
 /* Likewise for PART_DUMP, unless an earlier runtime has set that. */
 void steps_set_dump(struct walker_program *steps, const void *bytes, size_t size);
+
+struct code_range {
+	uint64_t start, size;
+};
+
+/* The largest function that the one at @address reaches in up to @depth direct calls. */
+struct code_range steps_largest_callee(struct walker_program *steps, uint64_t address,
+				       unsigned int depth);
 
 /* Records the function that holds @address, and its cold parts, as the interpreter loop. */
 void steps_set_evaluator(struct walker_program *steps, uint64_t address);

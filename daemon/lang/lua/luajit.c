@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: Apache-2.0
+/* Names LuaJIT's frames. */
+#include "lang/lua/lua.h"
+
+#define HIDDEN_LOCALS_END 7 /* a first byte below this stands for the name of a loop's variable */
+
+/* The event of the metamethod that each opcode can call. */
+static const char *const events[256] = {
+	"lt", "lt", "le", "le", [4 ... 11] = "eq", [20] = "unm", "len",
+	"add", "sub", "mul", "div", "mod", "add", "sub", "mul", "div", "mod",
+	"add", "sub", "mul", "div", "mod", "pow", "concat",
+	[LUAJIT_GGET] = "index", "newindex", [56 ... 59] = "index", [60 ... 64] = "newindex",
+};
+
+static uint32_t read_uleb128(struct reader *bytes)
+{
+	uint32_t value = 0, byte = 0x80;
+
+	for (unsigned int shift = 0; byte & 0x80 && shift < 32; shift += 7) {
+		byte = reader_uint(bytes, 1);
+		value |= (byte & 0x7f) << shift;
+	}
+	return value;
+}
+
+/* Each local has a name, a start that counts from the one before, and a length. */
+static const char *local_name(struct reader locals, uint32_t instruction, uint32_t slot)
+{
+	uint32_t start = 0;
+
+	while (locals.left && *locals.at) {
+		const char *name = "";
+
+		if (*locals.at < HIDDEN_LOCALS_END)
+			reader_take(&locals, 1);
+		else
+			name = reader_string(&locals);
+		start += read_uleb128(&locals);
+		if (instruction - start < read_uleb128(&locals) && !locals.failed && !slot--)
+			return name;
+	}
+	return "";
+}
+
+static const char *upvalue_name(struct reader names, uint32_t index)
+{
+	while (index--)
+		reader_string(&names);
+	return reader_string(&names);
+}
+
+static void set_name(struct function_text *text, const char *name)
+{
+	free(text->name);
+	text->name = runtime_decode(reader_of(name, strlen(name)), ENCODING_UTF8);
+}
+
+/* The caller's code runs from the instruction that loaded the function to the call. */
+static void rename_function(struct function_text *text)
+{
+	const struct call_site *caller = &text->caller;
+	struct reader first = caller->code, last = reader_from(first, first.left - LUA_INSTRUCTION_SIZE);
+	uint32_t load = reader_u32(&first), index = (caller->position - caller->code.left) / LUA_INSTRUCTION_SIZE;
+	uint8_t call = reader_u32(&last);
+
+	if (call > LUAJIT_CALLT && call <= LUAJIT_ITERN)
+		set_name(text, "(for generator)");
+	else if (!last.failed && events[call])
+		text_replace(&text->name, "__%s", events[call]);
+	else if ((uint8_t)load == LUAJIT_MOV)
+		set_name(text, local_name(caller->names, index, load >> 16));
+	else if ((uint8_t)load == LUAJIT_UGET)
+		set_name(text, upvalue_name(caller->names, load >> 16));
+	lua_finish_names(text);
+}
+
+/* The index holds the count of lines, which sets the width of an entry. The header has no entry. */
+static int32_t line_at(const struct line_table *table, int32_t position)
+{
+	struct reader index = table->index;
+	uint32_t count = reader_u32(&index), entry = (uint32_t)position / LUA_INSTRUCTION_SIZE - 2;
+	size_t width = count <= UINT8_MAX ? 1 : count <= UINT16_MAX ? 2 : 4;
+	struct reader lines = reader_from(table->lines, width * entry);
+	uint32_t line = table->first_line + reader_uint(&lines, width);
+
+	return lines.failed ? 0 : (int32_t)line;
+}
+
+static const char *const hints[] = { "luajit", NULL };
+static const struct interpreter_ops interpreter = { .line_at = line_at, .rename = rename_function };
+
+const struct runtime luajit_runtime = {
+	.name = "LuaJIT",
+	.file = "[luajit]",
+	.frame_type = "luajit",
+	.hints = hints,
+	.interpreter = &interpreter,
+};

@@ -167,13 +167,16 @@ static bool is_signal_trampoline(const struct file_tables *tables, uint64_t addr
 	       starts_with(tables_function(tables, address, &start) ?: "", SIGNAL_TRAMPOLINE);
 }
 
-/* A _start written in C has an ordinary table. A library's entry point may be any function. */
+/*
+ * A _start written in C has an ordinary table. A library's entry point may be any function. The
+ * stacks of Boost.Context, which PHP's fibers use, begin with a return into make_fcontext().
+ */
 static bool is_start_function(const struct file_tables *tables, uint64_t address)
 {
 	uint64_t start = 0;
 	const char *name = tables_function(tables, address, &start);
 
-	return name && start == tables->info.entry && !strcmp(name, "_start");
+	return name && !strcmp(name, start == tables->info.entry ? "_start" : "make_fcontext");
 }
 
 static bool is_entry_code(const struct file_tables *tables, uint64_t address)

@@ -51,8 +51,7 @@ static const char *upvalue_name(struct reader names, uint32_t index)
 
 static void set_name(struct function_text *text, const char *name)
 {
-	free(text->name);
-	text->name = runtime_decode(reader_of(name, strlen(name)), ENCODING_UTF8);
+	text_replace(&text->name, "%.*s", TEXT_MAX, name);
 }
 
 /* The caller's code runs from the instruction that loaded the function to the call. */

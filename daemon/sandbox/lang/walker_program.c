@@ -145,7 +145,7 @@ struct reader steps_find_text(struct walker_program *steps, const char *text)
 		elf_file_contents(elf_file_section(steps->elf, ".rodata"), &(uint64_t){ 0 });
 	const uint8_t *found = all.left ? memmem(all.at, all.left, text, strlen(text)) : NULL;
 
-	return reader_from(all, found ? found + strlen(text) - all.at : all.left);
+	return reader_from(all, found ? (size_t)(found - all.at) + strlen(text) : all.left);
 }
 
 uint32_t steps_find_version(struct walker_program *steps, const char *prefix)

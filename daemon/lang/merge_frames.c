@@ -134,12 +134,12 @@ static bool reaches_thread_start(const struct walker_result *walked, const struc
 	       walk->frames->at[walk->frames->len - 1].version == walked->version;
 }
 
-/* Leaves out the shim frame, with no line, that Python puts under an inlined constructor. */
 static void insert_groups(struct merge_scratch *scratch, const struct file_version *interpreter,
 			  size_t count)
 {
 	size_t first = group_start(scratch, scratch->groups_inserted);
 	size_t native = scratch->after_last_group;
+	const struct runtime *runtime = runtime_of(interpreter->tables->info.runtime.language);
 
 	while (native && native < scratch->merged.len &&
 	       scratch->merged.at[native].version == interpreter)
@@ -150,7 +150,8 @@ static void insert_groups(struct merge_scratch *scratch, const struct file_versi
 	for (size_t i = first; i < group_start(scratch, scratch->groups_inserted); i++) {
 		const struct script *script = scratch->interpreted.at[i].version->script;
 
-		if (script->first_line || strcmp(script->name, script->file) != 0)
+		if (!runtime->interpreter->has_shims || script->first_line ||
+		    strcmp(script->name, script->file) != 0)
 			vec_push(&scratch->merged, scratch->interpreted.at[i]);
 	}
 	scratch->after_last_group = scratch->merged.len;

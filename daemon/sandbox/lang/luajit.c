@@ -131,7 +131,8 @@ static void emit_frame(struct walker_program *steps)
 		lua_note_same_function(steps);
 	step_set(steps, CALLEE, at(PROTO, 0));
 	step_require_nonzero(steps, INDEX);
-	emit_function(steps);
+	in_group(steps)
+		emit_function(steps);
 }
 
 /* SITE has the frame's pc, or 0 if none is known. The frame that ends a stack holds its state. */

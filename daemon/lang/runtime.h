@@ -33,7 +33,7 @@
  */
 #define RUNTIMES(row) \
 	row(python) row(ruby) row(go) row(thread_labels) row(hotspot) row(v8) row(dotnet) \
-	row(php) row(perl) row(luajit) row(lua)
+	row(beam) row(php) row(perl) row(luajit) row(lua)
 
 /* A function's table of source lines, as its walker copied it. */
 struct line_table {

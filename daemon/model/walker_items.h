@@ -75,6 +75,11 @@ enum tag {
 	/* A register that points into this bytecode has the first frame's real position. */
 	TAG_CODE_START, /* the low half of its address */
 	TAG_CODE_SIZE,
+
+	/* For Erlang. The two addresses are low halves, and TAG_STACK_BYTES follows them. */
+	TAG_SCHEDULER, /* the thread is a scheduler, and is on its own stack */
+	TAG_PROCESS_STACK_START,
+	TAG_PROCESS_STACK_SAVED,
 };
 
 #define TEXT_MAX 1024 /* the most bytes that are copied of a function's name or file */

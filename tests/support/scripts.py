@@ -36,7 +36,7 @@ def names(sample):
 def marks(source):
     """The number of each line that ends in a comment of one word, by that word."""
     lines = enumerate(source.read_text().split("\n"), 1)
-    return {found[1]: n for n, text in lines if (found := re.search(r" (?:#|//|--) (\w+)$", text))}
+    return {found[1]: n for n, text in lines if (found := re.search(r" (?:#|//|--|%) (\w+)$", text))}
 
 
 def came_by(profile, *path, least_ms=100):
@@ -66,7 +66,8 @@ def check_whole(samples, record_property):
     """A whole stack has the native root, and every one of its language's frames."""
 
     def holds(one):
-        return is_whole(one) and names(one) and "[unknown]" not in one.names
+        in_thread = one.names[0].startswith("libc.so.6+")  # of a release with no debug file here
+        return (is_whole(one) or in_thread) and names(one) and "[unknown]" not in one.names
 
     whole = count(filter(holds, samples)) / count(samples)
     record_property("whole", f"{whole:.2%} of {count(samples)}")

@@ -8,7 +8,7 @@ MS = 1e6
 C_ROOTS = {"__libc_start_main", "start_thread", "_dl_start", "_dl_init", "_start", "clone3"}
 C_ROOTS |= {"thread_start", "make_fcontext"}  # on arm64, and in a fiber
 GO_ROOTS = {f"runtime.{name}" for name in "goexit mstart rt0_go mcall morestack".split()} | {"gogo"}
-LANGUAGES = ("[python]", "[ruby]", "[php]", "[perl]", "[lua]", "[luajit]")
+LANGUAGES = ("[python]", "[ruby]", "[php]", "[perl]", "[lua]", "[luajit]", "[erlang]")
 EVALUATORS = {"_PyEval_EvalFrameDefault", "PyEval_EvalFrameEx", "vm_exec_core"}
 
 

@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Erlang's frames, with the module."""
+
+import pytest
+import scripts
+from languages import from_conda, record_service
+from scripts import came_by, names
+from stacks import count, most, scripted, under
+
+SOURCE = scripts.SCRIPTS / "shares.erl"
+RELEASES = "25 26 27 28 29".split()
+LONG = "shares:a_name_that_is_too_long_for_its_text_to_be_stored_in_the_same_place_as_others/1"
+
+# The program times itself by the whole VM's clock, so idle schedulers must not spin.
+QUIET = "+S 1 +sbwt none +sbwtdcpu none +sbwtdio none -noshell"
+
+
+def check(vm, erl, record_property, seconds=4, flags=""):
+    vm.run(f"cd /run; {erl} {QUIET} -eval '{{ok, _}} = compile:file(\"{SOURCE}\"), halt().'", timeout=300)
+    profile = record_service(vm, f"{erl} {QUIET} {flags} -pa /run -run shares main {seconds}")
+    parts = "shares:sixty/0", "shares:thirty/0", "shares:ten/0"
+    scripts.check_shares(profile, SOURCE, "shares:timed/1", parts, record_property)
+    scripts.check_leaf_line(profile, "shares:count_to/2", SOURCE, "counts")
+    assert "warning" not in profile.result.err
+
+    reloading = {id(one) for one in profile.samples if "shares:main/1" in one.names and "[unknown]" in one.names}
+    ours = [one for one in profile.samples if scripted(one) and id(one) not in reloading]
+    whole = [one for one in ours if one.frames[0] in scripted(one) and "[unknown]" not in one.names]
+    record_property("whole", f"{count(whole) / count(ours):.2%} of {count(ours)}")
+    assert count(whole) >= 0.99 * count(ours)
+
+    deepest = [one for one in under(profile, "shares:descend/2") if "shares:spin/1" in one.names]
+    assert most(deepest, lambda one: names(one).count("shares:descend/2") == 300)
+    came_by(profile, "shares:main/1", LONG)
+    for function in "shares:digest/1", "shares:compare/2":
+        samples = under(profile, function)
+        assert most(samples, lambda one: "shares:main/1" in one.names, 0.98)
+        assert most(samples, lambda one: one.frames[-1] not in scripted(one))
+    in_wide = under(profile, "shares:wide/5")
+    assert count(in_wide) > 20 and not any("shares:leaf/1" in one.names for one in in_wide)
+
+    named = 0
+    for kind in "aaaa", "bbbb":
+        for sample in under(profile, f"shares:spin_{kind}/0"):
+            caller = names(sample)[names(sample).index(f"shares:spin_{kind}/0") - 1]
+            assert caller in (f"made:in_{kind}/1", "[unknown]")
+            named += sample.count * (caller != "[unknown]")
+    record_property("named while code is purged", named)
+    assert named > 20
+
+
+def test_stripped_erlang_is_named(vm, record_property):
+    check(vm, "erl", record_property, 3)
+
+
+@pytest.mark.full
+@pytest.mark.x86
+def test_erlang_with_frame_pointers_is_named(vm, record_property):
+    check(vm, "erl", record_property, flags="+JPperf fp")
+
+
+@pytest.mark.full
+@pytest.mark.x86
+@pytest.mark.parametrize("release", RELEASES)
+def test_each_erlang_is_named(vm, release, record_property):
+    check(vm, from_conda("erlang", release).with_name("erl"), record_property)

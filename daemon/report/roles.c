@@ -62,7 +62,8 @@ static const char *const interpreter_files[] = {
 	"java", "libjvm.so", "libjli.so", "libjava.so", "libnio.so", "libnet.so", "libzip.so",
 	"libjimage.so", "node", "nodejs", "libnode.so*", "dotnet", "libcoreclr.so", "libclrjit.so",
 	"libhostfxr.so", "libhostpolicy.so", "libSystem.*", "php", "php[0-9]*", "php-*", "libphp*", "opcache.so",
-	"perl", "perl5*", "libperl.so*", "lua", "lua[0-9]*", "lua-[0-9]*", "luajit*", "liblua*", NULL
+	"perl", "perl5*", "libperl.so*", "lua", "lua[0-9]*", "lua-[0-9]*", "luajit*", "liblua*",
+	"beam.smp", NULL
 };
 
 static const char *const interpreter_names[] = {
@@ -88,7 +89,7 @@ static const char *const clone_names[] = {
 
 static const char *const languages[] = {
 	"\\[python]", "\\[ruby]", "\\[java]", "\\[javascript]", "\\[dotnet]", "\\[jit]", "\\[script]",
-	"\\[php]", "\\[perl]", "\\[lua]", "\\[luajit]", NULL
+	"\\[php]", "\\[perl]", "\\[lua]", "\\[luajit]", "\\[erlang]", NULL
 };
 
 /* The primitives of Java, which park a thread. */

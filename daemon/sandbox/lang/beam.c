@@ -148,10 +148,9 @@ void beam_inspect(struct walker_program *steps)
 	struct beam_file file = { 0 };
 	struct reader release;
 
-	if (!builder_function(steps->builder, "erl_start") &&
-	    !builder_function(steps->builder, "enif_make_atom"))
+	if (!builder_function(steps->builder, "enif_make_atom"))
 		return;
-	release = elf_file_at(steps->elf, elf_file_variable(steps->elf, "etp_otp_release"));
+	release = steps_find_text(steps, "than the current (Erlang/OTP ");
 	file.release = strtoul(reader_string(&release), NULL, 10);
 	file.active_index = elf_file_variable(steps->elf, "the_active_code_index");
 	file.atoms = elf_file_variable(steps->elf, "erts_atom_table");

@@ -282,8 +282,9 @@ static void visit_call(struct walker_program *steps, const struct lua_offsets *o
 		emit_frame(steps, of);
 	step_set(steps, PROTO, at(CALLER, 0));
 	step_set(steps, POSITION, at(0, 0));
-	step_load_bits(steps, FLAGS, at(CALL, of->call_status), of->tail_flags);
+	step_set(steps, FLAGS, at(0, 0));
 	lua_require_proto(steps, PROTO);
+	step_load_bits(steps, FLAGS, at(CALL, of->call_status), of->tail_flags);
 	step_set(steps, POSITION, at(SITE, 0));
 }
 

@@ -60,7 +60,7 @@ sub 价格 { café() }
 
 sub Tidy::DESTROY { spin($SHORT) }
 
-sub drop { my $object = bless [], 'Tidy'; undef $object }
+sub drop { my $object = bless [], 'Tidy'; undef $object; return }
 
 sub in_thread { spin($SHORT) }
 

@@ -15,6 +15,8 @@ struct script {
 	int32_t first_line;
 };
 
+#define LIBRARY_DIRECTORIES "/{usr/,}lib{64,,/*-linux-gnu}" /* for glob() */
+
 /* A binary's contents from one moment on. A file can be rewritten, and a kernel gains modules. */
 struct file_version {
 	struct binary *binary;

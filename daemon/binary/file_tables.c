@@ -35,6 +35,7 @@ static bool read_info(struct file_tables *tables)
 	memcpy(&tables->info, info.at, info.left);
 	debug_id->build_id[sizeof(debug_id->build_id) - 1] = '\0';
 	tables->info.runtime.problem[sizeof(tables->info.runtime.problem) - 1] = '\0';
+	tables->info.runtime.library[sizeof(tables->info.runtime.library) - 1] = '\0';
 	tables->info.allocator.problem[sizeof(tables->info.allocator.problem) - 1] = '\0';
 	return tables->info.segment_count <= MAX_SEGMENTS;
 }

@@ -2,7 +2,9 @@
 #include "cli/launch.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -17,6 +19,41 @@
 #define EXIT_NOT_FOUND 127
 #define EXIT_SIGNAL_BASE 128
 #define QUIET_WAIT_MS 2000
+#define SHEBANG_MAX 256
+
+static char *search_path(const char *name)
+{
+	char *directories = xasprintf("%s", getenv("PATH") ?: "/bin:/usr/bin"), *rest = directories;
+	char *path = NULL;
+
+	for (const char *directory; !path && !strchr(name, '/') && (directory = strsep(&rest, ":"));) {
+		path = xasprintf("%s/%s", *directory ? directory : ".", name);
+		if (access(path, X_OK)) {
+			free(path);
+			path = NULL;
+		}
+	}
+	free(directories);
+	return path ?: xasprintf("%s", name);
+}
+
+char *launch_find_program(const char *name)
+{
+	char *path = search_path(name), line[SHEBANG_MAX] = "", *rest;
+	int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	const char *word;
+
+	(void)!pread(fd, line, sizeof(line) - 1, 0);
+	close_fd(&fd);
+	if (!starts_with(line, "#!"))
+		return path;
+	line[strcspn(line, "\n")] = '\0';
+	word = strtok_r(line + strlen("#!"), " \t", &rest);
+	while (word && (!strcmp(basename(word), "env") || *word == '-' || strchr(word, '=')))
+		word = strtok_r(NULL, " \t", &rest);
+	free(path);
+	return search_path(word ?: name);
+}
 
 static void __attribute__((noreturn)) run_child(int gate, char **argv)
 {

@@ -13,6 +13,9 @@ struct launch {
 	uint64_t cpu_ns; /* once it has ended: its own, and that of the children it waited for */
 };
 
+/* The path of the program that will run, which for a script is its interpreter. Free it. */
+char *launch_find_program(const char *name) NEVER_NULL;
+
 /* Returns PROCEED, or reports why the command cannot run and returns the exit status for that. */
 int launch_prepare(struct launch *launch, char **argv);
 

@@ -178,34 +178,45 @@ static void count_unsampled(const struct record *record, struct interval *interv
 	losses->weight += missing * interval->period_ns;
 }
 
-/* Finds the program as execvp() will. */
-static void expect_program(struct collector *collector, const char *name)
+/*
+ * Waits until the target's probes and walkers are in, or its files have been read. Returns when the
+ * recording begins. A signal ends the wait, and stays pending for sample_until_done().
+ */
+static uint64_t attach(struct record *record, struct collector *collector)
 {
-	char *directories = xasprintf("%s", getenv("PATH") ?: "/bin:/usr/bin"), *rest = directories;
-	char *path = strchr(name, '/') ? xasprintf("%s", name) : NULL;
+	bool only_cpu = record->types == TYPE_BIT(TYPE_CPU), signalled = false;
+	bool must_wait = record->command || record->types & types_with_uprobes(&record->source);
+	uint64_t deadline = now_ns() + ATTACH_MAX_NS;
 
-	for (const char *directory; !path && (directory = strsep(&rest, ":"));) {
-		path = xasprintf("%s/%s", *directory ? directory : ".", name);
-		if (access(path, X_OK)) {
-			free(path);
-			path = NULL;
-		}
+	if (profiles_command(record)) {
+		char *program = launch_find_program(record->command[0]);
+
+		collector_expect(collector, program);
+		free(program);
 	}
-	collector_expect(collector, path ?: name);
-	free(path);
-	free(directories);
+	if (!must_wait && !(only_cpu && collector_is_attaching(collector)))
+		return collector_began_at(collector);
+	watch_sigchld(record->signals, false);
+	while (!signalled && collector_is_attaching(collector) && now_ns() < deadline)
+		signalled = collector_poll(collector, record->signals, UINT64_MAX);
+	watch_sigchld(record->signals, true);
+	if (now_ns() >= deadline && collector_is_attaching(collector))
+		log_warning(
+			"its files are not yet read, so early samples will lack allocations, events or names");
+	/* The samples so far lack interpreter frames. They are dropped, unless there will be no more. */
+	if (only_cpu && !profiles_command(record) &&
+	    (record->command || (!signalled && !scope_has_ended(&record->source))))
+		collector_begin_again(collector);
+	return now_ns();
 }
 
 /* Returns NULL, with the exit status in *@status, if nothing could be recorded. */
 static struct interval *collect(struct record *record, int *status)
 {
 	struct interval *interval = NULL;
-	/* Wait for attaching only where something would be missed: a command's start, or a
-	 * uprobe's. */
-	bool attaches = record->command || record->types & types_with_uprobes(&record->source);
-	uint64_t attach_by = now_ns() + ATTACH_MAX_NS;
 	struct collector *collector;
 	struct error error;
+	uint64_t start;
 
 	*status = EXIT_FAILURE;
 	collector_prepare_process();
@@ -219,30 +230,16 @@ static struct interval *collect(struct record *record, int *status)
 	}
 	collector_limit_size(collector, record->memory_limit / MEMORY_PER_INTERVAL_BYTE /
 						__builtin_popcountll(record->types));
-	if (profiles_command(record) && record->types & types_with_uprobes(&record->source))
-		expect_program(collector, record->command[0]);
 	record->signals = open_signals();
-	watch_sigchld(record->signals, false);
 	collector_keep_tids(collector);
-	/* A signal ends this wait, and stays pending for sample_until_done(). */
-	while (attaches && collector_is_attaching(collector) && now_ns() < attach_by &&
-	       !collector_poll(collector, record->signals, UINT64_MAX))
-		;
-	watch_sigchld(record->signals, true);
-	if (now_ns() >= attach_by && collector_is_attaching(collector))
-		log_warning(
-			"its files are not yet read, so early samples will lack allocations, events or names");
+	start = attach(record, collector);
 	if (record->source.scope != SCOPE_COMMAND)
 		check_placement(record, true);
-	/* The command has not begun, so drop early samples, which lack interpreter frames. */
-	if (record->command && record->source.scope != SCOPE_COMMAND &&
-	    record->types == TYPE_BIT(TYPE_CPU))
-		collector_begin_again(collector);
 	if (collector_check_probes(collector, &error)) {
 		log_error("%s", error.text);
 	} else if (!record->command || launch_release(&record->launch, record->command[0])) {
 		sample_until_done(record, collector,
-				  attaches ? now_ns() : collector_began_at(collector));
+				  record->command ? now_ns() : start);
 		log_progress("symbolizing");
 		watch_sigchld(record->signals, false);
 		collector_stop(collector, record->signals);

@@ -43,6 +43,9 @@ static struct interval *end_interval(struct collector *collector)
 	interval->stats.detached_heaps = collector->heaps.detached;
 	collector->heaps.detached = 0;
 	report_events(collector, interval);
+	if (collector->unwalked)
+		interval_add_note(interval, "%s's frames are native only (the kernel module would name its functions)",
+				  collector->unwalked->name);
 	scrape_list_fill(&collector->targets, interval);
 	return open_profiles_end(&collector->profiles, collector->profiles.all.at[0],
 				 collector->stopped_at, &collector->targets.lost_labels);
@@ -82,6 +85,7 @@ static void start_walkers(struct collector *collector)
 
 	collector->jit_unwinder.off = config->native_only;
 	collector->walkers.chosen = config->scope == SCOPE_TREE ? config->pid : 0;
+	collector->notes_unwalked = !control && config->one_off && !config->native_only;
 	collector->binaries.without_walkers = !control || !control->walking;
 	walkers_restart(&collector->walkers, control && control->walking ? control : NULL);
 }
@@ -227,6 +231,7 @@ static void run_helpers(struct collector *collector, bool is_woken)
 	jit_unwinder_receive(&collector->jit_unwinder);
 	work_queue_poll(&collector->page_ins);
 	deferred_resume(&collector->deferred, true, pipeline_resume, collector);
+	expected_files_run(&collector->expected_files);
 	walkers_run(&collector->walkers);
 	contexts_run(&collector->contexts);
 	if (deferred_has_spare_room(&collector->deferred) &&
@@ -287,7 +292,7 @@ bool collector_poll(struct collector *collector, int fd, uint64_t most_ns)
 bool collector_is_attaching(const struct collector *collector)
 {
 	return heaps_busy(&collector->heaps) || walkers_busy(&collector->walkers) ||
-	       user_events_busy(&collector->user_events) ||
+	       collector->expected_files.unread.len || user_events_busy(&collector->user_events) ||
 	       (source_configuration(collector->source)->one_off &&
 		dumps_are_starting(&collector->dumps));
 }
@@ -295,6 +300,10 @@ bool collector_is_attaching(const struct collector *collector)
 void collector_expect(struct collector *collector, const char *program)
 {
 	user_events_expect(&collector->user_events, collector->awaiting_exec, program);
+	collector->expected_files.binaries = &collector->binaries;
+	collector->expected_files.task = collector->awaiting_exec;
+	if (!collector->binaries.without_walkers)
+		expected_files_add(&collector->expected_files, program);
 }
 
 int collector_check_probes(const struct collector *collector, struct error *error)
@@ -541,6 +550,7 @@ void collector_close(struct collector *collector)
 	user_events_free(&collector->user_events);
 	open_profiles_free(&collector->profiles);
 	jit_unwinder_free(&collector->jit_unwinder);
+	vec_free(&collector->expected_files.unread);
 	walkers_restart(&collector->walkers, NULL);
 	functions_sweep(&collector->functions, UINT64_MAX);
 	contexts_free(&collector->contexts);

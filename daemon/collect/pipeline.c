@@ -39,6 +39,8 @@ static enum walk_end merge_interpreter_frames(struct collector *collector, const
 	while (items_next_result(&items, walk->space, &walked))
 		end = merge_frames(&collector->merge_scratch, &collector->functions, &walked, walk,
 				   end);
+	if (collector->notes_unwalked && !collector->unwalked)
+		collector->unwalked = merge_find_interpreter(walk);
 	return end == END_ROOT && merge_lacks_frames(walk) ? END_UNNAMED : end;
 }
 

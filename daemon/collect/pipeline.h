@@ -10,6 +10,7 @@
 #include "collect/dumps.h"
 #include "collect/open_waits.h"
 #include "heap/heaps.h"
+#include "lang/expected_files.h"
 #include "lang/jit/unwinder.h"
 #include "lang/labels/request_labels.h"
 #include "lang/merge_frames.h"
@@ -44,7 +45,10 @@ struct collector {
 	packed_pairs labels; /* scratch */
 	struct open_profiles profiles;
 	uint32_t awaiting_exec; /* the command's pid, until its exec */
+	struct expected_files expected_files;
 	bool keeps_tids;
+	bool notes_unwalked; /* a recording by perf says what the module would add */
+	const struct runtime *unwalked; /* the first interpreter that it found running */
 	uint64_t period_ns;
 	uint64_t accept_after, accept_until; /* splits the time in which two sources overlap */
 	uint64_t ends_at; /* the last interval's end, if sampling must go on to list open waits */

@@ -233,6 +233,15 @@ bool merge_lacks_frames(const struct walk *walk)
 	return walk->unnamed || (walk->sample->space_hash && evaluates && !interpreted);
 }
 
+const struct runtime *merge_find_interpreter(const struct walk *walk)
+{
+	vec_for_each(frame, walk->frames) {
+		if (frame->version->tables && is_evaluator(frame->version, frame))
+			return runtime_of(frame->version->tables->info.runtime.language);
+	}
+	return NULL;
+}
+
 void merge_scratch_free(struct merge_scratch *scratch)
 {
 	vec_free(&scratch->interpreted);

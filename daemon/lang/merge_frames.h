@@ -25,4 +25,7 @@ enum walk_end merge_frames(struct merge_scratch *scratch, struct functions *func
 /* Whether the merged stack has an unknown function, or an evaluator with no interpreter frames. */
 bool merge_lacks_frames(const struct walk *walk);
 
+/* The runtime of the first evaluator among the native frames, or NULL. */
+const struct runtime *merge_find_interpreter(const struct walk *walk);
+
 void merge_scratch_free(struct merge_scratch *scratch);

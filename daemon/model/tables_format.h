@@ -56,6 +56,7 @@ struct runtime_info {
 	uint64_t jit_place;
 	struct extent builtins; /* code with no unwind table, which the JIT reader unwinds */
 	char problem[96];
+	char library[48]; /* the name of a needed library that may hold the runtime instead */
 };
 
 struct allocator_info {

@@ -8,7 +8,6 @@
 
 #include "probe/watches.h"
 
-#define LIBRARY_DIRECTORIES "/{usr/,}lib{64,,/*-linux-gnu}"
 
 struct user_event {
 	struct probe_search search;

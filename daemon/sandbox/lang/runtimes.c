@@ -1,9 +1,25 @@
 // SPDX-License-Identifier: Apache-2.0
 /* Asks each language whether a file holds its runtime. See lang/runtime.h. */
+#include <stdio.h>
+
 #include "sandbox/lang/walker_program.h"
 
 #define ROW(name) name##_inspect,
 static void (*const inspectors[])(struct walker_program *steps) = { NULL, RUNTIMES(ROW) };
+
+static void find_library(Elf *elf, struct runtime_info *info)
+{
+	GElf_Shdr header;
+	Elf_Data *data = elf_file_table(elf, ".dynamic", &header);
+	GElf_Dyn entry;
+
+	for (int i = 0; gelf_getdyn(data, i, &entry); i++) {
+		const char *name = elf_strptr(elf, header.sh_link, entry.d_un.d_val);
+
+		if (entry.d_tag == DT_NEEDED && name && runtime_is_hinted(name))
+			snprintf(info->library, sizeof(info->library), "%s", basename(name));
+	}
+}
 
 /* A file may have the request labels of any number of runtimes, but the frames of only one. */
 void runtimes_inspect(Elf *elf, struct tables_builder *builder)
@@ -11,6 +27,7 @@ void runtimes_inspect(Elf *elf, struct tables_builder *builder)
 	struct runtime_info *info = &builder->info.runtime;
 	struct walker_program steps = { .elf = elf, .builder = builder };
 
+	find_library(elf, info);
 	step_set(&steps, SLOT_BASE, at(0, 0));
 	step_note(&steps, TAG_TABLES, at(0, 0));
 	for (uint32_t i = 1; i < ARRAY_SIZE(inspectors); i++) {

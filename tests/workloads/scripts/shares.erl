@@ -5,8 +5,7 @@
 
 clock() -> element(1, statistics(runtime)) / 1000.
 
-count_to(0, Sum) -> Sum;
-count_to(N, Sum) -> count_to(N - 1, (Sum + N) rem 1009). % counts
+count_to(0, Sum) -> Sum; count_to(N, Sum) -> count_to(N - 1, (Sum + N) rem 1009). % counts
 
 until(End, Work) ->
     case clock() < End of
@@ -16,9 +15,9 @@ until(End, Work) ->
 
 spin(Seconds) -> until(clock() + Seconds, fun() -> count_to(50000, 0) end), done.
 
-sixty() -> spin(0.12), done. % sixty
-thirty() -> spin(0.06), done. % thirty
-ten() -> spin(0.02), done. % ten
+sixty() -> {spin(0.12)}. % sixty
+thirty() -> {spin(0.06)}. % thirty
+ten() -> {spin(0.02)}. % ten
 
 timed(Work) ->
     Before = clock(),

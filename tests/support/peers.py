@@ -11,7 +11,7 @@ from collections import Counter
 from datetime import UTC, datetime
 
 from jit import is_named, managed
-from stacks import user_frames
+from stacks import scripted, user_frames
 
 TOP = 15
 
@@ -145,3 +145,40 @@ def assert_agree(ours, theirs, record_property):
         record_property(kind, f"{len(shared)} of the top 10; {listing}")
         gaps[kind] = rows[0]
     assert all(gap < 0.05 for gap, _ in gaps.values()), gaps
+
+
+def beside_excimer(text, profile):
+    """Excimer has no frames for built-in functions, and names no closure."""
+
+    def named(names):
+        return [name for name in names if "{" not in name]
+
+    theirs = [(named(names), weight) for names, weight in map(json.loads, text.splitlines())]
+    ours = [(named(f.name for f in scripted(one) if f.file), one.ns) for one in profile.samples]
+    return [one for one in ours if one[0]], [one for one in theirs if one[0]]
+
+
+def beside_nytprof(text, profile):
+    """The text is from nytprofcalls. NYTProf has frames for some operators, and none for evals."""
+
+    def named(names):
+        return [name for name in names if not re.search(r"CORE:|__ANON__|BEGIN|^\(", name)]
+
+    rows = [line.rpartition(" ") for line in text.splitlines()]
+    theirs = [(named(stack.split(";")), float(time)) for stack, _, time in rows]
+    ours = [(named(frame.name for frame in scripted(one)), one.ns) for one in profile.samples]
+    return [one for one in ours if one[0]], [one for one in theirs if one[0]]
+
+
+def beside_luajit(stacks, profile):
+    """Each frame is known by its file and line. Only callers count, as a trace has no line."""
+
+    def callers(places):
+        return [place for place in places[:-1] if ".lua:" in place]
+
+    theirs = [(callers(stack.split(";")), weight) for stack, weight in stacks.items()]
+    ours = [
+        (callers([f"{os.path.basename(f.file)}:{f.line}" for f in scripted(one)]), one.ns)
+        for one in profile.samples
+    ]
+    return [one for one in ours if one[0]], [one for one in theirs if one[0]]

@@ -112,12 +112,12 @@ def serving(site, server):
         yield pid
 
 
-def from_debian(package, suite=None):
-    """Unpacks the package and returns its root, since installing it would start a service."""
+def from_debian(package, suite=None, others=()):
+    """Unpacks the packages and returns their root, since installing one would start a service."""
 
     def fill(root):
         with archive.opened(suite and [suite]) as opened:
-            opened.get("download", package)
+            opened.get("download", package, *others)
             opened.unpack(root)
 
     return cached(f"{suite or 'debian'}-{package}", fill)
@@ -292,4 +292,89 @@ def tomcat(java_flags):
         ready="\n".join(curl(path.partition("?")[0]) for path in paths),
         fill="true",
         load=wrk(*paths, connections=2),
+    )
+
+
+PHP_EXTENSIONS = "ctype dom excimer fileinfo iconv intl mbstring pdo pdo_sqlite xml xmlreader"
+
+
+def php_settings(jit):
+    """Excimer's stacks go to the file that the prepended script names."""
+    lines = [f"extension={name}" for name in PHP_EXTENSIONS.split()]
+    lines += ["zend_extension=opcache", "opcache.file_update_protection=0", "max_execution_time=0"]
+    lines += ["opcache.jit=tracing", "opcache.jit_buffer_size=64M"] * jit
+    return "\n".join([*lines, f"auto_prepend_file={FILES}/excimer.php"])
+
+
+def fpm(jit):
+    """The start of nginx and PHP-FPM, which serve the directory site/."""
+    return f"""echo '{php_settings(jit)}' >php.ini
+        sed s/LISTEN/$address:$port/ {FILES}/nginx-fpm.conf >nginx.conf
+        {from_debian("nginx")}/usr/sbin/nginx -p $PWD -e stderr -c nginx.conf &
+        export PHP_INI_SCAN_DIR=
+        exec {from_debian("php8.2-fpm")}/usr/sbin/php-fpm8.2 -FR -p $PWD -c php.ini -y {FILES}/fpm.conf"""
+
+
+def apache_php():
+    module = from_debian("libapache2-mod-php8.2") / "usr/lib/apache2/modules/libphp8.2.so"
+    return f"""echo '{php_settings(False)}' >php.ini; chmod -R a+rwX .
+        export PHP_INI_SCAN_DIR= module={module} data=$PWD
+        exec apache2 -DNO_DETACH -DFOREGROUND -d $PWD -f {FILES}/apache-php.conf"""
+
+
+def mediawiki(start):
+    """It parses a licence for each request, with its caches off."""
+    root = from_debian("mediawiki", others=["mediawiki-classes"])
+    settings = """$wgSQLiteDataDir = __DIR__ . "/../tables"; $wgServer = "http://localhost";
+        $wgParserCacheType = $wgMainCacheType = CACHE_NONE; $wgJobRunRate = 0;"""
+    return Server(
+        prepare=f"""cp -a {root}/usr/share/mediawiki site; cd site
+            rm -rf LocalSettings.php config extensions extensions-core images
+            find . -path '*/i18n/*.json' ! -name en.json -delete
+            php maintenance/install.php --dbtype sqlite --dbpath $PWD/../tables --scriptpath '' \
+                --skins MonoBook --pass a-long-password Zoo Keeper
+            echo '{settings}' >>LocalSettings.php
+            sed -E 's/^ *([0-9]+[.] .*)/== \\1 ==/; s/^ +//; s/(Program|License)/[[\\1]]/g' \
+                {LICENCES}/GPL-2 | php maintenance/edit.php Licence""",
+        start=start,
+        ready=curl("/index.php?title=Licence"),
+        load=wrk("/index.php?title=Licence", "/index.php?title=Special:RecentChanges", connections=2),
+    )
+
+
+def resetting_php():
+    return Server(
+        prepare=f"mkdir site; cp {FILES}/reset.php site/index.php",
+        start=fpm(jit=True),
+        ready=curl("/index.php"),
+        load=wrk("/index.php", connections=1),
+    )
+
+
+def nginx_lua():
+    """OpenResty's module and LuaJIT, which render Markdown and JSON in Lua."""
+    others = "libnginx-mod-http-ndk libluajit2-5.1-2 lua-resty-core lua-resty-lrucache".split()
+    root = from_debian("libnginx-mod-http-lua", others=others)
+    return Server(
+        prepare=f"head -c 3000 {LICENCES}/GPL-3 >page.md",
+        start=f"""sed "s/LISTEN/$address:$port/; s,ROOT,{root},g; s,FILES,{FILES}," \
+                {FILES}/nginx-lua.conf >nginx.conf
+            export LD_LIBRARY_PATH={root}/usr/lib/x86_64-linux-gnu
+            exec {from_debian("nginx")}/usr/sbin/nginx -p $PWD -e stderr -c nginx.conf""",
+        ready=curl("/page"),
+        load=wrk("/page", '/order {"customer": ####, "items": [####, ####]}', "/order {}"),
+    )
+
+
+def rabbitmq():
+    program = next(from_debian("rabbitmq-server").glob("usr/lib/rabbitmq/lib/*/sbin/rabbitmq-server"))
+    client = f"/usr/bin/python3 {FILES}/messages.py $address $port"
+    return Server(
+        start=f"""printf '%s\\n' "listeners.tcp.1 = $address:$port" 'loopback_users = none' \
+                'handshake_timeout = 120000' 'log.console = true' >rabbitmq.conf
+            export HOME=$PWD RABBITMQ_{{MNESIA,LOG}}_BASE=$PWD RABBITMQ_CONFIG_FILE=$PWD/rabbitmq.conf
+            export RABBITMQ_ENABLED_PLUGINS_FILE=$PWD/plugins RABBITMQ_NODENAME=rabbit@localhost
+            exec {program}""",
+        ready=f"{client} 0",
+        load=f"{client} {ROUND_SECONDS}",
     )

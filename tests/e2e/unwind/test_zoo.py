@@ -14,7 +14,7 @@ from jit import note_wholeness
 from languages import from_conda, record_service
 from machines import Guest
 from peers import assert_agree
-from stacks import count, has_user_stack, is_whole, ms, user_frames
+from stacks import count, has_user_stack, is_whole, ms, scripted, under, user_frames
 
 pytestmark = [pytest.mark.full, pytest.mark.x86]
 
@@ -32,6 +32,12 @@ def reaches_root(sample):
     """Python's frames must be there too. A Ruby thread's root is the block that it was given."""
     mappings = [frame.mapping for frame in sample.frames]
     if "_PyEval_EvalFrameDefault" in sample.names and "[python]" not in mappings:
+        return False
+    if "[unknown]" in [frame.name for frame in scripted(sample)]:
+        return False
+    if "[erlang]" in mappings or "beam.smp" in " ".join(mappings):
+        return sample.names[0] != "[truncated]"
+    if "execute_ex" in sample.names and "[php]" not in mappings:
         return False
     if "libruby" in mappings[0] and "[ruby]" in mappings:
         first = sample.names[mappings.index("[ruby]")]
@@ -77,6 +83,9 @@ def test_server(site, name, record_property):
     with zoo.serving(site, getattr(zoo, name)()) as pid:
         profile = record(site.shell, pid)
     check(profile, record_property)
+    if name == "redis":
+        in_script = [one for one in under(profile, "lua_pcall") if "luaRedisGenericCommand" in one.names]
+        assert {(scripted(one)[-1].name, scripted(one)[0].file) for one in in_script} == {("call", "user_script")}
 
 
 def test_meilisearch(site, directory, record_property):
@@ -146,3 +155,48 @@ def test_typescript(vm, directory, record_property):
     check(profile, record_property, stacks)
     note_wholeness(profile, record_property)
     assert_agree(*stacks, record_property)
+
+
+@pytest.mark.parametrize("server", ["fpm", "fpm-jit", "apache"])
+def test_mediawiki(site, vm, server, record_property):
+    start = zoo.apache_php() if server == "apache" else zoo.fpm(jit=server == "fpm-jit")
+    log = "/tmp/zoo-data/excimer"
+    with zoo.serving(site, zoo.mediawiki(start)) as pid:
+        profile = vm.record(f"sh -c 'install -m 666 /dev/null {log}; sleep {PEER_SECONDS}'", f"-p {pid} -F 199")
+        own = vm.run(f"mv {log} excimer; cat excimer").out
+    check(profile, record_property, peers.beside_excimer(own, profile))
+
+
+def test_php_has_no_wrong_name_while_opcache_is_reset(site, record_property):
+    with zoo.serving(site, zoo.resetting_php()) as pid:
+        profile = record(site.shell, pid)
+        resets = int(site.get("/index.php"))
+    record_property("resets", resets)
+    assert resets > 20
+    for kind in "aaaa", "bbbb":
+        callers = [scripted(one)[1] for one in under(profile, f"spin_{kind}")]
+        assert {(frame.name, Path(frame.file).name) for frame in callers} == {(f"in_{kind}", f"{kind}.php")}
+
+
+def test_perltidy(vm, record_property):
+    """It formats its own tokenizer."""
+    tidy = "/usr/bin/perltidy -npro -o tidied /usr/share/perl5/Perl/Tidy/Tokenizer.pm"
+    own = "env NYTPROF=stmts=0:slowops=0:calls=1:file=/run/nytprof.out perl -d:NYTProf"
+    profile = vm.record(f"{own} {tidy}", "-F 199", timeout=900)
+    vm.run("mv /run/nytprof.out .")
+    check(profile, record_property, peers.beside_nytprof(vm.here("nytprofcalls nytprof.out"), profile))
+
+
+def test_nginx_with_lua(site, record_property):
+    with zoo.serving(site, zoo.nginx_lua()) as pid:
+        site.get("/profile/start")
+        profile = record(site.shell, pid, PEER_SECONDS)
+        own = json.loads(site.get("/profile/stop"))
+    check(profile, record_property, peers.beside_luajit(own, profile))
+
+
+def test_rabbitmq(site, record_property):
+    with zoo.serving(site, zoo.rabbitmq()) as pid:
+        profile = record(site.shell, pid, 2 * SECONDS, "-F 199")
+    check(profile, record_property)
+    assert under(profile, "rabbit_channel:handle_cast/2")

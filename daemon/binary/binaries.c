@@ -23,15 +23,19 @@ struct known_tables {
 	struct file_tables *tables;
 };
 
-static struct binary *intern(struct binaries *binaries, enum binary_kind kind,
-			     const struct file_id *id, const char *path)
+static struct binary *find(struct binaries *binaries, const struct file_id *id, const char *path)
 {
-	struct binary *binary;
-
 	binaries->key.len = 0;
 	vec_append(&binaries->key, id, sizeof(*id));
 	vec_append(&binaries->key, path, strlen(path) + 1);
-	binary = table_get(&binaries->by_key, binaries->key.at, binaries->key.len);
+	return table_get(&binaries->by_key, binaries->key.at, binaries->key.len);
+}
+
+static struct binary *intern(struct binaries *binaries, enum binary_kind kind,
+			     const struct file_id *id, const char *path)
+{
+	struct binary *binary = find(binaries, id, path);
+
 	if (binary)
 		return binary;
 	binary = xzalloc(sizeof(*binary) + strlen(path) + 1);
@@ -146,6 +150,33 @@ static bool same_signature(const struct stat_signature *one, const struct stat_s
 }
 
 static void on_loaded(void *context, const struct helper_reply *reply, int fd);
+static void add_version(struct binary *binary, struct file_tables *tables,
+			const struct stat_signature *signature);
+
+static void finish_check(struct binary *binary, const struct stat_signature *signature)
+{
+	binary->signature = binary->opened_signature = *signature;
+	binary->checked_at = binary->kind == BINARY_VDSO ? UINT64_MAX : binary->asked_at;
+	binary->pause = 0;
+}
+
+/* /proc and side-band give one file two ids. Returns whether it has been read under the first. */
+static bool take_tables_from_proc(struct binary *binary, const struct stat_signature *signature)
+{
+	struct file_id id = binary->id;
+	const struct binary *same;
+
+	id.generation = 0;
+	id.from_proc = true;
+	same = find(binary->registry, &id, binary->path);
+	if (!same || binary->newest != &binary->bare || !same->newest->tables || same->problem ||
+	    !same_signature(&same->newest->signature, signature))
+		return false;
+	binary->busy = false;
+	add_version(binary, tables_hold(same->newest->tables), signature);
+	finish_check(binary, signature);
+	return true;
+}
 
 static void on_opened(void *context, const struct helper_reply *reply, int fd)
 {
@@ -165,6 +196,8 @@ static void on_opened(void *context, const struct helper_reply *reply, int fd)
 		binary->opened_signature = reply->signature;
 		binary->written_at = written_at(binary, &reply->signature);
 	}
+	if (take_tables_from_proc(binary, &reply->signature))
+		return;
 	submit(binary, JOB_LOAD, fcntl(fd, F_DUPFD_CLOEXEC, 0), on_loaded);
 	if (binary->hurried)
 		pool_hurry(binary->registry->pool, binary);
@@ -314,9 +347,7 @@ static void on_loaded(void *context, const struct helper_reply *reply, int fd)
 	}
 	if (reply->outcome != OUTCOME_UNCHANGED)
 		add_version(binary, tables, &reply->signature);
-	binary->signature = binary->opened_signature = reply->signature;
-	binary->checked_at = binary->kind == BINARY_VDSO ? UINT64_MAX : binary->asked_at;
-	binary->pause = 0;
+	finish_check(binary, &reply->signature);
 }
 
 static bool check_file(const struct mapping *mapping, uint32_t task)

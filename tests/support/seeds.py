@@ -9,7 +9,7 @@ from struct import pack
 
 from jit import SOURCES, build_dotnet, build_java
 from languages import PYTHON
-from machines import PYROPROF, ROOT
+from machines import PYROPROF, ROOT, WORKLOADS
 from managed import PROGRAMS, SERVING, build_go
 
 
@@ -63,23 +63,28 @@ def pclntab(_):
     yield step + pack("I", 0xFFFFFFFB) + head + pack("5Q", 1, 0, 40, 64, 0) + rest + middle
 
 
-def items(_):
+def items(shell):
     def item(tag, value=0, text=b""):
         return pack("HHI", tag, len(text), value) + text + bytes(-len(text) % 8)
 
-    frame, entry, first_line, name, file, sound, index, lines, label = (
-        17, 18, 20, 21, 25, 34, 35, 36, 37,
-    )  # fmt: skip
+    wanted = "FRAME ENTRY FIRST_LINE NAME FILE VALIDATED LINE_INDEX LINES LABEL_NAME KIND CALL_CODE"
+    prints = "".join(f'printf("%d ", TAG_{tag});' for tag in wanted.split())
+    tags = shell.here(f"""echo 'int main() {{ {prints} }}' | gcc -w -xc - -o tags -I{ROOT}/include \\
+        -include stdio.h -include {ROOT}/daemon/model/walker_items.h; ./tags""")
+    frame, entry, first_line, name, file, sound, index, lines, label, kind, code = map(int, tags.split())
     described = item(first_line, 3) + item(name, 0, b"f") + item(file + 2, 0, b"a\0.\0")
     described += (
         item(sound) + item(index, 0, bytes(range(80))) + item(lines, 0, bytes(range(128, 208)))
     )
+    described += item(kind, 1) + item(code, 0, pack("2I", 0x10212, 0x10242))
+    described += item(code + 1, 12) + item(code + 2, 0, b"\1\0\11a\0\0\11b\0\0\11\0")
     call = item(frame, 6) + described + item(1, len(described), b"the key.") + item(entry)
     labels = (
         item(label, 0, b"route") + item(label + 1, 0, b"/a") + item(label + 2, 0, b"12345678a\0b\0")
     )
     labels += item(label + 3, 0, bytes(range(24))) + item(label + 4, 0, b"\0\1a")
-    for language, version in (1, 309), (1, 310), (1, 312), (2, 303), (3, 0):
+    versions = [(1, 309), (1, 310), (1, 312), (2, 303), (3, 0), (9, 802), (10, 536), (11, 201)]
+    for language, version in versions + [(12, version) for version in range(501, 506)]:
         yield pack("2I", language, version) + call * 2 + labels
 
 
@@ -88,6 +93,8 @@ def compiled(shell):
     taper = PYROPROF.parent / "mutate/taper"
     shell.run(f"make -s -C {ROOT} BUILD={PYROPROF.parent} {taper}")
     commands = [f"{build_java(shell, 'java', 'Orders')} Orders", f"node {SOURCES}/orders.js"]
+    shell.here(f"erlc {WORKLOADS}/scripts/shares.erl")
+    commands.append("erl -noshell -run shares main")
     if home := os.environ.get("DOTNET_ROOT"):
         commands.append(build_dotnet(shell, home))
     for command in commands:

@@ -93,7 +93,7 @@ enum beam_stack_source beam_stack_source(struct reader code)
 	for (size_t i = 0; i < RELOAD_DISTANCE_MAX; i++) {
 		struct instruction instruction = flow_decode(code);
 
-		if (source_in(code) || !falls_through(instruction.flow))
+		if (source_in(code) || instruction.flow != FLOW_ON)
 			return source_in(code);
 		reader_take(&code, instruction.size);
 	}

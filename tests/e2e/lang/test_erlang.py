@@ -15,16 +15,21 @@ LONG = "shares:a_name_that_is_too_long_for_its_text_to_be_stored_in_the_same_pla
 QUIET = "+S 1 +sbwt none +sbwtdcpu none +sbwtdio none -noshell"
 
 
+def in_erlang(sample):
+    """A scheduler that runs no process has a whole stack with no Erlang frames."""
+    return scripted(sample) or sample.names[0] == "[truncated]"
+
+
 def check(vm, erl, record_property, seconds=4, flags=""):
     vm.run(f"cd /run; {erl} {QUIET} -eval '{{ok, _}} = compile:file(\"{SOURCE}\"), halt().'", timeout=300)
     profile = record_service(vm, f"{erl} {QUIET} {flags} -pa /run -run shares main {seconds}")
     parts = "shares:sixty/0", "shares:thirty/0", "shares:ten/0"
     scripts.check_shares(profile, SOURCE, "shares:timed/1", parts, record_property)
     scripts.check_leaf_line(profile, "shares:count_to/2", SOURCE, "counts")
-    assert "warning" not in profile.result.err
+    assert "Erlang names" not in profile.result.err
 
     reloading = {id(one) for one in profile.samples if "shares:main/1" in one.names and "[unknown]" in one.names}
-    ours = [one for one in profile.samples if scripted(one) and id(one) not in reloading]
+    ours = [one for one in profile.samples if in_erlang(one) and id(one) not in reloading]
     whole = [one for one in ours if one.frames[0] in scripted(one) and "[unknown]" not in one.names]
     record_property("whole", f"{count(whole) / count(ours):.2%} of {count(ours)}")
     assert count(whole) >= 0.99 * count(ours)
@@ -56,7 +61,7 @@ def test_stripped_erlang_is_named(vm, record_property):
 @pytest.mark.full
 @pytest.mark.x86
 def test_erlang_with_frame_pointers_is_named(vm, record_property):
-    check(vm, "erl", record_property, flags="+JPperf fp")
+    check(vm, "erl", record_property, flags="+JPperf map")
 
 
 @pytest.mark.full

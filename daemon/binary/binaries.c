@@ -98,6 +98,7 @@ void binaries_free(struct binaries *binaries)
 	table_free(&binaries->by_key);
 	table_free(&binaries->known_tables);
 	vec_free(&binaries->key);
+	vec_free(&binaries->expected);
 	free(binaries->kernel_wanted);
 }
 
@@ -160,15 +161,25 @@ static void finish_check(struct binary *binary, const struct stat_signature *sig
 	binary->pause = 0;
 }
 
-/* /proc and side-band give one file two ids. Returns whether it has been read under the first. */
-static bool take_tables_from_proc(struct binary *binary, const struct stat_signature *signature)
+/* /proc, side-band and stat() each give a file another id. Returns the file under an earlier one. */
+static const struct binary *find_alias(const struct binary *binary)
 {
+	struct binaries *binaries = binary->registry;
 	struct file_id id = binary->id;
-	const struct binary *same;
 
+	vec_for_each(expected, &binaries->expected) {
+		if (!strcmp((*expected)->path, binary->path))
+			return *expected;
+	}
 	id.generation = 0;
 	id.from_proc = true;
-	same = find(binary->registry, &id, binary->path);
+	return find(binaries, &id, binary->path);
+}
+
+static bool take_tables_of_alias(struct binary *binary, const struct stat_signature *signature)
+{
+	const struct binary *same = find_alias(binary);
+
 	if (!same || binary->newest != &binary->bare || !same->newest->tables || same->problem ||
 	    !same_signature(&same->newest->signature, signature))
 		return false;
@@ -196,7 +207,7 @@ static void on_opened(void *context, const struct helper_reply *reply, int fd)
 		binary->opened_signature = reply->signature;
 		binary->written_at = written_at(binary, &reply->signature);
 	}
-	if (take_tables_from_proc(binary, &reply->signature))
+	if (take_tables_of_alias(binary, &reply->signature))
 		return;
 	submit(binary, JOB_LOAD, fcntl(fd, F_DUPFD_CLOEXEC, 0), on_loaded);
 	if (binary->hurried)
@@ -468,6 +479,7 @@ void binaries_sweep(struct binaries *binaries, uint64_t now)
 {
 	struct binary *binary;
 
+	binaries->expected.len = 0;
 	table_for_each(binary, &binaries->by_key) {
 		if (binary->busy)
 			continue;

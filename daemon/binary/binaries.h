@@ -61,6 +61,7 @@ struct binaries {
 	struct binary *shared; /* anonymous too, but in shared memory or huge pages */
 	struct binary *unknown; /* its one frame stands for any that could not be read */
 	uint64_t loads; /* how many file versions have been added */
+	VEC(struct binary *) expected; /* read before they were mapped; a sweep empties the list */
 	bool without_walkers; /* so a library matters only once a sample has a frame in it */
 	bool without_heaps; /* none will ever be watched, so allocators are not analysed */
 

@@ -11,14 +11,16 @@ void expected_files_add(struct expected_files *files, const char *path)
 {
 	char *real = realpath(path, NULL);
 	struct map_entry entry = { .path = real };
+	struct binary *binary;
 	struct stat status;
 
 	if (real && runtime_is_hinted(real) && !stat(real, &status)) {
 		entry.id = (struct file_id){ .inode = status.st_ino,
 					     .major = major(status.st_dev),
 					     .minor = minor(status.st_dev), .from_proc = true };
-		vec_push(&files->unread,
-			 { .time = now_ns(), .binary = binaries_intern(files->binaries, &entry) });
+		binary = binaries_intern(files->binaries, &entry);
+		vec_append(&files->binaries->expected, &binary, 1);
+		vec_push(&files->unread, { .time = now_ns(), .binary = binary });
 	}
 	free(real);
 }

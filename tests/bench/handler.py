@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: Apache-2.0
-"""handler.py [KERNEL]: the instructions that a tick takes from a thread, by profiler, in a guest.
+"""handler.py [KERNEL [CASES]]: the instructions that a tick takes from a thread, by profiler, in a guest.
 
 The emulator's clock advances a nanosecond for each instruction, so a thread's CPU time is a count
-of them, with those of its interrupts. A string instruction counts once for each repeat.
+of them, with those of its interrupts. A string instruction counts once for each repeat. CASES is a
+regular expression.
 """
 
 import re
@@ -59,6 +60,16 @@ CASES = {
     "Python": ("/usr/bin/python3 fibonacci.py", 0, ["pyroprof"]),
     "Python, layers": ("/usr/bin/python3 layers.py", 0, ["pyroprof"]),
 }
+LANGUAGES = {
+    "PHP": f"php -n {WORKLOADS}/scripts/depth.php",
+    "Perl": f"perl {WORKLOADS}/scripts/depth.pl",
+    "Lua": f"lua5.4 {WORKLOADS}/scripts/depth.lua",
+    "LuaJIT": f"luajit -joff {WORKLOADS}/scripts/depth.lua",
+}
+for language, program in LANGUAGES.items():
+    CASES[language] = (f"{program} recursion", 0, ["pyroprof"])
+    CASES[f"{language}, layers"] = (f"{program} layers", 0, ["pyroprof"])
+CASES["Erlang"] = (f"escript -c {WORKLOADS}/scripts/depth.escript", 0, ["pyroprof"])
 
 
 def main() -> None:
@@ -67,14 +78,15 @@ def main() -> None:
     (BUILD / "fibonacci.py").write_text(WARM_UP + FIBONACCI)
     (BUILD / "layers.py").write_text(WARM_UP + LAYERS)
     script = "mount -t debugfs none /sys/kernel/debug; sleep 1d & other=$!\n"
-    for command, size, profilers in CASES.values():
+    cases = {name: case for name, case in CASES.items() if re.search("".join(sys.argv[2:]), name)}
+    for command, size, profilers in cases.values():
         script += f"bytes={size}; {command}\n"
         for name in profilers:
             script += f"{PROFILERS[name]} {repr(command) if name == 'bpftrace' else command}\n"
     kernel = sys.argv[1] if len(sys.argv) > 1 else "6.1"
     said = in_guest(script, f"--kernel={kernel}", "--count-instructions", "--cpus=1")
     times = iter(map(float, re.findall(r"^took (\S+)", said, re.MULTILINE)))
-    for case, (_, _, profilers) in CASES.items():
+    for case, (_, _, profilers) in cases.items():
         alone = statistics.median(next(times) for _ in range(3))
         for name in profilers:
             ticks = [(1 - alone / next(times)) * 1e9 / HZ for _ in range(3)]

@@ -325,20 +325,24 @@ def apache_php():
 def mediawiki(start):
     """It parses a licence for each request, with its caches off."""
     root = from_debian("mediawiki", others=["mediawiki-classes"])
-    settings = """$wgSQLiteDataDir = __DIR__ . "/../tables"; $wgServer = "http://localhost";
-        $wgParserCacheType = $wgMainCacheType = CACHE_NONE; $wgJobRunRate = 0;"""
+    settings = """$wgSQLiteDataDir = "/tmp/zoo-data/tables"; $wgServer = "http://localhost";
+        $wgLocalisationCacheConf["storeServer"]["dbDirectory"] = $wgSQLiteDataDir;
+        $wgLocalisationCacheConf["manualRecache"] = $wgShowExceptionDetails = true;
+        $wgParserCacheType = $wgMainCacheType = $wgSessionCacheType = CACHE_NONE;
+        $wgMessageCacheType = $wgLanguageConverterCacheType = CACHE_NONE; $wgJobRunRate = 0;"""
     return Server(
-        prepare=f"""cp -a {root}/usr/share/mediawiki site; cd site
+        prepare=f"""cp -a {root}/usr/share/mediawiki ../site; ln -s $PWD/../site; data=$PWD; cd site
             rm -rf LocalSettings.php config extensions extensions-core images
             find . -path '*/i18n/*.json' ! -name en.json -delete
-            php maintenance/install.php --dbtype sqlite --dbpath $PWD/../tables --scriptpath '' \
+            php maintenance/install.php --dbtype sqlite --dbpath $data/tables --scriptpath '' \
                 --skins MonoBook --pass a-long-password Zoo Keeper
-            echo '{settings}' >>LocalSettings.php
             sed -E 's/^ *([0-9]+[.] .*)/== \\1 ==/; s/^ +//; s/(Program|License)/[[\\1]]/g' \
-                {LICENCES}/GPL-2 | php maintenance/edit.php Licence""",
+                {LICENCES}/GPL-2 | php maintenance/edit.php Licence
+            php maintenance/rebuildLocalisationCache.php --lang en --force
+            echo '{settings}' >>LocalSettings.php""",
         start=start,
         ready=curl("/index.php?title=Licence"),
-        load=wrk("/index.php?title=Licence", "/index.php?title=Special:RecentChanges", connections=2),
+        load="\n".join(curl(f"/index.php?title={page}") for page in ("Licence", "Special:RecentChanges")),
     )
 
 

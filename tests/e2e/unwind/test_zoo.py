@@ -84,7 +84,7 @@ def test_server(site, name, record_property):
         profile = record(site.shell, pid)
     check(profile, record_property)
     if name == "redis":
-        in_script = [one for one in under(profile, "lua_pcall") if "luaRedisGenericCommand" in one.names]
+        in_script = [one for one in under(profile, "lua_pcall") if "scriptCall" in one.names]
         assert {(scripted(one)[-1].name, scripted(one)[0].file) for one in in_script} == {("call", "user_script")}
 
 

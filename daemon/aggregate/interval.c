@@ -295,7 +295,7 @@ static void warn_of_problem(const struct file_version *version, unsigned int *wa
 		problem = binary->busy || binary->newest == version
 				  ? "it is still being read (check its file system)"
 				  : "it was rewritten, or read too late for some samples";
-	if (!problem || binary->problem_warned || binary->is_assembly)
+	if (!problem || binary->problem_warned || file_version_is_jit(version))
 		return;
 	binary->problem_warned = true;
 	if (++*warnings <= MAX_WARNINGS)

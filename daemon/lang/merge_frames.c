@@ -32,6 +32,39 @@ static int32_t live_position(const struct registers *registers, uint32_t start, 
 	return furthest ? (int32_t)furthest : stored;
 }
 
+/* While the tasks that await the running one are read. Both are indexes, or 0. */
+struct awaiters {
+	size_t place; /* above the last task's first frame */
+	size_t first; /* of the frames of the task that is being read */
+	bool is_direct;
+};
+
+/* A parent that only started its child, and is busy with something else, ends the chain. */
+static void place_awaiter(struct merge_scratch *scratch, const struct runtime *runtime,
+			  struct awaiters *awaiters)
+{
+	frame_list *frames = &scratch->interpreted;
+	size_t count = frames->len - awaiters->first;
+	const struct script *last = count ? frames->at[frames->len - 1].version->script : NULL;
+
+	if (!last || !awaiters->place || awaiters->place > awaiters->first ||
+	    !runtime->interpreter->awaits_children ||
+	    (!awaiters->is_direct && !runtime->interpreter->awaits_children(last->name, last->file))) {
+		frames->len = awaiters->first;
+		*awaiters = (struct awaiters){ 0 };
+		return;
+	}
+	vec_for_each(end, &scratch->group_ends)
+		*end += *end >= awaiters->place ? count : 0;
+	while (count--) {
+		struct frame innermost = frames->at[--frames->len];
+
+		vec_insert(frames, awaiters->place, innermost);
+		awaiters->place++;
+	}
+	awaiters->first = 0;
+}
+
 /* Reads the walker's frames into @scratch. Returns END_ROOT, or the reason that they stop short. */
 static enum walk_end read_frames(struct merge_scratch *scratch, struct functions *functions,
 				 const struct runtime *runtime, const struct walker_result *walked,
@@ -40,6 +73,7 @@ static enum walk_end read_frames(struct merge_scratch *scratch, struct functions
 	struct reader items = walked->items;
 	enum walk_end end = END_ROOT;
 	uint64_t key = 0, key_before = 0;
+	struct awaiters awaiters = { 0 };
 	uint32_t code_start = 0;
 	int32_t position = 0;
 	struct item item;
@@ -66,7 +100,14 @@ static enum walk_end read_frames(struct merge_scratch *scratch, struct functions
 				functions_frame(functions, runtime, key, position);
 		} else if (item.tag == TAG_PRESUMED) {
 			scratch->presumed = true;
-		} else if (item.tag == TAG_ENTRY) {
+		} else if (item.tag == TAG_TASK_ROOT && !awaiters.first) {
+			awaiters.place = scratch->interpreted.len;
+		} else if (item.tag == TAG_AWAITER) {
+			awaiters.first = scratch->interpreted.len;
+			awaiters.is_direct = !item.value;
+		} else if (item.tag == TAG_AWAITER_END && awaiters.first) {
+			place_awaiter(scratch, runtime, &awaiters);
+		} else if (item.tag == TAG_ENTRY && !awaiters.first) {
 			vec_push(&scratch->group_ends, scratch->interpreted.len);
 		} else if (item.tag == TAG_FRAME || item.tag == PYROPROF_ITEM_CUT) {
 			end = END_INTERPRETER;
@@ -74,6 +115,7 @@ static enum walk_end read_frames(struct merge_scratch *scratch, struct functions
 			end = scratch->interpreted.len ? END_SWAPPED : END_UNNAMED;
 		}
 	}
+	scratch->interpreted.len = awaiters.first ?: scratch->interpreted.len;
 	if (scratch->interpreted.len > group_start(scratch, scratch->group_ends.len))
 		vec_push(&scratch->group_ends, scratch->interpreted.len);
 	return end;

@@ -76,6 +76,14 @@ enum tag {
 	TAG_CODE_START, /* the low half of its address */
 	TAG_CODE_SIZE,
 
+	/*
+	 * The last frame is the first of a running task. Later come the frames of the task that awaits
+	 * it, outermost first and between the next two tags, then of the one that awaits that, and so on.
+	 */
+	TAG_TASK_ROOT,
+	TAG_AWAITER, /* 0 if it is suspended on the very future that it was reached by */
+	TAG_AWAITER_END,
+
 	/* For Erlang. The two addresses are low halves, and TAG_STACK_BYTES follows them. */
 	TAG_SCHEDULER, /* the thread is a scheduler, and is on its own stack */
 	TAG_PROCESS_STACK_START,

@@ -342,7 +342,7 @@ def mediawiki(start):
             echo '{settings}' >>LocalSettings.php""",
         start=start,
         ready=curl("/index.php?title=Licence"),
-        load="\n".join(curl(f"/index.php?title={page}") for page in ("Licence", "Special:RecentChanges")),
+        load=curl("/index.php?title=Licence"),
     )
 
 

@@ -52,5 +52,8 @@ const struct beam_place *beam_find_place(struct jit *jit, const struct unwind_re
 /* The bytes below the return address, once the function at the start of @code has run to its end. */
 int32_t beam_frame_size(struct reader code);
 
-/* @code begins where a call of C returns to. */
-enum beam_stack_source beam_stack_source(struct reader code);
+/*
+ * @code begins where a call of C returns to. Shared code reloads the pointer before any branch,
+ * except in the scheduler's loop, which runs for no process.
+ */
+enum beam_stack_source beam_stack_source(struct reader code, bool may_branch);

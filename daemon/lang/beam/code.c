@@ -31,7 +31,7 @@
 #define SHARED_CODE_BELOW (256 * KIB) /* the root, which is made right after it */
 #define SHARED_CODE_ABOVE KIB
 #define DECODED_MAX (32 * KIB)
-#define AFTER_CALL_SIZE 160
+#define AFTER_CALL_SIZE (HAS_LINK_REGISTER ? 32 : 1024) /* arm64 often reloads nothing */
 
 enum {
 	MODULES,
@@ -247,7 +247,7 @@ static void decode_place(struct jit *jit, struct beam_place *place, uint64_t sta
 	if (start && next - start <= sizeof(code) && remote_read(&jit->remote, code, start, next - start))
 		place->frame_size = beam_frame_size(reader_of(code, next - start));
 	if (remote_read(&jit->remote, code, next, AFTER_CALL_SIZE))
-		place->stack_source = beam_stack_source(reader_of(code, AFTER_CALL_SIZE));
+		place->stack_source = beam_stack_source(reader_of(code, AFTER_CALL_SIZE), start);
 }
 
 static struct beam_place *learn_place(struct jit *jit, const struct unwind_request *request,

@@ -3,8 +3,6 @@
 #include "binary/instruction.h"
 #include "lang/beam/beam.h"
 
-#define RELOAD_DISTANCE_MAX 24 /* instructions */
-
 #ifdef __x86_64__
 
 static int32_t size_after(struct reader code, int32_t size)
@@ -88,14 +86,16 @@ int32_t beam_frame_size(struct reader code)
 	return size;
 }
 
-enum beam_stack_source beam_stack_source(struct reader code)
+enum beam_stack_source beam_stack_source(struct reader code, bool may_branch)
 {
-	for (size_t i = 0; i < RELOAD_DISTANCE_MAX; i++) {
+	while (!source_in(code)) {
 		struct instruction instruction = flow_decode(code);
+		bool jumps_on = instruction.flow == FLOW_JUMP && instruction.target > 0;
 
-		if (source_in(code) || instruction.flow != FLOW_ON)
-			return source_in(code);
-		reader_take(&code, instruction.size);
+		if (instruction.flow != FLOW_ON && !(may_branch && (jumps_on || falls_through(instruction.flow))))
+			break;
+		if (!reader_take(&code, jumps_on ? (size_t)instruction.target : instruction.size))
+			break;
 	}
-	return BEAM_STACK_UNKNOWN;
+	return source_in(code);
 }

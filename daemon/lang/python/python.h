@@ -22,6 +22,7 @@ struct python_offsets {
 		executing_state;
 	uint16_t thread_loop; /* its running event loop; before 3.13, the dict that has that */
 	uint16_t frame_top, frame_locals, function_closure, tuple_items;
+	uint16_t future_awaiter, future_is_task, future_has_awaiters, task_coroutine;
 };
 
 /* PART_DUMP. The interpreter's file has the first half, and _asyncio's the second. */

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: Apache-2.0
 /* Generates CPython's walker, for its frames and the labels of the pyroprof_labels package. */
+#include "model/arch.h"
 #include "sandbox/lang/python_state.h"
 
 #define FLAG_BYTES (1 << 27)
 #define FLAG_TEXT (1 << 28)
 #define RELEASE_LEVEL(number) ((number) >> 4 & 0xf)
 #define CANDIDATE_LEVEL 0xc
+#define OWNED_BY_GENERATOR 1
 
 /* Indexes of words in the table of offsets that _asyncio has from 3.14. */
 #define ASYNCIO_TASK_NODE 6
@@ -24,8 +26,10 @@ enum {
 	INSTRUCTION,
 	OWNER,
 	NAME,
-	FILE_NAME,
 	LINES,
+	COROUTINE,
+	FILE_NAME = INSTRUCTION,
+	FUTURE = THREAD, /* from 3.14, where the search for the next state does not need that */
 };
 
 static const struct python_row {
@@ -209,6 +213,14 @@ static void emit_frames(struct walker_program *steps, const struct python_row *r
 				step_require_at_most(steps, at(OWNER, 0), of->entry_owner - 1);
 			emit_frame(steps, of);
 		}
+		in_group(steps) {
+			if (!of->task_coroutine)
+				continue;
+			step_require_value(steps, OWNER, OWNED_BY_GENERATOR);
+			step_load(steps, OBJECT, at(FUTURE, of->task_coroutine));
+			step_require_at_most(steps, indexed(FRAME, OBJECT, -1, -of->coroutine_frame), 0);
+			step_note(steps, TAG_TASK_ROOT, at(0, 0));
+		}
 		if (of->frame_owner)
 			step_require_at_most(steps, at(OWNER, -(of->entry_owner ?: 1)), 0);
 		/* From 3.15, every stack ends in one more dummy frame. */
@@ -217,6 +229,62 @@ static void emit_frames(struct walker_program *steps, const struct python_row *r
 			step_require_nonzero(steps, SLOT_SCRATCH);
 		}
 		step_note(steps, TAG_ENTRY, at(0, 0));
+	}
+}
+
+/* Moves OBJECT to COROUTINE, if it is one. */
+static void take_coroutine(struct walker_program *steps, const struct python_offsets *of)
+{
+	int64_t type = (int64_t)elf_file_variable(steps->elf, "PyCoro_Type");
+
+	step_load(steps, SLOT_SCRATCH, at(OBJECT, of->object_type));
+	step_require_at_most(steps, indexed(SLOT_SCRATCH, SLOT_BASE, -1, -type), 0);
+	step_set(steps, COROUTINE, at(OBJECT, 0));
+}
+
+/* Between two tasks there may be plain futures, as of gather(). Of several awaiters, none is chosen. */
+static void find_awaiter(struct walker_program *steps, const struct python_offsets *of)
+{
+	step_set(steps, SIZE, at(0, 0));
+	in_array(steps, SIZE, at(0, 1), 0) {
+		step_set(steps, SIZE, at(0, 1));
+		step_set(steps, NAME, at(FUTURE, 0));
+		step_require_bits(steps, at(NAME, of->future_has_awaiters), UINT8_MAX, 0);
+		step_load(steps, FUTURE, at(NAME, of->future_awaiter));
+		step_load_bits(steps, SIZE, at(FUTURE, of->future_is_task), UINT8_MAX);
+		step_require_nonzero(steps, SIZE);
+		step_load(steps, CODE, at(FUTURE, of->task_coroutine - WORD_SIZE));
+		step_load(steps, OBJECT, at(FUTURE, of->task_coroutine));
+		take_coroutine(steps, of);
+		step_note(steps, TAG_AWAITER, difference(CODE, NAME));
+	}
+}
+
+/*
+ * After the thread's frames, those of the tasks that await the running one. A suspended coroutine's
+ * frame is a list of one. What it awaits is on top of its values; from 3.15, under a null.
+ */
+static void emit_frames_and_awaiters(struct walker_program *steps, const struct python_row *row)
+{
+	const struct python_offsets *of = &row->at;
+
+	step_load(steps, FUTURE, at(THREAD, of->thread_loop + WORD_SIZE));
+	step_set(steps, COROUTINE, at(0, 0));
+	in_array(steps, COROUTINE, at(0, -1), 0) {
+		emit_frames(steps, row);
+		step_set(steps, OBJECT, at(COROUTINE, of->coroutine_frame));
+		step_set(steps, COROUTINE, at(0, -1));
+		in_group(steps) {
+			step_load(steps, OBJECT, at(OBJECT, of->frame_top));
+			step_load_bits(steps, OBJECT, at(OBJECT, row->version >= 315 ? -16 : -8), ~(uint64_t)REFERENCE_TAGS);
+			take_coroutine(steps, of);
+		}
+		in_group(steps) {
+			step_require_value(steps, COROUTINE, UINT64_MAX);
+			step_note(steps, TAG_AWAITER_END, at(0, 0));
+			find_awaiter(steps, of);
+		}
+		step_set(steps, FRAME, at(COROUTINE, of->coroutine_frame));
 	}
 }
 
@@ -277,7 +345,10 @@ static void emit_thread(struct walker_program *steps, const struct python_row *r
 	step_load(steps, FRAME, at(THREAD, of->thread_frame));
 	if (row->version == 311 || row->version == 312)
 		step_load(steps, FRAME, at(FRAME, of->cframe_frame));
-	emit_frames(steps, row);
+	if (of->task_coroutine)
+		emit_frames_and_awaiters(steps, row);
+	else
+		emit_frames(steps, row);
 }
 
 /* The module _asyncio may be in the interpreter's file, or in one of its own. */

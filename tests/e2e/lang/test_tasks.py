@@ -3,8 +3,9 @@
 
 import pytest
 from daemons import IN_GUEST, stored
-from languages import PYTHON, PYTHONS, from_conda
+from languages import PYTHON, PYTHONS, from_conda, record_service
 from managed import PROGRAMS, SERVING, build_go, record_served, seconds_under
+from stacks import is_whole, scripted, under
 
 HANDLERS = {
     "go": ("main.checkout", "main.callBackEnd", "main.pause"),
@@ -60,6 +61,21 @@ def test_task_is_under_the_one_that_awaits_it(vm, version):
         assert sample.labels["cause"] == ("lock" if "for_lock" in sample.names else "sleep")
         for frame in sample.frames:
             assert frame.name != "leaf" or "asyncio.sleep" in source[frame.line - 1]
+
+
+@pytest.mark.full
+@pytest.mark.x86
+@pytest.mark.parametrize("version", PYTHONS[PYTHONS.index("3.14") :])
+def test_running_task_is_under_the_ones_that_await_it(vm, version):
+    profile = record_service(vm, f"{from_conda('python', version)} {PROGRAMS}/busy_tasks.py")
+    own = {tuple(line.split()) for line in profile.said.splitlines()}
+    assert len(own) == 5 and all(chain[0] == "main" for chain in own)
+    found = set()
+    for sample in under(profile, "spin"):
+        names = [frame.name for frame in scripted(sample)]
+        assert is_whole(sample) and names[0] == "<module>"
+        found.add(tuple(names[names.index("Handle._run") + 1 : names.index("spin")]))
+    assert found == {(*chain, "leaf") for chain in own} | {("unawaited",)}
 
 
 @pytest.mark.full

@@ -164,6 +164,8 @@ def test_mediawiki(site, vm, server, record_property):
     with zoo.serving(site, zoo.mediawiki(start)) as pid:
         profile = vm.record(f"sh -c 'install -m 666 /dev/null {log}; sleep {PEER_SECONDS}'", f"-p {pid} -F 199")
         own = vm.run(f"mv {log} excimer; cat excimer").out
+    # Excimer's timer starts a thread each time that it fires.
+    profile.samples = [one for one in profile.samples if one.labels["tid"] == one.labels["pid"]]
     check(profile, record_property, peers.beside_excimer(own, profile))
 
 

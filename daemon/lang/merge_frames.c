@@ -36,20 +36,20 @@ static int32_t live_position(const struct registers *registers, uint32_t start, 
 struct awaiters {
 	size_t place; /* above the last task's first frame */
 	size_t first; /* of the frames of the task that is being read */
-	bool is_direct;
+	bool of_group;
 };
 
 /* A parent that only started its child, and is busy with something else, ends the chain. */
 static void place_awaiter(struct merge_scratch *scratch, const struct runtime *runtime,
 			  struct awaiters *awaiters)
 {
+	const char *group_file = runtime->interpreter->task_group_file;
 	frame_list *frames = &scratch->interpreted;
 	size_t count = frames->len - awaiters->first;
 	const struct script *last = count ? frames->at[frames->len - 1].version->script : NULL;
 
 	if (!last || !awaiters->place || awaiters->place > awaiters->first ||
-	    !runtime->interpreter->awaits_children ||
-	    (!awaiters->is_direct && !runtime->interpreter->awaits_children(last->name, last->file))) {
+	    (awaiters->of_group && !(group_file && ends_with(last->file, group_file)))) {
 		frames->len = awaiters->first;
 		*awaiters = (struct awaiters){ 0 };
 		return;
@@ -104,7 +104,9 @@ static enum walk_end read_frames(struct merge_scratch *scratch, struct functions
 			awaiters.place = scratch->interpreted.len;
 		} else if (item.tag == TAG_AWAITER) {
 			awaiters.first = scratch->interpreted.len;
-			awaiters.is_direct = !item.value;
+			awaiters.of_group = false;
+		} else if (item.tag == TAG_AWAITER_OF_GROUP) {
+			awaiters.of_group = true;
 		} else if (item.tag == TAG_AWAITER_END && awaiters.first) {
 			place_awaiter(scratch, runtime, &awaiters);
 		} else if (item.tag == TAG_ENTRY && !awaiters.first) {

@@ -81,8 +81,9 @@ enum tag {
 	 * it, outermost first and between the next two tags, then of the one that awaits that, and so on.
 	 */
 	TAG_TASK_ROOT,
-	TAG_AWAITER, /* 0 if it is suspended on the very future that it was reached by */
+	TAG_AWAITER,
 	TAG_AWAITER_END,
+	TAG_AWAITER_OF_GROUP, /* it started the last task in a group, and may not be waiting yet */
 
 	/* For Erlang. The two addresses are low halves, and TAG_STACK_BYTES follows them. */
 	TAG_SCHEDULER, /* the thread is a scheduler, and is on its own stack */

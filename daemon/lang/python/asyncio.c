@@ -19,7 +19,6 @@
 #define NO_TASK UINT32_MAX
 
 /* Indexes for python_field(). */
-#define FUTURE_CALLBACK 1
 #define FUTURE_CALLBACKS 3
 #define LIST_ITEMS 1
 #define METHOD_SELF 1

@@ -88,13 +88,7 @@ int32_t python_line_at(const struct line_table *table, int32_t position)
 }
 
 static const char *const hints[] = { "python", "_asyncio.", NULL };
-static bool awaits_children(const char *function, const char *file)
-{
-	return ends_with(file, "/asyncio/taskgroups.py") ||
-	       (ends_with(file, "/asyncio/tasks.py") && !strcmp(function, "_wait"));
-}
-
-static const struct interpreter_ops interpreter = { .awaits_children = awaits_children, .has_shims = true, .line_at = python_line_at,
+static const struct interpreter_ops interpreter = { .task_group_file = "/asyncio/taskgroups.py", .has_shims = true, .line_at = python_line_at,
 						    .coroutine_library = "/_greenlet." };
 
 const struct runtime python_runtime = {

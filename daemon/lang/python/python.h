@@ -5,6 +5,7 @@
 #include "lang/dump.h"
 
 #define PYTHON_FIRST_DUMPED 311
+#define FUTURE_CALLBACK 1 /* the index of its first callback, among the fields of a future */
 #define REFERENCE_TAGS 3 /* from 3.14, a frame's references have flags in their low bits */
 
 /* A field that a version lacks has the offset 0. */

@@ -232,13 +232,19 @@ static void emit_frames(struct walker_program *steps, const struct python_row *r
 	}
 }
 
-/* Moves OBJECT to COROUTINE, if it is one. */
-static void take_coroutine(struct walker_program *steps, const struct python_offsets *of)
+/* Requires that OBJECT's type is the variable @name. */
+static void require_exact_type(struct walker_program *steps, const struct python_offsets *of,
+			       const char *name)
 {
-	int64_t type = (int64_t)elf_file_variable(steps->elf, "PyCoro_Type");
+	int64_t type = (int64_t)elf_file_variable(steps->elf, name);
 
 	step_load(steps, SLOT_SCRATCH, at(OBJECT, of->object_type));
 	step_require_at_most(steps, indexed(SLOT_SCRATCH, SLOT_BASE, -1, -type), 0);
+}
+
+static void take_coroutine(struct walker_program *steps, const struct python_offsets *of)
+{
+	require_exact_type(steps, of, "PyCoro_Type");
 	step_set(steps, COROUTINE, at(OBJECT, 0));
 }
 
@@ -253,10 +259,13 @@ static void find_awaiter(struct walker_program *steps, const struct python_offse
 		step_load(steps, FUTURE, at(NAME, of->future_awaiter));
 		step_load_bits(steps, SIZE, at(FUTURE, of->future_is_task), UINT8_MAX);
 		step_require_nonzero(steps, SIZE);
-		step_load(steps, CODE, at(FUTURE, of->task_coroutine - WORD_SIZE));
 		step_load(steps, OBJECT, at(FUTURE, of->task_coroutine));
 		take_coroutine(steps, of);
-		step_note(steps, TAG_AWAITER, difference(CODE, NAME));
+		/* Only a group, and not an await or gather(), gives its child a method to call. */
+		step_note(steps, TAG_AWAITER, at(0, 0));
+		step_load(steps, OBJECT, at(NAME, of->object_size + FUTURE_CALLBACK * WORD_SIZE));
+		require_exact_type(steps, of, "PyMethod_Type");
+		step_note(steps, TAG_AWAITER_OF_GROUP, at(0, 0));
 	}
 }
 

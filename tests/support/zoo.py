@@ -302,6 +302,7 @@ def php_settings(jit):
     """Excimer's stacks go to the file that the prepended script names."""
     lines = [f"extension={name}" for name in PHP_EXTENSIONS.split()]
     lines += ["zend_extension=opcache", "opcache.file_update_protection=0", "max_execution_time=0"]
+    lines += ["opcache.validate_timestamps=0", "opcache.enable_file_override=1"]
     lines += ["opcache.jit=tracing", "opcache.jit_buffer_size=64M"] * jit
     return "\n".join([*lines, f"auto_prepend_file={FILES}/excimer.php"])
 

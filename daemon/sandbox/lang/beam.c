@@ -32,6 +32,7 @@
 #define PROCESS_REGISTER 21 /* on arm64 */
 
 #define MARGIN ((int64_t)KIB) /* the stack may have grown since its pointer was stored */
+#define MARGIN_STEP 256
 #define COPY_MAX (16 * KIB)
 #define BLOCK_SIZE 512
 
@@ -98,10 +99,16 @@ static void copy_stack(struct walker_program *steps, uint64_t normal_exit)
 		step_require_at_most(steps, indexed(SAVED, START, -1, COPY_MAX), INT32_MAX);
 		step_set(steps, CURSOR, at(START, 0));
 	}
-	step_set(steps, START, at(CURSOR, -MARGIN));
-	in_group(steps) {
-		step_require_order(steps, START, HEAP_TOP);
-		step_set(steps, START, at(HEAP_TOP, 0));
+	/* The free space below a stack may never have been touched, and is then unreadable. */
+	step_set(steps, START, at(CURSOR, 0));
+	step_set(steps, BLOCK, at(0, MARGIN_STEP));
+	in_array(steps, BLOCK, at(0, MARGIN + 1), MARGIN_STEP) {
+		step_set(steps, END, at(BLOCK, 0));
+		step_set(steps, BLOCK, at(0, MARGIN));
+		step_load(steps, SLOT_SCRATCH, difference(CURSOR, END));
+		step_set(steps, START, difference(CURSOR, END));
+		step_require_order(steps, HEAP_TOP, START);
+		step_set(steps, BLOCK, at(END, 0));
 	}
 	step_load(steps, ROOT, at(SLOT_BASE, (int64_t)normal_exit));
 	step_set(steps, BLOCK, at(CURSOR, 0));

@@ -159,14 +159,16 @@ def test_typescript(vm, directory, record_property):
 
 @pytest.mark.parametrize("server", ["fpm", "fpm-jit", "apache"])
 def test_mediawiki(site, vm, server, record_property):
+    """Only the main function is compared, since Excimer misses a request's start and its end."""
     start = zoo.apache_php() if server == "apache" else zoo.fpm(jit=server == "fpm-jit")
     log = "/tmp/zoo-data/excimer"
     with zoo.serving(site, zoo.mediawiki(start)) as pid:
         profile = vm.record(f"sh -c 'install -m 666 /dev/null {log}; sleep {PEER_SECONDS}'", f"-p {pid} -F 199")
         own = vm.run(f"mv {log} excimer; cat excimer").out
     # Excimer's timer starts a thread each time that it fires.
-    profile.samples = [one for one in profile.samples if one.labels["tid"] == one.labels["pid"]]
-    check(profile, record_property, peers.beside_excimer(own, profile))
+    profile.samples = [one for one in profile.samples if one.labels.get("tid") == one.labels.get("pid")]
+    stacks = peers.beside_excimer(own, profile)
+    check(profile, record_property, [[one for one in side if "wfIndexMain" in one[0]] for side in stacks])
 
 
 def test_php_has_no_wrong_name_while_opcache_is_reset(site, record_property):

@@ -161,7 +161,8 @@ static void finish_check(struct binary *binary, const struct stat_signature *sig
 	binary->pause = 0;
 }
 
-/* /proc, side-band and stat() each give a file another id. Returns the file under an earlier one. */
+/* /proc, side-band and stat() each give a file another id. Returns the file under an earlier one.
+ */
 static const struct binary *find_alias(const struct binary *binary)
 {
 	struct binaries *binaries = binary->registry;

@@ -26,7 +26,8 @@ static char *search_path(const char *name)
 	char *directories = xasprintf("%s", getenv("PATH") ?: "/bin:/usr/bin"), *rest = directories;
 	char *path = NULL;
 
-	for (const char *directory; !path && !strchr(name, '/') && (directory = strsep(&rest, ":"));) {
+	for (const char *directory;
+	     !path && !strchr(name, '/') && (directory = strsep(&rest, ":"));) {
 		path = xasprintf("%s/%s", *directory ? directory : ".", name);
 		if (access(path, X_OK)) {
 			free(path);

@@ -203,7 +203,8 @@ static uint64_t attach(struct record *record, struct collector *collector)
 	if (now_ns() >= deadline && collector_is_attaching(collector))
 		log_warning(
 			"its files are not yet read, so early samples will lack allocations, events or names");
-	/* The samples so far lack interpreter frames. They are dropped, unless there will be no more. */
+	/* The samples so far lack interpreter frames. They are dropped, unless there will be no
+	 * more. */
 	if (only_cpu && !profiles_command(record) &&
 	    (record->command || (!signalled && !scope_has_ended(&record->source))))
 		collector_begin_again(collector);
@@ -238,8 +239,7 @@ static struct interval *collect(struct record *record, int *status)
 	if (collector_check_probes(collector, &error)) {
 		log_error("%s", error.text);
 	} else if (!record->command || launch_release(&record->launch, record->command[0])) {
-		sample_until_done(record, collector,
-				  record->command ? now_ns() : start);
+		sample_until_done(record, collector, record->command ? now_ns() : start);
 		log_progress("symbolizing");
 		watch_sigchld(record->signals, false);
 		collector_stop(collector, record->signals);

@@ -44,8 +44,10 @@ static struct interval *end_interval(struct collector *collector)
 	collector->heaps.detached = 0;
 	report_events(collector, interval);
 	if (collector->unwalked)
-		interval_add_note(interval, "%s's frames are native only (the kernel module would name its functions)",
-				  collector->unwalked->name);
+		interval_add_note(
+			interval,
+			"%s's frames are native only (the kernel module would name its functions)",
+			collector->unwalked->name);
 	scrape_list_fill(&collector->targets, interval);
 	return open_profiles_end(&collector->profiles, collector->profiles.all.at[0],
 				 collector->stopped_at, &collector->targets.lost_labels);

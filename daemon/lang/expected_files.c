@@ -17,7 +17,8 @@ void expected_files_add(struct expected_files *files, const char *path)
 	if (real && runtime_is_hinted(real) && !stat(real, &status)) {
 		entry.id = (struct file_id){ .inode = status.st_ino,
 					     .major = major(status.st_dev),
-					     .minor = minor(status.st_dev), .from_proc = true };
+					     .minor = minor(status.st_dev),
+					     .from_proc = true };
 		binary = binaries_intern(files->binaries, &entry);
 		vec_append(&files->binaries->expected, &binary, 1);
 		vec_push(&files->unread, { .time = now_ns(), .binary = binary });

@@ -216,7 +216,8 @@ enum walk_end merge_frames(struct merge_scratch *scratch, struct functions *func
 
 	if (!runtime || !runtime->interpreter)
 		return end;
-	interpreted_end = read_frames(scratch, functions, runtime, walked, &walk->sample->registers);
+	interpreted_end =
+		read_frames(scratch, functions, runtime, walked, &walk->sample->registers);
 	whole = interpreted_end <= END_UNNAMED;
 	groups = scratch->group_ends.len;
 	if (!scratch->interpreted.len)

@@ -31,9 +31,9 @@
  * A row NAME stands for NAME_runtime in lang/, and NAME_inspect() in sandbox/lang/. From php on, a
  * row's steps are the last of their walker, so they may change any slot.
  */
-#define RUNTIMES(row) \
+#define RUNTIMES(row)                                                                     \
 	row(python) row(ruby) row(go) row(thread_labels) row(hotspot) row(v8) row(dotnet) \
-	row(beam) row(php) row(perl) row(luajit) row(lua)
+		row(beam) row(php) row(perl) row(luajit) row(lua)
 
 /* A function's table of source lines, as its walker copied it. */
 struct line_table {
@@ -69,11 +69,13 @@ struct interpreter_ops {
 	/* Optional. Replaces the name and the file with those that the language's users know. */
 	void (*rename)(struct function_text *text);
 
-	bool has_shims; /* a frame with no line and its name as its file is internal, and left out */
+	bool has_shims; /* a frame with no line and its name as its file is internal, and left out
+			 */
 	bool stack_in_frame; /* each thread's VM stack lies in one huge native frame */
 	bool jit_skips_position; /* JIT code stores a frame's position only before some calls */
 	const char *coroutine_library; /* part of a library's path; coroutines start in it */
-	const char *task_group_file; /* the end of a path; a task waits for its group in that file */
+	const char
+		*task_group_file; /* the end of a path; a task waits for its group in that file */
 };
 
 struct runtime {

@@ -43,7 +43,8 @@ struct extent {
 /* How to find the evaluator's native frame from JIT code that runs in that frame. */
 enum jit_anchor {
 	JIT_ANCHOR_NONE,
-	JIT_ANCHOR_NEARBY, /* the code is in shared memory, and moves the stack pointer only a little */
+	JIT_ANCHOR_NEARBY, /* the code is in shared memory, and moves the stack pointer only a
+			      little */
 	JIT_ANCHOR_WALKER, /* the walker writes TAG_EVALUATOR_SP */
 };
 

@@ -33,7 +33,8 @@ enum tag {
 	TAG_FILE = TAG_NAME + ENCODING_COUNT,
 	TAG_CLASS = TAG_FILE + ENCODING_COUNT,
 	TAG_SINGLETON, /* a class method, and not an instance method */
-	TAG_KIND, /* the language's own number; unless it is 0, the name or the file may be absent */
+	TAG_KIND, /* the language's own number; unless it is 0, the name or the file may be absent
+		   */
 	TAG_VALIDATED, /* the walker has checked that the object is a function */
 	TAG_LINE_INDEX,
 	TAG_LINES,
@@ -77,8 +78,9 @@ enum tag {
 	TAG_CODE_SIZE,
 
 	/*
-	 * The last frame is the first of a running task. Later come the frames of the task that awaits
-	 * it, outermost first and between the next two tags, then of the one that awaits that, and so on.
+	 * The last frame is the first of a running task. Later come the frames of the task that
+	 * awaits it, outermost first and between the next two tags, then of the one that awaits
+	 * that, and so on.
 	 */
 	TAG_TASK_ROOT,
 	TAG_AWAITER,

@@ -8,7 +8,6 @@
 
 #include "probe/watches.h"
 
-
 struct user_event {
 	struct probe_search search;
 	struct watches watches;

@@ -178,7 +178,12 @@ def beside_luajit(stacks, profile):
 
     theirs = [(callers(stack.split(";")), weight) for stack, weight in stacks.items()]
     ours = [
-        (callers([f"{os.path.basename(f.file)}:{f.line}" for f in scripted(one) if f.file != "[C]"]), one.ns)
+        (
+            callers(
+                [f"{os.path.basename(f.file)}:{f.line}" for f in scripted(one) if f.file != "[C]"]
+            ),
+            one.ns,
+        )
         for one in profile.samples
     ]
     return [one for one in ours if one[0]], [one for one in theirs if one[0]]

@@ -36,7 +36,9 @@ def names(sample):
 def marks(source):
     """The number of each line that ends in a comment of one word, by that word."""
     lines = enumerate(source.read_text().split("\n"), 1)
-    return {found[1]: n for n, text in lines if (found := re.search(r" (?:#|//|--|%) (\w+)$", text))}
+    return {
+        found[1]: n for n, text in lines if (found := re.search(r" (?:#|//|--|%) (\w+)$", text))
+    }
 
 
 def came_by(profile, *path, least_ms=100):
@@ -54,12 +56,16 @@ def check_shares(profile, source, root, parts, record_property):
     groups = [came_by(profile, root, name) for name in parts]
     ours = [ms(group) / sum(map(ms, groups)) for group in groups]
     theirs = [seconds / sum(own) for seconds in own]
-    record_property("shares", [f"{a:.1%} against {b:.1%}" for a, b in zip(ours, theirs, strict=True)])
+    record_property(
+        "shares", [f"{a:.1%} against {b:.1%}" for a, b in zip(ours, theirs, strict=True)]
+    )
     assert ours == pytest.approx(theirs, abs=0.02)
     assert sum(map(ms, groups)) == pytest.approx(1000 * sum(own), rel=0.05)
     for name, mark, group in zip(parts, ("sixty", "thirty", "ten"), groups, strict=True):
         callers = [f for one in group for f in scripted(one)[:-1] if f.name == name]
-        assert {(frame.file, frame.line) for frame in callers} == {(str(source), marks(source)[mark])}
+        assert {(frame.file, frame.line) for frame in callers} == {
+            (str(source), marks(source)[mark])
+        }
 
 
 def check_whole(samples, record_property):

@@ -71,7 +71,9 @@ def items(shell):
     prints = "".join(f'printf("%d ", TAG_{tag});' for tag in wanted.split())
     tags = shell.here(f"""echo 'int main() {{ {prints} }}' | gcc -w -xc - -o tags -I{ROOT}/include \\
         -include stdio.h -include {ROOT}/daemon/model/walker_items.h; ./tags""")
-    frame, entry, first_line, name, file, sound, index, lines, label, kind, code = map(int, tags.split())
+    frame, entry, first_line, name, file, sound, index, lines, label, kind, code = map(
+        int, tags.split()
+    )
     described = item(first_line, 3) + item(name, 0, b"f") + item(file + 2, 0, b"a\0.\0")
     described += (
         item(sound) + item(index, 0, bytes(range(80))) + item(lines, 0, bytes(range(128, 208)))

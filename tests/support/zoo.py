@@ -372,7 +372,9 @@ def nginx_lua():
 
 
 def rabbitmq():
-    program = next(from_debian("rabbitmq-server").glob("usr/lib/rabbitmq/lib/*/sbin/rabbitmq-server"))
+    program = next(
+        from_debian("rabbitmq-server").glob("usr/lib/rabbitmq/lib/*/sbin/rabbitmq-server")
+    )
     client = f"/usr/bin/python3 {FILES}/messages.py $address $port"
     return Server(
         start=f"""printf '%s\\n' "listeners.tcp.1 = $address:$port" 'loopback_users = none' \

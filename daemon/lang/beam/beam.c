@@ -64,7 +64,8 @@ static struct reader find_stack(const struct unwind_request *request,
 	if (source == BEAM_STACK_IN_PROCESS)
 		return reader_from(scheduler->copy, scheduler->saved - scheduler->start);
 	if (source == BEAM_STACK_IN_REGISTER)
-		return reader_from(scheduler->copy, (uint32_t)registers[BEAM_STACK_REGISTER] - scheduler->start);
+		return reader_from(scheduler->copy,
+				   (uint32_t)registers[BEAM_STACK_REGISTER] - scheduler->start);
 	return reader_of(NULL, 0);
 }
 
@@ -73,8 +74,9 @@ static uint64_t find_link(const struct unwind_request *request, const struct bea
 			  struct reader stack)
 {
 	const uint64_t *registers = request->sample.registers.value;
-	uint64_t link = request->exact ? registers[REGISTER_RETURN]
-				       : jit_stack_word(request, registers[REGISTER_FP] + WORD_SIZE);
+	uint64_t link = request->exact
+				? registers[REGISTER_RETURN]
+				: jit_stack_word(request, registers[REGISTER_FP] + WORD_SIZE);
 
 	if (!HAS_LINK_REGISTER)
 		return 0;
@@ -83,7 +85,8 @@ static uint64_t find_link(const struct unwind_request *request, const struct bea
 	return link == reader_u64(&stack) ? 0 : link;
 }
 
-/* Until it first calls, the first function's frame has older return addresses in its unset slots. */
+/* Until it first calls, the first function's frame has older return addresses in its unset slots.
+ */
 static void add_place(struct unwind_request *request, const struct beam_place *place,
 		      struct reader *stack)
 {
@@ -97,14 +100,15 @@ static enum walk_end unwind_frames(struct jit *jit, struct unwind_request *reque
 {
 	const struct beam *beam = jit->state;
 	const struct scheduler scheduler = read_scheduler(&request->sample);
-	const struct beam_place *first =
-		beam_find_place(jit, request, request->sample.registers.value[REGISTER_PC], request->exact);
+	const struct beam_place *first = beam_find_place(
+		jit, request, request->sample.registers.value[REGISTER_PC], request->exact);
 	const struct beam_place unknown = { 0 };
 	struct reader stack = find_stack(request, &scheduler, first ?: &unknown);
 	uint64_t word = first ? find_link(request, first, stack) : 0;
 
 	/* The scheduler's own loop is JIT code too, with only the thread's start above it. */
-	if (first && !first->method && scheduler.on_own_stack && !first->stack_source && !stack.left)
+	if (first && !first->method && scheduler.on_own_stack && !first->stack_source &&
+	    !stack.left)
 		return END_ROOT;
 	add_place(request, first, &stack);
 	if (!stack.left)
@@ -125,5 +129,7 @@ const struct runtime beam_runtime = {
 	.file = "[erlang]",
 	.frame_type = "beam",
 	.hints = (const char *const[]){ "beam.", NULL },
-	.jit = &(const struct jit_ops){ .open = open_beam, .epoch = beam_epoch, .unwind_frames = unwind_frames },
+	.jit = &(const struct jit_ops){ .open = open_beam,
+					.epoch = beam_epoch,
+					.unwind_frames = unwind_frames },
 };

@@ -8,7 +8,8 @@
 
 #include "lang/jit/jit.h"
 
-/* Where JIT code keeps the Erlang stack's pointer: always on arm64, and on x86-64 around C calls. */
+/* Where JIT code keeps the Erlang stack's pointer: always on arm64, and on x86-64 around C calls.
+ */
 #define BEAM_STACK_REGISTER (HAS_LINK_REGISTER ? 20 : REGISTER_FP)
 #define BEAM_IN_LINK_REGISTER (-WORD_SIZE)
 
@@ -49,7 +50,8 @@ uint64_t beam_epoch(struct jit *jit);
 const struct beam_place *beam_find_place(struct jit *jit, const struct unwind_request *request,
 					 uint64_t pc, bool exact);
 
-/* The bytes below the return address, once the function at the start of @code has run to its end. */
+/* The bytes below the return address, once the function at the start of @code has run to its end.
+ */
 int32_t beam_frame_size(struct reader code);
 
 /*

@@ -69,7 +69,8 @@ static const char *read_atom(struct jit *jit, const struct beam *beam, uint64_t 
 	uint64_t segments = jit_word(jit, beam->at.atoms + ATOMS_SEGMENTS);
 	uint64_t segment = jit_word(jit, segments + index / ATOMS_IN_SEGMENT * WORD_SIZE);
 	uint64_t atom = jit_word(jit, segment + index % ATOMS_IN_SEGMENT * WORD_SIZE);
-	uint64_t length = jit_short(jit, atom + ATOM_LENGTH), bytes = jit_word(jit, atom + ATOM_TEXT);
+	uint64_t length = jit_short(jit, atom + ATOM_LENGTH),
+		 bytes = jit_word(jit, atom + ATOM_TEXT);
 
 	if (beam->at.release >= 28) {
 		uint64_t field = (bytes & POINTER_MASK) + WORD_SIZE, value = jit_word(jit, field);
@@ -88,7 +89,8 @@ bool beam_has_atoms(struct jit *jit, const struct beam *beam)
 
 static uint64_t active_ranges(struct jit *jit, const struct beam *beam)
 {
-	return beam->at.ranges + (uint32_t)jit_int(jit, beam->at.active_index) % INDEX_COUNT * RANGES_SIZE;
+	return beam->at.ranges +
+	       (uint32_t)jit_int(jit, beam->at.active_index) % INDEX_COUNT * RANGES_SIZE;
 }
 
 /* Each load makes a new table of modules. If that has no more than the last, one was purged. */
@@ -125,7 +127,8 @@ static uint64_t search(struct jit *jit, uint64_t first, uint64_t count, size_t s
 static struct address_range find_range(struct jit *jit, uint64_t pc)
 {
 	uint64_t ranges = active_ranges(jit, jit->state);
-	uint64_t entry = search(jit, jit_word(jit, ranges), jit_word(jit, ranges + RANGES_COUNT), RANGE_SIZE, pc);
+	uint64_t entry = search(jit, jit_word(jit, ranges), jit_word(jit, ranges + RANGES_COUNT),
+				RANGE_SIZE, pc);
 
 	return (struct address_range){ jit_word(jit, entry), jit_word(jit, entry + WORD_SIZE) };
 }
@@ -155,7 +158,8 @@ static uint64_t find_functions(struct jit *jit, struct address_range code)
 	for (size_t i = HEADER_FUNCTIONS_MIN; i < HEADER_FUNCTIONS_MAX; i += WORD_SIZE) {
 		uint64_t first = jit_word(jit, code.start + i);
 
-		if (address_range_has(code, first) && is_atom(jit_word(jit, first + FUNCTION_MODULE)) &&
+		if (address_range_has(code, first) &&
+		    is_atom(jit_word(jit, first + FUNCTION_MODULE)) &&
 		    is_atom(jit_word(jit, first + FUNCTION_NAME)) &&
 		    jit_word(jit, first + FUNCTION_ARITY) <= UINT8_MAX)
 			return code.start + i;
@@ -175,8 +179,12 @@ static struct beam_module *find_module(struct jit *jit, const struct unwind_requ
 	if (!functions)
 		return NULL;
 	module = jit_alloc(jit, sizeof(*module));
-	*module = (struct beam_module){ code, functions, jit_word(jit, code.start),
-					read_checksum(jit, functions), jit_validity_now(jit), known };
+	*module = (struct beam_module){ code,
+					functions,
+					jit_word(jit, code.start),
+					read_checksum(jit, functions),
+					jit_validity_now(jit),
+					known };
 	/* The same code may come back to this address, after other code has run there. */
 	if (known)
 		known->code.end = known->validity.last = 0;
@@ -190,7 +198,8 @@ static uint32_t find_line(struct jit *jit, const struct beam_module *module, uin
 {
 	uint64_t table = jit_word(jit, module->code.start + HEADER_LINES);
 	uint64_t ours = table + LINES_FUNCTIONS + (function - module->functions);
-	uint64_t first = jit_word(jit, ours), count = (jit_word(jit, ours + WORD_SIZE) - first) / WORD_SIZE;
+	uint64_t first = jit_word(jit, ours),
+		 count = (jit_word(jit, ours + WORD_SIZE) - first) / WORD_SIZE;
 	uint64_t found = search(jit, first, count, WORD_SIZE, pc) ?: first;
 	uint64_t index = (found - jit_word(jit, table + LINES_FUNCTIONS)) / WORD_SIZE;
 	size_t size = jit_int(jit, table + LINES_ENTRY_SIZE) == 2 ? 2 : 4;
@@ -226,13 +235,15 @@ static const struct method *find_method(struct jit *jit, const struct beam_modul
 	if (function && function->module == module)
 		return function->method;
 	line = find_line(jit, module, entry, start);
-	name = xasprintf("%s:%s/%u",
-			 read_atom(jit, jit->state, jit_word(jit, start + FUNCTION_MODULE), module_name),
-			 read_atom(jit, jit->state, jit_word(jit, start + FUNCTION_NAME), own_name),
-			 jit_byte(jit, start + FUNCTION_ARITY));
+	name = xasprintf(
+		"%s:%s/%u",
+		read_atom(jit, jit->state, jit_word(jit, start + FUNCTION_MODULE), module_name),
+		read_atom(jit, jit->state, jit_word(jit, start + FUNCTION_NAME), own_name),
+		jit_byte(jit, start + FUNCTION_ARITY));
 	file = read_file(jit, module, line >> LINE_BITS);
 	function = jit_alloc(jit, sizeof(*function));
-	*function = (struct function){ start, module, jit_method(jit, name, file, line % (1 << LINE_BITS)) };
+	*function = (struct function){ start, module,
+				       jit_method(jit, name, file, line % (1 << LINE_BITS)) };
 	jit_keep(jit, FUNCTIONS, function);
 	free(name);
 	free(file);
@@ -244,7 +255,8 @@ static void decode_place(struct jit *jit, struct beam_place *place, uint64_t sta
 {
 	uint8_t code[DECODED_MAX];
 
-	if (start && next - start <= sizeof(code) && remote_read(&jit->remote, code, start, next - start))
+	if (start && next - start <= sizeof(code) &&
+	    remote_read(&jit->remote, code, start, next - start))
 		place->frame_size = beam_frame_size(reader_of(code, next - start));
 	if (remote_read(&jit->remote, code, next, AFTER_CALL_SIZE))
 		place->stack_source = beam_stack_source(reader_of(code, AFTER_CALL_SIZE), start);
@@ -261,7 +273,8 @@ static struct beam_place *learn_place(struct jit *jit, const struct unwind_reque
 	if (address_range_has(code, pc - !exact)) {
 		place.module = find_module(jit, request, code);
 		if (place.module)
-			entry = search(jit, place.module->functions, place.module->function_count, WORD_SIZE, pc - !exact);
+			entry = search(jit, place.module->functions, place.module->function_count,
+				       WORD_SIZE, pc - !exact);
 		if (!entry)
 			return NULL;
 		place.method = find_method(jit, place.module, entry);
@@ -284,8 +297,9 @@ const struct beam_place *beam_find_place(struct jit *jit, const struct unwind_re
 	if (!place || (place->module && !is_still_loaded(jit, request, place->module)))
 		place = jit_may_learn(jit) ? learn_place(jit, request, pc, exact) : NULL;
 	module = place ? place->module : NULL;
-	if (module && (module->replaces_another ? module->validity.first > request->time
-						: !jit_existed_at_sample(jit, request, &module->validity)))
+	if (module &&
+	    (module->replaces_another ? module->validity.first > request->time
+				      : !jit_existed_at_sample(jit, request, &module->validity)))
 		return NULL;
 	return place;
 }

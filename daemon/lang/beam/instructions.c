@@ -24,7 +24,8 @@ static enum beam_stack_source source_in(struct reader code)
 
 	if (start == 0xec8948 || start == 0xe58b48) /* mov rsp, rbp */
 		return BEAM_STACK_IN_REGISTER;
-	return start == 0x658b49 ? BEAM_STACK_IN_PROCESS : BEAM_STACK_UNKNOWN; /* mov rsp, [r13+N] */
+	return start == 0x658b49 ? BEAM_STACK_IN_PROCESS
+				 : BEAM_STACK_UNKNOWN; /* mov rsp, [r13+N] */
 }
 
 #else
@@ -92,7 +93,8 @@ enum beam_stack_source beam_stack_source(struct reader code, bool may_branch)
 		struct instruction instruction = flow_decode(code);
 		bool jumps_on = instruction.flow == FLOW_JUMP && instruction.target > 0;
 
-		if (instruction.flow != FLOW_ON && !(may_branch && (jumps_on || falls_through(instruction.flow))))
+		if (instruction.flow != FLOW_ON &&
+		    !(may_branch && (jumps_on || falls_through(instruction.flow))))
 			break;
 		if (!reader_take(&code, jumps_on ? (size_t)instruction.target : instruction.size))
 			break;

@@ -10,17 +10,36 @@ static const struct lua_offsets rows[] = {
 
 /* The event of the metamethod that each opcode can call. */
 static const char *const events_502[64] = {
-	[6] = "index", "index", "newindex", [10] = "newindex", [12] = "index", "add", "sub", "mul",
-	"div", "mod", "pow", "unm", [21] = "len", "concat", [24] = "eq", "lt", "le",
+	[6] = "index",	"index",  "newindex",  [10] = "newindex",
+	[12] = "index", "add",	  "sub",       "mul",
+	"div",		"mod",	  "pow",       "unm",
+	[21] = "len",	"concat", [24] = "eq", "lt",
+	"le",
 };
 static const char *const events_503[64] = {
-	[6] = "index", "index", "newindex", [10] = "newindex", [12] = "index", "add", "sub", "mul",
-	"mod", "pow", "div", "idiv", "band", "bor", "bxor", "shl", "shr", "unm", "bnot",
-	[28] = "len", "concat", [31] = "eq", "lt", "le",
+	[6] = "index",	"index",     "newindex", [10] = "newindex",
+	[12] = "index", "add",	     "sub",	 "mul",
+	"mod",		"pow",	     "div",	 "idiv",
+	"band",		"bor",	     "bxor",	 "shl",
+	"shr",		"unm",	     "bnot",	 [28] = "len",
+	"concat",	[31] = "eq", "lt",	 "le",
 };
 static const char *const events_504[128] = {
-	[11 ... 14] = "index", [15 ... 18] = "newindex", [20] = "index", [49] = "unm", "bnot",
-	[52] = "len", "concat", "close", [57] = "eq", "lt", "le", [62] = "lt", "le", "lt", "le",
+	[11 ... 14] = "index",
+	[15 ... 18] = "newindex",
+	[20] = "index",
+	[49] = "unm",
+	"bnot",
+	[52] = "len",
+	"concat",
+	"close",
+	[57] = "eq",
+	"lt",
+	"le",
+	[62] = "lt",
+	"le",
+	"lt",
+	"le",
 	[70] = "close",
 };
 
@@ -59,7 +78,8 @@ static bool calls_last_load(const struct lua_offsets *of, struct reader code, si
 	size_t load = 0;
 
 	for (size_t i = call; i--;) {
-		uint32_t instruction = instruction_at(code, i), opcode = instruction & of->opcode_mask;
+		uint32_t instruction = instruction_at(code, i),
+			 opcode = instruction & of->opcode_mask;
 		size_t target = i + 1 + jump_distance(of, instruction);
 
 		if (load && opcode == of->jump && target >= load && target <= call)
@@ -82,7 +102,9 @@ static const char *event_of(const struct lua_offsets *of, uint32_t instruction)
 		return events_503[((instruction >> 24) + EVENT_TO_503) % ARRAY_SIZE(events_503)];
 	if (of->version >= 504)
 		return events_504[opcode];
-	return of->version == 503 ? events_503[opcode] : of->version == 502 ? events_502[opcode] : NULL;
+	return of->version == 503   ? events_503[opcode]
+	       : of->version == 502 ? events_502[opcode]
+				    : NULL;
 }
 
 static void rename_function(struct function_text *text)
@@ -94,7 +116,8 @@ static void rename_function(struct function_text *text)
 	if (!of || text->caller.code.left < LUA_INSTRUCTION_SIZE)
 		*text->name = '\0';
 	else if ((instruction & of->opcode_mask) == of->iterate)
-		text_replace(&text->name, "%s", of->version > 501 ? "for iterator" : "(for generator)");
+		text_replace(&text->name, "%s",
+			     of->version > 501 ? "for iterator" : "(for generator)");
 	else if (event_of(of, instruction))
 		text_replace(&text->name, "%s%s", of->version < 504 ? "__" : "",
 			     event_of(of, instruction));

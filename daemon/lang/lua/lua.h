@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * What the walkers of Lua and LuaJIT share with the code that names their frames. A Lua function has
- * no name of its own. It gets that of the variable or field that its caller took it from, as in
+ * What the walkers of Lua and LuaJIT share with the code that names their frames. A Lua function
+ * has no name of its own. It gets that of the variable or field that its caller took it from, as in
  * Lua's own traceback. Any thread.
  */
 #pragma once
@@ -46,5 +46,6 @@ enum {
 	LUAJIT_VARG = 71,
 };
 
-/* Turns the chunk's name into a file's, and gives a function with no name one that says where it is. */
+/* Turns the chunk's name into a file's, and gives a function with no name one that says where it
+ * is. */
 void lua_finish_names(struct function_text *text);

@@ -6,10 +6,34 @@
 
 /* The event of the metamethod that each opcode can call. */
 static const char *const events[256] = {
-	"lt", "lt", "le", "le", [4 ... 11] = "eq", [20] = "unm", "len",
-	"add", "sub", "mul", "div", "mod", "add", "sub", "mul", "div", "mod",
-	"add", "sub", "mul", "div", "mod", "pow", "concat",
-	[LUAJIT_GGET] = "index", "newindex", [56 ... 59] = "index", [60 ... 64] = "newindex",
+	"lt",
+	"lt",
+	"le",
+	"le",
+	[4 ... 11] = "eq",
+	[20] = "unm",
+	"len",
+	"add",
+	"sub",
+	"mul",
+	"div",
+	"mod",
+	"add",
+	"sub",
+	"mul",
+	"div",
+	"mod",
+	"add",
+	"sub",
+	"mul",
+	"div",
+	"mod",
+	"pow",
+	"concat",
+	[LUAJIT_GGET] = "index",
+	"newindex",
+	[56 ... 59] = "index",
+	[60 ... 64] = "newindex",
 };
 
 static uint32_t read_uleb128(struct reader *bytes)
@@ -58,8 +82,10 @@ static void set_name(struct function_text *text, const char *name)
 static void rename_function(struct function_text *text)
 {
 	const struct call_site *caller = &text->caller;
-	struct reader first = caller->code, last = reader_from(first, first.left - LUA_INSTRUCTION_SIZE);
-	uint32_t load = reader_u32(&first), index = (caller->position - caller->code.left) / LUA_INSTRUCTION_SIZE;
+	struct reader first = caller->code,
+		      last = reader_from(first, first.left - LUA_INSTRUCTION_SIZE);
+	uint32_t load = reader_u32(&first),
+		 index = (caller->position - caller->code.left) / LUA_INSTRUCTION_SIZE;
 	uint8_t call = reader_u32(&last);
 
 	if (call > LUAJIT_CALLT && call <= LUAJIT_ITERN)

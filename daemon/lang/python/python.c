@@ -88,7 +88,9 @@ int32_t python_line_at(const struct line_table *table, int32_t position)
 }
 
 static const char *const hints[] = { "python", "_asyncio.", NULL };
-static const struct interpreter_ops interpreter = { .task_group_file = "/asyncio/taskgroups.py", .has_shims = true, .line_at = python_line_at,
+static const struct interpreter_ops interpreter = { .task_group_file = "/asyncio/taskgroups.py",
+						    .has_shims = true,
+						    .line_at = python_line_at,
 						    .coroutine_library = "/_greenlet." };
 
 const struct runtime python_runtime = {

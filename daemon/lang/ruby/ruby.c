@@ -57,7 +57,8 @@ static void rename_function(struct function_text *text)
 }
 
 static const char *const hints[] = { "ruby", NULL };
-static const struct interpreter_ops interpreter = { line_at, rename_function, .stack_in_frame = true,
+static const struct interpreter_ops interpreter = { line_at, rename_function,
+						    .stack_in_frame = true,
 						    .jit_skips_position = true };
 
 const struct runtime ruby_runtime = {

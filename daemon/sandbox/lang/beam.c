@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
-/* Finds the variables of Erlang's VM, and generates a walker that copies the running process's stack. */
+/* Finds the variables of Erlang's VM, and generates a walker that copies the running process's
+ * stack. */
 #include "lang/beam/beam.h"
 
 #include "binary/instruction.h"
@@ -60,13 +61,15 @@ static void find_scheduler(struct walker_program *steps)
 		step_require_at_most(steps, at(SCHEDULER, -HEAP_LOWEST), ADDRESS_MAX);
 		step_require_bits(steps, at(CURSOR, 0), REGISTERS_ALIGNMENT - 1, 0);
 		step_load(steps, REGISTERS, at(SCHEDULER, 0));
-		step_require_at_most(steps, indexed(SLOT_THREAD_POINTER, REGISTERS, -1, -REGISTERS_DEPTH_MIN),
-				     REGISTERS_DEPTH_MAX);
+		step_require_at_most(
+			steps, indexed(SLOT_THREAD_POINTER, REGISTERS, -1, -REGISTERS_DEPTH_MIN),
+			REGISTERS_DEPTH_MAX);
 		step_set(steps, END, at(0, 0));
 	}
 	step_require_value(steps, END, 0);
 	step_load_register(steps, CURSOR, REGISTER_SP);
-	step_require_at_most(steps, indexed(REGISTERS, CURSOR, -1, REGISTERS_ALIGNMENT), C_STACK_MAX);
+	step_require_at_most(steps, indexed(REGISTERS, CURSOR, -1, REGISTERS_ALIGNMENT),
+			     C_STACK_MAX);
 	step_note(steps, TAG_SCHEDULER, at(0, 0));
 }
 
@@ -130,8 +133,10 @@ static void copy_stack(struct walker_program *steps, uint64_t normal_exit)
 	step_copy(steps, TAG_STACK_BYTES, at(START, 0), END, MARGIN + COPY_MAX);
 }
 
-/* The table is static. The search for a function, or its first callee, starts with it and its index. */
-static uint64_t find_ranges(struct walker_program *steps, uint64_t function, uint64_t index, bool may_call)
+/* The table is static. The search for a function, or its first callee, starts with it and its
+ * index. */
+static uint64_t find_ranges(struct walker_program *steps, uint64_t function, uint64_t index,
+			    bool may_call)
 {
 	struct reader code = elf_file_at(steps->elf, function);
 	struct instruction instruction;
@@ -143,7 +148,9 @@ static uint64_t find_ranges(struct walker_program *steps, uint64_t function, uin
 		if (instruction.flow == FLOW_UNKNOWN)
 			break;
 		if (instruction.calls)
-			return may_call ? find_ranges(steps, function + i + instruction.target, index, false) : 0;
+			return may_call ? find_ranges(steps, function + i + instruction.target,
+						      index, false)
+					: 0;
 		if (variable && variable != index && variable - index + MIB < 2 * MIB)
 			return variable;
 	}
@@ -162,14 +169,17 @@ void beam_inspect(struct walker_program *steps)
 	file.active_index = elf_file_variable(steps->elf, "the_active_code_index");
 	file.atoms = elf_file_variable(steps->elf, "erts_atom_table");
 	file.normal_exit = elf_file_variable(steps->elf, "beam_normal_exit");
-	file.ranges = find_ranges(steps, builder_function(steps->builder, "erts_lookup_function_info"),
-				  file.active_index, true);
+	file.ranges =
+		find_ranges(steps, builder_function(steps->builder, "erts_lookup_function_info"),
+			    file.active_index, true);
 	if (!file.ranges || !file.active_index || !file.atoms || !file.normal_exit) {
 		steps_give_up(steps, "its frames have no Erlang names: it has too few symbols");
 		return;
 	}
-	if (file.release < RELEASE_FIRST || file.release > RELEASE_LAST || !steps_find_text(steps, "asmjit").left) {
-		steps_give_up(steps, "its frames have no Erlang names: OTP %u is not known, or has no JIT",
+	if (file.release < RELEASE_FIRST || file.release > RELEASE_LAST ||
+	    !steps_find_text(steps, "asmjit").left) {
+		steps_give_up(steps,
+			      "its frames have no Erlang names: OTP %u is not known, or has no JIT",
 			      (unsigned int)file.release);
 		return;
 	}

@@ -91,9 +91,12 @@ static void find_local_name(struct walker_program *steps, const struct lua_offse
 	step_set(steps, SIZE, indexed(OBJECT, SIZE, LOCAL_SIZE, 0));
 	in_array(steps, OBJECT, at(SIZE, 0), LOCAL_SIZE) {
 		step_load_bits(steps, SLOT_SCRATCH, at(OBJECT, LOCAL_END), UINT32_MAX);
-		step_require_at_most(steps, indexed(CURSOR, SLOT_SCRATCH, -LUA_INSTRUCTION_SIZE, INT64_MIN), INT64_MAX);
+		step_require_at_most(
+			steps, indexed(CURSOR, SLOT_SCRATCH, -LUA_INSTRUCTION_SIZE, INT64_MIN),
+			INT64_MAX);
 		step_load_bits(steps, SLOT_SCRATCH, at(OBJECT, LOCAL_START), UINT32_MAX);
-		step_require_at_most(steps, indexed(CURSOR, SLOT_SCRATCH, -LUA_INSTRUCTION_SIZE, 0), INT64_MAX);
+		step_require_at_most(steps, indexed(CURSOR, SLOT_SCRATCH, -LUA_INSTRUCTION_SIZE, 0),
+				     INT64_MAX);
 		step_set(steps, INDEX, at(INDEX, -1));
 		step_require_value(steps, INDEX, UINT64_MAX);
 		step_load(steps, NAME, at(OBJECT, 0));
@@ -193,9 +196,11 @@ static void emit_function(struct walker_program *steps, const struct lua_offsets
 	step_note(steps, TAG_VALIDATED, at(0, 0));
 	in_group(steps) {
 		if (of->proto_index)
-			copy_array(steps, TAG_LINE_INDEX, of->proto_index, of->proto_index_count, 8);
+			copy_array(steps, TAG_LINE_INDEX, of->proto_index, of->proto_index_count,
+				   8);
 	}
-	copy_array(steps, TAG_LINES, of->proto_lines, of->proto_line_count, of->proto_index ? 1 : 4);
+	copy_array(steps, TAG_LINES, of->proto_lines, of->proto_line_count,
+		   of->proto_index ? 1 : 4);
 }
 
 static void emit_frame(struct walker_program *steps, const struct lua_offsets *of)
@@ -229,7 +234,8 @@ static void emit_frame(struct walker_program *steps, const struct lua_offsets *o
 	step_set(steps, OBJECT, at(0, 0));
 	in_group(steps) {
 		step_load(steps, SIZE, at(CALLER, of->proto_code));
-		require_opcodes(steps, of, indexed(SIZE, SITE, 1, -LUA_INSTRUCTION_SIZE), of->call, of->call + 1);
+		require_opcodes(steps, of, indexed(SIZE, SITE, 1, -LUA_INSTRUCTION_SIZE), of->call,
+				of->call + 1);
 		step_set(steps, OBJECT, at(0, 1));
 	}
 	step_require_value(steps, OBJECT, 0);
@@ -255,7 +261,8 @@ static void load_caller(struct walker_program *steps, const struct lua_offsets *
 	step_load_bits(steps, SIZE, at(CURSOR, of->proto_code_count), UINT32_MAX);
 	step_set(steps, SITE, difference(SITE, OBJECT));
 	step_require_at_most(steps, at(SITE, 0), INT32_MAX);
-	step_require_at_most(steps, indexed(SITE, SIZE, -LUA_INSTRUCTION_SIZE, INT64_MAX), INT64_MAX);
+	step_require_at_most(steps, indexed(SITE, SIZE, -LUA_INSTRUCTION_SIZE, INT64_MAX),
+			     INT64_MAX);
 	step_set(steps, CALLER, at(CURSOR, 0));
 }
 
@@ -332,7 +339,8 @@ void lua_inspect(struct walker_program *steps)
 			  ?: steps_find_version(steps, "$Lua: Lua ");
 	of = lua_offsets_of(version);
 	if (!of) {
-		steps_give_up(steps, "its frames have no Lua names: its version, %u.%u, is not known",
+		steps_give_up(steps,
+			      "its frames have no Lua names: its version, %u.%u, is not known",
 			      version / 100, version % 100);
 		return;
 	}

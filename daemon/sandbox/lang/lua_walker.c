@@ -17,7 +17,8 @@
 enum {
 	END = CALLER,
 	BLOCK_END = SITE,
-	DISTANT = CALLEE, /* the first state that seems to be running, but was not near its anchor */
+	DISTANT =
+		CALLEE, /* the first state that seems to be running, but was not near its anchor */
 };
 
 static void end_search(struct walker_program *steps)
@@ -36,7 +37,8 @@ static void end_at_auxiliary_vector(struct walker_program *steps)
 	end_search(steps);
 }
 
-static void require_main(struct walker_program *steps, const struct lua_search *search, uint8_t state)
+static void require_main(struct walker_program *steps, const struct lua_search *search,
+			 uint8_t state)
 {
 	step_load(steps, SLOT_SCRATCH, at(state, search->state_global));
 	step_require_at_most(steps, indexed(SLOT_SCRATCH, state, -1, -search->main_lowest),
@@ -154,8 +156,10 @@ void lua_find_load(struct walker_program *steps, uint32_t opcode_mask, uint32_t 
 	}
 	step_set(steps, CURSOR, at(0, LUA_INSTRUCTION_SIZE));
 	in_array(steps, CURSOR, at(SIZE, 0), LUA_INSTRUCTION_SIZE) {
-		step_load_bits(steps, SLOT_SCRATCH, difference(OBJECT, CURSOR), opcode_mask | register_mask);
-		step_require_at_most(steps, indexed(SLOT_SCRATCH, INDEX, -1, -lowest), highest - lowest);
+		step_load_bits(steps, SLOT_SCRATCH, difference(OBJECT, CURSOR),
+			       opcode_mask | register_mask);
+		step_require_at_most(steps, indexed(SLOT_SCRATCH, INDEX, -1, -lowest),
+				     highest - lowest);
 		step_set(steps, SIZE, at(0, 0));
 	}
 	step_require_value(steps, SIZE, 0);

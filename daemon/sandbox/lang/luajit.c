@@ -82,7 +82,8 @@ static void emit_name(struct walker_program *steps)
 	step_set(steps, OBJECT, at(CALLER, of->proto_size));
 	lua_find_load(steps, OPCODE_MASK, REGISTER_MASK, LUAJIT_MOV, LUAJIT_VARG);
 	step_set(steps, SIZE, indexed(OBJECT, CURSOR, -1, LUA_INSTRUCTION_SIZE));
-	step_copy(steps, TAG_CALL_CODE, at(CURSOR, 0), SIZE, LOAD_DISTANCE_MAX + LUA_INSTRUCTION_SIZE);
+	step_copy(steps, TAG_CALL_CODE, at(CURSOR, 0), SIZE,
+		  LOAD_DISTANCE_MAX + LUA_INSTRUCTION_SIZE);
 	step_load_bits(steps, INDEX, at(CURSOR, 0), OPCODE_MASK);
 	copy_constant(steps, LUAJIT_GGET, UINT16_MAX);
 	copy_constant(steps, LUAJIT_TGETS, UINT8_MAX);
@@ -158,7 +159,8 @@ static void load_caller(struct walker_program *steps)
 	in_group(steps) {
 		step_set(steps, CURSOR, difference(INDEX, OBJECT));
 		step_require_at_most(steps, at(CURSOR, 0), INT32_MAX);
-		step_require_at_most(steps, indexed(CURSOR, SIZE, -LUA_INSTRUCTION_SIZE, INT64_MAX), INT64_MAX);
+		step_require_at_most(steps, indexed(CURSOR, SIZE, -LUA_INSTRUCTION_SIZE, INT64_MAX),
+				     INT64_MAX);
 		step_set(steps, SITE, at(CURSOR, 0));
 		step_set(steps, INDEX, at(0, 0));
 	}
@@ -224,7 +226,8 @@ static void find_base_under_call(struct walker_program *steps)
 		step_require_different(steps, CURSOR, STATE);
 		in_group(steps) {
 			require_cursor_in_stack(steps);
-			step_require_bits(steps, at(CURSOR, FUNCTION_OFFSET), ~REFERENCE_MASK, TAG_OF(TYPE_FUNCTION));
+			step_require_bits(steps, at(CURSOR, FUNCTION_OFFSET), ~REFERENCE_MASK,
+					  TAG_OF(TYPE_FUNCTION));
 			step_set(steps, CALL, at(CURSOR, 0));
 			step_load_register(steps, SITE, PC_REGISTER);
 			step_set(steps, ANCHOR, at(0, 0));
@@ -262,7 +265,8 @@ static void find_innermost_base(struct walker_program *steps)
 	step_load(steps, SIZE, at(STATE, of->state_limit));
 	in_group(steps) {
 		step_load_register(steps, CURSOR, REGISTER_PC);
-		step_require_at_most(steps, indexed(CURSOR, SLOT_BASE, -1, -evaluator), info->evaluator->size);
+		step_require_at_most(steps, indexed(CURSOR, SLOT_BASE, -1, -evaluator),
+				     info->evaluator->size);
 		step_load_register(steps, CURSOR, BASE_REGISTER);
 		require_cursor_in_stack(steps);
 		step_set(steps, CALL, at(CURSOR, 0));
@@ -312,10 +316,12 @@ static void emit_frames(struct walker_program *steps, const void *unused)
 /* lua_gettop() begins by reading the top, whose offset depends on the size of a reference. */
 static bool has_wide_references(struct walker_program *steps)
 {
-	struct reader code = elf_file_at(steps->elf, builder_function(steps->builder, "lua_gettop"));
+	struct reader code =
+		elf_file_at(steps->elf, builder_function(steps->builder, "lua_gettop"));
 	const uint8_t operand[] = { 0x47, of->state_base + WORD_SIZE };
 
-	return HAS_LINK_REGISTER || (code.left >= 16 && memmem(code.at, 16, operand, sizeof(operand)));
+	return HAS_LINK_REGISTER ||
+	       (code.left >= 16 && memmem(code.at, 16, operand, sizeof(operand)));
 }
 
 void luajit_inspect(struct walker_program *steps)
@@ -329,20 +335,25 @@ void luajit_inspect(struct walker_program *steps)
 	/* The interpreter is one entry of the unwind table, whatever symbols lie in it. */
 	evaluator = steps_largest_callee(steps, builder_function(steps->builder, "lua_pcall"), 1);
 	if (evaluator.size >= EVALUATOR_SIZE_MIN)
-		*info->evaluator = (struct extent){ evaluator.start - code->address + code->offset, evaluator.size };
+		*info->evaluator = (struct extent){ evaluator.start - code->address + code->offset,
+						    evaluator.size };
 	/* Strings and the global state changed in 2020, and this library came soon after. */
-	if (!info->evaluator->size || !has_wide_references(steps) || !steps_find_text(steps, "string.buffer").left) {
-		steps_give_up(steps, "its frames have no Lua names: this LuaJIT is 32-bit or older than 2021");
+	if (!info->evaluator->size || !has_wide_references(steps) ||
+	    !steps_find_text(steps, "string.buffer").left) {
+		steps_give_up(
+			steps,
+			"its frames have no Lua names: this LuaJIT is 32-bit or older than 2021");
 		return;
 	}
 	info->version = 201;
 	steps_set_jit_in_evaluator(steps, JIT_ANCHOR_WALKER);
-	lua_emit_states(steps, &(struct lua_search){ .type_offset = of->object_type,
-						     .type = TYPE_THREAD,
-						     .state_anchor = of->state_native_frame,
-						     .state_global = of->state_global,
-						     .above = NATIVE_FRAME_SIZE - WORD_SIZE,
-						     .main_lowest = (int16_t)of->state_size,
-						     .main_highest = (int16_t)(of->state_size + FORK_SLACK),
-						     .emit_frames = emit_frames });
+	lua_emit_states(
+		steps, &(struct lua_search){ .type_offset = of->object_type,
+					     .type = TYPE_THREAD,
+					     .state_anchor = of->state_native_frame,
+					     .state_global = of->state_global,
+					     .above = NATIVE_FRAME_SIZE - WORD_SIZE,
+					     .main_lowest = (int16_t)of->state_size,
+					     .main_highest = (int16_t)(of->state_size + FORK_SLACK),
+					     .emit_frames = emit_frames });
 }

@@ -242,7 +242,8 @@ static void visit_context(struct walker_program *steps, const struct perl_offset
 	}
 	step_set(steps, STATEMENT, at(CALLER, 0));
 	in_group(steps) {
-		step_require_at_most(steps, difference(STATEMENT, COMPILING), of->threaded ? INTERPRETER_SIZE_MIN : 0);
+		step_require_at_most(steps, difference(STATEMENT, COMPILING),
+				     of->threaded ? INTERPRETER_SIZE_MIN : 0);
 		step_set(steps, STATEMENT, at(0, 0));
 	}
 	step_require_bits(steps, at(CONTEXT, of->context_return), UINT64_MAX, 0);
@@ -286,7 +287,8 @@ static void find_by_key(struct walker_program *steps, uint64_t key)
 	step_set(steps, CURSOR, at(SLOT_THREAD_POINTER, KEYS_END_LOWEST));
 	in_array(steps, CURSOR, at(SLOT_THREAD_POINTER, KEYS_END_HIGHEST), WORD_SIZE) {
 		step_load(steps, OBJECT, at(CURSOR, 0));
-		step_require_at_most(steps, indexed(CURSOR, OBJECT, -1, -KEYS_IN_BLOCK * KEY_SIZE), 0);
+		step_require_at_most(steps, indexed(CURSOR, OBJECT, -1, -KEYS_IN_BLOCK * KEY_SIZE),
+				     0);
 		step_load(steps, INTERPRETER, indexed(OBJECT, SIZE, KEY_SIZE, KEY_VALUE));
 		step_set(steps, CURSOR, at(SLOT_THREAD_POINTER, KEYS_END_HIGHEST));
 	}
@@ -337,12 +339,14 @@ void perl_inspect(struct walker_program *steps)
 	minor = elf_file_at(steps->elf, elf_file_variable(steps->elf, "PL_version"));
 	version = 500 + reader_uint(&minor, 1);
 	threaded = elf_file_variable(steps->elf, "PL_thr_key");
-	while (row < rows + ARRAY_SIZE(rows) && (row->version != version || row->threaded != threaded))
+	while (row < rows + ARRAY_SIZE(rows) &&
+	       (row->version != version || row->threaded != threaded))
 		row++;
 	/* In 5.16, the offsets in an interpreter depend on the architecture's struct stat. */
 	if (row == rows + ARRAY_SIZE(rows) || (HAS_LINK_REGISTER && version < 518) ||
 	    (!threaded && !elf_file_variable(steps->elf, "PL_curcop"))) {
-		steps_give_up(steps, "its frames have no Perl names: this build of 5.%u is not known",
+		steps_give_up(steps,
+			      "its frames have no Perl names: this build of 5.%u is not known",
 			      version % 100);
 		return;
 	}

@@ -178,7 +178,8 @@ static void visit_frame(struct walker_program *steps, const struct php_offsets *
 		step_set(steps, FLAGS, at(0, 0));
 	}
 	in_group(steps) {
-		step_require_at_most(steps, indexed(FRAME, OBJECT, -1, -of->generator_placeholder), 0);
+		step_require_at_most(steps, indexed(FRAME, OBJECT, -1, -of->generator_placeholder),
+				     0);
 		step_set(steps, OUTER_GENERATOR, at(OBJECT, 0));
 	}
 	/* A fiber starts with a frame of a built-in function that has no name. */
@@ -200,7 +201,8 @@ static void emit_frames(struct walker_program *steps, const struct php_offsets *
 {
 	step_load(steps, FRAME, at(GLOBALS, of->globals_frame));
 	step_load_register(steps, LIVE_INSTRUCTION, INSTRUCTION_REGISTER);
-	IN_BODY(steps, PYROPROF_STEP_LIST, FRAME, at(NEXT, 0), 0) {
+	IN_BODY(steps, PYROPROF_STEP_LIST, FRAME, at(NEXT, 0), 0)
+	{
 		step_set(steps, NEXT, at(FRAME, of->frame_previous));
 		in_group(steps)
 			visit_frame(steps, of);
@@ -264,7 +266,8 @@ void php_inspect(struct walker_program *steps)
 	globals = elf_file_variable(steps->elf, "executor_globals");
 	if (globals) {
 		find_only_globals(steps, &row, globals);
-	} else if (!find_thread_globals(steps, elf_file_variable(steps->elf, "executor_globals_id"))) {
+	} else if (!find_thread_globals(steps,
+					elf_file_variable(steps->elf, "executor_globals_id"))) {
 		steps_give_up(steps, "its frames have no PHP names: its threads cannot be found");
 		return;
 	}

@@ -218,7 +218,8 @@ static void emit_frames(struct walker_program *steps, const struct python_row *r
 				continue;
 			step_require_value(steps, OWNER, OWNED_BY_GENERATOR);
 			step_load(steps, OBJECT, at(FUTURE, of->task_coroutine));
-			step_require_at_most(steps, indexed(FRAME, OBJECT, -1, -of->coroutine_frame), 0);
+			step_require_at_most(steps,
+					     indexed(FRAME, OBJECT, -1, -of->coroutine_frame), 0);
 			step_note(steps, TAG_TASK_ROOT, at(0, 0));
 		}
 		if (of->frame_owner)
@@ -248,7 +249,8 @@ static void take_coroutine(struct walker_program *steps, const struct python_off
 	step_set(steps, COROUTINE, at(OBJECT, 0));
 }
 
-/* Between two tasks there may be plain futures, as of gather(). Of several awaiters, none is chosen. */
+/* Between two tasks there may be plain futures, as of gather(). Of several awaiters, none is
+ * chosen. */
 static void find_awaiter(struct walker_program *steps, const struct python_offsets *of)
 {
 	step_set(steps, SIZE, at(0, 0));
@@ -285,7 +287,8 @@ static void emit_frames_and_awaiters(struct walker_program *steps, const struct 
 		step_set(steps, COROUTINE, at(0, -1));
 		in_group(steps) {
 			step_load(steps, OBJECT, at(OBJECT, of->frame_top));
-			step_load_bits(steps, OBJECT, at(OBJECT, row->version >= 315 ? -16 : -8), ~(uint64_t)REFERENCE_TAGS);
+			step_load_bits(steps, OBJECT, at(OBJECT, row->version >= 315 ? -16 : -8),
+				       ~(uint64_t)REFERENCE_TAGS);
 			take_coroutine(steps, of);
 		}
 		in_group(steps) {

@@ -21,14 +21,21 @@ def in_erlang(sample):
 
 
 def check(vm, erl, record_property, seconds=4, flags=""):
-    vm.run(f"cd /run; {erl} {QUIET} -eval '{{ok, _}} = compile:file(\"{SOURCE}\"), halt().'", timeout=300)
+    vm.run(
+        f"cd /run; {erl} {QUIET} -eval '{{ok, _}} = compile:file(\"{SOURCE}\"), halt().'",
+        timeout=300,
+    )
     profile = record_service(vm, f"{erl} {QUIET} {flags} -pa /run -run shares main {seconds}")
     parts = "shares:sixty/0", "shares:thirty/0", "shares:ten/0"
     scripts.check_shares(profile, SOURCE, "shares:timed/1", parts, record_property)
     scripts.check_leaf_line(profile, "shares:count_to/2", SOURCE, "counts")
     assert "Erlang names" not in profile.result.err
 
-    reloading = {id(one) for one in profile.samples if "shares:main/1" in one.names and "[unknown]" in one.names}
+    reloading = {
+        id(one)
+        for one in profile.samples
+        if "shares:main/1" in one.names and "[unknown]" in one.names
+    }
     ours = [one for one in profile.samples if in_erlang(one) and id(one) not in reloading]
     whole = [one for one in ours if one.frames[0] in scripted(one) and "[unknown]" not in one.names]
     record_property("whole", f"{count(whole) / count(ours):.2%} of {count(ours)}")

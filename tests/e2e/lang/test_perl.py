@@ -20,7 +20,9 @@ def perl(version):
     if version not in SUITES:
         return from_conda("perl", version)
     root = scripts.from_suite(SUITES[version], "perl")
-    libraries = f"-I{root}/usr/lib/x86_64-linux-gnu/perl/{version} -I{root}/usr/share/perl/{version}"
+    libraries = (
+        f"-I{root}/usr/lib/x86_64-linux-gnu/perl/{version} -I{root}/usr/share/perl/{version}"
+    )
     return f"{root}/usr/bin/perl {libraries}"
 
 
@@ -40,7 +42,9 @@ def check(vm, program, record_property, seconds=4):
     assert most(hashing, lambda one: re.search(r"\[perl] .*MD5.so", where(one)), 0.5)
     for sample in under(profile, "main::call_back"):
         if "main::spin" in sample.names:
-            between = sample.frames[sample.names.index("main::call_back") : sample.names.index("main::__ANON__")]
+            between = sample.frames[
+                sample.names.index("main::call_back") : sample.names.index("main::__ANON__")
+            ]
             assert any(frame.mapping.endswith("Util.so") for frame in between)
     came_by(profile, "main::arrange", "main::compare")
     came_by(profile, "main::\u4ef7\u683c", "main::caf\xe9")
@@ -78,7 +82,9 @@ def test_each_perl_is_named(vm, version, record_property):
 
 @pytest.mark.full
 @pytest.mark.x86
-@pytest.mark.parametrize("variable", [pytest.param(one, marks=pytest.mark.outside(one)) for one in OTHER_BUILDS])
+@pytest.mark.parametrize(
+    "variable", [pytest.param(one, marks=pytest.mark.outside(one)) for one in OTHER_BUILDS]
+)
 def test_other_builds_are_named(vm, variable, record_property):
     """Neither Debian nor conda-forge has an unthreaded Perl, or one as old as RHEL 7's."""
     check(vm, os.environ[variable], record_property)

@@ -70,8 +70,12 @@ def test_every_type_has_the_language_s_frames(vm, program):
         sleep 5; stop""")
     expected = {"block": "nap", "runqueue": "nap", "faults": "touch_memory", "heap": "touch_memory"}
     for name, function in expected.items():
-        samples = [one for part in stored(vm.directory / "state/spool", name) for one in part.samples]
-        assert any(frame.name.endswith(function) for one in samples for frame in scripted(one)), name
+        samples = [
+            one for part in stored(vm.directory / "state/spool", name) for one in part.samples
+        ]
+        assert any(frame.name.endswith(function) for one in samples for frame in scripted(one)), (
+            name
+        )
 
 
 @pytest.mark.parametrize(
@@ -81,8 +85,14 @@ def test_first_script_of_300_ms_is_named(vm, program, record_property):
     """The recording has never seen the interpreter, which only the script's first line names."""
     (vm.directory / "script").write_text(f"#!/usr/bin/env {program}\n{BRIEF[program]}")
     profile = vm.record("./script 0.3", "--no-lines", "chmod +x script")
-    unnamed = [one for one in profile.samples if EVALUATORS.search(" ".join(one.names)) and not scripted(one)]
-    record_property("named", f"{ms(in_brief(profile)):.0f} ms of 300, and {ms(unnamed):.0f} ms lack frames")
+    unnamed = [
+        one
+        for one in profile.samples
+        if EVALUATORS.search(" ".join(one.names)) and not scripted(one)
+    ]
+    record_property(
+        "named", f"{ms(in_brief(profile)):.0f} ms of 300, and {ms(unnamed):.0f} ms lack frames"
+    )
     assert ms(in_brief(profile)) > 270 and ms(unnamed) < 30
 
 
@@ -110,8 +120,18 @@ def test_perf_source_says_what_the_module_would_name(native, program, language):
 @pytest.mark.parametrize(
     ("program", "old", "new", "message"),
     [
-        ("php", b"X-Powered-By: PHP/8.2", b"X-Powered-By: PHP/9.9", "no PHP names: 9.9 is not known"),
-        ("lua5.4", b"$LuaVersion: Lua 5.4", b"$LuaVersion: Lua 5.9", "no Lua names: its version, 5.9,"),
+        (
+            "php",
+            b"X-Powered-By: PHP/8.2",
+            b"X-Powered-By: PHP/9.9",
+            "no PHP names: 9.9 is not known",
+        ),
+        (
+            "lua5.4",
+            b"$LuaVersion: Lua 5.4",
+            b"$LuaVersion: Lua 5.9",
+            "no Lua names: its version, 5.9,",
+        ),
     ],
 )
 def test_unknown_version_gives_native_frames_and_one_message(vm, program, old, new, message):
@@ -138,7 +158,9 @@ def test_scripts_in_a_container_are_named(native):
         for (language, version, suffix), function in cases.items():
             home = from_conda(language, version).parents[1]
             libraries = "-e PERL5LIB=/opt/it/lib/perl5/5.32/core_perl:/opt/it/lib/perl5/core_perl"
-            run = f"{PODMAN} run -i --name {language} --network none --user 1234 {libraries} {mounts}"
+            run = (
+                f"{PODMAN} run -i --name {language} --network none --user 1234 {libraries} {mounts}"
+            )
             command = f"{run} -v {home}:/opt/it:ro localhost/shop:1 /opt/it/bin/{language}"
             command += f" {scripts.SCRIPTS}/shares.{suffix} 2"
             profile = record_service(vm, command, scope=f"-p $(pgrep -u 1234 {language})")

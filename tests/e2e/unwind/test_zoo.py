@@ -85,7 +85,9 @@ def test_server(site, name, record_property):
     check(profile, record_property)
     if name == "redis":
         in_script = [one for one in under(profile, "lua_pcall") if "scriptCall" in one.names]
-        assert {(scripted(one)[-1].name, scripted(one)[0].file) for one in in_script} == {("call", "user_script")}
+        assert {(scripted(one)[-1].name, scripted(one)[0].file) for one in in_script} == {
+            ("call", "user_script")
+        }
 
 
 def test_meilisearch(site, directory, record_property):
@@ -163,12 +165,20 @@ def test_mediawiki(site, vm, server, record_property):
     start = zoo.apache_php() if server == "apache" else zoo.fpm(jit=server == "fpm-jit")
     log = "/tmp/zoo-data/excimer"
     with zoo.serving(site, zoo.mediawiki(start)) as pid:
-        profile = vm.record(f"sh -c 'install -m 666 /dev/null {log}; sleep {PEER_SECONDS}'", f"-p {pid} -F 199")
+        profile = vm.record(
+            f"sh -c 'install -m 666 /dev/null {log}; sleep {PEER_SECONDS}'", f"-p {pid} -F 199"
+        )
         own = vm.run(f"mv {log} excimer; cat excimer").out
     # Excimer's timer starts a thread each time that it fires.
-    profile.samples = [one for one in profile.samples if one.labels.get("tid") == one.labels.get("pid")]
+    profile.samples = [
+        one for one in profile.samples if one.labels.get("tid") == one.labels.get("pid")
+    ]
     stacks = peers.beside_excimer(own, profile)
-    check(profile, record_property, [[one for one in side if "wfIndexMain" in one[0]] for side in stacks])
+    check(
+        profile,
+        record_property,
+        [[one for one in side if "wfIndexMain" in one[0]] for side in stacks],
+    )
 
 
 def test_php_has_no_wrong_name_while_opcache_is_reset(site, record_property):
@@ -179,7 +189,9 @@ def test_php_has_no_wrong_name_while_opcache_is_reset(site, record_property):
     assert resets > 20
     for kind in "aaaa", "bbbb":
         callers = [scripted(one)[1] for one in under(profile, f"spin_{kind}")]
-        assert {(frame.name, Path(frame.file).name) for frame in callers} == {(f"in_{kind}", f"{kind}.php")}
+        assert {(frame.name, Path(frame.file).name) for frame in callers} == {
+            (f"in_{kind}", f"{kind}.php")
+        }
 
 
 def test_perltidy(vm, record_property):
@@ -188,7 +200,9 @@ def test_perltidy(vm, record_property):
     own = "env NYTPROF=stmts=0:slowops=0:calls=1:file=/run/nytprof.out perl -d:NYTProf"
     profile = vm.record(f"{own} {tidy}", "-F 199", timeout=900)
     vm.run("mv /run/nytprof.out .")
-    check(profile, record_property, peers.beside_nytprof(vm.here("nytprofcalls nytprof.out"), profile))
+    check(
+        profile, record_property, peers.beside_nytprof(vm.here("nytprofcalls nytprof.out"), profile)
+    )
 
 
 def test_nginx_with_lua(site, record_property):

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""handler.py [KERNEL [CASES]]: the instructions that a tick takes from a thread, by profiler, in a guest.
+"""handler.py [KERNEL [CASES]]: the instructions that a tick takes from a thread, by profiler.
 
 The emulator's clock advances a nanosecond for each instruction, so a thread's CPU time is a count
 of them, with those of its interrupts. A string instruction counts once for each repeat. CASES is a

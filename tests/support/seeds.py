@@ -69,8 +69,8 @@ def items(shell):
 
     wanted = "FRAME ENTRY FIRST_LINE NAME FILE VALIDATED LINE_INDEX LINES LABEL_NAME KIND CALL_CODE"
     prints = "".join(f'printf("%d ", TAG_{tag});' for tag in wanted.split())
-    tags = shell.here(f"""echo 'int main() {{ {prints} }}' | gcc -w -xc - -o tags -I{ROOT}/include \\
-        -include stdio.h -include {ROOT}/daemon/model/walker_items.h; ./tags""")
+    tags = shell.here(f"""echo 'int main() {{ {prints} }}' | gcc -w -xc - -o tags \\
+        -I{ROOT}/include -include stdio.h -include {ROOT}/daemon/model/walker_items.h; ./tags""")
     frame, entry, first_line, name, file, sound, index, lines, label, kind, code = map(
         int, tags.split()
     )

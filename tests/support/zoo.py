@@ -313,7 +313,8 @@ def fpm(jit):
         sed s/LISTEN/$address:$port/ {FILES}/nginx-fpm.conf >nginx.conf
         {from_debian("nginx")}/usr/sbin/nginx -p $PWD -e stderr -c nginx.conf &
         export PHP_INI_SCAN_DIR=
-        exec {from_debian("php8.2-fpm")}/usr/sbin/php-fpm8.2 -FR -p $PWD -c php.ini -y {FILES}/fpm.conf"""
+        exec {from_debian("php8.2-fpm")}/usr/sbin/php-fpm8.2 -FR -p $PWD -c php.ini \
+            -y {FILES}/fpm.conf"""
 
 
 def apache_php():
@@ -379,7 +380,8 @@ def rabbitmq():
     return Server(
         start=f"""printf '%s\\n' "listeners.tcp.1 = $address:$port" 'loopback_users = none' \
                 'handshake_timeout = 120000' 'log.console = true' >rabbitmq.conf
-            export HOME=$PWD RABBITMQ_{{MNESIA,LOG}}_BASE=$PWD RABBITMQ_CONFIG_FILE=$PWD/rabbitmq.conf
+            export HOME=$PWD RABBITMQ_{{MNESIA,LOG}}_BASE=$PWD
+            export RABBITMQ_CONFIG_FILE=$PWD/rabbitmq.conf
             export RABBITMQ_ENABLED_PLUGINS_FILE=$PWD/plugins RABBITMQ_NODENAME=rabbit@localhost
             exec {program}""",
         ready=f"{client} 0",

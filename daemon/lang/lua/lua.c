@@ -9,39 +9,22 @@ static const struct lua_offsets rows[] = {
 };
 
 /* The event of the metamethod that each opcode can call. */
+/* clang-format off */
 static const char *const events_502[64] = {
-	[6] = "index",	"index",  "newindex",  [10] = "newindex",
-	[12] = "index", "add",	  "sub",       "mul",
-	"div",		"mod",	  "pow",       "unm",
-	[21] = "len",	"concat", [24] = "eq", "lt",
-	"le",
+	[6] = "index", "index", "newindex", [10] = "newindex", [12] = "index", "add", "sub", "mul",
+	"div", "mod", "pow", "unm", [21] = "len", "concat", [24] = "eq", "lt", "le",
 };
 static const char *const events_503[64] = {
-	[6] = "index",	"index",     "newindex", [10] = "newindex",
-	[12] = "index", "add",	     "sub",	 "mul",
-	"mod",		"pow",	     "div",	 "idiv",
-	"band",		"bor",	     "bxor",	 "shl",
-	"shr",		"unm",	     "bnot",	 [28] = "len",
-	"concat",	[31] = "eq", "lt",	 "le",
+	[6] = "index", "index", "newindex", [10] = "newindex", [12] = "index", "add", "sub", "mul",
+	"mod", "pow", "div", "idiv", "band", "bor", "bxor", "shl", "shr", "unm", "bnot",
+	[28] = "len", "concat", [31] = "eq", "lt", "le",
 };
 static const char *const events_504[128] = {
-	[11 ... 14] = "index",
-	[15 ... 18] = "newindex",
-	[20] = "index",
-	[49] = "unm",
-	"bnot",
-	[52] = "len",
-	"concat",
-	"close",
-	[57] = "eq",
-	"lt",
-	"le",
-	[62] = "lt",
-	"le",
-	"lt",
-	"le",
+	[11 ... 14] = "index", [15 ... 18] = "newindex", [20] = "index", [49] = "unm", "bnot",
+	[52] = "len", "concat", "close", [57] = "eq", "lt", "le", [62] = "lt", "le", "lt", "le",
 	[70] = "close",
 };
+/* clang-format on */
 
 /* 5.4 numbers its arithmetic events as 5.3 does their opcodes, but for this difference. */
 #define EVENT_TO_503 7

@@ -46,6 +46,5 @@ enum {
 	LUAJIT_VARG = 71,
 };
 
-/* Turns the chunk's name into a file's, and gives a function with no name one that says where it
- * is. */
+/* Turns the chunk's name into a file's, and names an anonymous function by where it is. */
 void lua_finish_names(struct function_text *text);

@@ -5,36 +5,14 @@
 #define HIDDEN_LOCALS_END 7 /* a first byte below this stands for the name of a loop's variable */
 
 /* The event of the metamethod that each opcode can call. */
+/* clang-format off */
 static const char *const events[256] = {
-	"lt",
-	"lt",
-	"le",
-	"le",
-	[4 ... 11] = "eq",
-	[20] = "unm",
-	"len",
-	"add",
-	"sub",
-	"mul",
-	"div",
-	"mod",
-	"add",
-	"sub",
-	"mul",
-	"div",
-	"mod",
-	"add",
-	"sub",
-	"mul",
-	"div",
-	"mod",
-	"pow",
-	"concat",
-	[LUAJIT_GGET] = "index",
-	"newindex",
-	[56 ... 59] = "index",
-	[60 ... 64] = "newindex",
+	"lt", "lt", "le", "le", [4 ... 11] = "eq", [20] = "unm", "len",
+	"add", "sub", "mul", "div", "mod", "add", "sub", "mul", "div", "mod",
+	"add", "sub", "mul", "div", "mod", "pow", "concat",
+	[LUAJIT_GGET] = "index", "newindex", [56 ... 59] = "index", [60 ... 64] = "newindex",
 };
+/* clang-format on */
 
 static uint32_t read_uleb128(struct reader *bytes)
 {

@@ -200,6 +200,8 @@ static void visit_frame(struct walker_program *steps, const struct php_offsets *
 static void emit_frames(struct walker_program *steps, const struct php_offsets *of)
 {
 	step_load(steps, FRAME, at(GLOBALS, of->globals_frame));
+	step_set(steps, LAST_FUNCTION, at(0, 0));
+	step_set(steps, OUTER_GENERATOR, at(0, 0));
 	step_load_register(steps, LIVE_INSTRUCTION, INSTRUCTION_REGISTER);
 	IN_BODY(steps, PYROPROF_STEP_LIST, FRAME, at(NEXT, 0), 0)
 	{

@@ -12,6 +12,7 @@ import pprof
 import pytest
 from daemons import IN_GUEST, make_profile, stored, upload
 from servers import Receiver
+from scripts import SCRIPTS
 from stacks import KERNEL
 
 PROTOCOLS = ["grpc", "http/protobuf"]
@@ -200,6 +201,18 @@ def test_images_and_languages_are_spelt_as_the_conventions_have_them(native, rec
     assert {
         f["attributes"]["profile.frame.type"] for f in frames if f["name"] == "runtime.main"
     } == {"go"}
+
+
+@pytest.mark.full
+def test_each_language_has_its_frame_type(vm, native, receiver):
+    commands = {"php": "php %s.php", "perl": "perl %s.pl", "lua": "lua5.4 %s.lua"}
+    commands |= {"luajit": "luajit %s.lua", "beam": "escript -c %s.escript"}
+    script = "; ".join(command % (SCRIPTS / "depth") + " layers" for command in commands.values())
+    vm.record(f"sh -c '{script}'", "-F 49 --no-lines")
+    upload(native, f"{receiver.flags('grpc')} out.pb.gz")
+    frames = [f for one in receiver.profiles() for each in one["samples"] for f in each["frames"]]
+    found = {(f["mapping"], f["attributes"].get("profile.frame.type")) for f in frames}
+    assert found >= {("[erlang]" if name == "beam" else f"[{name}]", name) for name in commands}
 
 
 @pytest.mark.outside("OLD_PROTOBUF_C")

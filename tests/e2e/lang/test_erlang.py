@@ -76,3 +76,19 @@ def test_erlang_with_frame_pointers_is_named(vm, record_property):
 @pytest.mark.parametrize("release", RELEASES)
 def test_each_erlang_is_named(vm, release, record_property):
     check(vm, from_conda("erlang", release).with_name("erl"), record_property)
+
+
+@pytest.mark.full
+@pytest.mark.x86
+def test_elixir_is_named(vm):
+    (vm.directory / "shop.exs").write_text("""defmodule Shop.Cart do
+          def prix_café(n), do: {Enum.reduce(1..n, 0, &rem(&1 + &2, 1009))}
+        end
+        IO.puts("ready"); IO.gets(""); Shop.Cart.prix_café(100_000_000)""")
+    profile = record_service(vm, "env LANG=C.UTF-8 elixir shop.exs")
+    samples = under(profile, "Elixir.Shop.Cart:prix_café/1")
+    assert count(samples) > 100
+    for sample in samples:
+        frame = sample.frames[sample.names.index("Elixir.Shop.Cart:prix_café/1")]
+        assert (frame.file, frame.line) == ("shop.exs", 2)
+    assert most(samples, lambda one: any(name.startswith("Elixir.Enum:") for name in one.names))

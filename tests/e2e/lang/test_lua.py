@@ -13,7 +13,7 @@ CONDA = "5.1 5.3 5.4 5.5".split()
 
 
 def check_names_against_lua(profile):
-    """The program has printed the line and debug.getinfo()'s name of each function that it tried."""
+    """The program has printed the line and debug.getinfo()'s name of each function in it."""
     told = dict(line.split("=") for line in profile.said.strip().split("\n")[1:])
     assert len(told) == 16
     expected = {

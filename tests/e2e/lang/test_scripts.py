@@ -47,12 +47,14 @@ brief(time.process_time() + float(sys.argv[1]))""",
         def brief(finish) = (1000.times { } while now < finish)
         brief(now + ARGV[0].to_f)""",
     "php": """<?php
-        function now() { return getrusage()["ru_utime.tv_sec"] + getrusage()["ru_utime.tv_usec"] / 1e6; }
+        function now() { return
+            ($r = getrusage())["ru_utime.tv_sec"] + $r["ru_utime.tv_usec"] / 1e6; }
         function brief($end) { while (now() < $end) for ($i = 0; $i < 9999; $i++); }
         brief(now() + $argv[1]);""",
     "perl": """sub brief { while ((times)[0] < $_[0]) { for (1 .. 1000) {} } }
         brief((times)[0] + $ARGV[0]);""",
-    "lua5.4": """local function brief(finish) while os.clock() < finish do for _ = 1, 9999 do end end end
+    "lua5.4": """
+        local function brief(finish) while os.clock() < finish do for _ = 1, 9999 do end end end
         brief(os.clock() + arg[1])""",
 }
 EVALUATORS = re.compile(r"_PyEval_EvalFrameDefault|execute_ex|Perl_runops_standard")

@@ -325,7 +325,8 @@ void interval_seal(struct interval *interval, const packed_pairs *lost_labels)
 		const struct file_version *version = file_version_settled(mapping->version);
 		const struct binary *binary = version->binary;
 
-		warn_of_problem(version, &warnings);
+		if (!interval->is_discarded)
+			warn_of_problem(version, &warnings);
 		mapping->kind = binary->kind;
 		mapping->path = arena_text(&interval->arena, binary->path);
 		mapping->tables = tables_hold(version->tables);

@@ -109,6 +109,7 @@ struct interval {
 	VEC(const char *) notes; /* caveats for the profile's reader; in the arena */
 	const char *source;
 	const char *cpus_left_out; /* a list in the arena, or NULL */
+	bool is_discarded; /* so sealing it warns of nothing */
 	uint64_t period_ns;
 	uint64_t start_ns, duration_ns; /* the start is by the wall clock */
 	uint64_t began_at; /* the start, by now_ns() */

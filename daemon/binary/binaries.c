@@ -42,6 +42,8 @@ static struct binary *intern(struct binaries *binaries, enum binary_kind kind,
 	binary->registry = binaries;
 	binary->kind = kind;
 	binary->is_assembly = ends_with(path, ".dll");
+	binary->is_pcre = starts_with(basename(path), "libpcre2-8.so") ||
+			  starts_with(basename(path), "libpcre.so");
 	binary->used_at = now_ns();
 	binary->bare.binary = binary->awaited.binary = binary;
 	binary->awaited.since = UINT64_MAX;

@@ -31,6 +31,7 @@ struct binary {
 	struct binaries *registry;
 	enum binary_kind kind;
 	bool is_assembly; /* a .dll; these are many and seldom ELF, so no unwind waits for one */
+	bool is_pcre; /* it calls JIT code that has no frame pointer */
 	struct file_locator locator;
 	char *problem; /* why its tables are missing or incomplete */
 	bool problem_warned;

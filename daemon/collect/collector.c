@@ -419,6 +419,7 @@ void collector_begin_again(struct collector *collector)
 {
 	drain(collector);
 	deferred_resume(&collector->deferred, false, pipeline_resume, collector);
+	collector_peek(collector)->is_discarded = true;
 	interval_free(end_interval(collector));
 	open_profiles_begin(&collector->profiles, collector->profiles.all.at[0]);
 }

@@ -10,11 +10,10 @@
 #define STACK_ALIGNMENT 16
 #define CALLERS_CHECKED 3
 
-/* Whether the evaluator at @cursor has callers in files with unwind tables. */
-static bool has_callers(struct cursor cursor, uint64_t place)
+bool cursor_has_callers(struct cursor cursor, uint64_t place, size_t count)
 {
 	cursor_find_rule(&cursor, place);
-	for (size_t i = 0; i < CALLERS_CHECKED && cursor.rule->kind != RULE_ROOT; i++) {
+	for (size_t i = 0; i < count && cursor.rule->kind != RULE_ROOT; i++) {
 		enum walk_end end = step_to_caller(&cursor);
 		uint64_t inside = cursor.registers.value[REGISTER_PC] - 1;
 		const struct mapping *mapping = space_find(cursor.walk->space, inside);
@@ -40,7 +39,7 @@ static bool find_sp_nearby(struct cursor *cursor, uint64_t place)
 	cursor->sp_is_low = HAS_LINK_REGISTER;
 	for (*sp = roundup(lowest, STACK_ALIGNMENT); *sp - lowest <= NEARBY_MAX;
 	     *sp += STACK_ALIGNMENT) {
-		if (has_callers(*cursor, place))
+		if (cursor_has_callers(*cursor, place, CALLERS_CHECKED))
 			return true;
 	}
 	return false;

@@ -6,9 +6,9 @@ import re
 
 import pytest
 import scripts
-from languages import from_conda
+from languages import from_conda, record_service
 from scripts import came_by, names
-from stacks import most, scripted, under
+from stacks import is_whole, most, ms, scripted, under
 
 SOURCE = scripts.SCRIPTS / "shares.php"
 LINES = scripts.marks(SOURCE)
@@ -89,3 +89,16 @@ def test_threaded_php_is_named(vm, record_property):
     program = os.environ["PHP_ZTS_BIN"]
     assert "ZTS" in vm.here(f"{program} -v")
     check(scripts.shares(vm, f"{program} -n", SOURCE), record_property)
+
+
+@pytest.mark.x86
+def test_regular_expression_has_a_whole_stack(vm):
+    (vm.directory / "match.php").write_text("""<?php
+        function search($text) { return preg_match('/(a|b)+(c|d)*e/', $text); }
+        echo "ready\\n"; fgets(STDIN);
+        for ($end = microtime(true) + 2; microtime(true) < $end;)
+            search(str_repeat("ab", 300) . "xe");""")
+    profile = record_service(vm, f"{php('8.2')} match.php")
+    in_jit = [one for one in came_by(profile, "search", "preg_match") if one.names[-1] == "[anonymous]"]
+    assert ms(in_jit) > 500
+    assert most(in_jit, lambda one: is_whole(one) and "libpcre2" in one.frames[-2].mapping, 0.95)

@@ -38,7 +38,8 @@ bool step_out_of_regex(struct cursor *cursor)
 	if (HAS_LINK_REGISTER || cursor->stack->is_32bit || !file_version_is_jit(cursor->version))
 		return false;
 	vec_for_each(mapping, &cursor->walk->space->mappings) {
-		for (uint64_t i = 0; mapping->binary->is_pcre && i < FRAME_SIZE_MAX; i += WORD_SIZE) {
+		for (uint64_t i = 0; mapping->binary->is_pcre && i < FRAME_SIZE_MAX;
+		     i += WORD_SIZE) {
 			if (try_return(cursor, mapping, sp + i))
 				return true;
 		}

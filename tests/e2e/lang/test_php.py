@@ -99,6 +99,8 @@ def test_regular_expression_has_a_whole_stack(vm):
         for ($end = microtime(true) + 2; microtime(true) < $end;)
             search(str_repeat("ab", 300) . "xe");""")
     profile = record_service(vm, f"{php('8.2')} match.php")
-    in_jit = [one for one in came_by(profile, "search", "preg_match") if one.names[-1] == "[anonymous]"]
+    in_jit = [
+        one for one in came_by(profile, "search", "preg_match") if one.names[-1] == "[anonymous]"
+    ]
     assert ms(in_jit) > 500
     assert most(in_jit, lambda one: is_whole(one) and "libpcre2" in one.frames[-2].mapping, 0.95)

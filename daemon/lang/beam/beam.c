@@ -74,12 +74,12 @@ static uint64_t find_link(const struct unwind_request *request, const struct bea
 			  struct reader stack)
 {
 	const uint64_t *registers = request->sample.registers.value;
-	uint64_t link = request->exact
-				? registers[REGISTER_RETURN]
-				: jit_stack_word(request, registers[REGISTER_FP] + WORD_SIZE);
+	uint64_t link;
 
 	if (!HAS_LINK_REGISTER)
 		return 0;
+	link = request->exact ? registers[REGISTER_RETURN]
+			      : jit_stack_word(request, registers[REGISTER_FP] + WORD_SIZE);
 	if (place->method)
 		return request->exact && place->frame_size == BEAM_IN_LINK_REGISTER ? link : 0;
 	return link == reader_u64(&stack) ? 0 : link;

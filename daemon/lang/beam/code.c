@@ -3,7 +3,7 @@
 #include "lang/beam/beam.h"
 
 #define INDEX_COUNT 3
-#define RANGES_SIZE 32
+#define RANGES_SIZE 32UL
 #define RANGES_COUNT 8
 #define RANGE_SIZE 16
 #define HEADER_LINES 72
@@ -242,8 +242,9 @@ static const struct method *find_method(struct jit *jit, const struct beam_modul
 		jit_byte(jit, start + FUNCTION_ARITY));
 	file = read_file(jit, module, line >> LINE_BITS);
 	function = jit_alloc(jit, sizeof(*function));
-	*function = (struct function){ start, module,
-				       jit_method(jit, name, file, line % (1 << LINE_BITS)) };
+	*function = (struct function){
+		start, module, jit_method(jit, name, file, (int32_t)(line % (1 << LINE_BITS)))
+	};
 	jit_keep(jit, FUNCTIONS, function);
 	free(name);
 	free(file);

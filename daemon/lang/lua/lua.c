@@ -95,16 +95,15 @@ static void rename_function(struct function_text *text)
 	const struct lua_offsets *of = lua_offsets_of(text->table.version);
 	size_t last = text->caller.code.left / LUA_INSTRUCTION_SIZE - 1;
 	uint32_t instruction = instruction_at(text->caller.code, last);
+	bool has_call = of && text->caller.code.left >= LUA_INSTRUCTION_SIZE;
 
-	if (!of || text->caller.code.left < LUA_INSTRUCTION_SIZE)
-		*text->name = '\0';
-	else if ((instruction & of->opcode_mask) == of->iterate)
+	if (has_call && (instruction & of->opcode_mask) == of->iterate)
 		text_replace(&text->name, "%s",
 			     of->version > 501 ? "for iterator" : "(for generator)");
-	else if (event_of(of, instruction))
+	else if (has_call && event_of(of, instruction))
 		text_replace(&text->name, "%s%s", of->version < 504 ? "__" : "",
 			     event_of(of, instruction));
-	else if (!calls_last_load(of, text->caller.code, last))
+	else if (!has_call || !calls_last_load(of, text->caller.code, last))
 		*text->name = '\0';
 	lua_finish_names(text);
 }

@@ -133,8 +133,8 @@ static void copy_stack(struct walker_program *steps, uint64_t normal_exit)
 	step_copy(steps, TAG_STACK_BYTES, at(START, 0), END, MARGIN + COPY_MAX);
 }
 
-/* The table is static. The search for a function, or its first callee, starts with it and its
- * index. */
+/* The table is static. A search of it loads it and its index first, or its first callee does. */
+/* NOLINTNEXTLINE(misc-no-recursion): one call deep */
 static uint64_t find_ranges(struct walker_program *steps, uint64_t function, uint64_t index,
 			    bool may_call)
 {

@@ -10,7 +10,7 @@
 
 #define ADDRESS_END (INT64_C(1) << 56) /* a loop whose slot is set to -1 ends */
 #define SOURCE_MAX 320 /* a chunk's name may be its whole text */
-#define LOAD_DISTANCE_MAX (256 * LUA_INSTRUCTION_SIZE)
+#define LOAD_DISTANCE_MAX (256L * LUA_INSTRUCTION_SIZE)
 
 enum {
 	FLOOR = SLOT_FIRST_OWN, /* where on the native stack the search for states goes on */

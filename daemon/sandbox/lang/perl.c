@@ -16,7 +16,7 @@
 /* glibc's block of a thread's first keys is followed by a pointer to itself. */
 #define KEY_SIZE 16
 #define KEY_VALUE 8
-#define KEYS_IN_BLOCK 32
+#define KEYS_IN_BLOCK 32L
 #define KEYS_END_LOWEST (HAS_LINK_REGISTER ? -0x500 : 0x510) /* from the thread pointer */
 #define KEYS_END_HIGHEST (HAS_LINK_REGISTER ? -0x380 : 0x540)
 

@@ -11,8 +11,8 @@ import goservice
 import pprof
 import pytest
 from daemons import IN_GUEST, make_profile, stored, upload
-from servers import Receiver
 from scripts import SCRIPTS
+from servers import Receiver
 from stacks import KERNEL
 
 PROTOCOLS = ["grpc", "http/protobuf"]

@@ -73,11 +73,12 @@ static struct reader find_stack(const struct unwind_request *request,
 static uint64_t find_link(const struct unwind_request *request, const struct beam_place *place,
 			  struct reader stack)
 {
-	const uint64_t *registers = request->sample.registers.value;
+	const uint64_t *registers;
 	uint64_t link;
 
 	if (!HAS_LINK_REGISTER)
 		return 0;
+	registers = request->sample.registers.value;
 	link = request->exact ? registers[REGISTER_RETURN]
 			      : jit_stack_word(request, registers[REGISTER_FP] + WORD_SIZE);
 	if (place->method)

@@ -51,8 +51,12 @@ uint64_t flow_variable(struct reader code, uint64_t address)
 	uint32_t first = reader_u32(&code), second = reader_u32(&code);
 	int64_t pages = (first >> 3 & 0x1ffffc) | (first >> 29 & 3), sign = 1 << 20;
 	uint64_t page = (address & ~UINT64_C(0xfff)) + ((pages ^ sign) - sign) * 0x1000;
-	uint64_t offset = second >> 10 & 0xfff;
+	uint64_t offset;
 
+	/* A C compiler may schedule another instruction between the two. */
+	if ((second >> 5 & 31) != (first & 31) && (second & 31) != (first & 31))
+		second = reader_u32(&code);
+	offset = second >> 10 & 0xfff;
 	if ((first & 0x9f000000) != 0x90000000 || (second >> 5 & 31) != (first & 31))
 		return 0;
 	if (second >> 22 == 0x244)

@@ -151,7 +151,9 @@ static uint64_t find_ranges(struct walker_program *steps, uint64_t function, uin
 			return may_call ? find_ranges(steps, function + i + instruction.target,
 						      index, false)
 					: 0;
-		if (variable && variable != index && variable - index + MIB < 2 * MIB)
+		/* Both start as zeros, unlike a slot of the GOT that leads to the index. */
+		if (variable && variable != index && variable - index + MIB < 2 * MIB &&
+		    !elf_file_at(steps->elf, variable).left)
 			return variable;
 	}
 	return 0;

@@ -56,7 +56,7 @@ end
 -- Each chunk is freed, and the next one takes its place. In LuaJIT, so do its traces.
 local function make_and_free()
   local finish, turn = os.clock() + 3 * SHORT, 0
-  while os.clock() < finish do
+  while os.clock() < finish or turn < 150 do
     turn = turn + 1
     local kind = turn % 2 == 0 and "aaaa" or "bbbb"
     local made = load((("local function in_K() spin_K() end in_K()"):gsub("K", kind)), "=made")

@@ -14,9 +14,9 @@ enum {
 #define ELF_MACHINE EM_AARCH64
 #define ELF_MACHINE_32 EM_NUM /* none: 32-bit Arm has no .eh_frame */
 
-/* A callee preserves more registers than these, but unwinding needs none of the others. */
-#define SAVED_COUNT 2
-static const uint8_t saved_registers[SAVED_COUNT] = { REGISTER_FP, REGISTER_RETURN };
+/* Of the other registers that a callee preserves, only x20 is needed: it is Erlang's stack. */
+#define SAVED_COUNT 3
+static const uint8_t saved_registers[SAVED_COUNT] = { REGISTER_FP, REGISTER_RETURN, 20 };
 
 /* The registers of a function's first integer arguments, in C and in Go. */
 static const uint8_t argument_registers[] = { 0, 1, 2, 3, 4, 5 };

@@ -44,8 +44,8 @@ void cursor_find_rule(struct cursor *cursor, uint64_t offset);
 /* Whether the frame at @place in the cursor's version has @count callers with unwind tables. */
 bool cursor_has_callers(struct cursor cursor, uint64_t place, size_t count);
 
-/* If PCRE called the JIT code at the pc, moves the registers to that call. */
-bool step_out_of_regex(struct cursor *cursor);
+/* If PCRE called the JIT code at the pc, moves the registers to that call. Else END_NO_TABLE. */
+enum walk_end step_out_of_regex(struct cursor *cursor);
 
 /* If the JIT code at the pc runs in an evaluator's frame, moves the registers there. */
 bool step_into_evaluator(struct cursor *cursor);

@@ -9,15 +9,19 @@
 #define FRAME_SIZE_MAX (4 * KIB)
 #define CALLERS_CHECKED 6 /* an unset variable may hold a return address of an earlier match */
 
-static bool try_return(struct cursor *cursor, const struct mapping *library, uint64_t slot)
+static enum walk_end try_return(struct cursor *cursor, const struct mapping *library, uint64_t slot)
 {
 	struct cursor moved;
 	struct frame frame;
 	uint64_t pc;
 
 	if (!stack_read(cursor->stack, slot, &pc) || pc <= library->start || pc >= library->end)
-		return false;
-	binaries_pending(library, cursor->walk->task);
+		return END_NO_TABLE;
+	if (binaries_pending(library, cursor->walk->task) && cursor->walk->may_wait) {
+		cursor->walk->awaited = library->binary;
+		cursor->walk->frames->len--; /* it is visited again when the walk resumes */
+		return END_WAITING;
+	}
 	frame = frame_at(library, pc - 1);
 	moved = *cursor;
 	moved.version = frame.version;
@@ -25,24 +29,26 @@ static bool try_return(struct cursor *cursor, const struct mapping *library, uin
 	moved.registers.value[REGISTER_PC] = pc;
 	moved.registers.value[REGISTER_SP] = slot + WORD_SIZE;
 	if (!frame.version->tables || !cursor_has_callers(moved, frame.offset, CALLERS_CHECKED))
-		return false;
+		return END_NO_TABLE;
 	cursor->registers = moved.registers;
-	return true;
+	return END_ONWARD;
 }
 
-bool step_out_of_regex(struct cursor *cursor)
+enum walk_end step_out_of_regex(struct cursor *cursor)
 {
 	uint64_t sp = cursor->registers.value[REGISTER_SP];
 
 	/* On arm64 the return address does not mark the end of its frame. */
 	if (HAS_LINK_REGISTER || cursor->stack->is_32bit || !file_version_is_jit(cursor->version))
-		return false;
+		return END_NO_TABLE;
 	vec_for_each(mapping, &cursor->walk->space->mappings) {
 		for (uint64_t i = 0; mapping->binary->is_pcre && i < FRAME_SIZE_MAX;
 		     i += WORD_SIZE) {
-			if (try_return(cursor, mapping, sp + i))
-				return true;
+			enum walk_end end = try_return(cursor, mapping, sp + i);
+
+			if (end != END_NO_TABLE)
+				return end;
 		}
 	}
-	return false;
+	return END_NO_TABLE;
 }

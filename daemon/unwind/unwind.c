@@ -157,10 +157,11 @@ static enum walk_end follow_chain(struct cursor *cursor, size_t link)
 /* Where the copy ends, a walker may have read more of this stack, or the next one. */
 static enum walk_end step(struct cursor *cursor)
 {
-	enum walk_end end;
+	enum walk_end end =
+		cursor->rule->kind == RULE_NONE ? step_out_of_regex(cursor) : END_NO_TABLE;
 
-	if (cursor->rule->kind == RULE_NONE && step_out_of_regex(cursor))
-		return END_ONWARD;
+	if (end != END_NO_TABLE)
+		return end;
 	end = step_to_caller(cursor);
 	if (end == END_COPY && go_find_stack(cursor))
 		end = step_to_caller(cursor);

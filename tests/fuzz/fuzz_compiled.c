@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-/* The structures of HotSpot, V8, .NET and Erlang, from a tape: unwinding ends, and names are whole.
- */
+/* The structures of each JIT runtime, from a tape: unwinding ends, and names are whole. */
 #include "fuzz.h"
 #include "tape.h"
 #include "tape_reads.h"

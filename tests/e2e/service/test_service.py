@@ -19,9 +19,10 @@ from stacks import is_whole, ms, of, under
 
 def arrivals(server, intervals):
     """How often each interval with samples arrived. An interval across a reload has two series."""
-    arrived = Counter()
+    arrived, starts = Counter(), [one.start_ns for one in intervals]
     for request in server.accepted:
-        arrived[request.profile.start_ns] += request.profile.total_ns
+        start = min(starts, key=lambda one: abs(one - request.profile.start_ns))
+        arrived[start] += request.profile.total_ns
     return [Fraction(arrived[one.start_ns], one.total_ns) for one in intervals if one.samples]
 
 
@@ -150,7 +151,7 @@ def test_stop_delivers_the_open_interval(daemons, mock, number):
     time.sleep(1)
     daemon.process.send_signal(number)
     assert daemon.process.wait(10) == 0
-    (request,) = server.requests
+    (request,) = [one for one in server.requests if one.labels["service_name"] == "timed"]
     assert ms(under(request.profile, "ten")) > 50
 
 

@@ -65,7 +65,7 @@ def test_debug_file_of_another_build_is_not_used(native, identity):
     native.build("other", "named.c", f"-g -DHOT=wrong -Wl,--build-id={identity}")
     native.here(f"{SPLIT}; objcopy --add-gnu-debuglink=app.debug app; cp other app.debug")
     profile = native.record("./app 300")
-    assert ms(s for s in profile.samples if calls(s)[-1].startswith("app+0x")) > 200
+    assert ms(s for s in profile.samples if calls(s) and calls(s)[-1].startswith("app+0x")) > 200
     assert not under(profile, "wrong")
 
 

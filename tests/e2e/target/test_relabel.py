@@ -67,7 +67,8 @@ def test_rules_rewrite_labels(daemons):
     ]
     daemon = start(daemons, rules, PATTERN="o(.*)", PRICE="$1")
     daemon.wait_intervals(3)
-    labels = next(s.labels for profile in stored(daemon.spool) for s in profile.samples)
+    samples = [one for profile in stored(daemon.spool) for one in profile.samples]
+    labels = next(one.labels for one in samples if "[lost]" not in one.names)
     for number, (rule, value) in enumerate(rewrites.items()):
         assert labels.get(f"r{number}") == (str(daemons.target) if value == "PID" else value), rule
     wanted = {"by_two": "named", "mapped_x": "X", "mapped_y": "Y", "m_y": "Y"}

@@ -66,6 +66,18 @@ static inline uint64_t reader_u64(struct reader *reader)
 	return reader_uint(reader, sizeof(uint64_t));
 }
 
+/* Reads an unsigned LEB128, and stops once it has @bits bits, at most 64. */
+static inline uint64_t reader_varint(struct reader *reader, unsigned int bits)
+{
+	uint64_t value = 0, byte = 0x80;
+
+	for (unsigned int shift = 0; shift < bits && byte & 0x80; shift += 7) {
+		byte = reader_uint(reader, 1);
+		value |= (byte & 0x7f) << shift;
+	}
+	return value & UINT64_MAX >> (64 - bits);
+}
+
 /* Reads a string that ends in NUL. Gives "" on failure. */
 static inline const char *reader_string(struct reader *reader)
 {

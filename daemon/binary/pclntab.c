@@ -119,20 +119,6 @@ bool pclntab_find(const struct pclntab *table, uint64_t address, struct go_funct
 	return function->start <= address && address < function->end; /* the sums may wrap */
 }
 
-static uint32_t read_varint(struct reader *reader)
-{
-	uint32_t value = 0;
-
-	for (unsigned int shift = 0; shift < 32; shift += 7) {
-		uint32_t byte = reader_uint(reader, 1);
-
-		value |= (byte & 0x7f) << shift;
-		if (!(byte & 0x80))
-			break;
-	}
-	return value;
-}
-
 /* A cursor in a pc-value table, which has pairs of a zigzag value delta and a length of code. */
 struct value_run {
 	struct reader pairs;
@@ -150,13 +136,13 @@ static struct value_run first_run(const struct pclntab *table, const struct go_f
 /* A delta of 0 ends the table, except in the first pair. */
 static bool next_run(const struct pclntab *table, struct value_run *run)
 {
-	uint32_t change = read_varint(&run->pairs);
+	uint32_t change = reader_varint(&run->pairs, 32);
 
 	if (run->pairs.failed || (!change && run->count) || ++run->count > RUNS_MAX)
 		return false;
 	run->value += change & 1 ? ~(change >> 1) : change >> 1;
 	run->start = run->end;
-	run->end += (uint64_t)read_varint(&run->pairs) * table->quantum;
+	run->end += reader_varint(&run->pairs, 32) * table->quantum;
 	return run->end > run->start;
 }
 

@@ -108,27 +108,16 @@ static void take_sample(struct decoder *decoder, const uint8_t *bytes, size_t si
 	}
 }
 
-static uint64_t read_varint(struct reader *reader)
-{
-	uint64_t value = 0, byte = 0x80;
-
-	for (unsigned int shift = 0; shift < 64 && byte & 0x80; shift += 7) {
-		byte = reader_uint(reader, 1);
-		value |= (byte & 0x7f) << shift;
-	}
-	return value;
-}
-
 /* Reads past a field's length, or its value if that is a varint. Returns the bytes still to skip.
  */
 static uint64_t read_size(struct reader *reader, uint64_t tag)
 {
 	switch (tag & 7) {
 	case PROTOBUF_C_WIRE_TYPE_VARINT:
-		read_varint(reader);
+		reader_varint(reader, 64);
 		return 0;
 	case PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED:
-		return read_varint(reader);
+		return reader_varint(reader, 64);
 	case PROTOBUF_C_WIRE_TYPE_64BIT:
 		return sizeof(uint64_t);
 	case PROTOBUF_C_WIRE_TYPE_32BIT:
@@ -144,7 +133,7 @@ size_t decoder_feed(struct decoder *decoder, const uint8_t *bytes, size_t size)
 	size_t taken = 0;
 
 	while (taken < size && !decoder->failed) {
-		uint64_t tag = read_varint(&reader), length = read_size(&reader, tag);
+		uint64_t tag = reader_varint(&reader, 64), length = read_size(&reader, tag);
 		const uint8_t *value = reader_take(&reader, length);
 
 		if (!value)

@@ -14,17 +14,6 @@ static const char *const events[256] = {
 };
 /* clang-format on */
 
-static uint32_t read_uleb128(struct reader *bytes)
-{
-	uint32_t value = 0, byte = 0x80;
-
-	for (unsigned int shift = 0; byte & 0x80 && shift < 32; shift += 7) {
-		byte = reader_uint(bytes, 1);
-		value |= (byte & 0x7f) << shift;
-	}
-	return value;
-}
-
 /* Each local has a name, a start that counts from the one before, and a length. */
 static const char *local_name(struct reader locals, uint32_t instruction, uint32_t slot)
 {
@@ -37,8 +26,8 @@ static const char *local_name(struct reader locals, uint32_t instruction, uint32
 			reader_take(&locals, 1);
 		else
 			name = reader_string(&locals);
-		start += read_uleb128(&locals);
-		if (instruction - start < read_uleb128(&locals) && !locals.failed && !slot--)
+		start += reader_varint(&locals, 32);
+		if (instruction - start < reader_varint(&locals, 32) && !locals.failed && !slot--)
 			return name;
 	}
 	return "";

@@ -174,14 +174,8 @@ static void emit_function(struct walker_program *steps, const struct lua_offsets
 {
 	step_note(steps, TAG_KIND, at(0, LUA_KIND_C));
 	in_group(steps) {
-		lua_require_proto(steps, PROTO);
-		step_note(steps, TAG_KIND, at(0, LUA_KIND_LUA));
-		step_load(steps, OBJECT, at(PROTO, of->proto_source));
-		step_load_bits(steps, SIZE, at(PROTO, of->proto_first_line), UINT32_MAX);
-		step_load_bits(steps, INDEX, at(PROTO, of->proto_last_line), UINT32_MAX);
-		step_load_bits(steps, CURSOR, at(PROTO, of->proto_code_count), UINT32_MAX);
-		step_note(steps, TAG_FIRST_LINE, at(SIZE, 0));
-		step_note(steps, TAG_IDENTITY, indexed(CURSOR, INDEX, INT16_MAX, 0));
+		lua_note_definition(steps, of->proto_source, of->proto_first_line,
+				    of->proto_last_line, of->proto_code_count);
 		copy_string(steps, of, OBJECT, TAG_FILE);
 	}
 	in_group(steps) {

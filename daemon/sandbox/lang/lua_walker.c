@@ -135,6 +135,19 @@ void lua_note_frame(struct walker_program *steps)
 	step_note(steps, TAG_FRAME, at(POSITION, 0));
 }
 
+void lua_note_definition(struct walker_program *steps, uint16_t source, uint16_t first_line,
+			 uint16_t extent, uint16_t size)
+{
+	lua_require_proto(steps, PROTO);
+	step_note(steps, TAG_KIND, at(0, LUA_KIND_LUA));
+	step_load(steps, OBJECT, at(PROTO, source));
+	step_load_bits(steps, SIZE, at(PROTO, first_line), UINT32_MAX);
+	step_load_bits(steps, INDEX, at(PROTO, extent), UINT32_MAX);
+	step_load_bits(steps, CURSOR, at(PROTO, size), UINT32_MAX);
+	step_note(steps, TAG_FIRST_LINE, at(SIZE, 0));
+	step_note(steps, TAG_IDENTITY, indexed(CURSOR, INDEX, INT16_MAX, 0));
+}
+
 void lua_note_same_function(struct walker_program *steps)
 {
 	step_require_equal(steps, CALLEE, PROTO);

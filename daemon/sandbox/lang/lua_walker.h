@@ -60,6 +60,11 @@ void lua_require_proto(struct walker_program *steps, uint8_t slot);
 /* Fails unless the frame is a Lua function's, or a C function's that a Lua function called. */
 void lua_note_frame(struct walker_program *steps);
 
+/* Reports where PROTO is defined, and puts its source's string in OBJECT. The arguments are
+ * offsets. */
+void lua_note_definition(struct walker_program *steps, uint16_t source, uint16_t first_line,
+			 uint16_t extent, uint16_t size);
+
 /* Reports a direct recursion's frame cheaply, and then clears INDEX. */
 void lua_note_same_function(struct walker_program *steps);
 

@@ -104,14 +104,8 @@ static void emit_function(struct walker_program *steps)
 {
 	step_note(steps, TAG_KIND, at(0, LUA_KIND_C));
 	in_group(steps) {
-		lua_require_proto(steps, PROTO);
-		step_note(steps, TAG_KIND, at(0, LUA_KIND_LUA));
-		step_load(steps, OBJECT, at(PROTO, of->proto_source));
-		step_load_bits(steps, SIZE, at(PROTO, of->proto_first_line), UINT32_MAX);
-		step_load_bits(steps, INDEX, at(PROTO, of->proto_line_count), UINT32_MAX);
-		step_load_bits(steps, CURSOR, at(PROTO, of->proto_whole_size), UINT32_MAX);
-		step_note(steps, TAG_FIRST_LINE, at(SIZE, 0));
-		step_note(steps, TAG_IDENTITY, indexed(CURSOR, INDEX, INT16_MAX, 0));
+		lua_note_definition(steps, of->proto_source, of->proto_first_line,
+				    of->proto_line_count, of->proto_whole_size);
 		copy_string(steps, TAG_FILE);
 	}
 	in_group(steps)

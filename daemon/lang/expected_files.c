@@ -32,15 +32,16 @@ static void add_library(struct expected_files *files, const struct binary *progr
 	const struct file_tables *tables = program->newest->tables;
 	const char *name = tables ? tables->info.runtime.library : "";
 	int directory = (int)(basename(program->path) - program->path);
-	char *beside = xasprintf("%.*s../lib/%s", directory, program->path, name);
-	char *pattern = xasprintf(LIBRARY_DIRECTORIES "/%s", name);
 	glob_t found = { 0 };
+	char *beside, *pattern;
 
-	if (*name && !starts_with(basename(program->path), "lib") && !strchr(name, '/')) {
-		expected_files_add(files, beside);
-		if (!glob(pattern, GLOB_BRACE, NULL, &found))
-			expected_files_add(files, found.gl_pathv[0]);
-	}
+	if (!*name || starts_with(basename(program->path), "lib") || strchr(name, '/'))
+		return;
+	beside = xasprintf("%.*s../lib/%s", directory, program->path, name);
+	pattern = xasprintf(LIBRARY_DIRECTORIES "/%s", name);
+	expected_files_add(files, beside);
+	if (!glob(pattern, GLOB_BRACE, NULL, &found))
+		expected_files_add(files, found.gl_pathv[0]);
 	globfree(&found);
 	free(pattern);
 	free(beside);

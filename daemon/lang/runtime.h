@@ -69,13 +69,11 @@ struct interpreter_ops {
 	/* Optional. Replaces the name and the file with those that the language's users know. */
 	void (*rename)(struct function_text *text);
 
-	bool has_shims; /* a frame with no line and its name as its file is internal, and left out
-			 */
+	bool has_shims; /* internal frames, with no line and with their name as their file */
 	bool stack_in_frame; /* each thread's VM stack lies in one huge native frame */
 	bool jit_skips_position; /* JIT code stores a frame's position only before some calls */
 	const char *coroutine_library; /* part of a library's path; coroutines start in it */
-	const char
-		*task_group_file; /* the end of a path; a task waits for its group in that file */
+	const char *task_group_file; /* the end of a path; a task waits for its group there */
 };
 
 struct runtime {

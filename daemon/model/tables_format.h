@@ -43,8 +43,7 @@ struct extent {
 /* How to find the evaluator's native frame from JIT code that runs in that frame. */
 enum jit_anchor {
 	JIT_ANCHOR_NONE,
-	JIT_ANCHOR_NEARBY, /* the code is in shared memory, and moves the stack pointer only a
-			      little */
+	JIT_ANCHOR_NEARBY, /* the code is in shared memory, and barely moves the stack pointer */
 	JIT_ANCHOR_WALKER, /* the walker writes TAG_EVALUATOR_SP */
 };
 

@@ -33,8 +33,7 @@ enum tag {
 	TAG_FILE = TAG_NAME + ENCODING_COUNT,
 	TAG_CLASS = TAG_FILE + ENCODING_COUNT,
 	TAG_SINGLETON, /* a class method, and not an instance method */
-	TAG_KIND, /* the language's own number; unless it is 0, the name or the file may be absent
-		   */
+	TAG_KIND, /* the language's own number; unless 0, the name or the file may be absent */
 	TAG_VALIDATED, /* the walker has checked that the object is a function */
 	TAG_LINE_INDEX,
 	TAG_LINES,

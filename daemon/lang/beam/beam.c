@@ -22,9 +22,12 @@ static void *open_beam(struct jit *jit)
 	beam.at.ranges += code_map->base;
 	beam.at.active_index += code_map->base;
 	beam.at.atoms += code_map->base;
+	beam.at.purger += code_map->base;
 	beam.root = jit_word(jit, code_map->base + beam.at.normal_exit);
-	if (beam.root && beam_has_atoms(jit, &beam))
+	if (beam.root && beam_has_atoms(jit, &beam)) {
+		beam_note_first_modules(jit, &beam);
 		return memcpy(jit_alloc(jit, sizeof(beam)), &beam, sizeof(beam));
+	}
 	if (beam.root)
 		fail(&jit->problem, "its frames have no Erlang names: its atoms cannot be read");
 	return NULL;

@@ -13,15 +13,27 @@
 #define BEAM_STACK_REGISTER (HAS_LINK_REGISTER ? 20 : REGISTER_FP)
 #define BEAM_IN_LINK_REGISTER (-WORD_SIZE)
 
+/* These are the same in every known release. */
+static const struct beam_offsets {
+	uint16_t process_heap_top, process_stack;
+	uint64_t ranges_size, ranges_count, range_size, header_lines;
+	uint64_t function_module, function_name, function_arity, function_code;
+	uint64_t lines_entry_size, lines_entries, lines_functions;
+	uint64_t atoms_segments, atoms_in_segment, atom_length, atom_text;
+} beam_offsets[] = {
+#include "lang/beam/offsets.inc"
+};
+
 /* PART_OFFSETS: the release, and the addresses of variables. */
 struct beam_file {
-	uint64_t release, ranges, active_index, atoms, normal_exit;
+	uint64_t release, ranges, active_index, atoms, normal_exit, purger;
 };
 
 struct beam {
 	struct beam_file at; /* in the process */
 	uint64_t root; /* the return address that ends every stack */
-	uint64_t last_index, last_ranges, last_count; /* of modules, for the epoch */
+	uint64_t *first_modules; /* the starts of those that were loaded at the first read */
+	size_t first_module_count;
 };
 
 /* Where JIT code gets its stack pointer from, when the C code that it has called returns. */
@@ -43,6 +55,8 @@ struct beam_place {
 
 /* Whether the atom table is where it is expected, and has been filled. */
 bool beam_has_atoms(struct jit *jit, const struct beam *beam);
+
+void beam_note_first_modules(struct jit *jit, struct beam *beam);
 
 uint64_t beam_epoch(struct jit *jit);
 

@@ -1,27 +1,13 @@
 // SPDX-License-Identifier: Apache-2.0
 /* Finds the module, the function and the line of an address in Erlang's JIT code. */
+#include "base/hash.h"
 #include "lang/beam/beam.h"
 
 #define INDEX_COUNT 3
-#define RANGES_SIZE 32UL
-#define RANGES_COUNT 8
-#define RANGE_SIZE 16
-#define HEADER_LINES 72
 #define HEADER_FUNCTIONS_MIN 96 /* each release has added fields before the functions */
 #define HEADER_FUNCTIONS_MAX 256
 #define CHECKSUM_BEFORE_FUNCTIONS 16
-#define FUNCTION_MODULE 16
-#define FUNCTION_NAME 24
-#define FUNCTION_ARITY 32
-#define FUNCTION_CODE 40
-#define LINES_ENTRY_SIZE 8
-#define LINES_ENTRIES 16
-#define LINES_FUNCTIONS 24
 #define LINE_BITS 24 /* the rest of an entry is a file's number */
-#define ATOMS_SEGMENTS 120
-#define ATOMS_IN_SEGMENT 1024
-#define ATOM_LENGTH 24
-#define ATOM_TEXT 32
 #define ATOM_SIZE 1024
 #define ATOM_TAG 0x0b
 #define ATOM_TAG_BITS 6
@@ -30,6 +16,9 @@
 #define POINTER_MASK (~UINT64_C(7))
 #define SHARED_CODE_BELOW (256 * KIB) /* the root, which is made right after it */
 #define SHARED_CODE_ABOVE KIB
+#define PURGER_BYTES 384 /* that count moves between releases, but stays within these */
+#define PURGE_REMEMBERED_NS (60 * NS_PER_SEC)
+#define FIRST_MODULES_MAX 16384
 #define DECODED_MAX (32 * KIB)
 #define AFTER_CALL_SIZE (HAS_LINK_REGISTER ? 32 : 1024) /* arm64 often reloads nothing */
 
@@ -43,7 +32,8 @@ struct beam_module {
 	struct address_range code; /* begins with its header */
 	uint64_t functions, function_count, checksum;
 	struct validity validity;
-	bool replaces_another;
+	/* Other code may have run at its address between two reads that both found this code. */
+	bool may_alternate;
 };
 
 struct function {
@@ -66,11 +56,12 @@ static bool is_atom(uint64_t term)
 static const char *read_atom(struct jit *jit, const struct beam *beam, uint64_t term, char *text)
 {
 	uint64_t index = term >> ATOM_TAG_BITS;
-	uint64_t segments = jit_word(jit, beam->at.atoms + ATOMS_SEGMENTS);
-	uint64_t segment = jit_word(jit, segments + index / ATOMS_IN_SEGMENT * WORD_SIZE);
-	uint64_t atom = jit_word(jit, segment + index % ATOMS_IN_SEGMENT * WORD_SIZE);
-	uint64_t length = jit_short(jit, atom + ATOM_LENGTH),
-		 bytes = jit_word(jit, atom + ATOM_TEXT);
+	uint64_t segments = jit_word(jit, beam->at.atoms + beam_offsets->atoms_segments);
+	uint64_t segment =
+		jit_word(jit, segments + index / beam_offsets->atoms_in_segment * WORD_SIZE);
+	uint64_t atom = jit_word(jit, segment + index % beam_offsets->atoms_in_segment * WORD_SIZE);
+	uint64_t length = jit_short(jit, atom + beam_offsets->atom_length),
+		 bytes = jit_word(jit, atom + beam_offsets->atom_text);
 
 	if (beam->at.release >= 28) {
 		uint64_t field = (bytes & POINTER_MASK) + WORD_SIZE, value = jit_word(jit, field);
@@ -89,23 +80,19 @@ bool beam_has_atoms(struct jit *jit, const struct beam *beam)
 
 static uint64_t active_ranges(struct jit *jit, const struct beam *beam)
 {
-	return beam->at.ranges +
-	       (uint32_t)jit_int(jit, beam->at.active_index) % INDEX_COUNT * RANGES_SIZE;
+	return beam->at.ranges + (uint32_t)jit_int(jit, beam->at.active_index) % INDEX_COUNT *
+					 beam_offsets->ranges_size;
 }
 
-/* Each load makes a new table of modules. If that has no more than the last, one was purged. */
+/* One process does every purge, and its count of reductions only grows. */
 uint64_t beam_epoch(struct jit *jit)
 {
-	struct beam *beam = jit->state;
-	uint64_t index = active_ranges(jit, beam), ranges = jit_word(jit, index);
-	uint64_t count = jit_word(jit, index + RANGES_COUNT);
-	bool is_same = index == beam->last_index && ranges == beam->last_ranges;
-	bool has_purged = !beam->last_index || (!is_same && count <= beam->last_count);
+	const struct beam *beam = jit->state;
+	uint64_t purger = jit_word(jit, beam->at.purger), hash = 0;
 
-	beam->last_index = index;
-	beam->last_ranges = ranges;
-	beam->last_count = count;
-	return jit->epoch + has_purged;
+	for (size_t i = 0; i < PURGER_BYTES; i += WORD_SIZE)
+		hash = hash_mix(hash, jit_word(jit, purger + i));
+	return hash;
 }
 
 /* Returns the last of @count ascending addresses that is not above @pc, or 0. */
@@ -127,8 +114,9 @@ static uint64_t search(struct jit *jit, uint64_t first, uint64_t count, size_t s
 static struct address_range find_range(struct jit *jit, uint64_t pc)
 {
 	uint64_t ranges = active_ranges(jit, jit->state);
-	uint64_t entry = search(jit, jit_word(jit, ranges), jit_word(jit, ranges + RANGES_COUNT),
-				RANGE_SIZE, pc);
+	uint64_t entry = search(jit, jit_word(jit, ranges),
+				jit_word(jit, ranges + beam_offsets->ranges_count),
+				beam_offsets->range_size, pc);
 
 	return (struct address_range){ jit_word(jit, entry), jit_word(jit, entry + WORD_SIZE) };
 }
@@ -159,12 +147,36 @@ static uint64_t find_functions(struct jit *jit, struct address_range code)
 		uint64_t first = jit_word(jit, code.start + i);
 
 		if (address_range_has(code, first) &&
-		    is_atom(jit_word(jit, first + FUNCTION_MODULE)) &&
-		    is_atom(jit_word(jit, first + FUNCTION_NAME)) &&
-		    jit_word(jit, first + FUNCTION_ARITY) <= UINT8_MAX)
+		    is_atom(jit_word(jit, first + beam_offsets->function_module)) &&
+		    is_atom(jit_word(jit, first + beam_offsets->function_name)) &&
+		    jit_word(jit, first + beam_offsets->function_arity) <= UINT8_MAX)
 			return code.start + i;
 	}
 	return 0;
+}
+
+void beam_note_first_modules(struct jit *jit, struct beam *beam)
+{
+	uint64_t ranges = active_ranges(jit, beam), first = jit_word(jit, ranges);
+	size_t count = MIN(jit_word(jit, ranges + beam_offsets->ranges_count), FIRST_MODULES_MAX);
+
+	beam->first_modules = jit_alloc(jit, count * sizeof(*beam->first_modules));
+	beam->first_module_count = count;
+	for (size_t i = 0; i < count; i++)
+		beam->first_modules[i] = jit_word(jit, first + i * beam_offsets->range_size);
+}
+
+static bool came_amid_purges(const struct jit *jit, uint64_t start)
+{
+	const struct beam *beam = jit->state;
+
+	if (!jit->stable_since || jit->stable_since + PURGE_REMEMBERED_NS < jit->now)
+		return false;
+	for (size_t i = 0; i < beam->first_module_count; i++) {
+		if (beam->first_modules[i] == start)
+			return false;
+	}
+	return true;
 }
 
 static struct beam_module *find_module(struct jit *jit, const struct unwind_request *request,
@@ -184,7 +196,7 @@ static struct beam_module *find_module(struct jit *jit, const struct unwind_requ
 					jit_word(jit, code.start),
 					read_checksum(jit, functions),
 					jit_validity_now(jit),
-					known };
+					known || came_amid_purges(jit, code.start) };
 	/* The same code may come back to this address, after other code has run there. */
 	if (known)
 		known->code.end = known->validity.last = 0;
@@ -196,23 +208,25 @@ static struct beam_module *find_module(struct jit *jit, const struct unwind_requ
 static uint32_t find_line(struct jit *jit, const struct beam_module *module, uint64_t function,
 			  uint64_t pc)
 {
-	uint64_t table = jit_word(jit, module->code.start + HEADER_LINES);
-	uint64_t ours = table + LINES_FUNCTIONS + (function - module->functions);
+	uint64_t table = jit_word(jit, module->code.start + beam_offsets->header_lines);
+	uint64_t ours = table + beam_offsets->lines_functions + (function - module->functions);
 	uint64_t first = jit_word(jit, ours),
 		 count = (jit_word(jit, ours + WORD_SIZE) - first) / WORD_SIZE;
 	uint64_t found = search(jit, first, count, WORD_SIZE, pc) ?: first;
-	uint64_t index = (found - jit_word(jit, table + LINES_FUNCTIONS)) / WORD_SIZE;
-	size_t size = jit_int(jit, table + LINES_ENTRY_SIZE) == 2 ? 2 : 4;
+	uint64_t index = (found - jit_word(jit, table + beam_offsets->lines_functions)) / WORD_SIZE;
+	size_t size = jit_int(jit, table + beam_offsets->lines_entry_size) == 2 ? 2 : 4;
 
 	if (!table || !count)
 		return 0;
-	return remote_uint(&jit->remote, jit_word(jit, table + LINES_ENTRIES) + index * size, size);
+	return remote_uint(&jit->remote,
+			   jit_word(jit, table + beam_offsets->lines_entries) + index * size, size);
 }
 
 /* A file's name is a list of characters. Returns a new string. */
 static char *read_file(struct jit *jit, const struct beam_module *module, uint32_t number)
 {
-	uint64_t names = jit_word(jit, jit_word(jit, module->code.start + HEADER_LINES));
+	uint64_t names =
+		jit_word(jit, jit_word(jit, module->code.start + beam_offsets->header_lines));
 	uint64_t list = names ? jit_word(jit, names + (uint64_t)number * WORD_SIZE) : 0;
 	uint32_t letters[TEXT_MAX / sizeof(uint32_t)];
 	size_t count = 0;
@@ -235,11 +249,13 @@ static const struct method *find_method(struct jit *jit, const struct beam_modul
 	if (function && function->module == module)
 		return function->method;
 	line = find_line(jit, module, entry, start);
-	name = xasprintf(
-		"%s:%s/%u",
-		read_atom(jit, jit->state, jit_word(jit, start + FUNCTION_MODULE), module_name),
-		read_atom(jit, jit->state, jit_word(jit, start + FUNCTION_NAME), own_name),
-		jit_byte(jit, start + FUNCTION_ARITY));
+	name = xasprintf("%s:%s/%u",
+			 read_atom(jit, jit->state,
+				   jit_word(jit, start + beam_offsets->function_module),
+				   module_name),
+			 read_atom(jit, jit->state,
+				   jit_word(jit, start + beam_offsets->function_name), own_name),
+			 jit_byte(jit, start + beam_offsets->function_arity));
 	file = read_file(jit, module, line >> LINE_BITS);
 	function = jit_alloc(jit, sizeof(*function));
 	*function = (struct function){
@@ -283,7 +299,8 @@ static struct beam_place *learn_place(struct jit *jit, const struct unwind_reque
 	} else if (pc - (beam->root - SHARED_CODE_BELOW) > SHARED_CODE_BELOW + SHARED_CODE_ABOVE) {
 		return NULL;
 	}
-	decode_place(jit, &place, entry ? jit_word(jit, entry) + FUNCTION_CODE : 0, pc);
+	decode_place(jit, &place, entry ? jit_word(jit, entry) + beam_offsets->function_code : 0,
+		     pc);
 	kept = memcpy(jit_alloc(jit, sizeof(place)), &place, sizeof(place));
 	jit_keep(jit, PLACES, kept);
 	return kept;
@@ -299,8 +316,8 @@ const struct beam_place *beam_find_place(struct jit *jit, const struct unwind_re
 		place = jit_may_learn(jit) ? learn_place(jit, request, pc, exact) : NULL;
 	module = place ? place->module : NULL;
 	if (module &&
-	    (module->replaces_another ? module->validity.first > request->time
-				      : !jit_existed_at_sample(jit, request, &module->validity)))
+	    (module->may_alternate ? jit->stable_since > request->time
+				   : !jit_existed_at_sample(jit, request, &module->validity)))
 		return NULL;
 	return place;
 }

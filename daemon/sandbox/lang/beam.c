@@ -12,6 +12,7 @@
 
 /* Where glibc and musl have a thread's keys, from the thread pointer. */
 #define KEYS_LOWEST (HAS_LINK_REGISTER ? -0x700 : 0x80)
+#define KEYS_IN_GLIBC (HAS_LINK_REGISTER ? KEYS_LOWEST : 0x310)
 #define KEYS_END (HAS_LINK_REGISTER ? 0x400 : 0x520)
 #define HEAP_LOWEST (4 * (int64_t)MIB)
 #define MAPPED_LOWEST (INT64_C(1) << 32)
@@ -28,8 +29,6 @@
 #define SCHEDULER_FIELDS_END 0x140
 #define PID_TAG_MASK 0xf
 #define PID_TAG 3
-#define PROCESS_HEAP_TOP 80
-#define PROCESS_STACK 88
 #define PROCESS_REGISTER 21 /* on arm64 */
 
 #define MARGIN ((int64_t)KIB) /* the stack may have grown since its pointer was stored */
@@ -51,11 +50,11 @@ enum {
 	ROOT,
 };
 
-/* The key's variable is static, so the thread's values are tried in turn. */
-static void find_scheduler(struct walker_program *steps)
+/* The key's variable is static, so the thread's values are tried in turn. Success clears END. */
+static void search_keys(struct walker_program *steps, int64_t lowest, int64_t end)
 {
-	step_set(steps, CURSOR, at(SLOT_THREAD_POINTER, KEYS_LOWEST));
-	step_set(steps, END, at(SLOT_THREAD_POINTER, KEYS_END));
+	step_set(steps, CURSOR, at(SLOT_THREAD_POINTER, lowest));
+	step_set(steps, END, at(SLOT_THREAD_POINTER, end));
 	in_array(steps, CURSOR, at(END, 0), WORD_SIZE) {
 		step_load(steps, SCHEDULER, at(CURSOR, 0));
 		step_require_at_most(steps, at(SCHEDULER, -HEAP_LOWEST), ADDRESS_MAX);
@@ -65,6 +64,15 @@ static void find_scheduler(struct walker_program *steps)
 			steps, indexed(SLOT_THREAD_POINTER, REGISTERS, -1, -REGISTERS_DEPTH_MIN),
 			REGISTERS_DEPTH_MAX);
 		step_set(steps, END, at(0, 0));
+	}
+}
+
+static void find_scheduler(struct walker_program *steps)
+{
+	search_keys(steps, KEYS_IN_GLIBC, KEYS_END);
+	in_group(steps) {
+		step_require_nonzero(steps, END);
+		search_keys(steps, KEYS_LOWEST, KEYS_IN_GLIBC);
 	}
 	step_require_value(steps, END, 0);
 	step_load_register(steps, CURSOR, REGISTER_SP);
@@ -81,8 +89,8 @@ static void find_process(struct walker_program *steps)
 		step_load(steps, PROCESS, at(CURSOR, 0));
 		step_require_at_most(steps, at(PROCESS, -MAPPED_LOWEST), ADDRESS_MAX);
 		step_require_bits(steps, at(PROCESS, 0), PID_TAG_MASK, PID_TAG);
-		step_load(steps, HEAP_TOP, at(PROCESS, PROCESS_HEAP_TOP));
-		step_load(steps, SAVED, at(PROCESS, PROCESS_STACK));
+		step_load(steps, HEAP_TOP, at(PROCESS, beam_offsets->process_heap_top));
+		step_load(steps, SAVED, at(PROCESS, beam_offsets->process_stack));
 		step_require_order(steps, HEAP_TOP, SAVED);
 		step_set(steps, END, at(0, 0));
 	}
@@ -171,10 +179,12 @@ void beam_inspect(struct walker_program *steps)
 	file.active_index = elf_file_variable(steps->elf, "the_active_code_index");
 	file.atoms = elf_file_variable(steps->elf, "erts_atom_table");
 	file.normal_exit = elf_file_variable(steps->elf, "beam_normal_exit");
+	file.purger = elf_file_variable(steps->elf, "erts_code_purger");
 	file.ranges =
 		find_ranges(steps, builder_function(steps->builder, "erts_lookup_function_info"),
 			    file.active_index, true);
-	if (!file.ranges || !file.active_index || !file.atoms || !file.normal_exit) {
+	if (!file.ranges || !file.active_index || !file.atoms || !file.normal_exit ||
+	    !file.purger) {
 		steps_give_up(steps, "its frames have no Erlang names: it has too few symbols");
 		return;
 	}

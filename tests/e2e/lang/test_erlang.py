@@ -4,6 +4,7 @@
 import pytest
 import scripts
 from languages import from_conda, record_service
+from machines import ROOT
 from scripts import came_by, names
 from stacks import count, most, scripted, under
 
@@ -20,11 +21,26 @@ def in_erlang(sample):
     return scripted(sample) or sample.names[0] == "[truncated]"
 
 
-def check(vm, erl, record_property, seconds=4, flags=""):
+def compile_source(vm, erl):
     vm.run(
         f"cd /run; {erl} {QUIET} -eval '{{ok, _}} = compile:file(\"{SOURCE}\"), halt().'",
         timeout=300,
     )
+
+
+def count_named_while_purged(profile):
+    """Each version of the module calls a function of its own, which shows its right name."""
+    named = 0
+    for kind in "aaaa", "bbbb":
+        for sample in under(profile, f"shares:spin_{kind}/0"):
+            caller = names(sample)[names(sample).index(f"shares:spin_{kind}/0") - 1]
+            assert caller in (f"made:in_{kind}/1", "[unknown]")
+            named += sample.count * (caller != "[unknown]")
+    return named
+
+
+def check(vm, erl, record_property, seconds=4, flags=""):
+    compile_source(vm, erl)
     profile = record_service(vm, f"{erl} {QUIET} {flags} -pa /run -run shares main {seconds}")
     parts = "shares:sixty/0", "shares:thirty/0", "shares:ten/0"
     scripts.check_shares(profile, SOURCE, "shares:timed/1", parts, record_property)
@@ -51,18 +67,23 @@ def check(vm, erl, record_property, seconds=4, flags=""):
     in_wide = under(profile, "shares:wide/5")
     assert count(in_wide) > 20 and not any("shares:leaf/1" in one.names for one in in_wide)
 
-    named = 0
-    for kind in "aaaa", "bbbb":
-        for sample in under(profile, f"shares:spin_{kind}/0"):
-            caller = names(sample)[names(sample).index(f"shares:spin_{kind}/0") - 1]
-            assert caller in (f"made:in_{kind}/1", "[unknown]")
-            named += sample.count * (caller != "[unknown]")
+    named = count_named_while_purged(profile)
     record_property("named while code is purged", named)
     assert named > 20
 
 
 def test_stripped_erlang_is_named(vm, record_property):
     check(vm, "erl", record_property, 3)
+
+
+def test_code_that_comes_back_between_two_reads_gets_no_wrong_name(vm):
+    """The profiler is stopped for longer than the versions take to come round again."""
+    compile_source(vm, "erl")
+    stalls = "kill -STOP $PPID; sleep 0.3; kill -CONT $PPID; sleep 0.15"
+    go = f"echo >&3; for n in $(seq 11); do {stalls}; done; cat <&4"
+    profile = record_service(vm, f"erl {QUIET} -pa /run -run shares main reload", go=go)
+    assert count(under(profile, "shares:spin_bbbb/0")) > 200
+    assert count_named_while_purged(profile) > 20
 
 
 @pytest.mark.full
@@ -92,3 +113,10 @@ def test_elixir_is_named(vm):
         frame = sample.frames[sample.names.index("Elixir.Shop.Cart:prix_café/1")]
         assert (frame.file, frame.line) == ("shop.exs", 2)
     assert most(samples, lambda one: any(name.startswith("Elixir.Enum:") for name in one.names))
+
+
+@pytest.mark.full
+@pytest.mark.outside("OTP_SOURCE")
+def test_row_is_what_the_script_finds_in_a_source_tree(native):
+    row = native.here(f"{ROOT}/tools/runtime-offsets erlang $OTP_SOURCE")
+    assert row.strip() == (ROOT / "daemon/lang/beam/offsets.inc").read_text().strip()

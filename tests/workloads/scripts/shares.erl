@@ -59,7 +59,7 @@ compiled(Name) ->
     Code.
 
 spin_aaaa() -> {spin(0.03)}.
-spin_bbbb() -> {spin(0.03)}.
+spin_bbbb() -> {spin(0.09)}.
 
 %% Each version of the module takes the place of one that was purged.
 reload(Versions) ->
@@ -72,11 +72,20 @@ reload(Versions) ->
 
 for(Seconds, Work) -> until(clock() + Seconds, Work), done.
 
+versions() ->
+    [{compiled("in_aaaa"), fun spin_aaaa/0}, {compiled("in_aaaa"), fun spin_aaaa/0},
+     {compiled("in_bbbb"), fun spin_bbbb/0}].
+
+main(["reload"]) ->
+    Versions = versions(),
+    io:format("ready~n"),
+    io:get_line(""),
+    for(6, fun() -> reload(Versions) end),
+    halt();
 main([Argument]) ->
     Seconds = list_to_integer(Argument),
     Short = Seconds / 16,
-    Versions = [{compiled("in_aaaa"), fun spin_aaaa/0}, {compiled("in_aaaa"), fun spin_aaaa/0},
-                {compiled("in_bbbb"), fun spin_bbbb/0}],
+    Versions = versions(),
     Bytes = binary:copy(<<"x">>, 20000),
     {One, Other} = {lists:seq(1, 20000), lists:seq(1, 19999) ++ [length(Versions)]},
     io:format("ready~n"),

@@ -43,20 +43,29 @@ bool item_absence(struct item item, struct pyroprof_absence *absence)
 	return true;
 }
 
-bool walker_of(const struct mapping *mapping, struct walker *walker)
+size_t walker_count(const struct mapping *mapping)
 {
 	const struct file_tables *tables = binaries_version(mapping)->tables;
 	const struct segment *code = tables ? tables->info.segments : NULL;
+	size_t steps = tables ? tables->walker.left / sizeof(struct pyroprof_step) : 0;
 
-	if (!tables || tables->walker.left < WALKER_PRELUDE * sizeof(*walker->steps) ||
-	    tables->walker.left > sizeof(walker->steps) ||
-	    code->offset - mapping->offset >= mapping->end - mapping->start)
-		return false;
-	walker->id = mapping->start + code->offset - mapping->offset;
+	if (!steps || code->offset - mapping->offset >= mapping->end - mapping->start)
+		return 0;
+	return MIN((steps + PYROPROF_MAX_STEPS - WALKER_PRELUDE) / PYROPROF_MAX_STEPS,
+		   PYROPROF_LAYOUT_WALKERS);
+}
+
+void walker_of(const struct mapping *mapping, size_t number, struct walker *walker)
+{
+	const struct file_tables *tables = binaries_version(mapping)->tables;
+	const struct segment *code = tables->info.segments;
+	struct reader steps = reader_from(tables->walker, number * sizeof(walker->steps));
+	uint64_t start = mapping->start + code->offset - mapping->offset;
+
+	walker->id = start + number;
 	walker->tables = tables;
-	walker->count = tables->walker.left / sizeof(*walker->steps);
-	memcpy(walker->steps, tables->walker.at, tables->walker.left);
-	walker->steps[0].offset = walker->id - code->address;
+	walker->count = MIN(steps.left / sizeof(*walker->steps), PYROPROF_MAX_STEPS);
+	memcpy(walker->steps, steps.at, walker->count * sizeof(*walker->steps));
+	walker->steps[0].offset = start - code->address;
 	walker->steps[1].offset = tables->serial;
-	return true;
 }

@@ -44,5 +44,8 @@ struct walker {
 	struct pyroprof_step steps[PYROPROF_MAX_STEPS];
 };
 
-/* Returns false if the file has no walker, or if @mapping lacks its first code segment. */
-bool walker_of(const struct mapping *mapping, struct walker *walker);
+/* Returns 0 if the file has no walker, or if @mapping lacks its first code segment. */
+size_t walker_count(const struct mapping *mapping);
+
+/* @number is below walker_count(). */
+void walker_of(const struct mapping *mapping, size_t number, struct walker *walker);

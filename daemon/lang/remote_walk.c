@@ -13,10 +13,12 @@ void remote_walk_prepare(byte_vec *walkers, const struct space *space)
 	struct walker walker;
 
 	for (size_t i = 0; space && i < space->mappings.len; i++) {
-		if (walker_of(&space->mappings.at[i], &walker) &&
-		    pp_walk_check(walker.steps, walker.count) &&
-		    walkers->len < PYROPROF_LAYOUT_WALKERS * sizeof(walker))
-			vec_append(walkers, &walker, sizeof(walker));
+		for (size_t number = 0; number < walker_count(&space->mappings.at[i]); number++) {
+			walker_of(&space->mappings.at[i], number, &walker);
+			if (pp_walk_check(walker.steps, walker.count) &&
+			    walkers->len < PYROPROF_LAYOUT_WALKERS * sizeof(walker))
+				vec_append(walkers, &walker, sizeof(walker));
+		}
 	}
 }
 

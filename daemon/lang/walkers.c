@@ -99,13 +99,16 @@ static bool examine(struct walkers *walkers, struct process *process)
 		    binaries_pending(mapping, process->pid))
 			done = false;
 		warn_of_problem(mapping);
-		if (!walker_of(mapping, &walker))
+		if (!walker_count(mapping))
 			continue;
 		if (!process->space_hash && control_get_space_hash(walkers->control, process->pid,
 								   &process->space_hash) == -EAGAIN)
 			done = false;
-		if (process->space_hash)
+		/* The module runs the newest first. */
+		for (size_t left = process->space_hash ? walker_count(mapping) : 0; left--;) {
+			walker_of(mapping, left, &walker);
 			add(walkers, process, &walker);
+		}
 	}
 	return done;
 }

@@ -21,6 +21,28 @@ static void find_library(Elf *elf, struct runtime_info *info)
 	}
 }
 
+static void add_prelude(struct walker_program *steps)
+{
+	step_set(steps, SLOT_BASE, at(0, 0));
+	step_note(steps, TAG_TABLES, at(0, 0));
+}
+
+/* Moves the steps from @first on to a walker of their own, if they overflow the one before. */
+static void split_if_full(struct walker_program *steps, size_t first)
+{
+	size_t count = steps->all.len - first;
+	struct pyroprof_step *moved;
+
+	if (!count || (first - 1) % PYROPROF_MAX_STEPS + count < PYROPROF_MAX_STEPS)
+		return;
+	moved = xduplicate(&steps->all.at[first], count * sizeof(*moved));
+	for (steps->all.len = first; steps->all.len % PYROPROF_MAX_STEPS;)
+		step_add(steps, PYROPROF_STEP_GROUP, 0, at(0, 0), 0, 0);
+	add_prelude(steps);
+	vec_append(&steps->all, moved, count);
+	free(moved);
+}
+
 /* A file may have the request labels of any number of runtimes, but the frames of only one. */
 void runtimes_inspect(Elf *elf, struct tables_builder *builder)
 {
@@ -28,8 +50,7 @@ void runtimes_inspect(Elf *elf, struct tables_builder *builder)
 	struct walker_program steps = { .elf = elf, .builder = builder };
 
 	find_library(elf, info);
-	step_set(&steps, SLOT_BASE, at(0, 0));
-	step_note(&steps, TAG_TABLES, at(0, 0));
+	add_prelude(&steps);
 	for (uint32_t i = 1; i < ARRAY_SIZE(inspectors); i++) {
 		size_t before = steps.all.len;
 
@@ -37,6 +58,7 @@ void runtimes_inspect(Elf *elf, struct tables_builder *builder)
 			continue;
 		in_group(&steps)
 			inspectors[i](&steps);
+		split_if_full(&steps, before);
 		elf_file_page_out();
 		if (runtime_of(i) && (steps.all.len > before || builder->parts[PART_OFFSETS].size))
 			info->language = i;

@@ -11,6 +11,7 @@ struct runtime_function {
 	struct script script;
 	const struct runtime *runtime;
 	struct line_table table;
+	char *callee; /* see struct function_text */
 	int32_t last_position, last_line; /* caches line_at(); callers rarely move */
 	bool is_jit; /* its names are inside @key, and not allocated */
 	size_t size, key_size;
@@ -23,7 +24,7 @@ struct function_items {
 	uint32_t kind;
 	struct item name, file, class;
 	struct line_table table;
-	struct call_site caller;
+	struct call_site call;
 };
 
 static char *decode(struct item text, uint16_t tag)
@@ -31,8 +32,9 @@ static char *decode(struct item text, uint16_t tag)
 	return runtime_decode(text.bytes, text.tag - tag);
 }
 
-static struct script describe(const struct runtime *runtime, const struct function_items *from)
+static void describe(struct runtime_function *function, const struct function_items *from)
 {
+	const struct runtime *runtime = function->runtime;
 	struct function_text text = {
 		.name = decode(from->name, TAG_NAME),
 		.file = decode(from->file, TAG_FILE),
@@ -40,7 +42,7 @@ static struct script describe(const struct runtime *runtime, const struct functi
 		.singleton = from->singleton,
 		.kind = from->kind,
 		.table = from->table,
-		.caller = from->caller,
+		.call = from->call,
 	};
 
 	if (runtime->interpreter->rename)
@@ -48,7 +50,8 @@ static struct script describe(const struct runtime *runtime, const struct functi
 	if (!*text.name)
 		text_replace(&text.name, PROFILE_FRAME_UNKNOWN);
 	free(text.class);
-	return (struct script){ text.name, text.file, text.table.first_line };
+	function->script = (struct script){ text.name, text.file, text.table.first_line };
+	function->callee = text.callee;
 }
 
 static struct runtime_function *unknown_of(struct functions *functions,
@@ -89,7 +92,8 @@ static void set_table(struct functions *functions, struct runtime_function *func
 	function->last_line = 0;
 	functions->size -= function->size;
 	function->size = sizeof(*function) + strlen(function->script.name) +
-			 strlen(function->script.file) + table->lines.left + table->index.left;
+			 strlen(function->script.file) + strlen(function->callee ?: "") +
+			 table->lines.left + table->index.left;
 	functions->size += function->size;
 }
 
@@ -119,7 +123,7 @@ static void learn(struct functions *functions, const struct runtime *runtime,
 		function = add(functions, runtime, &from->key, sizeof(from->key));
 		if (!function)
 			return;
-		function->script = describe(runtime, from);
+		describe(function, from);
 	}
 	/* An earlier walk may have been cut off before the line table, so take a later one. */
 	if (!function->size || (from->table.lines.left && functions->size < SIZE_MAX_MIB * MIB))
@@ -146,11 +150,11 @@ static void take_item(struct function_items *parsed, struct item item)
 	else if (item.tag == TAG_LINE_INDEX)
 		parsed->table.index = item.bytes;
 	else if (item.tag == TAG_CALL_CODE)
-		parsed->caller.code = item.bytes;
+		parsed->call.code = item.bytes;
 	else if (item.tag == TAG_CALL_POSITION)
-		parsed->caller.position = item.value;
+		parsed->call.position = item.value;
 	else if (item.tag == TAG_CALL_NAMES)
-		parsed->caller.names = item.bytes;
+		parsed->call.names = item.bytes;
 	parsed->is_verified |= item.tag == TAG_VALIDATED;
 	parsed->singleton |= item.tag == TAG_SINGLETON;
 }
@@ -237,6 +241,32 @@ struct frame functions_frame(struct functions *functions, const struct runtime *
 	return (struct frame){ &function->version, MAX(function->last_line, 0) };
 }
 
+void functions_name_callee(struct functions *functions, struct frame *callee,
+			   const struct frame *caller)
+{
+	const struct runtime_function *unnamed = (const struct runtime_function *)callee->version;
+	const struct runtime_function *site = (const struct runtime_function *)caller->version;
+	struct runtime_function *named;
+	uint64_t keys[2];
+
+	if (!site->callee || !unnamed->key_size)
+		return;
+	keys[0] = unnamed->key[0];
+	keys[1] = site->key[0];
+	named = table_get(&functions->by_key, keys, sizeof(keys));
+	if (!named) {
+		named = add(functions, unnamed->runtime, keys, sizeof(keys));
+		if (!named)
+			return;
+		named->script = (struct script){ xasprintf("%s", site->callee),
+						 xasprintf("%s", unnamed->script.file),
+						 unnamed->script.first_line };
+		set_table(functions, named, &(struct line_table){ 0 });
+	}
+	named->version.used_at = MAX(named->version.used_at, site->version.used_at);
+	callee->version = &named->version;
+}
+
 void functions_sweep(struct functions *functions, uint64_t now)
 {
 	struct table kept = { 0 };
@@ -250,6 +280,7 @@ void functions_sweep(struct functions *functions, uint64_t now)
 		functions->size -= function->size;
 		free((void *)function->table.lines.at);
 		free((void *)function->table.index.at);
+		free(function->callee);
 		if (!function->is_jit) {
 			free((void *)function->script.name);
 			free((void *)function->script.file);

@@ -24,6 +24,11 @@ void functions_learn(struct functions *functions, const struct walker_result *wa
 struct frame functions_frame(struct functions *functions, const struct runtime *runtime,
 			     uint64_t key, int32_t position);
 
+/* Gives @callee the name that @caller's code has for it, if any. Both are from functions_frame().
+ */
+void functions_name_callee(struct functions *functions, struct frame *callee,
+			   const struct frame *caller);
+
 struct frame functions_jit_frame(struct functions *functions, const struct method *method,
 				 uint64_t line);
 struct frame functions_unknown(struct functions *functions, const struct runtime *runtime);

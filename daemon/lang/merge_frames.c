@@ -1,127 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "lang/merge_frames.h"
 
-#define SCAN_BUDGET (512 * KIB)
 #define OWN_STACK_MIN (64 * KIB) /* no other frame of an interpreter is this large */
-
-static size_t group_start(const struct merge_scratch *scratch, size_t group)
-{
-	return group ? scratch->group_ends.at[group - 1] : 0;
-}
-
-/* A page fault in a walker's repeatable steps costs only a name. Any other may hide frames. */
-static bool hides_frames(struct item item)
-{
-	struct pyroprof_absence absence;
-
-	return item_absence(item, &absence) && !absence.repeatable;
-}
-
-/* The furthest place in the bytecode at @start that a register points to, or else @stored. */
-static int32_t live_position(const struct registers *registers, uint32_t start, uint32_t size,
-			     int32_t stored)
-{
-	uint32_t furthest = 0;
-
-	for (size_t i = 0; i < REGISTER_COUNT; i++) {
-		uint32_t position = (uint32_t)registers->value[i] - start;
-
-		if (registers->valid >> i & 1 && position <= size)
-			furthest = MAX(furthest, position);
-	}
-	return furthest ? (int32_t)furthest : stored;
-}
-
-/* While the tasks that await the running one are read. Both are indexes, or 0. */
-struct awaiters {
-	size_t place; /* above the last task's first frame */
-	size_t first; /* of the frames of the task that is being read */
-	bool of_group;
-};
-
-/* A parent that only started its child, and is busy with something else, ends the chain. */
-static void place_awaiter(struct merge_scratch *scratch, const struct runtime *runtime,
-			  struct awaiters *awaiters)
-{
-	const char *group_file = runtime->interpreter->task_group_file;
-	frame_list *frames = &scratch->interpreted;
-	size_t count = frames->len - awaiters->first;
-	const struct script *last = count ? frames->at[frames->len - 1].version->script : NULL;
-
-	if (!last || !awaiters->place || awaiters->place > awaiters->first ||
-	    (awaiters->of_group && !(group_file && ends_with(last->file, group_file)))) {
-		frames->len = awaiters->first;
-		*awaiters = (struct awaiters){ 0 };
-		return;
-	}
-	vec_for_each(end, &scratch->group_ends)
-		*end += *end >= awaiters->place ? count : 0;
-	while (count--) {
-		struct frame innermost = frames->at[--frames->len];
-
-		vec_insert(frames, awaiters->place, innermost);
-		awaiters->place++;
-	}
-	awaiters->first = 0;
-}
-
-/* Reads the walker's frames into @scratch. Returns END_ROOT, or the reason that they stop short. */
-static enum walk_end read_frames(struct merge_scratch *scratch, struct functions *functions,
-				 const struct runtime *runtime, const struct walker_result *walked,
-				 const struct registers *registers)
-{
-	struct reader items = walked->items;
-	enum walk_end end = END_ROOT;
-	uint64_t key = 0, key_before = 0;
-	struct awaiters awaiters = { 0 };
-	uint32_t code_start = 0;
-	int32_t position = 0;
-	struct item item;
-
-	scratch->interpreted.len = scratch->group_ends.len = 0;
-	scratch->presumed = false;
-	functions->scan_budget = SCAN_BUDGET;
-	while (end <= END_UNNAMED && items_next(&items, &item)) {
-		if (item.tag == TAG_FRAME && scratch->interpreted.len < MAX_USER_FRAMES) {
-			position = (int32_t)item.value;
-			key_before = key;
-			key = 0;
-			vec_push(&scratch->interpreted, functions_unknown(functions, runtime));
-		} else if (item.tag == TAG_POSITION) {
-			position = (int32_t)item.value;
-		} else if (item.tag == TAG_CODE_START) {
-			code_start = item.value;
-		} else if (item.tag == TAG_CODE_SIZE && scratch->interpreted.len == 1) {
-			position = live_position(registers, code_start, item.value, position);
-		} else if ((item.tag == PYROPROF_ITEM_KEY || item.tag == TAG_SAME_FUNCTION) &&
-			   scratch->interpreted.len) {
-			key = item.tag == TAG_SAME_FUNCTION ? key_before : reader_u64(&item.bytes);
-			scratch->interpreted.at[scratch->interpreted.len - 1] =
-				functions_frame(functions, runtime, key, position);
-		} else if (item.tag == TAG_PRESUMED) {
-			scratch->presumed = true;
-		} else if (item.tag == TAG_TASK_ROOT && !awaiters.first) {
-			awaiters.place = scratch->interpreted.len;
-		} else if (item.tag == TAG_AWAITER) {
-			awaiters.first = scratch->interpreted.len;
-			awaiters.of_group = false;
-		} else if (item.tag == TAG_AWAITER_OF_GROUP) {
-			awaiters.of_group = true;
-		} else if (item.tag == TAG_AWAITER_END && awaiters.first) {
-			place_awaiter(scratch, runtime, &awaiters);
-		} else if (item.tag == TAG_ENTRY && !awaiters.first) {
-			vec_push(&scratch->group_ends, scratch->interpreted.len);
-		} else if (item.tag == TAG_FRAME || item.tag == PYROPROF_ITEM_CUT) {
-			end = END_INTERPRETER;
-		} else if (hides_frames(item)) {
-			end = scratch->interpreted.len ? END_SWAPPED : END_UNNAMED;
-		}
-	}
-	scratch->interpreted.len = awaiters.first ?: scratch->interpreted.len;
-	if (scratch->interpreted.len > group_start(scratch, scratch->group_ends.len))
-		vec_push(&scratch->group_ends, scratch->interpreted.len);
-	return end;
-}
 
 static bool is_evaluator(const struct file_version *interpreter, const struct frame *frame)
 {
@@ -181,7 +61,7 @@ static bool reaches_thread_start(const struct walker_result *walked, const struc
 static void insert_groups(struct merge_scratch *scratch, const struct file_version *interpreter,
 			  size_t count)
 {
-	size_t first = group_start(scratch, scratch->groups_inserted);
+	size_t first = walker_frames_group_start(&scratch->interpreted, scratch->groups_inserted);
 	size_t native = scratch->after_last_group;
 	const struct runtime *runtime = runtime_of(interpreter->tables->info.runtime.language);
 
@@ -191,12 +71,13 @@ static void insert_groups(struct merge_scratch *scratch, const struct file_versi
 	if (native == scratch->merged.len)
 		scratch->merged.len = scratch->after_last_group;
 	scratch->groups_inserted += count;
-	for (size_t i = first; i < group_start(scratch, scratch->groups_inserted); i++) {
-		const struct script *script = scratch->interpreted.at[i].version->script;
+	for (size_t i = first;
+	     i < walker_frames_group_start(&scratch->interpreted, scratch->groups_inserted); i++) {
+		const struct script *script = scratch->interpreted.frames.at[i].version->script;
 
 		if (!runtime->interpreter->has_shims || script->first_line ||
 		    strcmp(script->name, script->file) != 0)
-			vec_push(&scratch->merged, scratch->interpreted.at[i]);
+			vec_push(&scratch->merged, scratch->interpreted.frames.at[i]);
 	}
 	scratch->after_last_group = scratch->merged.len;
 }
@@ -216,17 +97,17 @@ enum walk_end merge_frames(struct merge_scratch *scratch, struct functions *func
 
 	if (!runtime || !runtime->interpreter)
 		return end;
-	interpreted_end =
-		read_frames(scratch, functions, runtime, walked, &walk->sample->registers);
+	interpreted_end = walker_frames_read(&scratch->interpreted, functions, runtime, walked,
+					     &walk->sample->registers);
 	whole = interpreted_end <= END_UNNAMED;
-	groups = scratch->group_ends.len;
-	if (!scratch->interpreted.len)
+	groups = scratch->interpreted.group_ends.len;
+	if (!scratch->interpreted.frames.len)
 		return end;
 	/* The frame's line may be that of an earlier call, so it gets none. */
 	if (runtime->interpreter->jit_skips_position && is_in_jit_code(walked->version, walk))
-		scratch->interpreted.at[0].offset = 0;
+		scratch->interpreted.frames.at[0].offset = 0;
 	evaluators = count_evaluators(walked, runtime, walk, &end);
-	if (scratch->presumed && !evaluators && end == END_ROOT)
+	if (scratch->interpreted.presumed && !evaluators && end == END_ROOT)
 		return end;
 	if (whole && end == END_COPY && reaches_thread_start(walked, runtime, walk))
 		end = END_ROOT;
@@ -289,7 +170,7 @@ const struct runtime *merge_find_interpreter(const struct walk *walk)
 
 void merge_scratch_free(struct merge_scratch *scratch)
 {
-	vec_free(&scratch->interpreted);
+	vec_free(&scratch->interpreted.frames);
+	vec_free(&scratch->interpreted.group_ends);
 	vec_free(&scratch->merged);
-	vec_free(&scratch->group_ends);
 }

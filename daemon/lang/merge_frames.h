@@ -6,15 +6,14 @@
  */
 #pragma once
 
-#include "lang/functions.h"
+#include "lang/walker_frames.h"
 
 /* Scratch space. A zeroed one is ready. */
 struct merge_scratch {
-	frame_list interpreted, merged;
-	VEC(size_t) group_ends; /* indexes into @interpreted */
+	struct walker_frames interpreted;
+	frame_list merged;
 	size_t groups_inserted;
 	size_t after_last_group; /* an index into @merged, or 0 */
-	bool presumed; /* see TAG_PRESUMED */
 };
 
 /* Merges @walked into the frames of @walk, which ended in @end. Returns the merged stack's end. */

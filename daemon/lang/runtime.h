@@ -42,11 +42,11 @@ struct line_table {
 	struct reader lines, index;
 };
 
-/* Where a function was called, for a language in which that gives it its name. */
+/* The call that a frame is at, for a language in which that gives the callee its name. */
 struct call_site {
-	struct reader code; /* the caller's bytecode, which ends with the call */
-	uint32_t position; /* of that end */
-	struct reader names; /* of the caller's variables */
+	struct reader code; /* as much of the function's bytecode as the language needs */
+	uint32_t position; /* in the function, in bytes */
+	struct reader names; /* of the function's variables */
 };
 
 /* What a walker copied of a function. The strings are allocated, and are empty if it gave none. */
@@ -55,7 +55,8 @@ struct function_text {
 	bool singleton;
 	uint32_t kind; /* see TAG_KIND */
 	struct line_table table;
-	struct call_site caller;
+	struct call_site call;
+	char *callee; /* rename() may allocate this: the name of the frame that @call entered */
 };
 
 /* For frames that a runtime keeps in its own memory, and that its walker reports. */

@@ -7,7 +7,10 @@
 
 #include <uapi/pyroprof.h>
 
-/* A walker's first two steps set SLOT_BASE and write TAG_TABLES. The daemon fills in both. */
+/*
+ * A walker's first two steps set SLOT_BASE and write TAG_TABLES. The daemon fills in both. A file
+ * with too many steps for one walker has another from step PYROPROF_MAX_STEPS, and so on.
+ */
 #define WALKER_PRELUDE 2
 
 /* The encodings of a string. Its tag is TAG_NAME or TAG_FILE plus one of these. */
@@ -64,6 +67,7 @@ enum tag {
 
 	/* In place of a KEY item: the frame has the function of the one before. */
 	TAG_SAME_FUNCTION,
+	TAG_SAME_FRAME, /* in place of a TAG_FRAME and its KEY: the frame before, again */
 
 	TAG_EVALUATOR_SP, /* the low half of the innermost evaluator's stack pointer */
 
@@ -72,7 +76,7 @@ enum tag {
 	TAG_CALL_POSITION,
 	TAG_CALL_NAMES,
 
-	/* A register that points into this bytecode has the first frame's real position. */
+	/* Before the first frame. A register that points into this bytecode has its position. */
 	TAG_CODE_START, /* the low half of its address */
 	TAG_CODE_SIZE,
 

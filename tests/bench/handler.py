@@ -15,21 +15,18 @@ from usage import BUILD, PYROPROF, WORKLOADS, compile_workload, in_guest, spread
 HZ = 999
 # The first samples make the profiler read the interpreter, and the sleep lets it load the walker.
 WARM_UP = "import time; sum(range(10**6)); time.sleep(2)"
-FIBONACCI = """
-def f(n): return 1 if n < 2 else f(n - 1) + f(n - 2)
-for _ in range(3):
-    start = time.thread_time(); f(28); print("took", (time.thread_time() - start) * 1e3)
-"""
-# Recursion is the cheap case. Here 28 frames each have a function, and a file, of their own.
-# The loop allocates nothing, since the cost of that varies from one process to the next.
-LAYERS = """
-import itertools
+# As workloads/scripts/depth.php. The loop allocates nothing, since the cost of that varies from one
+# process to the next.
+DEPTH = """
+import itertools, sys
 def call():
     for _ in range(3):
         start = time.thread_time()
         for _ in itertools.repeat(None, 8_000_000): pass
         print("took", (time.thread_time() - start) * 1e3)
-for n in range(26):
+def descend(depth): descend(depth - 1) if depth else call()
+if sys.argv[1] == "recursion": sys.exit(descend(27))
+for n in range(28):
     scope = {"inner": call}
     file = f"/usr/lib/python3/dist-packages/shop/layer_{n}.py"
     exec(compile(f"def handle_request_{n}(): inner()", file, "exec"), scope)
@@ -48,6 +45,7 @@ PROFILERS = {
     "perf, 8 KB": f"{PERF} -e cpu-clock --call-graph dwarf --",
     "perf, 64 KB": f"{PERF} -e cpu-clock --call-graph dwarf,65528 --",
     "perf, pointers": f"{PERF} -e cpu-clock -g --",
+    "pyroprof, no walker": f"{OURS} --native-only --",
     "bpftrace": f"bpftrace -e 'profile:hz:{HZ} {{ @[kstack, ustack] = count(); }}' -c",
 }
 
@@ -57,26 +55,25 @@ CASES = {
     "32 KB": ("./steady 126", 32768, ["pyroprof", "perf, equal bytes", "perf, 64 KB"]),
     "4 KB, framed": ("./framed 14", 4096, ["pyroprof", "perf, pointers", "bpftrace"]),
     "32 KB, framed": ("./framed 126", 32768, ["pyroprof"]),
-    "Python": ("/usr/bin/python3 fibonacci.py", 0, ["pyroprof"]),
-    "Python, layers": ("/usr/bin/python3 layers.py", 0, ["pyroprof"]),
 }
 LANGUAGES = {
+    "Python": "/usr/bin/python3 depth.py",
     "PHP": f"php -n {WORKLOADS}/scripts/depth.php",
     "Perl": f"perl {WORKLOADS}/scripts/depth.pl",
     "Lua": f"lua5.4 {WORKLOADS}/scripts/depth.lua",
     "LuaJIT": f"luajit -joff {WORKLOADS}/scripts/depth.lua",
 }
+WALKERS = ["pyroprof, no walker", "pyroprof"]
 for language, program in LANGUAGES.items():
-    CASES[language] = (f"{program} recursion", 0, ["pyroprof"])
-    CASES[f"{language}, layers"] = (f"{program} layers", 0, ["pyroprof"])
-CASES["Erlang"] = (f"escript -c {WORKLOADS}/scripts/depth.escript", 0, ["pyroprof"])
+    CASES[language] = (f"{program} recursion", 0, WALKERS)
+    CASES[f"{language}, layers"] = (f"{program} layers", 0, WALKERS[1:])
+CASES["Erlang"] = (f"escript -c {WORKLOADS}/scripts/depth.escript", 0, WALKERS)
 
 
 def main() -> None:
     compile_workload("steady", WORKLOADS / "steady.c")
     compile_workload("framed", WORKLOADS / "steady.c", "-fno-omit-frame-pointer")
-    (BUILD / "fibonacci.py").write_text(WARM_UP + FIBONACCI)
-    (BUILD / "layers.py").write_text(WARM_UP + LAYERS)
+    (BUILD / "depth.py").write_text(WARM_UP + DEPTH)
     script = "mount -t debugfs none /sys/kernel/debug; sleep 1d & other=$!\n"
     cases = {name: case for name, case in CASES.items() if re.search("".join(sys.argv[2:]), name)}
     for command, size, profilers in cases.values():

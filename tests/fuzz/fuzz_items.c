@@ -50,7 +50,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	end = merge_frames(&scratch, &functions, &walked,
 			   &(struct walk){ .sample = &(struct sample){ 0 }, .frames = &frames },
 			   end);
-	assert(end != END_NO_STACK || !scratch.interpreted.len);
+	assert(end != END_NO_STACK || !scratch.interpreted.frames.len);
 	vec_for_each(frame, &frames)
 		assert(frame->version == &file_version ||
 		       strlen(frame->version->script->name) < 16 * KIB);

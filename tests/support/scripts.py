@@ -92,7 +92,7 @@ def in_interpreter(profile):
 
 
 def check_leaf_line(profile, function, source, mark):
-    """The function spends nearly all of its own time on one line."""
+    """The function spends nearly all of its own time on one line, or with no `mark`, on none."""
     leaves = [one for one in under(profile, function) if names(one)[-1] == function]
-    line = marks(source)[mark]
+    line = marks(source)[mark] if mark else 0
     assert ms(leaves) > 500 and most(leaves, lambda one: scripted(one)[-1].line == line, 0.95)

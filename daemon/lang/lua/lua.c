@@ -93,9 +93,9 @@ static const char *event_of(const struct lua_offsets *of, uint32_t instruction)
 static void rename_function(struct function_text *text)
 {
 	const struct lua_offsets *of = lua_offsets_of(text->table.version);
-	size_t last = text->caller.code.left / LUA_INSTRUCTION_SIZE - 1;
-	uint32_t instruction = instruction_at(text->caller.code, last);
-	bool has_call = of && text->caller.code.left >= LUA_INSTRUCTION_SIZE;
+	size_t last = text->call.code.left / LUA_INSTRUCTION_SIZE - 1;
+	uint32_t instruction = instruction_at(text->call.code, last);
+	bool has_call = of && text->call.position && text->call.code.left >= LUA_INSTRUCTION_SIZE;
 
 	if (has_call && (instruction & of->opcode_mask) == of->iterate)
 		text_replace(&text->name, "%s",
@@ -103,7 +103,7 @@ static void rename_function(struct function_text *text)
 	else if (has_call && event_of(of, instruction))
 		text_replace(&text->name, "%s%s", of->version < 504 ? "__" : "",
 			     event_of(of, instruction));
-	else if (!has_call || !calls_last_load(of, text->caller.code, last))
+	else if (!has_call || !calls_last_load(of, text->call.code, last))
 		*text->name = '\0';
 	lua_finish_names(text);
 }

@@ -46,5 +46,8 @@ enum {
 	LUAJIT_VARG = 71,
 };
 
-/* Turns the chunk's name into a file's, and names an anonymous function by where it is. */
+/*
+ * Takes the name so far as the callee's, turns the chunk's name into a file's, and names the
+ * function itself by where it is. That name stands unless its own caller has a better one.
+ */
 void lua_finish_names(struct function_text *text);

@@ -45,24 +45,22 @@ static void set_name(struct function_text *text, const char *name)
 	text_replace(&text->name, "%.*s", TEXT_MAX, name);
 }
 
-/* The caller's code runs from the instruction that loaded the function to the call. */
+/* The site has one instruction: either the one that is running, or the load of a variable. */
 static void rename_function(struct function_text *text)
 {
-	const struct call_site *caller = &text->caller;
-	struct reader first = caller->code,
-		      last = reader_from(first, first.left - LUA_INSTRUCTION_SIZE);
-	uint32_t load = reader_u32(&first),
-		 index = (caller->position - caller->code.left) / LUA_INSTRUCTION_SIZE;
-	uint8_t call = reader_u32(&last);
+	struct call_site site = text->call;
+	uint32_t instruction = reader_u32(&site.code), operand = instruction >> 16;
+	uint8_t opcode = instruction;
 
-	if (call > LUAJIT_CALLT && call <= LUAJIT_ITERN)
+	if (opcode > LUAJIT_CALLT && opcode <= LUAJIT_ITERN)
 		set_name(text, "(for generator)");
-	else if (!last.failed && events[call])
-		text_replace(&text->name, "__%s", events[call]);
-	else if ((uint8_t)load == LUAJIT_MOV)
-		set_name(text, local_name(caller->names, index, load >> 16));
-	else if ((uint8_t)load == LUAJIT_UGET)
-		set_name(text, upvalue_name(caller->names, load >> 16));
+	else if (!site.code.failed && events[opcode])
+		text_replace(&text->name, "__%s", events[opcode]);
+	else if (opcode == LUAJIT_MOV)
+		set_name(text,
+			 local_name(site.names, site.position / LUA_INSTRUCTION_SIZE, operand));
+	else if (opcode == LUAJIT_UGET)
+		set_name(text, upvalue_name(site.names, operand));
 	lua_finish_names(text);
 }
 

@@ -28,7 +28,7 @@ void lua_finish_names(struct function_text *text)
 
 	name_file(text);
 	if (*text->name)
-		return;
+		text->callee = xasprintf("%s", text->name);
 	if (text->kind == LUA_KIND_C)
 		text_replace(&text->name, "function <[C]>");
 	else if (is_main)

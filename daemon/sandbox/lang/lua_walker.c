@@ -14,11 +14,14 @@
 #define HEAP_LOWEST (4 * MIB)
 #define ANCHOR_MASK (~UINT64_C(3)) /* LuaJIT has flags in the rest */
 
+/* One item is cheaper than two. The first line keeps 15 bits to itself. */
+#define EXTENT_FACTOR 257
+#define ABOVE_FIRST_LINE INT16_MIN
+
 enum {
-	END = CALLER,
-	BLOCK_END = SITE,
-	DISTANT =
-		CALLEE, /* the first state that seems to be running, but was not near its anchor */
+	END = PROTO,
+	BLOCK_END = PC,
+	DISTANT = CALLEE, /* the first state that seems to run, but is not near its anchor */
 };
 
 static void end_search(struct walker_program *steps)
@@ -48,10 +51,11 @@ static void require_main(struct walker_program *steps, const struct lua_search *
 static void examine_word(struct walker_program *steps, const struct lua_search *search)
 {
 	step_load(steps, OBJECT, at(CURSOR, 0));
+	step_load_bits(steps, ANCHOR, at(CURSOR, 0), UINT64_C(0xffff) << 48 | (WORD_SIZE - 1));
 	step_require_at_most(steps, at(OBJECT, -(int64_t)HEAP_LOWEST), ADDRESS_END);
 	in_group(steps)
 		end_at_auxiliary_vector(steps);
-	step_require_bits(steps, at(CURSOR, 0), UINT64_C(0xffff) << 48 | (WORD_SIZE - 1), 0);
+	step_require_value(steps, ANCHOR, 0);
 	step_require_bits(steps, at(OBJECT, search->type_offset), UINT8_MAX, search->type);
 	step_load_bits(steps, ANCHOR, at(OBJECT, search->state_anchor), ANCHOR_MASK);
 	in_group(steps) {
@@ -113,68 +117,88 @@ void lua_emit_states(struct walker_program *steps, const struct lua_search *sear
 			require_main(steps, search, STATE);
 			step_set(steps, FLOOR, at(0, -1));
 		}
-		step_set(steps, CALLEE, at(0, 0));
 		search->emit_frames(steps, search->row);
 	}
 }
 
-void lua_require_proto(struct walker_program *steps, uint8_t slot)
+void lua_repeat_frame(struct walker_program *steps)
 {
-	step_require_at_most(steps, at(slot, -(C_FUNCTION + 1)), ADDRESS_END);
+	step_note(steps, TAG_SAME_FRAME, at(0, 0));
+	step_set(steps, PC, at(0, FRAME_DONE));
 }
 
-void lua_note_frame(struct walker_program *steps)
+void lua_require_undone(struct walker_program *steps)
 {
-	step_set(steps, INDEX, at(PROTO, -UNREADABLE));
+	step_require_other_value(steps, PC, FRAME_DONE);
+}
+
+void lua_require_in_code(struct walker_program *steps, uint8_t position)
+{
+	step_require_at_most(steps, at(position, 0), INT32_MAX);
+	step_require_at_most(steps, indexed(position, SIZE, -LUA_INSTRUCTION_SIZE, INT64_MAX),
+			     INT64_MAX);
+}
+
+void lua_note_callee(struct walker_program *steps)
+{
 	in_group(steps) {
-		step_require_value(steps, PROTO, C_FUNCTION);
-		step_require_at_most(steps, at(CALLER, 0), C_FUNCTION);
-		step_set(steps, INDEX, at(0, -1));
+		step_require_other_value(steps, CALLEE, NO_FRAME);
+		step_note(steps, TAG_FRAME, at(0, 0));
+		in_group(steps) {
+			step_require_value(steps, CALLEE, C_FUNCTION);
+			step_note(steps, TAG_KIND, at(0, LUA_KIND_C));
+			step_once(steps);
+			step_note(steps, TAG_VALIDATED, at(0, 0));
+		}
 	}
-	step_require_at_most(steps, at(INDEX, 0), ADDRESS_END);
-	step_note(steps, TAG_FRAME, at(POSITION, 0));
+	step_set(steps, CALLEE, at(0, LUA_FUNCTION));
 }
 
-void lua_note_definition(struct walker_program *steps, uint16_t source, uint16_t first_line,
-			 uint16_t extent, uint16_t size)
+void lua_pass_callee(struct walker_program *steps)
 {
-	lua_require_proto(steps, PROTO);
-	step_note(steps, TAG_KIND, at(0, LUA_KIND_LUA));
+	in_group(steps) {
+		step_require_other_value(steps, CALLEE, NO_FRAME);
+		in_group(steps) {
+			step_require_value(steps, CALLEE, UNREADABLE);
+			step_note(steps, TAG_FRAME, at(0, 0));
+		}
+		step_set(steps, CALLEE, at(0, UNREADABLE));
+	}
+}
+
+void lua_note_identity(struct walker_program *steps, int source, int first_line, int extent,
+		       int size)
+{
 	step_load(steps, OBJECT, at(PROTO, source));
 	step_load_bits(steps, SIZE, at(PROTO, first_line), UINT32_MAX);
 	step_load_bits(steps, INDEX, at(PROTO, extent), UINT32_MAX);
 	step_load_bits(steps, CURSOR, at(PROTO, size), UINT32_MAX);
-	step_note(steps, TAG_FIRST_LINE, at(SIZE, 0));
-	step_note(steps, TAG_IDENTITY, indexed(CURSOR, INDEX, INT16_MAX, 0));
+	step_set(steps, CURSOR, indexed(CURSOR, INDEX, EXTENT_FACTOR, 0));
+	step_note(steps, TAG_IDENTITY, indexed(SIZE, CURSOR, ABOVE_FIRST_LINE, 0));
 }
 
-void lua_note_same_function(struct walker_program *steps)
+void lua_describe_once(struct walker_program *steps, int first_line)
 {
-	step_require_equal(steps, CALLEE, PROTO);
-	step_require_equal(steps, CALLER, PROTO);
-	step_require_equal(steps, SITE, POSITION);
-	step_note(steps, TAG_SAME_FUNCTION, at(0, 0));
-	step_set(steps, INDEX, at(0, 0));
+	step_once(steps);
+	step_note_int(steps, TAG_FIRST_LINE, at(PROTO, first_line));
+	step_note(steps, TAG_KIND, at(0, LUA_KIND_LUA));
 }
 
-void lua_find_load(struct walker_program *steps, uint32_t opcode_mask, uint32_t register_mask,
-		   uint8_t lowest, uint8_t highest)
+void lua_find_load(struct walker_program *steps, uint32_t mask, uint8_t lowest, uint8_t highest)
 {
-	step_set(steps, OBJECT, indexed(OBJECT, SITE, 1, -LUA_INSTRUCTION_SIZE));
-	step_load_bits(steps, INDEX, at(OBJECT, 0), register_mask);
-	step_set(steps, SIZE, at(0, LOAD_DISTANCE_MAX));
+	struct address instruction = indexed(PC, CURSOR, -1, -LUA_INSTRUCTION_SIZE);
+
 	in_group(steps) {
-		step_require_at_most(steps, at(SITE, 0), LOAD_DISTANCE_MAX);
-		step_set(steps, SIZE, at(SITE, 0));
+		step_require_above(steps, at(POSITION, 0), LOAD_DISTANCE_MAX);
+		step_set(steps, POSITION, at(0, LOAD_DISTANCE_MAX));
 	}
 	step_set(steps, CURSOR, at(0, LUA_INSTRUCTION_SIZE));
-	in_array(steps, CURSOR, at(SIZE, 0), LUA_INSTRUCTION_SIZE) {
-		step_load_bits(steps, SLOT_SCRATCH, difference(OBJECT, CURSOR),
-			       opcode_mask | register_mask);
+	in_array(steps, CURSOR, at(POSITION, 0), LUA_INSTRUCTION_SIZE) {
+		step_load_bits(steps, SLOT_SCRATCH, instruction, mask);
 		step_require_at_most(steps, indexed(SLOT_SCRATCH, INDEX, -1, -lowest),
 				     highest - lowest);
-		step_set(steps, SIZE, at(0, 0));
+		/* An address ends the loop, which first adds its stride. */
+		step_set(steps, CURSOR, indexed(PC, CURSOR, -1, -2L * LUA_INSTRUCTION_SIZE));
 	}
-	step_require_value(steps, SIZE, 0);
-	step_set(steps, CURSOR, indexed(OBJECT, CURSOR, -1, LUA_INSTRUCTION_SIZE));
+	step_require_above(steps, at(CURSOR, 0), LOAD_DISTANCE_MAX);
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * What the walkers of Lua and LuaJIT have in common. A function's name is in its caller's code, so
- * each turn of their loops reads one frame as the CALLER, and reports the one before. Sandbox only.
+ * a frame's description has where its own function is defined, and the name of the one that it
+ * calls. Sandbox only.
  */
 #pragma once
 
@@ -14,13 +15,13 @@
 
 enum {
 	FLOOR = SLOT_FIRST_OWN, /* where on the native stack the search for states goes on */
-	CALL, /* the caller's frame */
-	CALLEE, /* the last frame's prototype, if its call site named it; or else 0 */
+	CALL, /* the frame */
+	CALLEE, /* what the frame before was */
 	PROTO,
+	PC,
 	POSITION,
+	LAST_PC, /* that of the frame before, if it was at a call that gave a name; or else NO_PC */
 	FLAGS,
-	CALLER,
-	SITE, /* the caller's position */
 	OBJECT,
 	SIZE,
 	CURSOR,
@@ -31,12 +32,18 @@ enum {
 	ANCHOR = INDEX,
 };
 
-/* What PROTO and CALLER hold in place of a prototype's address. */
+/* The values of CALLEE. */
 enum {
-	NO_FRAME, /* none yet; the first is left out if its pc is not in its code */
-	NO_FRAME_OR_PC, /* none yet; the first may have any pc */
+	LUA_FUNCTION,
+	NO_FRAME, /* none yet; until there is one, frames that cannot be read are left out */
 	UNREADABLE,
 	C_FUNCTION,
+};
+
+/* No instruction has these addresses. */
+enum {
+	NO_PC = 1,
+	FRAME_DONE, /* in PC */
 };
 
 /* How to know a state that is running. Its anchor is a field that points into the native stack. */
@@ -55,22 +62,30 @@ struct lua_search {
 /* Reports the frames of the running coroutine, and then of each one that resumed the last. */
 void lua_emit_states(struct walker_program *steps, const struct lua_search *search);
 
-void lua_require_proto(struct walker_program *steps, uint8_t slot);
+/* Reports a direct recursion's frame cheaply. The steps before have compared PC with LAST_PC. */
+void lua_repeat_frame(struct walker_program *steps);
 
-/* Fails unless the frame is a Lua function's, or a C function's that a Lua function called. */
-void lua_note_frame(struct walker_program *steps);
+void lua_require_undone(struct walker_program *steps);
 
-/* Reports where PROTO is defined, and puts its source's string in OBJECT. The arguments are
- * offsets. */
-void lua_note_definition(struct walker_program *steps, uint16_t source, uint16_t first_line,
-			 uint16_t extent, uint16_t size);
-
-/* Reports a direct recursion's frame cheaply, and then clears INDEX. */
-void lua_note_same_function(struct walker_program *steps);
+/* Requires that the byte offset in @position is within a function of SIZE instructions. */
+void lua_require_in_code(struct walker_program *steps, uint8_t position);
 
 /*
- * The caller's code is at OBJECT. Puts in CURSOR the address of the last instruction before the
- * call that has the call's register, and an opcode from @lowest to @highest.
+ * A frame that is not a Lua function's is reported one turn late, since that depends on its caller.
+ * The first of these is for a caller that is a Lua function, and the second for any other.
  */
-void lua_find_load(struct walker_program *steps, uint32_t opcode_mask, uint32_t register_mask,
-		   uint8_t lowest, uint8_t highest);
+void lua_note_callee(struct walker_program *steps);
+void lua_pass_callee(struct walker_program *steps);
+
+/* Adds PROTO's place to the key, and puts its source's string in OBJECT. Takes fields' offsets. */
+void lua_note_identity(struct walker_program *steps, int source, int first_line, int extent,
+		       int size);
+
+/* Reports the key. Fails unless that is new, and then begins PROTO's description. */
+void lua_describe_once(struct walker_program *steps, int first_line);
+
+/*
+ * INDEX has the register of the call before PC. Puts in CURSOR the address of the last instruction
+ * before the call that has that register, and an opcode from @lowest to @highest. Changes POSITION.
+ */
+void lua_find_load(struct walker_program *steps, uint32_t mask, uint8_t lowest, uint8_t highest);

@@ -38,6 +38,12 @@ enum {
 	LINK_VARARG,
 };
 
+/* While the native stack is searched for a saved register, in slots that are free at the time. */
+enum {
+	PLACE = LAST_PC,
+	PLACE_BEFORE = PROTO,
+};
+
 static const struct luajit_offsets {
 	uint16_t object_type;
 	uint16_t state_size, state_global, state_base, state_stack, state_limit, state_native_frame;
@@ -50,6 +56,9 @@ static const struct luajit_offsets {
 #include "lang/lua/luajit_offsets.inc"
 }, *const of = rows;
 
+/* PROTO has the address of a prototype's code, which follows its fields. */
+#define IN_PROTO(field) (of->field - of->proto_size)
+
 /* Copies the string in OBJECT. */
 static void copy_string(struct walker_program *steps, uint16_t tag)
 {
@@ -57,145 +66,189 @@ static void copy_string(struct walker_program *steps, uint16_t tag)
 	step_copy(steps, tag, at(OBJECT, of->string_text), SIZE, SOURCE_MAX);
 }
 
-static void copy_constant(struct walker_program *steps, uint8_t opcode, uint64_t operand_mask)
-{
-	in_group(steps) {
-		step_require_value(steps, INDEX, opcode);
-		step_load_bits(steps, SIZE, at(CURSOR, 2), operand_mask);
-		step_load(steps, OBJECT, at(CALLER, of->proto_constants));
-		step_load(steps, OBJECT, indexed(OBJECT, SIZE, -WORD_SIZE, -WORD_SIZE));
-		copy_string(steps, TAG_NAME);
-	}
-}
-
 /* Variables' names are packed, so the daemon picks the right one. */
-static void emit_name(struct walker_program *steps)
+static void copy_variables(struct walker_program *steps)
 {
-	struct address call = indexed(CALLER, SITE, 1, of->proto_size - LUA_INSTRUCTION_SIZE);
-
-	lua_require_proto(steps, CALLER);
-	step_require_nonzero(steps, SITE);
-	step_note(steps, TAG_CALL_POSITION, at(SITE, 0));
-	step_copy(steps, TAG_CALL_CODE, call, 0, LUA_INSTRUCTION_SIZE);
-	step_load_bits(steps, INDEX, call, OPCODE_MASK);
-	step_require_at_most(steps, at(INDEX, -LUAJIT_CALLM), LUAJIT_CALLT - LUAJIT_CALLM);
-	step_set(steps, OBJECT, at(CALLER, of->proto_size));
-	lua_find_load(steps, OPCODE_MASK, REGISTER_MASK, LUAJIT_MOV, LUAJIT_VARG);
-	step_set(steps, SIZE, indexed(OBJECT, CURSOR, -1, LUA_INSTRUCTION_SIZE));
-	step_copy(steps, TAG_CALL_CODE, at(CURSOR, 0), SIZE,
-		  LOAD_DISTANCE_MAX + LUA_INSTRUCTION_SIZE);
-	step_load_bits(steps, INDEX, at(CURSOR, 0), OPCODE_MASK);
-	copy_constant(steps, LUAJIT_GGET, UINT16_MAX);
-	copy_constant(steps, LUAJIT_TGETS, UINT8_MAX);
-	step_require_at_most(steps, at(INDEX, 0), LUAJIT_UGET);
-	step_load(steps, OBJECT, at(CALLER, of->proto_upvalues));
-	step_load(steps, CURSOR, at(CALLER, of->proto_locals));
+	step_note(steps, TAG_CALL_POSITION, difference(CURSOR, PROTO));
+	step_copy(steps, TAG_CALL_CODE, at(CURSOR, 0), 0, LUA_INSTRUCTION_SIZE);
+	step_load(steps, OBJECT, at(PROTO, IN_PROTO(proto_upvalues)));
+	step_load(steps, CURSOR, at(PROTO, IN_PROTO(proto_locals)));
 	in_group(steps) {
 		step_require_value(steps, INDEX, LUAJIT_MOV);
 		step_set(steps, OBJECT, at(CURSOR, 0));
-		step_load_bits(steps, CURSOR, at(CALLER, of->proto_whole_size), UINT32_MAX);
-		step_set(steps, CURSOR, indexed(CALLER, CURSOR, 1, 0));
+		step_load_bits(steps, CURSOR, at(PROTO, IN_PROTO(proto_whole_size)), UINT32_MAX);
+		step_set(steps, CURSOR, indexed(PROTO, CURSOR, 1, -of->proto_size));
 	}
 	step_set(steps, SIZE, difference(CURSOR, OBJECT));
 	step_copy(steps, TAG_CALL_NAMES, at(OBJECT, 0), SIZE, NAMES_MAX);
 }
 
+/*
+ * OBJECT has the constants. An instruction that is no call may run a metamethod or an iterator,
+ * which the daemon names.
+ */
+static void emit_callee_name(struct walker_program *steps)
+{
+	struct address call = at(PC, -LUA_INSTRUCTION_SIZE);
+
+	step_load_bits(steps, SIZE, call, OPCODE_MASK);
+	step_load_bits(steps, INDEX, call, REGISTER_MASK);
+	step_set(steps, LAST_PC, at(PC, 0));
+	in_group(steps) {
+		step_require_above(steps, at(SIZE, -LUAJIT_CALLM), LUAJIT_CALLT - LUAJIT_CALLM);
+		step_set(steps, LAST_PC, at(0, NO_PC));
+		step_copy(steps, TAG_CALL_CODE, call, 0, LUA_INSTRUCTION_SIZE);
+		step_set(steps, POSITION, at(0, 0)); /* so that no load is found */
+	}
+	lua_find_load(steps, OPCODE_MASK | REGISTER_MASK, LUAJIT_MOV, LUAJIT_VARG);
+	step_load_bits(steps, INDEX, at(CURSOR, 0), OPCODE_MASK);
+	step_load_bits(steps, SIZE, at(CURSOR, 2), UINT8_MAX);
+	in_group(steps) {
+		step_require_other_value(steps, INDEX, LUAJIT_TGETS);
+		step_load_bits(steps, SIZE, at(CURSOR, 2), UINT16_MAX);
+		step_require_other_value(steps, INDEX, LUAJIT_GGET);
+		in_group(steps) {
+			step_require_at_most(steps, at(INDEX, 0), LUAJIT_UGET);
+			copy_variables(steps);
+		}
+		step_set(steps, OBJECT,
+			 indexed(0, SIZE, WORD_SIZE, WORD_SIZE)); /* reads address 0 */
+	}
+	step_load(steps, OBJECT, indexed(OBJECT, SIZE, -WORD_SIZE, -WORD_SIZE));
+	copy_string(steps, TAG_NAME);
+}
+
 static void emit_function(struct walker_program *steps)
 {
-	step_note(steps, TAG_KIND, at(0, LUA_KIND_C));
-	in_group(steps) {
-		lua_note_definition(steps, of->proto_source, of->proto_first_line,
-				    of->proto_line_count, of->proto_whole_size);
-		copy_string(steps, TAG_FILE);
-	}
 	in_group(steps)
-		emit_name(steps);
-	step_once(steps);
+		emit_callee_name(steps);
+	lua_note_identity(steps, IN_PROTO(proto_source), IN_PROTO(proto_first_line),
+			  IN_PROTO(proto_line_count), IN_PROTO(proto_whole_size));
+	copy_string(steps, TAG_FILE);
+	lua_describe_once(steps, IN_PROTO(proto_first_line));
 	step_note(steps, TAG_VALIDATED, at(0, 0));
-	step_load(steps, OBJECT, at(PROTO, of->proto_lines));
-	step_load(steps, SIZE, at(PROTO, of->proto_upvalues));
+	step_load(steps, OBJECT, at(PROTO, IN_PROTO(proto_lines)));
+	step_load(steps, SIZE, at(PROTO, IN_PROTO(proto_upvalues)));
 	step_set(steps, SIZE, difference(SIZE, OBJECT));
-	step_copy(steps, TAG_LINE_INDEX, at(PROTO, of->proto_line_count), 0, sizeof(uint32_t));
+	step_copy(steps, TAG_LINE_INDEX, at(PROTO, IN_PROTO(proto_line_count)), 0,
+		  sizeof(uint32_t));
 	step_copy(steps, TAG_LINES, at(OBJECT, 0), SIZE, PYROPROF_MAX_COPY_SIZE);
 }
 
-static void emit_frame(struct walker_program *steps)
-{
-	lua_note_frame(steps);
-	in_group(steps)
-		lua_note_same_function(steps);
-	step_set(steps, CALLEE, at(PROTO, 0));
-	step_require_nonzero(steps, INDEX);
-	in_group(steps)
-		emit_function(steps);
-}
-
-/* SITE has the frame's pc, or 0 if none is known. The frame that ends a stack holds its state. */
-static void load_caller(struct walker_program *steps)
+/* Puts the frame's closure in OBJECT. */
+static void require_function(struct walker_program *steps)
 {
 	step_load_bits(steps, OBJECT, at(CALL, FUNCTION_OFFSET), REFERENCE_MASK);
+	step_require_bits(steps, at(CALL, FUNCTION_OFFSET), ~REFERENCE_MASK, TAG_OF(TYPE_FUNCTION));
+}
+
+/*
+ * If FLAGS is 0, PC must be in the function. Otherwise it may be stale, or 0. It is cleared for the
+ * first frame, which has no callee to name.
+ */
+static void visit_lua_call(struct walker_program *steps)
+{
+	require_function(steps);
+	step_load(steps, PROTO, at(OBJECT, of->function_code));
+	step_require_bits(steps, at(OBJECT, of->function_id), UINT8_MAX, 0);
+	step_set(steps, POSITION, difference(PC, PROTO));
+	step_load(steps, OBJECT, at(PROTO, IN_PROTO(proto_constants)));
+	step_load_bits(steps, SIZE, at(PROTO, IN_PROTO(proto_code_count)), UINT32_MAX);
+	in_group(steps) {
+		step_require_nonzero(steps, FLAGS);
+		step_set(steps, INDEX, at(POSITION, 0));
+		step_set(steps, POSITION, at(0, 0));
+		lua_require_in_code(steps, INDEX);
+		step_set(steps, POSITION, at(INDEX, 0));
+	}
+	lua_require_in_code(steps, POSITION);
+	in_group(steps) {
+		step_require_other_value(steps, CALLEE, LUA_FUNCTION);
+		in_group(steps) {
+			step_require_value(steps, CALLEE, NO_FRAME);
+			step_set(steps, PC, at(0, 0));
+		}
+		lua_note_callee(steps);
+	}
+	step_note(steps, TAG_FRAME, at(POSITION, 0));
+	in_group(steps)
+		emit_function(steps);
+	step_set(steps, PC, at(0, FRAME_DONE));
+}
+
+/* The frame that ends a stack holds its state, which has a C function's id in the same place. */
+static void visit_other_call(struct walker_program *steps)
+{
+	lua_pass_callee(steps);
+	step_load_bits(steps, OBJECT, at(CALL, FUNCTION_OFFSET), REFERENCE_MASK);
 	step_load_bits(steps, SIZE, at(CALL, FUNCTION_OFFSET), ~REFERENCE_MASK);
-	step_set(steps, INDEX, at(SITE, 0));
-	step_set(steps, SITE, at(0, 0));
-	in_group(steps) {
-		step_require_value(steps, SIZE, TAG_OF(TYPE_THREAD));
-		step_set(steps, CALLER, at(0, C_FUNCTION));
-	}
-	step_require_value(steps, SIZE, TAG_OF(TYPE_FUNCTION));
+	step_require_at_most(steps, at(SIZE, -(int64_t)TAG_OF(TYPE_FUNCTION)),
+			     TAG_OF(TYPE_THREAD) - TAG_OF(TYPE_FUNCTION));
 	step_load_bits(steps, SIZE, at(OBJECT, of->function_id), UINT8_MAX);
-	step_load(steps, OBJECT, at(OBJECT, of->function_code));
+	step_require_nonzero(steps, SIZE);
+	step_set(steps, CALLEE, at(0, C_FUNCTION));
+}
+
+static void visit_call(struct walker_program *steps)
+{
 	in_group(steps) {
-		step_require_nonzero(steps, SIZE);
-		step_set(steps, CALLER, at(0, C_FUNCTION));
+		step_require_equal(steps, PC, LAST_PC);
+		require_function(steps);
+		lua_repeat_frame(steps);
 	}
-	step_require_value(steps, SIZE, 0);
-	step_load_bits(steps, SIZE, at(OBJECT, of->proto_code_count - of->proto_size), UINT32_MAX);
-	in_group(steps) {
-		step_set(steps, CURSOR, difference(INDEX, OBJECT));
-		step_require_at_most(steps, at(CURSOR, 0), INT32_MAX);
-		step_require_at_most(steps, indexed(CURSOR, SIZE, -LUA_INSTRUCTION_SIZE, INT64_MAX),
-				     INT64_MAX);
-		step_set(steps, SITE, at(CURSOR, 0));
-		step_set(steps, INDEX, at(0, 0));
-	}
-	in_group(steps) {
-		step_require_value(steps, PROTO, NO_FRAME_OR_PC);
-		step_set(steps, INDEX, at(0, 0));
-	}
-	step_require_value(steps, INDEX, 0);
-	step_set(steps, CALLER, at(OBJECT, -of->proto_size));
+	lua_require_undone(steps);
+	in_group(steps)
+		visit_lua_call(steps);
+	lua_require_undone(steps);
+	visit_other_call(steps);
+}
+
+/* FLAGS is 0 only for a link that is a pc. OBJECT is the frame's base. */
+static void load_link(struct walker_program *steps)
+{
+	step_load(steps, PC, at(OBJECT, LINK_OFFSET));
+	step_load_bits(steps, FLAGS, at(OBJECT, LINK_OFFSET), ~REFERENCE_MASK | 3);
 }
 
 /* A function with variable arguments has two frames, and the link of the lower is the real one. */
+static void follow_special_link(struct walker_program *steps)
+{
+	in_group(steps) {
+		step_require_bits(steps, at(OBJECT, LINK_OFFSET), ~REFERENCE_MASK | 7, LINK_VARARG);
+		step_set(steps, OBJECT, indexed(OBJECT, PC, -1, LINK_VARARG));
+		load_link(steps);
+	}
+	/* While a function returns, its results replace the link, which is then in a register. */
+	in_group(steps) {
+		step_require_value(steps, CALLEE, NO_FRAME);
+		step_require_at_most(steps, at(PC, -ADDRESS_END), -(uint64_t)ADDRESS_END);
+		step_load_register(steps, PC, PC_REGISTER);
+		step_set(steps, FLAGS, at(0, LINK_LUA));
+	}
+	step_require_at_most(steps, at(FLAGS, -LINK_C), LINK_VARARG - LINK_C);
+	step_load_bits(steps, SIZE, at(OBJECT, LINK_OFFSET), ~UINT64_C(7));
+	step_set(steps, CALL, difference(OBJECT, SIZE));
+	step_set(steps, PC, at(0, 0));
+	step_set(steps, LAST_PC, at(0, NO_PC));
+	in_group(steps) {
+		step_require_value(steps, FLAGS, LINK_C);
+		step_note(steps, TAG_ENTRY, at(0, 0));
+	}
+	step_require_bits(steps, at(OBJECT, LINK_OFFSET), 7, LINK_CONTINUATION);
+	step_load_bits(steps, PC, at(OBJECT, CONTINUATION_PC_OFFSET), -LUA_INSTRUCTION_SIZE);
+}
+
 static void follow_link(struct walker_program *steps)
 {
 	step_set(steps, OBJECT, at(CALL, 0));
 	step_set(steps, CALL, at(0, -1));
-	in_group(steps) {
-		step_require_bits(steps, at(OBJECT, LINK_OFFSET), ~REFERENCE_MASK | 7, LINK_VARARG);
-		step_load(steps, SIZE, at(OBJECT, LINK_OFFSET));
-		step_set(steps, OBJECT, indexed(OBJECT, SIZE, -1, LINK_VARARG));
-	}
-	step_load(steps, SITE, at(OBJECT, LINK_OFFSET));
-	step_load_bits(steps, SIZE, at(OBJECT, LINK_OFFSET), ~UINT64_C(7));
-	step_load_bits(steps, FLAGS, at(OBJECT, LINK_OFFSET), 3);
-	/* While a function returns, its results replace the link, which is then in a register. */
-	in_group(steps) {
-		step_require_value(steps, PROTO, NO_FRAME);
-		step_require_at_most(steps, at(SITE, -ADDRESS_END), -(uint64_t)ADDRESS_END);
-		step_load_register(steps, SITE, PC_REGISTER);
-		step_set(steps, FLAGS, at(0, LINK_LUA));
-	}
-	step_require_at_most(steps, at(SITE, -1), REFERENCE_MASK);
+	load_link(steps);
 	in_group(steps) {
 		step_require_nonzero(steps, FLAGS);
-		step_set(steps, CALL, difference(OBJECT, SIZE));
-		step_set(steps, SITE, at(0, 0));
-		step_require_bits(steps, at(OBJECT, LINK_OFFSET), 7, LINK_CONTINUATION);
-		step_load(steps, SITE, at(OBJECT, CONTINUATION_PC_OFFSET));
+		follow_special_link(steps);
 	}
 	step_require_value(steps, FLAGS, LINK_LUA);
-	step_load_bits(steps, SIZE, at(SITE, 1 - LUA_INSTRUCTION_SIZE), UINT8_MAX);
+	step_load_bits(steps, SIZE, at(PC, 1 - LUA_INSTRUCTION_SIZE), UINT8_MAX);
 	step_set(steps, CALL, indexed(OBJECT, SIZE, -WORD_SIZE, FUNCTION_OFFSET));
 }
 
@@ -213,23 +266,24 @@ static void require_cursor_in_stack(struct walker_program *steps)
 static void find_base_under_call(struct walker_program *steps)
 {
 	step_load_register(steps, CURSOR, SAVED_BASE_REGISTER);
-	step_set(steps, FLAGS, at(0, 0));
-	in_array(steps, FLAGS, at(0, SAVED_REGISTERS_SIZE + WORD_SIZE), WORD_SIZE) {
-		step_set(steps, CALLER, at(FLAGS, 0));
-		step_set(steps, FLAGS, at(0, SAVED_REGISTERS_SIZE));
+	step_set(steps, PLACE, at(0, 0));
+	in_array(steps, PLACE, at(0, SAVED_REGISTERS_SIZE + WORD_SIZE), WORD_SIZE) {
+		step_set(steps, PLACE_BEFORE, at(PLACE, 0));
+		step_set(steps, PLACE, at(0, SAVED_REGISTERS_SIZE));
 		step_require_different(steps, CURSOR, STATE);
 		in_group(steps) {
 			require_cursor_in_stack(steps);
 			step_require_bits(steps, at(CURSOR, FUNCTION_OFFSET), ~REFERENCE_MASK,
 					  TAG_OF(TYPE_FUNCTION));
 			step_set(steps, CALL, at(CURSOR, 0));
-			step_load_register(steps, SITE, PC_REGISTER);
+			step_load_register(steps, PC, PC_REGISTER);
 			step_set(steps, ANCHOR, at(0, 0));
 		}
-		step_set(steps, CURSOR, indexed(ANCHOR, CALLER, -1, HAS_LINK_REGISTER ? -8 : -16));
+		step_set(steps, CURSOR,
+			 indexed(ANCHOR, PLACE_BEFORE, -1, HAS_LINK_REGISTER ? -8 : -16));
 		step_require_own_stack(steps, CURSOR);
 		step_load(steps, CURSOR, at(CURSOR, 0));
-		step_set(steps, FLAGS, at(CALLER, 0));
+		step_set(steps, PLACE, at(PLACE_BEFORE, 0));
 	}
 }
 
@@ -253,7 +307,7 @@ static void find_innermost_base(struct walker_program *steps)
 		step_set(steps, CALL, at(SIZE, 0));
 	}
 	step_require_value(steps, SIZE, 0);
-	step_load(steps, SITE, at(ANCHOR, NATIVE_PC_OFFSET));
+	step_load(steps, PC, at(ANCHOR, NATIVE_PC_OFFSET));
 	step_require_bits(steps, at(OBJECT, of->global_activity), UINT32_MAX, STATE_INTERPRETING);
 	step_load(steps, OBJECT, at(STATE, of->state_stack));
 	step_load(steps, SIZE, at(STATE, of->state_limit));
@@ -264,10 +318,12 @@ static void find_innermost_base(struct walker_program *steps)
 		step_load_register(steps, CURSOR, BASE_REGISTER);
 		require_cursor_in_stack(steps);
 		step_set(steps, CALL, at(CURSOR, 0));
-		step_load_register(steps, SITE, PC_REGISTER);
-		step_set(steps, PROTO, at(0, NO_FRAME));
+		step_load_register(steps, PC, PC_REGISTER);
+		step_set(steps, SIZE, at(0, 0));
+		step_require_nonzero(steps, PC); /* RHEL 7's interrupts do not save that register */
+		step_set(steps, FLAGS, at(0, LINK_LUA));
 	}
-	step_require_value(steps, PROTO, NO_FRAME_OR_PC);
+	step_require_nonzero(steps, SIZE);
 	find_base_under_call(steps);
 }
 
@@ -275,35 +331,22 @@ static void emit_frames(struct walker_program *steps, const void *unused)
 {
 	(void)unused;
 	step_load(steps, CALL, at(STATE, of->state_base));
-	step_set(steps, SITE, at(0, 0));
-	step_set(steps, PROTO, at(0, NO_FRAME_OR_PC));
+	step_set(steps, PC, at(0, 0));
+	step_set(steps, CALLEE, at(0, NO_FRAME));
+	step_set(steps, FLAGS, at(0, LINK_C));
 	in_group(steps) {
-		step_require_at_most(steps, at(SLOT_BASE, -NOT_INNERMOST - 1), UINT64_MAX - 1);
+		step_require_other_value(steps, SLOT_BASE, NOT_INNERMOST);
 		find_innermost_base(steps);
 	}
 	step_set(steps, SLOT_BASE, at(0, NOT_INNERMOST));
-	step_set(steps, FLAGS, at(0, LINK_LUA));
+	step_set(steps, LAST_PC, at(0, NO_PC));
 	in_array(steps, CALL, at(0, ADDRESS_END), 0) {
-		step_set(steps, CALLER, at(0, UNREADABLE));
-		in_group(steps) {
-			step_require_at_most(steps, at(PROTO, 0), NO_FRAME_OR_PC);
-			step_require_value(steps, CALLEE, 0);
-			step_set(steps, CALLER, at(0, NO_FRAME));
-		}
 		in_group(steps)
-			load_caller(steps);
-		in_group(steps)
-			emit_frame(steps);
-		in_group(steps) {
-			step_require_value(steps, FLAGS, LINK_C);
-			step_note(steps, TAG_ENTRY, at(0, 0));
-		}
-		step_set(steps, PROTO, at(CALLER, 0));
-		step_set(steps, POSITION, at(SITE, 0));
+			visit_call(steps);
 		follow_link(steps);
 	}
 	/* The links broke off before the frame that ends the stack. */
-	step_require_at_most(steps, at(PROTO, -C_FUNCTION - 1), UINT64_MAX - 1);
+	step_require_other_value(steps, CALLEE, C_FUNCTION);
 	step_note(steps, TAG_FRAME, at(0, 0));
 }
 

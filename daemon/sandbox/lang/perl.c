@@ -27,7 +27,7 @@ enum {
 	CONTEXT,
 	STATEMENT, /* where the next frame is, or 0 */
 	COMPILING, /* the one statement for all files that are being compiled, or its interpreter */
-	TYPE, /* of the context, counted from that of a sub */
+	TYPE, /* of the context */
 	SUB,
 	CALLER,
 	OBJECT,
@@ -38,6 +38,7 @@ enum {
 	INTERPRETER = CONTEXTS,
 	CURSOR = PACKAGE,
 	PROGRESS = SLOT_THREAD_POINTER,
+	LAST_SUB = SLOT_BASE, /* that of the frame before, if that was at STATEMENT too; or 0 */
 };
 
 /* The values of PROGRESS. */
@@ -142,11 +143,11 @@ static void emit_function(struct walker_program *steps, const struct perl_offset
 	if (of->threaded)
 		step_note_int(steps, TAG_IDENTITY, at(SUB, of->sub_sequence));
 	in_group(steps) {
-		step_require_value(steps, TYPE, of->eval_type - of->sub_type);
+		step_require_value(steps, TYPE, of->eval_type);
 		step_note(steps, TAG_KIND, at(0, PERL_EVAL));
 	}
 	in_group(steps) {
-		step_require_at_most(steps, at(TYPE, 0), of->eval_type - of->sub_type - 1);
+		step_require_other_value(steps, TYPE, of->eval_type);
 		step_note(steps, TAG_KIND, at(0, PERL_SUB));
 		copy_names(steps, of);
 	}
@@ -186,7 +187,7 @@ static void skip_if_in_transit(struct walker_program *steps, const struct perl_o
  */
 static void skip_if_stale(struct walker_program *steps, const struct perl_offsets *of)
 {
-	step_require_value(steps, TYPE, 0);
+	step_require_value(steps, TYPE, of->sub_type);
 	step_load(steps, OBJECT, at(SUB, 0));
 	step_load_bits(steps, OBJECT, at(OBJECT, of->sub_depth), UINT32_MAX);
 	step_load_bits(steps, SIZE, at(CONTEXT, of->context_depth), UINT32_MAX);
@@ -201,19 +202,18 @@ static void load_context(struct walker_program *steps, const struct perl_offsets
 {
 	step_set(steps, CONTEXT, indexed(CONTEXTS, INDEX, (int16_t)of->context_size, 0));
 	step_load_bits(steps, TYPE, at(CONTEXT, 0), TYPE_MASK | of->fake_flag);
-	step_require_at_most(steps, at(TYPE, -of->sub_type), of->eval_type - of->sub_type);
-	step_set(steps, TYPE, at(TYPE, -of->sub_type));
 	step_load(steps, CALLER, at(CONTEXT, of->context_caller));
 	step_load(steps, SUB, at(CONTEXT, of->context_sub));
 	in_group(steps) {
-		step_require_nonzero(steps, TYPE);
+		step_require_at_most(steps, at(TYPE, -of->sub_type - 1),
+				     of->eval_type - of->sub_type - 1);
 		step_load(steps, SUB, at(CONTEXT, of->context_format));
-		step_require_value(steps, TYPE, of->eval_type - of->sub_type);
+		step_require_value(steps, TYPE, of->eval_type);
 		step_load(steps, SUB, at(CONTEXT, of->context_eval));
 		step_require_value(steps, SUB, 0);
-		step_set(steps, CONTEXT, at(0, 0));
+		step_set(steps, TYPE, at(0, 0));
 	}
-	step_require_nonzero(steps, CONTEXT);
+	step_require_at_most(steps, at(TYPE, -of->sub_type), of->eval_type - of->sub_type);
 }
 
 static void end_group(struct walker_program *steps)
@@ -221,6 +221,21 @@ static void end_group(struct walker_program *steps)
 	step_require_value(steps, PROGRESS, IN_GROUP);
 	step_note(steps, TAG_ENTRY, at(0, 0));
 	step_set(steps, PROGRESS, at(0, AFTER_GROUP));
+}
+
+static void emit_frame(struct walker_program *steps, const struct perl_offsets *of)
+{
+	step_set(steps, PROGRESS, at(0, IN_GROUP));
+	in_group(steps) {
+		step_require_equal(steps, SUB, LAST_SUB);
+		step_note(steps, TAG_SAME_FRAME, at(0, 0));
+	}
+	step_require_different(steps, SUB, LAST_SUB);
+	step_set(steps, LAST_SUB, at(SUB, 0));
+	load_line(steps, of);
+	step_note(steps, TAG_FRAME, at(SIZE, 0));
+	in_group(steps)
+		emit_function(steps, of);
 }
 
 static void visit_context(struct walker_program *steps, const struct perl_offsets *of)
@@ -234,14 +249,12 @@ static void visit_context(struct walker_program *steps, const struct perl_offset
 	}
 	in_group(steps) {
 		step_require_nonzero(steps, SUB);
-		step_set(steps, PROGRESS, at(0, IN_GROUP));
-		load_line(steps, of);
-		step_note(steps, TAG_FRAME, at(SIZE, 0));
-		in_group(steps)
-			emit_function(steps, of);
+		emit_frame(steps, of);
 	}
-	step_set(steps, STATEMENT, at(CALLER, 0));
 	in_group(steps) {
+		step_require_different(steps, STATEMENT, CALLER);
+		step_set(steps, LAST_SUB, at(0, 0));
+		step_set(steps, STATEMENT, at(CALLER, 0));
 		step_require_at_most(steps, difference(STATEMENT, COMPILING),
 				     of->threaded ? INTERPRETER_SIZE_MIN : 0);
 		step_set(steps, STATEMENT, at(0, 0));
@@ -254,6 +267,7 @@ static void visit_context(struct walker_program *steps, const struct perl_offset
 static void emit_frames(struct walker_program *steps, const struct perl_offsets *of)
 {
 	step_set(steps, PROGRESS, at(0, NO_FRAME_YET));
+	step_set(steps, LAST_SUB, at(0, 0));
 	in_list(steps, STACK, of->stack_previous) {
 		in_group(steps)
 			end_group(steps);

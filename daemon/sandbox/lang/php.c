@@ -32,6 +32,7 @@ enum {
 	GLOBALS = NEXT,
 	CURSOR = KIND,
 	LIVE_INSTRUCTION = SLOT_THREAD_POINTER, /* the register, for the first frame only */
+	LAST_INSTRUCTION = SLOT_BASE,
 };
 
 static const struct php_offsets {
@@ -189,11 +190,21 @@ static void visit_frame(struct walker_program *steps, const struct php_offsets *
 		step_require_bits(steps, at(FUNCTION, of->function_name), UINT64_MAX, 0);
 		step_set(steps, FUNCTION, at(0, 0));
 	}
+	in_group(steps) {
+		step_require_equal(steps, INSTRUCTION, LAST_INSTRUCTION);
+		step_require_nonzero(steps, FUNCTION);
+		step_require_equal(steps, FUNCTION, LAST_FUNCTION);
+		step_require_value(steps, FLAGS, 0);
+		step_note(steps, TAG_SAME_FRAME, at(0, 0));
+		step_set(steps, INNER_GENERATOR, at(END, 0));
+		step_set(steps, FUNCTION, at(0, 0));
+	}
 	step_require_nonzero(steps, FUNCTION);
 	step_set(steps, INNER_GENERATOR, at(END, 0));
 	step_note(steps, TAG_FRAME, at(0, 0));
 	in_repeatable_group(steps) emit_frame(steps, of);
 	step_set(steps, LAST_FUNCTION, at(FUNCTION, 0));
+	step_set(steps, LAST_INSTRUCTION, at(INSTRUCTION, 0));
 	step_set(steps, LIVE_INSTRUCTION, at(0, 0));
 }
 

@@ -63,6 +63,12 @@ void step_require_at_most(struct walker_program *steps, struct address value, ui
 	step_add(steps, PYROPROF_STEP_REQUIRE, 0, value, 0, most);
 }
 
+void step_require_above(struct walker_program *steps, struct address value, uint64_t bound)
+{
+	value.offset = (int64_t)((uint64_t)value.offset - bound - 1);
+	step_require_at_most(steps, value, UINT64_MAX - bound - 1);
+}
+
 void step_require_order(struct walker_program *steps, uint8_t lower, uint8_t higher)
 {
 	step_require_at_most(steps, difference(higher, lower), INT64_MAX);
@@ -75,7 +81,7 @@ void step_require_equal(struct walker_program *steps, uint8_t one, uint8_t other
 
 void step_require_different(struct walker_program *steps, uint8_t one, uint8_t other)
 {
-	step_require_at_most(steps, indexed(one, other, -1, -1), UINT64_MAX - 1);
+	step_require_above(steps, difference(one, other), 0);
 }
 
 void step_require_value(struct walker_program *steps, uint8_t slot, uint64_t value)
@@ -83,9 +89,14 @@ void step_require_value(struct walker_program *steps, uint8_t slot, uint64_t val
 	step_require_at_most(steps, at(slot, (int64_t)-value), 0);
 }
 
+void step_require_other_value(struct walker_program *steps, uint8_t slot, uint64_t value)
+{
+	step_require_above(steps, at(slot, (int64_t)-value), 0);
+}
+
 void step_require_nonzero(struct walker_program *steps, uint8_t slot)
 {
-	step_require_at_most(steps, at(slot, -1), UINT64_MAX - 1);
+	step_require_other_value(steps, slot, 0);
 }
 
 void step_require_bits(struct walker_program *steps, struct address from, uint64_t mask,

@@ -61,10 +61,12 @@ void step_copy(struct walker_program *steps, uint16_t tag, struct address from, 
 	       uint64_t most);
 
 void step_require_at_most(struct walker_program *steps, struct address value, uint64_t most);
+void step_require_above(struct walker_program *steps, struct address value, uint64_t bound);
 void step_require_order(struct walker_program *steps, uint8_t lower, uint8_t higher);
 void step_require_equal(struct walker_program *steps, uint8_t one, uint8_t other);
 void step_require_different(struct walker_program *steps, uint8_t one, uint8_t other);
 void step_require_value(struct walker_program *steps, uint8_t slot, uint64_t value);
+void step_require_other_value(struct walker_program *steps, uint8_t slot, uint64_t value);
 void step_require_nonzero(struct walker_program *steps, uint8_t slot);
 void step_require_bits(struct walker_program *steps, struct address from, uint64_t mask,
 		       uint64_t bits);

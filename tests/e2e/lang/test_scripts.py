@@ -13,11 +13,11 @@ from languages import PYTHON, RUBY, from_conda, record_service
 from machines import ROOT, WORKLOADS
 from stacks import count, ms, of, scripted, under
 
-# Each waits in nap(), and takes fresh memory in touch_memory().
+# Each waits in nap(), and takes fresh memory in touch_memory(). glibc may reuse less than 32 MiB.
 WAITS = {
     "php": """<?php
         function nap() { usleep(200000); }
-        function touch_memory() { return strlen(str_repeat("x", 1 << 23)); }
+        function touch_memory() { return strlen(str_repeat("x", 1 << 25)); }
         while (true) { nap(); touch_memory(); }""",
     "perl": """
         sub nap { select undef, undef, undef, 0.2 }
@@ -25,7 +25,7 @@ WAITS = {
         while (1) { nap(); touch_memory(1 << 25) }""",
     "lua5.4": """
         local function nap() os.execute("sleep 0.2") end
-        local function touch_memory() return #("xxxxxxxx"):rep(1 << 19) end
+        local function touch_memory() return #("x"):rep(64):rep(1 << 19) end
         while true do nap(); touch_memory(); collectgarbage() end""",
     "luajit": """
         local ffi = require("ffi")
@@ -180,3 +180,22 @@ def test_rows_are_what_the_script_finds_in_real_builds(language, version, header
     directory = str(found).removesuffix(header)
     rows = subprocess.check_output([ROOT / "tools/runtime-offsets", language, directory], text=True)
     assert rows.split("*/\n")[-1] in (ROOT / f"daemon/lang/{language}/offsets.inc").read_text()
+
+
+@pytest.mark.full
+@pytest.mark.needs_vm
+def test_no_walker_costs_over_twice_python_s(native, record_property):
+    """The emulator counts the instructions of a tick, with and without each walker."""
+    cases = "'Python|PHP|Perl|Lua|Erlang'"
+    said = native.run(
+        f"/usr/bin/python3 {ROOT}/tests/bench/handler.py 6.1 {cases}", timeout=900
+    ).out
+    bare = dict(re.findall(r"^(\w+) +pyroprof, no walker +(\d+)", said, re.MULTILINE))
+    costs = {
+        (language, layers): int(tick) - int(bare[language])
+        for language, layers, tick in re.findall(r"^(\w+)(, layers)? +pyroprof +(\d+)", said, re.M)
+    }
+    record_property("instructions", costs)
+    assert len(costs) == 11
+    for (language, layers), cost in costs.items():
+        assert 5000 < cost <= 2 * costs["Python", layers], (language, layers)

@@ -111,6 +111,32 @@ local function call_in_each_way()
   string.gsub("x", "x", function() tell() end)
 end
 
+-- A recursion whose runs of equal frames are broken in each way. The stack is "NAME:DEFINED:LINE".
+local stack = {}
+local function tell_stack()
+  for level = 2, math.huge do
+    local info = debug.getinfo(level, "nSl")
+    if info.what == "main" then break end
+    if info.what ~= "tail" then
+      table.insert(stack, 1, ("%s:%d:%d"):format(info.name or "", info.linedefined, info.currentline))
+    end
+  end
+  spin(SHORT)
+end
+
+local chain = setmetatable({}, { __index = function(self, depth)
+  if depth > 0 then depth = self[depth - 1] else tell_stack() end
+end })
+local alias
+local function tangle(depth)
+  if depth == 0 then depth = chain[3]
+  elseif depth % 7 == 0 then return tangle(depth - 1)
+  elseif depth % 10 == 0 then alias(depth - 1)
+  elseif depth % 11 == 0 then pcall(tangle, depth - 1)
+  else tangle(depth - 1) end
+end
+alias = tangle
+
 print("ready")
 io.stdout:flush()
 io.read()
@@ -130,5 +156,7 @@ search()
 resume_twice()
 make_and_free()
 call_in_each_way()
+tangle(40)
 print(table.concat(spent, " "))
+print(table.concat(stack, " "))
 print(table.concat(told, "\n"))

@@ -2,11 +2,22 @@
 /*
  * All that a sandbox reads of a binary: symbols, stubs, an allocator's code, a runtime's layout,
  * and places to probe.
- * Whatever it accepts gives an image that opens, with symbols that ascend and do not overlap.
+ * Whatever it accepts gives an image that opens, with symbols that ascend and do not overlap,
+ * and with walkers that the module would take.
  */
 #include "binary/file_tables.h"
 #include "fuzz.h"
 #include "sandbox/jobs/jobs.h"
+#include "walk_ops.h"
+
+static void check_walkers(struct reader all)
+{
+	const struct pyroprof_step *steps = (const void *)all.at;
+	size_t count = all.left / sizeof(*steps);
+
+	for (size_t first = 0; first < count; first += PYROPROF_MAX_STEPS)
+		assert(pp_walk_check(steps + first, MIN(count - first, PYROPROF_MAX_STEPS)));
+}
 
 static void check(struct tables_builder *builder)
 {
@@ -24,6 +35,7 @@ static void check(struct tables_builder *builder)
 		assert(symbols[i].start - symbols[i - 1].start >= symbols[i - 1].size);
 		assert(symbols[i].name < tables->symbol_names.left);
 	}
+	check_walkers(tables->walker);
 	tables_release(tables);
 }
 

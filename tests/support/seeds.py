@@ -46,6 +46,11 @@ def elf(shell):
     yield (shell.directory / "app").read_bytes()
     shell.build("app", "labelled/main.c", f"{small} -I{ROOT}/labels/c -I{ROOT}/tests/workloads")
     yield (shell.directory / "app").read_bytes()
+    luas = [f"LUA='\"5.{minor}\"'" for minor in (1, 3, 5)]
+    for runtime in "PHP", "PHP_THREADED", "PERL", "PERL_THREADED", "LUAJIT", "ERLANG", *luas:
+        labels = f"{WORKLOADS}/labelled/own.c" * (runtime == "LUAJIT")
+        shell.build("app", "runtime_marks.c", f"{small} -s -D{runtime} {labels}")
+        yield (shell.directory / "app").read_bytes()
 
 
 def pclntab(_):
@@ -68,10 +73,11 @@ def items(shell):
         return pack("HHI", tag, len(text), value) + text + bytes(-len(text) % 8)
 
     wanted = "FRAME ENTRY FIRST_LINE NAME FILE VALIDATED LINE_INDEX LINES LABEL_NAME KIND CALL_CODE"
+    wanted += " SAME_FRAME"
     prints = "".join(f'printf("%d ", TAG_{tag});' for tag in wanted.split())
     tags = shell.here(f"""echo 'int main() {{ {prints} }}' | gcc -w -xc - -o tags \\
         -I{ROOT}/include -include stdio.h -include {ROOT}/daemon/model/walker_items.h; ./tags""")
-    frame, entry, first_line, name, file, sound, index, lines, label, kind, code = map(
+    frame, entry, first_line, name, file, sound, index, lines, label, kind, code, same = map(
         int, tags.split()
     )
     described = item(first_line, 3) + item(name, 0, b"f") + item(file + 2, 0, b"a\0.\0")
@@ -87,7 +93,7 @@ def items(shell):
     labels += item(label + 3, 0, bytes(range(24))) + item(label + 4, 0, b"\0\1a")
     versions = [(1, 309), (1, 310), (1, 312), (2, 303), (3, 0), (9, 802), (10, 536), (11, 201)]
     for language, version in versions + [(12, version) for version in range(501, 506)]:
-        yield pack("2I", language, version) + call * 2 + labels
+        yield pack("2I", language, version) + call * 2 + item(same) + call + labels
 
 
 def compiled(shell):

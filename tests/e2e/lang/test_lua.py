@@ -110,7 +110,7 @@ def test_each_luajit_is_named(vm, package, mode, record_property):
 @pytest.mark.x86
 def test_program_with_luajit_linked_in_has_both_frames_and_labels(vm):
     """The steps for the two do not fit one walker."""
-    flags = "-rdynamic $(pkg-config --cflags luajit) -l:libluajit-5.1.a -lm"
+    flags = "-rdynamic -l:libluajit-5.1.a -lm"
     vm.here(f"gcc -O2 -o main {WORKLOADS}/labelled/lua.c {WORKLOADS}/labelled/main.c {flags}")
     profile = record_service(vm, "./main 2000", "--no-lines")
     samples = under(profile, "order")

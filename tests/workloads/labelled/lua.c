@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: Apache-2.0
-/* Runs order() in Lua, under a label. */
+/* Runs order() in LuaJIT, under a label. */
 #include "../../../labels/c/pyroprof_labels.h"
 
-#include <lauxlib.h>
-#include <lualib.h>
+#include <luajit-2.1/lauxlib.h>
+#include <luajit-2.1/lualib.h>
 
 static const char *const SCRIPT = "local function order(seconds)\n"
 				  "  local finish = os.clock() + seconds\n"

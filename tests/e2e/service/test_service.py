@@ -317,8 +317,9 @@ def test_refused_directory_that_is_removed_is_made_again(native, daemons, mock):
     daemon.wait_intervals(3)
     daemon.stop()
     kept = [*stored(native.directory / "carried"), *stored(refused)]
-    assert {one.start_ns for one in kept} == {
-        one.start_ns for one in stored(daemon.spool) if one.samples
+    # Each further slice of an interval, as of its lost samples, is some nanoseconds later.
+    assert {one.start_ns // 10**6 for one in kept} == {
+        one.start_ns // 10**6 for one in stored(daemon.spool) if one.samples
     }
 
 

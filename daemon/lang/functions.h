@@ -24,8 +24,7 @@ void functions_learn(struct functions *functions, const struct walker_result *wa
 struct frame functions_frame(struct functions *functions, const struct runtime *runtime,
 			     uint64_t key, int32_t position);
 
-/* Gives @callee the name that @caller's code has for it, if any. Both are from functions_frame().
- */
+/* Gives @callee any name that @caller's code has for it. Both are from functions_frame(). */
 void functions_name_callee(struct functions *functions, struct frame *callee,
 			   const struct frame *caller);
 

@@ -16,7 +16,7 @@
 #define POINTER_MASK (~UINT64_C(7))
 #define SHARED_CODE_BELOW (256 * KIB) /* the root, which is made right after it */
 #define SHARED_CODE_ABOVE KIB
-#define PURGER_BYTES 384 /* that count moves between releases, but stays within these */
+#define PURGER_BYTES 384 /* of its process; they hold its reductions in every release */
 #define PURGE_REMEMBERED_NS (60 * NS_PER_SEC)
 #define FIRST_MODULES_MAX 16384
 #define DECODED_MAX (32 * KIB)

@@ -20,7 +20,7 @@ enum {
 	PROTO,
 	PC,
 	POSITION,
-	LAST_PC, /* that of the frame before, if it was at a call that gave a name; or else NO_PC */
+	LAST_PC, /* that of the frame before, if it was at a call that may give a name; or NO_PC */
 	FLAGS,
 	OBJECT,
 	SIZE,

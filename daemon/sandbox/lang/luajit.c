@@ -111,8 +111,8 @@ static void emit_callee_name(struct walker_program *steps)
 			step_require_at_most(steps, at(INDEX, 0), LUAJIT_UGET);
 			copy_variables(steps);
 		}
-		step_set(steps, OBJECT,
-			 indexed(0, SIZE, WORD_SIZE, WORD_SIZE)); /* reads address 0 */
+		/* There is no constant. This makes the next load read address 0, and so fail. */
+		step_set(steps, OBJECT, indexed(0, SIZE, WORD_SIZE, WORD_SIZE));
 	}
 	step_load(steps, OBJECT, indexed(OBJECT, SIZE, -WORD_SIZE, -WORD_SIZE));
 	copy_string(steps, TAG_NAME);

@@ -14,13 +14,15 @@ struct daemon {
 	struct config_source source;
 	const char *cgroup;
 	uint64_t pid;
-	bool check;
+	bool check, watch_config;
 };
 
 /* clang-format off */
 #define OWNER struct daemon
 static const struct option_row options[] = {
 	{ "check", 0, NULL, "check the config, and exit", SETS(check, FLAG) },
+	{ "watch-config", 0, NULL, "reload when the config file changes, as on SIGHUP",
+	  SETS(watch_config, FLAG) },
 	{ "listen", 0, "ADDRESS", "serve pull requests and metrics on PORT (loopback) or HOST:PORT",
 	  SETTING("listen.address") },
 	{ "label", 0, "NAME=VALUE", "add a label to every profile; may be repeated",
@@ -100,6 +102,7 @@ int daemon_main(int argc, char **argv)
 	struct source_config target = { .cgroup_fd = -1 };
 	struct daemon daemon = { 0 };
 	int status = options_parse(&usage, &daemon, argc, argv);
+	struct config_watch watch = { 0 };
 	struct config *config = NULL;
 
 	sinks_prepare();
@@ -107,13 +110,15 @@ int daemon_main(int argc, char **argv)
 		status = usage_error(&usage, "give only one of -p and --cgroup");
 	if (status == PROCEED && !target_select(&target, daemon.pid, daemon.cgroup))
 		status = EXIT_FAILURE;
+	if (daemon.watch_config)
+		config_watch_start(&watch, daemon.source.path ?: CONFIG_DEFAULT_PATH);
 	if (status == PROCEED)
 		config = settings_load(&daemon.source, &status);
 	if (config && target.scope == SCOPE_HOST)
 		warn_of_unchosen(config);
 	if (config)
 		status = daemon.check ? check(config)
-				      : main_loop_run(config, &daemon.source, &target);
+				      : main_loop_run(config, &daemon.source, &target, watch);
 	close_fd(&target.cgroup_fd);
 	vec_free(&daemon.source.overrides);
 	return status;

@@ -64,6 +64,8 @@ static void print_sampling(const json_t *status)
 	       strcmp(text(status, "source") ?: "", "perf") ? "" : " (not the module)",
 	       number(status, "frequency"),
 	       json_real_value(json_object_get(status, "interval_seconds")));
+	if (text(status, "fallback_reason"))
+		printf("          %s\n", text(status, "fallback_reason"));
 	if (number(status, "frequency") < number(status, "configured_frequency"))
 		printf("Budget:   the rate is down from %lld Hz, to keep within it\n",
 		       number(status, "configured_frequency"));

@@ -538,6 +538,11 @@ type_set collector_types(const struct collector *collector)
 	return source_configuration(collector->source)->types;
 }
 
+const struct error *collector_fallback(const struct collector *collector)
+{
+	return source_fallback(collector->source);
+}
+
 void collector_close(struct collector *collector)
 {
 	if (!collector)

@@ -99,3 +99,6 @@ uint64_t collector_began_at(const struct collector *collector);
 
 /* The profile types that the source delivers. */
 type_set collector_types(const struct collector *collector);
+
+/* See source_fallback(). */
+const struct error *collector_fallback(const struct collector *collector);

@@ -19,7 +19,7 @@ struct listen_config {
 	const char *address, *cert_file, *key_file;
 	struct secret token;
 	text_list allowed_hosts;
-	bool thread_names;
+	bool thread_names, metrics_only;
 };
 
 struct config {

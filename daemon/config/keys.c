@@ -16,10 +16,15 @@ static const struct key spool_keys[] = {
 
 #define OWNER struct listen_config
 static const struct key listen_keys[] = {
-	{ KEY("address", address, TEXT) },	     { KEY("allowed_hosts", allowed_hosts, TEXTS) },
-	{ KEY("bearer_token", token.text, TEXT) },   { KEY("bearer_token_file", token.file, PATH) },
-	{ KEY("cert_file", cert_file, PATH) },	     { KEY("key_file", key_file, PATH) },
-	{ KEY("thread_names", thread_names, FLAG) }, { 0 },
+	{ KEY("address", address, TEXT) },
+	{ KEY("allowed_hosts", allowed_hosts, TEXTS) },
+	{ KEY("bearer_token", token.text, TEXT) },
+	{ KEY("bearer_token_file", token.file, PATH) },
+	{ KEY("cert_file", cert_file, PATH) },
+	{ KEY("key_file", key_file, PATH) },
+	{ KEY("thread_names", thread_names, FLAG) },
+	{ KEY("metrics_only", metrics_only, FLAG) },
+	{ 0 },
 };
 #undef OWNER
 

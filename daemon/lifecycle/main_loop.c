@@ -17,6 +17,7 @@
 struct main_loop {
 	const struct config_source *source;
 	const struct source_config *target;
+	struct config_watch watch;
 	struct service service;
 };
 
@@ -34,6 +35,13 @@ static int open_signals(void)
 	return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
+static void reload(struct main_loop *loop)
+{
+	notify("RELOADING=1\nMONOTONIC_USEC=%" PRIu64, now_ns() / 1000);
+	lifecycle_reload(&loop->service, loop->source, loop->target);
+	notify("READY=1");
+}
+
 /* Reloads on SIGHUP. Returns true on a signal to stop. */
 static bool read_signals(struct main_loop *loop, int signals)
 {
@@ -42,9 +50,7 @@ static bool read_signals(struct main_loop *loop, int signals)
 	while (read(signals, &info, sizeof(info)) == sizeof(info)) {
 		if (info.ssi_signo != SIGHUP)
 			return true;
-		notify("RELOADING=1\nMONOTONIC_USEC=%" PRIu64, now_ns() / 1000);
-		lifecycle_reload(&loop->service, loop->source, loop->target);
-		notify("READY=1");
+		reload(loop);
 	}
 	return false;
 }
@@ -82,7 +88,8 @@ static void serve(struct main_loop *loop, int signals, const char *state_directo
 	struct live *live =
 		live_start(&loop->service, open_socket(state_directory, SOCKET_LIVE, "top"));
 	uint64_t watchdog = notify_watchdog_ns(), fed_at = 0;
-	uint64_t longest_ms = loop->target->pid ? 1000 : INT_MAX;
+	uint64_t longest_ms =
+		loop->target->pid || loop->watch.path ? CONFIG_WATCH_PERIOD_MS : INT_MAX;
 	int pause_ms = (int)MIN(watchdog ? watchdog / 4 / NS_PER_MS + 1 : INT_MAX, longest_ms);
 	json_t *targets;
 
@@ -92,6 +99,8 @@ static void serve(struct main_loop *loop, int signals, const char *state_directo
 		poll(fds, ARRAY_SIZE(fds), pause_ms);
 		if (fds[0].revents && read_signals(loop, signals))
 			break;
+		if (config_watch_changed(&loop->watch))
+			reload(loop);
 		if (fds[1].revents)
 			status_socket_answer(fds[1].fd, service_status(&loop->service));
 		if (fds[2].revents) {
@@ -111,9 +120,9 @@ static void serve(struct main_loop *loop, int signals, const char *state_directo
 }
 
 int main_loop_run(struct config *config, const struct config_source *source,
-		  const struct source_config *target)
+		  const struct source_config *target, struct config_watch watch)
 {
-	struct main_loop loop = { .source = source, .target = target };
+	struct main_loop loop = { .source = source, .target = target, .watch = watch };
 	int signals = open_signals(), result;
 	struct error error;
 

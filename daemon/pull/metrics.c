@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-/* Renders the status as metrics. Label values are our own or sinks' names, so need no escaping. */
+/* Renders the status as metrics, in Prometheus's text format. */
 #include <stdio.h>
 
 #include "pull/routes.h"
@@ -61,6 +61,7 @@ static const struct metric {
 	{ "sink_refused_requests_total", "sinks", "refused_requests", "Requests set aside." },
 };
 
+/* @text is a word of ours or a sink's name, so it needs no escaping. */
 static void print_value(FILE *out, const struct metric *metric, const char *label, const char *text,
 			const json_t *value)
 {
@@ -98,6 +99,19 @@ static void print_metric(FILE *out, const struct metric *metric, const json_t *s
 		print_value(out, metric, NULL, NULL, value);
 }
 
+/* The reason has no control characters, so JSON quotes it as Prometheus does. */
+static void print_fallback(FILE *out, const json_t *reason)
+{
+	fputs("# HELP pyroprof_fallback_info Why perf stands in for the module.\n"
+	      "# TYPE pyroprof_fallback_info gauge\n",
+	      out);
+	if (!json_is_string(reason))
+		return;
+	fputs("pyroprof_fallback_info{reason=", out);
+	json_dumpf(reason, out, JSON_ENCODE_ANY);
+	fputs("} 1\n", out);
+}
+
 char *metrics_render(const json_t *status)
 {
 	char *text = NULL;
@@ -110,6 +124,7 @@ char *metrics_render(const json_t *status)
 		"# HELP pyroprof_info The release and the source of samples.\n"
 		"# TYPE pyroprof_info gauge\npyroprof_info{version=\"%s\",source=\"%s\"} 1\n",
 		PYROPROF_VERSION, json_string_value(json_object_get(status, "source")));
+	print_fallback(out, json_object_get(status, "fallback_reason"));
 	for (size_t i = 0; i < ARRAY_SIZE(metrics); i++)
 		print_metric(out, &metrics[i], status);
 	fclose(out);

@@ -248,14 +248,18 @@ static void serve_health(struct exchange *exchange)
 
 void pull_route(struct exchange *exchange, const char *path)
 {
-	if (!strcmp(path, PROFILE_ROUTE))
-		route_to_cpu(exchange);
-	else if (!strcmp(path, "/targets"))
-		route_to_targets(exchange);
-	else if (!strcmp(path, "/metrics"))
+	if (!strcmp(path, "/metrics"))
 		exchange_then(exchange, serve_metrics, WORKER_TOTALS, 0);
 	else if (!strcmp(path, PULL_HEALTH_ROUTE))
 		serve_health(exchange);
+	else if (exchange->config->listen.metrics_only)
+		pull_reply_text(exchange, MHD_HTTP_FORBIDDEN,
+				"only /metrics and " PULL_HEALTH_ROUTE
+				" are served (for profiles, turn off listen.metrics_only)");
+	else if (!strcmp(path, PROFILE_ROUTE))
+		route_to_cpu(exchange);
+	else if (!strcmp(path, "/targets"))
+		route_to_targets(exchange);
 	else if (!starts_with(path, PPROF_ROUTES) ||
 		 !route_to_history(exchange, path + strlen(PPROF_ROUTES)))
 		pull_reply_text(

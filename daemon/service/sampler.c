@@ -28,7 +28,8 @@ struct sampler {
 	type_set types;
 	uint64_t frequency, heartbeat;
 
-	pthread_mutex_t cost_lock; /* guards the next three */
+	pthread_mutex_t lock; /* guards the next four */
+	struct error fallback;
 	struct cost cost; /* at the start of the open interval */
 	struct cost_rates rates; /* in the interval before it */
 	bool has_rates;
@@ -99,6 +100,27 @@ static void note_source(struct sampler *sampler)
 	sampler->closing = false;
 }
 
+/* Follows a start or a reload. A change of rate names its source, and so learns no reason. */
+static void note_fallback(struct sampler *sampler)
+{
+	bool automatic = !strcmp(sampler->sampling.name, "auto");
+
+	pthread_mutex_lock(&sampler->lock);
+	sampler->fallback =
+		automatic ? *collector_fallback(sampler->collector) : (struct error){ "" };
+	pthread_mutex_unlock(&sampler->lock);
+}
+
+struct error sampler_fallback(struct sampler *sampler)
+{
+	struct error fallback;
+
+	pthread_mutex_lock(&sampler->lock);
+	fallback = sampler->fallback;
+	pthread_mutex_unlock(&sampler->lock);
+	return fallback;
+}
+
 static bool differs_beyond_rate(const struct sampler *sampler, const struct source_config *new)
 {
 	const struct source_config *old = &sampler->sampling;
@@ -139,11 +161,11 @@ static struct resource_usage measure(struct sampler *sampler)
 {
 	struct cost cost = cost_now();
 
-	pthread_mutex_lock(&sampler->cost_lock);
+	pthread_mutex_lock(&sampler->lock);
 	sampler->rates = cost_rates(&sampler->cost, &cost);
 	sampler->has_rates = true;
 	sampler->cost = cost;
-	pthread_mutex_unlock(&sampler->cost_lock);
+	pthread_mutex_unlock(&sampler->lock);
 	return usage_of(cost);
 }
 
@@ -153,9 +175,9 @@ json_t *sampler_cost(struct sampler *sampler)
 	struct cost_rates rates;
 	struct cost cost = cost_now();
 
-	pthread_mutex_lock(&sampler->cost_lock);
+	pthread_mutex_lock(&sampler->lock);
 	rates = sampler->has_rates ? sampler->rates : cost_rates(&sampler->cost, &cost);
-	pthread_mutex_unlock(&sampler->cost_lock);
+	pthread_mutex_unlock(&sampler->lock);
 	return cost_json(&cost, &rates);
 }
 
@@ -236,10 +258,11 @@ struct sampler *sampler_start(struct config *config, const struct source_config 
 	sampler->collector = collector;
 	sampler->sampling = *sampling;
 	sampler->interval_ns = config->interval_ns;
-	pthread_mutex_init(&sampler->cost_lock, NULL);
+	pthread_mutex_init(&sampler->lock, NULL);
 	sampler->cost = cost_now();
 	sampler->governor = governor_new(config, usage_of(sampler->cost));
 	note_source(sampler);
+	note_fallback(sampler);
 	monitor_init(&sampler->monitor);
 	sampler->thread = thread_start("pyroprof-drain", run, sampler);
 	return sampler;
@@ -272,6 +295,7 @@ static void reconfigure(struct collector *collector, void *argument)
 	sampler->config = config_hold(new->config);
 	sampler->sampling = *new->sampling;
 	sampler->interval_ns = new->config->interval_ns;
+	note_fallback(sampler);
 }
 
 int sampler_configure(struct sampler *sampler, struct config *config,

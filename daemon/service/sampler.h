@@ -37,5 +37,8 @@ void sampler_call(struct sampler *sampler, drain_function *function, void *argum
 /* Never waits for the drain thread. */
 struct sampler_state sampler_state(const struct sampler *sampler);
 
+/* Why perf stands in for the module, or empty text. Never waits for the drain thread. */
+struct error sampler_fallback(struct sampler *sampler);
+
 /* The cost so far, with the rates of the last interval. Never waits for the drain thread. */
 json_t *sampler_cost(struct sampler *sampler);

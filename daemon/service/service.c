@@ -18,6 +18,7 @@ struct config *service_config(struct service *service)
 json_t *service_status(struct service *service)
 {
 	const struct sampler_state sampler = sampler_state(service->sampler);
+	const struct error fallback = sampler_fallback(service->sampler);
 	char types[TYPES_TEXT_SIZE];
 	const struct config *config;
 	json_t *status;
@@ -38,6 +39,7 @@ json_t *service_status(struct service *service)
 			    service->cpus_left_out ? json_string(service->cpus_left_out)
 						   : json_null());
 	pthread_mutex_unlock(&service->lock);
+	json_object_set_new(status, "fallback_reason", text_json(fallback.text));
 	json_object_set_new(status, "cost", sampler_cost(service->sampler));
 	exporter_status(service->exporter, status);
 	dispatcher_status(service->dispatcher, status);

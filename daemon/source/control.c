@@ -8,6 +8,9 @@
 #include <netlink/genl/genl.h>
 #include <unistd.h>
 
+/* A pod's init container writes here why it could not load the module. */
+#define LOAD_ERROR_PATH "/run/pyroprof/module-error"
+
 #define REQUEST_MAX (KIB + sizeof(struct pyroprof_step[PYROPROF_MAX_STEPS]))
 
 _Static_assert(sizeof(struct pyroprof_user_probe[PYROPROF_MAX_PROBES]) <= REQUEST_MAX - KIB,
@@ -229,14 +232,28 @@ int control_remove_probes(struct control *control, int trigger, uint32_t id)
 			    settings, ARRAY_SIZE(settings) - is_heap);
 }
 
-static const char *open_advice(int number)
+/* Returns the first line of LOAD_ERROR_PATH, which it reads into @line, or else @otherwise. */
+static const char *load_error_or(const char *otherwise, struct error *line)
+{
+	FILE *file = fopen(LOAD_ERROR_PATH, "re");
+	bool found = file && fgets(line->text, sizeof(line->text), file);
+
+	if (file)
+		fclose(file);
+	if (!found)
+		return otherwise;
+	line->text[strcspn(line->text, "\n")] = '\0';
+	return line->text;
+}
+
+static const char *open_advice(int number, struct error *line)
 {
 	switch (number) {
 	case ENOENT:
 	case ENODEV:
 	case ENXIO:
 		if (access(MODULE_IN_SYSFS, F_OK))
-			return "module not loaded (run: modprobe pyroprof)";
+			return load_error_or("module not loaded (run: modprobe pyroprof)", line);
 		return "the module is loaded, but its device is not here (in a container, pass it in)";
 	case EACCES:
 		return "permission denied (run as root: the module needs CAP_SYS_ADMIN)";
@@ -252,11 +269,13 @@ static const char *open_advice(int number)
 int control_open(struct control *control, struct error *error)
 {
 	struct reply info = { 0 };
+	struct error line;
 	int result;
 
 	control->device = open(PYROPROF_DEVICE, O_RDWR | O_CLOEXEC);
 	if (control->device < 0)
-		return fail(error, "cannot open " PYROPROF_DEVICE ": %s", open_advice(errno));
+		return fail(error, "cannot open " PYROPROF_DEVICE ": %s",
+			    open_advice(errno, &line));
 
 	control->socket = nl_socket_alloc();
 	result = control->socket ? genl_connect(control->socket) : -NLE_NOMEM;
@@ -275,9 +294,12 @@ int control_open(struct control *control, struct error *error)
 	if (info.major != PYROPROF_ABI_MAJOR || info.minor < PYROPROF_ABI_MINOR)
 		return fail(
 			error,
-			"version mismatch: the loaded module (%s) has interface %u.%u, and this program (%s) needs %u.%u (install matching versions, then run: rmmod pyroprof; modprobe pyroprof)",
+			"version mismatch: the loaded module (%s) has interface %u.%u, and this program (%s) needs %u.%u (%s)",
 			info.release, info.major, info.minor, PYROPROF_VERSION, PYROPROF_ABI_MAJOR,
-			PYROPROF_ABI_MINOR);
+			PYROPROF_ABI_MINOR,
+			load_error_or(
+				"install matching versions, then run: rmmod pyroprof; modprobe pyroprof",
+				&line));
 	return 0;
 }
 

@@ -33,6 +33,7 @@ struct source {
 	struct suspend_watch suspend;
 	struct kernel_account account;
 	struct event_monitor monitor;
+	struct error fallback;
 	char *left_out;
 	int uevent_fd, task_hooks_fd;
 	bool stopped;
@@ -116,9 +117,11 @@ static int open_backend(struct source *source, struct error *error)
 			break;
 		if (automatic && i && source->config.one_off && source->config.types & ~possible)
 			return backend_narrow(&source->config, possible, error->text, error);
-		if (automatic && i)
+		if (automatic && i) {
+			source->fallback = *error;
 			log_warning("%s; falling back to the %s source, which %s", error->text,
 				    backends[i]->name, backends[i]->limits);
+		}
 		if (backend_narrow(
 			    &source->config, possible,
 			    automatic
@@ -244,6 +247,11 @@ bool source_set_period(struct source *source, uint64_t period_ns)
 const char *source_name(const struct source *source)
 {
 	return source->backend->name;
+}
+
+const struct error *source_fallback(const struct source *source)
+{
+	return &source->fallback;
 }
 
 const struct source_config *source_configuration(const struct source *source)

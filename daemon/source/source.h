@@ -101,6 +101,9 @@ bool source_set_period(struct source *source, uint64_t period_ns);
 
 const char *source_name(const struct source *source);
 
+/* Why "auto" went without the module. The text is empty if it did not. */
+const struct error *source_fallback(const struct source *source);
+
 /* The config in effect: its types are only those that the backend samples. */
 const struct source_config *source_configuration(const struct source *source);
 

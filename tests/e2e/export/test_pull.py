@@ -140,6 +140,14 @@ def test_metrics_agree_with_status(daemons, mock):
     assert get(daemon.url, "/healthz").status == 200
 
 
+def test_metrics_only_serves_no_profile_and_names_no_service(daemons):
+    daemon = daemons.start(config="listen: {address: 0, metrics_only: true}")
+    assert get(daemon.url, "/metrics").status == get(daemon.url, "/healthz").status == 200
+    for path in f"{PROFILE}?seconds=1", "/debug/pprof/delta_block", "/targets":
+        response = get(daemon.url, path)
+        assert response.status == 403 and b"listen.metrics_only" in response.body
+
+
 def test_token_and_tls_with_a_certificate_that_is_renewed(native, daemons):
     ca_file = make_certificates(native) / "server.pem"
     (native.directory / "token").write_text("letmein\r\n")

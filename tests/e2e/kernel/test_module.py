@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: Apache-2.0
 """Loading and unloading the module, and what users are told when it is unavailable."""
 
+import json
 import re
 
 import pytest
+from daemons import IN_GUEST
 from machines import ROOT
 from stacks import assert_path, ms, under
 
@@ -72,6 +74,20 @@ def test_without_the_module_auto_falls_back_and_says_why(vm):
     assert re.search("modprobe pyroprof.*falling back to the perf source", profile.result.err)
     assert "perf source" in profile.comments[0]
     assert_path(profile, "main", "outer", "hot", least_ms=600)
+
+
+def test_daemon_keeps_the_reason_for_perf_until_it_has_the_module(vm):
+    result = vm.run(f"""{IN_GUEST} state_in_memory; rmmod pyroprof
+        trap 'rm -rf /run/pyroprof; modprobe pyroprof; umount -l state' EXIT
+        mkdir /run/pyroprof; echo 'the node has no headers' >/run/pyroprof/module-error
+        echo 'memory_budget: 1M' >config.yaml; start --source auto --interval 500ms -c config.yaml
+        await grep 'now.sampling' log; pyroprof status --state-dir state --json
+        modprobe pyroprof; kill -HUP $daemon; await grep reloaded log
+        pyroprof status --state-dir state --json >after; stop""")
+    reason = "cannot open /dev/pyroprof: the node has no headers"
+    assert json.loads(result.out)["fallback_reason"] == reason and reason in result.err
+    after = json.loads((vm.directory / "after").read_text())
+    assert (after["source"], after["fallback_reason"]) == ("module", None)
 
 
 def test_auto_takes_the_module(vm):

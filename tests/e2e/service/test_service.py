@@ -124,6 +124,29 @@ def test_reload_changes_labels_and_sinks_and_a_bad_one_changes_nothing(daemons, 
     assert_no_gaps(intervals)
 
 
+def test_watched_config_is_reloaded_once_for_each_whole_change(native, daemons):
+    def publish(number):
+        """As the kubelet does: the file is a link through `data`, which is replaced."""
+        native.run(f"""mkdir {number}; echo 'max_series: {number}' >{number}/config.yaml
+            ln -s {number} new; mv -T new data""")
+
+    publish(100)
+    path = native.directory / "config.yaml"
+    path.symlink_to("data/config.yaml")
+    daemon = daemons.start("--watch-config -c config.yaml")
+    publish(200)
+    wait_for(lambda: daemon.status()["config"]["reloads"])
+    path.write_text("")
+    time.sleep(2.5)
+    path.write_text("max_series: 1")
+    wait_for(lambda: daemon.status()["config"]["failed_reloads"])
+    time.sleep(2.5)
+    config = daemon.status()["config"]
+    assert (config["reloads"], config["failed_reloads"]) == (1, 1) and "max_series" in config[
+        "error"
+    ]
+
+
 def test_systemd_hears_of_readiness_reloads_and_life(daemons):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind("")

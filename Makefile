@@ -69,7 +69,7 @@ LIBRARY_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(LIBRARY_FOLDERS:
 	$(filter $(BUILD)/gen/pprof/%,$(OBJECTS))
 PROGRAMS := $(BUILD)/pyroprof $(BUILD)/pyroprof-sidecar
 
-.PHONY: all check-libraries clean deps help image module print-libraries print-objects
+.PHONY: all check-libraries clean deps help module print-libraries print-objects
 .DELETE_ON_ERROR:
 .SECONDARY: $(GENERATED)
 
@@ -117,22 +117,18 @@ deps: ## install the Debian packages that the build needs
 # Before 6.13, kbuild writes beside the sources, so each kernel gets a copy of them.
 KDIR ?= /lib/modules/$(shell uname -r)/build
 KOUT ?= $(BUILD)/kmod/$(shell uname -r)
+COMPILER = $(if $(shell grep -s ^CONFIG_CC_IS_CLANG=y '$(KDIR)/include/config/auto.conf'),LLVM=$(or $(LLVM),1))
 module: ## build pyroprof.ko for the running kernel, or the one in KDIR; SIGN_KEY and SIGN_CERT sign it
 	@test -d '$(KDIR)' || { echo "$(KDIR) is missing (install this kernel's headers)" >&2; exit 1; }
 	mkdir -p '$(KOUT)'
 	rm -f '$(KOUT)/pyroprof.ko'
 	cp -pR Kbuild dkms.conf include kmod '$(KOUT)'
-	$(MAKE) -j$(shell nproc) -C '$(KDIR)' M='$(abspath $(KOUT))' CONFIG_DEBUG_INFO_BTF_MODULES= modules
+	$(MAKE) -j$(shell nproc) -C '$(KDIR)' M='$(abspath $(KOUT))' $(COMPILER) \
+		CONFIG_DEBUG_INFO_BTF_MODULES= modules
 ifdef SIGN_KEY
 	@test -r '$(SIGN_CERT)' || { echo "SIGN_KEY needs SIGN_CERT, its certificate" >&2; exit 1; }
 	'$(KDIR)/scripts/sign-file' sha256 '$(SIGN_KEY)' '$(SIGN_CERT)' '$(KOUT)/pyroprof.ko'
 endif
-
-IMAGE ?= localhost/pyroprof:$(VERSION)
-ENGINE ?= podman
-image: all ## build the container image IMAGE with ENGINE, podman or docker
-	packaging/kubernetes/gather $(BUILD)/image $(PROGRAMS)
-	$(ENGINE) build -t '$(IMAGE)' -f packaging/kubernetes/Containerfile $(BUILD)/image
 
 clean: ## remove build/
 	rm -rf $(BUILD)
@@ -141,5 +137,5 @@ help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile packaging/*.mk tests/tests.mk | expand -t 12
 
 -include $(OBJECTS:.o=.d) $(SIDECAR_OBJECTS:.o=.d)
-include packaging/install.mk packaging/packages.mk
+include packaging/install.mk packaging/kubernetes.mk packaging/packages.mk
 -include tests/tests.mk

@@ -38,7 +38,7 @@ install: all man install-module-source ## install under PREFIX (/usr/local), ins
 	install -d '$(TO)/bin' '$(TO)/share/man/man1' '$(TO)/share/doc/pyroprof' '$(DESTDIR)$(UNITDIR)'
 	install $(PROGRAMS) '$(TO)/bin'
 	install -m 644 $(MAN_PAGES) '$(TO)/share/man/man1'
-	install -m 644 packaging/pyroprof.yaml '$(TO)/share/doc/pyroprof'
+	install -m 644 packaging/pyroprof.yaml packaging/helm/pyroprof/monitoring/* '$(TO)/share/doc/pyroprof'
 	for file in $(MANUAL) $(LABEL_SOURCES); do \
 		install -Dm 644 $$file '$(TO)/share/doc/pyroprof'/$$file || exit; done
 	install -Dm 644 packaging/completion/pyroprof.bash '$(TO)/share/bash-completion/completions/pyroprof'

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
-# Set the image, its architecture, the cluster's name and the sink.
-# "Kubernetes" in docs/reference/install.md has the rest.
+# `make manifest` generates pyroprof.yaml from namespace.yaml and the Helm chart. In your copy, set
+# the images, the cluster's name and the sink. docs/reference/kubernetes.md has the rest.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -8,33 +8,47 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: privileged
 ---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: "pyroprof"
+value: 1000
+description: Lets pyroprof's DaemonSet make room on a full node.
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: pyroprof
+  namespace: "pyroprof"
+# Only the sidecar gets a token, through a volume of its own.
+automountServiceAccountToken: false
+---
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: pyroprof
-  namespace: pyroprof
+  namespace: "pyroprof"
 data:
   pyroprof.yaml: |
-    labels:
-      host: ${NODE_NAME}
     containers:
       root: /proc/1/root
     kubernetes:
       cluster_name: my-cluster
       node_name: ${NODE_NAME}
       pods_dir: /run/pods
+    labels:
+      host: ${NODE_NAME}
+    listen:
+      address: '[${POD_IP}]:4041'
+      metrics_only: true
+    profile_types:
+    - cpu
+    relabel_configs: []
     sinks:
-      - type: otlp
-        url: http://otel-collector.monitoring:4317
-        protocol: grpc
----
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: pyroprof
-  namespace: pyroprof
-# Only the sidecar gets a token, through the volume below.
-automountServiceAccountToken: false
+    - name: otlp
+      protocol: grpc
+      type: otlp
+      url: http://otel-collector.monitoring:4317
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -51,71 +65,106 @@ metadata:
   name: pyroprof
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: pyroprof}
 subjects:
-  - {kind: ServiceAccount, name: pyroprof, namespace: pyroprof}
----
-apiVersion: scheduling.k8s.io/v1
-kind: PriorityClass
-metadata:
-  name: pyroprof
-# A DaemonSet's pod has only one node to go to. Without this it stays pending if that one is full.
-value: 1000
-description: Lets pyroprof's DaemonSet make room on a full node.
+  - {kind: ServiceAccount, name: pyroprof, namespace: "pyroprof"}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: pyroprof
-  namespace: pyroprof
+  namespace: "pyroprof"
+  labels:
+    app.kubernetes.io/name: pyroprof
 spec:
   selector:
     matchLabels:
       app.kubernetes.io/name: pyroprof
+  updateStrategy:
+    # The old pod must end first: it has the module open, and the state directory locked.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: "10%"}
   template:
     metadata:
       labels:
         app.kubernetes.io/name: pyroprof
+      annotations:
+        kubectl.kubernetes.io/default-container: pyroprof
     spec:
       serviceAccountName: pyroprof
       # The node's processes and files are reached through /proc. A hostPath volume of a runtime's
       # directory would keep other containers' mounts alive.
       hostPID: true
-      nodeSelector:
-        kubernetes.io/os: linux
-        # The image runs only on the architecture of the machine that built it.
-        kubernetes.io/arch: amd64
+      priorityClassName: "pyroprof"
       affinity:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
             nodeSelectorTerms:
-              # Fargate runs no DaemonSets, and would leave a pending pod for each of its nodes.
-              - matchExpressions:
-                  - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
-      priorityClassName: pyroprof
+            - matchExpressions:
+              - key: kubernetes.io/arch
+                operator: In
+                values:
+                - amd64
+                - arm64
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
+      nodeSelector:
+        kubernetes.io/os: linux
       tolerations:
-        - operator: Exists
+      - operator: Exists
+      initContainers:
+        - name: module
+          image: "localhost/pyroprof-module:0.2.0"
+          imagePullPolicy: IfNotPresent
+          securityContext:
+            privileged: true
+            readOnlyRootFilesystem: true
+          resources:
+            requests:
+              cpu: 20m
+              memory: 128Mi
+          volumeMounts:
+            - {name: node-modules, mountPath: /usr/lib/modules, readOnly: true}
+            - {name: node-usr, mountPath: /host/usr, readOnly: true}
+            - {name: module-error, mountPath: /run/pyroprof}
+            - {name: scratch, mountPath: /var/tmp}
       containers:
         - name: pyroprof
-          image: &image localhost/pyroprof:0.1.0
-          env: &node
-            - name: NODE_NAME
-              valueFrom:
-                fieldRef:
-                  fieldPath: spec.nodeName
+          image: "localhost/pyroprof:0.2.0"
+          imagePullPolicy: IfNotPresent
+          args: [daemon, --watch-config]
+          env:
+            - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+          ports:
+            - {name: metrics, containerPort: 4041}
+          readinessProbe:
+            httpGet: {path: /healthz, port: metrics, scheme: HTTP}
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics, scheme: HTTP}
+            periodSeconds: 30
+            timeoutSeconds: 10
+            failureThreshold: 5
           securityContext:
             # Kubernetes has no other way to pass in /dev/pyroprof.
             privileged: true
             readOnlyRootFilesystem: true
           resources:
-            requests: {cpu: 20m, memory: 128Mi}
+            requests:
+              cpu: 20m
+              memory: 128Mi
           volumeMounts:
             - {name: config, mountPath: /etc/pyroprof, readOnly: true}
+            - {name: module-error, mountPath: /run/pyroprof, readOnly: true}
             - {name: pods, mountPath: /run/pods, readOnly: true}
             - {name: scratch, mountPath: /var/tmp}
             - {name: state, mountPath: /var/lib/pyroprof}
         - name: sidecar
-          image: *image
+          image: "localhost/pyroprof:0.2.0"
+          imagePullPolicy: IfNotPresent
           command: [/usr/bin/pyroprof-sidecar, "--node=$(NODE_NAME)", --pods-dir=/run/pods]
-          env: *node
+          env:
+            - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
           securityContext:
             runAsNonRoot: true
             runAsUser: 65532
@@ -125,15 +174,20 @@ spec:
             capabilities: {drop: [ALL]}
             seccompProfile: {type: RuntimeDefault}
           resources:
-            requests: {cpu: 5m, memory: 32Mi}
+            requests:
+              cpu: 5m
+              memory: 32Mi
           volumeMounts:
             - {name: pods, mountPath: /run/pods}
             - {name: token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
       volumes:
         - {name: config, configMap: {name: pyroprof}}
+        - {name: module-error, emptyDir: {medium: Memory, sizeLimit: 1Mi}}
         - {name: pods, emptyDir: {medium: Memory, sizeLimit: 32Mi}}
         - {name: scratch, emptyDir: {}}
-        - {name: state, hostPath: {path: /var/lib/pyroprof, type: DirectoryOrCreate}}
+        - {name: state, hostPath: {path: "/var/lib/pyroprof", type: DirectoryOrCreate}}
+        - {name: node-modules, hostPath: {path: /lib/modules}}
+        - {name: node-usr, hostPath: {path: /usr}}
         - name: token
           projected:
             sources:

@@ -5,6 +5,7 @@
 //	receiver GRPC_ADDRESS HTTP_ADDRESS
 //
 // A resource attribute "fault" makes it answer "invalid", or "busy" once with a delay to honour.
+// With the build tag "kubernetes", profiles first pass through the k8s_attributes processor.
 package main
 
 import (
@@ -131,6 +132,8 @@ func check(err error) {
 	}
 }
 
+var withProcessors = func(next xconsumer.Profiles) xconsumer.Profiles { return next }
+
 func main() {
 	factory := otlpreceiver.NewFactory().(xreceiver.Factory)
 	config := factory.CreateDefaultConfig()
@@ -140,7 +143,7 @@ func main() {
 	consumer, err := xconsumer.NewProfiles(new(printer).consume)
 	check(err)
 	settings := receivertest.NewNopSettings(factory.Type())
-	receiver, err := factory.CreateProfiles(context.Background(), settings, config, consumer)
+	receiver, err := factory.CreateProfiles(context.Background(), settings, config, withProcessors(consumer))
 	check(err)
 	check(receiver.Start(context.Background(), componenttest.NewNopHost()))
 	fmt.Fprintln(os.Stderr, "ready")

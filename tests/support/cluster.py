@@ -2,18 +2,32 @@
 """A real Kubernetes control plane on this machine's loopback, for a kubelet in a guest."""
 
 import json
-import os
 import subprocess
 from contextlib import suppress
-from pathlib import Path
 
-from machines import Guest, free_port
+from common import CACHE, cached
+from machines import ROOT, Guest, free_port
 from servers import wait_for
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-BIN = CACHE / "pyroprof-vm/kubernetes/bin"
-PACKAGES = ["kubernetes-server", "kubernetes-node", "kubernetes-client", "etcd"]
+BIN = CACHE / "kubernetes/bin"
+PACKAGES = "kubernetes-server kubernetes-node kubernetes-client kubernetes-helm etcd"
+CHART = ROOT / "packaging/helm/pyroprof"
 SERVICE_ADDRESS = "10.96.0.1"
+
+
+def install_programs():
+    def fill(root):
+        root.rmdir()
+        create = ["micromamba", "create", "-qy", "-p", root, "--override-channels"]
+        subprocess.run([*create, "-c", "conda-forge", *PACKAGES.split()], check=True)
+
+    cached("kubernetes", fill, PACKAGES)
+
+
+def helm(shell, arguments, status=0):
+    homes = " ".join(f"HELM_{kind}_HOME=helm" for kind in ("CACHE", "CONFIG", "DATA"))
+    command = f"{homes} KUBECACHEDIR=cache {BIN}/helm --kubeconfig admin.conf {arguments}"
+    return shell.run(command, status=status)
 
 
 class Cluster:
@@ -27,9 +41,7 @@ class Cluster:
         self.etcd = f"http://127.0.0.1:{free_port()}"
 
     def __enter__(self):
-        if not (BIN / "kubelet").exists():
-            create = ["micromamba", "create", "-qy", "-p", BIN.parent, "--override-channels"]
-            subprocess.run([*create, "-c", "conda-forge", *PACKAGES], check=True)
+        install_programs()
         addresses = f"IP:127.0.0.1,IP:{Guest.HOST},IP:{SERVICE_ADDRESS}"
         self.shell.run(f"""openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=api \\
             -addext subjectAltName={addresses} -keyout api.key -out api.pem
@@ -102,3 +114,6 @@ class Cluster:
         return self.shell.run(
             f"{BIN}/kubectl --kubeconfig admin.conf --cache-dir cache {arguments}"
         ).out
+
+    def helm(self, arguments):
+        return helm(self.shell, arguments).out

@@ -34,25 +34,33 @@ def _tar(files):
     return buffer.getvalue()
 
 
-def make_image(shell, name, command):
-    """Writes NAME.tar, in `docker save`'s format. Its /app works in hot_NAME."""
-    shell.build(name, "named.c", f"-static -DHOT=hot_{name}")
-    with open("/bin/busybox", "rb") as busybox:
-        layer = _tar({"app": (shell.directory / name).read_bytes(), "sleep": busybox.read()})
+def write_image(directory, name, files, command, base=None):
+    """Writes NAME.tar, in `docker save`'s format. `base` is the bytes of a tarball."""
+    layers = {"base": base, "top": _tar(files)} if base else {"top": _tar(files)}
+    digests = [f"sha256:{hashlib.sha256(layer).hexdigest()}" for layer in layers.values()]
     config = {
         "architecture": "amd64",
         "os": "linux",
         "config": {"Cmd": command.split(), "Env": ["PASSWORD=hunter2"]},
-        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
+        "rootfs": {"type": "layers", "diff_ids": digests},
     }
-    manifest = [{"Config": "config", "RepoTags": [f"localhost/{name}:1"], "Layers": ["layer"]}]
+    manifest = [{"Config": "config", "RepoTags": [f"localhost/{name}:1"], "Layers": [*layers]}]
     files = {"config": json.dumps(config).encode(), "manifest.json": json.dumps(manifest).encode()}
-    (shell.directory / f"{name}.tar").write_bytes(_tar({**files, "layer": layer}))
+    (directory / f"{name}.tar").write_bytes(_tar({**files, **layers}))
+    return directory / f"{name}.tar"
+
+
+def make_image(shell, name, command):
+    """An image whose /app works in hot_NAME."""
+    shell.build(name, "named.c", f"-static -DHOT=hot_{name}")
+    with open("/bin/busybox", "rb") as busybox:
+        files = {"app": (shell.directory / name).read_bytes(), "sleep": busybox.read()}
+    return write_image(shell.directory, name, files, command)
 
 
 @contextmanager
-def own_guest(directory, kernel="6.1", ports=(), parameters="", shape="plain"):
-    guest = Guest(kernel, directory, ports, parameters, shape=shape)
+def own_guest(directory, kernel="6.1", ports=(), parameters="", **options):
+    guest = Guest(kernel, directory, ports, parameters, **options)
     try:
         shell = Shell(guest.execute, directory, "module", guest.toolchain)
         shell.guest = guest

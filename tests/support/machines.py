@@ -20,6 +20,7 @@ import userland
 
 ROOT = Path(__file__).resolve().parents[2]
 PYROPROF = Path(os.environ.get("PYROPROF", ROOT / "build/pyroprof")).resolve()
+VERSION = re.search(r'PACKAGE_VERSION="(.*)"', (ROOT / "dkms.conf").read_text())[1]
 WORKLOADS = ROOT / "tests/workloads"
 KERNEL_TROUBLE = re.compile(r"WARNING:|BUG:|Oops|Call Trace|overflowed|rcu.*stall")
 SCRIPTS = ROOT / "tests/support/bin"
@@ -87,25 +88,54 @@ class Guest:
     HOST, ADDRESS = "10.0.2.100", "10.0.2.15"
     may_boot = True
 
-    def __init__(self, kernel, directory, more_out=(), parameters="", slowness=1, shape="plain"):
+    def __init__(
+        self,
+        kernel,
+        directory,
+        more_out=(),
+        parameters="",
+        slowness=1,
+        shape="plain",
+        memory=3072,
+        hours=2,
+    ):
         assert self.may_boot, "--quick boots no guest (mark this test needs_vm)"
         self.kernel, self.toolchain, self.directory = kernel, Toolchain.of(kernel), directory
         self.trouble = KERNEL_TROUBLE
         self.slowness = slowness
         agent = ["/usr/bin/python3", Path(__file__).with_name("agent.py")]
         self.port_out, self.port_in = free_port(), free_port()
-        options = [f"--timeout={7200 * slowness}", f"--slow-clock={slowness}", f"--shape={shape}"]
-        options += [f"--port-out={self.port_out}", f"--port-in={self.port_in}"]
+        options = [
+            f"--timeout={3600 * hours * slowness}",
+            f"--slow-clock={slowness}",
+            f"--shape={shape}",
+        ]
+        options += [
+            f"--memory={memory}",
+            f"--port-out={self.port_out}",
+            f"--port-in={self.port_in}",
+        ]
         options += [f"--port-out={port}" for port in more_out] + [f"--append={parameters}"]
-        self.log = tempfile.TemporaryFile("w+")
+        self.command = [ROOT / "tests/vm/run", "--kernel", kernel, *options, "--", *agent]
+        self.boot()
+
+    def boot(self):
+        self.log, self.has_failed_a_test = tempfile.TemporaryFile("w+"), False
         self.process = subprocess.Popen(
-            [ROOT / "tests/vm/run", "--kernel", kernel, *options, "--", *agent],
-            cwd=directory,
+            self.command,
+            cwd=self.directory,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.log,
             text=True,
         )
+
+    def recover(self):
+        """Boots again after a crash or a warning, so that it fails only the test that saw it."""
+        if self.has_failed_a_test:
+            self.process.terminate()
+            self.process.wait()
+            self.boot()
 
     def log_tail(self):
         self.process.wait(120)
@@ -115,12 +145,14 @@ class Guest:
     def execute(self, script, directory, timeout):
         request = {"script": script, "directory": str(directory), "timeout": timeout}
         request["time"] = time.time() + timeout * (self.slowness - 1)
-        assert self.process.poll() is None, "the guest ended in an earlier test"
+        failed_before, self.has_failed_a_test = self.has_failed_a_test, True
+        assert self.process.poll() is None, f"the guest had ended:\n{self.log_tail()}"
         print(json.dumps(request), file=self.process.stdin, flush=True)
         reply = self.process.stdout.readline()
         assert reply, f"the guest has ended:\n{self.log_tail()}"
         status, out, err, messages = json.loads(reply)
         assert not any(map(self.trouble.search, messages)), "".join(messages)
+        self.has_failed_a_test = failed_before
         return Result(status, out, err)
 
     def device_reads(self):

@@ -33,11 +33,11 @@ POSTGRES = """bin=$(echo /usr/lib/postgresql/*/bin)
 """
 
 
-def wait_for(condition, seconds=30):
+def wait_for(condition, seconds=30, pause=0.05):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.05)
+        time.sleep(pause)
     return result
 
 
@@ -135,22 +135,23 @@ def make_certificates(shell):
     return shell.directory
 
 
-def build_receiver():
-    program = ROOT / "build/otlp-receiver"
-    subprocess.run(["go", "build", "-o", program, "."], cwd=ROOT / "tests/otlp", check=True)
+def build_receiver(tag=""):
+    program = ROOT / f"build/otlp-receiver{tag and '-'}{tag}"
+    command = ["go", "build", f"-tags={tag}", "-o", program, "."]
+    subprocess.run(command, cwd=ROOT / "tests/otlp", check=True)
     return program
 
 
 class Receiver:
-    def __init__(self, program, directory, **ports):
+    def __init__(self, program, directory, environment=None, **ports):
         self.ports = {"grpc": free_port(), "http": free_port(), **ports}
         self.output = directory / "received.json"
         with self.output.open("w") as output:
             addresses = [f"127.0.0.1:{port}" for port in self.ports.values()]
             self.process = subprocess.Popen(
-                [program, *addresses], stdout=output, stderr=subprocess.PIPE
+                [program, *addresses], stdout=output, stderr=subprocess.PIPE, env=environment
             )
-        assert self.process.stderr.readline() == b"ready\n"
+        assert b"ready\n" in self.process.stderr
 
     def __enter__(self):
         return self

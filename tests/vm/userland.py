@@ -9,7 +9,7 @@ from common import JOBS, REPO, cached, install, output, say
 TOOLS = """bash busybox-static coreutils dash findutils g++ gawk grep gzip iproute2 kmod libc-bin
     libc6-dbg libcurl4-openssl-dev libjemalloc2 libpython3.11 mawk mount nodejs
     openjdk-17-jre-headless openssl procps python3 ruby sed sqlite3 tar util-linux xz-utils
-    erlang-base lua5.1 lua5.3 lua5.4 luajit perl php-cli""".split()
+    erlang-base lua5.1 lua5.3 lua5.4 luajit perl php-cli conmon make podman runc""".split()
 CROSS = "aarch64-linux-gnu-"
 BUILD = REPO / "build/arm64"
 

@@ -20,9 +20,13 @@ test-quick: ## run the unit tests, and the end-to-end tests that need no guest
 	$(STRICT) all unit
 	$(PYTEST) --quick $(PYTEST_FLAGS)
 
-test-full: ## run make test with the long suites, and every test on every kernel
+test-full: ## run make test with the long suites and every kernel, from where it last stopped
+	tools/install-deps build vm lint test
 	tools/install-deps containers deb fuzz installs languages rpm vm-arm64 vm-debug vm-suspend zoo
-	$(MAKE) test PYTEST_FLAGS='--full $(PYTEST_FLAGS)'
+	$(STRICT) all unit
+	set -e; results=$$(/usr/bin/python3 tests/support/results.py); mkdir -p "$$results"; \
+		test -e "$$results/linted" || { tools/lint; touch "$$results/linted"; }
+	$(PYTEST) --full --resume $(PYTEST_FLAGS)
 
 lint: ## run the linters and the type checks
 	tools/install-deps build vm lint test

@@ -402,6 +402,7 @@ def test_bad_usage_exits_2(args, message, tmp_path, monkeypatch):
     assert message in run(*args, status=2).stderr
 
 
+@pytest.mark.manual
 def test_help_and_the_docs_name_the_same_options():
     page = section("reference/commands", "`pyroprof report`")
     options = set(re.findall(r"--[a-z-]+", run("--help").stdout))

@@ -206,6 +206,7 @@ def test_week_old_appliance_profiles_arrive_with_shift_time(vm, native):
 
 
 @pytest.mark.outside("ALLOY_BIN")
+@pytest.mark.manual
 def test_alloy_discovers_and_scrapes_with_the_documented_config(native, daemons, mock):
     server, daemon = mock(), daemons.start("--listen 0")
     wait_for(lambda: daemon.status()["samples"])

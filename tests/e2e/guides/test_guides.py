@@ -16,6 +16,8 @@ from manual import Guide
 from reports import assert_burst_is_named, rows_of
 from servers import wait_for
 
+pytestmark = pytest.mark.manual
+
 UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "B": 1, "KiB": 2**10, "MiB": 2**20}
 
 # With this, commands that use the daemon's default directory stay in the test's own.

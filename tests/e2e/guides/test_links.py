@@ -6,6 +6,8 @@ import re
 import pytest
 from machines import ROOT
 
+pytestmark = pytest.mark.manual
+
 MANUAL = sorted(ROOT.glob("docs/**/*.md"))
 PAGES = sorted(ROOT.glob("*.md")) + MANUAL
 

@@ -97,9 +97,10 @@ def test_each_node_is_named(vm, version, record_property):
     check_node(node_orders(vm, program), record_property)
 
 
-@pytest.mark.full
 @pytest.mark.x86
-@pytest.mark.parametrize("version", DOTNETS)
+@pytest.mark.parametrize(
+    "version", [DOTNETS[0], *(pytest.param(one, marks=pytest.mark.full) for one in DOTNETS[1:])]
+)
 def test_each_dotnet_is_named(vm, version, record_property):
     profile = record_service(vm, f"{build_dotnet(vm, dotnet_home(version))} 4")
     parts = check_shares(profile, record_property)

@@ -171,6 +171,11 @@ def test_kernel_locks_show_where_the_kernel_tells_of_them(vm):
     found = [one for one in under(mutex, "remap") if "down_" in " ".join(one.names)]
     assert bool(found) == ("kernel's locks" in vm.run("pyroprof doctor --state-dir x || true").out)
     assert not any("contention_end" in " ".join(sample.names) for sample in mutex.samples)
+    if not found:
+        vm.run(
+            "! ls -d /sys/kernel/{,debug/}tracing/events/lock/contention_begin 2>/dev/null | grep ."
+        )
+        pytest.skip("this kernel has no tracepoints for lock contention")
 
 
 KEYS = """

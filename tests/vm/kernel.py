@@ -33,8 +33,15 @@ CROSS_FLAGS = ["ARCH=arm64", f"CROSS_COMPILE={userland.CROSS}"]
 IMAGES = {"amd64": "arch/x86/boot/bzImage", "arm64": "arch/arm64/boot/Image"}
 X86_OPTIONS = re.compile(r"^CONFIG_(IA32|X86|ACPI|RTC_DRV_CMOS|SERIAL_8250).*\n", re.MULTILINE)
 
+LLVM_FLAGS = ["LLVM=-19"]  # as in tools/install-deps
+
 # From NAME.config, with these flags.
-BUILT: dict[str, list[str]] = {"debug": [], "kcsan": ["KCSAN_SANITIZE=n"], "arm64-nmi": CROSS_FLAGS}
+BUILT: dict[str, list[str]] = {
+    "debug": [],
+    "kcsan": ["KCSAN_SANITIZE=n"],
+    "clang": LLVM_FLAGS,
+    "arm64-nmi": CROSS_FLAGS,
+}
 NAMES = [*FLAVOURS, *BUILT]
 
 # For disk.py. These kernels have no 9p.
@@ -115,13 +122,12 @@ def build_kernel(name: str, wanted: str, tree: Path) -> None:
     output("make", "-sC", tree, JOBS, *BUILT[name], image, "modules")
 
 
-def built_kernel(tree: Path, architecture: str = "amd64") -> Kernel:
+def built_kernel(tree: Path, flags: list[str], architecture: str = "amd64") -> Kernel:
     image = tree / IMAGES[architecture]
     if not image.is_file():
         raise HarnessError(f"{image} is missing (run make in that tree)")
     release = (tree / "include/config/kernel.release").read_text().strip()
     root = REPO / "build/vm" / release
-    flags = CROSS_FLAGS if architecture == "arm64" else []
     with locked(root):
         output("make", "-sC", tree, *flags, f"INSTALL_MOD_PATH={root}", "modules_install")
     return Kernel(release, image, tree, root / "lib/modules" / release, architecture, flags)
@@ -132,8 +138,11 @@ def own_kernel(name: str) -> Kernel:
     if architecture_of(name) == "arm64":
         install("vm-arm64")
         wanted = X86_OPTIONS.sub("", wanted)
+    if name == "clang":
+        install("vm-clang")
     tree = cached(name, lambda tree: build_kernel(name, wanted, tree), wanted)
-    return built_kernel(tree, architecture_of(name))
+    # The module is built with the kernel's tools, and is all that KCSAN instruments.
+    return built_kernel(tree, [] if name == "kcsan" else BUILT[name], architecture_of(name))
 
 
 def find(name: str) -> Kernel:
@@ -144,7 +153,7 @@ def find(name: str) -> Kernel:
         return debian_kernel(name)
     if name in BUILT:
         return own_kernel(name)
-    return built_kernel(Path(name).resolve())
+    return built_kernel(Path(name).resolve(), [])
 
 
 def make_module(kernel: Kernel, directory: Path, *flags: str) -> Path:

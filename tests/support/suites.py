@@ -46,7 +46,6 @@ class Suite:
 # A test that takes the `vm` fixture is in the first of these that it matches. Any other test is in
 # a suite that is named for its folder.
 COLUMNS = [
-    Suite("kernel-locks", "Kernel locks", "::test_kernel_locks"),
     Suite(
         "base",
         "Base suite",
@@ -57,6 +56,7 @@ COLUMNS = [
         "Block, mutex, run queue, wall",
         "::test_(sleeps_and_locks|cpu_block_and|deadlock_from|throttling_is|threads_that_wait)",
     ),
+    Suite("kernel-locks", "Kernel locks", "::test_kernel_locks"),
     Suite("heap", "Heap", "::test_(leak_stands_out|each_way_to|running_process_is_unharmed)"),
     Suite(
         "events",

@@ -82,6 +82,10 @@ class Disk:
     def put(self, *files: Path) -> None:
         self.edit("cd /srv", *(f'write "{path}" "{path.name}"' for path in files))
 
+    def get(self, *names: str) -> None:
+        """Copies files or directories from /srv to `directory`."""
+        self.edit(*(f'rdump "/srv/{name}" "{self.directory}"' for name in names))
+
     def boot(self, release: str, script: str, timeout: int = 1200, initramfs: str = "") -> str:
         """Returns what the script printed. `initramfs` is a path on the disk."""
         names = ("script", "vmlinuz", "initrd", "console", "printed")

@@ -41,7 +41,8 @@ def lay_out_as_the_pod(objects, directory, secrets):
         for item in volume["secret"]["items"]:
             (place / item["path"]).write_text(secrets[volume["secret"]["secretName"]][item["key"]])
     config = objects["ConfigMap", "pyroprof"]["data"]["pyroprof.yaml"]
-    config = config.replace("/run/secrets", "run/secrets").replace("/proc/1/root", "/")
+    (directory / "run/pods").mkdir(parents=True)
+    config = config.replace(" /run/", " run/").replace("/proc/1/root", "/")
     (directory / "config.yaml").write_text(config)
     return "NODE_NAME=node-1 POD_IP=127.0.0.1"
 

@@ -6,13 +6,11 @@ import subprocess
 
 import pytest
 from disk import Disk, releases
-from kernel import debian_kernel
-from machines import ROOT
+from machines import ROOT, VERSION
 from manual import section
 
 pytestmark = pytest.mark.full
 
-VERSION = re.search(r'PACKAGE_VERSION="(.*)"', (ROOT / "dkms.conf").read_text())[1]
 LATER = f"{VERSION}.1"
 
 # `profiled SOURCE` passes once the service has stored whole stacks of a program that ran after it.
@@ -52,22 +50,15 @@ def boot(disk, release, script, **options):
     return disk.boot(release, HELPERS + script, **options)
 
 
-@pytest.fixture(scope="module")
-def packages(work):
-    """A later version's debs come from the source tarball, which shows that it is whole."""
-    build = work / "packaging"
-    headers = debian_kernel("cloud").build_tree
-    targets = "deb rpm module-deb module-rpm"
-    sh(f"make -s BUILD={build} KDIR={headers} {targets}; tools/install-deps installs", ROOT)
-    sh(f"make -s -j$(nproc) BUILD={build} KDIR={headers} bundle", ROOT)
+def build_later_debs(packages, directory):
+    """They come from the source tarball, which shows that it is whole."""
     sh(
-        f"""tar -xf packages/pyroprof-{VERSION}.tar.gz; cd pyroprof-{VERSION}
+        f"""tar -xf {packages}/pyroprof-{VERSION}.tar.gz; cd pyroprof-{VERSION}
         sed -i '/^PACKAGE_VERSION/s/{VERSION}/{LATER}/' dkms.conf
-        DEB_BUILD_OPTIONS="noopt parallel=$(nproc)" make -s deb
-        cp build/packages/*.deb ../packages""",
-        build,
+        DEB_BUILD_OPTIONS="noopt parallel=$(nproc)" make -s deb""",
+        directory,
     )
-    return build / "packages"
+    return directory.glob("pyroprof-*/build/packages/*.deb")
 
 
 def test_linters_find_no_errors(packages):
@@ -91,6 +82,7 @@ def test_debs_through_reboots_upgrades_a_failed_build_and_purge(packages, direct
     first, later = releases()
     disk = Disk(directory, with_compiler=True)
     disk.put(*packages.glob("pyroprof_*.deb"), *packages.glob("pyroprof-dkms_*.deb"))
+    disk.put(*build_later_debs(packages, directory))
     install = "dpkg -i pyroprof_{0}_*.deb pyroprof-dkms_{0}_*.deb"
     shown = boot(
         disk,
@@ -275,6 +267,7 @@ def commands_in(page, *headings):
     return re.sub(r"-d \d+[sm]", "-d 3s", script).replace("1234", "$nginx") + "\n"
 
 
+@pytest.mark.manual
 def test_commands_work_as_the_manual_gives_them(packages, directory):
     """These are the reference pages' commands. tests/e2e/guides runs those of the guides."""
     release = releases()[0]

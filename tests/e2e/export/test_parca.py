@@ -79,7 +79,7 @@ def test_manuals_config_gives_parca_the_shares_and_the_total(vm, guest, record_p
     assert shares == pytest.approx([60, 30, 10], abs=3)
     assert whole / MS == pytest.approx(used, rel=0.05)
     for sample in under(profile, "sixty"):
-        assert in_order(sample.names, "_start", "main", "sixty"), sample.names
+        assert sample.names[0] == "_start" and in_order(sample.names, "main", "sixty")
 
 
 def test_parca_rejects_otlp_rather_than_store_wrong_names(native):

@@ -39,7 +39,7 @@ data:
     labels:
       host: ${NODE_NAME}
     listen:
-      address: '[${POD_IP}]:4041'
+      address: '[${POD_IP}]:${METRICS_PORT}'
       metrics_only: true
     profile_types:
     - cpu
@@ -135,6 +135,7 @@ spec:
           env:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            - {name: METRICS_PORT, value: "4041"}
           ports:
             - {name: metrics, containerPort: 4041}
           readinessProbe:

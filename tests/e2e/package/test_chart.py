@@ -44,13 +44,16 @@ def lay_out_as_the_pod(objects, directory, secrets):
     (directory / "run/pods").mkdir(parents=True)
     config = config.replace(" /run/", " run/").replace("/proc/1/root", "/")
     (directory / "config.yaml").write_text(config)
-    return "NODE_NAME=node-1 POD_IP=127.0.0.1"
+    return "NODE_NAME=node-1 POD_IP=127.0.0.1 METRICS_PORT=4041"
 
 
 def test_secrets_reach_the_server_as_typed_and_stay_out_of_the_configmap(native, render, mock):
     server = mock()
     sink = {"url": server.url, "username": "123456", "password": PASSWORD}
-    sink |= {"headers": {"X-Own": "inline-key"}, "labels": {"note": "a: b # c"}}
+    sink |= {
+        "headers": {"X-Own": "inline-key", "X-Node": "${NODE_NAME}"},
+        "labels": {"note": "a: b # c"},
+    }
     sink |= {"header_files": {"X-API-KEY": {"secret": "keys", "key": "api"}}}
     objects = render({"sinks": {"pyroscope": sink}})
     assert not re.search("inline-key|#ord", str(objects))
@@ -60,6 +63,7 @@ def test_secrets_reach_the_server_as_typed_and_stay_out_of_the_configmap(native,
     (request,) = server.accepted
     login = base64.b64decode(request.headers["Authorization"].split()[1]).decode()
     assert login == f"123456:{PASSWORD}" and request.labels["note"] == "a: b # c"
+    assert request.headers["X-Node"] == "node-1"
     assert (request.headers["X-Own"], request.headers["X-API-KEY"]) == ("inline-key", "mounted-key")
 
 
@@ -89,6 +93,14 @@ def test_manuals_values_give_a_valid_config(native, render):
         ({"sinks": {"otlp": {"protocol": "grpc"}}}, "sinks.otlp has no url"),
         ({"sinks": {"otlp": {"url": "http://me:pw@a"}}}, "sinks.otlp.url has credentials"),
         ({"sinks": {"otlp": {"url": "http://a/?key=k"}}}, "sinks.otlp.url has credentials"),
+        ({"sinks": {"otlp": {"url": "http://a/?key=k&b=${B}"}}}, "sinks.otlp.url has credentials"),
+        ({"sinks": {"otlp": {"url": "http://a", "proxy": "me:p/w@b"}}}, "otlp.proxy has credent"),
+        ({"sinks": {"otlp": {"url": "http://a", "password": "x${POD_IP}"}}}, "mixes text with"),
+        ({"config": {"debuginfod": {"urls": ["http://me:pw@a"]}}}, "debuginfod.urls has credent"),
+        ({"config": {"scrape_configs": [{"url": "http://me:pw@a"}]}}, "scrape_configs has credent"),
+        ({"config": {"listen": {"metrics_only": False}}}, "would serve profiles to any pod"),
+        ({"config": {"relabel_configs": [{"action": "dorp"}]}}, "/relabel_configs/0/action"),
+        ({"port": None}, "missing property 'port'"),
     ],
 )
 def test_bad_values_are_refused_by_name(render, values, message):
@@ -115,6 +127,15 @@ def test_only_a_change_that_needs_it_replaces_the_pod(render):
     assert pod({}) == pod({"config": {"frequency": 19}, "sinks": {"otlp": sink}})
     assert pod({}) != pod({"config": {"debug_dirs": ["/proc/1/root/debug"]}})
     assert pod({}) != pod({"sinks": {"otlp": {**sink, "bearer_token": "t"}}})
+
+
+def test_removed_defaults_and_a_digest_leave_the_pod_safe_and_able_to_start(render):
+    values = {"config": {"listen": None}, "podLabels": None, "image": {"tag": "1@sha256:0a"}}
+    objects = render({**values, "sinks": {"otlp": {"url": "http://me:${PW}@a/?key=${KEY}"}}})
+    config = yaml.safe_load(objects["ConfigMap", "pyroprof"]["data"]["pyroprof.yaml"])
+    assert config["listen"]["metrics_only"] is True
+    (init,) = objects["DaemonSet", "pyroprof"]["spec"]["template"]["spec"]["initContainers"]
+    assert init["image"] == "localhost/pyroprof-module:1"
 
 
 def test_manifest_is_what_the_chart_generates(native):

@@ -8,13 +8,26 @@ SPDX-License-Identifier: Apache-2.0
 */ -}}
 {{- define "pyroprof.resolved" -}}
 {{- $found := dict "inline" dict "mounted" dict "own" (include "pyroprof.name" .) -}}
+{{- $_ := set $found "variables" (list "NODE_NAME" "POD_IP") -}}
+{{- range .Values.env }}{{ $_ = set $found "variables" (append $found.variables .name) }}{{ end -}}
 {{- $config := deepCopy .Values.config -}}
 {{- $fixed := dict "containers" (dict "root" "/proc/1/root") -}}
-{{- $_ := set $fixed "kubernetes" (dict "node_name" "${NODE_NAME}") -}}
+{{- $_ = set $fixed "kubernetes" (dict "node_name" "${NODE_NAME}") -}}
 {{- if .Values.sidecar.enabled }}{{ $_ = set $fixed.kubernetes "pods_dir" "/run/pods" }}{{ end -}}
-{{- $_ = set $fixed "listen" (dict "address" (printf "[${POD_IP}]:%d" (int .Values.port))) -}}
+{{- $_ = set $fixed "listen" (dict "address" "[${POD_IP}]:${METRICS_PORT}") -}}
 {{- $config = merge $config $fixed -}}
 {{- include "pyroprof.secretsToFiles" (list $found "config.listen" $config.listen) -}}
+{{- if not (hasKey $config.listen "metrics_only") }}{{ $_ = set $config.listen "metrics_only" true }}{{ end -}}
+{{- if not (or $config.listen.metrics_only $config.listen.bearer_token $config.listen.bearer_token_file) -}}
+  {{- fail "config.listen would serve profiles to any pod (set its bearer_token_file, or metrics_only)" -}}
+{{- end -}}
+{{- $urls := dig "debuginfod" "urls" list $config -}}
+{{- range kindIs "string" $urls | ternary (list $urls) $urls -}}
+  {{- include "pyroprof.checkUrl" (list "config.debuginfod.urls" .) -}}
+{{- end -}}
+{{- range $config.scrape_configs -}}
+  {{- include "pyroprof.checkUrl" (list "config.scrape_configs" (.url | default "")) -}}
+{{- end -}}
 
 {{- $sinks := list -}}
 {{- range $name, $given := .Values.sinks -}}
@@ -36,10 +49,16 @@ SPDX-License-Identifier: Apache-2.0
 {{- $needed := eq .type "dir" | ternary "path" "url" -}}
 {{- if not (get . $needed) }}{{ fail (printf "sinks.%s has no %s" .name $needed) }}{{ end -}}
 {{- range $key, $url := pick . "url" "proxy" -}}
-  {{- if regexMatch "^([^/]*//)?[^/]*@|\\?[^$]*$" $url -}}
-    {{- fail (printf "sinks.%s.%s has credentials or a query, which the ConfigMap would show (%s)" $.name $key
-        "use username and password, or ${NAME} with a variable in env") -}}
-  {{- end -}}
+  {{- include "pyroprof.checkUrl" (list (printf "sinks.%s.%s" $.name $key) $url) -}}
+{{- end -}}
+{{- end -}}
+
+{{- /* Takes a key's name and its URL. A password or a parameter that is a variable shows nothing. */ -}}
+{{- define "pyroprof.checkUrl" -}}
+{{- $shown := regexReplaceAll `:\$\{\w+\}@|[\w.-]+=\$\{\w+\}(&|$)` (index . 1) "" -}}
+{{- if regexMatch `@|\?.` $shown -}}
+  {{- fail (printf "%s has credentials or a query, which the ConfigMap would show (%s)" (first .)
+      "use username and password, or ${NAME} with a variable in env") -}}
 {{- end -}}
 {{- end -}}
 
@@ -48,25 +67,32 @@ SPDX-License-Identifier: Apache-2.0
 {{- $found := index . 0 }}{{ $where := index . 1 }}{{ $section := index . 2 -}}
 {{- $headers := $section.header_files | default dict -}}
 
+{{- /* A value that is only a variable stays in the config, for the daemon to expand. */ -}}
+{{- $variable := `^\$\{\w+\}$` -}}
 {{- range $key, $text := pick $section "password" "bearer_token" -}}
-  {{- $_ := unset $section $key -}}
-  {{- include "pyroprof.moveInline" (list $found $where $section (print $key "_file") $text) -}}
+  {{- if not (regexMatch $variable $text) -}}
+    {{- $_ := unset $section $key -}}
+    {{- include "pyroprof.moveInline" (list $found $where $section (print $key "_file") $text) -}}
+  {{- end -}}
 {{- end -}}
 {{- range $key, $text := $section.headers -}}
-  {{- include "pyroprof.moveInline" (list $found (print $where ".headers") $headers $key $text) -}}
+  {{- if not (regexMatch $variable $text) -}}
+    {{- $_ := unset $section.headers $key -}}
+    {{- include "pyroprof.moveInline" (list $found (print $where ".headers") $headers $key $text) -}}
+  {{- end -}}
 {{- end -}}
-{{- $_ := unset $section "headers" -}}
+{{- if not $section.headers }}{{ $_ := unset $section "headers" }}{{ end -}}
 
 {{- range $files := list $section $headers -}}
   {{- range $key, $value := $files -}}
-    {{- if and (kindIs "map" $value) (not (has $key (list "labels" "header_files"))) -}}
+    {{- if and (kindIs "map" $value) (not (has $key (list "labels" "headers" "header_files"))) -}}
       {{- $keys := append (get $found.mounted $value.secret | default list) $value.key -}}
-      {{- $_ = set $found.mounted $value.secret ($keys | uniq | sortAlpha) -}}
-      {{- $_ = set $files $key (printf "/run/secrets/pyroprof/%s/%s" $value.secret $value.key) -}}
+      {{- $_ := set $found.mounted $value.secret ($keys | uniq | sortAlpha) -}}
+      {{- $_ := set $files $key (printf "/run/secrets/pyroprof/%s/%s" $value.secret $value.key) -}}
     {{- end -}}
   {{- end -}}
 {{- end -}}
-{{- if $headers }}{{ $_ = set $section "header_files" $headers }}{{ end -}}
+{{- if $headers }}{{ $_ := set $section "header_files" $headers }}{{ end -}}
 {{- end -}}
 
 {{- /* Puts a secret's text in the chart's own Secret, and a reference to it under $key in $files. */ -}}
@@ -78,6 +104,11 @@ SPDX-License-Identifier: Apache-2.0
     {{- fail (printf "%s has %s both as text and as a file" $where (trimSuffix "_file" $key)) -}}
   {{- end -}}
   {{- $stored := print $where "." (trimSuffix "_file" $key) -}}
+  {{- range $found.variables -}}
+    {{- if contains (printf "${%s}" .) $text -}}
+      {{- fail (printf "%s mixes text with ${%s} (put the whole value in the variable)" $stored .) -}}
+    {{- end -}}
+  {{- end -}}
   {{- $_ := set $found.inline $stored $text -}}
   {{- $_ = set $files $key (dict "secret" $found.own "key" $stored) -}}
 {{- end -}}

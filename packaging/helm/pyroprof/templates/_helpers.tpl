@@ -26,6 +26,6 @@ app.kubernetes.io/name: {{ include "pyroprof.name" . }}
 {{- define "pyroprof.moduleImage" -}}
 {{- with .Values.module.image -}}
 {{- $repository := .repository | default (print $.Values.image.repository "-module") -}}
-{{- print $repository ":" (.tag | default (include "pyroprof.tag" $)) | quote -}}
+{{- print $repository ":" (.tag | default (include "pyroprof.tag" $ | splitList "@" | first)) | quote -}}
 {{- end -}}
 {{- end -}}

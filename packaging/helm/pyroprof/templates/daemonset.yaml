@@ -22,9 +22,9 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "pyroprof.selector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- merge (include "pyroprof.selector" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       annotations:
-        {{- merge $annotations .Values.podAnnotations | toYaml | nindent 8 }}
+        {{- merge $annotations (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ $name }}
       # The node's processes and files are reached through /proc. A hostPath volume of a runtime's
@@ -71,6 +71,7 @@ spec:
           env:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            - {name: METRICS_PORT, value: {{ int .Values.port | quote }}}
             {{- with .Values.env }}
             {{- toYaml . | nindent 12 }}
             {{- end }}

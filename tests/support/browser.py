@@ -92,6 +92,11 @@ class Browser:
         """Returns the element's visible text."""
         return self.element(element_id).text
 
+    def matched(self):
+        """Returns the search's result, which a regular expression gives a moment later."""
+        self.settle()
+        return self.text("matched")
+
     def total(self):
         """Returns the header's total unrounded, in the sample type's unit: nanoseconds for cpu."""
         return int(self.element("total").get_attribute("data-value"))

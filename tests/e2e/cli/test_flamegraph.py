@@ -99,22 +99,22 @@ def test_a_search_highlights_and_counts_each_stack_once(show):
     page = show(server())
     plain = page.colour(4, 0.2)
     page.element("search").send_keys("copy")
-    assert page.text("matched") == "Matched 500.00 ms (50.0%)"
+    assert page.matched() == "Matched 500.00 ms (50.0%)"
     assert plain != page.colour(4, 0.2) == page.colour(4, 0.75) != page.colour(4, 0.6)
     page.press(Keys.ESCAPE)
-    assert (page.text("matched"), page.colour(4, 0.2)) == ("", plain)
+    assert (page.matched(), page.colour(4, 0.2)) == ("", plain)
     page.element("search").send_keys("p")  # parse, and the copy inside it
-    assert page.text("matched") == "Matched 600.00 ms (60.0%)"
+    assert page.matched() == "Matched 600.00 ms (60.0%)"
 
 
 def test_a_search_is_plain_until_asked_to_be_a_regular_expression(show):
     page = show(server())
     page.element("search").send_keys("[lost")
-    assert page.text("matched") == "Matched 100.00 ms (10.0%)"
+    assert page.matched() == "Matched 100.00 ms (10.0%)"
     page.element("regex").click()
-    assert page.text("matched") == "Not a valid regular expression"
+    assert page.matched() == "Not a valid regular expression"
     page.press("/", "^(vfs_|parse$)")
-    assert page.text("matched") == "Matched 700.00 ms (70.0%)"
+    assert page.matched() == "Matched 700.00 ms (70.0%)"
 
 
 def test_the_inverted_view_puts_callers_under_hot_functions(show):
@@ -208,7 +208,7 @@ def test_100000_boxes_in_stacks_4100_deep_stay_quick(show):
     page.press(Keys.DOWN * 20)
     assert page.tooltip()["Name"] == "leaf0"
     page.press(Keys.ESCAPE, "i", "/", "leaf7")
-    assert page.text("matched") == "Matched 10.00 ms (4.0%)"
+    assert page.matched() == "Matched 10.00 ms (4.0%)"
     assert page.hover(1, 0.01)["Name"] == "leaf0"
     assert time.monotonic() - started < 10
 
@@ -216,7 +216,7 @@ def test_100000_boxes_in_stacks_4100_deep_stay_quick(show):
 def test_a_reload_or_a_link_gives_the_same_zoom_search_view_and_theme(show):
     def seen():
         is_dark = page.driver.execute_script("return document.documentElement.className")
-        return page.hover(1, 0.9), page.text("matched"), is_dark
+        return page.hover(1, 0.9), page.matched(), is_dark
 
     page = show(server())
     page.click(3, 0.6)
@@ -257,9 +257,9 @@ def test_inverting_and_searching_keep_to_the_zoom(show):
     assert page.hover(0, 0.5)["Name"] == "all in serve"
     assert [page.hover(1, across)["Name"] for across in (0.3, 0.9)] == ["vfs_read", "copy"]
     page.element("search").send_keys("parse")
-    assert page.text("matched") == "No match in the zoom; 500.00 ms outside it"
+    assert page.matched() == "No match in the zoom; 500.00 ms outside it"
     page.element("top-down").click()
-    assert page.text("matched") == "No match in the zoom; 500.00 ms outside it"
+    assert page.matched() == "No match in the zoom; 500.00 ms outside it"
     assert page.hover(3, 0.05)["Name"] == "serve"
 
 
@@ -320,9 +320,9 @@ def test_the_type_menu_matches_the_graph_after_back(difference):
 def test_a_differences_search_gives_the_base_and_finds_what_has_gone(difference):
     page = difference
     page.element("search").send_keys("kept")
-    assert page.text("matched") == "Matched 9.00 s (90.0%), base 6.00 s, +3.00 s (+50.0%)"
+    assert page.matched() == "Matched 9.00 s (90.0%), base 6.00 s, +3.00 s (+50.0%)"
     page.press(Keys.ESCAPE, "/", "gone")
-    assert page.text("matched") == "Only in the base: 2.00 s"
+    assert page.matched() == "Only in the base: 2.00 s"
     assert page.rows() == [["gone", "0", "−2.00 s", "0", "−2.00 s"]]
     page.press(Keys.ENTER)
     assert (page.tooltip()["Name"], page.text("total-name")) == ("gone", "cpu (base)")
@@ -381,12 +381,11 @@ def test_a_zoom_in_a_scrolled_graph_takes_the_frame_under_the_pointer_and_stays_
 def test_escapes_and_blanks_do_not_spoil_a_search(show):
     page = show(release(("sqlite3BtreeInsert", 300), ("other", 700)))
     page.element("search").send_keys("btree ")
-    assert page.text("matched") == "Matched 300.00 ms (30.0%)"
+    assert page.matched() == "Matched 300.00 ms (30.0%)"
     page.press(Keys.ESCAPE)
     page.element("regex").click()
     page.press(r"btree\S+")  # with t, which is a shortcut outside the box
-    page.settle()
-    assert page.text("matched") == "Matched 300.00 ms (30.0%)"
+    assert page.matched() == "Matched 300.00 ms (30.0%)"
     assert "theme" not in page.driver.current_url
 
 
@@ -394,12 +393,10 @@ def test_a_slow_regular_expression_does_not_freeze_the_page(show):
     page = show(release(*((f"{'a' * 4000}{number}", 10) for number in range(9)), ("foo", 10)))
     page.element("regex").click()
     page.press(".*.*foo")
-    page.settle()
-    assert page.text("matched") == "Matched 10.00 ms (10.0%)"
+    assert page.matched() == "Matched 10.00 ms (10.0%)"
     page.press(Keys.ESCAPE, "/", "(a+)+b")  # would take for ever
     assert page.hover(2, 0.5)["Name"] == "main"
-    page.settle()
-    assert page.text("matched") == "This regular expression takes too long"
+    assert page.matched() == "This regular expression takes too long"
 
 
 def test_a_tap_on_a_phone_shows_a_frames_numbers_and_another_zooms(show):

@@ -87,6 +87,7 @@ def test_local_service_has_its_cpu_sampled_and_not_scraped(daemons, config):
         daemon.stop()
     for name, source in (("cpu", "perf"), ("goroutine", "scrape")):
         samples = [one for each in stored(daemon.spool, name) for one in each.samples]
+        samples = [one for one in samples if one.names != ["[lost]"]]  # these have no service
         assert {(one.labels["source"], one.labels["team"]) for one in samples} == {(source, "blue")}
     spent = sum(profile.total_ns for profile in stored(daemon.spool))
     assert spent == pytest.approx(used, rel=0.1, abs=30e6) and not stored(daemon.spool, "heap")

@@ -87,8 +87,9 @@ class Cluster:
         return (self.directory / "log").read_text()
 
     def facts(self, name):
-        path = self.directory / f"{uid_of(name)}.json"
-        return json.loads(path.read_text()) if path.exists() else {}
+        with suppress(FileNotFoundError):
+            return json.loads((self.directory / f"{uid_of(name)}.json").read_text())
+        return {}
 
 
 @pytest.fixture

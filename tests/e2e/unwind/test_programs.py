@@ -95,7 +95,7 @@ def test_flame_graph_of_a_recording_can_be_searched(vm):
         assert browser.total() == pytest.approx(1500e6, rel=0.1)
         browser.element("search").send_keys("sixty")
         browser.settle()
-        share = float(browser.text("matched").split("%")[0].split()[-1].lstrip("("))
+        share = float(browser.matched().split("%")[0].split()[-1].lstrip("("))
         assert share == pytest.approx(60, abs=5)
 
 

@@ -79,3 +79,13 @@ size_t text_distance(const char *typed, const char *known)
 	}
 	return row[length];
 }
+
+char *first_line(FILE *file, int (*finish)(FILE *), char *line, size_t size)
+{
+	if (!file || !fgets(line, (int)size, file))
+		*line = '\0';
+	line[strcspn(line, "\n")] = '\0';
+	if (file)
+		finish(file);
+	return line;
+}

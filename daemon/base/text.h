@@ -5,6 +5,7 @@
 #include <jansson.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #define TEXT_REPLACEMENT_SIZE 3 /* U+FFFD in UTF-8, the most that one invalid byte becomes */
 
@@ -22,3 +23,6 @@ uint64_t text_checksum(uint64_t sum, const char *text);
 
 /* How many bytes must be added, removed or replaced to make one name the other, in any case. */
 size_t text_distance(const char *typed, const char *known);
+
+/* Returns @line: the first of @file without its newline, or empty. @finish closes @file, if any. */
+char *first_line(FILE *file, int (*finish)(FILE *), char *line, size_t size);

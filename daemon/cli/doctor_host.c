@@ -6,6 +6,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "base/procfs.h"
 #include "cli/doctor.h"
 #include "cli/host_events.h"
@@ -27,25 +28,14 @@ struct host {
 	char lockdown[LINE_SIZE];
 };
 
-/* Reads the first line of @file, or "", and closes the file with @finish. */
-static char *first_line(FILE *file, int (*finish)(FILE *), char line[LINE_SIZE])
-{
-	if (!file || !fgets(line, LINE_SIZE, file))
-		*line = '\0';
-	line[strcspn(line, "\n")] = '\0';
-	if (file)
-		finish(file);
-	return line;
-}
-
 static char *read_line(const char *path, char line[LINE_SIZE])
 {
-	return first_line(fopen(path, "re"), fclose, line);
+	return first_line(fopen(path, "re"), fclose, line, LINE_SIZE);
 }
 
 static char *ask(const char *command, char line[LINE_SIZE])
 {
-	return first_line(popen(command, "re"), pclose, line);
+	return first_line(popen(command, "re"), pclose, line, LINE_SIZE);
 }
 
 static bool exists(char *path)

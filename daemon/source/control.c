@@ -8,6 +8,8 @@
 #include <netlink/genl/genl.h>
 #include <unistd.h>
 
+#include "base/text.h"
+
 /* A pod's init container writes here why it could not load the module. */
 #define LOAD_ERROR_PATH "/run/pyroprof/module-error"
 
@@ -235,15 +237,8 @@ int control_remove_probes(struct control *control, int trigger, uint32_t id)
 /* Returns the first line of LOAD_ERROR_PATH, which it reads into @line, or else @otherwise. */
 static const char *load_error_or(const char *otherwise, struct error *line)
 {
-	FILE *file = fopen(LOAD_ERROR_PATH, "re");
-	bool found = file && fgets(line->text, sizeof(line->text), file);
-
-	if (file)
-		fclose(file);
-	if (!found)
-		return otherwise;
-	line->text[strcspn(line->text, "\n")] = '\0';
-	return line->text;
+	first_line(fopen(LOAD_ERROR_PATH, "re"), fclose, line->text, sizeof(line->text));
+	return *line->text ? line->text : otherwise;
 }
 
 static const char *open_advice(int number, struct error *line)

@@ -6,22 +6,18 @@ import subprocess
 from contextlib import suppress
 
 from common import CACHE, cached
+from languages import conda_create
 from machines import ROOT, Guest, free_port
 from servers import wait_for
 
-BIN = CACHE / "kubernetes/bin"
+BIN = CACHE / "cluster/env/bin"
 PACKAGES = "kubernetes-server kubernetes-node kubernetes-client kubernetes-helm etcd"
 CHART = ROOT / "packaging/helm/pyroprof"
 SERVICE_ADDRESS = "10.96.0.1"
 
 
 def install_programs():
-    def fill(root):
-        root.rmdir()
-        create = ["micromamba", "create", "-qy", "-p", root, "--override-channels"]
-        subprocess.run([*create, "-c", "conda-forge", *PACKAGES.split()], check=True)
-
-    cached("kubernetes", fill, PACKAGES)
+    cached("cluster", lambda root: conda_create(root / "env", PACKAGES.split()), PACKAGES)
 
 
 def helm(shell, arguments, status=0):

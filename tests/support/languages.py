@@ -18,6 +18,11 @@ PYTHON, RUBY = "/usr/bin/python3", "/usr/bin/ruby"
 JAVA, NODE = Path(shutil.which("java") or "java").resolve(), shutil.which("node") or "node"
 
 
+def conda_create(prefix, packages):
+    create = ["micromamba", "create", "-qy", "-p", prefix, "--override-channels"]
+    subprocess.run([*create, "-c", "conda-forge", *packages], check=True)
+
+
 def from_conda(language, version):
     """Returns the path of the runtime's executable."""
     packages = [f"{PACKAGES.get(language, language)}={version.rstrip('t')}"]
@@ -25,11 +30,8 @@ def from_conda(language, version):
         language == "go"
     )
 
-    def fill(root):
-        create = ["micromamba", "create", "-qy", "-p", root / "env", "--override-channels"]
-        subprocess.run([*create, "-c", "conda-forge", *packages], check=True)
-
-    return cached(f"{language}-{version}", fill) / "env/bin" / language
+    root = cached(f"{language}-{version}", lambda root: conda_create(root / "env", packages))
+    return root / "env/bin" / language
 
 
 def record_service(vm, command, options="", scope="-p $!", before="", go="echo >&3; cat <&4"):

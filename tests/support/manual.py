@@ -17,6 +17,11 @@ def section(page, heading):
     return re.split(rf"\n##? {re.escape(heading)}\n", text)[1].split("\n## ")[0]
 
 
+def code_block(text, language):
+    """The first fenced block of that language."""
+    return re.search(rf"(?s)```{language}\n(.*?)```", text)[1]
+
+
 @dataclass
 class Step:
     command: str

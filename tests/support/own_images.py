@@ -41,8 +41,9 @@ def _built(shell, kernel, target, image, context, before=""):
     toolchain = Toolchain.of(kernel)
     flags = f"{' '.join(map(repr, toolchain.make_flags))} BASE_IMAGE=localhost/base"
     command = shell.run(f"make -s -C {ROOT} {flags} ENGINE=echo {target}").out.strip()
-    digest = hashlib.sha256(f"{before}{command}{CONTAINERFILE.read_text()}".encode())
-    for path in sorted((toolchain.program.parent / context).rglob("*")):
+    digest = hashlib.sha256(f"{before}{command}".encode())
+    recipes = CONTAINERFILE.parent.glob("Containerfile*")
+    for path in sorted([*recipes, *(toolchain.program.parent / context).rglob("*")]):
         digest.update(path.read_bytes() if path.is_file() else b"")
 
     def fill(directory):

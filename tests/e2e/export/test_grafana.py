@@ -2,7 +2,6 @@
 """Against a real Pyroscope, by what its query API returns, and a real Alloy."""
 
 import json
-import re
 import time
 
 import goservice
@@ -10,7 +9,7 @@ import pprof
 import pytest
 from daemons import IN_GUEST, SERVICES, make_profile, spool_with, start_idle, stored, upload
 from grafana import CPU, alloy, pyroscope
-from manual import section
+from manual import code_block, section
 from releases import record_two_releases
 from servers import wait_for
 from stacks import MS, ms, of, under
@@ -210,7 +209,7 @@ def test_week_old_appliance_profiles_arrive_with_shift_time(vm, native):
 def test_alloy_discovers_and_scrapes_with_the_documented_config(native, daemons, mock):
     server, daemon = mock(), daemons.start("--listen 0")
     wait_for(lambda: daemon.status()["samples"])
-    config = re.search(r"```alloy\n(.*?)```", section("reference/daemon", "Pull endpoint"), re.S)[1]
+    config = code_block(section("reference/daemon", "Pull endpoint"), "alloy")
     config = config.replace("http://localhost:4041", daemon.url)
     with alloy(native.directory, config.replace("http://localhost:4040", server.url)):
         wait_for(lambda: server.accepted, 90)

@@ -16,7 +16,7 @@ import yaml
 from daemons import IN_GUEST, make_profile, upload
 from grafana import running
 from machines import free_port
-from manual import section
+from manual import code_block, section
 from servers import wait_for
 from stacks import MS, in_order, under
 
@@ -64,7 +64,7 @@ def total(samples):
 
 def test_manuals_config_gives_parca_the_shares_and_the_total(vm, guest, record_property):
     text = section("reference/daemon", "Pull endpoint").split("### Pulling with Parca")[1]
-    config = re.search(r"```yaml\n(.*?)```", text, re.S)[1]
+    config = code_block(text, "yaml")
     config = yaml.safe_load(config.replace("localhost:4041", f"127.0.0.1:{guest.port_in}"))
     query = re.search(r"`(process_cpu:\S+)`", text)[1] + '{service_name="timed"}'
     vm.build("timed", "timed.c")

@@ -10,7 +10,7 @@ import yaml
 from cluster import BIN, CHART, Cluster, helm, install_programs
 from daemons import make_profile
 from machines import ROOT, VERSION
-from manual import section
+from manual import code_block, section
 
 pytestmark = pytest.mark.full
 
@@ -69,7 +69,7 @@ def test_secrets_reach_the_server_as_typed_and_stay_out_of_the_configmap(native,
 
 @pytest.mark.manual
 def test_manuals_values_give_a_valid_config(native, render):
-    text = section("reference/kubernetes", "Values").split("```yaml")[1].split("```")[0]
+    text = code_block(section("reference/kubernetes", "Values"), "yaml")
     secrets = {"grafana-cloud": {"token": "t"}}
     environment = lay_out_as_the_pod(render(yaml.safe_load(text)), native.directory, secrets)
     for address in "127.0.0.1", "::1":

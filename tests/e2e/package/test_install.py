@@ -2,9 +2,9 @@
 """`make install`, and building elsewhere than on Debian."""
 
 import re
-import subprocess
 
 import pytest
+from languages import conda_create
 from machines import PYROPROF, ROOT, WORKLOADS
 from stacks import assert_path
 
@@ -95,8 +95,7 @@ def test_fresh_clone_installs_and_runs_without_its_checkout(native):
 def test_daemon_builds_against_glibc_2_17_and_runs_on_it(native):
     """The two small libraries that conda-forge lacks for it are linked from Debian's archives."""
     old = native.directory / "old"
-    create = ["micromamba", "create", "-qy", "-p", old, "-c", "conda-forge", *OLD.split()]
-    subprocess.run(create, check=True)
+    conda_create(old, OLD.split())
     libc = old / "x86_64-conda-linux-gnu/sysroot/lib64"
     # A library that needed these would look for them by its own path, and find this machine's.
     parts = "-Wl,--no-as-needed -ldl -lm -lrt"

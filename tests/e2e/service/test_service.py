@@ -142,9 +142,8 @@ def test_watched_config_is_reloaded_once_for_each_whole_change(native, daemons):
     wait_for(lambda: daemon.status()["config"]["failed_reloads"])
     time.sleep(2.5)
     config = daemon.status()["config"]
-    assert (config["reloads"], config["failed_reloads"]) == (1, 1) and "max_series" in config[
-        "error"
-    ]
+    assert (config["reloads"], config["failed_reloads"]) == (1, 1)
+    assert "max_series" in config["error"]
 
 
 def test_systemd_hears_of_readiness_reloads_and_life(daemons):

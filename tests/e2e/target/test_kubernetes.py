@@ -14,7 +14,7 @@ from grafana import pyroscope
 from images import make_image, own_guest, write_image
 from kernel import debian_kernel
 from machines import ROOT, VERSION, WORKLOADS, free_port
-from manual import section
+from manual import code_block, section
 from own_images import as_installed, daemon_image, debian_root, module_image
 from servers import Receiver, build_receiver, wait_for
 
@@ -185,8 +185,8 @@ def test_node_without_headers_uses_perf_and_says_why(native):
 
 def k8s_attributes(cluster):
     """The environment of a Collector with the manual's settings for the processor."""
-    text = section("reference/kubernetes", "With an OpenTelemetry Collector").split("```")[1]
-    config = yaml.safe_load(text.removeprefix("yaml"))["processors"]["k8s_attributes"]
+    text = section("reference/kubernetes", "With an OpenTelemetry Collector")
+    config = yaml.safe_load(code_block(text, "yaml"))["processors"]["k8s_attributes"]
     return {
         "K8S_ATTRIBUTES": json.dumps({**config, "auth_type": "kubeConfig"}),
         "KUBECONFIG": str(cluster.directory / "admin.conf"),

@@ -24,8 +24,8 @@ test-full: ## run make test with the long suites and every kernel, from where it
 	tools/install-deps build vm lint test
 	tools/install-deps containers deb fuzz installs languages rpm vm-arm64 vm-debug vm-suspend zoo
 	$(STRICT) all unit
-	set -e; results=$$(/usr/bin/python3 tests/support/results.py); mkdir -p "$$results"; \
-		test -e "$$results/linted" || { tools/lint; touch "$$results/linted"; }
+	set -e; linted=$$(/usr/bin/python3 tests/support/results.py); mkdir -p "$${linted%/*}"; \
+		test -e "$$linted" || { tools/lint; touch "$$linted"; }
 	$(PYTEST) --full --resume $(PYTEST_FLAGS)
 
 lint: ## run the linters and the type checks

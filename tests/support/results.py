@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """A pytest plugin that keeps each test's result, so that `make test-full` can stop and resume.
 
-A result holds for the contents of the files that git would commit, apart from the Markdown, so a
-commit of the manual does not void it. A test that is marked `manual` depends on that too.
+A result holds for the contents of the files that git would commit, apart from the Markdown and the
+other tests' files. A test that is marked `manual` depends on the Markdown too.
 """
 
 import hashlib
@@ -11,6 +11,7 @@ import re
 import subprocess
 import sys
 from collections import Counter, defaultdict
+from functools import cache, partial
 from pathlib import Path
 
 import pytest
@@ -20,17 +21,20 @@ PAGE = "docs/reference/install.md"
 TABLE = re.compile(r"(?m)^\| Kernel \| Base suite .*\n(?:\|.*\n)+")
 NEEDS_PROGRAM = re.compile(r"\w+ is not set")
 ENDED = ("passed", "failed", "skipped")
+MANUAL, TESTS = r".*\.md", r"tests/e2e/\w+/test_\w+\.py"
+SHARED = f"(?!({MANUAL}|{TESTS})$).*"
 
 
 def git(root, *words):
     return subprocess.run(["git", *words], cwd=root, capture_output=True, check=True).stdout
 
 
-def digest(root, of_manual):
+def digest(root, names):
+    """Covers the files whose names match that regular expression."""
     listed = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
     total = hashlib.sha256()
     for name in sorted(set(listed.decode().split("\0"))):
-        if name.endswith(".md") == of_manual and (root / name).is_file():
+        if re.fullmatch(names, name) and (root / name).is_file():
             content = (root / name).read_bytes()
             content = TABLE.sub("", content.decode()).encode() if name == PAGE else content
             total.update(name.encode() + hashlib.sha256(content).digest())
@@ -38,7 +42,7 @@ def digest(root, of_manual):
 
 
 def directory_of(root):
-    return root / "build/results" / digest(root, of_manual=False)
+    return root / "build/results" / digest(root, SHARED)
 
 
 class Results:
@@ -47,21 +51,15 @@ class Results:
     def __init__(self, root, retry):
         self.root, self.retry = root, retry
         self.log = directory_of(root) / "tests.jsonl"
-        self.manual = digest(root, of_manual=True)
         self.commit = git(root, "describe", "--always", "--dirty").decode().strip()
-        self.tests, self.reports, self.events = {}, [], defaultdict(list)
+        self.tests, self.inputs, self.reports, self.events = {}, {}, [], defaultdict(list)
         self.log.parent.mkdir(parents=True, exist_ok=True)
         self.log.touch()
-        for line in self.log.read_text().splitlines():
-            event = json.loads(line)
-            if event["manual"] in (None, self.manual):
-                self.events[event["test"]].append(event)
 
     def note(self, test, outcome, **details):
         item = self.tests[test]
         event = {"test": test, "outcome": outcome, "kernel": item.kernel, "suite": item.suite}
-        event |= {"commit": self.commit, **details}
-        event["manual"] = self.manual if item.get_closest_marker("manual") else None
+        event |= {"commit": self.commit, "inputs": self.inputs[test], **details}
         self.events[test].append(event)
         with self.log.open("a") as log:
             log.write(json.dumps(event) + "\n")
@@ -77,6 +75,13 @@ class Results:
     def still_to_run(self, items):
         """Takes every test of the whole run, and not only those that this call will run."""
         self.tests = {item.nodeid: item for item in items}
+        digest_of = cache(partial(digest, self.root))
+        for test, item in self.tests.items():
+            manual = f"|{MANUAL}" if item.get_closest_marker("manual") else ""
+            self.inputs[test] = digest_of(re.escape(test.partition("::")[0]) + manual)
+        for event in map(json.loads, self.log.read_text().splitlines()):
+            if event["inputs"] == self.inputs.get(event["test"]):
+                self.events[event["test"]].append(event)
         again = ["to run", "failed"] if self.retry else ["to run"]
         return [item for item in items if self.state(item.nodeid) in again]
 
@@ -157,4 +162,5 @@ def cell(count):
 
 
 if __name__ == "__main__":
-    sys.stdout.write(f"{directory_of(Path.cwd())}\n")
+    # The Makefile creates this file once the linters have passed.
+    sys.stdout.write(f"{directory_of(Path.cwd())}/linted-{digest(Path.cwd(), TESTS)}\n")

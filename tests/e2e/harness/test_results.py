@@ -84,5 +84,9 @@ def test_run_resumes_keeps_its_failures_and_writes_the_table_at_its_end(native, 
     assert cells("Debian's 6.1") == ["✓, 1 on a retry", "✓"]
     page.write_text(page.read_text() + "More.\n")
     assert project()[0] == {"docs"}
+    (native.directory / "tests/e2e/profiles/test_locks.py").write_text("")
+    assert project()[0] == set()
+    (native.directory / "tests/e2e/kernel/test_it.py").write_text(f"{TESTS}# mended")
+    assert project()[0] == {"docs", *AT_HAND}
     (native.directory / "new.c").touch()
     assert project(flags="--only-kernel 6.12")[0] == {"6.12"}

@@ -69,7 +69,7 @@
 #define pp_compat_is_device_page(page) false
 #endif
 
-#ifdef HAVE_KERNEL_READ
+#if defined(HAVE_KERNEL_READ) && !defined(copy_from_kernel_nofault)
 #define copy_from_kernel_nofault probe_kernel_read
 #endif
 

@@ -22,9 +22,10 @@ while message := systemd.recv(256):
     print(time.time(), message.split()[0].decode(), flush=True)
 """
 
-# `pgrep` and `ps` would hang on a stuck process, so these functions use neither. Each wait and each
-# freeze has a time limit, so that a failure spoils no later test. `lose` stops the daemon and
-# overflows its side-band ring.
+# `pgrep` and `ps` would hang on a stuck process, so these functions use neither. An old kernel lets
+# no signal end such a read, so `hangs` does not wait for its own. Each wait and each freeze has a
+# time limit, so that a failure spoils no later test. `lose` stops the daemon and overflows its
+# side-band ring.
 FROZEN = f"""{IN_GUEST} state_in_memory
     modprobe -a loop ext4; disk=$(mktemp -d); cp disk.img $disk.img; mount -o loop $disk.img $disk
     echo >$disk/file; rm -f /run/stuck.notify
@@ -36,7 +37,7 @@ FROZEN = f"""{IN_GUEST} state_in_memory
     mark() {{ echo $1 ${{2-$EPOCHREALTIME}}; }}
     await_seconds=60
     launch() {{ read ready < <(exec ./$1 $disk/file ${{@:2}}); declare -g $1=$!; mark $1 $!; }}
-    hangs() {{ timeout 1 cat /proc/$1/${{2-cmdline}} >/dev/null; [ $? = 124 ]; }}
+    hangs() (cat /proc/$1/${{2-cmdline}} &>/dev/null & sleep 1; kill -9 $! 2>/dev/null)
     stick() {{ kill -USR1 $@; sleep 0.5; for pid; do await "hangs $pid"; done; }}
     lose() {{ kill -STOP $daemon; taskset 1 ./mappings 4000 0 0; kill -CONT $daemon; }}
     start() {{

@@ -39,7 +39,7 @@ def test_counts_and_sizes_are_exact_below_the_rate(vm):
         for sample in under(profile, "often"):
             assert is_whole(sample) and in_order(sample.names, "main", "often", "emit"), name
     for sample in under(profiles["kernel"], "often"):
-        assert sample.names[-2:] == ["vfs_write", "write_null"]
+        assert sample.names[-2:] in (["vfs_write", "write_null"], ["__vfs_write", "write_null"])
     assert {sample.names[-1] for sample in profiles["own"].samples} == {"emit"}
     first = rows_of(vm.run("pyroprof report -e kernel_bytes --lines out.pb.gz").out)[0]
     assert first["FUNCTION"] == "emit"

@@ -204,7 +204,7 @@ def test_rule_on_a_process_leaves_its_neighbours_in_the_cgroup(node):
 def test_series_stay_under_the_cap_and_removed_cgroups_are_let_go(node, scopes, record_property):
     node.vm.build("churn", "churn.c")
     dying = "$(awk '/nr_dying_descendants/ { print $2 }' /sys/fs/cgroup/cgroup.stat)"
-    if "cgroup2" not in node.vm.run("cat /proc/filesystems").out:
+    if "cgroup.stat" not in node.vm.run("ls /sys/fs/cgroup").out:
         dying = "$(awk '/^cpu\\t/ { print $3 }' /proc/cgroups)"
     script = f"""before={dying}; ./churn {scopes}; test {dying} -gt $before
         for i in $(seq 20); do [ {dying} -le $before ] || sleep 1; done; test {dying} -le $before"""

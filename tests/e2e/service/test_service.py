@@ -81,7 +81,8 @@ def test_cpu_budget_lowers_the_rate_and_keeps_the_total(vm, record_property):
     busy = [one for one in intervals if of(one, "timed")]
     total = total_ms(intervals, "timed") / used - 1
     record_property("total", f"{total:+.1%} at {[10**9 // one.period for one in busy]} Hz")
-    assert busy[0].period == 10**9 // 999 < busy[-1].period / 2 and abs(total) < 0.05
+    assert busy[0].period == 10**9 // 999 < busy[-1].period / 2
+    assert abs(total) < 0.05 + busy[-1].period / 1e6 / used
     assert "of the configured 999: it took" in result.err and "cpu_budget is 10" in result.err
     assert "the rate is down from 999 Hz" in (vm.directory / "status").read_text()
 

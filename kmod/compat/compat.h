@@ -56,9 +56,8 @@ struct netlink_ext_ack;
 #define __ro_after_init
 #endif
 
-/* Added in 5.8, and only KCSAN needs it. RHEL 8's does not compile with a const expression. */
-#ifndef CONFIG_KCSAN
-#undef data_race
+#ifndef data_race
+/* Added in 5.8. RHEL 8's does not compile with a const expression. */
 #define data_race(expression) (expression)
 #endif
 

@@ -14,7 +14,7 @@
 /* Enough for a record with the deepest kernel stack. */
 #define RECORD_SIZE SZ_2K
 
-static bool is_long(const struct pp_thread *thread, u64 until)
+static bool is_long(struct pp_thread *thread, u64 until)
 {
 	/* This is only a hint, unless the caller holds the thread's pi_lock. */
 	u64 blocked_at = data_race(READ_ONCE(thread->blocked_at));

@@ -157,8 +157,8 @@ enum pyroprof_command {
 	PYROPROF_CMD_ADD_TARGET,
 	/*
 	 * Fails with ENOMEM if the rings cannot be allocated, or would take over half of the
-	 * available memory. Try a smaller size in a new session. Rings are charged to the opener's
-	 * cgroup.
+	 * available memory. Try a smaller size in a new session. From Linux 5.14, rings are charged
+	 * to the opener's cgroup.
 	 */
 	PYROPROF_CMD_START,
 	/*

@@ -48,6 +48,8 @@ static inline unsigned int perf_register(unsigned int position)
 	return position;
 }
 
+#define SYSTEM_CALL_SIZE 4
+
 /* On arm64, the registers do not show whether a thread is in a system call. */
 static inline bool in_system_call(const uint64_t *registers)
 {

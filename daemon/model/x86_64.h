@@ -61,6 +61,8 @@ static inline unsigned int perf_register(unsigned int position)
 	return numbers[position];
 }
 
+#define SYSTEM_CALL_SIZE 2
+
 /* The syscall instruction leaves its return address in rcx. */
 static inline bool in_system_call(const uint64_t *registers)
 {

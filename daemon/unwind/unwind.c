@@ -74,6 +74,20 @@ void cursor_find_rule(struct cursor *cursor, uint64_t offset)
 	}
 }
 
+/*
+ * A system call may be a function's last instruction, as it is in a signal's trampoline. There, the
+ * kernel restores the other registers before the pc, so they cannot tell.
+ */
+static void look_before_leaf(struct cursor *cursor, struct frame *leaf)
+{
+	cursor_find_rule(cursor, leaf->offset - SYSTEM_CALL_SIZE);
+	if (cursor->rule->kind == RULE_SIGNAL ||
+	    (cursor->rule->kind != RULE_NONE && in_system_call(cursor->registers.value)))
+		leaf->offset -= SYSTEM_CALL_SIZE;
+	else
+		cursor_find_rule(cursor, leaf->offset);
+}
+
 /* Adds the frame at @pc. A call may end a function, so a return address is looked up at pc - 1. */
 static enum walk_end visit(struct cursor *cursor, uint64_t pc)
 {
@@ -81,7 +95,6 @@ static enum walk_end visit(struct cursor *cursor, uint64_t pc)
 	uint64_t inside = pc - !cursor->exact;
 	enum walk_end end = enter_mapping(cursor, inside);
 	struct frame frame;
-	bool in_call;
 
 	if (end != END_ONWARD)
 		return end;
@@ -96,13 +109,9 @@ static enum walk_end visit(struct cursor *cursor, uint64_t pc)
 	else if (is_anchored_evaluator(&frame))
 		step_to_evaluator_sp(cursor);
 	cursor_find_rule(cursor, frame.offset);
-
-	/* A system call may be a function's last instruction too. */
-	in_call = frames->len == cursor->first && in_system_call(cursor->registers.value);
-	if (cursor->rule->kind == RULE_NONE && in_call && frame.offset) {
-		cursor_find_rule(cursor, frame.offset - 1);
-		frame.offset -= cursor->rule->kind != RULE_NONE;
-	}
+	if (cursor->rule->kind == RULE_NONE && frames->len == cursor->first &&
+	    frame.offset >= SYSTEM_CALL_SIZE)
+		look_before_leaf(cursor, &frame);
 	/* The kernel enters a signal's trampoline at its start, with no call before it. */
 	if (cursor->rule->kind >= RULE_SIGNAL && cursor->rule->interrupted_caller && !cursor->exact)
 		frame.offset++;

@@ -240,27 +240,40 @@ static void emit_goroutine(struct walker_program *steps, const struct go_offsets
 	emit_system_stack(steps, row);
 }
 
-/* On x86-64, the current g is thread-local. With cgo, it is among the first variables in .tbss. */
-static void emit_thread(struct walker_program *steps, const struct go_offsets *row)
+/*
+ * Sets LOCAL and LOCALS_END around the words that may hold the current g. On x86-64, that is
+ * thread-local. With cgo it is so on arm64 too, and is among the first variables in .tbss.
+ */
+static void find_locals(struct walker_program *steps)
 {
 	GElf_Phdr locals;
-	uint64_t first, size = 8;
+	uint64_t first, size = HAS_LINK_REGISTER ? 0 : 8;
 
-	if (HAS_LINK_REGISTER) {
-		step_load_register(steps, G, G_REGISTER);
-		emit_goroutine(steps, row);
-		return;
-	}
-	step_set(steps, LOCAL, at(SLOT_THREAD_POINTER, -8));
+	step_set(steps, LOCAL, HAS_LINK_REGISTER ? at(0, 0) : at(SLOT_THREAD_POINTER, -8));
 	if (elf_file_segment(steps->elf, PT_TLS, &locals)) {
 		first = roundup(locals.p_filesz, 8);
 		if (thread_local_find(steps, LOCAL, first))
 			size = MIN(locals.p_memsz - first, LOCALS_SEARCHED);
 	}
 	step_set(steps, LOCALS_END, at(LOCAL, (int64_t)size));
-	in_array(steps, LOCAL, at(LOCALS_END, 0), 8) {
+}
+
+static void emit_thread(struct walker_program *steps, const struct go_offsets *row)
+{
+	find_locals(steps);
+	if (!HAS_LINK_REGISTER) {
+		in_array(steps, LOCAL, at(LOCALS_END, 0), 8) {
+			step_load(steps, G, at(LOCAL, 0));
+			emit_goroutine(steps, row);
+		}
+		return;
+	}
+	/* The first round tries the register, which C code may have put to another use. */
+	step_load_register(steps, G, G_REGISTER);
+	in_array(steps, LOCAL, at(LOCALS_END, 8), 8) {
+		in_group(steps)
+			emit_goroutine(steps, row);
 		step_load(steps, G, at(LOCAL, 0));
-		emit_goroutine(steps, row);
 	}
 }
 

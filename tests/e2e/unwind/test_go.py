@@ -144,6 +144,11 @@ def record_second_run(vm, first, second):
     return profile
 
 
+def is_vdso_function(frame):
+    """On arm64, the signal trampoline is there too."""
+    return frame.mapping == "[vdso]" and frame.name != "__kernel_rt_sigreturn"
+
+
 def assert_handlers_have_callers(samples):
     """A trampoline is in the user's frames while a handler runs, and as it returns."""
     handling = [s for s in samples if re.search("sigreturn|restore_rt", " ".join(calls(s)))]
@@ -172,7 +177,7 @@ def test_goroutines_callers_are_above_every_switch(vm, version, record_property)
     growing = under(profile, "runtime.copystack")
     assert share(growing, lambda s: in_order(s.names, "main.fresh", "main.climb")) >= 0.9
     assert_handlers_have_callers(samples)
-    in_vdso = [s for s in samples if any(f.mapping == "[vdso]" for f in s.frames)]
+    in_vdso = [s for s in samples if any(map(is_vdso_function, s.frames))]
     assert share(in_vdso, lambda s: "main.clock" in s.names) >= 0.9
     nested = ("runtime.goexit", "main.nest", *CALLBACK, *CALLBACK, *C_LEAF)
     inside = [s for s in under(profile, "main.nest") if "count_in_c" in s.names]

@@ -26,14 +26,13 @@ int main(int argc, char **argv)
 
 #else
 
-/* Like optimised code, this function uses the frame pointer's register for other values. */
+/* Like optimised code, this function has other values in a register that Go relies on. */
 FRAME static void count_in_c(void)
 {
 #ifdef __x86_64__
 	__asm__ volatile("mov $300000, %%ebp; 1: dec %%ebp; jnz 1b" ::: "rbp", "cc");
 #else
-	for (volatile int i = 0; i < 100000; i++)
-		;
+	__asm__ volatile("mov x28, #0x40000; 1: subs x28, x28, #1; b.ne 1b" ::: "x28", "cc");
 #endif
 }
 

@@ -187,8 +187,9 @@ def test_rate_and_types_are_chosen_for_each_target(node):
     node.run("work /slow 3000; work /fast 1000; work /none 300", rules, "-F 597")
     slow, fast = ([s for s in hot(node) if s.labels["service_name"] == n] for n in ("slow", "fast"))
     assert ms(slow) == pytest.approx(3000, rel=0.15) and ms(fast) == pytest.approx(1000, rel=0.1)
-    copied = {path: target["module"]["copied"] for path, target in node.targets().items()}
-    assert copied["/slow"] == pytest.approx(600, rel=0.2) and copied["/none"] == 0
+    ticks = {path: Counter(target["module"]) for path, target in node.targets().items()}
+    assert ticks["/slow"]["copied"] == pytest.approx(ticks["/slow"].total() / 3, rel=0.2)
+    assert ticks["/none"]["copied"] == 0
     assert ms(slow) + ms(fast) == pytest.approx(ms(hot(node)))
 
 

@@ -26,7 +26,7 @@ LEVELS = {"inuse_objects", "inuse_space", "goroutine"}
 # For the guest: `serve` starts the service at ADDRESS, and `work_once` prints what work() returns.
 ADDRESS = "127.0.0.1:6060"
 IN_SHELL = f"""get() {{ /run/busybox wget -qO- http://{ADDRESS}$1; }}
-    serve() {{ "$@" ./goservice {ADDRESS} &
+    serve() {{ ./goservice {ADDRESS} &
         until get /debug/pprof/ >/dev/null 2>&1; do sleep 1; done; }}
     work_once() {{ get /work; }}
 """

@@ -116,7 +116,8 @@ def network(machine: Machine) -> list[str]:
 def qemu_command(kernel: Kernel, machine: Machine, initramfs: Path, scratch: Path) -> list[str]:
     share = "local,security_model=none,multidevs=remap"
     foreign = foreign_root(kernel)
-    console = "ttyAMA0" if foreign else "ttyS0 tsc=reliable"
+    # RHEL leaves interrupts out of a task's clock, and an emulator makes them a large part of it.
+    console = "ttyAMA0" if foreign else "ttyS0 tsc=reliable tsc=noirqtime"
     parameters = f"console={console} loglevel=5 panic=-1 oops=panic {EMULATED} {machine.parameters}"
     programs = ["-virtfs", f"{share},mount_tag=programs,path={escape(foreign)},readonly=on"]
     return [

@@ -125,6 +125,7 @@ def test_gos_reason_for_refusing_is_shown(daemons):
 
 
 def test_pod_annotations_choose_what_is_scraped_and_the_module_keeps_the_rest(vm):
+    """The server joins its pod once it listens, since the module stands in for a failed scrape."""
     node = Node(vm)
     goservice.build(vm)
     notes = {
@@ -142,7 +143,7 @@ def test_pod_annotations_choose_what_is_scraped_and_the_module_keeps_the_rest(vm
         node.pod("shop", "proxy", **discovered),
     )
     script = f"""{goservice.IN_SHELL} work {proxy} 300; mkdir -p /sys/fs/cgroup{server}
-        serve sh -c 'echo $$ >/sys/fs/cgroup{server}/cgroup.procs; exec "$@"' -; work_once
+        serve; echo $! >/sys/fs/cgroup{server}/cgroup.procs; work_once
         until ls state/spool/*.heap.pb.gz >/dev/null 2>&1; do sleep 1; done
         work_once; await_intervals 3"""
     node.run(script, "profile_types: [cpu, block, faults]")

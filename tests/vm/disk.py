@@ -15,8 +15,8 @@ from common import HarnessError, cached, install, output, say
 from guest import KERNEL_TROUBLE
 
 BARE = "kmod,procps,systemd-sysv,tiny-initramfs,udev"
-LIBRARIES = """libcurl4,libdw1,libjansson4,libmicrohttpd12,libnl-genl-3-200,libprotobuf-c1,\
-libncursesw6,libunistring2,libyaml-0-2"""
+LIBRARIES = """libcurl4,libdw1,libisal2,libjansson4,libmicrohttpd12,libnl-genl-3-200,\
+libprotobuf-c1,libncursesw6,libunistring2,libyaml-0-2"""
 NOT_UNPACKED = ["/lib/modules/*/kernel/*", "/usr/lib/modules/*/kernel/*", "/etc/kernel/*/tiny-*"]
 UNIT = """[Service]
 ExecStart=/bin/sh -c 'systemctl is-system-running --wait >/dev/null; \\
@@ -64,7 +64,8 @@ def base_image(with_compiler: bool) -> Path:
         output("mke2fs", "-q", "-t", "ext4", "-d", directory / "root", directory / "disk", "4G")
         output("rm", "-rf", "--one-file-system", directory / "root")
 
-    return cached("disk-compiler" if with_compiler else "disk-no-compiler", fill) / "disk"
+    name = "disk-compiler" if with_compiler else "disk-no-compiler"
+    return cached(name, fill, f"{BARE} {LIBRARIES} {releases()}") / "disk"
 
 
 class Disk:

@@ -164,13 +164,12 @@ def test_no_stack_byte_reaches_a_file_a_log_a_socket_or_a_core(native, mock):
 def test_samples_with_large_stacks_outlast_a_slow_reading_of_their_file(vm, fill):
     """The helpers are stopped until the program has ended, so its samples are deferred.
 
-    With filled locals, those samples take 400 MB, which overflows the deferred queue. No other new
-    program may run first: its file would go to the stopped helper, and this one's to a new helper.
+    With filled locals, those samples take 400 MB, which overflows the deferred queue.
     """
     vm.build("app", "large_locals.c")
     profile = vm.record(
         f"""bash -c 'await-helpers $PPID
-            helpers=$(pgrep -P $PPID pyroprof); kill -STOP $helpers
+            helpers=$(pgrep -P $PPID | grep -vx $$); kill -STOP $helpers
             ./app {8000 if fill else 1000} {fill}; kill -CONT $helpers'"""
     )
     assert "read too late" not in profile.result.err

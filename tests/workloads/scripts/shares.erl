@@ -5,7 +5,9 @@
 
 clock() -> element(1, statistics(runtime)) / 1000.
 
-count_to(0, Sum) -> Sum; count_to(N, Sum) -> count_to(N - 1, (Sum + N) rem 1009). % counts
+%% The scheduler runs after so many calls, and the clock counts that too, so each call does much.
+-define(MIX(Sum, N), (((((Sum) + N) rem 1009 + N) rem 1013 + N) rem 1019)).
+count_to(0, Sum) -> Sum; count_to(N, Sum) -> count_to(N - 1, ?MIX(?MIX(Sum, N), N)). % counts
 
 until(End, Work) ->
     case clock() < End of
@@ -13,7 +15,7 @@ until(End, Work) ->
         false -> ok
     end.
 
-spin(Seconds) -> until(clock() + Seconds, fun() -> count_to(50000, 0) end), done.
+spin(Seconds) -> until(clock() + Seconds, fun() -> count_to(20000, 0) end), done.
 
 sixty() -> {spin(0.12)}. % sixty
 thirty() -> {spin(0.06)}. % thirty

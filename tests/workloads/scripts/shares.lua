@@ -33,7 +33,7 @@ local function descend(depth)
 end
 
 local function search()
-  local finish, text = os.clock() + SHORT, ("x"):rep(300)
+  local finish, text = os.clock() + 2 * SHORT, ("x"):rep(300)
   while os.clock() < finish do text:find(".-y") end
 end
 

@@ -164,16 +164,18 @@ def test_no_stack_byte_reaches_a_file_a_log_a_socket_or_a_core(native, mock):
 def test_samples_with_large_stacks_outlast_a_slow_reading_of_their_file(vm, fill):
     """The helpers are stopped until the program has ended, so its samples are deferred.
 
-    With filled locals, those samples take 400 MB, which overflows the deferred queue.
+    With filled locals, those samples take 400 MB, which overflows the deferred queue. Nothing
+    else that is profiled maps a file meanwhile, since only the first file gets a stopped helper.
     """
-    vm.build("app", "large_locals.c")
-    profile = vm.record(
-        f"""bash -c 'await-helpers $PPID
-            helpers=$(pgrep -P $PPID | grep -vx $$); kill -STOP $helpers
-            ./app {8000 if fill else 1000} {fill}; kill -CONT $helpers'"""
-    )
-    assert "read too late" not in profile.result.err
+    app = f"{vm.build('app', 'large_locals.c')} {8000 if fill else 1000} {fill}"
+    result = vm.run(f"""rm -f /run/in /run/out; mkfifo /run/in /run/out
+        {vm.recorder()} -- sh -c 'echo $$; read go; {app}; echo' </run/in >/run/out &
+        exec 3>/run/in 4</run/out; read shell <&4; await-helpers $!
+        helpers=$(pgrep -P $! | grep -vx $shell); kill -STOP $helpers
+        echo >&3; read <&4; kill -CONT $helpers; wait $!""")
+    profile = vm.load()
+    assert "read too late" not in result.err
     if fill:
-        assert "in unread files" in profile.result.err and ms(under(profile, "hot")) > 7200
+        assert "in unread files" in result.err and ms(under(profile, "hot")) > 7200
     else:
         assert_path(profile, "main", "outer", "hot", least_ms=900)

@@ -23,9 +23,10 @@ while message := systemd.recv(256):
 """
 
 # `pgrep` and `ps` would hang on a stuck process, so these functions use neither. An old kernel lets
-# no signal end such a read, so `hangs` does not wait for its own. Each wait and each freeze has a
-# time limit, so that a failure spoils no later test. `lose` stops the daemon and overflows its
-# side-band ring.
+# no signal end such a read, so `hangs` does not wait for its own. If that one is left, the
+# daemon's will be too, and `stop` lists the files that they keep open. Each wait and each freeze
+# has a time limit, so that a failure spoils no later test. `lose` stops the daemon and overflows
+# its side-band ring.
 FROZEN = f"""{IN_GUEST} state_in_memory
     modprobe -a loop ext4; disk=$(mktemp -d); cp disk.img $disk.img; mount -o loop $disk.img $disk
     echo >$disk/file; rm -f /run/stuck.notify
@@ -37,7 +38,7 @@ FROZEN = f"""{IN_GUEST} state_in_memory
     mark() {{ echo $1 ${{2-$EPOCHREALTIME}}; }}
     await_seconds=60
     launch() {{ read ready < <(exec ./$1 $disk/file ${{@:2}}); declare -g $1=$!; mark $1 $!; }}
-    hangs() (cat /proc/$1/${{2-cmdline}} &>/dev/null & sleep 1; kill -9 $! 2>/dev/null)
+    hangs() (cat /proc/$1/${{2-cmdline}} &>/dev/null & echo $! >reader; sleep 1; kill -9 $! 2>&-)
     stick() {{ kill -USR1 $@; sleep 0.5; for pid; do await "hangs $pid"; done; }}
     lose() {{ kill -STOP $daemon; taskset 1 ./mappings 4000 0 0; kill -CONT $daemon; }}
     start() {{
@@ -47,8 +48,13 @@ FROZEN = f"""{IN_GUEST} state_in_memory
             --source module --no-lines --state-dir state --interval 1s "$@" 2>log & daemon=$!
         await_intervals 2
     }}
-    stop() {{ mark stopping; kill $daemon; await "[ ! -e /proc/$daemon ]"; wait $daemon
-        mark stopped; }}
+    stop() {{
+        mark stopping; kill $daemon
+        if grep -qs '^State:.D' /proc/$(<reader)/status; then
+            await "[ ! -e /proc/$daemon/cwd ]"; ls -l /proc/$daemon/task/*/fd >held; thaw
+        fi
+        await "[ ! -e /proc/$daemon ]"; wait $daemon; mark stopped
+    }}
 """
 
 
@@ -65,6 +71,9 @@ class Run:
         (vm.directory / "listener.py").write_text(LISTENER)
         result = vm.run(FROZEN + script, timeout=timeout)
         self.directory, self.log = vm.directory, result.err
+        if (held := vm.directory / "held").exists():
+            assert "-> /proc/" in held.read_text()
+            assert not re.search("/dev/pyroprof|/state", held.read_text())
         for name, value in map(str.split, result.out.splitlines()):
             setattr(self, name, float(value) if "." in value else int(value))
 
@@ -215,7 +224,7 @@ def test_heap_probes_wait_for_the_thaw_so_that_fork_does_not(vm):
     (vm.directory / "config.yaml").write_text(HEAP_RULES)
     script = """./healthy 900000 & launch stuck idle; freeze; stick $stuck
         start -c config.yaml; mark started; ./chosen churn &
-        await 'grep -q "heap probes are not put in" log'; await_intervals 3; mark thawing; thaw
+        await 'grep -q "probes are not put in" log'; await_intervals 3; mark thawing; thaw
         await 'ls state/spool/*.heap.pb.gz >/dev/null 2>&1'; await_intervals 2; stop"""
     run = Run(vm, script)
     run.assert_on_time(run.started, run.thawing)

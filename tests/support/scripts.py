@@ -50,15 +50,19 @@ def came_by(profile, *path, least_ms=100):
     return samples
 
 
-def check_shares(profile, source, root, parts, record_property):
-    """`parts` names the three functions that the program times. Each calls the next directly."""
+def check_shares(profile, source, root, parts, record_property, on_clock=lambda sample: True):
+    """`parts` names the three functions that the program times. Each calls the next directly.
+
+    `on_clock` picks the samples whose time the program's clock counts.
+    """
     own = [float(word) for word in profile.said.split()[:3]]
-    groups = [came_by(profile, root, name) for name in parts]
+    groups = [list(filter(on_clock, came_by(profile, root, name))) for name in parts]
     ours = [ms(group) / sum(map(ms, groups)) for group in groups]
     theirs = [seconds / sum(own) for seconds in own]
     record_property(
         "shares", [f"{a:.1%} against {b:.1%}" for a, b in zip(ours, theirs, strict=True)]
     )
+    record_property("total", f"{sum(map(ms, groups)):.0f} ms against {1000 * sum(own):.0f}")
     assert ours == pytest.approx(theirs, abs=0.02)
     assert sum(map(ms, groups)) == pytest.approx(1000 * sum(own), rel=0.05)
     for name, mark, group in zip(parts, ("sixty", "thirty", "ten"), groups, strict=True):

@@ -6,7 +6,7 @@ import scripts
 from languages import from_conda, record_service
 from machines import ROOT
 from scripts import came_by, names
-from stacks import count, most, scripted, under
+from stacks import KERNEL, count, most, scripted, under
 
 SOURCE = scripts.SCRIPTS / "shares.erl"
 RELEASES = "25 26 27 28 29".split()
@@ -39,11 +39,16 @@ def count_named_while_purged(profile):
     return named
 
 
+def in_user_mode(sample):
+    """Erlang's `statistics(runtime)` leaves out system time."""
+    return sample.frames[-1].mapping != KERNEL
+
+
 def check(vm, erl, record_property, seconds=4, flags=""):
     compile_source(vm, erl)
     profile = record_service(vm, f"{erl} {QUIET} {flags} -pa /run -run shares main {seconds}")
     parts = "shares:sixty/0", "shares:thirty/0", "shares:ten/0"
-    scripts.check_shares(profile, SOURCE, "shares:timed/1", parts, record_property)
+    scripts.check_shares(profile, SOURCE, "shares:timed/1", parts, record_property, in_user_mode)
     scripts.check_leaf_line(profile, "shares:count_to/2", SOURCE, "counts")
     assert "Erlang names" not in profile.result.err
 

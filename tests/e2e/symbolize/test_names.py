@@ -77,11 +77,10 @@ def line_of(comment):
 @pytest.mark.parametrize("flags", ["-g", "-gdwarf-4 -gz"])
 def test_lines_inlined_calls_and_demangling(vm, flags):
     profile = vm.record(vm.build("app", "inlined.cc", flags, "g++") + " 600")
-    samples = [sample for sample in profile.samples if sample.names[-1] == "shop::weigh"]
-    samples += [sample for sample in profile.samples if sample.names[-1] == "weigh"]
+    samples = [*under(profile, "shop::weigh"), *under(profile, "weigh")]
     assert ms(samples) > 450
     for sample in samples:
-        main, total, weigh = sample.frames[-3:]
+        main, total, weigh = user_frames(sample)[-3:]
         assert (main.name, main.line) == ("main", line_of("the real call"))
         assert (total.name, total.line) == ("shop::Cart<double>::total", line_of("inlined call"))
         assert total.system_name == "_ZN4shop4CartIdE5totalEd"

@@ -47,7 +47,8 @@ def go_tool_pprof(url, directory):
 def test_go_tool_pprof_pulls_one_service_from_the_module(vm, guest):
     vm.build("timed", "timed.c")
     vm.build("other", "named.c")
-    script = f"""{IN_GUEST} start --interval 1s --listen {guest.ADDRESS}:{guest.port_in}
+    script = f"""{IN_GUEST} state_in_memory
+        start --interval 1s --listen {guest.ADDRESS}:{guest.port_in}
         ./timed shares 700000 & ./other 700000 & touch ready
         until [ -e done ]; do sleep 0.3; done; stop"""
     with ThreadPoolExecutor() as pool:

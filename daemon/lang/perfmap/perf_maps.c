@@ -4,7 +4,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "lang/perfmap/namespace.h"
+#include "lang/perfmap/open_map.h"
+#include "process/namespace.h"
 
 #define GRANULE_BITS 16
 #define BUCKETS 4096
@@ -206,7 +207,7 @@ void perf_maps_catch_up(struct jit *jit, struct perf_maps *maps)
 {
 	uint64_t began_at = now_ns();
 	struct stat status;
-	int fd = namespace_open(jit, maps->path, &status);
+	int fd = open_map(jit, maps->path, &status);
 	FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
 
 	if (file) {
@@ -229,8 +230,7 @@ static const struct method *method_of(struct jit *jit, struct perf_maps *maps,
 	char line[TEXT_MAX] = "", *name;
 	struct address_range code = entry->code;
 	struct stat status;
-	int fd = entry->method || !jit_may_learn(jit) ? -1
-						      : namespace_open(jit, maps->path, &status);
+	int fd = entry->method || !jit_may_learn(jit) ? -1 : open_map(jit, maps->path, &status);
 
 	if (fd >= 0 && is_same_file(maps, &status) &&
 	    pread(fd, line, sizeof(line) - 1, (off_t)entry->name_at) > 0) {
@@ -276,10 +276,11 @@ struct code_found perf_maps_find(struct jit *jit, struct perf_maps *maps,
 
 struct perf_maps *perf_maps_open(struct jit *jit, name_tidier *tidy)
 {
-	char *path = jit->code_map.dump ? xasprintf("%s", jit->code_map.dump)
-					: xasprintf("/tmp/perf-%d.map", namespace_pid(jit));
+	const char *dump = jit->code_map.dump;
+	pid_t inner = dump ? 0 : namespace_pid((pid_t)jit->pid, jit->deadline);
+	char *path = dump ? xasprintf("%s", dump) : xasprintf("/tmp/perf-%d.map", inner);
 	struct stat status;
-	int fd = namespace_open(jit, path, &status);
+	int fd = open_map(jit, path, &status);
 	struct perf_maps *maps = fd < 0 ? NULL : jit_alloc(jit, sizeof(*maps));
 
 	if (maps) {

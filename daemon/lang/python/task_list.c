@@ -2,6 +2,8 @@
 /* Finds asyncio's loops and tasks. Tasks are in a WeakSet before 3.14, and then in lists. */
 #include "lang/python/asyncio.h"
 
+#include "process/namespace.h"
+
 #define LOOP_KEY "__asyncio_running_event_loop__"
 #define LOOPS_MAX 256
 #define INTERPRETERS_MAX 64
@@ -31,7 +33,7 @@ static uint64_t loop_of(struct asyncio *state, uint64_t thread)
 		found = python_dict_get(py, found, LOOP_KEY);
 	if (!found || py->file.version > 311)
 		return found;
-	state->own_pid = state->own_pid ?: procfs_inner_id(pid) ?: pid;
+	state->own_pid = state->own_pid ?: namespace_pid(pid, py->dump->deadline);
 	return (pid_t)python_field(py, found, 1) == state->own_pid ? python_field(py, found, 0) : 0;
 }
 

@@ -63,6 +63,13 @@ def test_task_is_under_the_one_that_awaits_it(vm, version):
             assert frame.name != "leaf" or "asyncio.sleep" in source[frame.line - 1]
 
 
+def test_tasks_are_found_in_a_pid_namespace(vm):
+    """Python 3.11 marks its loop with its own pid, which /proc gives only from Linux 4.1."""
+    command = f"unshare -pf --mount-proc --kill-child {PYTHON} {PROGRAMS}/tasks.py 0"
+    record_served(vm, command, "-t wall -F 99", go="sleep 3; kill -9 $target")
+    assert 2 < seconds_under(vm.load().samples, "main", "for_lock") < 4.5
+
+
 @pytest.mark.full
 @pytest.mark.x86
 @pytest.mark.parametrize("version", PYTHONS[PYTHONS.index("3.14") :])

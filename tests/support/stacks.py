@@ -9,6 +9,8 @@ C_ROOTS = {"__libc_start_main", "start_thread", "_dl_start", "_dl_init", "_start
 C_ROOTS |= {"thread_start", "make_fcontext"}  # on arm64, and in a fiber
 GO_ROOTS = {f"runtime.{name}" for name in "goexit mstart rt0_go mcall morestack".split()} | {"gogo"}
 LANGUAGES = ("[python]", "[ruby]", "[php]", "[perl]", "[lua]", "[luajit]", "[erlang]")
+# What a read of /dev/zero runs. The last two may set no frame pointer, which hides their caller.
+ZERO_READERS = {"read_zero", "read_iter_zero", "__clear_user", "__arch_clear_user"}
 EVALUATORS = {"_PyEval_EvalFrameDefault", "PyEval_EvalFrameEx", "vm_exec_core"}
 
 

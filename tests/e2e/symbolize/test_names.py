@@ -8,7 +8,7 @@ import re
 import pytest
 from browser import Browser
 from machines import PYROPROF, WORKLOADS
-from stacks import KERNEL, assert_path, calls, is_whole, ms, of, under, user_frames
+from stacks import KERNEL, ZERO_READERS, assert_path, calls, is_whole, ms, of, under, user_frames
 from symbolizer import build_id
 
 
@@ -118,8 +118,7 @@ def test_unsorted_kallsyms_gives_the_same_names(vm):
     vm.build("frames", "frames.c")
     shuffle = "tac /proc/kallsyms >/tmp/k; trap 'umount /proc/kallsyms' EXIT"
     profile = vm.record(SYSCALLS, before=f"{shuffle}; mount --bind /tmp/k /proc/kallsyms")
-    driver = {"read_zero", "read_iter_zero", "__arch_clear_user"}  # the last is arm64's
-    assert ms(s for s in under(profile, "vfs_read") if driver & set(s.names)) > 400
+    assert ms(s for s in under(profile, "vfs_read") if ZERO_READERS & set(s.names)) > 400
 
 
 def test_hidden_kallsyms_gets_a_message_and_one_frame(vm):

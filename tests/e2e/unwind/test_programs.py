@@ -4,7 +4,18 @@
 import pytest
 from browser import Browser
 from machines import WORKLOADS
-from stacks import KERNEL, assert_path, calls, count, in_order, ms, of, under, whole_share
+from stacks import (
+    KERNEL,
+    ZERO_READERS,
+    assert_path,
+    calls,
+    count,
+    in_order,
+    ms,
+    of,
+    under,
+    whole_share,
+)
 
 GO = f"GOTOOLCHAIN=local go build -buildvcs=false -o service %s {WORKLOADS}/service.go"
 SYSTEM_CALL_ENTRIES = {"entry_SYSCALL_64_after_hwframe", "system_call_fastpath", "el0t_64_sync"}
@@ -45,9 +56,7 @@ def test_system_call_sits_on_its_caller(vm):
     for sample in assert_path(profile, "main", "read_zeros", "read", least_ms=700):
         kinds = [frame.mapping == KERNEL for frame in sample.frames]
         assert kinds == sorted(kinds)
-    # On arm64, __arch_clear_user has no frame record, which hides its caller from the kernel.
-    driver = {"read_zero", "read_iter_zero", "__arch_clear_user"}
-    in_driver = [sample for sample in under(profile, "read_zeros") if driver & set(sample.names)]
+    in_driver = [one for one in under(profile, "read_zeros") if ZERO_READERS & set(one.names)]
     assert ms(in_driver) > 600
     for sample in in_driver:
         entry = sample.names[sample.names.index("read") + 1]

@@ -43,14 +43,19 @@ static bool is_shown_as(pid_t pid, const char *inner)
 /* Without NSpid, this searches the process's own /proc, where N/sched shows the outer pid. */
 pid_t namespace_pid(pid_t pid, uint64_t deadline)
 {
-	char ours[32] = "", theirs[32] = "", path[32];
+	char ours[32] = "", theirs[32] = "", mounted[32] = "", path[32];
 	pid_t inner = procfs_inner_id(pid);
-	DIR *directory = NULL;
+	DIR *directory;
 
+	if (inner || !procfs_link(getpid(), "ns/pid", ours, sizeof(ours)) ||
+	    !procfs_link(pid, "ns/pid", theirs, sizeof(theirs)) || !strcmp(ours, theirs))
+		return inner ?: pid;
+	/* The /proc that it sees may be another namespace's. */
+	procfs_link(pid, "root/proc/1/ns/pid", mounted, sizeof(mounted));
+	if (strcmp(mounted, theirs) != 0)
+		return 0;
 	snprintf(path, sizeof(path), "/proc/%d/root/proc", pid);
-	if (!inner && procfs_link(getpid(), "ns/pid", ours, sizeof(ours)) &&
-	    procfs_link(pid, "ns/pid", theirs, sizeof(theirs)) && strcmp(ours, theirs) != 0)
-		directory = opendir(path);
+	directory = opendir(path);
 	for (const struct dirent *entry;
 	     directory && !inner && now_ns() < deadline && (entry = readdir(directory));) {
 		if (isdigit((unsigned char)*entry->d_name) && is_shown_as(pid, entry->d_name))
@@ -58,5 +63,5 @@ pid_t namespace_pid(pid_t pid, uint64_t deadline)
 	}
 	if (directory)
 		closedir(directory);
-	return inner ?: pid;
+	return inner;
 }

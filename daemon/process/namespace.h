@@ -9,5 +9,5 @@
 /* Opens a regular file, or returns -1. Follows no symlink, since an absolute one would escape. */
 int namespace_open(pid_t pid, const char *path, struct stat *status);
 
-/* The pid in the process's own namespace, or @pid if that is not found by @deadline. */
+/* The pid in the process's own namespace, or 0 if that is not found by @deadline. */
 pid_t namespace_pid(pid_t pid, uint64_t deadline);

@@ -277,7 +277,7 @@ struct code_found perf_maps_find(struct jit *jit, struct perf_maps *maps,
 struct perf_maps *perf_maps_open(struct jit *jit, name_tidier *tidy)
 {
 	const char *dump = jit->code_map.dump;
-	pid_t inner = dump ? 0 : namespace_pid((pid_t)jit->pid, jit->deadline);
+	pid_t pid = (pid_t)jit->pid, inner = dump ? 0 : namespace_pid(pid, jit->deadline) ?: pid;
 	char *path = dump ? xasprintf("%s", dump) : xasprintf("/tmp/perf-%d.map", inner);
 	struct stat status;
 	int fd = open_map(jit, path, &status);

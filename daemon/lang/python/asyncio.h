@@ -10,7 +10,7 @@ struct asyncio {
 	struct python py;
 	uint64_t weak_set; /* the set inside asyncio's WeakSet of tasks, before 3.14 */
 	uint64_t searched_at;
-	pid_t own_pid; /* as the process sees it; 0 until it is needed */
+	pid_t own_pid; /* as the process sees it; 0 until it is needed and found */
 	int coroutine_field; /* of a task, for python_field(); 0 until a task has shown it */
 };
 

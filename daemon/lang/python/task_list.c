@@ -34,6 +34,9 @@ static uint64_t loop_of(struct asyncio *state, uint64_t thread)
 	if (!found || py->file.version > 311)
 		return found;
 	state->own_pid = state->own_pid ?: namespace_pid(pid, py->dump->deadline);
+	if (!state->own_pid)
+		fail(&py->dump->notes[TYPE_WALL],
+		     "has its tasks left out, since this kernel does not give its pid in its namespace (mount /proc there)");
 	return (pid_t)python_field(py, found, 1) == state->own_pid ? python_field(py, found, 0) : 0;
 }
 

@@ -63,11 +63,15 @@ def test_task_is_under_the_one_that_awaits_it(vm, version):
             assert frame.name != "leaf" or "asyncio.sleep" in source[frame.line - 1]
 
 
-def test_tasks_are_found_in_a_pid_namespace(vm):
+@pytest.mark.parametrize("proc", ["--mount-proc", ""], ids=["own", "shared"])
+def test_tasks_in_a_pid_namespace_are_found_or_said_to_be_missing(vm, proc):
     """Python 3.11 marks its loop with its own pid, which /proc gives only from Linux 4.1."""
-    command = f"unshare -pf --mount-proc --kill-child {PYTHON} {PROGRAMS}/tasks.py 0"
-    record_served(vm, command, "-t wall -F 99", go="sleep 3; kill -9 $target")
-    assert 2 < seconds_under(vm.load().samples, "main", "for_lock") < 4.5
+    command = f"unshare -pf {proc} --kill-child {PYTHON} {PROGRAMS}/tasks.py 0"
+    result = record_served(vm, command, "-t wall -F 99", go="sleep 3; kill -9 $target")
+    seconds = seconds_under(vm.load().samples, "main", "for_lock")
+    is_hidden = not proc and "NSpid" not in vm.run("cat /proc/self/status").out
+    assert ("has its tasks left out" in result.err) == is_hidden
+    assert seconds == 0 if is_hidden else 2 < seconds < 4.5
 
 
 @pytest.mark.full

@@ -49,8 +49,10 @@ def test_library_loaded_where_another_was(vm):
 
 
 def test_reused_pid_is_another_process(vm):
+    """A parser that the recorder starts could take the pid first, so the script waits for those."""
     build_versions(vm, "a", "b", flags="-no-pie")
-    script = f"./a {WORK} & wait; echo $(($! - 1)) >/proc/sys/kernel/ns_last_pid; ./b {WORK} & wait"
+    script = f"""./a {WORK} & wait; await-helpers $PPID
+        echo $(($! - 1)) >/proc/sys/kernel/ns_last_pid; ./b {WORK} & wait"""
     profile = vm.record(f"sh -c '{script}'")
     assert len({sample.labels["pid"] for sample in of(profile, "a") + of(profile, "b")}) == 1
     assert_each_has_its_own_time(profile, "a", "b")

@@ -24,7 +24,7 @@ PROGRAMS = {
     "cc1plus": ("", f"g++ -O2 -S -o /tmp/x.s {WORKLOADS}/templates.cc", "c_parse_file"),
     "sqlite3": ("", f"sqlite3 $(mktemp) '.read {WORKLOADS}/orders.sql'", "sqlite3VdbeExec"),
     "xz": (
-        "head -c 1200000 /usr/bin/python3 >input",
+        "head -c 2400000 /usr/bin/python3 >input",
         "xz -T2 --block-size=300KiB input",
         "start_thread",
     ),

@@ -166,8 +166,9 @@ def test_samples_with_large_stacks_outlast_a_slow_reading_of_their_file(vm, fill
 
     With filled locals, those samples take 400 MB, which overflows the deferred queue. Nothing
     else that is profiled maps a file meanwhile, since only the first file gets a stopped helper.
+    The program is static for that reason: a sample in the dynamic loader puts that file first.
     """
-    app = f"{vm.build('app', 'large_locals.c')} {8000 if fill else 1000} {fill}"
+    app = f"{vm.build('app', 'large_locals.c', '-static')} {8000 if fill else 1000} {fill}"
     result = vm.run(f"""rm -f /run/in /run/out; mkfifo /run/in /run/out
         {vm.recorder()} -- sh -c 'echo $$; read go; {app}; echo' </run/in >/run/out &
         exec 3>/run/in 4</run/out; read shell <&4; await-helpers $!

@@ -48,7 +48,7 @@ void located_close(struct located *located);
 /* Whether the open file @fd is the one that a mapping identified as @id. */
 bool same_file(int fd, const struct stat *status, const struct file_id *id);
 
-/* Copies the vDSO out of a 32-bit process, as we have none mapped. Returns a scratch file or -1. */
+/* Copies the vDSO of 32-bit processes, as we have none mapped. Returns a scratch file or -1. */
 int vdso_copy(const struct file_locator *locator, struct error *error);
 
 /* Opens the files that container runtimes or the sidecar keep about the container in @query. */

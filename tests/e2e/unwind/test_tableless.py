@@ -72,3 +72,14 @@ def test_32_bit_program_is_walked_by_its_tables(native, flags):
 def test_32_bit_program_is_whole_through_the_module(vm):
     program = vm.build("app", "library_calls.c", f"-fno-builtin {M32}")
     assert_library_is_crossed(vm.record(f"{program} 3000"))
+
+
+def test_32_bit_program_is_whole_after_a_debugger_has_read_its_vdso(vm):
+    """On some kernels, the read leaves the process with its own copy of each page."""
+    program = vm.build("app", "library_calls.c", f"-fno-builtin {M32}")
+    before = f"""{program} 600000 & sleep 2
+        range=$(grep -F '[vdso]' /proc/$!/maps)
+        dd if=/proc/$!/mem of=vdso bs=4096 skip=$((0x${{range%%-*}} / 4096)) count=1"""
+    profile = vm.record("sleep 3", "-p $!", before)
+    assert under(profile, "__kernel_vsyscall"), profile.result.err
+    assert count(under(profile, "main")) >= 0.99 * count(filter(has_user_stack, profile.samples))

@@ -277,10 +277,10 @@ struct code_found perf_maps_find(struct jit *jit, struct perf_maps *maps,
 struct perf_maps *perf_maps_open(struct jit *jit, name_tidier *tidy)
 {
 	const char *dump = jit->code_map.dump;
-	pid_t pid = (pid_t)jit->pid, inner = dump ? 0 : namespace_pid(pid, jit->deadline) ?: pid;
+	pid_t inner = dump ? 0 : namespace_pid((pid_t)jit->pid, jit->deadline);
 	char *path = dump ? xasprintf("%s", dump) : xasprintf("/tmp/perf-%d.map", inner);
 	struct stat status;
-	int fd = open_map(jit, path, &status);
+	int fd = dump || inner ? open_map(jit, path, &status) : -1;
 	struct perf_maps *maps = fd < 0 ? NULL : jit_alloc(jit, sizeof(*maps));
 
 	if (maps) {

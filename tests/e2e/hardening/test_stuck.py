@@ -26,14 +26,13 @@ while message := systemd.recv(256):
 # no signal end such a read, so `hangs` does not wait for its own. If that one is left, the
 # daemon's will be too, and `stop` lists the files that they keep open. Each wait and each freeze
 # has a time limit, so that a failure spoils no later test. `lose` stops the daemon and overflows
-# its side-band ring. `mount -o loop` would need CONFIG_BLK_DEV_WRITE_MOUNTED. The listener outlives
-# the script, and the guest caches what it wrote, so `finish` writes that through to the host.
+# its side-band ring. `mount -o loop` would need CONFIG_BLK_DEV_WRITE_MOUNTED.
 FROZEN = f"""{IN_GUEST} state_in_memory
     modprobe -a loop ext4; disk=$(mktemp -d); cp disk.img $disk.img
     loop=$(losetup -f --show $disk.img); mount $loop $disk; losetup -d $loop
     echo >$disk/file; rm -f /run/stuck.notify
     finish() {{ thaw || true; cp -a state/spool . || true; cat log >&2 || true
-        sync notices 2>/dev/null || true; umount -l state $disk; rm $disk.img; }}
+        umount -l state $disk; rm $disk.img; }}
     trap finish EXIT
     freeze() {{ fsfreeze -f $disk; (sleep 110; thaw) & }}
     thaw() {{ fsfreeze -u $disk 2>/dev/null; }}

@@ -26,8 +26,10 @@ static void unmap_vdso(void *context, const struct map_entry *mapped, bool execu
 {
 	(void)context;
 	(void)executable;
-	if (!strcmp(mapped->path, "[vdso]") || starts_with(mapped->path, "[vvar"))
+	if (!strcmp(mapped->path, "[vdso]") || starts_with(mapped->path, "[vvar")) {
+		/* NOLINTNEXTLINE(performance-no-int-to-ptr): it is from our own maps */
 		munmap((void *)mapped->start, mapped->end - mapped->start);
+	}
 }
 
 static void keep_vdso(void *context, const struct map_entry *mapped, bool executable)
@@ -36,6 +38,7 @@ static void keep_vdso(void *context, const struct map_entry *mapped, bool execut
 	size_t size = MIN(mapped->end - mapped->start, VDSO_MAX);
 
 	if (executable && !strcmp(mapped->path, "[vdso]")) {
+		/* NOLINTNEXTLINE(performance-no-int-to-ptr): it is from our own maps */
 		memcpy(vdso->bytes, (const void *)mapped->start, size);
 		vdso->size = (ssize_t)size;
 	}

@@ -75,6 +75,17 @@ def test_map_that_is_not_the_processs_own_is_not_used(vm, spoil, message):
     assert ms(under(record_service(vm, "sh spoiled"), "Forged")) > 500
 
 
+def test_map_that_has_the_outer_pid_is_not_used(vm):
+    """The namespace has no /proc of its own, so before Linux 4.1 the inner pid cannot be found."""
+    (vm.directory / "stranger").write_text(f"""
+        read outer rest </proc/self/stat; mount -t tmpfs none /tmp
+        (until grep -q rwxp /proc/$outer/maps; do sleep 0.1; done
+        sed -n 's/-.*rwxp.*/ 1000 Forged/p' /proc/$outer/maps >/tmp/perf-$outer.map; echo ready) &
+        exec {build(vm)} none 10 5>&1 >/dev/null""")
+    profile = record_service(vm, "unshare -mpf sh stranger")
+    assert ms(under(profile, "[anonymous]")) > 500 and not under(profile, "Forged")
+
+
 def test_hung_mount_costs_only_that_processs_names(vm):
     hang = "exec 5<>/dev/fuse; mount -it fuse -o fd=5,rootmode=40000,user_id=0,group_id=0 x /tmp"
     hung = f"unshare -m sh -ec '{hang}; exec ./hung none 80' </dev/null >/dev/null"

@@ -274,13 +274,22 @@ struct code_found perf_maps_find(struct jit *jit, struct perf_maps *maps,
 	return (struct code_found){ { entry->method, 0 }, entry->code.start };
 }
 
+/* Returns NULL if the map's name has a pid that cannot be found. */
+static char *map_path(const struct jit *jit)
+{
+	if (jit->code_map.dump)
+		return xasprintf("%s", jit->code_map.dump);
+
+	pid_t inner = namespace_pid((pid_t)jit->pid, jit->deadline);
+
+	return inner ? xasprintf("/tmp/perf-%d.map", inner) : NULL;
+}
+
 struct perf_maps *perf_maps_open(struct jit *jit, name_tidier *tidy)
 {
-	const char *dump = jit->code_map.dump;
-	pid_t inner = dump ? 0 : namespace_pid((pid_t)jit->pid, jit->deadline);
-	char *path = dump ? xasprintf("%s", dump) : xasprintf("/tmp/perf-%d.map", inner);
+	char *path = map_path(jit);
 	struct stat status;
-	int fd = dump || inner ? open_map(jit, path, &status) : -1;
+	int fd = path ? open_map(jit, path, &status) : -1;
 	struct perf_maps *maps = fd < 0 ? NULL : jit_alloc(jit, sizeof(*maps));
 
 	if (maps) {

@@ -11,6 +11,7 @@
 #define SET_BITS_MAX 15
 #define WAYS 4
 #define DISTINCT_MAX 32768
+#define MISS_GAP_NS (10 * NS_PER_MS) /* rarer misses cost too little CPU to spend memory on */
 
 /* Start-up code often has no table. glibc's ld.so makes its last call about 60 bytes in. */
 #define ENTRY_CODE_SIZE 96
@@ -29,7 +30,8 @@ struct rules {
 	struct interner distinct;
 	struct cache_entry (*sets)[WAYS];
 	unsigned int set_bits; /* the cache grows with use, since a sparse one misses the TLB */
-	size_t added;
+	size_t misses;
+	uint64_t first_miss_at;
 	char *memory; /* holds @sets, which are aligned */
 };
 
@@ -260,8 +262,21 @@ static void grow(struct rules *rules)
 	free(old.memory);
 }
 
+/* Each time that misses have filled half of the cache, it doubles if they came quickly. */
+static void count_miss(struct rules *rules, uint64_t time)
+{
+	if (!rules->misses++)
+		rules->first_miss_at = time;
+	if (rules->misses < (size_t)WAYS / 2 << rules->set_bits)
+		return;
+	if (time < rules->first_miss_at + rules->misses * MISS_GAP_NS &&
+	    rules->set_bits < SET_BITS_MAX)
+		grow(rules);
+	rules->misses = 0;
+}
+
 static __attribute__((noinline)) uint32_t
-add_rule(struct rules *rules, const struct file_tables *tables, uint64_t address)
+add_rule(struct rules *rules, const struct file_tables *tables, uint64_t address, uint64_t time)
 {
 	struct cache_entry entry = { address, tables->serial, 0 };
 	struct rule rule;
@@ -270,8 +285,7 @@ add_rule(struct rules *rules, const struct file_tables *tables, uint64_t address
 		interner_free(&rules->distinct);
 		memset(rules->sets, 0, sizeof(*rules->sets) << rules->set_bits);
 	}
-	if (++rules->added > (size_t)WAYS / 2 << rules->set_bits && rules->set_bits < SET_BITS_MAX)
-		grow(rules);
+	count_miss(rules, time);
 	memset(&rule, 0, sizeof(rule));
 	rule.kind = compute_rule(tables, address, &rule);
 	entry.rule = intern_fixed(&rules->distinct, &rule, sizeof(rule)) + 1;
@@ -280,7 +294,7 @@ add_rule(struct rules *rules, const struct file_tables *tables, uint64_t address
 }
 
 const struct rule *rules_find(struct rules *rules, const struct file_tables *tables,
-			      uint64_t address)
+			      uint64_t address, uint64_t time)
 {
 	const struct cache_entry *set = set_of(rules, tables->serial, address);
 	uint32_t rule = 0;
@@ -289,6 +303,6 @@ const struct rule *rules_find(struct rules *rules, const struct file_tables *tab
 	for (size_t i = 0; i < WAYS; i++)
 		rule |= set[i].rule & -(uint32_t)((set[i].address == address) &
 						  (set[i].tables == tables->serial));
-	rule = rule ?: add_rule(rules, tables, address);
+	rule = rule ?: add_rule(rules, tables, address, time);
 	return interned_fixed(&rules->distinct, rule - 1, sizeof(struct rule));
 }

@@ -46,9 +46,9 @@ struct rules;
 struct rules *rules_new(void);
 void rules_free(struct rules *rules);
 
-/* The result lasts until the next call. */
+/* The result lasts until the next call. @time is that of the sample. */
 const struct rule *rules_find(struct rules *rules, const struct file_tables *tables,
-			      uint64_t address);
+			      uint64_t address, uint64_t time);
 
 /* Returns libdw's complete rule for @address, which the caller frees; or NULL. */
 Dwarf_Frame *rules_frame(const struct file_tables *tables, uint64_t address);

@@ -70,7 +70,8 @@ void cursor_find_rule(struct cursor *cursor, uint64_t offset)
 	cursor->segment = tables_segment(tables, offset);
 	if (cursor->segment && tables->info.is_32bit == cursor->stack->is_32bit) {
 		cursor->address = segment_address(cursor->segment, offset);
-		cursor->rule = rules_find(cursor->walk->rules, tables, cursor->address);
+		cursor->rule = rules_find(cursor->walk->rules, tables, cursor->address,
+					  cursor->walk->time);
 	}
 }
 

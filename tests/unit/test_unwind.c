@@ -5,6 +5,7 @@
  */
 #include <fcntl.h>
 #include <link.h>
+#include <malloc.h>
 #include <setjmp.h>
 #include <stdarg.h>
 
@@ -277,6 +278,33 @@ static void test_stack_that_leads_back_to_itself_ends_at_the_depth_limit(void **
 	assert_int_equal(frames.len, MAX_USER_FRAMES);
 }
 
+static size_t allocated(void)
+{
+	struct mallinfo2 heap = mallinfo2();
+
+	return heap.uordblks + heap.hblkhd;
+}
+
+/* Returns the bytes that a new cache takes once it has seen 100,000 addresses, @gap apart. */
+static size_t cache_size_after_misses(uint64_t gap)
+{
+	size_t before = allocated(), size;
+	struct rules *fresh = rules_new();
+
+	for (uint64_t i = 1; i <= 100000; i++)
+		rules_find(fresh, &(struct file_tables){ .serial = 1 }, i, i * gap);
+	size = allocated() - before;
+	rules_free(fresh);
+	return size;
+}
+
+static void test_cache_grows_only_if_misses_are_frequent(void **state)
+{
+	(void)state;
+	assert_in_range(cache_size_after_misses(20 * NS_PER_MS), 1, 32 * 1024);
+	assert_in_range(cache_size_after_misses(NS_PER_MS), MIB, 3 * MIB);
+}
+
 #define TEST(name) cmocka_unit_test_setup(name, set_up)
 
 int main(void)
@@ -296,6 +324,7 @@ int main(void)
 		TEST(test_end_says_why_the_root_was_not_reached),
 		TEST(test_zero_return_address_is_the_root_unless_a_page_was_absent),
 		TEST(test_stack_that_leads_back_to_itself_ends_at_the_depth_limit),
+		TEST(test_cache_grows_only_if_misses_are_frequent),
 	};
 
 	return cmocka_run_group_tests(tests, load_program, unload_program);

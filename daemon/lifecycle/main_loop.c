@@ -5,6 +5,7 @@
 #include <malloc.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -126,8 +127,10 @@ int main_loop_run(struct config *config, const struct config_source *source,
 	int signals = open_signals(), result;
 	struct error error;
 
-	/* Each arena keeps its own free memory, and few of the threads ever run at once. */
-	mallopt(M_ARENA_MAX, 2);
+	/* malloc_trim() leaves the free top of any other arena, which can reach 64 MiB. */
+	mallopt(M_ARENA_MAX, 1);
+	/* A thread's stack could take a huge page, and khugepaged would refill what was trimmed. */
+	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
 	collector_prepare_process();
 	result = lifecycle_start(&loop.service, config, target, &error);
 	if (result)

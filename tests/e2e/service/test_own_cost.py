@@ -17,6 +17,10 @@ def children_seconds():
     return used.ru_utime + used.ru_stime
 
 
+def status_field(pid, name):
+    return int(re.search(rf"{name}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+
+
 def test_record_gives_the_cpu_time_of_all_but_its_command(native):
     native.build("timed", "timed.c", "-g")
     result = native.run(f"""TIMEFORMAT='%3U %3S'
@@ -47,7 +51,7 @@ def test_status_gives_the_daemon_and_its_living_and_ended_helpers(daemons):
     daemon.process.send_signal(signal.SIGSTOP)
     home = Path(f"/proc/{daemon.process.pid}")
     wait_for(lambda: "(stopped)" in (home / "status").read_text())
-    anonymous = int(re.search(r"RssAnon:\s+(\d+)", (home / "status").read_text())[1]) * 1024
+    anonymous = status_field(daemon.process.pid, "RssAnon") * 1024
     daemon.process.send_signal(signal.SIGCONT)
     cost = daemon.status()["cost"]
     before = children_seconds()
@@ -60,3 +64,23 @@ def test_status_gives_the_daemon_and_its_living_and_ended_helpers(daemons):
     assert cost["memory_bytes"]["helpers"] > 0
     assert cost["memory_bytes"]["kernel"] > os.cpu_count() * 64 * 1024
     assert cost["peak_total_memory_bytes"] >= sum(cost["memory_bytes"].values())
+
+
+def test_daemon_gives_memory_back_after_a_burst_of_stacks(daemons):
+    branches = daemons.shell.build("branches", "branches.c")
+    script = f"until [ -e go ]; do sleep 0.1; done; {branches} 3000 250; touch done; exec sleep 99"
+    daemons.run_target("bash", "-c", script)
+    daemon = daemons.start(pace="-F 4000 --interval 1s")
+    daemon.wait_intervals(2)
+    before = status_field(daemon.process.pid, "RssAnon")
+    (daemon.directory / "go").touch()
+    wait_for((daemon.directory / "done").exists)
+    daemon.wait_intervals(3)
+    assert daemon.status()["cost"]["peak_memory_bytes"]["daemon"] > (before + 4000) * 1024
+    assert status_field(daemon.process.pid, "RssAnon") < before + 1000
+
+
+def test_daemon_takes_no_huge_pages_and_a_recorded_command_may(daemons):
+    assert status_field(daemons.start().process.pid, "THP_enabled") == 0
+    command = daemons.shell.run(f"{daemons.shell.recorder()} -- grep THP_enabled /proc/self/status")
+    assert int(command.out.split()[1]) == status_field("self", "THP_enabled")

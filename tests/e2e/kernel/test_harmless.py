@@ -82,6 +82,7 @@ def test_paused_machine_shows_as_stalled(vm, guest):
     """The emulator stops for 2 s, which its guest's clock sees.
 
     The late tick may hit any thread, so the test records every process on the program's CPU.
+    The program spins for 6 s of its own clock, which counts the pause if the program was running.
     """
 
     def pause():
@@ -101,7 +102,9 @@ def test_paused_machine_shows_as_stalled(vm, guest):
     pauser.join()
     stalled, hot = under(profile, "[stalled]"), under(profile, "hot")
     assert 1950 < ms(stalled) < 2600 and all("comm" in sample.labels for sample in stalled)
-    assert ms(hot) == pytest.approx(count(hot) * 1000 / vm.rate, rel=0.25)
+    paused = [sample for sample in stalled if sample.labels["comm"] == "app"]
+    assert ms(hot) + ms(paused) == pytest.approx(6000, rel=0.03)
+    assert ms(hot) >= 0.75 * count(hot) * 1000 / vm.rate
     assert re.search(r" 2\.\d s stalled", profile.result.err)
 
 

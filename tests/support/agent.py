@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 """Runs in the guest, so that one boot serves many tests: a JSON request a line, and its reply."""
 
-import ctypes
 import json
 import os
 import signal
@@ -10,7 +9,6 @@ import sys
 import tempfile
 import time
 
-libc = ctypes.CDLL(None)
 kernel_log = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
 os.lseek(kernel_log, 0, os.SEEK_END)
 
@@ -24,13 +22,6 @@ def new_kernel_messages():
             return messages
         except BrokenPipeError:
             messages.append("4,0,0,-;the kernel's log overflowed")
-
-
-def write_through(directory):
-    """The host sees no write to a file that a killed process has yet to close."""
-    descriptor = os.open(directory, os.O_RDONLY)
-    libc.syncfs(descriptor)
-    os.close(descriptor)
 
 
 for line in sys.stdin:
@@ -57,7 +48,6 @@ for line in sys.stdin:
         except ProcessLookupError:
             pass
         shell.wait()
-        write_through(request["directory"])
         out.seek(0)
         err.seek(0)
         texts = [stream.read().decode(errors="replace") for stream in (out, err)]

@@ -131,7 +131,7 @@ class Guest:
         )
 
     def recover(self):
-        """Boots again after a crash or a warning, so that it fails only the test that saw it."""
+        """Boots again after a crash, a warning or a timeout, so that each fails only one test."""
         if self.has_failed_a_test:
             self.process.terminate()
             self.process.wait()
@@ -152,7 +152,8 @@ class Guest:
         assert reply, f"the guest has ended:\n{self.log_tail()}"
         status, out, err, messages = json.loads(reply)
         assert not any(map(self.trouble.search, messages)), "".join(messages)
-        self.has_failed_a_test = failed_before
+        # A script that was killed has not run its traps.
+        self.has_failed_a_test = failed_before or status == "timed out"
         return Result(status, out, err)
 
     def device_reads(self):

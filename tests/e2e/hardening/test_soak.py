@@ -72,15 +72,19 @@ def test_memory_and_descriptors_stay_flat_and_every_sample_arrives(native, mock,
         )
     *rows, (written, dropped) = [list(map(int, line.split())) for line in result.out.splitlines()]
     delivered = [request.profile for request in server.accepted]
-    lost = sum(count(under(profile, "[lost]")) for profile in delivered)
-    arrived = sum(count(profile.samples) for profile in delivered) - lost
+    # A very late tick gives its own sample, and one more for the stall.
+    lost, stalls = (
+        sum(count(under(profile, marker)) for profile in delivered)
+        for marker in ("[lost]", "[stalled]")
+    )
+    arrived = sum(count(profile.samples) for profile in delivered) - lost - stalls
     quarter = len(rows) // 4
     early, late = (
         [statistics.median(column) for column in zip(*part, strict=True)]
         for part in (rows[quarter : 2 * quarter], rows[-quarter:])
     )
     rounds = int((native.directory / "rounds").read_text())
-    record_property("figures", [rounds, early, late, written, dropped, arrived, lost])
+    record_property("figures", [rounds, early, late, written, dropped, arrived, lost, stalls])
     assert rounds > SECONDS / 10 and len(server.requests) > len(delivered)
     assert (arrived, lost) == (written, dropped) and dropped
     assert all(after <= 1.1 * before + 3 for before, after in zip(early, late, strict=True))

@@ -18,6 +18,10 @@ from kmod import build_clients
 
 SECONDS = round(60 * float(os.environ.get("SOAK_MINUTES", "60")))
 
+# Two bounded things still grow, by about 170 KiB in the last half hour: the spool's list of files,
+# until spool.keep, and libdw's cache of the unwind entries that samples have hit.
+GROWTH_KIB = 250
+
 # Each round has a new mount, a new cgroup, and a file with a new build id. The unmount must work.
 CHURN = """churn() {
     for ((round = 0; ; round++)); do
@@ -88,4 +92,5 @@ def test_memory_and_descriptors_stay_flat_and_every_sample_arrives(native, mock,
     assert rounds > SECONDS / 10 and len(server.requests) > len(delivered)
     assert (arrived, lost) == (written, dropped) and dropped
     assert all(after <= 1.1 * before + 3 for before, after in zip(early, late, strict=True))
-    assert resting_memory(rows[-quarter:]) <= 1.03 * resting_memory(rows[quarter : 2 * quarter])
+    growth = resting_memory(rows[-quarter:]) - resting_memory(rows[quarter : 2 * quarter])
+    assert growth <= GROWTH_KIB

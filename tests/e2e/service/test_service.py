@@ -82,8 +82,10 @@ def test_cpu_budget_lowers_the_rate_and_keeps_the_total(vm, record_property):
     total = total_ms(intervals, "timed") / used - 1
     record_property("total", f"{total:+.1%} at {[10**9 // one.period for one in busy]} Hz")
     assert busy[0].period == 10**9 // 999 < busy[-1].period / 2
-    # The program may end before the first tick at the lowest rate.
-    assert abs(total) < 0.05 + max(one.period for one in intervals) / 1e6 / used
+    # The program may end in the next interval, before the first tick at a lower rate.
+    last = intervals.index(busy[-1])
+    period = max(one.period for one in intervals[last : last + 2])
+    assert abs(total) < 0.05 + period / 1e6 / used
     assert "of the configured 999: it took" in result.err and "cpu_budget is 10" in result.err
     assert "the rate is down from 999 Hz" in (vm.directory / "status").read_text()
 

@@ -12,7 +12,7 @@ from grafana import CPU, alloy, pyroscope
 from manual import code_block, section
 from releases import record_two_releases
 from servers import wait_for
-from stacks import MS, ms, of, under
+from stacks import MS, ms, under
 
 needs_pyroscope = pytest.mark.outside("PYROSCOPE_BIN")
 each_storage = pytest.mark.parametrize("storage", ["v1", "v2"])
@@ -46,7 +46,9 @@ def test_every_route_gives_the_shares_and_the_total(vm, guest, storage, record_p
             stop; cp -r state/spool .""")
         assert "warning: sink" not in result.err
         used = json.loads(result.out)["self"]
-        spooled = sum(ms(of(one, "timed")) for one in stored(vm.directory / "spool"))
+        # Not by comm, which changes in the middle of an exec, before the service does.
+        samples = [one for profile in stored(vm.directory / "spool") for one in profile.samples]
+        spooled = ms(one for one in samples if one.labels.get("service_name") == "timed")
         for route in ROUTES:
             totals = server.totals(f'{{service_name="timed", route="{route}"}}')
             shares = [100 * totals[name] / totals["total"] for name in ("sixty", "thirty", "ten")]

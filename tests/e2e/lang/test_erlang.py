@@ -44,9 +44,10 @@ def in_user_mode(sample):
     return sample.frames[-1].mapping != KERNEL
 
 
-def check(vm, erl, record_property, seconds=4, flags=""):
+def check(vm, erl, record_property, flags=""):
+    """In 8 seconds, `digest` gets enough samples to tell its own 4% of the time from 10%."""
     compile_source(vm, erl)
-    profile = record_service(vm, f"{erl} {QUIET} {flags} -pa /run -run shares main {seconds}")
+    profile = record_service(vm, f"{erl} {QUIET} {flags} -pa /run -run shares main 8")
     parts = "shares:sixty/0", "shares:thirty/0", "shares:ten/0"
     scripts.check_shares(profile, SOURCE, "shares:timed/1", parts, record_property, in_user_mode)
     scripts.check_leaf_line(profile, "shares:count_to/2", SOURCE, "counts")
@@ -78,7 +79,7 @@ def check(vm, erl, record_property, seconds=4, flags=""):
 
 
 def test_stripped_erlang_is_named(vm, record_property):
-    check(vm, "erl", record_property, 3)
+    check(vm, "erl", record_property)
 
 
 def test_code_that_comes_back_between_two_reads_gets_no_wrong_name(vm):
